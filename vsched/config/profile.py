@@ -1,0 +1,60 @@
+"""A configuration after defaulting and merging: what the engine runs."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
+
+
+@dataclass(frozen=True)
+class FitArgs:
+    strategy: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"] = "LeastAllocated"
+    resources: tuple[tuple[str, int], ...] = (("cpu", 1), ("memory", 1))
+    shape: tuple[tuple[int, int], ...] = ()  # (utilization, score from 0 to 10)
+    ignored_resources: frozenset[str] = frozenset()
+    ignored_resource_groups: frozenset[str] = frozenset()
+
+
+@dataclass(frozen=True)
+class SpreadArgs:
+    default_constraints: tuple[TopologySpreadConstraint, ...] = (
+        TopologySpreadConstraint(3, "kubernetes.io/hostname", "ScheduleAnyway"),
+        TopologySpreadConstraint(5, "topology.kubernetes.io/zone", "ScheduleAnyway"),
+    )
+    system_defaulted: bool = True
+
+
+@dataclass(frozen=True)
+class InterPodAffinityArgs:
+    hard_pod_affinity_weight: int = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+@dataclass(frozen=True)
+class PreemptionArgs:
+    """The defaults weigh every node."""
+
+    min_candidate_nodes_percentage: int = 100
+    min_candidate_nodes_absolute: int = 0
+
+
+@dataclass(frozen=True)
+class Profile:
+    scheduler_name: str
+    # Every extension point under its name in the configuration ("preFilter"), with its plugins in order.
+    plugins: dict[str, tuple[str, ...]]
+    weights: dict[str, int]  # of the score plugins
+    percentage_of_nodes_to_score: int | None = None  # None scores every node; 0 is the adaptive formula
+    fit: FitArgs = FitArgs()
+    balanced_resources: tuple[str, ...] = ("cpu", "memory")
+    added_affinity: NodeAffinity | None = None
+    spread: SpreadArgs = SpreadArgs()
+    inter_pod_affinity: InterPodAffinityArgs = InterPodAffinityArgs()
+    preemption: PreemptionArgs = PreemptionArgs()
+
+
+@dataclass(frozen=True)
+class Config:
+    """The profiles of one KubeSchedulerConfiguration."""
+
+    profiles: tuple[Profile, ...]
