@@ -1,0 +1,140 @@
+"""The definition of how vsched reads YAML: values built from libyaml's events by kubectl's rules."""
+
+import base64
+from collections.abc import Iterator
+from typing import Any
+
+import msgspec
+import yaml
+
+from vsched.errors import InputError
+from vsched.io.yaml.scalars import Scalar, as_key, as_value, resolve
+
+MAX_DEPTH = 200
+# Aliases may add this much text, or 100 times the input if that is more.
+MAX_ALIAS_BYTES = 64 << 20
+
+_TAG_PREFIX = "tag:yaml.org,2002:"
+_TAG_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
+
+
+def convert(data: bytes, name: str) -> bytes:
+    return msgspec.json.Encoder().encode_lines(load(data, name))
+
+
+def load(data: bytes, name: str) -> list[Any]:
+    """The documents that are not empty."""
+    builder = _Builder(data)
+    try:
+        return [document for document in builder.documents() if document is not None]
+    except yaml.MarkedYAMLError as error:
+        line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
+        if error.context and error.context_mark:
+            problem = f"{problem}, {error.context} that starts on line {error.context_mark.line + 1}"
+    except yaml.reader.ReaderError as error:
+        line, problem = data.count(b"\n", 0, error.position), error.reason
+    except ValueError as error:
+        line, problem = builder.event.start_mark.line, str(error)
+    raise InputError(f"{name}: line {line + 1}: invalid YAML: {problem}")
+
+
+class _Builder:
+    def __init__(self, data: bytes) -> None:
+        self.next_event = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(data).get_event
+        self.event: Any = None
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
+        self.size = 0  # roughly the bytes of JSON so far, aliases expanded
+        self.max_size = max(MAX_ALIAS_BYTES, 100 * len(data))
+        self.deepest = 0  # the greatest depth reached within the innermost open anchor
+
+    def documents(self) -> Iterator[Any]:
+        while not isinstance(event := self.next_event(), yaml.StreamEndEvent):
+            if isinstance(event, yaml.DocumentStartEvent):
+                self.anchors.clear()
+                yield self._value(self.next_event(), 0)
+
+    def _value(self, event: Any, depth: int) -> Any:
+        value = self._node(event, depth)
+        return as_value(value) if type(value) is float else value
+
+    def _node(self, event: Any, depth: int) -> Any:
+        self.event = event
+        if event.anchor is None:
+            return self._content(event, depth)
+        if type(event) is yaml.AliasEvent:
+            return self._alias(event.anchor, depth)
+        self.anchors.pop(event.anchor, None)
+        size, outer, self.deepest = self.size, self.deepest, depth
+        value = self._content(event, depth)
+        self.anchors[event.anchor] = value, self.size - size, self.deepest - depth
+        self.deepest = max(self.deepest, outer)
+        return value
+
+    def _alias(self, anchor: str, depth: int) -> Any:
+        if anchor not in self.anchors:
+            raise ValueError(f"alias *{anchor} has no complete anchor before it")
+        value, size, height = self.anchors[anchor]
+        self._reach(depth + height)
+        self.size += size
+        if self.size > self.max_size:
+            raise ValueError(f"aliases expand to more than {self.max_size >> 20} MiB")
+        return value
+
+    def _reach(self, depth: int) -> None:
+        if depth > MAX_DEPTH:
+            raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
+        self.deepest = max(self.deepest, depth)
+
+    def _content(self, event: Any, depth: int) -> Any:
+        if type(event) is yaml.ScalarEvent:
+            self.size += len(event.value) + 3
+            if event.tag is not None:
+                return _tagged(event.value, event.tag.removeprefix(_TAG_PREFIX))
+            return event.value if event.style else resolve(event.value)
+        self.size += 3
+        self._reach(depth + 1)
+        if type(event) is yaml.MappingStartEvent:
+            return self._mapping(depth + 1)
+        items = []
+        while type(event := self.next_event()) is not yaml.SequenceEndEvent:
+            items.append(self._value(event, depth + 1))
+        return items
+
+    def _mapping(self, depth: int) -> dict[str, Any]:
+        mapping: dict[str, Any] = {}
+        while type(event := self.next_event()) is not yaml.MappingEndEvent:
+            key = self._node(event, depth)
+            if key == "<<" and _is_merge(event):
+                _merge(mapping, self._value(self.next_event(), depth))
+                continue
+            if type(key) is not str:
+                if isinstance(key, list | dict):
+                    raise ValueError("a key cannot be a list or a mapping")
+                key = as_key(key)
+            mapping[key] = self._value(self.next_event(), depth)
+        return mapping
+
+
+def _is_merge(event: Any) -> bool:
+    if type(event) is not yaml.ScalarEvent:
+        return False
+    return not event.style if event.tag is None else event.tag == _TAG_PREFIX + "merge"
+
+
+def _merge(mapping: dict[str, Any], merged: Any) -> None:
+    # Unlike the specification, kubectl lets a merge overwrite the keys written above it.
+    for other in reversed(merged) if isinstance(merged, list) else [merged]:
+        if not isinstance(other, dict):
+            raise ValueError("<< takes a mapping or a list of mappings")
+        mapping.update(other)
+
+
+def _tagged(text: str, tag: str) -> Scalar:
+    if tag == "binary":
+        return base64.b64decode("".join(text.split()), validate=True).decode(errors="replace")
+    if tag not in _TAG_TYPES:
+        return text
+    value = resolve(text)
+    if type(value) not in _TAG_TYPES[tag]:
+        raise ValueError(f"{text[:40]!r} is not a !!{tag}")
+    return value
