@@ -1,0 +1,1 @@
+"""Running the real Kubernetes components, to measure vsched against them."""

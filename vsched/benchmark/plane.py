@@ -1,0 +1,244 @@
+"""A throwaway Kubernetes control plane on loopback: etcd, kube-apiserver and, on demand, kube-scheduler.
+
+No kubelet or controller runs, so objects stay exactly as they were created.
+"""
+
+import base64
+import secrets
+import ssl
+import tempfile
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, closing, contextmanager
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Self
+
+import msgspec
+
+from vsched.benchmark.client import KINDS, ApiError, Client, Object, collection_path, object_path
+from vsched.benchmark.process import Process, find_binary, free_ports
+
+# These add tokens, taints and finalizers that only a controller would complete or take away.
+_DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
+_ETCD_FOLDERS = {"Node": "minions", "Service": "services/specs", "ReplicationController": "controllers"}
+_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+
+
+@dataclass(frozen=True)
+class Scheduler:
+    """A running kube-scheduler."""
+
+    process: Process
+    client: Client  # for /metrics
+
+
+class ControlPlane:
+    """Starts on entering a `with` block, and leaves no process or file behind it."""
+
+    folder: Path
+    kubeconfig: Path
+    api: Client
+
+    def __init__(self, binaries: Path, *, apiserver_flags: Sequence[str] = ()) -> None:
+        for name in ("etcd", "kube-apiserver"):
+            find_binary(binaries, name)
+        self.binaries = binaries
+        self._apiserver_flags = apiserver_flags
+        self._cleanup = ExitStack()
+        self._uids: dict[str, str] = {}  # as given -> as the server assigned
+
+    def __enter__(self) -> Self:
+        try:
+            self.folder = Path(self._cleanup.enter_context(tempfile.TemporaryDirectory(prefix="vsched-")))
+            etcd_port, peer_port, api_port = free_ports(3)
+            self._start_etcd(etcd_port, peer_port)
+            self._start_apiserver(api_port)
+        except BaseException:
+            self._cleanup.close()
+            raise
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._cleanup.close()
+
+    def spawn(self, program: str, *flags: str) -> Process:
+        """Start one of the binaries. It is stopped with the control plane, if not before."""
+        process = Process(find_binary(self.binaries, program), flags, self.folder / f"{program}.log")
+        self._cleanup.callback(process.stop)
+        return process
+
+    def create(self, obj: Object) -> Object:
+        """Create an object with its status, and return it as the server stores it.
+
+        One with a deletionTimestamp is left terminating. The server assigns new UIDs, so owner and claim
+        references to objects created earlier are rewritten to match.
+        """
+        kind, metadata = obj["kind"], obj["metadata"]
+        body = self._request_body(obj)
+        try:
+            stored = self.api.request(
+                "POST", collection_path(kind, metadata.get("namespace", "default")), body
+            )
+        except ApiError as error:
+            if kind != "Namespace" or error.status != 409:
+                raise
+            stored = self.api.request("PUT", object_path(obj), body)
+        if "uid" in metadata:
+            self._uids[metadata["uid"]] = stored["metadata"]["uid"]
+        # Only a node's status survives creation.
+        if obj.get("status") and kind not in ("Node", "Namespace"):
+            stored = self.api.patch_status(obj, obj["status"])
+        if metadata.get("deletionTimestamp"):
+            stored = self.api.delete(obj, grace_seconds=metadata.get("deletionGracePeriodSeconds") or 30)
+        return stored
+
+    def create_all(self, objects: Iterable[Object]) -> list[Object]:
+        """Create objects so that each comes after those it refers to. The result is in that order."""
+        order = {kind: position for position, kind in enumerate(KINDS)}
+        return [self.create(obj) for obj in sorted(objects, key=lambda obj: order.get(obj["kind"], -1))]
+
+    def clear(self) -> None:
+        """Remove all objects but Kubernetes' own.
+
+        This goes straight to etcd: it is quicker, and no controller is there to clear finalizers.
+        """
+        for kind, (_, resource, _) in KINDS.items():
+            prefix = f"/registry/{_ETCD_FOLDERS.get(kind, resource)}/"
+            if kind not in ("Namespace", "PriorityClass"):
+                self._delete_keys(prefix, prefix + "~")
+                continue
+            for item in self.api.request("GET", collection_path(kind))["items"]:
+                name = item["metadata"]["name"]
+                if kind == "Namespace" and name in _SYSTEM_NAMESPACES:
+                    self.create({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
+                elif kind == "Namespace" or not name.startswith("system-"):
+                    self._delete_keys(prefix + name, prefix + name + "\0")
+        self._uids.clear()
+
+    @contextmanager
+    def scheduler(self, config: Object, *flags: str) -> Iterator[Scheduler]:
+        """Run kube-scheduler with a configuration. The block starts once it has read the cluster."""
+        (port,) = free_ports(1)
+        process = self.spawn(
+            "kube-scheduler",
+            f"--config={self._write_scheduler_config(config)}",
+            "--bind-address=127.0.0.1",
+            f"--secure-port={port}",
+            f"--tls-cert-file={self._certificate}",
+            f"--tls-private-key-file={self._key}",
+            "--authorization-always-allow-paths=/readyz,/metrics",
+            *flags,
+        )
+        try:
+            with closing(Client(port, self._tls)) as client:
+                process.wait_until(lambda: client.text("/readyz"))
+                yield Scheduler(process, client)
+        finally:
+            process.stop()
+
+    def complete_scheduler_config(self, config: Object) -> str:
+        """A configuration with kube-scheduler's defaults merged in, as YAML."""
+        result = self.folder / "scheduler-complete.yaml"
+        given = self._write_scheduler_config(config)
+        self.spawn(
+            "kube-scheduler", f"--config={given}", "--secure-port=0", f"--write-config-to={result}"
+        ).wait()
+        return result.read_text()
+
+    def _start_etcd(self, port: int, peer_port: int) -> None:
+        url, peer_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{peer_port}"
+        process = self.spawn(
+            "etcd",
+            f"--data-dir={self.folder / 'etcd'}",
+            f"--listen-client-urls={url}",
+            f"--advertise-client-urls={url}",
+            f"--listen-peer-urls={peer_url}",
+            f"--initial-advertise-peer-urls={peer_url}",
+            f"--initial-cluster=default={peer_url}",
+            "--unsafe-no-fsync",
+            "--quota-backend-bytes=8000000000",
+        )
+        self._etcd = self._cleanup.enter_context(closing(Client(port)))
+        process.wait_until(lambda: self._etcd.text("/health"))
+
+    def _start_apiserver(self, port: int) -> None:
+        # The server makes this pair before it reads any key, so the key can sign service accounts too.
+        self._certificate, self._key = self.folder / "apiserver.crt", self.folder / "apiserver.key"
+        token = secrets.token_hex(16)
+        (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        process = self.spawn(
+            "kube-apiserver",
+            f"--etcd-servers=http://127.0.0.1:{self._etcd.port}",
+            "--bind-address=127.0.0.1",
+            "--advertise-address=127.0.0.1",
+            "--endpoint-reconciler-type=none",
+            f"--secure-port={port}",
+            f"--cert-dir={self.folder}",
+            f"--token-auth-file={self.folder / 'tokens.csv'}",
+            "--authorization-mode=RBAC",
+            "--service-account-issuer=vsched",
+            f"--service-account-key-file={self._key}",
+            f"--service-account-signing-key-file={self._key}",
+            "--service-cluster-ip-range=10.96.0.0/16",
+            "--allow-privileged",
+            f"--disable-admission-plugins={_DISABLED_ADMISSION}",
+            *self._apiserver_flags,
+        )
+        process.wait_until(self._key.exists)  # written after the certificate
+        self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
+        self._tls.load_verify_locations(self._certificate)
+        self.api = self._cleanup.enter_context(closing(Client(port, self._tls, token)))
+        for path in ("/readyz", *(f"/api/v1/namespaces/{name}" for name in _SYSTEM_NAMESPACES)):
+            process.wait_until(partial(self.api.text, path), interval=0.1)
+        self._write_kubeconfig(port, token)
+
+    def _write_kubeconfig(self, port: int, token: str) -> None:
+        cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(self._certificate)}
+        kubeconfig = {
+            "apiVersion": "v1",
+            "kind": "Config",
+            "clusters": [{"name": "local", "cluster": cluster}],
+            "users": [{"name": "admin", "user": {"token": token}}],
+            "contexts": [{"name": "local", "context": {"cluster": "local", "user": "admin"}}],
+            "current-context": "local",
+        }
+        self.kubeconfig = self.folder / "kubeconfig"
+        self.kubeconfig.write_bytes(msgspec.json.encode(kubeconfig))
+
+    def _write_scheduler_config(self, config: Object) -> Path:
+        config = {
+            "apiVersion": "kubescheduler.config.k8s.io/v1",
+            "kind": "KubeSchedulerConfiguration",
+            **config,
+            "leaderElection": {"leaderElect": False},
+            # The default of 50 requests a second would be all that one measures.
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000},
+        }
+        path = self.folder / "scheduler.json"
+        path.write_bytes(msgspec.json.encode(config))
+        return path
+
+    def _request_body(self, obj: Object) -> Object:
+        metadata = {
+            field: value
+            for field, value in obj["metadata"].items()
+            if field not in ("uid", "resourceVersion", "managedFields")
+        }
+        body = {**obj, "metadata": metadata}
+        if owners := metadata.get("ownerReferences"):
+            metadata["ownerReferences"] = [self._follow(owner) for owner in owners]
+        if claim := obj.get("spec", {}).get("claimRef"):
+            body["spec"] = {**obj["spec"], "claimRef": self._follow(claim)}
+        # Only a pod on a node outlives its deletion without a finalizer.
+        if metadata.get("deletionTimestamp") and not obj.get("spec", {}).get("nodeName"):
+            metadata["finalizers"] = metadata.get("finalizers") or ["vsched.example/terminating"]
+        return body
+
+    def _follow(self, reference: Object) -> Object:
+        uid = self._uids.get(reference.get("uid", ""))
+        return {**reference, "uid": uid} if uid else reference
+
+    def _delete_keys(self, start: str, end: str) -> None:
+        key, range_end = (base64.b64encode(text.encode()).decode() for text in (start, end))
+        self._etcd.request("POST", "/v3/kv/deleterange", {"key": key, "range_end": range_end})
