@@ -1,0 +1,244 @@
+"""A profile's `pluginConfig`: each plugin's args, defaulted and validated as upstream does."""
+
+import dataclasses
+import re
+from collections.abc import Callable, Hashable, Sequence
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from vsched.config import profile
+from vsched.config.profile import Profile
+from vsched.config.registry import BUILTINS, unknown_plugin
+from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid
+from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
+from vsched.objects.base import Model
+from vsched.objects.selectors import NodeSelectorTerm
+
+_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
+_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
+_QUALIFIED_NAME = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
+_LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
+_DURATION = re.compile(r"\+?(?:0|(?:(?:\d+\.?\d*|\.\d+)(?:[nuµμm]?s|m|h))+)")
+
+
+class _Resource(Model, frozen=True):
+    name: str
+    weight: Percentage = 0
+
+
+class _ShapePoint(Model, frozen=True):
+    utilization: Percentage = 0
+    score: Annotated[int, Meta(ge=0, le=10)] = 0
+
+
+class _Ratio(Model, frozen=True):
+    shape: Annotated[tuple[_ShapePoint, ...], Meta(min_length=1)]
+
+
+class _ScoringStrategy(Model, frozen=True):
+    type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
+    resources: tuple[_Resource, ...] = ()
+    requested_to_capacity_ratio: _Ratio | None = None
+
+
+class _FitArgs(Model, frozen=True):
+    scoring_strategy: _ScoringStrategy | None = None
+    ignored_resources: tuple[str, ...] = ()
+    ignored_resource_groups: tuple[str, ...] = ()
+
+
+class _BalancedAllocationArgs(Model, frozen=True):
+    resources: tuple[_Resource, ...] = ()
+
+
+class _NodeAffinityArgs(Model, frozen=True):
+    added_affinity: NodeAffinity | None = None
+
+
+class _SpreadArgs(Model, frozen=True):
+    default_constraints: tuple[TopologySpreadConstraint, ...] = ()
+    defaulting_type: Literal["", "System", "List"] = ""
+
+
+class _InterPodAffinityArgs(Model, frozen=True):
+    hard_pod_affinity_weight: Percentage = 1
+    ignore_preferred_terms_of_existing_pods: bool = False
+
+
+class _PreemptionArgs(Model, frozen=True):
+    min_candidate_nodes_percentage: Percentage | None = None
+    min_candidate_nodes_absolute: Count | None = None
+
+
+class _VolumeBindingArgs(Model, frozen=True):
+    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
+    shape: tuple[_ShapePoint, ...] | None = None
+
+
+class _DynamicResourcesArgs(Model, frozen=True):
+    filter_timeout: str = "10s"
+
+
+def apply_plugin_config(
+    base: Profile, entries: Sequence[PluginConfig], path: str, warn: Callable[[str], None]
+) -> Profile:
+    _check_distinct([entry.name for entry in entries], path)
+    for index, entry in enumerate(entries):
+        where = f"{path}[{index}]"
+        if entry.name not in BUILTINS:
+            warn(f"{where} has no effect: {unknown_plugin(entry.name)}")
+        elif entry.name in _READERS:
+            args = dict(entry.args)
+            for field, expected in (("apiVersion", API_VERSION), ("kind", f"{entry.name}Args")):
+                if args.pop(field, expected) != expected:
+                    raise invalid(f"{where}.args.{field}", f"must be {expected}")
+            base = _READERS[entry.name](base, args, f"{where}.args")
+        elif entry.args:
+            warn(f"{where} has no effect: {entry.name} takes no args")
+    return base
+
+
+def _fit(base: Profile, raw: object, path: str) -> Profile:
+    args = decode(raw, _FitArgs, path)
+    for index, name in enumerate(args.ignored_resources):
+        _check_name(name, f"{path}.ignoredResources[{index}]")
+    for index, group in enumerate(args.ignored_resource_groups):
+        if "/" in group:
+            raise invalid(f"{path}.ignoredResourceGroups[{index}]", "a group cannot contain '/'")
+        _check_name(group, f"{path}.ignoredResourceGroups[{index}]")
+
+    strategy = args.scoring_strategy or _ScoringStrategy("LeastAllocated")
+    ratio, ratio_path = (
+        strategy.requested_to_capacity_ratio,
+        f"{path}.scoringStrategy.requestedToCapacityRatio",
+    )
+    shape = tuple((point.utilization, point.score) for point in ratio.shape) if ratio else ()
+    for index in range(1, len(shape)):
+        if shape[index][0] <= shape[index - 1][0]:
+            raise invalid(f"{ratio_path}.shape[{index}].utilization", "must be greater than the one before")
+    if strategy.type != "RequestedToCapacityRatio":
+        shape = ()
+    elif not shape:
+        raise invalid(ratio_path, "this strategy needs a shape")
+
+    fit = profile.FitArgs(
+        strategy=strategy.type,
+        resources=tuple((entry.name, entry.weight or 1) for entry in strategy.resources)
+        or base.fit.resources,
+        shape=shape,
+        ignored_resources=frozenset(args.ignored_resources),
+        ignored_resource_groups=frozenset(args.ignored_resource_groups),
+    )
+    return dataclasses.replace(base, fit=fit)
+
+
+def _balanced_allocation(base: Profile, raw: object, path: str) -> Profile:
+    resources = decode(raw, _BalancedAllocationArgs, path).resources
+    for index, resource in enumerate(resources):
+        if resource.weight > 1:
+            raise invalid(f"{path}.resources[{index}].weight", "must be 1")
+    names = tuple(resource.name for resource in resources)
+    _check_distinct(names, f"{path}.resources")
+    return dataclasses.replace(base, balanced_resources=names or base.balanced_resources)
+
+
+def _node_affinity(base: Profile, raw: object, path: str) -> Profile:
+    affinity = decode(raw, _NodeAffinityArgs, path).added_affinity
+    if affinity is None:
+        return base
+    required = f"{path}.addedAffinity.requiredDuringSchedulingIgnoredDuringExecution"
+    preferred = f"{path}.addedAffinity.preferredDuringSchedulingIgnoredDuringExecution"
+    if affinity.required:
+        for index, term in enumerate(affinity.required.node_selector_terms or ()):
+            _check_term(term, f"{required}.nodeSelectorTerms[{index}]")
+    for index, weighted in enumerate(affinity.preferred or ()):
+        if weighted.preference:
+            _check_term(weighted.preference, f"{preferred}[{index}].preference")
+    return dataclasses.replace(base, added_affinity=affinity)
+
+
+def _check_term(term: NodeSelectorTerm, path: str) -> None:
+    for index, requirement in enumerate(term.match_expressions or ()):
+        where = f"{path}.matchExpressions[{index}]"
+        _check_name(requirement.key, f"{where}.key")
+        for value in requirement.values or ():
+            if not _LABEL_VALUE.fullmatch(value):
+                raise invalid(f"{where}.values", f"{value!r} is not a valid label value")
+            if requirement.operator in ("Gt", "Lt") and not (value.isdigit() and int(value) < 2**63):
+                raise invalid(f"{where}.values", f"operator {requirement.operator} needs an integer")
+    for index, requirement in enumerate(term.match_fields or ()):
+        if len(requirement.values or ()) != 1:
+            raise invalid(f"{path}.matchFields[{index}].values", "needs exactly one value")
+
+
+def _topology_spread(base: Profile, raw: object, path: str) -> Profile:
+    args = decode(raw, _SpreadArgs, path)
+    constraints = args.default_constraints
+    if args.defaulting_type != "List":
+        if constraints:
+            raise invalid(f"{path}.defaultingType", "must be List when there are defaultConstraints")
+        return base
+    for index, constraint in enumerate(constraints):
+        where = f"{path}.defaultConstraints[{index}]"
+        _check_name(constraint.topology_key, f"{where}.topologyKey")
+        if constraint.label_selector is not None:
+            raise invalid(f"{where}.labelSelector", "must be absent: it is deduced for each pod")
+    _check_distinct(
+        [(c.topology_key, c.when_unsatisfiable) for c in constraints], f"{path}.defaultConstraints"
+    )
+    return dataclasses.replace(base, spread=profile.SpreadArgs(constraints, system_defaulted=False))
+
+
+def _inter_pod_affinity(base: Profile, raw: object, path: str) -> Profile:
+    args = decode(raw, _InterPodAffinityArgs, path)
+    weight, ignore = args.hard_pod_affinity_weight, args.ignore_preferred_terms_of_existing_pods
+    return dataclasses.replace(base, inter_pod_affinity=profile.InterPodAffinityArgs(weight, ignore))
+
+
+def _preemption(base: Profile, raw: object, path: str) -> Profile:
+    args = decode(raw, _PreemptionArgs, path)
+    percentage, absolute = args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
+    if percentage is None and absolute is None:
+        return base
+    if percentage == absolute == 0:
+        raise invalid(path, "minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+    counts = profile.PreemptionArgs(
+        10 if percentage is None else percentage, 100 if absolute is None else absolute
+    )
+    return dataclasses.replace(base, preemption=counts)
+
+
+def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
+    if decode(raw, _VolumeBindingArgs, path).shape is not None:
+        raise invalid(f"{path}.shape", "not supported: it needs the alpha feature StorageCapacityScoring")
+    return base
+
+
+def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
+    if not _DURATION.fullmatch(decode(raw, _DynamicResourcesArgs, path).filter_timeout):
+        raise invalid(f"{path}.filterTimeout", "must be a duration that is not negative, such as 10s")
+    return base
+
+
+def _check_name(name: str, path: str) -> None:
+    if not _QUALIFIED_NAME.fullmatch(name):
+        raise invalid(path, f"{name!r} is not a valid name")
+
+
+def _check_distinct(values: Sequence[Hashable], path: str) -> None:
+    for index, value in enumerate(values):
+        if value in values[:index]:
+            raise invalid(f"{path}[{index}]", f"{value!r} is listed twice")
+
+
+_READERS: dict[str, Callable[[Profile, dict[str, Any], str], Profile]] = {
+    "NodeResourcesFit": _fit,
+    "NodeResourcesBalancedAllocation": _balanced_allocation,
+    "NodeAffinity": _node_affinity,
+    "PodTopologySpread": _topology_spread,
+    "InterPodAffinity": _inter_pod_affinity,
+    "DefaultPreemption": _preemption,
+    "VolumeBinding": _volume_binding,
+    "DynamicResources": _dynamic_resources,
+}

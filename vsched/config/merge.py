@@ -1,0 +1,87 @@
+"""A profile's `plugins`, merged with the defaults into an ordered list for each extension point."""
+
+from collections.abc import Callable
+from typing import Any
+
+from vsched.config.registry import BUILTINS, EXTENSION_POINTS, unknown_plugin
+from vsched.config.schema import Plugin, PluginSet, decode, invalid
+
+_MULTI_POINT = "multiPoint"
+
+
+def merge_plugins(
+    raw: dict[str, Any], path: str, warn: Callable[[str], None]
+) -> tuple[dict[str, tuple[str, ...]], dict[str, int]]:
+    """The plugins of every extension point, and the weights of those that score."""
+    sets = dict.fromkeys((_MULTI_POINT, *EXTENSION_POINTS), PluginSet())
+    for point, value in raw.items():
+        if point not in sets:
+            raise invalid(path, f"unknown field {point!r}; the fields are {', '.join(sets)}")
+        sets[point] = decode(value, PluginSet, f"{path}.{point}")
+        _check_names(sets[point], point, f"{path}.{point}", warn)
+
+    multi_point = _with_defaults(sets[_MULTI_POINT])
+    plugins = {point: _expand(point, sets[point], multi_point, path) for point in EXTENSION_POINTS}
+    _check_runnable(plugins, path)
+
+    # The first mention wins, and one without a weight means 1, not the plugin's default.
+    weights = {plugin.name: plugin.weight or 1 for plugin in reversed([*sets["score"].enabled, *multi_point])}
+    return plugins, {name: weights[name] for name in plugins["score"]}
+
+
+def _check_names(plugins: PluginSet, point: str, path: str, warn: Callable[[str], None]) -> None:
+    for index, plugin in enumerate(plugins.enabled):
+        if plugin.name not in BUILTINS:
+            raise invalid(f"{path}.enabled[{index}]", unknown_plugin(plugin.name))
+        if point != _MULTI_POINT and point not in BUILTINS[plugin.name].points:
+            raise invalid(f"{path}.enabled[{index}]", f"{plugin.name} is not a {point} plugin")
+    # Upstream accepts these, and old files disable plugins that have since been removed.
+    for index, plugin in enumerate(plugins.disabled):
+        if plugin.name != "*" and plugin.name not in BUILTINS:
+            warn(f"{path}.disabled[{index}] has no effect: {unknown_plugin(plugin.name)}")
+
+
+def _with_defaults(custom: PluginSet) -> list[Plugin]:
+    disabled = {plugin.name for plugin in custom.disabled}
+    last_mention = {plugin.name: index for index, plugin in enumerate(custom.enabled)}
+    rest = dict(enumerate(custom.enabled))
+    defaults = [
+        rest.pop(last_mention[name]) if name in last_mention else Plugin(name, builtin.weight)
+        for name, builtin in BUILTINS.items()
+        if not disabled & {"*", name}
+    ]
+    return [*defaults, *rest.values()]
+
+
+def _expand(point: str, own: PluginSet, multi_point: list[Plugin], path: str) -> tuple[str, ...]:
+    enabled = [plugin.name for plugin in own.enabled]
+    disabled = {plugin.name for plugin in own.disabled}
+    inherited = [
+        plugin.name
+        for plugin in multi_point
+        if point in BUILTINS[plugin.name].points and not disabled & {"*", plugin.name}
+    ]
+    names = (
+        *(name for name in enabled if name in inherited),
+        *(name for name in inherited if name not in enabled),
+        *(name for name in enabled if name not in inherited),
+    )
+    for name in names:
+        if names.count(name) > 1:
+            raise invalid(f"{path}.{point if name in enabled else _MULTI_POINT}", f"{name} is enabled twice")
+    return names
+
+
+def _check_runnable(plugins: dict[str, tuple[str, ...]], path: str) -> None:
+    for point in ("queueSort", "bind"):
+        if not plugins[point]:
+            raise invalid(f"{path}.{point}", f"a profile needs a {point} plugin")
+    for name, builtin in BUILTINS.items():
+        for stage, points in (("preFilter", builtin.needs_pre_filter), ("preScore", builtin.needs_pre_score)):
+            broken = [point for point in points if name in plugins[point]]
+            if broken and name not in plugins[stage]:
+                raise invalid(
+                    f"{path}.{stage}",
+                    f"{name} runs at {', '.join(broken)} without its {stage}, so kube-scheduler would fail "
+                    f"every pod that gets there with an internal error; enable or disable them together",
+                )
