@@ -90,6 +90,10 @@ class Client:
     def delete(self, obj: Object, grace_seconds: int = 0) -> Object:
         return self.request("DELETE", f"{object_path(obj)}?gracePeriodSeconds={grace_seconds}")
 
+    def wait_until_cached(self, stored: Object) -> None:
+        """Return once the cache that feeds informers has this version, and all of its kind before it."""
+        self.text(f"{object_path(stored)}?resourceVersion={stored['metadata']['resourceVersion']}")
+
     def watch(self, kind: str, resource_version: str) -> Generator[tuple[str, Object], None, None]:
         """Yield (event type, object) for each change after a resourceVersion, until closed."""
         path = f"{collection_path(kind)}?watch=true&resourceVersion={resource_version}"

@@ -25,6 +25,11 @@ _ETCD_FOLDERS = {"Node": "minions", "Service": "services/specs", "ReplicationCon
 _SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 
 
+def creation_order(objects: Iterable[Object]) -> list[Object]:
+    positions = {kind: position for position, kind in enumerate(KINDS)}
+    return sorted(objects, key=lambda obj: positions.get(obj["kind"], -1))
+
+
 @dataclass(frozen=True)
 class Scheduler:
     """A running kube-scheduler."""
@@ -95,8 +100,7 @@ class ControlPlane:
 
     def create_all(self, objects: Iterable[Object]) -> list[Object]:
         """Create objects so that each comes after those it refers to. The result is in that order."""
-        order = {kind: position for position, kind in enumerate(KINDS)}
-        return [self.create(obj) for obj in sorted(objects, key=lambda obj: order.get(obj["kind"], -1))]
+        return [self.create(obj) for obj in creation_order(objects)]
 
     def clear(self) -> None:
         """Remove all objects but Kubernetes' own.
@@ -114,6 +118,7 @@ class ControlPlane:
                     self.create({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
                 elif kind == "Namespace" or not name.startswith("system-"):
                     self._delete_keys(prefix + name, prefix + name + "\0")
+        self._delete_keys("/registry/ipaddresses/", "/registry/ipaddresses/~")  # of the Services
         self._uids.clear()
 
     @contextmanager

@@ -1,0 +1,67 @@
+"""Comparing vsched's decisions with a recording's."""
+
+import re
+from collections.abc import Iterator
+from pathlib import Path
+
+import vsched
+from bench.differential.recording import Decision
+from vsched.benchmark.client import Object
+
+# kube-scheduler has no text for these, so vsched's is its own.
+_OWN_MESSAGE = ("Rejected", "OtherScheduler")
+# What the DynamicResources plugin adds to the message of a pod that has no devices.
+_DEVICE_ARTEFACTS = re.compile(
+    r"no new claims to deallocate, |(?<=\.) (not found|no new claims to deallocate)$"
+)
+
+
+def first_difference(folder: Path, expected: list[Decision]) -> str | None:
+    """Schedule a recorded cluster with vsched. What follows a difference may only be its consequence."""
+    config = folder / "config.yaml"
+    result = vsched.schedule(
+        vsched.load(folder / "cluster.json.gz"), vsched.load_config(config) if config.exists() else None
+    )
+    return next(differences(result.placements.to_dicts(), expected), None)
+
+
+def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
+    """Between the rows of vsched's placements and kube-scheduler's decisions, earliest decision first."""
+    keys = [f"{row['namespace']}/{row['name']}" for row in rows]
+    if sorted(keys) != sorted(decision.pod for decision in expected):
+        odd = sorted(set(keys) ^ {decision.pod for decision in expected})
+        yield f"{len(rows)} rows for {len(expected)} pending pods; on one side only: {odd}"
+        return
+    by_key = dict(zip(keys, rows, strict=True))
+    in_turn = sorted(expected, key=lambda decision: (decision.step is None, decision.step))
+    for decision in in_turn:
+        for field, ours, theirs in _fields(by_key[decision.pod], decision):
+            if ours != theirs:
+                yield f"{decision.pod} (step {decision.step}): {field} is {ours!r}, expected {theirs!r}"
+
+    # Only the order of steps counts: a displaced pod leaves a gap in the numbers.
+    placed = sorted((key for key in keys if by_key[key]["node"]), key=lambda key: by_key[key]["step"])
+    yield from _order("placement", placed, [decision.pod for decision in in_turn if decision.node])
+    # A rejected pod has no priority, and so no place in the queue.
+    queued = [key for key in keys if by_key[key]["status"] != "Rejected"]
+    yield from _order(
+        "row", queued, [decision.pod for decision in expected if decision.outcome != "Rejected"]
+    )
+
+
+def _fields(row: Object, decision: Decision) -> Iterator[tuple[str, object, object]]:
+    yield "node", row["node"], decision.node
+    yield "status", row["status"], decision.outcome
+    yield "victims", sorted(row["victims"]), decision.victims
+    if decision.outcome not in _OWN_MESSAGE:
+        yield "message", row["message"], decision.message and _DEVICE_ARTEFACTS.sub("", decision.message)
+    if decision.volumes is not None:
+        volumes = {each["claim"].rpartition("/")[2]: each["volume"] for each in row["volumes"] or []}
+        yield "volumes", volumes, decision.volumes
+
+
+def _order(what: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
+    for position, (our, their) in enumerate(zip(ours, theirs, strict=False)):
+        if our != their:
+            yield f"{what} {position} is {our}, expected {their}"
+            return

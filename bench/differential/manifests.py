@@ -1,0 +1,39 @@
+"""Reading plain manifests. The oracle shares no code with vsched's objects, so that it shares no bug."""
+
+from vsched.benchmark.client import Object
+
+
+def namespace_of(obj: Object) -> str:
+    return str(obj["metadata"].get("namespace", "default"))
+
+
+def key_of(obj: Object) -> str:
+    return f"{namespace_of(obj)}/{obj['metadata']['name']}"
+
+
+def is_pending(obj: Object) -> bool:
+    return (
+        obj["kind"] == "Pod"
+        and not obj["spec"].get("nodeName")
+        and not obj["metadata"].get("deletionTimestamp")
+        and obj.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+    )
+
+
+def selects(selector: Object, obj: Object) -> bool:
+    """Whether a label selector, or a node selector term without Gt and Lt, matches an object's labels."""
+    labels = obj["metadata"].get("labels", {})
+    return all(labels.get(key) == value for key, value in selector.get("matchLabels", {}).items()) and all(
+        _satisfies(labels.get(requirement["key"]), requirement)
+        for requirement in selector.get("matchExpressions", [])
+    )
+
+
+def _satisfies(value: str | None, requirement: Object) -> bool:
+    values = requirement.get("values", [])
+    return {
+        "In": value in values,
+        "NotIn": value not in values,
+        "Exists": value is not None,
+        "DoesNotExist": value is None,
+    }[requirement["operator"]]

@@ -1,0 +1,121 @@
+"""Offering pods to kube-scheduler one at a time, round after round."""
+
+from collections.abc import Iterator
+
+from bench.differential.manifests import key_of, namespace_of
+from bench.differential.oracle.controllers import DisruptionController, Kubelet, VolumeController
+from bench.differential.oracle.errors import UnrecordableError
+from bench.differential.oracle.log import SchedulerLog
+from bench.differential.oracle.stage import PARKED, Stage
+from bench.differential.oracle.ties import TieBreaker
+from bench.differential.recording import Decision
+from vsched.benchmark.client import Client, Object
+
+
+class Batch:
+    def __init__(
+        self,
+        api: Client,
+        stage: Stage,
+        log: SchedulerLog,
+        ties: TieBreaker,
+        events: Iterator[tuple[str, Object]],
+    ) -> None:
+        self._api = api
+        self._stage = stage
+        self._log = log
+        self._ties = ties
+        self._events = events
+        self._kubelet = Kubelet(api, log)
+        self._disruptions = DisruptionController(api, stage)
+        self._volumes = VolumeController(api, log, stage)
+        self._decisions = {key: Decision(key, None, None, [], None, volumes={}) for key in stage.queue()}
+        self._backing_off: set[str] = set()  # failed, and still hold the room of a nomination
+        self._steps = 0
+
+    def run(self) -> list[Decision]:
+        for key in sorted(self._stage.held):
+            pod = self._stage.pods[key]
+            self._api.patch_status(pod, {"nominatedNodeName": pod["status"]["nominatedNodeName"]})
+        queue = [decision for decision in self._decisions.values() if self._is_attempted(decision)]
+        steps_before = -1
+        while self._steps > steps_before:
+            steps_before = self._steps
+            for decision in [decision for decision in queue if not decision.node]:
+                self._decide(decision)
+        rejected = [
+            Decision(key, None, None, [], why, "Rejected") for key, why in self._stage.rejected.items()
+        ]
+        return [*self._decisions.values(), *rejected]
+
+    def _is_attempted(self, decision: Decision) -> bool:
+        pod = self._stage.pods[decision.pod]
+        if not self._stage.is_ours(pod):
+            decision.status = "OtherScheduler"
+        elif pod["spec"].get("schedulingGates"):
+            decision.message = _scheduled_condition(pod)["message"]
+        else:
+            return True
+        return False
+
+    def _decide(self, decision: Decision) -> None:
+        pod = self._offer(decision.pod)
+        if self._ties.victims:
+            node = pod["status"]["nominatedNodeName"]
+            self._evict(decision, self._ties.victims[node])
+            pod = self._offer(decision.pod)
+            if pod["spec"].get("nodeName") != node:
+                raise UnrecordableError(f"{decision.pod} does not fit {node} once its victims are gone")
+        decision.node = pod["spec"].get("nodeName")
+        if decision.node:
+            decision.step, decision.message = self._steps, None
+            self._steps += 1
+            volumes = self._log.reserved_volumes()
+            self._volumes.bind(namespace_of(pod), volumes, decision.node)
+            decision.volumes = (decision.volumes or {}) | volumes
+        else:
+            decision.message = _scheduled_condition(pod)["message"]
+
+    def _offer(self, key: str) -> Object:
+        """Have kube-scheduler make one attempt, and return the pod as that left it."""
+        pod = self._stage.pods[key]
+        self._ties.victims.clear()
+        self._log.skip()
+        if key in self._backing_off:  # only a pod that arrives anew is tried at once
+            self._backing_off.remove(key)
+            self._api.patch_status(pod, {"phase": PARKED})
+        if key in self._stage.held:
+            self._stage.held.remove(key)
+            offered = self._api.patch(pod, {"spec": {"schedulingGates": None}})
+        else:
+            offered = self._api.patch_status(pod, {"phase": "Pending", "conditions": None})
+        pod = self._outcome(key, int(offered["metadata"]["resourceVersion"]))
+        if not pod["spec"].get("nodeName"):
+            self._backing_off.add(key)
+        return pod
+
+    def _outcome(self, key: str, offered_version: int) -> Object:
+        for _, pod in self._events:
+            if key_of(pod) == key and int(pod["metadata"]["resourceVersion"]) > offered_version:
+                condition = _scheduled_condition(pod)
+                if condition.get("reason") == "SchedulerError":
+                    raise UnrecordableError(f"kube-scheduler failed on {key}: {condition['message']}")
+                if pod["spec"].get("nodeName") or condition.get("reason") == "Unschedulable":
+                    return pod
+        raise ConnectionError("the API server ended the watch of pods")
+
+    def _evict(self, preemptor: Decision, keys: list[str]) -> None:
+        victims = [key for key in keys if key not in self._decisions]
+        preemptor.victims = sorted(preemptor.victims + victims)
+        self._disruptions.spend([self._stage.pods[key] for key in victims])
+        self._kubelet.remove([self._stage.pods[key] for key in keys])
+        for decision in (self._decisions[key] for key in keys if key not in victims):
+            decision.node = decision.step = None
+            decision.displaced += 1
+            old = self._stage.pods[decision.pod]
+            self._volumes.hand_over(old, self._stage.create_pod(decision.pod, nominated=False))
+
+
+def _scheduled_condition(pod: Object) -> Object:
+    conditions = pod["status"].get("conditions", [])
+    return next((condition for condition in conditions if condition["type"] == "PodScheduled"), {})

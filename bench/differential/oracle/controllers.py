@@ -1,0 +1,123 @@
+"""Stand-ins for the kubelet and the controllers. Each acts at once, and returns when kube-scheduler knows."""
+
+from bench.differential.manifests import key_of, namespace_of, selects
+from bench.differential.oracle.errors import UnrecordableError
+from bench.differential.oracle.log import SchedulerLog
+from bench.differential.oracle.stage import Stage
+from vsched.benchmark.client import ApiError, Client, Object
+
+_SELECTED_NODE = "volume.kubernetes.io/selected-node"
+
+# Changes to placed pods reach kube-scheduler's cache in order, so once it logs one to this pod, it has
+# finished with all before. The node does not exist, so the pod affects no decision.
+MARKER: Object = {
+    "apiVersion": "v1",
+    "kind": "Pod",
+    "metadata": {"namespace": "kube-system", "name": "vsched-marker"},
+    "spec": {"nodeName": "vsched-nowhere", "containers": [{"name": "main", "image": "pause"}]},
+}
+
+
+class Kubelet:
+    def __init__(self, api: Client, log: SchedulerLog) -> None:
+        self._api = api
+        self._log = log
+        self._removals = 0
+
+    def remove(self, pods: list[Object]) -> None:
+        for pod in pods:
+            try:
+                if pod["metadata"].get("finalizers"):
+                    self._api.patch(pod, {"metadata": {"finalizers": None}})
+                self._api.delete(pod)
+            except ApiError as error:
+                if error.status != 404:  # one without a grace period is gone already
+                    raise
+        self._removals += 1
+        self._log.skip()
+        self._api.patch(MARKER, {"metadata": {"annotations": {"removals": str(self._removals)}}})
+        self._log.wait_for_placed_pod(key_of(MARKER))
+
+
+class DisruptionController:
+    def __init__(self, api: Client, stage: Stage) -> None:
+        self._api = api
+        self._budgets = stage.of_kind("PodDisruptionBudget")
+        self._allowed = {key_of(budget): budget["status"]["disruptionsAllowed"] for budget in self._budgets}
+
+    def spend(self, victims: list[Object]) -> None:
+        """Call before removing the victims: budgets leave no line in the log, so they need the head start."""
+        for budget in self._budgets:
+            key = key_of(budget)
+            left = max(0, self._allowed[key] - sum(_counts(budget, victim) for victim in victims))
+            if left != self._allowed[key]:
+                self._allowed[key] = left
+                self._api.wait_until_cached(self._api.patch_status(budget, {"disruptionsAllowed": left}))
+
+
+def _counts(budget: Object, pod: Object) -> bool:
+    selector = budget["spec"].get("selector") or {}
+    return (
+        namespace_of(budget) == namespace_of(pod)
+        and bool(pod["metadata"].get("labels"))
+        and any(selector.values())
+        and selects(selector, pod)
+        and pod["metadata"]["name"] not in budget["status"].get("disruptedPods", {})
+    )
+
+
+class VolumeController:
+    """Binds a claim to the volume reserved for it. A claim to be provisioned only gets its selected node."""
+
+    def __init__(self, api: Client, log: SchedulerLog, stage: Stage) -> None:
+        self._api = api
+        self._log = log
+        self._nodes = {node["metadata"]["name"]: node for node in stage.of_kind("Node")}
+        self._claims = {key_of(claim): claim for claim in stage.of_kind("PersistentVolumeClaim")}
+        self._available = {
+            volume["metadata"]["name"]: volume
+            for volume in stage.of_kind("PersistentVolume")
+            if volume["status"]["phase"] == "Available" and not volume["spec"].get("claimRef")
+        }
+
+    def bind(self, namespace: str, volumes: dict[str, str | None], node: str) -> None:
+        # The volumes need no write: kube-scheduler keeps its own reservation until they change.
+        chosen = [self._available.pop(name) for name in volumes.values() if name in self._available]
+        for volume in chosen:
+            self._check_unrivalled(volume, node)
+        for name, volume_name in volumes.items():
+            key = f"{namespace}/{name}"
+            if volume_name:
+                bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
+                self._update(key, {"metadata": bound, "spec": {"volumeName": volume_name}})
+            elif _SELECTED_NODE not in self._claims[key]["metadata"].get("annotations", {}):
+                self._update(key, {"metadata": {"annotations": {_SELECTED_NODE: node}}})
+
+    def hand_over(self, old: Object, new: Object) -> None:
+        """Give a pod's ephemeral claims to the pod that was created again in its place."""
+        for key, claim in self._claims.items():
+            owners = claim["metadata"].get("ownerReferences", [])
+            if [owner["uid"] for owner in owners] == [old["metadata"]["uid"]]:
+                self._update(
+                    key, {"metadata": {"ownerReferences": [{**owners[0], "uid": new["metadata"]["uid"]}]}}
+                )
+
+    def _update(self, key: str, changes: Object) -> None:
+        self._log.skip()
+        self._claims[key] = self._api.patch(self._claims[key], changes)
+        self._log.wait_for_claim(key)
+
+    def _check_unrivalled(self, chosen: Object, node: str) -> None:
+        for name, rival in self._available.items():
+            terms = rival["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [{}])
+            if (
+                name < chosen["metadata"]["name"]
+                and _offer(rival) == _offer(chosen)
+                and any(selects(term, self._nodes[node]) for term in terms)
+            ):
+                raise UnrecordableError(f"volume {chosen['metadata']['name']} won by chance over {name}")
+
+
+def _offer(volume: Object) -> list[object]:
+    fields = ("storageClassName", "capacity", "volumeMode", "volumeAttributesClassName")
+    return [volume["spec"].get(field) for field in fields]

@@ -1,0 +1,2 @@
+class UnrecordableError(Exception):
+    """kube-scheduler has no single outcome for this cluster under the rules of a batch."""

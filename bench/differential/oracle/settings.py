@@ -1,0 +1,67 @@
+"""The configuration and flags under which kube-scheduler decides once per offer, and always alike."""
+
+import yaml
+
+from bench.differential.oracle.errors import UnrecordableError
+from bench.differential.oracle.ties import WEIGHT_SCALE
+from vsched.benchmark.client import Object
+from vsched.benchmark.plane import ControlPlane
+
+_DAY = 86_400
+
+SCHEDULER_FLAGS = (
+    "--feature-gates=SchedulerAsyncPreemption=false,SchedulerPopFromBackoffQ=false",
+    "--pod-max-in-unschedulable-pods-duration=24h",
+    "--vmodule=eventhandlers=4,binder=5,assume_cache=10",  # the lines that log.py reads
+)
+
+
+def scheduler_names(config: Object) -> set[str]:
+    return {profile.get("schedulerName", "default-scheduler") for profile in _profiles(config)}
+
+
+def deterministic_config(plane: ControlPlane, config: Object, extender: Object, num_nodes: int) -> Object:
+    # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
+    complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
+    for given, profile in zip(_profiles(config), complete["profiles"], strict=True):
+        _scale_weights(profile["plugins"])
+        _weigh_every_candidate(given, profile, num_nodes)
+        # Waiting for volumes takes a second at best, and for ever without a provisioner.
+        pre_bind = profile["plugins"].setdefault("preBind", {})
+        pre_bind.setdefault("disabled", []).append({"name": "VolumeBinding"})
+    return {
+        **complete,
+        "percentageOfNodesToScore": config.get("percentageOfNodesToScore", 100),
+        "parallelism": 1,
+        # A retry of its own would decide out of turn and move the sample's start.
+        "podInitialBackoffSeconds": _DAY,
+        "podMaxBackoffSeconds": _DAY,
+        "extenders": [extender],
+    }
+
+
+def _profiles(config: Object) -> list[Object]:
+    return config.get("profiles") or [{}]
+
+
+def _scale_weights(plugins: Object) -> None:
+    for point in ("multiPoint", "score"):
+        for plugin in plugins.get(point, {}).get("enabled", []):
+            plugin["weight"] = (plugin.get("weight") or 1) * WEIGHT_SCALE
+
+
+def _weigh_every_candidate(given: Object, profile: Object, num_nodes: int) -> None:
+    args = _preemption_args(profile)
+    limited = any(name.startswith("minCandidateNodes") for name in _preemption_args(given))
+    if (
+        limited
+        and args["minCandidateNodesPercentage"] < 100
+        and args["minCandidateNodesAbsolute"] < num_nodes
+    ):
+        raise UnrecordableError("a limited number of preemption candidates is drawn at random")
+    args["minCandidateNodesPercentage"] = 100
+
+
+def _preemption_args(profile: Object) -> Object:
+    entries = profile.get("pluginConfig", [])
+    return next((entry["args"] for entry in entries if entry["name"] == "DefaultPreemption"), {})

@@ -1,0 +1,107 @@
+"""Putting a cluster on the API server so that kube-scheduler decides nothing until a pod is offered.
+
+kube-scheduler does not watch finished pods, so a pending pod is *parked* in phase Failed until its turn. It
+keeps its UID that way, which ephemeral claims refer to. A nominated pod must be seen to hold its room, so a
+scheduling gate *holds* it instead.
+"""
+
+import time
+from datetime import UTC, datetime, timedelta
+
+from bench.differential.manifests import is_pending, key_of, namespace_of
+from bench.differential.oracle.ties import Standing
+from vsched.benchmark.client import ApiError, Object
+from vsched.benchmark.plane import ControlPlane, creation_order
+
+PARKED = "Failed"
+_HOLD = {"name": "vsched.example/hold"}
+_ADMISSION_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange", "StorageClass")
+
+
+class Stage:
+    def __init__(self, plane: ControlPlane, objects: list[Object], scheduler_names: set[str]) -> None:
+        self._plane = plane
+        self._scheduler_names = scheduler_names
+        self._given = {key_of(obj): obj for obj in objects if obj["kind"] == "Pod"}
+        self._start_times = _distinct_start_times(list(self._given.values()))
+        self.stored: list[Object] = []  # as the server would hold the input, without what the oracle adds
+        self.pods: dict[str, Object] = {}
+        self.standings: dict[str, Standing] = {}
+        self.rejected: dict[str, str] = {}  # pod: admission's reason
+        self.held: set[str] = set()
+
+        objects = creation_order(objects)
+        early = [obj for obj in objects if obj["kind"] in ("Namespace", *_ADMISSION_KINDS)]
+        self.stored += [self._create(obj) for obj in early]
+        time.sleep(0.1)  # admission reads these from a cache, and nothing tells when it is up to date
+        for obj in objects[len(early) :]:
+            try:
+                self.stored.append(
+                    self.create_pod(key_of(obj)) if obj["kind"] == "Pod" else self._create(obj)
+                )
+            except ApiError as error:
+                if error.status != 403 or not is_pending(obj):
+                    raise
+                self.rejected[key_of(obj)] = error.message
+
+    def of_kind(self, kind: str) -> list[Object]:
+        return [obj for obj in self.stored if obj["kind"] == kind]
+
+    def queue(self) -> list[str]:
+        """The pending pods in queue order."""
+
+        def position(key: str) -> tuple[int, bool, str]:
+            created = self._given[key]["metadata"].get("creationTimestamp")
+            return -self.pods[key]["spec"]["priority"], not created, created or ""
+
+        return sorted((key for key in self.pods if is_pending(self._given[key])), key=position)
+
+    def is_ours(self, pod: Object) -> bool:
+        return pod["spec"].get("schedulerName", "default-scheduler") in self._scheduler_names
+
+    def create_pod(self, key: str, *, nominated: bool = True) -> Object:
+        pod = self._given[key]
+        spec, given_status = pod["spec"], pod.get("status", {})
+        status = {**given_status, "startTime": self._start_times[key]}
+        # kube-scheduler takes note of a gated pod's nomination only when it changes, so that comes later.
+        nomination = status.pop("nominatedNodeName", None)
+        if not spec.get("nodeName") and not spec.get("schedulingGates"):
+            if nominated and nomination and is_pending(pod) and self.is_ours(pod):
+                spec = {**spec, "schedulingGates": [_HOLD]}
+                self.held.add(key)
+            else:
+                status["phase"] = PARKED
+        stored = self._create({**pod, "spec": spec, "status": status})
+
+        del stored["status"]["startTime"]
+        stored["status"] |= {"phase": "Pending", **given_status}
+        if key in self.held:
+            del stored["spec"]["schedulingGates"]
+            stored["status"]["conditions"] = given_status.get("conditions", [])
+        if created := pod["metadata"].get("creationTimestamp"):
+            stored["metadata"]["creationTimestamp"] = created
+        self.pods[key] = stored
+        self.standings[stored["metadata"]["uid"]] = Standing(key, stored["spec"]["priority"], _started(pod))
+        return stored
+
+    def _create(self, obj: Object) -> Object:
+        if obj["kind"] == "PersistentVolume" and not obj.get("status") and not obj["spec"].get("claimRef"):
+            obj = {**obj, "status": {"phase": "Available"}}  # as the volume controller would
+        stored = self._plane.create(obj)
+        stored["metadata"].pop("managedFields", None)
+        return stored
+
+
+def _started(pod: Object) -> tuple[bool, str]:
+    start = pod.get("status", {}).get("startTime")
+    return not start, start or ""
+
+
+def _distinct_start_times(pods: list[Object]) -> dict[str, str]:
+    """Times in the order of the given ones, absent last. This settles by name which equal pod is spared."""
+    ranked = sorted(pods, key=lambda pod: (_started(pod), namespace_of(pod), pod["metadata"]["name"]))
+    first = datetime(2020, 1, 1, tzinfo=UTC)
+    return {
+        key_of(pod): f"{first + timedelta(seconds=rank):%Y-%m-%dT%H:%M:%SZ}"
+        for rank, pod in enumerate(ranked)
+    }

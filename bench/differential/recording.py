@@ -1,0 +1,74 @@
+"""A recording is a folder: cluster.json.gz, perhaps config.yaml, and the decisions in expected.json."""
+
+import gzip
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+import msgspec
+import yaml
+
+from vsched.benchmark.client import Object
+
+GATED = "Scheduling is blocked due to non-empty scheduling gates"
+
+
+class Decision(msgspec.Struct, omit_defaults=True):
+    """What became of one pending pod."""
+
+    pod: str  # namespace/name
+    node: str | None
+    step: int | None
+    victims: list[str]
+    message: str | None
+    status: str | None = None  # only where the other fields do not tell
+    volumes: dict[str, str | None] | None = None  # claim name: its volume, or None if to be provisioned
+    displaced: int = 0  # how often a later preemption of the batch took its node
+
+    @property
+    def outcome(self) -> str:
+        if self.node:
+            return "Scheduled"
+        return self.status or ("Gated" if self.message == GATED else "Unschedulable")
+
+
+class _Expected(msgspec.Struct):
+    pods: list[Decision]
+
+
+@dataclass(frozen=True)
+class Recording:
+    objects: list[Object]
+    config: Object
+    decisions: list[Decision]  # in queue order
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        cluster = msgspec.json.decode(gzip.decompress((folder / "cluster.json.gz").read_bytes()))
+        config = folder / "config.yaml"
+        expected = msgspec.json.decode((folder / "expected.json").read_bytes(), type=_Expected)
+        return cls(
+            cluster["items"], yaml.safe_load(config.read_text()) if config.exists() else {}, expected.pods
+        )
+
+    def write(self, folder: Path) -> None:
+        folder.mkdir(parents=True, exist_ok=True)
+        cluster = b'{"apiVersion":"v1","kind":"List","items":[\n%b\n]}\n' % _lines(self.objects)
+        (folder / "cluster.json.gz").write_bytes(gzip.compress(cluster, mtime=0))
+        if self.config:
+            (folder / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
+        else:
+            (folder / "config.yaml").unlink(missing_ok=True)
+        # Written last: a folder that has it is complete.
+        expected = b'{"recordedWith":"kube-scheduler v1.34.3","pods":[\n%b\n]}\n' % _lines(self.decisions)
+        (folder / "expected.json").write_bytes(expected)
+
+
+def find_recordings(folder: Path) -> list[Path]:
+    """The recordings in or below a folder, seed-2 before seed-10."""
+    found = [path.parent for path in folder.rglob("expected.json")]
+    return sorted(found, key=lambda path: (path.parent, len(path.name), path.name))
+
+
+def _lines(items: list[Object] | list[Decision]) -> bytes:
+    return b",\n".join(map(msgspec.json.encode, items))
