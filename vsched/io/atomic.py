@@ -1,0 +1,61 @@
+"""Output that replaces a file whole or not at all."""
+
+import os
+import secrets
+import stat
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+from vsched.errors import InputError
+
+
+@contextmanager
+def open_output(path: Path | None) -> Iterator[BinaryIO]:
+    """Open `path`, or standard output for None. A file changes only if the block ends without an exception.
+
+    Any OSError becomes InputError, except BrokenPipeError: `| head` is no fault of the input.
+    """
+    try:
+        if path is None:
+            sys.stdout.flush()
+            yield sys.stdout.buffer
+            sys.stdout.buffer.flush()
+        elif _is_stream(path):
+            with open(path, "ab") as stream:
+                yield stream
+        else:
+            with _replacing(Path(os.path.realpath(path))) as stream:
+                yield stream
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise InputError(f"{path or 'standard output'}: cannot write: {error.strerror or error}") from None
+
+
+def _is_stream(path: Path) -> bool:
+    try:
+        mode = path.stat().st_mode
+    except FileNotFoundError:
+        return False
+    # These may lead to a regular file, but one that the shell has open and would go on writing to.
+    return not stat.S_ISREG(mode) or str(path).startswith(("/dev/stdout", "/dev/stderr", "/dev/fd/"))
+
+
+@contextmanager
+def _replacing(target: Path) -> Iterator[BinaryIO]:
+    # Not from tempfile, whose files are private whatever the umask.
+    temporary = target.with_name(f".vsched-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(temporary, "xb") as stream:
+            if target.exists():
+                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+            yield stream
+            stream.flush()
+            os.fsync(stream.fileno())
+        temporary.replace(target)
+    except BaseException:
+        temporary.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,25 @@
+"""Write Kubernetes objects as one List, an item at a time, with keys sorted as kubectl sorts them."""
+
+from collections.abc import Iterable
+from typing import Any, BinaryIO
+
+import msgspec
+
+from vsched.io.yaml import dump_yaml
+
+
+def write_json_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:
+    encoder = msgspec.json.Encoder(order="sorted")
+    stream.write(b'{"apiVersion":"v1","items":[')
+    for index, obj in enumerate(objects):
+        stream.write((b",\n" if index else b"\n") + encoder.encode(obj))
+    stream.write(b'\n],"kind":"List"}\n')
+
+
+def write_yaml_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:
+    stream.write(b"apiVersion: v1\nitems:")
+    empty = True
+    for obj in objects:
+        stream.write((b"\n" if empty else b"") + dump_yaml([msgspec.to_builtins(obj, order="sorted")]))
+        empty = False
+    stream.write(b" []\nkind: List\n" if empty else b"kind: List\n")

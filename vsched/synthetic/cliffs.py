@@ -1,0 +1,168 @@
+"""Workloads that each defeat one of a batch scheduler's shortcuts."""
+
+from collections.abc import Iterator
+from random import Random
+
+from vsched.config.schema import API_VERSION, KIND
+from vsched.synthetic import volumes
+from vsched.synthetic.parts import (
+    HOSTNAME,
+    ZONE,
+    apart,
+    namespace,
+    node,
+    node_affinity,
+    node_name,
+    pod,
+    pod_spec,
+    priority_class,
+    running,
+    spread,
+    together,
+)
+from vsched.synthetic.standard import App, app, app_names, backlog, fleet, mixed
+from vsched.synthetic.workload import Object, Workload
+
+_RESOURCE_NAMES = 5000
+_NAMESPACES = 1000
+_TEAMS = 100
+_PREEMPTOR_SHAPES = 100
+
+
+def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield from fleet(rng, nodes)
+    apps: list[App] = []
+    for name in app_names(max(pods, 1000)):
+        millicores, mebibytes = rng.randrange(100, 2000), rng.randrange(128, 4096)
+        kinds = [
+            app(name, millicores, mebibytes),
+            app(name, 60_000 + millicores, mebibytes),  # fits until the large nodes have one each
+            app(name, millicores, 800_000 + mebibytes),
+            app(name, millicores, mebibytes, nodeSelector={"pool": "batch"}),  # without the toleration
+            app(name, millicores, mebibytes, devices={"nvidia.com/gpu": "1"}),
+            app(name, millicores, mebibytes, affinity=apart(name, ZONE)),
+        ]
+        apps.append(kinds[len(apps) % len(kinds)])
+    yield from backlog(rng, apps, pods)
+
+
+def _selectors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield from fleet(rng, nodes)
+    for index in range(pods):
+        name = f"job-{index}"
+        affinity = node_affinity(HOSTNAME, "NotIn", node_name(rng.randrange(nodes)), f"retired-{index}")
+        spec = pod_spec("job", rng.randrange(50, 2000), rng.randrange(64, 8192), affinity=affinity)
+        if index % 2:
+            affinity.update(apart(name, HOSTNAME))
+        else:
+            spec["topologySpreadConstraints"] = [spread(name, ZONE, hard=True)]
+        yield pod(f"p-{index}", name, spec)
+
+
+def extended_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    names = [f"example.com/device-{index}" for index in range(min(nodes, _RESOURCE_NAMES))]
+    supply = str(max(1, -(-pods // len(names))))
+    for index in range(nodes):
+        yield node(index, resources={names[index % len(names)]: supply})
+    for index in range(pods):
+        yield pod(f"p-{index}", "device", pod_spec("device", devices={names[index % len(names)]: "1"}))
+
+
+def _daemon_sets(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield from fleet(rng, nodes)
+    for index in range(pods):
+        name = f"agent-{index // nodes}"
+        affinity = node_affinity("metadata.name", "In", node_name(index % nodes))
+        spec = pod_spec(name, 50, 64, affinity=affinity, tolerations=[{"operator": "Exists"}])
+        yield pod(f"p-{index}", name, spec)
+
+
+def _csi_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield volumes.storage_class("zonal")
+    yield from fleet(rng, nodes)
+    yield from (volumes.csi_node(node_name(index), 39) for index in range(nodes))
+    for index in range(pods):
+        zone = volumes.reachable_from(ZONE, f"zone-{rng.randrange(min(nodes, 3))}")
+        volume = volumes.volume(f"pv-{index}", "zonal", 10, **volumes.csi_source(index), **zone)
+        yield from volumes.bind(volumes.claim(f"data-{index}", "zonal", 10), volume)
+        yield _database(index)
+
+
+def _local_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield volumes.storage_class("local", "kubernetes.io/no-provisioner")
+    yield from fleet(rng, nodes)
+    # Half as many again as there are claims, because the pods may not use the batch pool's.
+    for index in range(pods + pods // 2):
+        host = volumes.reachable_from(HOSTNAME, node_name(index % nodes))
+        disk = {"path": f"/mnt/disks/{index // nodes}"}
+        yield volumes.volume(f"pv-{index}", "local", rng.choice((100, 200, 400)), local=disk, **host)
+    for index in range(pods):
+        yield volumes.claim(f"data-{index}", "local", rng.choice((20, 50, 100, 200)))
+        yield _database(index)
+
+
+def _database(index: int) -> Object:
+    return pod(f"p-{index}", "db", pod_spec("db", 250, 512, volumes=[volumes.mount(f"data-{index}")]))
+
+
+def _namespaces(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield from (namespace(f"ns-{index}", {"team": f"team-{index % _TEAMS}"}) for index in range(_NAMESPACES))
+    yield from fleet(rng, nodes)
+    for index in range(pods):
+        home = rng.randrange(_NAMESPACES)
+        team = {"matchLabels": {"team": f"team-{home % _TEAMS}"}}
+        name, weight = rng.choice((("db", None), ("web", 100)))
+        spec = pod_spec(name, 250, 512, affinity=apart(name, HOSTNAME, weight, namespaceSelector=team))
+        yield pod(f"p-{index}", name, spec, f"ns-{home}")
+
+
+def _chain(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield from fleet(rng, nodes)
+    for index in range(pods):
+        spec = pod_spec("link", 100, 128)
+        if index + 1 < pods:
+            spec["affinity"] = together(f"link-{index + 1}", ZONE)
+        yield pod(f"p-{index}", f"link-{index}", spec)
+
+
+def _preemptors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    yield priority_class("high", 10)
+    yield from (node(index, 16_000, 65_536) for index in range(nodes))
+    for index in range(10 * nodes):
+        spec = pod_spec("low", rng.randrange(1500, 1601, 25), rng.choice((1024, 2048, 4096)))
+        yield running(pod(f"low-{index}", "low", spec), index // 10, rng.randrange(86_400))
+    apps = [
+        app(f"high-{index}", 1200 + 25 * index, rng.choice((1024, 4096, 8192)), priorityClassName="high")
+        for index in range(_PREEMPTOR_SHAPES)
+    ]
+    yield from backlog(rng, apps, pods)
+
+
+_MOST_ALLOCATED = {
+    "apiVersion": API_VERSION,
+    "kind": KIND,
+    "profiles": [
+        {
+            "schedulerName": "default-scheduler",
+            "pluginConfig": [
+                {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
+            ],
+        }
+    ],
+}
+
+WORKLOADS = {
+    name: Workload(description, build, pods=20_000, config=_MOST_ALLOCATED if build is mixed else None)
+    for name, description, build in (
+        ("unplaceable", "Most pods fit nowhere, for five kinds of reason", _unplaceable),
+        ("selectors", "Each pod has its own requests, node selector and pod selector", _selectors),
+        ("extended-resources", "A resource name for each node, up to 5,000", extended_resources),
+        ("daemonset", "DaemonSets' pods, each pinned to its node", _daemon_sets),
+        ("csi-volumes", "Each pod has a bound zonal CSI volume; nodes attach at most 39", _csi_volumes),
+        ("local-volumes", "Each pod has a claim that waits for a static local volume", _local_volumes),
+        ("namespaces", "Anti-affinity through namespaceSelector, over 1,000 namespaces", _namespaces),
+        ("chain", "Each pod needs the next in the queue to be placed first", _chain),
+        ("most-allocated", "The mixed workload, packed by MostAllocated", mixed),
+        ("preemptors", "Full nodes, and preemptors of 100 shapes", _preemptors),
+    )
+}

@@ -1,0 +1,8 @@
+"""A cluster as `kubectl get -o json --show-managed-fields` prints it: defaulted, with every status field."""
+
+from vsched.synthetic.realistic.cluster import build
+from vsched.synthetic.workload import Workload
+
+WORKLOAD = Workload(
+    "A dump of a cloud cluster; the pod count includes the running pods, which are most", build
+)

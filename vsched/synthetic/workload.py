@@ -1,0 +1,18 @@
+"""What a named workload consists of."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from random import Random
+from typing import Any
+
+Object = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Workload:
+    description: str
+    build: Callable[[Random, int, int], Iterator[Object]]  # takes the numbers of nodes and pods
+    # The size at which it is usually measured.
+    nodes: int = 5000
+    pods: int = 150_000
+    config: Object | None = None  # a KubeSchedulerConfiguration, where the default will not do
