@@ -1,0 +1,63 @@
+"""Where compiled kernels are kept between runs."""
+
+import contextlib
+import functools
+import hashlib
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numba
+
+_PACKAGE = Path(__file__).parent.parent
+_KEPT_BUILDS = 8
+
+
+@functools.cache
+def build_folder() -> Path | None:
+    """The folder for this exact build of the kernels, or None if there is nowhere to keep it.
+
+    Numba notices edits only to a kernel's own file, not to the kernels that it calls, and it ignores the
+    bounds-check setting. So the folder is named by a digest of all that shapes the machine code.
+    """
+    digest = hashlib.sha256(repr((numba.__version__, numba.config.BOUNDSCHECK, sys.version)).encode())
+    for source in sorted(_PACKAGE.rglob("*.py")):
+        digest.update(source.read_bytes())
+    name = f"build-{digest.hexdigest()[:20]}"
+    folders = [root / name for root in _roots()]
+    # A folder that is filled already serves even if it is read-only, as in a container image.
+    for folder in folders:
+        if os.access(folder, os.R_OK | os.X_OK):
+            with contextlib.suppress(OSError):
+                os.utime(folder)
+            return folder
+    for folder in folders:
+        with contextlib.suppress(OSError):
+            folder.mkdir(parents=True, exist_ok=True)
+            _prune(folder.parent)
+            return folder
+    return None
+
+
+def _roots() -> list[Path]:
+    if chosen := os.environ.get("VSCHED_CACHE_DIR"):
+        return [Path(chosen)]
+    user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    roots = [Path(user_cache, "vsched")]
+    with contextlib.suppress(OSError, AttributeError):
+        # Compiled code is loaded from here, so it must be a folder that no other user can write to.
+        private = Path(tempfile.gettempdir(), f"vsched-{os.getuid()}")
+        if not os.access(user_cache, os.W_OK) and not os.access(Path(user_cache).parent, os.W_OK):
+            private.mkdir(mode=0o700, exist_ok=True)
+        status = private.lstat()
+        if status.st_uid == os.getuid() and not status.st_mode & 0o077:
+            roots.append(private)
+    return roots
+
+
+def _prune(root: Path) -> None:
+    builds = sorted(root.glob("build-" + "[0-9a-f]" * 20), key=os.path.getmtime, reverse=True)
+    for stale in builds[_KEPT_BUILDS:]:
+        shutil.rmtree(stale, ignore_errors=True)

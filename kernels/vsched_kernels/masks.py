@@ -1,0 +1,43 @@
+"""Planes that depend only on what nodes are, not on their pods. Each is computed once and cached."""
+
+from vsched_kernels import labels, lru, planes
+from vsched_kernels.compiler import inline, outline
+from vsched_kernels.state import EVERY_NODE, State
+from vsched_kernels.tables import Selector
+
+SELECTED, TAGGED, UNTOLERATED, SOFT_TAINTS = range(4)
+
+
+@inline
+def lookup(s: State, kind: int, subject: int, part: int) -> int:
+    """The plane for a mask. Unless `s.masks.cache.hit`, the caller must fill it."""
+    return s.masks.first_plane + lru.lookup(s.masks.cache, (subject, kind, part, 0), s.cycle.serial)
+
+
+@outline
+def store(s: State, plane: int) -> None:
+    """Fill a plane from the node index's result."""
+    bits, found, every = s.planes[plane], s.nodes.index.stack[0], s.planes[EVERY_NODE]
+    for word in range(len(bits)):
+        bits[word] = found[word] & every[word]
+
+
+@outline
+def selected(s: State, selector: Selector) -> int:
+    if not selector:
+        return EVERY_NODE
+    plane = lookup(s, SELECTED, selector, 0)
+    if not s.masks.cache.hit:
+        labels.select(s.nodes.index, s.tables, selector, 0, planes.blocks(s))
+        store(s, plane)
+    return plane
+
+
+@outline
+def tagged(s: State, tag: int) -> int:
+    plane = lookup(s, TAGGED, tag, 0)
+    if not s.masks.cache.hit:
+        s.nodes.index.stack[0][:] = 0
+        labels.add_tag(s.nodes.index, tag, 0, 0)
+        store(s, plane)
+    return plane

@@ -1,0 +1,211 @@
+"""NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
+
+from vsched_kernels import groups, masks, planes
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED
+from vsched_kernels.state import EVERY_NODE, State
+from vsched_kernels.tables import (
+    CPU,
+    DENSE_RESOURCES,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    NONE,
+    PODS,
+    Span,
+    find_amount,
+    rows,
+)
+from vsched_kernels.verdicts import UNRESOLVABLE
+
+# The reasons are a bit for each dense resource, then one for each of the pod's scalar requests.
+
+
+@inline
+def scalar_row(s: State, node: int, resource: int) -> int:
+    return find_amount(s.tables, s.tables.nodes[s.nodes.row[node]].scalars, resource)
+
+
+@kernel
+def prepare_filter(s: State) -> bool:
+    resources, requests = s.resources, s.tables.requests[s.cycle.requests]
+    wanted = resources.wanted
+    wanted[CPU], wanted[MEMORY] = requests.cpu, requests.memory
+    wanted[EPHEMERAL_STORAGE], wanted[PODS] = requests.ephemeral_storage, 1
+    resources.scalar_count = 0
+    for row in rows(requests.scalars):
+        request = s.tables.scalar_requests[row]
+        if request.amount and not s.profiles.ignored[s.cycle.profile, request.resource]:
+            scalar = resources.scalars[resources.scalar_count]
+            scalar.resource, scalar.amount, scalar.supposed = request.resource, request.amount, 0
+            scalar.reason = DENSE_RESOURCES + row - (requests.scalars >> 32)
+            resources.scalar_count += 1
+    return True
+
+
+@kernel
+def filter_node(s: State, node: int) -> int:
+    resources, verdict = s.resources, 0
+    for resource in range(DENSE_RESOURCES):
+        wanted = resources.wanted[resource]
+        if wanted and wanted > resources.free[resource, node] - resources.supposed[resource]:
+            verdict |= 1 << resource
+            if resource != PODS and wanted > resources.allocatable[resource, node]:
+                verdict |= UNRESOLVABLE
+    for i in range(resources.scalar_count):
+        verdict |= _filter_scalar(s, i, node)
+    return verdict
+
+
+@outline
+def _filter_scalar(s: State, index: int, node: int) -> int:
+    scalar = s.resources.scalars[index]
+    row = scalar_row(s, node, scalar.resource)
+    if row == NONE or scalar.amount > s.tables.amounts[row].amount:
+        return 1 << scalar.reason | UNRESOLVABLE
+    free = s.tables.amounts[row].amount - s.resources.scalar_used[row] - scalar.supposed
+    return 1 << scalar.reason if scalar.amount > free else 0
+
+
+@kernel
+def declare_filter(s: State) -> None:
+    resources = s.resources
+    for resource in range(DENSE_RESOURCES):
+        wanted = resources.wanted[resource]
+        if wanted:
+            groups.depend_on(s, planes.below(s, resources.free[resource], wanted))
+        if wanted and resource != PODS:
+            groups.depend_on(s, planes.below(s, resources.allocatable[resource], wanted))
+    for i in range(resources.scalar_count):
+        short = short_of_scalar(s, i)
+        groups.depend_on(s, short)
+        groups.depend_on(s, short + 1)
+
+
+@outline
+def short_of_scalar(s: State, index: int) -> int:
+    """A scratch plane of the nodes short of one scalar. The next plane has those that could never do."""
+    short, never = planes.scratch(s), planes.scratch(s)
+    planes.copy(s, short, EVERY_NODE)
+    planes.copy(s, never, EVERY_NODE)
+    offering = masks.tagged(s, s.resources.scalars[index].resource)
+    node = planes.first(s, offering)
+    while node != NONE:
+        verdict = _filter_scalar(s, index, node)
+        if not verdict:
+            planes.discard(s, short, node)
+        if not verdict & UNRESOLVABLE:
+            planes.discard(s, never, node)
+        node = planes.after(s, offering, node)
+    return short
+
+
+@kernel
+def suppose(s: State, pod: int, node: int, sign: int) -> None:
+    requests, supposed = s.tables.requests[s.tables.pods[pod].requests], s.resources.supposed
+    supposed[CPU] += sign * requests.cpu
+    supposed[MEMORY] += sign * requests.memory
+    supposed[EPHEMERAL_STORAGE] += sign * requests.ephemeral_storage
+    supposed[PODS] += sign
+    for i in range(s.resources.scalar_count):
+        for row in rows(requests.scalars):
+            if s.tables.scalar_requests[row].resource == s.resources.scalars[i].resource:
+                s.resources.scalars[i].supposed += sign * s.tables.scalar_requests[row].amount
+
+
+@kernel
+def forget(s: State) -> None:
+    for resource in range(DENSE_RESOURCES):
+        s.resources.supposed[resource] = 0
+    for i in range(s.resources.scalar_count):
+        s.resources.scalars[i].supposed = 0
+
+
+@kernel
+def count_pod(s: State, pod: int, node: int, sign: int) -> None:
+    resources, requests = s.resources, s.tables.requests[s.tables.pods[pod].requests]
+    resources.free[CPU, node] -= sign * requests.cpu
+    resources.free[MEMORY, node] -= sign * requests.memory
+    resources.free[EPHEMERAL_STORAGE, node] -= sign * requests.ephemeral_storage
+    resources.free[PODS, node] -= sign
+    resources.nonzero[CPU, node] += sign * requests.nonzero_cpu
+    resources.nonzero[MEMORY, node] += sign * requests.nonzero_memory
+    for row in rows(requests.scalars):
+        request = s.tables.scalar_requests[row]
+        held = scalar_row(s, node, request.resource)
+        if held != NONE:
+            resources.scalar_used[held] += sign * request.amount
+
+
+@outline
+def request_row(s: State, scalars: Span, resource: int) -> int:
+    for row in rows(scalars):
+        if s.tables.scalar_requests[row].resource == resource:
+            return row
+    return NONE
+
+
+@inline
+def usage(s: State, node: int, resource: int) -> tuple[int, int]:
+    """What a node's pods really request of a resource, and its allocatable."""
+    if resource < DENSE_RESOURCES:
+        allocatable = s.resources.allocatable[resource, node]
+        return allocatable - s.resources.free[resource, node], allocatable
+    return _scalar_usage(s, node, resource)
+
+
+@outline
+def _scalar_usage(s: State, node: int, resource: int) -> tuple[int, int]:
+    row = scalar_row(s, node, resource)
+    if row == NONE:
+        return 0, 0
+    return s.resources.scalar_used[row], s.tables.amounts[row].amount
+
+
+@kernel
+def prepare_score(s: State) -> bool:
+    resources, requests = s.resources, s.tables.requests[s.cycle.requests]
+    resources.fit_count = 0
+    for row in rows(s.profiles.profiles[s.cycle.profile].fit_resources):
+        item, scored = s.profiles.items[row], resources.fit[resources.fit_count]
+        scored.resource, scored.weight = item.value, item.weight
+        if item.value == CPU:
+            scored.amount = requests.scored_cpu
+        elif item.value == MEMORY:
+            scored.amount = requests.scored_memory
+        elif item.value == EPHEMERAL_STORAGE:
+            scored.amount = requests.ephemeral_storage
+        else:
+            request = request_row(s, requests.scalars, item.value)
+            scored.amount = 0 if request == NONE else s.tables.scalar_requests[request].scored
+        resources.fit_count += item.value < DENSE_RESOURCES or scored.amount != 0
+    return True
+
+
+@kernel
+def score_node(s: State, node: int) -> int:
+    """The weighted mean, over the resources that the node has, of a score for each one's utilization."""
+    profile = s.profiles.profiles[s.cycle.profile]
+    total = weights = 0
+    for i in range(s.resources.fit_count):
+        scored = s.resources.fit[i]
+        used, allocatable = usage(s, node, scored.resource)
+        if not allocatable:
+            continue
+        if scored.resource <= MEMORY:
+            used = s.resources.nonzero[scored.resource, node]
+        used = min(used + scored.amount, allocatable)
+        if profile.fit_strategy == LEAST_ALLOCATED:
+            score = (allocatable - used) * 100 // allocatable
+        elif profile.fit_strategy == MOST_ALLOCATED:
+            score = used * 100 // allocatable
+        else:
+            score = s.profiles.items[(profile.fit_shape >> 32) + used * 100 // allocatable].value
+            if not score:
+                continue
+        total += score * scored.weight
+        weights += scored.weight
+    if not weights:
+        return 0
+    if profile.fit_strategy == LEAST_ALLOCATED or profile.fit_strategy == MOST_ALLOCATED:
+        return total // weights
+    return (2 * total + weights) // (2 * weights)

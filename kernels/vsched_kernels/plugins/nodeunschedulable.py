@@ -1,0 +1,21 @@
+"""NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon."""
+
+from vsched_kernels import groups, planes
+from vsched_kernels.compiler import kernel
+from vsched_kernels.state import CORDONED, State
+from vsched_kernels.verdicts import UNRESOLVABLE
+
+
+@kernel
+def prepare_filter(s: State) -> bool:
+    return s.nodes.cordoned > 0 and not s.tables.shapes[s.cycle.shape].tolerates_cordon
+
+
+@kernel
+def filter_node(s: State, node: int) -> int:
+    return 1 | UNRESOLVABLE if planes.has(s, CORDONED, node) else 0
+
+
+@kernel
+def declare_filter(s: State) -> None:
+    groups.depend_on(s, CORDONED)

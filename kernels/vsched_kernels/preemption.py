@@ -1,0 +1,234 @@
+"""DefaultPreemption: finds the node where making room costs least, and evicts.
+
+On most nodes only NodeResourcesFit cares which pods leave. What it would cost there depends on the request,
+the priority and the node's own pods, so it is kept until one of those changes.
+"""
+
+from vsched_kernels import changes, counters, filtering, lists, lru, planes, plugins, queue, trail, victims
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler.simd import lowest_bit
+from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, Outcome, State
+from vsched_kernels.tables import NONE
+from vsched_kernels.verdicts import (
+    AWAITS_VICTIMS,
+    FRAMEWORK,
+    INELIGIBLE,
+    NEVER_PREEMPTS,
+    NO_VICTIMS,
+    NOT_HELPFUL,
+    PREEMPTION,
+)
+
+# Items of `Preemption.scratch`.
+_BEST, _TRIAL = range(2)
+
+
+@kernel
+def eligible(s: State) -> bool:
+    s.queue.phase = INELIGIBLE
+    if not s.tables.shapes[s.cycle.shape].may_preempt:
+        filtering.count_reason(s, FRAMEWORK | NEVER_PREEMPTS, 1)
+        return False
+    node = s.placements[s.cycle.pod].nominated
+    pod = s.nodes.first_pod[node] if node != NONE and planes.has(s, RESOLVABLE, node) else NONE
+    while pod != NONE:
+        if s.placements[pod].preempted and s.placements[pod].priority < s.cycle.priority:
+            filtering.count_reason(s, FRAMEWORK | AWAITS_VICTIMS, 1)
+            return False
+        pod = s.placements[pod].next
+    return True
+
+
+@outline
+def find_node(s: State) -> int:
+    """The best of the RESOLVABLE nodes, or NONE."""
+    s.queue.phase, s.best.node = PREEMPTION, NONE
+    s.preemption.clock += 1
+    resolvable = planes.count(s, RESOLVABLE)
+    nodes = planes.below(s, s.nodes.lowest_priority, s.cycle.priority)
+    planes.keep(s, nodes, RESOLVABLE)
+    filtering.count_reason(s, FRAMEWORK | NOT_HELPFUL, s.nodes.count - resolvable)
+    filtering.count_reason(s, FRAMEWORK | NO_VICTIMS, resolvable - planes.count(s, nodes))
+    if planes.first(s, nodes) == NONE:
+        return NONE
+    profile = s.profiles.profiles[s.cycle.profile]
+    wanted = max(resolvable * profile.candidate_percentage // 100, profile.candidate_count)
+    if wanted < resolvable:
+        _weigh_first(s, nodes, wanted)
+        return s.best.node
+    involved = planes.scratch(s)
+    planes.copy(s, involved, EVERY_NODE if s.plain else NOMINATED)
+    for i in range(s.cycle.filter_count):
+        plugins.involve(s.cycle.filters[i], s, involved)
+    planes.keep(s, involved, nodes)
+    planes.drop(s, nodes, involved)
+    if planes.first(s, nodes) != NONE:
+        _weigh_by_fit(s, nodes)
+    node = planes.first(s, involved)
+    while node != NONE:
+        if _could_win(s, node):
+            _weigh(s, node, True)
+        node = planes.after(s, involved, node)
+    return s.best.node
+
+
+@outline
+def _weigh(s: State, node: int, even_violating: bool) -> bool:
+    """Dry-run a node with every filter, and offer it. Whether it is a candidate."""
+    trial = s.preemption.scratch[_TRIAL]
+    victims.dry_run(s, node, False, trial)
+    if trial.verdict:
+        filtering.count_reason(s, trial.verdict, 1)
+    elif trial.count and (even_violating or not trial.violations):
+        _offer(s, node, trial)
+    return trial.count > 0
+
+
+@kernel
+def _weigh_first(s: State, nodes: int, wanted: int) -> None:
+    """Weigh nodes in name order until there are enough candidates and one of them violates no budget."""
+    clean = violating = 0
+    for node in s.nodes.by_name[: s.nodes.count]:
+        if planes.has(s, nodes, node) and _weigh(s, node, violating < wanted):
+            violating += s.preemption.scratch[_TRIAL].violations > 0
+            clean += s.preemption.scratch[_TRIAL].violations == 0
+            if clean and clean + violating >= wanted:
+                return
+
+
+@kernel
+def _weigh_by_fit(s: State, nodes: int) -> None:
+    """Weigh nodes on which evictions could change no verdict but that of NodeResourcesFit."""
+    preemption, cycle = s.preemption, s.cycle
+    slot = lru.lookup(preemption.cache, (cycle.requests, cycle.priority, cycle.profile, 0), cycle.serial)
+    if not preemption.cache.hit:
+        preemption.kept_since[slot] = preemption.clock
+    # A message names each node's first failure, so then the filters run in their own order.
+    for i in range(cycle.filter_count):
+        if cycle.filters[i] != plugins.FIT:
+            filtering.apply(s, cycle.filters[i], nodes, s.queue.recording != 0)
+        elif s.queue.recording:
+            _drop_unfit(s, slot, nodes)
+    outcomes, stale = preemption.outcomes[slot], planes.scratch(s)
+    planes.clear(s, stale)
+    for block in range(planes.blocks(s)):
+        bits = s.planes[nodes, block]
+        while bits:
+            node = block << 6 | lowest_bit(bits)
+            bits &= bits - 1
+            if not _is_current(s, slot, node):
+                planes.add(s, stale, node)
+            elif outcomes[node].count:
+                _offer(s, node, outcomes[node])
+    node = planes.first(s, stale)
+    while node != NONE:
+        if _could_win(s, node):
+            _refresh(s, slot, node)
+            if outcomes[node].count:
+                _offer(s, node, outcomes[node])
+        node = planes.after(s, stale, node)
+
+
+@kernel
+def _drop_unfit(s: State, slot: int, nodes: int) -> None:
+    node = planes.first(s, nodes)
+    while node != NONE:
+        if not _is_current(s, slot, node):
+            _refresh(s, slot, node)
+        if s.preemption.outcomes[slot, node].verdict:
+            filtering.fail(s, node, nodes, s.preemption.outcomes[slot, node].verdict, True)
+        node = planes.after(s, nodes, node)
+
+
+@inline
+def _is_current(s: State, slot: int, node: int) -> bool:
+    made = s.preemption.outcomes[slot, node].clock
+    return made > s.preemption.stale_at[node] and made >= s.preemption.kept_since[slot]
+
+
+@inline
+def _refresh(s: State, slot: int, node: int) -> None:
+    victims.dry_run(s, node, True, s.preemption.outcomes[slot, node])
+    s.preemption.outcomes[slot, node].clock = s.preemption.clock
+
+
+@kernel
+def _could_win(s: State, node: int) -> bool:
+    """Whether the node would win if its least important pod were the only victim."""
+    if s.best.node == NONE or s.plain:
+        return True
+    if s.nodes.unsorted[node]:
+        victims.sort_pods(s, node)
+    pod, hope = s.nodes.first_pod[node], s.preemption.scratch[_TRIAL]
+    hope.violations, hope.count, hope.top_priority = 0, 1, s.placements[pod].priority
+    hope.priority_sum, hope.started = hope.top_priority + victims.PRIORITY_OFFSET, s.tables.pods[pod].started
+    return _beats(s, node, hope)
+
+
+@inline
+def _beats(s: State, node: int, outcome: Outcome) -> bool:
+    best = s.preemption.scratch[_BEST]
+    if outcome.violations != best.violations:
+        return outcome.violations < best.violations
+    if outcome.top_priority != best.top_priority:
+        return outcome.top_priority < best.top_priority
+    if outcome.priority_sum != best.priority_sum:
+        return outcome.priority_sum < best.priority_sum
+    if outcome.count != best.count:
+        return outcome.count < best.count
+    if outcome.started != best.started:
+        return outcome.started > best.started
+    return s.nodes.rank[node] < s.nodes.rank[s.best.node]
+
+
+@inline
+def _offer(s: State, node: int, outcome: Outcome) -> None:
+    if s.best.node == NONE or _beats(s, node, outcome):
+        s.best.node, s.preemption.scratch[_BEST] = node, outcome
+
+
+@outline
+def evict(s: State, node: int) -> bool:
+    """Make room on a node. Whether the room is there now, or only once the victims have left."""
+    preemption, vacated = s.preemption, True
+    victims.dry_run(s, node, False, preemption.scratch[_TRIAL])
+    for victim in preemption.victims[: preemption.victim_count]:
+        placement = s.placements[victim]
+        if placement.position != NONE:
+            changes.remove(s, victim)
+            queue.rejoin(s, placement.position)
+            continue
+        eviction = s.queue.evictions[s.queue.eviction_count]
+        eviction.preemptor, eviction.victim = s.cycle.pod, victim
+        s.queue.eviction_count += 1
+        if not (preemption.nominate and placement.terminating):
+            _spend_budgets(s, victim)
+        if not preemption.nominate:
+            changes.remove(s, victim)
+            continue
+        vacated = False
+        if not placement.terminating:
+            changes.mark(s, victim, True, True)
+    nominee = s.nodes.first_nominee[node]
+    while nominee != NONE:
+        following = s.placements[nominee].next_nominee
+        if s.placements[nominee].priority < s.cycle.priority:
+            changes.nominate(s, nominee, NONE)
+        nominee = following
+    return vacated
+
+
+@kernel
+def _spend_budgets(s: State, victim: int) -> None:
+    preemption, matches, budgets, entries = s.preemption, s.counters.matches, s.counters.budgets, s.counters.entries
+    for match in lists.items(matches, s.tables.pods[victim].labels):
+        counter = matches.values[match]
+        for item in lists.items(budgets, counter):
+            budget = budgets.values[item]
+            if preemption.allowed[budget] <= 0:
+                continue
+            preemption.allowed[budget] -= 1
+            trail.note(s, trail.BUDGET_SPENT, budget, 0)
+            if preemption.allowed[budget] < s.nodes.most_pods:
+                for at in lists.items(entries, counter):
+                    preemption.stale_at[entries.values[at] >> counters.NODE_SHIFT] = preemption.clock

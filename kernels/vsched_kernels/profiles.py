@@ -1,0 +1,42 @@
+"""Scheduler profiles as columns."""
+
+from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.tables import Selector, Span
+
+LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO = range(3)
+
+
+class Profile(Record):
+    # Spans of `Profiles.items`. Plugins are positions in `plugins.PLUGINS`.
+    prefilters: Span
+    filters: Span
+    scorers: Span  # but for the two whose weights follow
+    fit_weight: int
+    balanced_weight: int
+    fit_resources: Span
+    fit_shape: Span  # the score at each utilization from 0 to 100
+    balanced_resources: Span
+    fit_strategy: Id
+    percentage_to_score: Id  # NONE to score every node
+    scores_nothing: bool
+    added_selector: Selector
+    added_preferred: Span  # of `Tables.preferred_nodes`
+    default_spread: Id  # constraints
+    system_defaulted: bool
+    hard_pod_affinity_weight: Id
+    ignore_existing_preferences: bool
+    preempts: bool
+    candidate_percentage: Id
+    candidate_count: Id
+
+
+class Item(Record):
+    value: Id
+    weight: int
+
+
+class Profiles(Struct):
+    profiles: Column[Profile]
+    items: Column[Item]
+    ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
+    by_scheduler: Column[Id]  # a scheduler name's profile, or NONE

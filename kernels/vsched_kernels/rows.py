@@ -1,0 +1,128 @@
+"""Rows: for one kind of request, the nodes with room for it and a bound on each node's resource scores.
+
+NodeResourcesFit and BalancedAllocation depend only on the request and on a node's own pods. So a kept row
+catches up by redoing just the nodes in the journal, and pods that differ in anything else share it.
+"""
+
+import math
+
+from vsched_kernels import estimates, lru, planes
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler.simd import at_least, block_max
+from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
+from vsched_kernels.state import EVERY_NODE, WITHOUT_CPU_OR_MEMORY, State
+from vsched_kernels.tables import DENSE_RESOURCES, NONE
+
+LARGEST_BOUND = 32000
+# Redoing one node costs about as much as estimating this many in a vector pass.
+_NODES_PER_REDO = 24
+
+
+@kernel
+def prepare(s: State) -> None:
+    """Get the two resource scores ready. They do not depend on which nodes are feasible."""
+    rows, profile = s.rows, s.profiles.profiles[s.cycle.profile]
+    if rows.prepared == s.cycle.requests << 16 | s.cycle.profile:
+        return
+    rows.prepared = s.cycle.requests << 16 | s.cycle.profile
+    noderesourcesfit.prepare_score(s)
+    rows.fit_weight = profile.fit_weight
+    rows.balanced_weight = profile.balanced_weight if noderesourcesbalancedallocation.prepare_score(s) else 0
+    rows.unit = max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
+    if 100 * (rows.fit_weight + rows.balanced_weight) > LARGEST_BOUND * rows.unit:
+        rows.unit = 0
+    rows.estimable = rows.unit and estimates.prepare(s)
+    rows.filters = False
+    for i in range(s.cycle.filter_count):
+        rows.filters |= s.cycle.filters[i] == FIT
+
+
+@outline
+def exact_score(s: State, node: int) -> int:
+    """The weighted sum of the two resource scores."""
+    total = s.rows.fit_weight * noderesourcesfit.score_node(s, node)
+    if s.rows.balanced_weight:
+        total += s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(s, node)
+    return total
+
+
+@kernel
+def track(s: State, node: int) -> None:
+    """Note that a node's pods changed."""
+    nodes, least_free = s.nodes, s.rows.least_free
+    nodes.journal[nodes.clock & (len(nodes.journal) - 1)] = node
+    nodes.changed_at[node] = nodes.clock
+    nodes.clock += 1
+    estimates.track(s, node)
+    for resource in range(DENSE_RESOURCES):
+        least_free[resource, node >> 6] = min(least_free[resource, node >> 6], s.resources.free[resource, node])
+
+
+@kernel
+def load(s: State) -> int:
+    """Make the cycle's row current, and return the plane of the nodes with room."""
+    rows, nodes = s.rows, s.nodes
+    reach = nodes.end // _NODES_PER_REDO + 8 if rows.estimable else len(nodes.journal)
+    recent = nodes.clock - rows.last_seen[s.cycle.requests] <= 4 * reach
+    rows.last_seen[s.cycle.requests] = nodes.clock
+    # Requests that seldom recur share one row, which stays in the processor's cache.
+    rows.current, behind = len(rows.cache.slots), reach + 1
+    if recent or not rows.estimable:
+        rows.current = lru.lookup(rows.cache, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.serial)
+        if rows.cache.hit:
+            behind = nodes.clock - rows.rows[rows.current].clock
+    if behind > reach:
+        _build(s)
+    else:
+        for clock in range(nodes.clock - behind, nodes.clock):
+            node = nodes.journal[clock & (len(nodes.journal) - 1)]
+            if nodes.changed_at[node] == clock:
+                _redo(s, node)
+    rows.rows[rows.current].clock = nodes.clock
+    return rows.first_plane + rows.current
+
+
+@inline
+def _exact_bound(s: State, node: int) -> int:
+    return exact_score(s, node) // s.rows.unit if s.rows.unit else 0
+
+
+@inline
+def _redo(s: State, node: int) -> None:
+    rows = s.rows
+    bit, word = 1 << (node & 63), s.planes[rows.first_plane + rows.current, node >> 6]
+    fits = not rows.filters or not noderesourcesfit.filter_node(s, node)
+    s.planes[rows.first_plane + rows.current, node >> 6] = word | bit if fits else word & ~bit
+    bound = estimates.of_node(s, node) if estimates.covers(s, node) else _exact_bound(s, node)
+    rows.bounds[rows.current, node] = bound
+    # A block's bound is only raised here. Searching lowers it when it proves too high.
+    rows.block_bounds[rows.current, node >> 6] = max(rows.block_bounds[rows.current, node >> 6], bound)
+
+
+@outline
+def _build(s: State) -> None:
+    rows, resources = s.rows, s.resources
+    fits, blocks = rows.first_plane + rows.current, planes.blocks(s)
+    planes.copy(s, fits, EVERY_NODE)
+    if rows.filters:
+        bits = s.planes[fits]
+        for resource in range(DENSE_RESOURCES):
+            wanted, free, least_free = resources.wanted[resource], resources.free[resource], rows.least_free[resource]
+            for block in range(blocks if wanted else 0):
+                if least_free[block] < wanted:
+                    bits[block] &= at_least(free, block, wanted)
+        for i in range(resources.scalar_count):
+            planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i))
+            s.cycle.next_plane -= 2
+    bounds, exact = rows.bounds[rows.current], fits
+    if rows.estimable and (not resources.scalar_count or _NODES_PER_REDO * planes.count(s, fits) > s.nodes.end):
+        estimates.of_all_nodes(s, bounds[: blocks << 6])
+        exact = WITHOUT_CPU_OR_MEMORY
+    else:
+        bounds[:] = 0
+    node = planes.first(s, exact)
+    while node != NONE:
+        bounds[node] = _exact_bound(s, node)
+        node = planes.after(s, exact, node)
+    for block in range(blocks):
+        rows.block_bounds[rows.current, block] = block_max(bounds, block)
