@@ -23,7 +23,7 @@ _IN_SPEC = {
         "host ports": '"hostPort"',
     },
     "hostNetwork": {"host network": "true"},
-    "tolerations": {"tolerations": '"NoSchedule"'},
+    "tolerations": {"tolerations": 'NoSchedule"'},
     "nodeSelector": {"node selector": "{"},
     "nodeAffinity": {
         "node affinity: required": '"required',
@@ -92,6 +92,24 @@ _IN_MESSAGE = {
     "reason: preemptionPolicy": "preemptionPolicy=Never",
     "reason: victim still terminating": "terminating pod on the nominated node",
 }
+_FROM_OBJECTS = (
+    *("objects as stored", "objects as typed", "images", "resized pods"),
+    *("config: several profiles", "config: sampling", "spread: no selector"),
+    *(
+        f"spread: default by {kind}"
+        for kind in ("Service", "ReplicaSet", "ReplicationController", "StatefulSet")
+    ),
+    *("volumes: attachments", "volumes: bound", "volumes: in-tree", "volumes: selected node"),
+    *("volumes: provisioned", "volumes: pre-bound", "volumes: matched"),
+    *("nominated: placed there", "nominated: not placed there"),
+    *(
+        "preemption",
+        "preemption: budgets",
+        "preemption: terminating victim",
+        "preemption: displaced in the batch",
+    ),
+)
+ALL = frozenset(_FROM_OBJECTS).union(_IN_PROFILE, _IN_MESSAGE, *_IN_SPEC.values())
 
 
 class Features:

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from bench.differential.features import Features
+from bench.differential.features import ALL, Features
 from bench.differential.recording import Recording
 
 
@@ -10,7 +10,7 @@ class Totals:
     def __init__(self) -> None:
         self.clusters: Counter[str] = Counter()  # by verdict
         self.outcomes: Counter[str] = Counter()
-        self.features: Counter[str] = Counter()
+        self.features = Counter(dict.fromkeys(ALL, 0))  # so that a gap shows
 
     @property
     def decisions(self) -> int:

@@ -7,6 +7,8 @@ from bench.differential.generator.claims import Claims
 from bench.differential.generator.config import random_config
 from bench.differential.generator.containers import resize_status
 from bench.differential.generator.dice import Dice
+from bench.differential.generator.names import REGION, ZONE
+from bench.differential.generator.node_rules import REQUIRED
 from bench.differential.generator.nodes import millicores, random_nodes
 from bench.differential.generator.policies import random_budgets, random_policies, random_priority_class
 from bench.differential.generator.storage import Storage, mark_deleted
@@ -53,6 +55,8 @@ class _Cluster:
             self._running_pod(*each, next(hosts)) for each in self._replicas(num_running, running=True)
         ]
         pending = [self._pending_pod(*each) for each in self._replicas(num_pending, running=False)]
+        if pending and dice.has("priorities") and dice.has("pod_affinity", 0.6):
+            _follow_a_latecomer(dice, pending)
         if dice.chance(0.5):
             dice.shuffle(pending)
 
@@ -127,6 +131,23 @@ class _Cluster:
         if self._claims:
             self._claims.mount(pod, workload.name, workload.volumes)
         return pod
+
+
+def _follow_a_latecomer(dice: Dice, pending: list[Object]) -> None:
+    """Make some pods wait for the last in the queue. In round two they displace pods of this batch."""
+    *others, latecomer = pending
+    latecomer["metadata"].setdefault("labels", {})["role"] = "latecomer"
+    container = {"name": "main", "image": "registry.example/app:1"}
+    latecomer["spec"] = {"priorityClassName": "scavenger", "containers": [container]}
+    for pod in dice.some(others, 3, 8):
+        selector = {"matchLabels": {"role": "latecomer"}}
+        term = {
+            "labelSelector": selector,
+            "namespaceSelector": {},
+            "topologyKey": dice.choice((ZONE, REGION)),
+        }
+        pod["spec"].setdefault("affinity", {})["podAffinity"] = {REQUIRED: [term]}
+        pod["spec"]["priorityClassName"] = "high"
 
 
 def _timestamp(seconds: int) -> str:

@@ -113,7 +113,7 @@ class Batch:
             decision.node = decision.step = None
             decision.displaced += 1
             old = self._stage.pods[decision.pod]
-            self._volumes.hand_over(old, self._stage.create_pod(decision.pod, nominated=False))
+            self._volumes.hand_over(old, self._stage.create_pod(decision.pod, again=True))
 
 
 def _scheduled_condition(pod: Object) -> Object:

@@ -2,7 +2,8 @@
 
 kube-scheduler does not watch finished pods, so a pending pod is *parked* in phase Failed until its turn. It
 keeps its UID that way, which ephemeral claims refer to. A nominated pod must be seen to hold its room, so a
-scheduling gate *holds* it instead.
+scheduling gate *holds* it instead. So it does for a pod created again while kube-scheduler runs, which
+would be decided before it could be parked.
 """
 
 import time
@@ -59,14 +60,14 @@ class Stage:
     def is_ours(self, pod: Object) -> bool:
         return pod["spec"].get("schedulerName", "default-scheduler") in self._scheduler_names
 
-    def create_pod(self, key: str, *, nominated: bool = True) -> Object:
+    def create_pod(self, key: str, *, again: bool = False) -> Object:
         pod = self._given[key]
         spec, given_status = pod["spec"], pod.get("status", {})
         status = {**given_status, "startTime": self._start_times[key]}
         # kube-scheduler takes note of a gated pod's nomination only when it changes, so that comes later.
         nomination = status.pop("nominatedNodeName", None)
         if not spec.get("nodeName") and not spec.get("schedulingGates"):
-            if nominated and nomination and is_pending(pod) and self.is_ours(pod):
+            if again or (nomination and is_pending(pod) and self.is_ours(pod)):
                 spec = {**spec, "schedulingGates": [_HOLD]}
                 self.held.add(key)
             else:

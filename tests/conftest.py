@@ -1,0 +1,61 @@
+"""The real Kubernetes components as fixtures, and the rule that CI skips nothing."""
+
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+import pytest
+
+from vsched.benchmark.plane import ControlPlane
+
+INSTALL_FOLDER = Path(__file__).parent.parent / ".kubernetes"
+PACKAGES = ("kubernetes-server=1.34.3", "etcd")
+
+
+@pytest.fixture(scope="session")
+def kubernetes_bin():
+    """The folder of etcd, kube-apiserver and kube-scheduler."""
+    if setting := os.environ.get("VSCHED_KUBERNETES_BIN"):
+        return Path(setting)
+    folder = INSTALL_FOLDER / "bin"
+    if all((folder / name).exists() for name in ("etcd", "kube-apiserver", "kube-scheduler")):
+        return folder
+    installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
+    if installer is None:
+        pytest.skip("no Kubernetes binaries: set VSCHED_KUBERNETES_BIN, or install micromamba to fetch them")
+    command = [installer, "create", "-y", "-p", INSTALL_FOLDER, "-c", "conda-forge", *PACKAGES]
+    install = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
+    if install.returncode:
+        pytest.skip(f"no Kubernetes binaries: {installer} failed: {install.stderr.strip()[-500:]}")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def _running_control_plane(kubernetes_bin):
+    with ControlPlane(kubernetes_bin) as plane:
+        yield plane
+
+
+@pytest.fixture
+def control_plane(_running_control_plane):
+    """An API server that holds no objects but Kubernetes' own."""
+    _running_control_plane.clear()
+    return _running_control_plane
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_if_skipped_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_if_skipped_in_ci((yield))
+
+
+def _fail_if_skipped_in_ci(report):
+    if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
+        _, _, reason = report.longrepr
+        report.outcome, report.longrepr = "failed", f"CI=true allows no skip. {reason}"
+    return report

@@ -1,0 +1,62 @@
+"""The throwaway control plane."""
+
+import os
+
+import pytest
+
+from bench.differential.generator import FEATURES, random_cluster
+from vsched.benchmark.client import KINDS, ApiError, collection_path
+from vsched.benchmark.plane import ControlPlane
+from vsched.benchmark.process import ComponentError
+from vsched.errors import InputError
+
+
+def names(plane, kind):
+    return {item["metadata"]["name"] for item in plane.api.request("GET", collection_path(kind))["items"]}
+
+
+def test_a_missing_binary_is_named(tmp_path):
+    with pytest.raises(InputError, match="has no etcd"):
+        ControlPlane(tmp_path)
+
+
+def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
+    features = set(FEATURES) - {"admission"}  # which would make pods for the server to refuse
+    objects, _ = random_cluster(1, nodes=6, pods=60, features=features)
+    limits = {"limits": [{"type": "Container", "min": {"cpu": "0"}}]}
+    objects.append({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "any"}, "spec": limits})
+    stored = {(obj["kind"], obj["metadata"]["name"]): obj for obj in control_plane.create_all(objects)}
+    assert {kind for kind, _ in stored} == set(KINDS)
+    for given in objects:
+        obj = stored[given["kind"], given["metadata"]["name"]]
+        assert ("deletionTimestamp" in obj["metadata"]) == ("deletionTimestamp" in given["metadata"])
+        for field in given.get("status", {}).keys() & {
+            "phase",
+            "startTime",
+            "disruptionsAllowed",
+            "attached",
+        }:
+            assert obj["status"][field] == given["status"][field]
+
+    control_plane.clear()
+    for kind in KINDS:
+        assert all(name.startswith(("default", "kube", "system-")) for name in names(control_plane, kind))
+
+
+def test_the_servers_reason_is_in_the_error(control_plane):
+    with pytest.raises(ApiError, match=r"422 .*spec\.containers: Required value"):
+        control_plane.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "empty"}, "spec": {}})
+
+
+def test_the_scheduler_serves_metrics_and_ends_with_its_block(control_plane):
+    with control_plane.scheduler({}) as scheduler:
+        assert "scheduler_pending_pods" in scheduler.client.text("/metrics")
+    with pytest.raises(ProcessLookupError):
+        os.kill(scheduler.process.pid, 0)
+
+
+def test_a_component_that_cannot_start_leaves_no_files(kubernetes_bin):
+    plane = ControlPlane(kubernetes_bin, apiserver_flags=["--no-such-flag"])
+    with pytest.raises(ComponentError, match=r"kube-apiserver exited: .*no-such-flag"), plane:
+        pass
+    assert not plane.folder.exists()
