@@ -10,6 +10,7 @@ import time
 from datetime import UTC, datetime, timedelta
 
 from bench.differential.manifests import is_pending, key_of, namespace_of
+from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.ties import Standing
 from vsched.benchmark.client import ApiError, Object
 from vsched.benchmark.plane import ControlPlane, creation_order
@@ -41,6 +42,8 @@ class Stage:
                     self.create_pod(key_of(obj)) if obj["kind"] == "Pod" else self._create(obj)
                 )
             except ApiError as error:
+                if error.status == 422:
+                    raise UnrecordableError(f"the API server finds an object invalid: {error}") from None
                 if error.status != 403 or not is_pending(obj):
                     raise
                 self.rejected[key_of(obj)] = error.message
