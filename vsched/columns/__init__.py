@@ -1,0 +1,1 @@
+"""Interning: the append-only tables that the kernels read."""

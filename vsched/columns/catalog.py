@@ -1,0 +1,114 @@
+"""Every table of a cluster, with the strings behind their numbers."""
+
+import threading
+
+import numpy as np
+
+from vsched.columns.selectors import NOTHING, Program
+from vsched.columns.table import Table
+from vsched.columns.tags import Names, Space, Tags
+from vsched.objects.node import Taint
+from vsched_kernels import tables
+from vsched_kernels.tables import NOBODY, NONE
+
+EFFECTS = {
+    "NoSchedule": tables.NO_SCHEDULE,
+    "PreferNoSchedule": tables.PREFER_NO_SCHEDULE,
+    "NoExecute": tables.NO_EXECUTE,
+}
+
+
+class Catalog:
+    """Rows are only ever added, and a row means nothing until something refers to it.
+
+    So engines share one catalog, and each adds what it needs without changing what the others see.
+    """
+
+    def __init__(self) -> None:
+        self.lock = threading.RLock()  # held by an engine while it adds rows or takes arrays
+        self.tag_rows = Table(tables.Tag.dtype)
+        self.ids = Table(np.dtype(np.int32))
+        self.ops = Table(tables.Op.dtype)
+        self.amounts = Table(tables.Amount.dtype)
+        self.taints = Table(tables.Taint.dtype)
+        self.tolerations = Table(tables.Toleration.dtype)
+        self.nodes = Table(tables.Node.dtype)
+        self.scalar_requests = Table(tables.ScalarRequest.dtype)
+        self.requests = Table(tables.Requests.dtype)
+        self.ports = Table(tables.Port.dtype)
+        self.containers = Table(tables.Containers.dtype)
+        self.preferred_nodes = Table(tables.PreferredNodes.dtype)
+        self.counters = Table(tables.Counter.dtype)
+        self.topologies = Table(tables.Topology.dtype)
+        self.constraint = Table(tables.Constraint.dtype)
+        self.constraints = Table(tables.Constraints.dtype)
+        self.terms = Table(tables.Term.dtype)
+        self.shapes = Table(tables.Shape.dtype)
+        self.label_sets = Table(np.dtype(np.int64))
+        self.disks = Table(tables.Disk.dtype)
+        self.mounts = Table(tables.Mount.dtype)
+        self.pod_volumes = Table(tables.PodVolumes.dtype)
+        self.attachments = Table(tables.Attachment.dtype)
+        self.claims = Table(tables.Claim.dtype)
+        self.volumes = Table(tables.Volume.dtype)
+        self.pools = Table(tables.Pool.dtype)
+        self.capacities = Table(tables.Capacity.dtype)
+        self.budgets = Table(tables.Budget.dtype)
+        self.pods = Table(tables.Pod.dtype)
+
+        self.tags = Tags(self.tag_rows)
+        self.texts: Names[str] = Names()
+        self.schedulers: Names[str] = Names()
+        self.drivers: Names[str] = Names()
+        self.capacity_classes: Names[str] = Names()
+        self.zones: Names[tuple[str, str]] = Names()
+        self.port_groups: Names[tuple[str, int]] = Names()
+        # Each of these runs beside the table of its name.
+        self.port_names: Names[tuple[str, int, str]] = Names()
+        self.taint_names: Names[Taint] = Names()
+        self.claim_names: list[tuple[str, str]] = []
+        self.volume_names: list[str] = []
+        self.pod_namespaces: list[str] = []
+        self.pod_names: list[str] = []
+        self.pod_uids: list[str | None] = []
+
+        self._named_counters: dict[tuple[object, ...], int] = {}
+        self.counters.add(NONE)
+        self.topologies.add(NONE, NONE)
+        self.taint(Taint("node.kubernetes.io/unschedulable", "NoSchedule"))
+
+    def table(self, name: str) -> Table:
+        """By its name in `Tables`."""
+        found: Table = self.tag_rows if name == "tags" else getattr(self, name)
+        return found
+
+    def selector(self, program: Program) -> int:
+        return self.ops.intern_encoded(program)
+
+    def counter(self, program: Program) -> int:
+        """Counts the pods that a selector matches."""
+        return NOBODY if program == NOTHING else self.counters.intern(self.selector(program))
+
+    def named_counter(self, *name: object) -> int:
+        """Counts the pods that refer to it."""
+        if name not in self._named_counters:
+            self._named_counters[name] = self.counters.add(NONE)
+        return self._named_counters[name]
+
+    def topology(self, key: str, absent_as_empty: bool = False) -> int:
+        stand_in = self.tags.label(key, "") if absent_as_empty else NONE
+        return self.topologies.intern(self.tags.of(Space.LABEL, key), stand_in)
+
+    def taint(self, taint: Taint) -> int:
+        """The tag of the nodes that have it."""
+        tag = self.tags.of(Space.TAINT, str(taint))
+        if self.taint_names(Taint(taint.key, taint.effect, taint.value or None)) == self.taints.count:
+            key, value = self.tags.of(Space.WORD, taint.key), self.tags.of(Space.WORD, taint.value or "")
+            self.taints.add(tag, key, value, EFFECTS[taint.effect])
+        return tag
+
+    def text(self, text: str | None) -> int:
+        return NONE if text is None else self.texts(text)
+
+    def pod_name(self, pod: int) -> str:
+        return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"

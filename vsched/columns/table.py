@@ -1,0 +1,88 @@
+"""A table that only grows."""
+
+import struct
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from vsched_kernels.compiler import grown
+
+_CODES = {"i8": "q", "i4": "i", "b1": "?"}
+
+
+def span_rows(span: int) -> slice:
+    return slice(int(span) >> 32, int(span) & 0xFFFFFFFF)
+
+
+class Table:
+    """Rows are appended as bytes, which is several times quicker than filling a structured array."""
+
+    def __init__(self, dtype: np.dtype[Any]) -> None:
+        self._dtype = dtype
+        self._array: NDArray[Any] = np.zeros(0, dtype)
+        self._stored = 0
+        self._fresh = bytearray()
+        self._rows: dict[bytes, int] = {}
+        self._spans: dict[bytes, int] = {b"": 0}
+        self.encode = struct.Struct(_layout(dtype)).pack
+        self.count = 0
+
+    def add(self, *values: int) -> int:
+        self._fresh += self.encode(*values)
+        self.count += 1
+        return self.count - 1
+
+    def intern(self, *values: int) -> int:
+        """The row with these values, added unless it is there."""
+        row = self.encode(*values)
+        index = self._rows.setdefault(row, self.count)
+        if index == self.count:
+            self._fresh += row
+            self.count += 1
+        return index
+
+    def values(self, **fields: int) -> list[int]:
+        """A wide row's values, given by name."""
+        return [fields[name] for name in self._dtype.names or ()]
+
+    def extend(self, rows: bytes) -> int:
+        """Append encoded rows and return their span."""
+        start = self.count
+        self._fresh += rows
+        self.count += len(rows) // self._dtype.itemsize
+        return start << 32 | self.count if rows else 0
+
+    def intern_encoded(self, rows: bytes) -> int:
+        """The span of these encoded rows, appended unless they are there."""
+        span = self._spans.get(rows)
+        if span is None:
+            span = self._spans[rows] = self.extend(rows)
+        return span
+
+    def span(self, rows: Iterable[tuple[int, ...]]) -> int:
+        return self.intern_encoded(b"".join([self.encode(*row) for row in rows]))
+
+    def span_of(self, values: Iterable[int]) -> int:
+        """For a table with one value in each row."""
+        return self.intern_encoded(b"".join(map(self.encode, values)))
+
+    @property
+    def array(self) -> NDArray[Any]:
+        """All rows so far. It stays valid when the table grows."""
+        if self._fresh:
+            self._array = grown(self._array, self.count)
+            size = self._dtype.itemsize
+            self._array.view(np.uint8)[self._stored * size : self.count * size] = np.frombuffer(self._fresh, np.uint8)
+            self._stored, self._fresh = self.count, bytearray()
+        return self._array[: self.count]
+
+
+def _layout(dtype: np.dtype[Any]) -> str:
+    fields = [field[:2] for field in dtype.fields.values()] if dtype.fields else [(dtype, 0)]
+    layout, end = "=", 0
+    for kind, offset in fields:
+        layout += "x" * (offset - end) + _CODES[kind.str[1:]]
+        end = offset + kind.itemsize
+    return layout + "x" * (dtype.itemsize - end)

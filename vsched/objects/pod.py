@@ -1,0 +1,121 @@
+"""Pods."""
+
+from typing import Annotated, Literal
+
+from msgspec import Meta, Raw, field
+
+from vsched.objects.base import Model
+from vsched.objects.fields import NULL
+from vsched.objects.meta import Int32, Object, Time
+from vsched.objects.quantity import ResourceList
+from vsched.objects.storage import VolumeSource
+
+PortNumber = Annotated[int, Meta(ge=0, le=65535)]
+PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
+
+
+class Resources(Model, frozen=True):
+    requests: ResourceList | None = None
+    limits: ResourceList | None = None
+
+
+class ContainerPort(Model, frozen=True):
+    container_port: PortNumber | None = None
+    host_port: PortNumber | None = None
+    host_ip: str | None = field(default=None, name="hostIP")
+    protocol: Literal["", "TCP", "UDP", "SCTP"] | None = None
+
+
+class Container(Model, frozen=True):
+    name: str | None = None
+    image: str | None = None
+    resources: Resources | None = None
+    ports: tuple[ContainerPort, ...] | None = None
+    restart_policy: str | None = None
+
+
+class Toleration(Model, frozen=True):
+    key: str | None = None
+    operator: Literal["", "Equal", "Exists"] | None = None
+    value: str | None = None
+    effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
+    toleration_seconds: int | None = None
+
+    def __post_init__(self) -> None:
+        if not self.key and self.operator != "Exists":
+            raise ValueError("a toleration without a key needs operator Exists")
+        if self.value and self.operator == "Exists":
+            raise ValueError("operator Exists takes no value")
+
+
+class ClaimSource(Model, frozen=True):
+    claim_name: str
+
+
+class Present(Model, frozen=True):
+    """An object of which only the presence matters."""
+
+
+class Volume(VolumeSource, frozen=True):
+    name: str | None = None
+    persistent_volume_claim: ClaimSource | None = None
+    ephemeral: Present | None = None
+
+
+class PodSpec(Model, frozen=True):
+    """The raw fields are the same in many pods, so each distinct text is decoded once, into `Rules`."""
+
+    containers: tuple[Container, ...] | None = None
+    init_containers: tuple[Container, ...] | None = None
+    resources: Resources | None = None
+    overhead: ResourceList | None = None
+    host_network: bool | None = None
+    volumes: tuple[Volume, ...] | None = None
+    node_name: str | None = None
+    scheduler_name: str | None = None
+    priority: Int32 | None = None
+    priority_class_name: str | None = None
+    preemption_policy: PreemptionPolicy | None = None
+    runtime_class_name: str | None = None
+    scheduling_gates: tuple[Present, ...] | None = None
+    resource_claims: tuple[Present, ...] | None = None
+    node_selector: Raw = NULL
+    tolerations: Raw = NULL
+    affinity: Raw = NULL
+    topology_spread_constraints: Raw = NULL
+
+
+class Condition(Model, frozen=True):
+    type: str | None = None
+    status: str | bool | None = None
+    reason: str | None = None
+
+
+class StatusResources(Model, frozen=True):
+    requests: ResourceList | None = None
+
+
+class ContainerStatus(Model, frozen=True):
+    name: str | None = None
+    resources: StatusResources | None = None
+    allocated_resources: ResourceList | None = None
+
+
+class PodStatus(Model, frozen=True):
+    phase: str | None = None
+    start_time: Time | None = None
+    nominated_node_name: str | None = None
+    conditions: tuple[Condition, ...] | None = None
+    container_statuses: tuple[ContainerStatus, ...] | None = None
+    init_container_statuses: tuple[ContainerStatus, ...] | None = None
+
+    def condition(self, kind: str) -> Condition | None:
+        for condition in self.conditions or ():
+            if condition.type == kind:
+                return condition
+        return None
+
+
+class Pod(Object, frozen=True):
+    spec: PodSpec = PodSpec()
+    status: PodStatus | None = None

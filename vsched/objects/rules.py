@@ -1,0 +1,92 @@
+"""A pod's rules: all that scheduling reads of its spec, but for containers and volumes."""
+
+import operator
+from dataclasses import dataclass
+
+import msgspec
+from msgspec.json import Decoder
+
+from vsched.objects.affinity import Affinity, PodAffinityTerm, TopologySpreadConstraint
+from vsched.objects.fields import decode
+from vsched.objects.pod import PodSpec, Toleration
+from vsched.objects.selectors import LabelRequirement, LabelSelector
+
+DEFAULT_SCHEDULER = "default-scheduler"
+
+# Two specs with equal such fields have equal rules.
+rule_fields = operator.attrgetter(
+    "scheduler_name",
+    "priority",
+    "priority_class_name",
+    "preemption_policy",
+    "runtime_class_name",
+    "scheduling_gates",
+    "resource_claims",
+    "node_selector",
+    "tolerations",
+    "affinity",
+    "topology_spread_constraints",
+)
+
+_NODE_SELECTOR: "Decoder[dict[str, str] | None]" = Decoder(dict[str, str] | None)
+_TOLERATIONS: "Decoder[tuple[Toleration, ...] | None]" = Decoder(tuple[Toleration, ...] | None)
+_AFFINITY: "Decoder[Affinity | None]" = Decoder(Affinity | None)
+_SPREAD: "Decoder[tuple[TopologySpreadConstraint, ...] | None]" = Decoder(
+    tuple[TopologySpreadConstraint, ...] | None
+)
+
+
+@dataclass(slots=True)
+class Rules:
+    scheduler_name: str
+    priority: int
+    may_preempt: bool
+    gated: bool
+    has_resource_claims: bool
+    node_selector: dict[str, str]
+    tolerations: tuple[Toleration, ...]
+    affinity: Affinity
+    spread: tuple[TopologySpreadConstraint, ...]
+    rejection: str | None = None  # why admission would refuse the pod
+
+    @property
+    def terms(self) -> list[PodAffinityTerm]:
+        sides = [side for side in (self.affinity.pod_affinity, self.affinity.pod_anti_affinity) if side]
+        required = [term for side in sides for term in side.required or ()]
+        return required + [each.pod_affinity_term for side in sides for each in side.preferred or ()]
+
+    @property
+    def label_keys(self) -> tuple[str, ...]:
+        """The labels of the pod itself that its selectors take values from."""
+        keys = [key for constraint in self.spread for key in constraint.match_label_keys or ()]
+        for term in self.terms:
+            keys += (term.match_label_keys or ()) + (term.mismatch_label_keys or ())
+        return tuple(keys)
+
+
+def read_rules(spec: PodSpec) -> Rules:
+    return Rules(
+        scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
+        priority=spec.priority or 0,
+        may_preempt=spec.preemption_policy != "Never",
+        gated=bool(spec.scheduling_gates),
+        has_resource_claims=bool(spec.resource_claims),
+        node_selector=decode(spec.node_selector, _NODE_SELECTOR, "spec.nodeSelector") or {},
+        tolerations=decode(spec.tolerations, _TOLERATIONS, "spec.tolerations") or (),
+        affinity=decode(spec.affinity, _AFFINITY, "spec.affinity") or Affinity(),
+        spread=decode(spec.topology_spread_constraints, _SPREAD, "spec.topologySpreadConstraints") or (),
+    )
+
+
+def with_label_keys(
+    selector: LabelSelector | None,
+    labels: dict[str, str],
+    match: tuple[str, ...] | None,
+    mismatch: tuple[str, ...] | None = None,
+) -> LabelSelector | None:
+    """A selector with matchLabelKeys and mismatchLabelKeys merged in."""
+    added = [LabelRequirement(key, "In", (labels[key],)) for key in match or () if key in labels]
+    added += [LabelRequirement(key, "NotIn", (labels[key],)) for key in mismatch or () if key in labels]
+    if selector is None or not added:
+        return selector
+    return msgspec.structs.replace(selector, match_expressions=(*(selector.match_expressions or ()), *added))
