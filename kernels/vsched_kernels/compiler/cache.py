@@ -9,10 +9,41 @@ import sys
 import tempfile
 from pathlib import Path
 
+import llvmlite
 import numba
 
 _PACKAGE = Path(__file__).parent.parent
 _KEPT_BUILDS = 8
+_DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def read(name: str) -> bytes | None:
+    """What `write` stored for this build, or None if it is missing or damaged."""
+    folder = build_folder()
+    return _verified(folder / name) if folder else None
+
+
+def write(name: str, content: bytes) -> None:
+    """Store a file for this build, if there is a place for it."""
+    folder = build_folder()
+    if folder is None:
+        return
+    with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=folder) as scratch:
+        # Another process sees all of the file or none of it.
+        draft = Path(scratch, name)
+        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        draft.chmod(0o644)
+        draft.replace(folder / name)
+
+
+def _verified(path: Path) -> bytes | None:
+    try:
+        stored = path.read_bytes()
+    except OSError:
+        return None
+    # LLVM would abort on damaged code, or run it.
+    digest, content = stored[:_DIGEST_BYTES], stored[_DIGEST_BYTES:]
+    return content if hashlib.sha256(content).digest() == digest else None
 
 
 @functools.cache
@@ -22,7 +53,8 @@ def build_folder() -> Path | None:
     Numba notices edits only to a kernel's own file, not to the kernels that it calls, and it ignores the
     bounds-check setting. So the folder is named by a digest of all that shapes the machine code.
     """
-    digest = hashlib.sha256(repr((numba.__version__, numba.config.BOUNDSCHECK, sys.version)).encode())
+    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+    digest = hashlib.sha256(repr((numba.__version__, llvmlite.__version__, checked, sys.version)).encode())
     for source in sorted(_PACKAGE.rglob("*.py")):
         digest.update(source.read_bytes())
     name = f"build-{digest.hexdigest()[:20]}"

@@ -4,6 +4,8 @@ A kernel receives a `Struct` as one pointer, however many columns hang off it. A
 copied at every call, and a structref would be reference-counted at every field access.
 """
 
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
 import functools
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
@@ -44,7 +46,7 @@ class Column(np.ndarray[Any, Any], Generic[T]):
     def __getitem__(self, index: Any) -> Any:
         raise NotImplementedError
 
-    def __iter__(self) -> Iterator[T]:
+    def __iter__(self) -> Iterator[T]:  # type: ignore[override]
         raise NotImplementedError
 
 
@@ -82,7 +84,8 @@ class Struct:
 
     def __init_subclass__(cls) -> None:
         cls._fields = {
-            name: (index * _FIELD_WORDS, kind) for index, (name, kind) in enumerate(cls.__annotations__.items())
+            name: (index * _FIELD_WORDS, kind)
+            for index, (name, kind) in enumerate(cls.__annotations__.items())
         }
         cls._numba_type_ = _StructType(cls)  # type: ignore[attr-defined]
 
@@ -122,7 +125,9 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
     """The array itself if it has at least this shape, or else a larger copy, padded with `fill`."""
     if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
         return array
-    size = [have if have >= want else max(want, 2 * have) for have, want in zip(array.shape, shape, strict=True)]
+    size = [
+        have if have >= want else max(want, 2 * have) for have, want in zip(array.shape, shape, strict=True)
+    ]
     larger: Any = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[no-any-return]
@@ -161,7 +166,7 @@ def numba_type(kind: Any) -> Any:
 class _StructType(types.Type):
     def __init__(self, struct: type[Struct]) -> None:
         self.struct = struct
-        super().__init__(f"Struct[{struct.__name__}]")
+        super().__init__(f"Struct[{struct.__module__}.{struct.__name__}]")
 
 
 @register_model(_StructType)
@@ -174,7 +179,7 @@ class _StructModel(models.PrimitiveModel):
 class _StructFields(AttributeTemplate):
     key = _StructType
 
-    def generic_resolve(self, struct: _StructType, name: str) -> Any:
+    def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
         field = struct.struct._fields.get(name)
         return field and numba_type(field[1])
 

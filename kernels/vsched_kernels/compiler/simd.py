@@ -1,7 +1,9 @@
 """Processor instructions that Numba has no spelling for. A block is 64 items: one word of a bitset."""
 
+# mypy: allow-untyped-calls
+
 from collections.abc import Callable
-from typing import Any
+from typing import Any, cast
 
 from llvmlite import ir
 from numba.core import cgutils, types
@@ -27,7 +29,9 @@ def _popcount(context: Any, word: Any) -> Any:
 
 
 def _lowest_bit(context: Any, word: Any) -> Any:
-    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(args[0], cgutils.false_bit)
+    return types.int64(types.int64), lambda context, builder, _, args: builder.cttz(
+        args[0], cgutils.false_bit
+    )
 
 
 def _at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
@@ -53,10 +57,10 @@ def _block_max(context: Any, column: Any, block: Any) -> Any:
     return column.dtype(column, types.int64), generate
 
 
-popcount: Callable[[int], int] = intrinsic(_popcount)
+popcount = cast(Callable[[int], int], intrinsic(_popcount))
 # The position of the lowest set bit of a word.
-lowest_bit: Callable[[int], int] = intrinsic(_lowest_bit)
+lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))
 # (column, block, value): a word with a bit for each item of the block that is at least the value.
-at_least: Callable[[Any, int, Any], int] = intrinsic(_at_least)
+at_least = cast(Callable[[Any, int, Any], int], intrinsic(_at_least))
 # (column, block): the largest integer in the block.
-block_max: Callable[[Any, int], int] = intrinsic(_block_max)
+block_max = cast(Callable[[Any, int], int], intrinsic(_block_max))

@@ -1,0 +1,254 @@
+"""The compiler and its cache, on tiny kernels in a copy of the package."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+import textwrap
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from vsched_kernels import compiler
+from vsched_kernels.compiler import Column, Grid, Id, Struct
+
+CALLEE = """
+from vsched_kernels.compiler import Column, Record, Struct, outline
+
+STEP = 1
+
+
+class Row(Record):
+    first: int
+    second: int
+
+
+class Table(Struct):
+    rows: Column[Row]
+
+
+@outline
+def item(table: Table, index: int) -> int:
+    return max(table.rows[index].second, 0) + STEP
+"""
+CALLER = """
+from vsched_kernels import callee
+from vsched_kernels.compiler import entry, kernel
+
+
+@kernel
+def doubled(table: callee.Table, index: int) -> int:
+    return 2 * callee.item(table, index)
+
+
+@entry
+def read(table: callee.Table, index: int) -> int:
+    return doubled(table, index)
+
+
+@entry
+def unused(index: int) -> int:
+    return index
+"""
+MAIN = """
+import logging, sys
+import numpy as np
+from vsched_kernels import callee, caller
+
+logging.basicConfig(stream=sys.stdout, format="%(message)s")
+logging.getLogger("vsched.kernels").setLevel(logging.DEBUG)
+rows = np.zeros(3, callee.Row.dtype)
+rows["second"] = 10, 20, 30
+table = callee.Table()
+table.rows = rows[:2]
+try:
+    print(caller.read(table, int(sys.argv[1])))
+except IndexError:
+    print("IndexError")
+"""
+COMPILED = "compiling read"
+# Root may write to any file, so the process is made to see what another user would.
+READ_ONLY = """
+import os, sys
+
+def refuse(event, args):
+    writes = event == "open" and args[2] & (os.O_WRONLY | os.O_RDWR)
+    if writes or event in ("os.mkdir", "os.utime", "os.rename"):
+        raise PermissionError(event)
+
+sys.addaudithook(refuse)
+"""
+
+
+def python(code, *args, **settings):
+    environment = {**os.environ, "NUMBA_BOUNDSCHECK": "0", "PYTHONDONTWRITEBYTECODE": "1", **settings}
+    command = [sys.executable, "-c", textwrap.dedent(code), *map(str, args)]
+    done = subprocess.run(command, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return done.stdout
+
+
+class Package:
+    def __init__(self, folder):
+        self.source, self.cache = folder / "vsched_kernels", folder / "cache"
+        shutil.copytree(Path(compiler.__file__).parent, self.source / "compiler")
+        for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
+            (self.source / f"{name}.py").write_text(text)
+
+    def edit(self, module, old, new):
+        path = self.source / f"{module}.py"
+        assert old in path.read_text()
+        path.write_text(path.read_text().replace(old, new))
+
+    def run(self, index=1, code=MAIN, **settings):
+        folders = {"PYTHONPATH": str(self.source.parent), "VSCHED_CACHE_DIR": str(self.cache)}
+        return python(code, index, **folders, **settings).splitlines()
+
+
+@pytest.fixture
+def package(tmp_path):
+    return Package(tmp_path)
+
+
+def test_a_second_process_hits_the_cache(package):
+    assert package.run() == [COMPILED, "42"]
+    assert package.run() == ["42"]
+
+
+def test_a_warm_start_loads_none_of_numbas_implementations(package):
+    package.run()
+    assert package.run(code=MAIN + "print('numba.np.linalg' in sys.modules)") == ["42", "False"]
+
+
+def test_only_the_entry_that_is_called_is_compiled(package):
+    report = "print(caller.read.cached, caller.unused.cached)"
+    assert package.run(code=MAIN + report) == [COMPILED, "42", "True False"]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "result"),
+    [
+        ("+ STEP", "- STEP", "38"),
+        ("STEP = 1", "STEP = 2", "44"),
+        ("    first: int\n", "", "42"),
+        ("    rows: Column", "    count: int\n    rows: Column", "42"),
+        ("index: int) -> int", "index: int) -> bool", "2"),
+    ],
+    ids=["body", "constant", "record", "struct", "signature"],
+)
+def test_an_edit_of_a_callee_in_another_file_recompiles(package, old, new, result):
+    package.run()
+    package.edit("callee", old, new)
+    assert package.run() == [COMPILED, result]
+
+
+def test_a_cache_that_cannot_be_created_is_done_without(package):
+    package.cache.write_text("not a folder")
+    assert package.run() == [COMPILED, "42"]
+
+
+def test_a_read_only_cache_serves(package):
+    package.run()
+    assert package.run(code=READ_ONLY + MAIN) == ["42"]
+
+
+def test_an_entry_that_a_read_only_cache_lacks_is_compiled(package):
+    package.run()
+    assert package.run(code=READ_ONLY + MAIN + "print(caller.unused(7))") == ["42", "compiling unused", "7"]
+
+
+@pytest.mark.parametrize(
+    "damage",
+    [
+        lambda _: b"",
+        lambda stored: stored[: len(stored) // 2],
+        lambda stored: stored[:200] + b"?" + stored[201:],
+    ],
+    ids=["empty", "cut", "changed"],
+)
+def test_a_damaged_cache_is_repaired(package, damage):
+    package.run()
+    for path in package.cache.glob("*/*"):
+        path.write_bytes(damage(path.read_bytes()))
+    assert package.run() == [COMPILED, "42"]
+    assert package.run() == ["42"]
+
+
+def test_bounds_checks_raise_and_have_their_own_cache(package):
+    assert package.run(2) == [COMPILED, "62"]
+    assert package.run(2, NUMBA_BOUNDSCHECK="1") == [COMPILED, "IndexError"]
+    assert package.run(2, NUMBA_BOUNDSCHECK="1") == ["IndexError"]
+    assert package.run(2) == ["62"]
+
+
+def test_an_exception_passes_through_callers_without_bounds_checks(package):
+    package.edit("callee", "    return max", "    if index > 1:\n        raise IndexError\n    return max")
+    assert package.run(2) == [COMPILED, "IndexError"]
+
+
+def test_a_switch_calls_the_function_of_a_module_or_else_the_hook(package):
+    hook = "def item(table: callee.Table, index: int) -> int:\n    return -1\n\n\n"
+    package.edit("caller", "import entry, kernel", "import entry, kernel, layout, switch")
+    package.edit("caller", "@kernel", hook + "either = switch([layout, callee], item)\n\n\n@kernel")
+    package.edit("caller", "callee.item(table, index)", "either(index, table, 1)")
+    assert package.run(0) == [COMPILED, "-2"]
+    assert package.run(1) == ["42"]
+
+
+@pytest.fixture(scope="module")
+def hot_loops(tmp_path_factory):
+    """The optimized code of an entry that calls the real hot loops, by function."""
+    code = """
+        from vsched_kernels import estimates, planes
+        from vsched_kernels.compiler import I16, Column, entry
+        from vsched_kernels.state import State
+
+        @entry
+        def loops(s: State, plane: int, kept: int, bounds: Column[I16]) -> None:
+            planes.keep(s, plane, kept)
+            estimates.of_all_nodes(s, bounds)
+
+        print(loops.compile())
+    """
+    module = python(code, VSCHED_CACHE_DIR=str(tmp_path_factory.mktemp("cache")))
+    functions = re.finditer(r"^define [^@]*@([\w.]+)\(.*?^}", module, re.MULTILINE | re.DOTALL)
+    return {found[1].removeprefix("vsched_kernels."): found[0] for found in functions}
+
+
+def test_hot_loops_use_vector_instructions(hot_loops):
+    assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["planes.keep"])
+    assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops["estimates.of_all_nodes"])
+
+
+def test_small_kernels_are_inlined(package, hot_loops):
+    assert "caller.doubled(" not in "".join(package.run(code=MAIN + "print(caller.read.compile())"))
+    assert not re.search(r"call .*@vsched_kernels", hot_loops["estimates.of_all_nodes"])
+
+
+def test_a_kernel_that_cannot_raise_returns_no_status(hot_loops):
+    assert " void @" in hot_loops["planes.keep"].splitlines()[0]
+
+
+def test_the_code_counts_no_references(hot_loops):
+    assert "NRT_" not in "".join(hot_loops.values())
+
+
+class Bundle(Struct):
+    ids: Column[Id]
+    cells: Grid[int]
+
+
+@pytest.mark.parametrize(
+    ("field", "array"),
+    [
+        ("ids", np.zeros(4, np.int64)),
+        ("ids", np.zeros(4, np.int32)[::2]),
+        ("cells", np.zeros(4, np.int64)),
+    ],
+    ids=["dtype", "strided", "dimensions"],
+)
+def test_a_struct_rejects_an_array_of_another_layout(field, array):
+    with pytest.raises(TypeError, match=f"Bundle.{field} must be"):
+        setattr(Bundle(), field, array)
