@@ -1,1 +1,1 @@
-"""Running the real Kubernetes components, to measure vsched against them."""
+"""Measuring vsched, and running the real Kubernetes components to measure it against."""

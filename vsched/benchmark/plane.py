@@ -122,12 +122,15 @@ class ControlPlane:
         self._uids.clear()
 
     @contextmanager
-    def scheduler(self, config: Object, *flags: str) -> Iterator[Scheduler]:
-        """Run kube-scheduler with a configuration. The block starts once it has read the cluster."""
+    def scheduler(self, config: Object, *flags: str, throttled: bool = False) -> Iterator[Scheduler]:
+        """Run kube-scheduler with a configuration. The block starts once it has read the cluster.
+
+        Throttled, it may make few more requests than that takes, so its bindings wait.
+        """
         (port,) = free_ports(1)
         process = self.spawn(
             "kube-scheduler",
-            f"--config={self._write_scheduler_config(config)}",
+            f"--config={self._write_scheduler_config(config, throttled)}",
             "--bind-address=127.0.0.1",
             f"--secure-port={port}",
             f"--tls-cert-file={self._certificate}",
@@ -211,14 +214,15 @@ class ControlPlane:
         self.kubeconfig = self.folder / "kubeconfig"
         self.kubeconfig.write_bytes(msgspec.json.encode(kubeconfig))
 
-    def _write_scheduler_config(self, config: Object) -> Path:
+    def _write_scheduler_config(self, config: Object, throttled: bool = False) -> Path:
+        # The default of 50 requests a second would be all that one measures.
+        qps, burst = (0.01, 25) if throttled else (5000, 5000)
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",
             **config,
             "leaderElection": {"leaderElect": False},
-            # The default of 50 requests a second would be all that one measures.
-            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": 5000, "burst": 5000},
+            "clientConnection": {"kubeconfig": str(self.kubeconfig), "qps": qps, "burst": burst},
         }
         path = self.folder / "scheduler.json"
         path.write_bytes(msgspec.json.encode(config))

@@ -1,0 +1,63 @@
+"""Which workloads to measure, and at what sizes."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from vsched import synthetic
+from vsched.errors import InputError
+from vsched.io.atomic import open_output
+from vsched.io.lists import write_json_list
+from vsched.synthetic import cliffs, scheduler_perf, standard
+from vsched.synthetic.workload import Object
+
+GROUPS = {
+    "standard": list(standard.WORKLOADS),
+    "cliffs": list(cliffs.WORKLOADS),
+    "scheduler-perf": list(scheduler_perf.WORKLOADS),
+    "all": list(synthetic.WORKLOADS),
+}
+
+
+@dataclass(frozen=True)
+class Case:
+    workload: str
+    nodes: int
+    pods: int
+    seed: int = 0
+
+    def __str__(self) -> str:
+        return f"{self.workload}, {self.nodes:,} nodes, {self.pods:,} pods"
+
+    @property
+    def config(self) -> Object | None:
+        return synthetic.WORKLOADS[self.workload].config
+
+    def objects(self) -> Iterator[Object]:
+        return synthetic.generate(self.workload, self.nodes, self.pods, self.seed)
+
+    def write(self, path: Path) -> None:
+        with open_output(path) as stream:
+            write_json_list(self.objects(), stream)
+
+
+def select_cases(
+    names: Sequence[str], nodes: Sequence[int] = (), pods: Sequence[int] = (), seed: int = 0
+) -> list[Case]:
+    """Each named workload or group, at every combination of sizes. A size not given is the workload's own."""
+    workloads = [workload for name in names or ["standard"] for workload in _expand(name)]
+    cases = (
+        Case(workload, node_count, pod_count, seed)
+        for workload in workloads
+        for node_count in nodes or [synthetic.WORKLOADS[workload].nodes]
+        for pod_count in pods or [synthetic.WORKLOADS[workload].pods]
+    )
+    return list(dict.fromkeys(cases))
+
+
+def _expand(name: str) -> list[str]:
+    if name in GROUPS:
+        return GROUPS[name]
+    if name not in synthetic.WORKLOADS:
+        raise InputError(f"unknown workload or group {name!r}; `vsched bench --list` shows them")
+    return [name]

@@ -1,0 +1,127 @@
+"""Measure the real kube-scheduler, on a throwaway control plane."""
+
+import itertools
+import subprocess
+import time
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from http.client import HTTPException
+from pathlib import Path
+
+from vsched.benchmark.cases import Case
+from vsched.benchmark.client import TIMEOUT, Object
+from vsched.benchmark.metrics import Progress
+from vsched.benchmark.plane import ControlPlane, creation_order
+from vsched.benchmark.process import ComponentError, find_binary
+from vsched.benchmark.results import Peer
+from vsched.errors import InputError
+
+_CONNECTIONS = 8
+# Serving its metrics takes time from kube-scheduler, so readings thin out once a run proves long.
+_FIRST_INTERVAL, _LAST_INTERVAL = 0.05, 0.5
+
+
+@dataclass(frozen=True)
+class PeerOptions:
+    binaries: Path
+    pods: int  # at most
+    seconds: float  # for each rate, at most
+    all_nodes: bool = False
+    bind: bool = False
+
+
+def peer_version(binaries: Path) -> str:
+    """kube-scheduler's version. Raises InputError unless the folder has all that a measurement needs."""
+    scheduler, *_ = [find_binary(binaries, name) for name in ("kube-scheduler", "kube-apiserver", "etcd")]
+    try:
+        output = subprocess.check_output(
+            [scheduler.absolute(), "--version"], stderr=subprocess.DEVNULL, text=True, timeout=TIMEOUT
+        )
+    except (OSError, subprocess.SubprocessError):
+        raise InputError(f"{scheduler} does not run on this machine") from None
+    return output.strip().removeprefix("Kubernetes ")
+
+
+def measure_peer(case: Case, options: PeerOptions) -> Peer:
+    try:
+        with ControlPlane(options.binaries.absolute()) as plane:
+            _populate(plane, case)
+            return _measure(plane, case, options)
+    except (OSError, HTTPException) as error:
+        raise ComponentError(f"{case}: the control plane failed: {error}") from error
+
+
+def _populate(plane: ControlPlane, case: Case) -> None:
+    pool = ThreadPoolExecutor(_CONNECTIONS)
+    try:
+        for _, objects in itertools.groupby(creation_order(case.objects()), key=lambda obj: obj["kind"]):
+            stored = pool.map(plane.create, objects)
+            # Admission looks classes up in a cache, and kube-scheduler lists from one.
+            plane.api.wait_until_cached(max(stored, key=lambda obj: int(obj["metadata"]["resourceVersion"])))
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _measure(plane: ControlPlane, case: Case, options: PeerOptions) -> Peer:
+    peer, config = Peer(case.pods), case.config or {}
+    readings = _watch(plane, config, options.seconds, throttled=True)
+    # The loop itself reports a pod that fits nowhere to the API server. Throttled, it then stands still, and
+    # unthrottled it waits for the write, so neither way gives a decision rate.
+    stalled = bool(readings[-1].failures)
+    if not stalled:
+        peer.decision_rate = decision_rate(readings)
+        if peer.decision_rate:
+            peer.timed_by = "clock" if _attempt_rate(readings) else "algorithm"
+        if options.all_nodes:
+            every_node = {**config, "percentageOfNodesToScore": 100}
+            readings = _watch(plane, every_node, options.seconds, throttled=True)
+            peer.all_nodes_decision_rate = decision_rate(readings)
+    # Last, since it uses up the pending pods.
+    if stalled or options.bind:
+        readings = _watch(plane, config, options.seconds, throttled=False)
+        peer.attempt_rate = _attempt_rate(readings) if stalled else None
+        peer.binding_rate = binding_rate(readings) if options.bind else None
+    return peer
+
+
+def _watch(plane: ControlPlane, config: Object, seconds: float, *, throttled: bool) -> list[Progress]:
+    """Run kube-scheduler until it has nothing left to do or the time is up, and read its progress."""
+    readings: list[Progress] = []
+    with plane.scheduler(config, throttled=throttled) as scheduler:
+        interval = _FIRST_INTERVAL
+        while True:
+            # The page is a snapshot from the start of the request.
+            at = time.monotonic()
+            now = Progress.parse(scheduler.client.text("/metrics"), at)
+            readings.append(now)
+            over = (now.failures or not now.queued) if throttled else not (now.queued or now.binding)
+            if over or at - readings[0].at >= seconds:
+                return readings
+            time.sleep(interval)
+            interval = min(1.5 * interval, _LAST_INTERVAL)
+
+
+def decision_rate(readings: Sequence[Progress]) -> float | None:
+    """Pods decided per second by a throttled kube-scheduler, or None if one of them failed."""
+    last = readings[-1]
+    if last.failures or not last.algorithm_seconds:
+        return None
+    # Its own timer leaves out part of the loop, so it errs in kube-scheduler's favour.
+    return _attempt_rate(readings) or last.attempts / last.algorithm_seconds
+
+
+def binding_rate(readings: Sequence[Progress]) -> float | None:
+    return _slope([each for each in readings if each.queued or each.binding], lambda each: each.bound)
+
+
+def _attempt_rate(readings: Sequence[Progress]) -> float | None:
+    return _slope([each for each in readings if each.queued], lambda each: each.attempts)
+
+
+def _slope(busy: Sequence[Progress], count: Callable[[Progress], float]) -> float | None:
+    """The growth of a counter between readings with work under way, so that no idle time is counted."""
+    started = [each for each in busy if count(each)]
+    if len(started) < 2 or count(started[0]) == count(started[-1]):
+        return None
+    return (count(started[-1]) - count(started[0])) / (started[-1].at - started[0].at)

@@ -1,0 +1,52 @@
+"""One benchmark run: vsched on each case and, if asked, kube-scheduler beside it."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from datetime import UTC, datetime
+
+import vsched
+from vsched.benchmark.cases import Case
+from vsched.benchmark.machine import describe_machine
+from vsched.benchmark.own import measure_own
+from vsched.benchmark.peer import PeerOptions, measure_peer, peer_version
+from vsched.benchmark.results import Measurement, Peer, Report
+
+
+def run_benchmark(
+    cases: Sequence[Case],
+    *,
+    repeats: int,
+    threads: int,
+    peer_options: PeerOptions | None,
+    announce: Callable[[str], None],
+) -> Report:
+    """The two never run at once, so each has the whole machine."""
+    started = datetime.now(UTC).isoformat(timespec="seconds")
+    machine = describe_machine()
+    if peer_options:
+        machine.versions["kube-scheduler"] = peer_version(peer_options.binaries)
+    vsched.warmup()
+
+    results = []
+    peers: dict[Case, Peer] = {}
+    for case in cases:
+        announce(f"Measuring vsched on {case}")
+        own = measure_own(case, repeats=repeats, threads=threads)
+        peer = ratio = None
+        if peer_options:
+            smaller = replace(case, pods=min(case.pods, peer_options.pods))
+            if smaller not in peers:
+                announce(f"Measuring kube-scheduler on {smaller}")
+                peers[smaller] = measure_peer(smaller, peer_options)
+            peer = peers[smaller]
+            if own.decision_rate and peer.decision_rate:
+                ratio = own.decision_rate / peer.decision_rate
+        results.append(Measurement(case.workload, case.nodes, case.pods, own, peer, ratio))
+    return Report(
+        started=started,
+        machine=machine,
+        seed=cases[0].seed,
+        repeats=repeats,
+        threads=threads,
+        results=results,
+    )

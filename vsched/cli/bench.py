@@ -1,0 +1,137 @@
+"""`vsched bench`."""
+
+import signal
+from collections.abc import Iterator
+from contextlib import contextmanager
+from enum import StrEnum
+from functools import partial
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vsched.errors import InputError
+
+_PEER = "Beside kube-scheduler"
+_SIZES = "one count, or several with commas. By default each workload's own."
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+
+
+def bench(
+    workloads: Annotated[
+        list[str] | None,
+        typer.Argument(help="Workloads, or the groups standard (the default), cliffs, scheduler-perf, all."),
+    ] = None,
+    nodes: Annotated[str | None, typer.Option(metavar="N,...", help=f"Nodes: {_SIZES}")] = None,
+    pods: Annotated[str | None, typer.Option(metavar="N,...", help=f"Pods: {_SIZES}")] = None,
+    seed: Annotated[int, typer.Option(help="The same seed gives the same clusters.")] = 0,
+    repeats: Annotated[int, typer.Option(help="Report the median of this many runs of vsched.")] = 3,
+    threads: Annotated[int, typer.Option(help="Threads that vsched may use.")] = 1,
+    output: Annotated[
+        Format | None,
+        typer.Option("--output", "-o", help="By default table, or json if --out ends in .json."),
+    ] = None,
+    out: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
+    list_workloads: Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")] = False,
+    kubernetes_bin: Annotated[
+        Path | None,
+        typer.Option(
+            envvar="VSCHED_KUBERNETES_BIN",
+            help="A folder with etcd, kube-apiserver and kube-scheduler, to run on loopback.",
+            rich_help_panel=_PEER,
+        ),
+    ] = None,
+    no_peer: Annotated[
+        bool, typer.Option("--no-peer", help="Measure vsched alone all the same.", rich_help_panel=_PEER)
+    ] = False,
+    peer_pods: Annotated[
+        int, typer.Option(help="Give kube-scheduler at most this many pods.", rich_help_panel=_PEER)
+    ] = 10_000,
+    peer_seconds: Annotated[
+        float, typer.Option(help="Watch it at most this long for each rate.", rich_help_panel=_PEER)
+    ] = 15,
+    peer_all_nodes: Annotated[
+        bool,
+        typer.Option("--peer-all-nodes", help="Also measure it scoring every node.", rich_help_panel=_PEER),
+    ] = False,
+    peer_bind: Annotated[
+        bool, typer.Option("--peer-bind", help="Also measure it binding, end to end.", rich_help_panel=_PEER)
+    ] = False,
+) -> None:
+    """Measure loading and deciding on synthetic clusters, alone or beside the real kube-scheduler."""
+    import msgspec
+
+    from vsched.benchmark.cases import select_cases
+    from vsched.benchmark.peer import PeerOptions
+    from vsched.benchmark.run import run_benchmark
+    from vsched.io.atomic import open_output
+    from vsched.report.benchmark import render_benchmark
+
+    if list_workloads:
+        _list_workloads()
+        return
+
+    cases = select_cases(workloads or [], _counts("--nodes", nodes), _counts("--pods", pods), seed)
+    positive = {"repeats": repeats, "threads": threads, "peer-pods": peer_pods, "peer-seconds": peer_seconds}
+    for flag, value in positive.items():
+        if not value > 0:
+            raise InputError(f"--{flag} must be more than 0, not {value}")
+    peer_options = None
+    if kubernetes_bin and not no_peer:
+        peer_options = PeerOptions(kubernetes_bin, peer_pods, peer_seconds, peer_all_nodes, peer_bind)
+    elif peer_all_nodes or peer_bind:
+        raise InputError("--peer-all-nodes and --peer-bind need --kubernetes-bin, and exclude --no-peer")
+    if output is None:
+        output = Format.JSON if out and out.suffix == ".json" else Format.TABLE
+
+    # Opened first, so that a bad path does not cost a whole run.
+    with _terminate_as_interrupt(), open_output(out) as stream:
+        announce = partial(typer.echo, err=True)
+        report = run_benchmark(
+            cases, repeats=repeats, threads=threads, peer_options=peer_options, announce=announce
+        )
+        if output is Format.JSON:
+            stream.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
+        else:
+            stream.write(render_benchmark(report).encode())
+
+
+def _counts(flag: str, text: str | None) -> list[int]:
+    if text is None:
+        return []
+    try:
+        counts = [int(part) for part in text.split(",")]
+    except ValueError:
+        counts = [0]
+    if min(counts) < 1:
+        raise InputError(f"{flag} takes whole numbers from 1 up, such as 5000 or 500,5000, not {text!r}")
+    return counts
+
+
+def _list_workloads() -> None:
+    from vsched.benchmark.cases import GROUPS
+    from vsched.report.benchmark import table_lines
+    from vsched.synthetic import WORKLOADS
+
+    rows = []
+    for name, workload in WORKLOADS.items():
+        group = next(group for group, members in GROUPS.items() if name in members)
+        rows.append([name, group, f"{workload.nodes:,}", f"{workload.pods:,}"])
+    lines = table_lines(["Workload", "Group", "Nodes", "Pods"], rows)
+    descriptions = ["Description", *(workload.description for workload in WORKLOADS.values())]
+    for line, description in zip(lines, descriptions, strict=True):
+        typer.echo(f"{line}  {description}")
+
+
+@contextmanager
+def _terminate_as_interrupt() -> Iterator[None]:
+    """SIGTERM would otherwise leave the control plane running and large files behind."""
+    previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, previous)

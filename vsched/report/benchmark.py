@@ -1,0 +1,79 @@
+"""A benchmark run as plain-text tables, which keep their figures whole at any terminal width."""
+
+from collections.abc import Iterator, Sequence
+
+from vsched.benchmark.results import Machine, Measurement, Peer, Report
+
+_Compared = Sequence[tuple[Measurement, Peer]]
+
+
+def render_benchmark(report: Report) -> str:
+    compared = [(result, result.kube_scheduler) for result in report.results if result.kube_scheduler]
+    sections = [_own(report), _decisions(compared), _end_to_end(compared), machine_lines(report.machine)]
+    return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
+
+
+def machine_lines(machine: Machine) -> Iterator[str]:
+    memory = f", {machine.memory_bytes / 2**30:.0f} GiB" if machine.memory_bytes else ""
+    yield f"{machine.processor}, {machine.cores} cores{memory}, {machine.system}"
+    yield ", ".join(f"{name} {version}" for name, version in machine.versions.items())
+
+
+def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
+    """The first column is aligned left, and the others right."""
+    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
+    for name, *cells in (header, *rows):
+        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+
+
+def _own(report: Report) -> Iterator[str]:
+    yield f"vsched, in memory (seed {report.seed}, threads {report.threads}, median of {report.repeats})"
+    header = ["Workload", "Nodes", "Pending", "Placed", "Evicted", "JSON MB", "Load s", "Decide s", "Pods/s"]
+    rows = []
+    for result in report.results:
+        own = result.vsched
+        counts = map(_whole, (result.nodes, own.pending, own.scheduled, own.preempted))
+        costs = f"{own.file_bytes / 1e6:,.1f}", f"{own.load.seconds:.3f}", f"{own.decide.seconds:.4f}"
+        rows.append([result.workload, *counts, *costs, _whole(own.decision_rate)])
+    yield from table_lines(header, rows)
+
+
+def _decisions(compared: _Compared) -> Iterator[str]:
+    if not compared:
+        return
+    yield "Pods decided per second, without binding"
+    header = ["Workload", "Nodes", "vsched", "kube-scheduler", "on pods", "Ratio"]
+    all_nodes = any(peer.all_nodes_decision_rate for _, peer in compared)
+    rows = [
+        [
+            result.workload,
+            _whole(result.nodes),
+            _whole(result.vsched.decision_rate),
+            _whole(peer.decision_rate) + ("*" if peer.timed_by == "algorithm" else ""),
+            _whole(peer.pods),
+            f"{result.ratio:,.1f}x" if result.ratio else "-",
+            *([_whole(peer.all_nodes_decision_rate)] if all_nodes else []),
+        ]
+        for result, peer in compared
+    ]
+    yield from table_lines([*header, "kube-scheduler, all nodes"] if all_nodes else header, rows)
+    yield "vsched scores every node. By default kube-scheduler scores a sample, of at least 100."
+    if any(peer.timed_by == "algorithm" for _, peer in compared):
+        yield "* Too quick to watch: from its own timer of filters and scores, which favours it."
+    if any(peer.decision_rate is None for _, peer in compared):
+        yield "- No decision rate: no pod was pending, or one fit nowhere, which makes it wait for the API."
+
+
+def _end_to_end(compared: _Compared) -> Iterator[str]:
+    rows = [
+        [result.workload, *map(_whole, (result.nodes, peer.pods, peer.attempt_rate, peer.binding_rate))]
+        for result, peer in compared
+        if peer.attempt_rate or peer.binding_rate
+    ]
+    if rows:
+        yield "kube-scheduler end to end, API writes included: not comparable with the rates above"
+        yield from table_lines(["Workload", "Nodes", "Pods", "Attempts/s", "Bound/s"], rows)
+
+
+def _whole(value: float | None) -> str:
+    return "-" if value is None else f"{value:,.0f}"
