@@ -1,0 +1,25 @@
+"""From a file to columns."""
+
+import vsched
+
+from .common import SCALE, Suite, cluster_file
+
+
+class Json(Suite):
+    def setup(self, workload, scale):
+        self.path = cluster_file(workload, scale)
+        vsched.load(cluster_file(workload, 0))  # pays for the imports
+
+    def time_load(self, workload, scale):
+        vsched.load(self.path)
+
+    def peakmem_load(self, workload, scale):
+        vsched.load(self.path)
+
+
+class Yaml(Json):
+    params = (["realistic", "mixed"], [SCALE / 10])
+
+    def setup(self, workload, scale):
+        self.path = cluster_file(workload, scale, "yaml")
+        vsched.load(cluster_file(workload, 0, "yaml"))
