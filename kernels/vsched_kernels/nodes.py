@@ -1,6 +1,6 @@
 """Adds, changes and removes nodes in place."""
 
-from vsched_kernels import estimates, labels, planes, topology
+from vsched_kernels import estimates, labels, lists, planes, topology
 from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.plugins import noderesourcesfit, nodevolumelimits
 from vsched_kernels.state import CORDONED, EVERY_NODE, FIXED_PLANES, NOMINATED, WITHOUT_CPU_OR_MEMORY, State
@@ -88,7 +88,7 @@ def _survey_taints(s: State) -> None:
     nodes = s.nodes
     nodes.tainted = nodes.most_soft_taints = 0
     for taint in s.tables.taints:
-        nodes.tainted |= taint.effect != PREFER_NO_SCHEDULE
+        nodes.tainted |= taint.effect != PREFER_NO_SCHEDULE and lists.length(nodes.index.postings, taint.tag) > 0
     for node in range(nodes.end):
         if nodes.row[node] != NONE:
             nodes.most_soft_taints = max(nodes.most_soft_taints, s.tables.nodes[nodes.row[node]].soft_taints)

@@ -28,6 +28,8 @@ REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY, PREFERRED = range(3)
 # The first counter counts no pod, and the first topology makes each node a domain of its own.
 NOBODY = 0
 EACH_NODE = 0
+# The first taint is the one that stands for a cordon.
+CORDON = 0
 
 
 @inline
@@ -170,7 +172,6 @@ class Shape(Record):
     gated: bool
     unsupported: Id  # texts, or NONE
     rejected: Id
-    tolerates_cordon: bool
     tolerations: Span
     node_selector: Selector
     node_names: Selector  # empty unless the pod names its nodes
@@ -263,7 +264,7 @@ class Pod(Record):
     labels: Id
     volumes: Id  # or NONE
     default_spread: Id  # a counter, or NONE
-    node: Id  # NONE if pending
+    node: Id  # the tag of its name, or NONE if pending
     nominated: Id
     terminating: bool
     preempted: bool  # terminating because a scheduler preempted it

@@ -3,11 +3,13 @@
 import threading
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vsched.columns.selectors import NOTHING, Program
 from vsched.columns.table import Table
 from vsched.columns.tags import Names, Space, Tags
 from vsched.objects.node import Taint
+from vsched.objects.rules import Rules
 from vsched_kernels import tables
 from vsched_kernels.tables import NOBODY, NONE
 
@@ -66,12 +68,16 @@ class Catalog:
         # Each of these runs beside the table of its name.
         self.port_names: Names[tuple[str, int, str]] = Names()
         self.taint_names: Names[Taint] = Names()
+        self.shape_rules: list[Rules] = []
         self.claim_names: list[tuple[str, str]] = []
         self.volume_names: list[str] = []
         self.pod_namespaces: list[str] = []
         self.pod_names: list[str] = []
         self.pod_uids: list[str | None] = []
 
+        self._order_keys = Table(np.dtype(np.uint8))
+        self._order_ends = Table(np.dtype(np.int64))
+        self._order_ends.add(0)
         self._named_counters: dict[tuple[object, ...], int] = {}
         self.counters.add(NONE)
         self.topologies.add(NONE, NONE)
@@ -112,3 +118,12 @@ class Catalog:
 
     def pod_name(self, pod: int) -> str:
         return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"
+
+    def pod_order_keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
+        """Bytes that sort pods by namespace and name, and where each pod's start."""
+        done = self._order_ends.count - 1
+        keys = list(map(str.encode, map("\0".join, zip(self.pod_namespaces[done:], self.pod_names[done:], strict=True))))
+        ends = self._order_keys.count + np.cumsum(np.fromiter(map(len, keys), np.int64, len(keys)))
+        self._order_keys.extend(b"".join(keys))
+        self._order_ends.extend(ends.tobytes())
+        return self._order_keys.array, self._order_ends.array

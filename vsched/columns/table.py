@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from vsched_kernels.compiler import grown
 
-_CODES = {"i8": "q", "i4": "i", "b1": "?"}
+_CODES = {"i8": "q", "i4": "i", "u1": "B", "b1": "?"}
 
 
 def span_rows(span: int) -> slice:

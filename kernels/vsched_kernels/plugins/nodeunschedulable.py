@@ -2,13 +2,16 @@
 
 from vsched_kernels import groups, planes
 from vsched_kernels.compiler import kernel
+from vsched_kernels.plugins.tainttoleration import tolerates
 from vsched_kernels.state import CORDONED, State
+from vsched_kernels.tables import CORDON
 from vsched_kernels.verdicts import UNRESOLVABLE
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    return s.nodes.cordoned > 0 and not s.tables.shapes[s.cycle.shape].tolerates_cordon
+    tolerations = s.tables.shapes[s.cycle.shape].tolerations
+    return s.nodes.cordoned > 0 and not tolerates(s, tolerations, s.tables.taints[CORDON])
 
 
 @kernel

@@ -1,0 +1,1 @@
+"""Packs objects into the tables of a catalog."""

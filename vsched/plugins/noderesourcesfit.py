@@ -1,0 +1,106 @@
+"""NodeResourcesFit."""
+
+from itertools import pairwise
+
+from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
+from vsched.columns.tags import DENSE_RESOURCES
+from vsched.config.profile import FitArgs
+from vsched.objects.fields import FieldError
+from vsched.objects.quantity import native, units
+from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
+from vsched_kernels import profiles
+from vsched_kernels.state import MOST_SCALARS
+
+NAME = "NodeResourcesFit"
+REASONS: dict[int, str] = {}  # they depend on the pod: see `reasons`
+
+STRATEGIES = {
+    "LeastAllocated": profiles.LEAST_ALLOCATED,
+    "MostAllocated": profiles.MOST_ALLOCATED,
+    "RequestedToCapacityRatio": profiles.REQUESTED_TO_CAPACITY_RATIO,
+}
+
+# A hundred times this fits an int64, as the scores need. It is 64 PiB.
+MOST_ALLOCATABLE = 2**56
+# A larger request fits no node either, so it is cut down to this.
+_TOO_MUCH = MOST_ALLOCATABLE + 1
+_DENSE = frozenset(DENSE_RESOURCES)
+
+
+def pack(catalog: Catalog, demands: Demands) -> int:
+    real, placed, scored = totals(demands)
+    scalars = 0 if _DENSE.issuperset(real) else _pack_scalars(catalog, real, scored)
+    values = (
+        real.get("cpu", 0),
+        units(real.get("memory", 0)),
+        units(real.get("ephemeral-storage", 0)),
+        placed.get("cpu", 0),
+        units(placed.get("memory", 0)),
+        scored.get("cpu", 0),
+        units(scored.get("memory", 0)),
+    )
+    if max(values) > _TOO_MUCH:
+        return catalog.requests.intern(*[min(value, _TOO_MUCH) for value in values], scalars)
+    return catalog.requests.intern(*values, scalars)
+
+
+def uncounted(demands: Demands) -> set[str]:
+    """The requested names that are no resource to kube-scheduler."""
+    names = {name for each in demands.containers for name in each.requests}
+    return {name for name in names - _DENSE if not is_scalar(name)}
+
+
+def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
+    names = sorted(filter(is_scalar, real))
+    if len(names) > MOST_SCALARS:
+        raise FieldError("spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}")
+    return catalog.scalar_requests.span(
+        (catalog.tags.resource(name), *(min(units(each.get(name, 0)), _TOO_MUCH) for each in (real, scored)))
+        for name in names
+    )
+
+
+def pack_node(catalog: Catalog, allocatable: Amounts, path: str) -> tuple[list[int], int]:
+    """The dense resources, and a span of the others."""
+    held = {name: native(name, amount) for name, amount in allocatable.items()}
+    for name, amount in held.items():
+        if amount > MOST_ALLOCATABLE:
+            raise FieldError(f"{path}.{name}", "too large; the limit is 64Pi")
+    scalars = sorted((catalog.tags.resource(name), held[name]) for name in held if is_scalar(name))
+    encoded = b"".join([catalog.amounts.encode(*row) for row in scalars])
+    return [held.get(name, 0) for name in DENSE_RESOURCES], catalog.amounts.extend(encoded)
+
+
+def ignored(catalog: Catalog, args: FitArgs) -> list[int]:
+    """The tags of the resources that the filter passes over."""
+    if not args.ignored_resources and not args.ignored_resource_groups:
+        return []
+    return [
+        tag
+        for name, tag in catalog.tags.resources.items()
+        if is_extended(name)
+        and (name in args.ignored_resources or name.partition("/")[0] in args.ignored_resource_groups)
+    ]
+
+
+def shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
+    """RequestedToCapacityRatio's score at each utilization from 0 to 100."""
+    if not shape:
+        return []
+    scores = [10 * shape[0][1]] * (shape[0][0] + 1)
+    for (left, low), (right, high) in pairwise(shape):
+        # Go's division truncates toward zero, also on a falling segment.
+        scores += [10 * low + int(10 * (high - low) * step / (right - left)) for step in range(1, right - left + 1)]
+    return scores + [10 * shape[-1][1]] * (100 - shape[-1][0])
+
+
+def short_resources(catalog: Catalog, scalars: int, bits: int) -> list[str]:
+    """The resources behind a verdict's bits, for a pod with this span of scalar requests."""
+    tags = catalog.scalar_requests.array["resource"][span_rows(scalars)].tolist() if scalars else []
+    names = [*DENSE_RESOURCES, *(catalog.tags.texts[tag] for tag in tags)]
+    return [name for bit, name in enumerate(names) if bits >> bit & 1]
+
+
+def reason(resource: str) -> str:
+    return "Too many pods" if resource == "pods" else f"Insufficient {resource}"

@@ -1,0 +1,4 @@
+"""NodeUnschedulable."""
+
+NAME = "NodeUnschedulable"
+REASONS = {1: "node(s) were unschedulable"}

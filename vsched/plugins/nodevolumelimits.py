@@ -1,0 +1,75 @@
+"""NodeVolumeLimits."""
+
+from collections import defaultdict
+
+from vsched.columns.catalog import Catalog
+from vsched.objects import migration
+from vsched.objects.pod import Volume
+from vsched.objects.storage import CSINode, PersistentVolume, StorageClass, VolumeAttachment, VolumeSource
+from vsched.objects.store import Key, Store
+from vsched_kernels.tables import NONE
+
+NAME = "NodeVolumeLimits"
+REASONS = {1: "node(s) exceed max volume count"}
+
+
+class Attachments:
+    """Numbers volumes as their CSI drivers count them."""
+
+    def __init__(self, catalog: Catalog, store: Store) -> None:
+        self._catalog, self._store = catalog, store
+        self._rows: dict[tuple[str, object], int] = {}
+        self._users: dict[int, object] = {}
+        self._attached: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
+        for attachment in store[VolumeAttachment].values():
+            volume = store.get(PersistentVolume, attachment.spec.source.persistent_volume_name)
+            if volume and volume.spec.csi and attachment.spec.attacher:
+                handle = attachment.spec.attacher, volume.spec.csi.volume_handle
+                self._attached[attachment.spec.node_name].append(handle)
+
+    def of_volume(self, volume: PersistentVolume, user: object) -> int:
+        if csi := volume.spec.csi:
+            return self._used(csi.driver, csi.volume_handle, user)
+        return self._in_tree(volume.spec, volume.metadata.labels or {}, user)
+
+    def of_unbound(self, claim: Key, storage_class: StorageClass | None) -> int:
+        if storage_class is None or not (provisioner := storage_class.provisioner):
+            return NONE
+        return self._used(migration.DRIVERS.get(provisioner, provisioner), claim, claim)
+
+    def of_inline(self, volume: Volume) -> int:
+        return self._in_tree(volume, {}, None)
+
+    def pack_node(self, name: str) -> tuple[int, int]:
+        """Spans of a node's limits, and of the volumes that are attached to it."""
+        catalog, found = self._catalog, self._store.get(CSINode, name)
+        if found is None:
+            return 0, 0
+        limits = {
+            catalog.drivers(driver.name): driver.allocatable.count
+            for driver in found.spec.drivers or ()
+            if driver.allocatable and driver.allocatable.count is not None
+        }
+        attached = {self._row(*handle) for handle in self._attached.get(name, ())}
+        return catalog.amounts.span(sorted(limits.items())), catalog.ids.span_of(sorted(attached))
+
+    def _in_tree(self, source: VolumeSource, labels: dict[str, str], user: object) -> int:
+        found = migration.in_tree(source)
+        return NONE if found is None else self._used(found[0].driver, found[0].handle(found[1], labels), user)
+
+    def _row(self, driver: str, handle: object) -> int:
+        if (driver, handle) not in self._rows:
+            self._rows[driver, handle] = self._catalog.attachments.add(self._catalog.drivers(driver), False)
+        return self._rows[driver, handle]
+
+    def _used(self, driver: str, handle: object, user: object) -> int:
+        """`user` is the claim through which pods reach the volume, or None if they name it themselves."""
+        row = self._row(driver, handle)
+        if user is None or self._users.setdefault(row, user) != user:
+            self._catalog.attachments.array["shared"][row] = True
+        return row
+
+
+def migrated_plugins(node: CSINode | None) -> list[str]:
+    listed = node.metadata.annotation(migration.MIGRATED_PLUGINS) if node else None
+    return listed.split(",") if listed else []
