@@ -12,7 +12,7 @@ import numpy as np
 import pytest
 
 from vsched_kernels import compiler
-from vsched_kernels.compiler import Column, Grid, Id, Struct
+from vsched_kernels.compiler import Column, Entry, Grid, Id, Struct
 
 CALLEE = """
 from vsched_kernels.compiler import Column, Record, Struct, outline
@@ -144,6 +144,29 @@ def test_an_edit_of_a_callee_in_another_file_recompiles(package, old, new, resul
     assert package.run() == [COMPILED, result]
 
 
+def test_an_edit_lowers_only_the_kernels_that_it_changes(package):
+    report = """
+from vsched_kernels.compiler import lowering
+print(lowering._bitcode.cache_info().misses)
+"""
+    assert package.run(code=MAIN + report) == [COMPILED, "42", "3"]
+    package.edit("caller", "2 * callee", "3 * callee")
+    assert package.run(code=MAIN + report) == [COMPILED, "63", "1"]
+
+
+@pytest.mark.parametrize(
+    ("use", "constant"),
+    [("callee.FACTOR", "2"), ("callee.FACTOR[0]", "(2, 0)"), ("callee.FACTOR[0]", "np.array([2])")],
+    ids=["number", "tuple", "array"],
+)
+def test_an_edit_of_a_constant_in_another_file_recompiles(package, use, constant):
+    package.edit("callee", "STEP = 1", f"import numpy as np\nSTEP = 1\nFACTOR = {constant}")
+    package.edit("caller", "2 * callee", f"{use} * callee")
+    assert package.run() == [COMPILED, "42"]
+    package.edit("callee", constant, constant.replace("2", "3"))
+    assert package.run() == [COMPILED, "63"]
+
+
 def test_a_cache_that_cannot_be_created_is_done_without(package):
     package.cache.write_text("not a folder")
     assert package.run() == [COMPILED, "42"]
@@ -252,3 +275,13 @@ class Bundle(Struct):
 def test_a_struct_rejects_an_array_of_another_layout(field, array):
     with pytest.raises(TypeError, match=f"Bundle.{field} must be"):
         setattr(Bundle(), field, array)
+
+
+def test_an_entry_rejects_arguments_that_it_would_misread(monkeypatch):
+    def fill(bundle: Bundle, ids: Column[Id]) -> None: ...
+
+    monkeypatch.setattr(Entry, "all", [])
+    with pytest.raises(TypeError, match=r"fill\.ids must be a contiguous"):
+        Entry(fill)(Bundle(), np.zeros(4, np.int32)[::2])
+    with pytest.raises(TypeError, match=r"fill\.bundle must be a Bundle"):
+        Entry(fill)(None, np.zeros(4, np.int32))

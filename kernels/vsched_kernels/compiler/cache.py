@@ -12,15 +12,31 @@ from pathlib import Path
 import llvmlite
 import numba
 
-_PACKAGE = Path(__file__).parent.parent
+_BUILDS = "build-" + "[0-9a-f]" * 20
 _KEPT_BUILDS = 8
 _DIGEST_BYTES = hashlib.sha256().digest_size
+
+
+def _digest_of_sources(folder: Path) -> bytes:
+    return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(folder.rglob("*.py")))).digest()
+
+
+# Taken at import: after a later edit, the code that was imported would be stored under the new name.
+_COMPILER_DIGEST = _digest_of_sources(Path(__file__).parent)
+_PACKAGE_DIGEST = _digest_of_sources(Path(__file__).parent.parent)
 
 
 def read(name: str) -> bytes | None:
     """What `write` stored for this build, or None if it is missing or damaged."""
     folder = build_folder()
     return _verified(folder / name) if folder else None
+
+
+def read_all_builds(pattern: str) -> list[bytes]:
+    """The intact files with matching names, of this build and of the others that are kept."""
+    folder = build_folder()
+    paths = folder.parent.glob(f"{_BUILDS}/{pattern}") if folder else ()
+    return list(filter(None, map(_verified, paths)))
 
 
 def write(name: str, content: bytes) -> None:
@@ -53,10 +69,7 @@ def build_folder() -> Path | None:
     Numba notices edits only to a kernel's own file, not to the kernels that it calls, and it ignores the
     bounds-check setting. So the folder is named by a digest of all that shapes the machine code.
     """
-    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-    digest = hashlib.sha256(repr((numba.__version__, llvmlite.__version__, checked, sys.version)).encode())
-    for source in sorted(_PACKAGE.rglob("*.py")):
-        digest.update(source.read_bytes())
+    digest = hashlib.sha256(toolchain() + _PACKAGE_DIGEST)
     name = f"build-{digest.hexdigest()[:20]}"
     folders = [root / name for root in _roots()]
     # A folder that is filled already serves even if it is read-only, as in a container image.
@@ -71,6 +84,14 @@ def build_folder() -> Path | None:
             _prune(folder.parent)
             return folder
     return None
+
+
+@functools.cache
+def toolchain() -> bytes:
+    """A digest of all that shapes the code, other than the kernels themselves."""
+    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
+    versions = numba.__version__, llvmlite.__version__, sys.version
+    return hashlib.sha256(repr((versions, checked)).encode() + _COMPILER_DIGEST).digest()
 
 
 def _roots() -> list[Path]:
@@ -90,6 +111,6 @@ def _roots() -> list[Path]:
 
 
 def _prune(root: Path) -> None:
-    builds = sorted(root.glob("build-" + "[0-9a-f]" * 20), key=os.path.getmtime, reverse=True)
+    builds = sorted(root.glob(_BUILDS), key=os.path.getmtime, reverse=True)
     for stale in builds[_KEPT_BUILDS:]:
         shutil.rmtree(stale, ignore_errors=True)

@@ -13,6 +13,7 @@ from numba.core.compiler_lock import global_compiler_lock
 
 from vsched_kernels.compiler import cache, lowering, machine
 from vsched_kernels.compiler.calls import Kernel, Switch
+from vsched_kernels.compiler.layout import check
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -55,6 +56,8 @@ class Entry(Generic[P, R]):
         Entry.all.append(self)
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        for (name, kind), value in zip(self.py_func.__annotations__.items(), args, strict=False):
+            check(self.py_func.__name__, name, value, kind)
         return (self._run or self.load())(*args, **kwargs)
 
     @property

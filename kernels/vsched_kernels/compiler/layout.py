@@ -108,10 +108,8 @@ class Struct:
         if kind is int:
             header[offset] = value
             return
+        check(type(self).__name__, name, value, kind)
         if get_origin(kind):
-            expected = _dtype(get_args(kind)[0]), _dimensions(kind), True
-            if (value.dtype, value.ndim, value.flags.c_contiguous) != expected:
-                raise TypeError(f"{type(self).__name__}.{name} must be a contiguous {kind}")
             header[offset : offset + 1 + value.ndim] = value.ctypes.data, *value.shape
         else:
             header[offset] = vars(value)["_address"]
@@ -131,6 +129,25 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
     larger: Any = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)
     larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[no-any-return]
+
+
+def check(owner: str, name: str, value: Any, kind: Any) -> None:
+    """Reject an array or struct that compiled code, which trusts the annotation, would misread."""
+    if expected := _array_layout(kind):
+        if (
+            not isinstance(value, np.ndarray)
+            or (value.dtype, value.ndim, value.flags.c_contiguous) != expected
+        ):
+            raise TypeError(f"{owner}.{name} must be a contiguous {kind}")
+    elif _is(kind, Struct) and not isinstance(value, kind):
+        raise TypeError(f"{owner}.{name} must be a {kind.__name__}")
+
+
+@functools.cache
+def _array_layout(kind: Any) -> tuple[np.dtype[Any], int, bool] | None:
+    return (
+        (_dtype(get_args(kind)[0]), _dimensions(kind), True) if get_origin(kind) in (Column, Grid) else None
+    )
 
 
 def _dimensions(kind: Any) -> int:

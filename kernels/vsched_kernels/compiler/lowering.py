@@ -5,6 +5,7 @@
 import contextlib
 import functools
 import gc
+import marshal
 from collections.abc import Iterator
 from typing import Any
 
@@ -22,9 +23,11 @@ from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 
-from vsched_kernels.compiler import machine
+from vsched_kernels.compiler import cache, machine
 from vsched_kernels.compiler.calls import Kernel
+from vsched_kernels.compiler.fingerprints import fingerprint
 
+# Numba's other passes serve closures, `with`, array expressions and reference counts.
 _PASSES = (
     untyped_passes.TranslateByteCode,
     untyped_passes.FixupArgs,
@@ -41,19 +44,32 @@ _subroutines: dict[Any, Any] = {}
 
 def call_tree(root: Kernel) -> list[Any]:
     """An LLVM module for a kernel and for each that it reaches, callers first."""
-    kernels, modules = [root], []
+    kernels, modules, stored = [root], [], {}
     with _collector_paused():
         for kernel in kernels:
-            modules.append(llvm.parse_bitcode(_bitcode(kernel)))
+            key = fingerprint(kernel)
+            bitcode = _stored().get(key) or _bitcode(kernel)
+            if key:
+                stored[key] = bitcode
+            modules.append(llvm.parse_bitcode(bitcode))
             for function in modules[-1].functions:
                 callee = Kernel.by_symbol.get(function.name)
                 if callee and callee not in kernels:
                     kernels.append(callee)
+    cache.write(f"{root.symbol}-{machine.processor()}.lowered", marshal.dumps(stored))
     return modules
+
+
+@functools.cache
+def _stored() -> dict[bytes | None, bytes]:
+    """The bitcode of kernels in recent builds, by fingerprint."""
+    files = cache.read_all_builds(f"*-{machine.processor()}.lowered")
+    return {key: bitcode for file in files for key, bitcode in marshal.loads(file).items()}
 
 
 @contextlib.contextmanager
 def _collector_paused() -> Iterator[None]:
+    # Numba's many long-lived objects would be scanned again and again.
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -70,5 +70,6 @@ def _hide_all_but(module: Any, symbol: str) -> None:
 def _pass_builder() -> Any:
     options = llvm.create_pipeline_tuning_options(2)
     options.loop_vectorization, options.slp_vectorization = True, False
+    # Vector loops are still interleaved. Unrolling the rest slows compilation and bloats the code.
     options.loop_unrolling = False
     return llvm.create_pass_builder(_codegen()._tm, options)
