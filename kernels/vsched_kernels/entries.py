@@ -138,3 +138,7 @@ def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int]) -> int:
         if s.rows.balanced_weight:
             scores[_BALANCED, node] = s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(s, node)
     return NONE
+
+
+SCHEDULING = (extend, match_counters, assign_nodes, refresh_nodes, move_pods, decide)
+ALL = (*SCHEDULING, backfill, undo, explain)

@@ -19,7 +19,10 @@ class Lists(Struct):
 def reserve(lists: Lists, count: int, appends: int) -> None:
     """Make room, from Python, for `count` lists and so many appends."""
     lists.segments = grown(lists.segments, count)
-    lists.values = grown(lists.values, lists.top + 4 * lists.total + 8 * appends)
+    needed = lists.top + 4 * lists.total + 8 * appends
+    if needed > len(lists.values):
+        # Most of the bound is never used, and memory that is not touched costs nothing.
+        lists.values = grown(lists.values[: lists.top], 2 * needed)
 
 
 @inline

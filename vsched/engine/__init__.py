@@ -1,0 +1,1 @@
+"""The state of a cluster, the driver of the compiled loop, and what it decides."""

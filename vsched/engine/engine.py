@@ -1,0 +1,217 @@
+"""The state of one cluster: which nodes it has, and where its pods are."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from vsched.cluster.cluster import Cluster, Ids
+from vsched.columns.catalog import Catalog
+from vsched.config.profile import Config
+from vsched.engine import memory
+from vsched.engine.profiles import index_profiles, pack_profiles
+from vsched.engine.spans import Ints, sizes
+from vsched_kernels import entries, lists
+from vsched_kernels.lists import Lists
+from vsched_kernels.loop import NEEDS_ROOM
+from vsched_kernels.tables import NONE, Tables
+
+
+class Mark(NamedTuple):
+    """A moment that `Engine.undo` can go back to."""
+
+    changes: int
+    node_changes: int
+    sampling_start: int
+
+
+class _NodeChange(NamedTuple):
+    changes: int  # the length of the trail at the time
+    slots: Ids
+    rows: Ids  # that the slots held before
+
+
+class Engine:
+    """Changes a cluster in place. Nodes and pods are rows of a catalog's tables, which it only reads.
+
+    With `nominate`, a preemptor is nominated and its victims stay counted until they are removed. `plain`
+    turns off every shortcut; it is the definition that the shortcuts are tested against.
+    """
+
+    def __init__(
+        self, catalog: Catalog, config: Config, *, seed: int | None = None, nominate: bool = False, plain: bool = False
+    ) -> None:
+        self.catalog, self.config = catalog, config
+        self.state = s = memory.new_state()
+        s.plain, s.preemption.nominate = plain, nominate
+        s.seeded, s.seed = seed is not None, (seed or 0) % 2**63
+        s.samples = any(profile.percentage_of_nodes_to_score is not None for profile in config.profiles)
+        with catalog.lock:
+            pack_profiles(s.profiles, catalog, config)
+        # A name keeps its slot for good, so that the pods of a node that comes back are on it again.
+        self._slots: Ints = np.zeros(0, np.int32)  # by the tag of a name
+        self.names: Ints = np.zeros(0, np.int32)  # by slot, the tag of its name
+        self._node_changes: list[_NodeChange] = []
+        self._stale = True
+        self._table_sizes: list[int] = []
+
+    @classmethod
+    def of(
+        cls, cluster: Cluster, config: Config, *, seed: int | None = None, nominate: bool = False, plain: bool = False
+    ) -> "Engine":
+        engine = cls(cluster.catalog, config, seed=seed, nominate=nominate, plain=plain)
+        engine.set_nodes(cluster.nodes)
+        engine.add_pods(cluster.placed)
+        engine.add_pods(cluster.pending)
+        return engine
+
+    def set_nodes(self, rows: Ids) -> None:
+        """Add nodes, or replace those of the same names. A replaced node keeps its pods."""
+        self._take_tables()
+        s, names = self.state, self.state.tables.nodes["name"][rows]
+        if len(new := names[self._slots[names] == NONE]):
+            self._slots[new] = np.arange(len(self.names), len(self.names) + len(new))
+            self.names = np.concatenate([self.names, new])
+            s.nodes.end = len(self.names)
+            self._fit_nodes()
+        self._assign(self._slots[names], rows)
+
+    def remove_nodes(self, slots: Ids) -> None:
+        """Take out nodes, and with them their pods and nominations."""
+        placements = self.state.placements[: self.state.admitted]
+        nominees = np.flatnonzero(np.isin(placements["nominated"], slots)).astype(np.int32)
+        self.nominate(nominees, np.full(len(nominees), NONE, np.int32))
+        self.remove_pods(np.flatnonzero(np.isin(placements["node"], slots)).astype(np.int32))
+        self._assign(slots, np.full(len(slots), NONE, np.int32))
+
+    def slots(self, names: Ints) -> Ids:
+        """The slots of the nodes with these name tags; NONE where the cluster has no such node."""
+        slots = np.where(names == NONE, NONE, self._slots[names])
+        return np.where(self.state.nodes.row[slots] == NONE, NONE, slots).astype(np.int32)
+
+    def add_pods(self, pods: Ids) -> None:
+        """Make pods known, once each. One that names a node of the cluster goes on it."""
+        self._take_tables()
+        self._move(entries.ADMIT, pods, self.slots(self.state.tables.pods["node"][pods]))
+
+    def place(self, pods: Ids, slots: Ids) -> None:
+        """Put known pods that are on no node on these, whether or not they fit."""
+        self._move(entries.PLACE, pods, slots)
+
+    def remove_pods(self, pods: Ids) -> None:
+        """Take pods off their nodes and drop their nominations. They stay known, and can be scheduled."""
+        self._move(entries.REMOVE, pods, np.full(len(pods), NONE, np.int32))
+
+    def nominate(self, pods: Ids, slots: Ids) -> None:
+        self._move(entries.NOMINATE, pods, slots)
+
+    def mark(self) -> Mark:
+        """From the first mark on, every change is recorded."""
+        s = self.state
+        s.trail.enabled = True
+        return Mark(s.trail.count, len(self._node_changes), s.sampling_start)
+
+    def undo(self, mark: Mark) -> None:
+        while len(self._node_changes) > mark.node_changes:
+            change = self._node_changes.pop()
+            self._undo_pods(change.changes)
+            self._assign(change.slots, change.rows)
+            self._node_changes.pop()
+        self._undo_pods(mark.changes)
+        self.state.sampling_start = mark.sampling_start
+
+    def refresh(self) -> None:
+        """Bring all that is worked out from the nodes up to date. It is put off until a kernel needs it."""
+        self._take_tables()
+        s = self.state
+        if not memory.fit_planes(s) and not self._stale:
+            return
+        self._order_nodes()
+        memory.reserve_postings(s.volumes.index, int(sizes(s.tables.volumes["tags"][s.volumes.posted :]).sum()))
+        while not entries.refresh_nodes(s):
+            for reached in (s.volumes.node_pools, s.volumes.pool_nodes):
+                lists.reserve(reached, 0, 4 * s.nodes.end + len(reached.values) // 8)
+        self._stale = False
+
+    def _undo_pods(self, kept: int) -> None:
+        self.refresh()
+        while entries.undo(self.state, kept) == NEEDS_ROOM:
+            memory.make_room(self.state)
+
+    def _move(self, action: int, pods: Ids, slots: Ids) -> None:
+        self.refresh()
+        pods, slots, done = np.ascontiguousarray(pods, np.int32), np.ascontiguousarray(slots, np.int32), 0
+        while (done := done + entries.move_pods(self.state, action, pods[done:], slots[done:])) < len(pods):
+            memory.make_room(self.state)
+
+    def _assign(self, slots: Ids, rows: Ids) -> None:
+        s = self.state
+        if s.trail.enabled:
+            self._node_changes.append(_NodeChange(s.trail.count, slots, s.nodes.row[slots]))
+        nodes = s.tables.nodes[rows[rows != NONE]]
+        memory.reserve_postings(s.nodes.index, sum(int(sizes(nodes[name]).sum()) for name in ("tags", "scalars", "images")))
+        entries.assign_nodes(s, np.ascontiguousarray(slots, np.int32), np.ascontiguousarray(rows, np.int32))
+        self._stale = True
+
+    def _order_nodes(self) -> None:
+        s, nodes = self.state, self.state.nodes
+        present = np.flatnonzero(nodes.row != NONE)
+        names = list(map(self.catalog.tags.texts.__getitem__, self.names[present].tolist()))
+        by_name = present[sorted(range(len(names)), key=names.__getitem__)]
+        nodes.by_name[: len(by_name)], nodes.rank[by_name] = by_name, np.arange(len(by_name))
+        nodes.in_name_order = np.array_equal(by_name, present)
+        if s.samples:
+            s.sampling_order[: len(by_name)] = by_name[_round_robin(s.tables.nodes["zone"][nodes.row[by_name]])]
+
+    def _fit_nodes(self) -> None:
+        memory.fit_nodes(self.state, len(self.names), len(self.catalog.drivers), len(self.catalog.capacity_classes))
+
+    def _take_tables(self) -> None:
+        """Take in the rows that the catalog has gained."""
+        s, catalog = self.state, self.catalog
+        with catalog.lock:
+            counts = [catalog.table(name).count for name in Tables.__annotations__]
+            if counts == self._table_sizes:
+                return
+            self._table_sizes = counts
+            known = {name: len(getattr(s.tables, name)) for name in Tables.__annotations__}
+            for name in known:
+                setattr(s.tables, name, catalog.table(name).array)
+            s.preemption.names, s.preemption.name_starts = catalog.pod_order_keys()
+            index_profiles(s.profiles, catalog, self.config)
+            memory.fit_tables(s)
+            self._fit_nodes()
+            lists.reserve(s.ports.groups, len(catalog.port_groups), 0)
+        self._slots = memory.grown(self._slots, len(s.tables.tags), fill=NONE)
+        _file(s.counters.terms, s.tables.terms["matching"], known["terms"])
+        _file(s.counters.budgets, s.tables.budgets["matching"], known["budgets"])
+        _file(s.ports.groups, s.tables.ports["group"], known["ports"])
+        self._match_counters()
+        memory.fit_cycle(s)
+        self._stale |= any(len(getattr(s.tables, name)) > known[name] for name in ("topologies", "volumes", "capacities"))
+        if s.nodes.most_pods and len(s.tables.counters) > known["counters"]:
+            done = 0
+            while (done := entries.backfill(s, known["counters"], done)) < s.admitted:
+                memory.make_room(s)
+        s.admitted = len(s.tables.pods)
+
+    def _match_counters(self) -> None:
+        s = self.state
+        if (s.tables.counters["selector"] != NONE).any():
+            memory.reserve_postings(s.counters.index, int(sizes(s.tables.label_sets[s.counters.posted_sets :]).sum()))
+        while not entries.match_counters(s):
+            lists.reserve(s.counters.matches, 0, 2 * len(s.tables.label_sets))
+
+
+def _file(by_key: Lists, keys: Ints, known: int) -> None:
+    """List each new row of a table under its key."""
+    if len(keys) > known:
+        lists.reserve(by_key, 0, len(keys) - known)
+        entries.extend(by_key, np.ascontiguousarray(keys[known:]), known)
+
+
+def _round_robin(zones: Ints) -> Ints:
+    """The order that takes a node from each zone in turn, with zones in the order of their first nodes."""
+    _, firsts, zone, counts = np.unique(zones, return_index=True, return_inverse=True, return_counts=True)
+    within = np.empty(len(zones), np.int64)
+    within[np.argsort(zone, kind="stable")] = np.arange(len(zones)) - np.repeat(np.cumsum(counts) - counts, counts)
+    return np.lexsort((firsts[zone], within))
