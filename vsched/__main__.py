@@ -1,0 +1,5 @@
+"""`python -m vsched`."""
+
+from vsched.cli.main import main
+
+main()

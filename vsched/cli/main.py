@@ -1,0 +1,51 @@
+"""The `vsched` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
+
+import os
+import sys
+import warnings
+from typing import Annotated
+
+import typer
+
+from vsched.cli.bench import bench
+from vsched.cli.generate import generate
+from vsched.cli.schedule import schedule
+from vsched.cli.terminal import say
+from vsched.cli.warmup import warmup
+from vsched.errors import InputWarning, VschedError
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+for command in (schedule, generate, bench, warmup):
+    app.command()(command)
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        typer.echo(f"vsched {version('vsched')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit.")
+    ] = False,
+) -> None:
+    """A vectorized batch scheduler for Kubernetes that decides as kube-scheduler v1.34 does."""
+
+
+def main(args: list[str] | None = None) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("always", InputWarning)
+        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        try:
+            app(args, prog_name="vsched")
+        except VschedError as error:
+            say(f"error: {error}")
+            sys.exit(2)
+        except BrokenPipeError:
+            # Python would flush standard output at exit, and complain.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            sys.exit(141)

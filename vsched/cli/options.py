@@ -1,0 +1,19 @@
+"""The arguments that several commands share."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+Files = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="FILE...",
+        help="JSON, JSON Lines or YAML, gzipped or not; a folder of such files; or - for standard input.",
+        show_default=False,
+    ),
+]
+ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")]
+Namespace = Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")]
+Seed = Annotated[int | None, typer.Option(help="Break ties at random with this seed, not by node name.")]
+Out = Annotated[Path | None, typer.Option(metavar="PATH", help="Write here, not to standard output.")]

@@ -1,0 +1,64 @@
+"""`vsched schedule`."""
+
+import sys
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, Seed
+from vsched.cli.terminal import load_kernels, progress_bar
+from vsched.errors import InputError
+
+
+class Format(StrEnum):
+    TABLE = "table"
+    JSON = "json"
+    YAML = "yaml"
+    CSV = "csv"
+    PARQUET = "parquet"
+
+
+def schedule(
+    files: Files,
+    config: ConfigFile = None,
+    output: Annotated[
+        Format | None, typer.Option("--output", "-o", help="By default what the suffix of --out says, or table.")
+    ] = None,
+    out: Out = None,
+    check: Annotated[
+        bool, typer.Option("--check", help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected.")
+    ] = False,
+    all_pods: Annotated[bool, typer.Option("--all", help="List every pod in the table, however many.")] = False,
+    namespace: Namespace = "default",
+    seed: Seed = None,
+    threads: Annotated[int, typer.Option(min=1, help="Threads to use. The result is the same.")] = 1,
+) -> None:
+    """Give every pending pod a node or a reason, as kube-scheduler would."""
+    import vsched
+    from vsched.io.atomic import open_output
+    from vsched.report import formats, table
+    from vsched_kernels import entries
+
+    output = output or _implied(out)
+    if output is Format.PARQUET and out is None and sys.stdout.isatty():
+        raise InputError("Parquet is binary: name a file with --out")
+    profiles = vsched.load_config(config) if config else None
+    with open_output(out) as stream:
+        with progress_bar() as progress:
+            cluster = vsched.load(*files, namespace=namespace)
+            load_kernels(entries.SCHEDULING)
+            result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
+        if output is Format.TABLE:
+            table.write_result(result, stream, all_pods)
+        else:
+            formats.WRITERS[output](result, stream)
+    summary = result.summary
+    if check and summary.unschedulable + summary.unsupported + summary.rejected:
+        raise typer.Exit(1)
+
+
+def _implied(out: Path | None) -> Format:
+    suffix = out.suffix.lower().lstrip(".").replace("yml", "yaml") if out else ""
+    return Format(suffix) if suffix in tuple(Format) else Format.TABLE

@@ -1,0 +1,63 @@
+"""A result in the formats that programs read."""
+
+import io
+from collections.abc import Callable
+from typing import Any, BinaryIO
+
+import msgspec
+import polars as pl
+
+from vsched.engine.result import Result
+from vsched.io.yaml import dump_yaml
+
+FORMAT_VERSION = 1
+
+
+def _head(result: Result) -> dict[str, Any]:
+    summary = {
+        "otherScheduler" if name == "other_scheduler" else name: value
+        for name, value in msgspec.to_builtins(result.summary).items()
+    }
+    return {"formatVersion": FORMAT_VERSION, "summary": summary}
+
+
+def _pods(result: Result) -> pl.DataFrame:
+    return result.placements.rename({"victim_uids": "victimUIDs"})
+
+
+def write_json(result: Result, stream: BinaryIO) -> None:
+    rows = io.BytesIO()
+    _pods(result).write_ndjson(rows)
+    stream.write(msgspec.json.encode(_head(result))[:-1] + b',"pods":[\n')
+    stream.write(rows.getvalue().rstrip().replace(b"\n", b",\n"))
+    stream.write(b"\n]}\n")
+
+
+def write_yaml(result: Result, stream: BinaryIO) -> None:
+    stream.write(dump_yaml(_head(result) | {"pods": _pods(result).to_dicts()}))
+
+
+def write_csv(result: Result, stream: BinaryIO) -> None:
+    """Lists are joined with spaces, and a volume is written claim=volume."""
+    field = pl.element().struct.field
+    flat = _pods(result).with_columns(
+        pl.col("victims", "victimUIDs").list.eval(pl.element().fill_null("-")).list.join(" "),
+        pl.col("volumes").list.eval(field("claim") + "=" + field("volume").fill_null("")).list.join(" "),
+    )
+    # A spreadsheet would run such a cell as a formula. No valid Kubernetes name starts so.
+    safe = flat.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r].)", "'$1").replace("", None))
+    stream.write(safe.write_csv().encode())
+
+
+def write_parquet(result: Result, stream: BinaryIO) -> None:
+    data = io.BytesIO()
+    _pods(result).write_parquet(data, metadata={"vsched": msgspec.json.encode(_head(result)).decode()})
+    stream.write(data.getbuffer())
+
+
+WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
+    "json": write_json,
+    "yaml": write_yaml,
+    "csv": write_csv,
+    "parquet": write_parquet,
+}
