@@ -30,10 +30,13 @@ class PeerOptions:
     all_nodes: bool = False
     bind: bool = False
 
+    def __post_init__(self) -> None:
+        for name in ("kube-scheduler", "kube-apiserver", "etcd"):
+            find_binary(self.binaries, name)
+
 
 def peer_version(binaries: Path) -> str:
-    """kube-scheduler's version. Raises InputError unless the folder has all that a measurement needs."""
-    scheduler, *_ = [find_binary(binaries, name) for name in ("kube-scheduler", "kube-apiserver", "etcd")]
+    scheduler = find_binary(binaries, "kube-scheduler")
     try:
         output = subprocess.check_output(
             [scheduler.absolute(), "--version"], stderr=subprocess.DEVNULL, text=True, timeout=TIMEOUT

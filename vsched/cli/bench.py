@@ -4,12 +4,13 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from enum import StrEnum
-from functools import partial
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from vsched.cli.options import Out
+from vsched.cli.terminal import load_kernels, say
 from vsched.errors import InputError
 
 _PEER = "Beside kube-scheduler"
@@ -35,7 +36,7 @@ def bench(
         Format | None,
         typer.Option("--output", "-o", help="By default table, or json if --out ends in .json."),
     ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
+    out: Out = None,
     list_workloads: Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")] = False,
     kubernetes_bin: Annotated[
         Path | None,
@@ -90,9 +91,11 @@ def bench(
 
     # Opened first, so that a bad path does not cost a whole run.
     with _terminate_as_interrupt(), open_output(out) as stream:
-        announce = partial(typer.echo, err=True)
+        from vsched_kernels import entries
+
+        load_kernels(entries.ALL)
         report = run_benchmark(
-            cases, repeats=repeats, threads=threads, peer_options=peer_options, announce=announce
+            cases, repeats=repeats, threads=threads, peer_options=peer_options, announce=say
         )
         if output is Format.JSON:
             stream.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
