@@ -34,8 +34,11 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
         return
     by_key = dict(zip(keys, rows, strict=True))
     in_turn = sorted(expected, key=lambda decision: (decision.step is None, decision.step))
+    settled = {
+        (decision.pod.partition("/")[0], *given) for decision in expected for given in (decision.volumes or {}).items()
+    }
     for decision in in_turn:
-        for field, ours, theirs in _fields(by_key[decision.pod], decision):
+        for field, ours, theirs in _fields(by_key[decision.pod], decision, settled):
             if ours != theirs:
                 yield f"{decision.pod} (step {decision.step}): {field} is {ours!r}, expected {theirs!r}"
 
@@ -49,14 +52,19 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
     )
 
 
-def _fields(row: Object, decision: Decision) -> Iterator[tuple[str, object, object]]:
+def _fields(row: Object, decision: Decision, settled: set[tuple[str, str, str | None]]) -> Iterator[tuple[str, object, object]]:
     yield "node", row["node"], decision.node
     yield "status", row["status"], decision.outcome
     yield "victims", sorted(row["victims"]), decision.victims
     if decision.outcome not in _OWN_MESSAGE:
         yield "message", row["message"], decision.message and _DEVICE_ARTEFACTS.sub("", decision.message)
     if decision.volumes is not None:
-        volumes = {each["claim"].rpartition("/")[2]: each["volume"] for each in row["volumes"] or []}
+        # kube-scheduler logs a shared claim for its first pod alone, while vsched lists it for each.
+        volumes = {
+            each["claim"]: each["volume"]
+            for each in row["volumes"]
+            if each["claim"] in decision.volumes or (row["namespace"], each["claim"], each["volume"]) not in settled
+        }
         yield "volumes", volumes, decision.volumes
 
 

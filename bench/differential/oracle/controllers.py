@@ -81,13 +81,13 @@ class VolumeController:
         }
 
     def bind(self, namespace: str, volumes: dict[str, str | None], node: str) -> None:
-        # The volumes need no write: kube-scheduler keeps its own reservation until they change.
         chosen = [self._available.pop(name) for name in volumes.values() if name in self._available]
         for volume in chosen:
             self._check_unrivalled(volume, node)
         for name, volume_name in volumes.items():
             key = f"{namespace}/{name}"
             if volume_name:
+                self._take(volume_name, self._claims[key])
                 bound = {"annotations": {"pv.kubernetes.io/bind-completed": "yes"}}
                 self._update(key, {"metadata": bound, "spec": {"volumeName": volume_name}})
             elif _SELECTED_NODE not in self._claims[key]["metadata"].get("annotations", {}):
@@ -102,10 +102,18 @@ class VolumeController:
                     key, {"metadata": {"ownerReferences": [{**owners[0], "uid": new["metadata"]["uid"]}]}}
                 )
 
+    def _take(self, name: str, claim: Object) -> None:
+        """Only the profile that reserved a volume knows of that, until the volume says so itself."""
+        reference = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
+        volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
+        self._log.skip()
+        self._api.patch(volume, {"metadata": {"annotations": {"taken": "yes"}}, "spec": {"claimRef": reference}})
+        self._log.wait_until_cached("PersistentVolume", name)
+
     def _update(self, key: str, changes: Object) -> None:
         self._log.skip()
         self._claims[key] = self._api.patch(self._claims[key], changes)
-        self._log.wait_for_claim(key)
+        self._log.wait_until_cached("PersistentVolumeClaim", key)
 
     def _check_unrivalled(self, chosen: Object, node: str) -> None:
         for name, rival in self._available.items():

@@ -14,6 +14,7 @@ class SchedulerLog:
     def __init__(self, process: Process) -> None:
         self._process = process
         self._start = 0
+        self._caches = 0
 
     def skip(self) -> None:
         """Look only at what is written from now on."""
@@ -26,14 +27,20 @@ class SchedulerLog:
             _PROVISIONED.findall(text)
         )
 
-    def wait_for_claim(self, key: str) -> None:
-        self._wait(f'"Adding object to assume cache".*PersistentVolumeClaim" cacheKey="{re.escape(key)}"')
+    def wait_until_cached(self, kind: str, key: str) -> None:
+        """For a claim or a volume. Each profile has a cache of its own, and all of them must have the change."""
+        pattern = f'"Adding object to assume cache".*{kind}" cacheKey="{re.escape(key)}"'
+        if not self._caches:
+            # Before the first change, each has logged the object once.
+            before = self._process.log.read_bytes()[: self._start].decode(errors="replace")
+            self._caches = max(1, len(re.findall(pattern, before)))
+        self._wait(pattern, self._caches)
 
     def wait_for_placed_pod(self, key: str) -> None:
         self._wait(f'"Update event for scheduled pod".* pod="{re.escape(key)}"')
 
-    def _wait(self, pattern: str) -> None:
-        self._process.wait_until(lambda: re.search(pattern, self._read()), interval=0.001)
+    def _wait(self, pattern: str, times: int = 1) -> None:
+        self._process.wait_until(lambda: len(re.findall(pattern, self._read())) >= times, interval=0.001)
 
     def _read(self) -> str:
         with self._process.log.open("rb") as file:

@@ -52,6 +52,8 @@ def _scale_weights(plugins: Object) -> None:
 
 def _weigh_every_candidate(given: Object, profile: Object, num_nodes: int) -> None:
     args = _preemption_args(profile)
+    if not args:  # the plugin is disabled
+        return
     limited = any(name.startswith("minCandidateNodes") for name in _preemption_args(given))
     if (
         limited
