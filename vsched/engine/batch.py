@@ -44,7 +44,7 @@ class Decisions:
     reasons: Ints  # spans of `histograms`
     histograms: Ints
     evictions: Ints  # records of (preemptor, victim), in the order made
-    # For each claim that a scheduled pod found unbound: the pod's position, the claim, and its volume or NONE.
+    # For each pod's claims that the batch settled: its position, the claim, and the volume or NONE to provision.
     claims: tuple[Ints, Ints, Ints]
     node_count: int
 
@@ -59,7 +59,7 @@ class Batch:
         self._status = _statuses(s)[s.tables.pods["shape"][self.pods]]
         self._tried = self._status == Status.Unschedulable
         self._queue = queue = self.pods[self._tried]
-        self._was_delayed = s.volumes.claims["delayed"].copy()
+        self._claims_before = s.volumes.claims.copy()
         _open_queue(s, queue)
         if nominations and len(nominees := queue[s.tables.pods["nominated"][queue] != NONE]):
             engine.nominate(nominees, engine.slots(s.tables.pods["nominated"][nominees]))
@@ -91,7 +91,7 @@ class Batch:
         status[node != NONE] = Status.Scheduled
         attempt, reasons = np.zeros((2, len(self.pods)), np.int64)
         attempt[self._tried], reasons[self._tried] = s.queue.turns["attempt"], s.queue.turns["reasons"]
-        claims = self._claims(np.flatnonzero(node != NONE))
+        claims = self._claims(node != NONE)
         if s.preemption.nominate:
             waits = (status == Status.Unschedulable) & (reasons == 0) & (s.placements["nominated"][self.pods] != NONE)
             status[waits], node[waits] = Status.Nominated, s.placements["nominated"][self.pods[waits]]
@@ -102,12 +102,15 @@ class Batch:
 
     def _claims(self, scheduled: Ints) -> tuple[Ints, Ints, Ints]:
         s = self._engine.state
-        scheduled = scheduled if self._was_delayed.any() else scheduled[:0]
-        volumes = s.tables.pods["volumes"][self.pods[scheduled]]
-        owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[volumes != NONE]])
-        claims = s.tables.mounts["claim"][mounts]
-        chosen = (claims != NONE) & self._was_delayed[claims]
-        return scheduled[volumes != NONE][owners[chosen]], claims[chosen], s.volumes.claims["volume"][claims[chosen]]
+        volumes = s.tables.pods["volumes"][self.pods]
+        users = np.flatnonzero(volumes != NONE)
+        owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])
+        positions, claims = users[owners], s.tables.mounts["claim"][mounts]
+        positions, claims = positions[claims != NONE], claims[claims != NONE]
+        before, after = self._claims_before[claims], s.volumes.claims[claims]
+        # A claim keeps what it was given even if its pod is displaced.
+        chosen = before["delayed"] & (scheduled[positions] | (before != after))
+        return positions[chosen], claims[chosen], after["volume"][chosen]
 
 
 def _in_queue_order(s: State, pods: Ids) -> Ids:
