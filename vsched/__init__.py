@@ -11,16 +11,19 @@ if TYPE_CHECKING:
     from vsched.config.loader import load_config
     from vsched.config.profile import Config
     from vsched.engine.result import Result, Summary
+    from vsched.explanation import Explanation, explain
 
 __all__ = [
     "Cluster",
     "Config",
     "ConfigError",
+    "Explanation",
     "InputError",
     "InputWarning",
     "Result",
     "Summary",
     "VschedError",
+    "explain",
     "load",
     "load_config",
     "schedule",
@@ -31,8 +34,10 @@ __all__ = [
 _HOMES = {
     "Cluster": "cluster.cluster",
     "Config": "config.profile",
+    "Explanation": "explanation",
     "Result": "engine.result",
     "Summary": "engine.result",
+    "explain": "explanation",
     "load": "api",
     "load_config": "config.loader",
     "schedule": "api",

@@ -79,7 +79,7 @@ def _read(given: ClusterSource, name: str) -> Iterable[Source]:
 
 @contextlib.contextmanager
 def _without_gc() -> Iterator[None]:
-    """Loading makes millions of objects and no cycles, so the collector would only walk them again and again."""
+    """Loading makes millions of objects and no cycles, so the collector would walk them in vain."""
     enabled = gc.isenabled()
     gc.disable()
     try:

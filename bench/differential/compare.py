@@ -35,7 +35,9 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
     by_key = dict(zip(keys, rows, strict=True))
     in_turn = sorted(expected, key=lambda decision: (decision.step is None, decision.step))
     settled = {
-        (decision.pod.partition("/")[0], *given) for decision in expected for given in (decision.volumes or {}).items()
+        (decision.pod.partition("/")[0], *given)
+        for decision in expected
+        for given in (decision.volumes or {}).items()
     }
     for decision in in_turn:
         for field, ours, theirs in _fields(by_key[decision.pod], decision, settled):
@@ -52,7 +54,9 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
     )
 
 
-def _fields(row: Object, decision: Decision, settled: set[tuple[str, str, str | None]]) -> Iterator[tuple[str, object, object]]:
+def _fields(
+    row: Object, decision: Decision, settled: set[tuple[str, str, str | None]]
+) -> Iterator[tuple[str, object, object]]:
     yield "node", row["node"], decision.node
     yield "status", row["status"], decision.outcome
     yield "victims", sorted(row["victims"]), decision.victims
@@ -63,7 +67,8 @@ def _fields(row: Object, decision: Decision, settled: set[tuple[str, str, str | 
         volumes = {
             each["claim"]: each["volume"]
             for each in row["volumes"]
-            if each["claim"] in decision.volumes or (row["namespace"], each["claim"], each["volume"]) not in settled
+            if each["claim"] in decision.volumes
+            or (row["namespace"], each["claim"], each["volume"]) not in settled
         }
         yield "volumes", volumes, decision.volumes
 

@@ -136,7 +136,9 @@ def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int]) -> int:
         if s.rows.fit_weight:
             scores[_FIT, node] = s.rows.fit_weight * noderesourcesfit.score_node(s, node)
         if s.rows.balanced_weight:
-            scores[_BALANCED, node] = s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(s, node)
+            scores[_BALANCED, node] = s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(
+                s, node
+            )
     return NONE
 
 

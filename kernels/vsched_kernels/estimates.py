@@ -45,20 +45,29 @@ def prepare(s: State) -> bool:
     if rows.fit_weight:
         weights = 0
         for scored in resources.fit[: resources.fit_count]:
-            if scored.resource > MEMORY or terms[SHARE + scored.resource] or strategy == REQUESTED_TO_CAPACITY_RATIO:
+            if (
+                scored.resource > MEMORY
+                or terms[SHARE + scored.resource]
+                or strategy == REQUESTED_TO_CAPACITY_RATIO
+            ):
                 return False
             terms[FIT_AMOUNT + scored.resource], terms[SHARE + scored.resource] = scored.amount, scored.weight
             weights += scored.weight
         terms[SHARE + CPU] /= max(weights, 1)
         terms[SHARE + MEMORY] /= max(weights, 1)
-        terms[SIGN], terms[OFFSET] = (-1.0, 100.0 + _SLACK) if strategy == LEAST_ALLOCATED else (1.0, 0.0 + _SLACK)
+        terms[SIGN], terms[OFFSET] = (
+            (-1.0, 100.0 + _SLACK) if strategy == LEAST_ALLOCATED else (1.0, 0.0 + _SLACK)
+        )
     if rows.balanced_weight:
         first, second = resources.balanced[0], resources.balanced[1]
         if resources.balanced_count != 2 or first.resource + second.resource != CPU + MEMORY:
             return False
         terms[BALANCED_AMOUNT + first.resource] = first.amount
         terms[BALANCED_AMOUNT + second.resource] = second.amount
-    terms[FIT_WEIGHT], terms[BALANCED_WEIGHT] = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
+    terms[FIT_WEIGHT], terms[BALANCED_WEIGHT] = (
+        rows.fit_weight // rows.unit,
+        rows.balanced_weight // rows.unit,
+    )
     return True
 
 

@@ -63,7 +63,7 @@ def node_verdict(s: State, node: int) -> int:
 
 @outline
 def suppose_nominees(s: State, node: int, sign: int) -> bool:
-    """Suppose the other pods nominated to a node with at least this pod's priority. False if there are none."""
+    """Suppose the other pods nominated to a node with at least this pod's priority. False if none are."""
     pod, found = s.nodes.first_nominee[node], False
     while pod != NONE:
         if pod != s.cycle.pod and s.placements[pod].priority >= s.cycle.priority:

@@ -1,6 +1,19 @@
 """The sequential loop: pop, filter, score, reserve, and preempt when nothing fits."""
 
-from vsched_kernels import changes, filtering, lists, lru, planes, plugins, preemption, queue, rows, sampling, scoring, tables
+from vsched_kernels import (
+    changes,
+    filtering,
+    lists,
+    lru,
+    planes,
+    plugins,
+    preemption,
+    queue,
+    rows,
+    sampling,
+    scoring,
+    tables,
+)
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, RESOLVABLE, State
 from vsched_kernels.tables import NONE
@@ -121,7 +134,9 @@ def _watch(s: State) -> None:
     for row in tables.rows(s.profiles.profiles[s.cycle.profile].filters):
         plugins.watch(s.profiles.items[row].value, s)
     # Even a failure moves sampling's start if the pod names its nodes.
-    if s.placements[s.cycle.pod].nominated != NONE or (s.samples and s.tables.shapes[s.cycle.shape].node_names):
+    if s.placements[s.cycle.pod].nominated != NONE or (
+        s.samples and s.tables.shapes[s.cycle.shape].node_names
+    ):
         queue.stay_awake(s)
 
 
@@ -133,7 +148,12 @@ def _twin_slot(s: State) -> int:
         return NONE
     if s.samples and s.tables.shapes[pod.shape].node_names:
         return NONE
-    key = pod.shape << 32 | pod.requests, s.tables.containers[pod.containers].ports, pod.labels, pod.default_spread
+    key = (
+        pod.shape << 32 | pod.requests,
+        s.tables.containers[pod.containers].ports,
+        pod.labels,
+        pod.default_spread,
+    )
     return lru.lookup(s.queue.twins, key, s.cycle.serial)
 
 

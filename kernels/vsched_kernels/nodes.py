@@ -88,7 +88,9 @@ def _survey_taints(s: State) -> None:
     nodes = s.nodes
     nodes.tainted = nodes.most_soft_taints = 0
     for taint in s.tables.taints:
-        nodes.tainted |= taint.effect != PREFER_NO_SCHEDULE and lists.length(nodes.index.postings, taint.tag) > 0
+        nodes.tainted |= (
+            taint.effect != PREFER_NO_SCHEDULE and lists.length(nodes.index.postings, taint.tag) > 0
+        )
     for node in range(nodes.end):
         if nodes.row[node] != NONE:
             nodes.most_soft_taints = max(nodes.most_soft_taints, s.tables.nodes[nodes.row[node]].soft_taints)

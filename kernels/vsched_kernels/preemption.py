@@ -220,7 +220,12 @@ def evict(s: State, node: int) -> bool:
 
 @kernel
 def _spend_budgets(s: State, victim: int) -> None:
-    preemption, matches, budgets, entries = s.preemption, s.counters.matches, s.counters.budgets, s.counters.entries
+    preemption, matches, budgets, entries = (
+        s.preemption,
+        s.counters.matches,
+        s.counters.budgets,
+        s.counters.entries,
+    )
     for match in lists.items(matches, s.tables.pods[victim].labels):
         counter = matches.values[match]
         for item in lists.items(budgets, counter):

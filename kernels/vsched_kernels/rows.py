@@ -55,7 +55,9 @@ def track(s: State, node: int) -> None:
     nodes.clock += 1
     estimates.track(s, node)
     for resource in range(DENSE_RESOURCES):
-        least_free[resource, node >> 6] = min(least_free[resource, node >> 6], s.resources.free[resource, node])
+        least_free[resource, node >> 6] = min(
+            least_free[resource, node >> 6], s.resources.free[resource, node]
+        )
 
 
 @kernel
@@ -107,7 +109,11 @@ def _build(s: State) -> None:
     if rows.filters:
         bits = s.planes[fits]
         for resource in range(DENSE_RESOURCES):
-            wanted, free, least_free = resources.wanted[resource], resources.free[resource], rows.least_free[resource]
+            wanted, free, least_free = (
+                resources.wanted[resource],
+                resources.free[resource],
+                rows.least_free[resource],
+            )
             for block in range(blocks if wanted else 0):
                 if least_free[block] < wanted:
                     bits[block] &= at_least(free, block, wanted)
@@ -115,7 +121,9 @@ def _build(s: State) -> None:
             planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i))
             s.cycle.next_plane -= 2
     bounds, exact = rows.bounds[rows.current], fits
-    if rows.estimable and (not resources.scalar_count or _NODES_PER_REDO * planes.count(s, fits) > s.nodes.end):
+    if rows.estimable and (
+        not resources.scalar_count or _NODES_PER_REDO * planes.count(s, fits) > s.nodes.end
+    ):
         estimates.of_all_nodes(s, bounds[: blocks << 6])
         exact = WITHOUT_CPU_OR_MEMORY
     else:

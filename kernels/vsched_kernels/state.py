@@ -394,6 +394,7 @@ class State(Struct):
     volume_limits: Probes
 
     widest: int  # the most terms, counters, ports or volumes that any one pod has to do with
+    breadth: Column[int]  # the most of each of those
     plain: int  # take no shortcuts
     seeded: int
     seed: int

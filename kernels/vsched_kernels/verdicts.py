@@ -1,4 +1,4 @@
-"""What a filter says of a node, as one integer: 0 if it passes, else a bit for each of the plugin's reasons."""
+"""What a filter says of a node, as one integer: 0 if it passes, else a bit for each reason."""
 
 # Evicting pods would not help.
 UNRESOLVABLE = 1 << 53

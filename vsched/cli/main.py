@@ -8,6 +8,7 @@ from typing import Annotated
 import typer
 
 from vsched.cli.bench import bench
+from vsched.cli.explain import explain
 from vsched.cli.generate import generate
 from vsched.cli.schedule import schedule
 from vsched.cli.terminal import say
@@ -15,7 +16,7 @@ from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
 app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (schedule, generate, bench, warmup):
+for command in (schedule, explain, generate, bench, warmup):
     app.command()(command)
 
 
@@ -30,7 +31,8 @@ def _show_version(wanted: bool) -> None:
 @app.callback()
 def _options(
     version: Annotated[
-        bool, typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit.")
+        bool,
+        typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit."),
     ] = False,
 ) -> None:
     """A vectorized batch scheduler for Kubernetes that decides as kube-scheduler v1.34 does."""

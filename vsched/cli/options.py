@@ -13,7 +13,9 @@ Files = Annotated[
         show_default=False,
     ),
 ]
-ConfigFile = Annotated[Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")]
+ConfigFile = Annotated[
+    Path | None, typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration.")
+]
 Namespace = Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")]
 Seed = Annotated[int | None, typer.Option(help="Break ties at random with this seed, not by node name.")]
 Out = Annotated[Path | None, typer.Option(metavar="PATH", help="Write here, not to standard output.")]

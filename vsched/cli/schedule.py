@@ -24,13 +24,16 @@ def schedule(
     files: Files,
     config: ConfigFile = None,
     output: Annotated[
-        Format | None, typer.Option("--output", "-o", help="By default what the suffix of --out says, or table.")
+        Format | None,
+        typer.Option("--output", "-o", help="By default what the suffix of --out says, or table."),
     ] = None,
     out: Out = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected.")
     ] = False,
-    all_pods: Annotated[bool, typer.Option("--all", help="List every pod in the table, however many.")] = False,
+    all_pods: Annotated[
+        bool, typer.Option("--all", help="List every pod in the table, however many.")
+    ] = False,
     namespace: Namespace = "default",
     seed: Seed = None,
     threads: Annotated[int, typer.Option(min=1, help="Threads to use. The result is the same.")] = 1,

@@ -10,6 +10,8 @@ def warmup() -> None:
     from vsched_kernels.compiler.cache import build_folder
 
     if build_folder() is None:
-        raise VschedError("there is nowhere to keep compiled kernels; set VSCHED_CACHE_DIR to a writable folder")
+        raise VschedError(
+            "there is nowhere to keep compiled kernels; set VSCHED_CACHE_DIR to a writable folder"
+        )
     load_kernels(entries.ALL)
     say(f"the kernels are ready in {build_folder()}")

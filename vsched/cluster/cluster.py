@@ -32,7 +32,9 @@ class Cluster:
         return self.packer.catalog
 
     def __repr__(self) -> str:
-        return f"<Cluster: {len(self.nodes)} nodes, {len(self.placed)} placed pods, {len(self.pending)} pending>"
+        return (
+            f"<Cluster: {len(self.nodes)} nodes, {len(self.placed)} placed pods, {len(self.pending)} pending>"
+        )
 
 
 def pack_cluster(store: Store) -> Cluster:
@@ -42,13 +44,15 @@ def pack_cluster(store: Store) -> Cluster:
     hosts = catalog.pods.array["node"][pods]
     known = np.isin(hosts, catalog.nodes.array["name"][nodes])
     cluster = Cluster(packer, nodes, pods[known], pods[hosts == NONE])
-    _warn(cluster, pods[~known & (hosts != NONE)], "is on a node that is not in the input, and is passed over")
+    _warn(
+        cluster, pods[~known & (hosts != NONE)], "is on a node that is not in the input, and is passed over"
+    )
     refused = catalog.shapes.array["rejected"][catalog.pods.array["shape"][cluster.placed]]
     if len(odd := np.flatnonzero(refused != NONE)):
         reason = catalog.texts.values[refused[odd[0]]]
         _warn(cluster, cluster.placed[odd], f"stays on its node, though admission would refuse it: {reason}")
-    for name, key in packer.uncounted.items():
-        text = f"{store.locate(Pod, key)}: requests {name!r}, which is no resource name and does not count"
+    for name in sorted(packer.uncounted):
+        text = f"some pods request {name!r}, which is not a resource name and does not count"
         warnings.warn(text, InputWarning, stacklevel=2)
     _check_sums(cluster)
     catalog.pod_order_keys()
@@ -69,9 +73,15 @@ def _check_sums(cluster: Cluster) -> None:
     """Placed pods need not fit their node, so only this keeps their sum from wrapping."""
     catalog = cluster.catalog
     requests, pods = catalog.requests.array, catalog.pods.array[cluster.placed]
-    dense = [requests[name] for name in ("cpu", "memory", "ephemeral_storage", "nonzero_cpu", "nonzero_memory")]
+    dense = [
+        requests[name] for name in ("cpu", "memory", "ephemeral_storage", "nonzero_cpu", "nonzero_memory")
+    ]
     sums = np.concatenate([[0.0], np.cumsum(catalog.scalar_requests.array["amount"], dtype=float)])
-    largest = np.maximum.reduce([*dense, sums[requests["scalars"] & 0xFFFFFFFF] - sums[requests["scalars"] >> 32]])
+    largest = np.maximum.reduce(
+        [*dense, sums[requests["scalars"] & 0xFFFFFFFF] - sums[requests["scalars"] >> 32]]
+    )
     totals = np.bincount(pods["node"], largest[pods["requests"]])
     if totals.max(initial=0) > LARGEST / 2:
-        raise InputError(f"Node {catalog.tags.texts[totals.argmax()]}: its pods request more than 2Ei of a resource")
+        raise InputError(
+            f"Node {catalog.tags.texts[totals.argmax()]}: its pods request more than 2Ei of a resource"
+        )

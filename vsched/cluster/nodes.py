@@ -12,10 +12,18 @@ from vsched.plugins.nodevolumelimits import Attachments, migrated_plugins
 def pack_node(catalog: Catalog, store: Store, attachments: Attachments, name: str, node: Node) -> int:
     """A new row of `Tables.nodes`."""
     spec, status, labels = node.spec or NodeSpec(), node.status or NodeStatus(), node.metadata.labels or {}
-    path, resources = ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
-    dense, scalars = noderesourcesfit.pack_node(catalog, amounts(resources, f"status.{path}"), f"status.{path}")
+    path, resources = (
+        ("allocatable", status.allocatable) if status.allocatable else ("capacity", status.capacity)
+    )
+    dense, scalars = noderesourcesfit.pack_node(
+        catalog, amounts(resources, f"status.{path}"), f"status.{path}"
+    )
     taints = {catalog.taint(taint): taint.effect for taint in spec.taints or ()}
-    tags = [catalog.tags.node(name), *taints, *(catalog.tags.label(key, value) for key, value in labels.items())]
+    tags = [
+        catalog.tags.node(name),
+        *taints,
+        *(catalog.tags.label(key, value) for key, value in labels.items()),
+    ]
     tags += [catalog.tags.mark("migrated", plugin) for plugin in migrated_plugins(store.get(CSINode, name))]
     zone = labels.get(BETA_REGION, labels.get(REGION, "")), labels.get(BETA_ZONE, labels.get(ZONE, ""))
     return catalog.nodes.add(

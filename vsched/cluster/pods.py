@@ -1,5 +1,7 @@
 """Packs pods. Each part of a pod is compiled once, and found again by its JSON text."""
 
+import operator
+
 import msgspec
 
 from vsched.cluster.shapes import pack_shape
@@ -18,6 +20,7 @@ from vsched_kernels.tables import LARGEST, NONE
 
 _NO_STATUS = PodStatus()
 _encode = msgspec.json.Encoder().encode
+_image_and_ports = operator.attrgetter("image", "ports", "restart_policy")
 _sources = msgspec.structs.astuple
 _NO_SOURCES = len(_sources(Volume())) - 1
 
@@ -25,15 +28,18 @@ _NO_SOURCES = len(_sources(Volume())) - 1
 class PodPacker:
     def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
         self._catalog, self._admission, self._volumes = catalog, admission, volumes
-        self._label_sets, self._default_selectors = LabelSets(catalog, store), DefaultSelectors(catalog, store)
+        self._label_sets, self._default_selectors = (
+            LabelSets(catalog, store),
+            DefaultSelectors(catalog, store),
+        )
         self._exempt = defaultpreemption.pack_budgets(catalog, store)
         self._shapes: dict[bytes, int] = {}
         self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
-        self._containers: dict[bytes, tuple[int, int]] = {}
-        self._images: dict[tuple[str, ...], int] = {}
         self._labels: dict[bytes, tuple[int, int]] = {}
-        # The names that some pod requests and that are no resource, each with one such pod.
-        self.uncounted: dict[str, Key] = {}
+        self._identities: dict[bytes, tuple[int, int, int]] = {}
+        self._containers: dict[bytes, tuple[int, int]] = {}
+        self._images: dict[object, int] = {}
+        self.uncounted: set[str] = set()  # the names that some pod requests and that are no resource
 
     def pack(self, key: Key, pod: Pod) -> int:
         """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see."""
@@ -41,34 +47,39 @@ class PodPacker:
         terminating, node = meta.deletion_timestamp is not None, spec.node_name
         if status.phase in ("Succeeded", "Failed") or (terminating and not node):
             return NONE
-        namespace, typed = key[0], not meta.resource_version
-
-        text = _encode((namespace, typed, rule_fields(spec)))
-        shape = self._shapes.get(text)
-        if shape is None:
-            shape = self._shape(text, spec, namespace, meta.labels or {}, typed)
-
-        reported = _reported(status) if node and (status.container_statuses or status.init_container_statuses) else None
-        text = _encode((namespace if typed else None, container_fields(spec), reported))
-        containers = self._containers.get(text)
-        if containers is None:
-            containers = self._containers[text] = self._pack_containers(key, spec, typed, status, reported)
+        (namespace, name), typed = key, not meta.resource_version
 
         marks = self._exempt.get(key) if self._exempt else None
-        text = _encode((namespace, meta.labels, meta.owner_references, marks))
-        labels = self._labels.get(text)
-        if labels is None:
-            labels = self._labels[text] = self._pack_labels(namespace, meta, marks or [])
+        text = _encode((namespace, typed, meta.labels, meta.owner_references, marks, rule_fields(spec)))
+        identity = self._identities.get(text)
+        if identity is None:
+            identity = (
+                self._shape(spec, namespace, meta.labels or {}, typed),
+                *self._label_set(namespace, meta, marks),
+            )
+            self._identities[text] = identity
+        shape, labels, default_spread = identity
 
-        volumes = [each for each in spec.volumes if _matters(each)] if spec.volumes else None
+        reported = (
+            _reported(status)
+            if node and (status.container_statuses or status.init_container_statuses)
+            else None
+        )
+        text = _encode((namespace if typed else None, container_fields(spec), reported))
+        packed = self._containers.get(text)
+        if packed is None:
+            packed = self._containers[text] = self._pack_containers(namespace, spec, typed, status, reported)
+        requests, containers = packed
+
+        volumes = list(filter(_matters, spec.volumes)) if spec.volumes else None
         created, started, nominated = meta.creation_timestamp, status.start_time, status.nominated_node_name
         row = catalog.pods.add(
             shape,
-            containers[0],
-            containers[1],
-            labels[0],
+            requests,
+            containers,
+            labels,
             self._volumes.pack(key, meta, volumes) if volumes else NONE,
-            labels[1],
+            default_spread,
             catalog.tags.node(node) if node else NONE,
             catalog.tags.node(nominated) if nominated and not node else NONE,
             terminating,
@@ -77,11 +88,14 @@ class PodPacker:
             LARGEST if started is None else int(started.timestamp()),
         )
         catalog.pod_namespaces.append(namespace)
-        catalog.pod_names.append(key[1])
+        catalog.pod_names.append(name)
         catalog.pod_uids.append(meta.uid)
         return row
 
-    def _shape(self, text: bytes, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool) -> int:
+    def _shape(self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool) -> int:
+        text = _encode((namespace, typed, rule_fields(spec)))
+        if text in self._shapes:
+            return self._shapes[text]
         if text in self._labelled_rules:
             rules, keys = self._labelled_rules[text]
         else:
@@ -94,26 +108,34 @@ class PodPacker:
             self._shapes[text] = pack_shape(self._catalog, rules, namespace, labels, typed)
         return self._shapes[text]
 
+    def _label_set(self, namespace: str, meta: ObjectMeta, marks: list[int] | None) -> tuple[int, int]:
+        """With it, the counter for default spread constraints."""
+        labels, controller = meta.labels or {}, meta.controller
+        text = _encode((namespace, labels, controller, marks))
+        if text not in self._labels:
+            default_spread = self._default_selectors.counter(namespace, labels, controller)
+            self._labels[text] = self._label_sets.pack(namespace, labels, marks or []), default_spread
+        return self._labels[text]
+
     def _pack_containers(
-        self, key: Key, spec: PodSpec, typed: bool, status: PodStatus, reported: tuple[object, object, bool] | None
+        self,
+        namespace: str,
+        spec: PodSpec,
+        typed: bool,
+        status: PodStatus,
+        reported: tuple[object, object, bool] | None,
     ) -> tuple[int, int]:
-        catalog, demands = self._catalog, self._admission.demands(spec, key[0], typed)
+        catalog, demands = self._catalog, self._admission.demands(spec, namespace, typed)
         if reported:
             demands = resized(demands, status, reported[2])
-        for name in noderesourcesfit.uncounted(demands):
-            self.uncounted.setdefault(name, key)
-        names = tuple([each.image or "" for each in (spec.init_containers or ()) + (spec.containers or ())])
-        images = self._images.get(names)
-        if images is None:
-            images = self._images[names] = imagelocality.pack(catalog, names)
-        ports = host_ports(spec, typed)
-        containers = catalog.containers.intern(nodeports.pack(catalog, ports) if ports else 0, images)
-        return noderesourcesfit.pack(catalog, demands), containers
-
-    def _pack_labels(self, namespace: str, meta: ObjectMeta, marks: list[int]) -> tuple[int, int]:
-        labels = meta.labels or {}
-        default_spread = self._default_selectors.counter(namespace, labels, meta.controller)
-        return self._label_sets.pack(namespace, labels, marks), default_spread
+        every = (spec.init_containers or ()) + (spec.containers or ())
+        key = spec.host_network and typed, *map(_image_and_ports, every), len(spec.containers or ())
+        containers = self._images.get(key)
+        if containers is None:
+            ports = nodeports.pack(catalog, host_ports(spec, typed))
+            images = imagelocality.pack(catalog, tuple(each.image or "" for each in every))
+            containers = self._images[key] = catalog.containers.intern(ports, images)
+        return noderesourcesfit.pack(catalog, demands, self.uncounted), containers
 
 
 def _reported(status: PodStatus) -> tuple[object, object, bool]:

@@ -24,8 +24,15 @@ class _Claim(NamedTuple):
 class VolumePacker:
     """Volumes that a claim could be given are packed at once, and a claim when a pod first uses it."""
 
-    def __init__(self, catalog: Catalog, store: Store, admission: Admission, attachments: Attachments) -> None:
-        self._catalog, self._store, self._admission, self._attachments = catalog, store, admission, attachments
+    def __init__(
+        self, catalog: Catalog, store: Store, admission: Admission, attachments: Attachments
+    ) -> None:
+        self._catalog, self._store, self._admission, self._attachments = (
+            catalog,
+            store,
+            admission,
+            attachments,
+        )
         self._claims: dict[Key, _Claim] = {}
         self._reserved: dict[Key, list[tuple[int, int, PersistentVolume]]] = defaultdict(list)
         self._pack_volumes()
@@ -62,8 +69,12 @@ class VolumePacker:
             if claim.zone_rejection and not ephemeral:
                 zone.append(claim.zone_rejection)
         catalog = self._catalog
-        firsts = [catalog.texts(texts[0]) if texts else NONE for texts in (missing, refused + immediate, zone)]
-        return catalog.pod_volumes.intern(catalog.mounts.span(mounts), volumerestrictions.pack(catalog, volumes), *firsts)
+        firsts = [
+            catalog.texts(texts[0]) if texts else NONE for texts in (missing, refused + immediate, zone)
+        ]
+        return catalog.pod_volumes.intern(
+            catalog.mounts.span(mounts), volumerestrictions.pack(catalog, volumes), *firsts
+        )
 
     def _pack_volumes(self) -> None:
         catalog, store, bindable = self._catalog, self._store, []
@@ -86,7 +97,9 @@ class VolumePacker:
             else:
                 tags += volumebinding.offered(catalog, volume)
             pool, attachment = catalog.pools.intern(reach, tags[0]), self._attachments.of_volume(volume, name)
-            catalog.volumes.add(size, catalog.ids.span_of(tags), pool, attachment, volumezone.pack(catalog, volume))
+            catalog.volumes.add(
+                size, catalog.ids.span_of(tags), pool, attachment, volumezone.pack(catalog, volume)
+            )
             catalog.volume_names.append(name)
 
     def _pack_claim(self, key: Key, claim: PersistentVolumeClaim) -> _Claim:
@@ -95,7 +108,14 @@ class VolumePacker:
         storage_class = store.get(StorageClass, class_name)
         volume, bound = store.get(PersistentVolume, claim.spec.volume_name), volumebinding.is_bound(claim)
         delayed = not claim.spec.volume_name and volumebinding.waits_for_consumer(storage_class)
-        fields = {"reserved": NONE, "capacity_class": NONE, "selected_node": NONE, "size": 0, "provision": 0, "wanted": 0}
+        fields = {
+            "reserved": NONE,
+            "capacity_class": NONE,
+            "selected_node": NONE,
+            "size": 0,
+            "provision": 0,
+            "wanted": 0,
+        }
         if delayed and storage_class:
             fields |= self._delayed_fields(key, claim, class_name, storage_class)
         attachments = self._attachments
@@ -105,13 +125,19 @@ class VolumePacker:
             delayed=delayed,
             volume_missing=bound and volume is None,
             volume=NONE,
-            attachment=attachments.of_volume(volume, key) if volume else attachments.of_unbound(key, storage_class),
+            attachment=attachments.of_volume(volume, key)
+            if volume
+            else attachments.of_unbound(key, storage_class),
             affinity=volumebinding.reach(catalog, volume, bound=True) if volume else 0,
             zone=volumezone.pack(catalog, volume) if volume else 0,
             **fields,
         )
         catalog.claim_names.append(key)
-        packed = _Claim(catalog.claims.add(*row), not bound and not delayed, volumezone.rejection(store, claim, class_name))
+        packed = _Claim(
+            catalog.claims.add(*row),
+            not bound and not delayed,
+            volumezone.rejection(store, claim, class_name),
+        )
         self._claims[key] = packed
         return packed
 
@@ -129,7 +155,9 @@ class VolumePacker:
             "wanted": volumebinding.wanted(catalog, claim, class_name),
         }
         if size:
-            fields["capacity_class"] = volumebinding.capacity_class(catalog, self._store, class_name, storage_class)
+            fields["capacity_class"] = volumebinding.capacity_class(
+                catalog, self._store, class_name, storage_class
+            )
         if (selected := claim.metadata.annotation(volumebinding.SELECTED_NODE)) is not None:
             fields["selected_node"] = catalog.tags.node(selected)
         for row, capacity, volume in self._reserved.get(key, ()):

@@ -122,7 +122,12 @@ class Catalog:
     def pod_order_keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """Bytes that sort pods by namespace and name, and where each pod's start."""
         done = self._order_ends.count - 1
-        keys = list(map(str.encode, map("\0".join, zip(self.pod_namespaces[done:], self.pod_names[done:], strict=True))))
+        keys = list(
+            map(
+                str.encode,
+                map("\0".join, zip(self.pod_namespaces[done:], self.pod_names[done:], strict=True)),
+            )
+        )
         ends = self._order_keys.count + np.cumsum(np.fromiter(map(len, keys), np.int64, len(keys)))
         self._order_keys.extend(b"".join(keys))
         self._order_ends.extend(ends.tobytes())

@@ -1,4 +1,4 @@
-"""A pod's labels as tags. Its namespace and that namespace's labels are among them, so one selector covers all."""
+"""A pod's labels as tags. Its namespace and that namespace's labels are among them."""
 
 from vsched.columns.catalog import Catalog
 from vsched.columns.selectors import Program, having
@@ -21,7 +21,9 @@ class LabelSets:
     def pack(self, namespace: str, labels: dict[str, str], marks: list[int]) -> int:
         catalog, tags = self._catalog, self._catalog.tags
         own = [tags.label(key, value) for key, value in labels.items()] or [tags.mark(UNLABELLED)]
-        return catalog.label_sets.intern(catalog.ids.span_of(sorted(own + marks + self._namespace(namespace))))
+        return catalog.label_sets.intern(
+            catalog.ids.span_of(sorted(own + marks + self._namespace(namespace)))
+        )
 
     def _namespace(self, name: str) -> list[int]:
         if name not in self._namespaces:

@@ -51,12 +51,16 @@ def label_selector(tags: Tags, selector: LabelSelector | None, space: Space = Sp
     return all_of(labelled(tags, selector.match_labels or {}, space) + expressions)
 
 
-def requirement(tags: Tags, wanted: LabelRequirement | NodeRequirement, space: Space = Space.LABEL) -> Program:
+def requirement(
+    tags: Tags, wanted: LabelRequirement | NodeRequirement, space: Space = Space.LABEL
+) -> Program:
     values = wanted.values or ()
     if wanted.operator in ("Gt", "Lt"):
         number, code = integer(values[0]), tables.GREATER if wanted.operator == "Gt" else tables.LESS
         return NOTHING if number is None else NOTHING + _op(code, tags.of(space, wanted.key), number)
-    found = having(*[tags.label(wanted.key, value, space) for value in values] or [tags.of(space, wanted.key)])
+    found = having(
+        *[tags.label(wanted.key, value, space) for value in values] or [tags.of(space, wanted.key)]
+    )
     return found if wanted.operator in ("In", "Exists") else negation(found)
 
 

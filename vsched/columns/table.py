@@ -74,7 +74,9 @@ class Table:
         if self._fresh:
             self._array = grown(self._array, self.count)
             size = self._dtype.itemsize
-            self._array.view(np.uint8)[self._stored * size : self.count * size] = np.frombuffer(self._fresh, np.uint8)
+            self._array.view(np.uint8)[self._stored * size : self.count * size] = np.frombuffer(
+                self._fresh, np.uint8
+            )
             self._stored, self._fresh = self.count, bytearray()
         return self._array[: self.count]
 

@@ -10,7 +10,7 @@ import numpy as np
 from vsched.cluster.cluster import Ids
 from vsched.engine import memory
 from vsched.engine.engine import Engine
-from vsched.engine.spans import Ints, expand
+from vsched.engine.spans import Ints, column, expand
 from vsched_kernels import entries
 from vsched_kernels.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
@@ -44,7 +44,7 @@ class Decisions:
     reasons: Ints  # spans of `histograms`
     histograms: Ints
     evictions: Ints  # records of (preemptor, victim), in the order made
-    # For each pod's claims that the batch settled: its position, the claim, and the volume or NONE to provision.
+    # For each pod's claims that the batch settled: its position, the claim, and any volume.
     claims: tuple[Ints, Ints, Ints]
     node_count: int
 
@@ -56,10 +56,11 @@ class Batch:
         engine.refresh()
         self._engine, s = engine, engine.state
         self.pods = _in_queue_order(s, pods)
-        self._status = _statuses(s)[s.tables.pods["shape"][self.pods]]
+        self._status = _statuses(s, s.tables.pods["shape"][self.pods])
         self._tried = self._status == Status.Unschedulable
         self._queue = queue = self.pods[self._tried]
-        self._claims_before = s.volumes.claims.copy()
+        self._claim_users, self._claims = _claims_of(s, self.pods)
+        self._claims_before = s.volumes.claims[self._claims]
         _open_queue(s, queue)
         if nominations and len(nominees := queue[s.tables.pods["nominated"][queue] != NONE]):
             engine.nominate(nominees, engine.slots(s.tables.pods["nominated"][nominees]))
@@ -91,54 +92,79 @@ class Batch:
         status[node != NONE] = Status.Scheduled
         attempt, reasons = np.zeros((2, len(self.pods)), np.int64)
         attempt[self._tried], reasons[self._tried] = s.queue.turns["attempt"], s.queue.turns["reasons"]
-        claims = self._claims(node != NONE)
+        claims = self._settled_claims(node != NONE)
         if s.preemption.nominate:
-            waits = (status == Status.Unschedulable) & (reasons == 0) & (s.placements["nominated"][self.pods] != NONE)
+            waits = (
+                (status == Status.Unschedulable)
+                & (reasons == 0)
+                & (s.placements["nominated"][self.pods] != NONE)
+            )
             status[waits], node[waits] = Status.Nominated, s.placements["nominated"][self.pods[waits]]
-        histograms, evictions = s.queue.reasons[: s.queue.reason_count], s.queue.evictions[: s.queue.eviction_count]
+        histograms, evictions = (
+            s.queue.reasons[: s.queue.reason_count],
+            s.queue.evictions[: s.queue.eviction_count],
+        )
         return Decisions(
-            self.pods, status, node, attempt, reasons, histograms.copy(), evictions.copy(), claims, s.nodes.count
+            self.pods,
+            status,
+            node,
+            attempt,
+            reasons,
+            histograms.copy(),
+            evictions.copy(),
+            claims,
+            s.nodes.count,
         )
 
-    def _claims(self, scheduled: Ints) -> tuple[Ints, Ints, Ints]:
-        s = self._engine.state
-        volumes = s.tables.pods["volumes"][self.pods]
-        users = np.flatnonzero(volumes != NONE)
-        owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])
-        positions, claims = users[owners], s.tables.mounts["claim"][mounts]
-        positions, claims = positions[claims != NONE], claims[claims != NONE]
-        before, after = self._claims_before[claims], s.volumes.claims[claims]
+    def _settled_claims(self, scheduled: Ints) -> tuple[Ints, Ints, Ints]:
+        positions, claims, before = self._claim_users, self._claims, self._claims_before
+        after = self._engine.state.volumes.claims[claims]
         # A claim keeps what it was given even if its pod is displaced.
         chosen = before["delayed"] & (scheduled[positions] | (before != after))
         return positions[chosen], claims[chosen], after["volume"][chosen]
 
 
 def _in_queue_order(s: State, pods: Ids) -> Ids:
-    for keys in (s.tables.pods["created"], ~s.placements["priority"]):
-        if (np.diff(wanted := keys[pods]) < 0).any():
+    for keys, sign in ((s.tables.pods["created"], 1), (s.placements["priority"], -1)):
+        wanted = np.multiply(keys[pods], sign, dtype=np.int64)
+        if (wanted[1:] < wanted[:-1]).any():
             pods = pods[np.argsort(wanted, kind="stable")]
     return pods
 
 
-def _statuses(s: State) -> Ints:
-    """By shape. Unschedulable stands for a pod that gets a turn."""
-    shapes = s.tables.shapes
+def _statuses(s: State, shapes: Ints) -> Ints:
+    """Unschedulable stands for a pod that gets a turn."""
+    first = shapes.min(initial=len(s.tables.shapes))
+    rows = s.tables.shapes[first : shapes.max(initial=0) + 1]
     held_back = {
-        Status.Rejected: shapes["rejected"] != NONE,
-        Status.OtherScheduler: s.profiles.by_scheduler[shapes["scheduler"]] == NONE,
-        Status.Gated: shapes["gated"],
-        Status.Unsupported: shapes["unsupported"] != NONE,
+        Status.Rejected: rows["rejected"] != NONE,
+        Status.OtherScheduler: s.profiles.by_scheduler[rows["scheduler"]] == NONE,
+        Status.Gated: rows["gated"],
+        Status.Unsupported: rows["unsupported"] != NONE,
     }
-    return np.select(list(held_back.values()), list(held_back), Status.Unschedulable).astype(np.uint8)
+    by_shape = np.select(list(held_back.values()), list(held_back), Status.Unschedulable).astype(np.uint8)
+    return np.asarray(by_shape.take(shapes - first))
+
+
+def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
+    """For each claim of each pod: the pod's position, and the claim."""
+    volumes = s.tables.pods["volumes"][pods if len(s.tables.claims) else pods[:0]]
+    users = np.flatnonzero(volumes != NONE)
+    owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])
+    claims = s.tables.mounts["claim"][mounts]
+    return users[owners][claims != NONE], claims[claims != NONE]
 
 
 def _open_queue(s: State, pods: Ids) -> None:
     queue, count = s.queue, len(pods)
     memory.renew(queue, "turns", count)
     queue.turns["pod"], s.placements["position"][pods] = pods, np.arange(count, dtype=np.int32)
-    queue.waiting = np.packbits(np.arange(count + -count % 64) < count, bitorder="little").view(np.int64)
+    queue.waiting = column(
+        np.packbits(np.arange(count + -count % 64) < count, bitorder="little").view(np.int64)
+    )
     queue.awake = queue.waiting.copy()
-    queue.waiters.segments["length"] = queue.waiters.total = 0
+    if queue.waiters.total:
+        queue.waiters.segments["length"] = queue.waiters.total = 0
     queue.cursor = queue.attempts = queue.progressed = queue.recording = 0
     queue.failure_count = queue.eviction_count = queue.reason_count = 0
     queue.round, queue.released_round, queue.released_at = 1, NONE, NONE

@@ -9,8 +9,9 @@ from vsched.columns.catalog import Catalog
 from vsched.config.profile import Config
 from vsched.engine import memory
 from vsched.engine.profiles import index_profiles, pack_profiles
-from vsched.engine.spans import Ints, sizes
+from vsched.engine.spans import Ints, column, sizes
 from vsched_kernels import entries, lists
+from vsched_kernels.compiler import grown
 from vsched_kernels.lists import Lists
 from vsched_kernels.loop import NEEDS_ROOM
 from vsched_kernels.tables import NONE, Tables
@@ -38,7 +39,13 @@ class Engine:
     """
 
     def __init__(
-        self, catalog: Catalog, config: Config, *, seed: int | None = None, nominate: bool = False, plain: bool = False
+        self,
+        catalog: Catalog,
+        config: Config,
+        *,
+        seed: int | None = None,
+        nominate: bool = False,
+        plain: bool = False,
     ) -> None:
         self.catalog, self.config = catalog, config
         self.state = s = memory.new_state()
@@ -56,7 +63,13 @@ class Engine:
 
     @classmethod
     def of(
-        cls, cluster: Cluster, config: Config, *, seed: int | None = None, nominate: bool = False, plain: bool = False
+        cls,
+        cluster: Cluster,
+        config: Config,
+        *,
+        seed: int | None = None,
+        nominate: bool = False,
+        plain: bool = False,
     ) -> "Engine":
         engine = cls(cluster.catalog, config, seed=seed, nominate=nominate, plain=plain)
         engine.set_nodes(cluster.nodes)
@@ -126,7 +139,9 @@ class Engine:
         if not memory.fit_planes(s) and not self._stale:
             return
         self._order_nodes()
-        memory.reserve_postings(s.volumes.index, int(sizes(s.tables.volumes["tags"][s.volumes.posted :]).sum()))
+        memory.reserve_postings(
+            s.volumes.index, int(sizes(s.tables.volumes["tags"][s.volumes.posted :]).sum())
+        )
         while not entries.refresh_nodes(s):
             for reached in (s.volumes.node_pools, s.volumes.pool_nodes):
                 lists.reserve(reached, 0, 4 * s.nodes.end + len(reached.values) // 8)
@@ -139,8 +154,8 @@ class Engine:
 
     def _move(self, action: int, pods: Ids, slots: Ids) -> None:
         self.refresh()
-        pods, slots, done = np.ascontiguousarray(pods, np.int32), np.ascontiguousarray(slots, np.int32), 0
-        while (done := done + entries.move_pods(self.state, action, pods[done:], slots[done:])) < len(pods):
+        moved, to, done = column(pods, np.int32), column(slots, np.int32), 0
+        while (done := done + entries.move_pods(self.state, action, moved[done:], to[done:])) < len(pods):
             memory.make_room(self.state)
 
     def _assign(self, slots: Ids, rows: Ids) -> None:
@@ -148,8 +163,10 @@ class Engine:
         if s.trail.enabled:
             self._node_changes.append(_NodeChange(s.trail.count, slots, s.nodes.row[slots]))
         nodes = s.tables.nodes[rows[rows != NONE]]
-        memory.reserve_postings(s.nodes.index, sum(int(sizes(nodes[name]).sum()) for name in ("tags", "scalars", "images")))
-        entries.assign_nodes(s, np.ascontiguousarray(slots, np.int32), np.ascontiguousarray(rows, np.int32))
+        memory.reserve_postings(
+            s.nodes.index, sum(int(sizes(nodes[name]).sum()) for name in ("tags", "scalars", "images"))
+        )
+        entries.assign_nodes(s, column(slots, np.int32), column(rows, np.int32))
         self._stale = True
 
     def _order_nodes(self) -> None:
@@ -160,10 +177,14 @@ class Engine:
         nodes.by_name[: len(by_name)], nodes.rank[by_name] = by_name, np.arange(len(by_name))
         nodes.in_name_order = np.array_equal(by_name, present)
         if s.samples:
-            s.sampling_order[: len(by_name)] = by_name[_round_robin(s.tables.nodes["zone"][nodes.row[by_name]])]
+            s.sampling_order[: len(by_name)] = by_name[
+                _round_robin(s.tables.nodes["zone"][nodes.row[by_name]])
+            ]
 
     def _fit_nodes(self) -> None:
-        memory.fit_nodes(self.state, len(self.names), len(self.catalog.drivers), len(self.catalog.capacity_classes))
+        memory.fit_nodes(
+            self.state, len(self.names), len(self.catalog.drivers), len(self.catalog.capacity_classes)
+        )
 
     def _take_tables(self) -> None:
         """Take in the rows that the catalog has gained."""
@@ -176,18 +197,21 @@ class Engine:
             known = {name: len(getattr(s.tables, name)) for name in Tables.__annotations__}
             for name in known:
                 setattr(s.tables, name, catalog.table(name).array)
-            s.preemption.names, s.preemption.name_starts = catalog.pod_order_keys()
+            keys, starts = catalog.pod_order_keys()
+            s.preemption.names, s.preemption.name_starts = column(keys), column(starts)
             index_profiles(s.profiles, catalog, self.config)
             memory.fit_tables(s)
             self._fit_nodes()
             lists.reserve(s.ports.groups, len(catalog.port_groups), 0)
-        self._slots = memory.grown(self._slots, len(s.tables.tags), fill=NONE)
+        self._slots = grown(self._slots, len(s.tables.tags), fill=NONE)
         _file(s.counters.terms, s.tables.terms["matching"], known["terms"])
         _file(s.counters.budgets, s.tables.budgets["matching"], known["budgets"])
         _file(s.ports.groups, s.tables.ports["group"], known["ports"])
         self._match_counters()
-        memory.fit_cycle(s)
-        self._stale |= any(len(getattr(s.tables, name)) > known[name] for name in ("topologies", "volumes", "capacities"))
+        memory.fit_cycle(s, known)
+        self._stale |= any(
+            len(getattr(s.tables, name)) > known[name] for name in ("topologies", "volumes", "capacities")
+        )
         if s.nodes.most_pods and len(s.tables.counters) > known["counters"]:
             done = 0
             while (done := entries.backfill(s, known["counters"], done)) < s.admitted:
@@ -197,7 +221,9 @@ class Engine:
     def _match_counters(self) -> None:
         s = self.state
         if (s.tables.counters["selector"] != NONE).any():
-            memory.reserve_postings(s.counters.index, int(sizes(s.tables.label_sets[s.counters.posted_sets :]).sum()))
+            memory.reserve_postings(
+                s.counters.index, int(sizes(s.tables.label_sets[s.counters.posted_sets :]).sum())
+            )
         while not entries.match_counters(s):
             lists.reserve(s.counters.matches, 0, 2 * len(s.tables.label_sets))
 
@@ -206,12 +232,14 @@ def _file(by_key: Lists, keys: Ints, known: int) -> None:
     """List each new row of a table under its key."""
     if len(keys) > known:
         lists.reserve(by_key, 0, len(keys) - known)
-        entries.extend(by_key, np.ascontiguousarray(keys[known:]), known)
+        entries.extend(by_key, column(keys[known:]), known)
 
 
 def _round_robin(zones: Ints) -> Ints:
     """The order that takes a node from each zone in turn, with zones in the order of their first nodes."""
     _, firsts, zone, counts = np.unique(zones, return_index=True, return_inverse=True, return_counts=True)
     within = np.empty(len(zones), np.int64)
-    within[np.argsort(zone, kind="stable")] = np.arange(len(zones)) - np.repeat(np.cumsum(counts) - counts, counts)
+    within[np.argsort(zone, kind="stable")] = np.arange(len(zones)) - np.repeat(
+        np.cumsum(counts) - counts, counts
+    )
     return np.lexsort((firsts[zone], within))

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from vsched.engine.spans import flatten, longest
+from vsched.engine.spans import column, flatten, longest
 from vsched_kernels import estimates, labels, lists, state
 from vsched_kernels.compiler import Struct, grown
 from vsched_kernels.lru import Cache
@@ -16,6 +16,18 @@ from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, NONE
 _WORD_STEP = 16
 # What each cache may take, unless one cycle alone needs more.
 _CACHE_BYTES = 64 << 20
+# All that a pod has several of.
+_SPANS = (
+    ("containers", "ports"),
+    ("pod_volumes", "mounts"),
+    ("containers", "images"),
+    ("requests", "scalars"),
+    ("shapes", "terms"),
+    ("shapes", "preferred_nodes"),
+    ("constraints", "hard"),
+    ("constraints", "soft"),
+    ("pod_volumes", "disks"),
+)
 
 
 def grow(owner: Struct, names: str, *shape: int, fill: int = 0) -> None:
@@ -101,23 +113,19 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     lists.reserve(s.volumes.node_pools, width, 0)
 
 
-def fit_cycle(s: State) -> None:
-    """Size what one cycle works in, for the pod that has most to do with. Counters must be matched."""
+def fit_cycle(s: State, known: dict[str, int]) -> None:
+    """Size what one cycle works in, for the pod that has most to do with. Counters must be matched.
+
+    `known` has the rows of each table that this was done for before.
+    """
     tables = s.tables
-    ports, mounts = longest(tables.containers["ports"]), longest(tables.pod_volumes["mounts"])
-    label_sets, counters = flatten(s.counters.matches)
+    unchanged = len(tables.counters) == known["counters"] and len(tables.terms) == known["terms"]
+    label_sets, counters = flatten(s.counters.matches, known["label_sets"] if unchanged else 0)
     watchers = np.bincount(label_sets, 1 + s.counters.terms.segments["length"][counters]).max(initial=0)
-    spans = (
-        tables.containers["images"],
-        tables.requests["scalars"],
-        tables.shapes["terms"],
-        tables.shapes["preferred_nodes"],
-        tables.constraints["hard"],
-        tables.constraints["soft"],
-        tables.pod_volumes["disks"],
-        s.profiles.profiles["added_preferred"],
-    )
-    s.widest = max(s.widest, 4 + int(watchers) + ports + 2 * mounts + sum(map(longest, spans)))
+    spans = [longest(getattr(tables, table)[field][known[table] :]) for table, field in _SPANS]
+    s.breadth = column(np.maximum(grown(s.breadth, 1 + len(spans)), [*spans, watchers]), np.int64)
+    ports, mounts = s.breadth[0], s.breadth[1]
+    s.widest = 4 + mounts + int(s.breadth.sum()) + longest(s.profiles.profiles["added_preferred"])
     # A tally, or a count of soft taints, has up to 32 planes.
     grow(s.groups, "planes", (s.widest + 1) * (state.PLANES_PER_TALLY + 4) + 2 * state.MOST_SCALARS)
     for probes in (s.volumes.delayed, *(each for each in vars(s).values() if isinstance(each, Probes))):
@@ -160,7 +168,7 @@ def fit_planes(s: State) -> bool:
     renew(s.rows, "rows", rows + 1)
     renew(s.rows, "bounds", rows + 1, width)
     # Blocks past the last node are below every bound that a search asks for.
-    s.rows.block_bounds = np.full((rows + 1, 64 * _words(width // 64)), -1, np.int16)
+    s.rows.block_bounds = column(np.full((rows + 1, 64 * _words(width // 64)), -1, np.int16))
     renew(s.preemption, "outcomes", outcomes, width)
     renew(s.preemption, "kept_since", outcomes)
     return True

@@ -11,7 +11,10 @@ from vsched_kernels.plugins import FIT
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 NO_NODES = "no nodes available to schedule pods"
 
-_FRAMEWORK = {verdicts.NOT_NAMED: "node(s) didn't satisfy plugin(s) [NodeAffinity]", **defaultpreemption.REASONS}
+_FRAMEWORK = {
+    verdicts.NOT_NAMED: "node(s) didn't satisfy plugin(s) [NodeAffinity]",
+    **defaultpreemption.REASONS,
+}
 
 
 def reasons(catalog: Catalog, verdict: int, scalars: int) -> list[str]:

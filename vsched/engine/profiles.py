@@ -6,6 +6,7 @@ from vsched import plugins
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import Table
 from vsched.config.profile import Config, Profile
+from vsched.engine.spans import column
 from vsched.errors import ConfigError
 from vsched.plugins import (
     defaultpreemption,
@@ -15,6 +16,7 @@ from vsched.plugins import (
     podtopologyspread,
 )
 from vsched_kernels import profiles
+from vsched_kernels.compiler import grown
 from vsched_kernels.profiles import Profiles
 from vsched_kernels.tables import NONE
 
@@ -26,14 +28,16 @@ def pack_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     rows, items = Table(profiles.Profile.dtype), Table(profiles.Item.dtype)
     for profile in config.profiles:
         rows.add(*rows.values(**_fields(catalog, items, profile)))
-    packed.profiles, packed.items = rows.array, items.array
+    packed.profiles, packed.items = column(rows.array), column(items.array)
 
 
 def index_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     """Cover the scheduler names and resources that the catalog has by now."""
     known = {profile.scheduler_name: index for index, profile in enumerate(config.profiles)}
-    packed.by_scheduler = np.array([known.get(name, NONE) for name in catalog.schedulers.values], np.int32)
-    packed.ignored = np.zeros((len(config.profiles), catalog.tag_rows.count), np.uint8)
+    packed.by_scheduler = column(
+        np.array([known.get(name, NONE) for name in catalog.schedulers.values]), np.int32
+    )
+    packed.ignored = grown(packed.ignored, len(config.profiles), catalog.tag_rows.count)
     for index, profile in enumerate(config.profiles):
         packed.ignored[index, noderesourcesfit.ignored(catalog, profile.fit)] = True
 
@@ -45,7 +49,9 @@ def _fields(catalog: Catalog, items: Table, profile: Profile) -> dict[str, int]:
 
     def resources(weighted: tuple[tuple[str, int], ...]) -> int:
         # Upstream finds no allocatable for `pods`, so it drops out of both scores.
-        return items.span((catalog.tags.resource(name), weight) for name, weight in weighted if name != "pods")
+        return items.span(
+            (catalog.tags.resource(name), weight) for name, weight in weighted if name != "pods"
+        )
 
     added = nodeaffinity.pack(catalog, {}, profile.added_affinity)
     if added.unsupported:

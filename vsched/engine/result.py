@@ -41,9 +41,19 @@ class Result:
     """What `vsched.schedule` decided. Its frames are built when first asked for."""
 
     def __init__(
-        self, catalog: Catalog, node_names: Ints, decisions: Decisions, readings: tuple[Reading, Reading], seconds: Seconds
+        self,
+        catalog: Catalog,
+        node_names: Ints,
+        decisions: Decisions,
+        readings: tuple[Reading, Reading],
+        seconds: Seconds,
     ) -> None:
-        self._catalog, self._node_names, self._decisions, self._readings = catalog, node_names, decisions, readings
+        self._catalog, self._node_names, self._decisions, self._readings = (
+            catalog,
+            node_names,
+            decisions,
+            readings,
+        )
         counts = np.bincount(decisions.status, minlength=len(Status)).tolist()
         self.summary = Summary(
             nodes=decisions.node_count,
@@ -76,7 +86,9 @@ class Result:
                 message=_take(*pod_messages(self._catalog, made)),
             )
             frame = self._with_volumes(self._with_victims(frame))
-        return frame.select(*self._pods.columns, "status", "node", "step", "victims", "message", "victim_uids", "volumes")
+        return frame.select(
+            *self._pods.columns, "status", "node", "step", "victims", "message", "victim_uids", "volumes"
+        )
 
     @cached_property
     def utilisation(self) -> pl.DataFrame:
@@ -101,7 +113,9 @@ class Result:
 
     @cached_property
     def _nodes(self) -> pl.Series:
-        return pl.Series(list(map(self._catalog.tags.texts.__getitem__, self._node_names.tolist())), dtype=pl.String)
+        return pl.Series(
+            list(map(self._catalog.tags.texts.__getitem__, self._node_names.tolist())), dtype=pl.String
+        )
 
     def _with_victims(self, frame: pl.DataFrame) -> pl.DataFrame:
         made = self._decisions
@@ -115,7 +129,9 @@ class Result:
     def _with_volumes(self, frame: pl.DataFrame) -> pl.DataFrame:
         positions, claims, volumes = self._decisions.claims
         names = [name for _, name in self._catalog.claim_names] if len(claims) else []
-        given = pl.DataFrame({"claim": _take(names, claims), "volume": _take(self._catalog.volume_names, volumes)})
+        given = pl.DataFrame(
+            {"claim": _take(names, claims), "volume": _take(self._catalog.volume_names, volumes)}
+        )
         return _with_lists(frame, positions, given.select(volumes=pl.struct(pl.all())))
 
 

@@ -3,11 +3,16 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import DTypeLike, NDArray
 
 from vsched_kernels.lists import Lists
 
 Ints = NDArray[Any]
+
+
+def column(array: Ints, dtype: DTypeLike | None = None) -> Any:
+    """An array as a kernel takes it. Its type is checked when it is passed."""
+    return np.ascontiguousarray(array, dtype)
 
 
 def sizes(spans: Ints) -> Ints:
@@ -23,9 +28,9 @@ def expand(spans: Ints) -> tuple[Ints, Ints]:
     return _expand(spans >> 32, sizes(spans))
 
 
-def flatten(lists: Lists) -> tuple[Ints, Ints]:
-    """For every item of every list: the list's index, and the value."""
-    owners, at = _expand(lists.segments["start"], lists.segments["length"])
+def flatten(lists: Lists, first: int = 0) -> tuple[Ints, Ints]:
+    """For every item of the lists from `first` on: its list's position among those, and its value."""
+    owners, at = _expand(lists.segments["start"][first:], lists.segments["length"][first:])
     return owners, lists.values[at]
 
 

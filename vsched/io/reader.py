@@ -128,7 +128,7 @@ class _Reader:
 
     def _identify(self, item: Raw, implied: str | None) -> tuple[_Header | None, Kind | None]:
         """An object's kind, if scheduling reads it. A list is read here and now."""
-        start = memoryview(item)[:1]
+        start = bytes(memoryview(item)[:1])
         if start == b"n":
             return None, None
         try:

@@ -1,11 +1,20 @@
-"""The API server's defaulting and admission, for objects as typed. One with a resourceVersion has had both."""
+"""The API server's defaulting and admission, for objects as typed. A resourceVersion shows both done."""
 
 import operator
 
 from vsched.objects.fields import FieldError, amounts
-from vsched.objects.pod import Container, PodSpec, Resources, Toleration
+from vsched.objects.pod import PodSpec, Resources, Toleration
 from vsched.objects.policies import LimitRange, PriorityClass, RuntimeClass
-from vsched.objects.requests import CONTAINER, INIT, SIDECAR, Amounts, Demand, Demands, aggregate, is_pod_level
+from vsched.objects.requests import (
+    CONTAINER,
+    INIT,
+    SIDECAR,
+    Amounts,
+    Demand,
+    Demands,
+    aggregate,
+    is_pod_level,
+)
 from vsched.objects.rules import Rules, read_rules
 from vsched.objects.storage import BETA_CLASS, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
@@ -20,7 +29,10 @@ _SYSTEM_CLASSES = {
     "system-node-critical": PriorityClass(value=2_000_001_000),
 }
 _TOLERATED_FOR_A_WHILE = ("node.kubernetes.io/not-ready", "node.kubernetes.io/unreachable")
-_DEFAULT_CLASS = ("storageclass.kubernetes.io/is-default-class", "storageclass.beta.kubernetes.io/is-default-class")
+_DEFAULT_CLASS = (
+    "storageclass.kubernetes.io/is-default-class",
+    "storageclass.beta.kubernetes.io/is-default-class",
+)
 
 
 class Admission:
@@ -46,7 +58,7 @@ class Admission:
         pod_level = _pod_level(spec, spec.resources, containers, typed) if spec.resources else {}
         overhead = amounts(spec.overhead, "spec.overhead") if spec.overhead else {}
         if typed and (defaults := self._default_requests.get(namespace)):
-            containers = [each._replace(requests=defaults | each.requests) for each in containers]
+            containers = [Demand(each.role, each.name, defaults | each.requests) for each in containers]
         if typed and spec.runtime_class_name and not overhead:
             overhead = self._overhead(spec.runtime_class_name)
         return Demands(containers, pod_level, overhead)
@@ -96,7 +108,7 @@ def host_ports(spec: PodSpec, typed: bool) -> list[tuple[str, int, str]]:
     running = spec.containers or ()
     if spec.init_containers:
         running += tuple(each for each in spec.init_containers if each.restart_policy == "Always")
-    found = []
+    found: list[tuple[str, int, str]] = []
     for container in running:
         for port in container.ports or ():
             if number := port.host_port or (port.container_port if typed and spec.host_network else None):
@@ -112,23 +124,21 @@ def _default_tolerations(own: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
 
 def _demands(spec: PodSpec, with_limits: bool, with_requests: bool = True) -> list[Demand]:
     """With both, a limit stands in for a missing request."""
-    found = []
-    for path, containers in (("initContainers", spec.init_containers), ("containers", spec.containers)):
-        for index, container in enumerate(containers or ()):
-            role = CONTAINER if path == "containers" else SIDECAR if container.restart_policy == "Always" else INIT
-            try:
-                found.append(Demand(role, container.name, _requests(container, with_limits, with_requests)))
-            except FieldError as error:
-                raise FieldError("", f"spec.{path}[{index}].resources.{error}") from None
+    found: list[Demand] = []
+    inits = spec.init_containers or ()
+    for container in inits + (spec.containers or ()):
+        requests, resources, index = {}, container.resources, len(found) - len(inits)
+        try:
+            if resources and with_requests:
+                requests = amounts(resources.requests, "requests")
+            if resources and with_limits and resources.limits:
+                requests = amounts(resources.limits, "limits") | requests
+        except FieldError as error:
+            path = f"containers[{index}]" if index >= 0 else f"initContainers[{len(found)}]"
+            raise FieldError("", f"spec.{path}.resources.{error}") from None
+        role = CONTAINER if index >= 0 else SIDECAR if container.restart_policy == "Always" else INIT
+        found.append(Demand(role, container.name, requests))
     return found
-
-
-def _requests(container: Container, with_limits: bool, with_requests: bool) -> Amounts:
-    resources = container.resources
-    if resources is None:
-        return {}
-    requests = amounts(resources.requests, "requests") if with_requests else {}
-    return amounts(resources.limits, "limits") | requests if with_limits and resources.limits else requests
 
 
 def _pod_level(spec: PodSpec, resources: Resources, containers: list[Demand], typed: bool) -> Amounts:

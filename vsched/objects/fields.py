@@ -27,7 +27,7 @@ def field_error(error: msgspec.ValidationError, path: str = "") -> FieldError:
     return FieldError((path + (parts[3] or "")).lstrip("."), problem[:1].lower() + problem[1:])
 
 
-def decode(raw: msgspec.Raw, decoder: "msgspec.json.Decoder[T]", path: str) -> T:
+def decode(raw: msgspec.Raw, decoder: "msgspec.json.Decoder[T | None]", path: str) -> T | None:
     try:
         return decoder.decode(raw)
     except msgspec.ValidationError as error:
@@ -44,9 +44,10 @@ def amount(quantity: Quantity, path: str) -> int:
 
 def amounts(resources: ResourceList | None, path: str) -> dict[str, int]:
     """A resource list in thousandths."""
-    if not resources:
-        return {}
-    try:
-        return {name: millis(quantity) for name, quantity in resources.items()}
-    except ValueError:
-        return {name: amount(quantity, f"{path}.{name}") for name, quantity in resources.items()}
+    found = {}
+    for name, quantity in resources.items() if resources else ():
+        try:
+            found[name] = millis(quantity)
+        except ValueError as error:
+            raise FieldError(f"{path}.{name}", str(error)) from None
+    return found

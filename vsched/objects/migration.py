@@ -46,7 +46,11 @@ MIGRATIONS = (
         _ebs_handle,
     ),
     Migration(
-        "gce_persistent_disk", "kubernetes.io/gce-pd", "pd.csi.storage.gke.io", "topology.gke.io/zone", _gce_handle
+        "gce_persistent_disk",
+        "kubernetes.io/gce-pd",
+        "pd.csi.storage.gke.io",
+        "topology.gke.io/zone",
+        _gce_handle,
     ),
     Migration("azure_disk", "kubernetes.io/azure-disk", "disk.csi.azure.com", None, _plain_handle),
     Migration(
@@ -83,7 +87,10 @@ def translated_terms(
         replace(
             term,
             match_expressions=(
-                *(replace(each, key=renamed.get(each.key, each.key)) for each in term.match_expressions or ()),
+                *(
+                    replace(each, key=renamed.get(each.key, each.key))
+                    for each in term.match_expressions or ()
+                ),
                 *added,
             ),
         )

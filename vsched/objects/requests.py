@@ -1,6 +1,7 @@
 """What a pod asks of a node, summed as kube-scheduler sums it. Amounts are thousandths."""
 
-from typing import NamedTuple
+from msgspec import Struct
+from msgspec.structs import replace
 
 from vsched.objects.fields import amounts
 from vsched.objects.pod import PodStatus
@@ -13,7 +14,7 @@ CONTAINER, SIDECAR, INIT = range(3)
 NONZERO_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 
 
-class Demand(NamedTuple):
+class Demand(Struct, gc=False):
     """One container's requests."""
 
     role: int
@@ -21,7 +22,7 @@ class Demand(NamedTuple):
     requests: Amounts
 
 
-class Demands(NamedTuple):
+class Demands(Struct, gc=False):
     containers: list[Demand]  # init containers first, in their order
     pod_level: Amounts
     overhead: Amounts
@@ -48,17 +49,17 @@ def aggregate(containers: list[Demand]) -> Amounts:
         return containers[0].requests
     running: Amounts = {}
     peak: Amounts = {}
-    for role, _, requests in containers:
-        if role == INIT:
-            peak = _larger(peak, _sum(running, requests))
+    for each in containers:
+        if each.role == INIT:
+            peak = _larger(peak, _sum(running, each.requests))
         else:
-            running = _sum(running, requests)
+            running = _sum(running, each.requests)
     return _larger(running, peak)
 
 
 def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
     """A pod's real requests, and those that NodeResourcesFit scores once it is placed and before."""
-    containers, pod_level, overhead = demands
+    containers, pod_level, overhead = demands.containers, demands.pod_level, demands.overhead
     real = scored = aggregate(containers)
     for container in containers:
         if "cpu" not in container.requests or "memory" not in container.requests:
@@ -89,16 +90,16 @@ def resized(demands: Demands, status: PodStatus, infeasible: bool) -> Demands:
                     amounts(each.allocated_resources, f"{at}.allocatedResources"),
                 )
     containers = [
-        each._replace(requests=_larger({} if infeasible else each.requests, reported[each.name]))
+        replace(each, requests=_larger({} if infeasible else each.requests, reported[each.name]))
         if each.role != INIT and each.name in reported
         else each
         for each in demands.containers
     ]
-    return demands._replace(containers=containers)
+    return replace(demands, containers=containers)
 
 
 def _with_defaults(containers: list[Demand], defaults: Amounts) -> Amounts:
-    return aggregate([Demand(role, name, defaults | requests) for role, name, requests in containers])
+    return aggregate([replace(each, requests=defaults | each.requests) for each in containers])
 
 
 def _sum(first: Amounts, second: Amounts) -> Amounts:

@@ -40,7 +40,9 @@ def pack(catalog: Catalog, affinity: Affinity, namespace: str, labels: dict[str,
     return catalog.ids.span_of(terms), catalog.counter(selectors.all_of(peers)) if peers else NONE
 
 
-def _selected(catalog: Catalog, term: PodAffinityTerm, namespace: str, labels: dict[str, str]) -> selectors.Program:
+def _selected(
+    catalog: Catalog, term: PodAffinityTerm, namespace: str, labels: dict[str, str]
+) -> selectors.Program:
     tags = catalog.tags
     listed = term.namespaces or (() if term.namespace_selector else (namespace,))
     chosen = selectors.label_selector(tags, term.namespace_selector, Space.NAMESPACE_LABEL)

@@ -28,33 +28,32 @@ _TOO_MUCH = MOST_ALLOCATABLE + 1
 _DENSE = frozenset(DENSE_RESOURCES)
 
 
-def pack(catalog: Catalog, demands: Demands) -> int:
+def pack(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
+    """Adds to `uncounted` the requested names that are no resource to kube-scheduler."""
     real, placed, scored = totals(demands)
-    scalars = 0 if _DENSE.issuperset(real) else _pack_scalars(catalog, real, scored)
-    values = (
-        real.get("cpu", 0),
-        units(real.get("memory", 0)),
-        units(real.get("ephemeral-storage", 0)),
-        placed.get("cpu", 0),
-        units(placed.get("memory", 0)),
-        scored.get("cpu", 0),
-        units(scored.get("memory", 0)),
+    scalars = 0
+    if not _DENSE.issuperset(real):
+        scalars = _pack_scalars(catalog, real, scored)
+        uncounted.update(name for name in real.keys() - _DENSE if not is_scalar(name))
+    own = _cpu_and_memory(real)
+    nonzero = own if placed is real else _cpu_and_memory(placed)
+    storage = min(units(real["ephemeral-storage"]), _TOO_MUCH) if "ephemeral-storage" in real else 0
+    return catalog.requests.intern(
+        *own, storage, *nonzero, *(nonzero if scored is placed else _cpu_and_memory(scored)), scalars
     )
-    if max(values) > _TOO_MUCH:
-        return catalog.requests.intern(*[min(value, _TOO_MUCH) for value in values], scalars)
-    return catalog.requests.intern(*values, scalars)
 
 
-def uncounted(demands: Demands) -> set[str]:
-    """The requested names that are no resource to kube-scheduler."""
-    names = {name for each in demands.containers for name in each.requests}
-    return {name for name in names - _DENSE if not is_scalar(name)}
+def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
+    cpu, memory = requests.get("cpu", 0), units(requests.get("memory", 0))
+    return cpu if cpu < _TOO_MUCH else _TOO_MUCH, memory if memory < _TOO_MUCH else _TOO_MUCH
 
 
 def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
     names = sorted(filter(is_scalar, real))
     if len(names) > MOST_SCALARS:
-        raise FieldError("spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}")
+        raise FieldError(
+            "spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}"
+        )
     return catalog.scalar_requests.span(
         (catalog.tags.resource(name), *(min(units(each.get(name, 0)), _TOO_MUCH) for each in (real, scored)))
         for name in names
@@ -91,7 +90,9 @@ def shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
     scores = [10 * shape[0][1]] * (shape[0][0] + 1)
     for (left, low), (right, high) in pairwise(shape):
         # Go's division truncates toward zero, also on a falling segment.
-        scores += [10 * low + int(10 * (high - low) * step / (right - left)) for step in range(1, right - left + 1)]
+        scores += [
+            10 * low + int(10 * (high - low) * step / (right - left)) for step in range(1, right - left + 1)
+        ]
     return scores + [10 * shape[-1][1]] * (100 - shape[-1][0])
 
 

@@ -31,7 +31,10 @@ _OWNERS: dict[tuple[str | None, str | None], type[ReplicationController | Replic
 
 
 def pack(
-    catalog: Catalog, constraints: tuple[TopologySpreadConstraint, ...], namespace: str, labels: dict[str, str]
+    catalog: Catalog,
+    constraints: tuple[TopologySpreadConstraint, ...],
+    namespace: str,
+    labels: dict[str, str],
 ) -> int:
     counted = []
     for each in constraints:
@@ -85,7 +88,7 @@ def _counter(catalog: Catalog, program: selectors.Program, namespace: str) -> in
 
 
 class DefaultSelectors:
-    """Finds the pods that default constraints spread a pod among: those of its Services and its controller."""
+    """Finds whom default constraints spread a pod among: the pods of its Services and its controller."""
 
     def __init__(self, catalog: Catalog, store: Store) -> None:
         self._catalog, self._store = catalog, store
@@ -93,8 +96,8 @@ class DefaultSelectors:
         self._services: dict[tuple[str, str, str], list[dict[str, str]]] = defaultdict(list)
         for (namespace, _), service in store[Service].items():
             if selector := service.spec.selector:
-                rarest = min(selector.items(), key=lambda label: len(self._services.get((namespace, *label), ())))
-                self._services[namespace, *rarest].append(selector)
+                filings = [self._services[namespace, key, value] for key, value in selector.items()]
+                min(filings, key=len).append(selector)
 
     def counter(self, namespace: str, labels: dict[str, str], controller: OwnerReference | None) -> int:
         matched: dict[str, str] = {}
@@ -104,11 +107,17 @@ class DefaultSelectors:
                     matched |= selector
         kind = _OWNERS.get((controller.api_version, controller.kind)) if controller else None
         owner = self._store.get(kind, controller.name, namespace) if kind and controller else None
-        owned = owner.selector if isinstance(owner, ReplicationController | ReplicaSet | StatefulSet) else None
+        owned = (
+            owner.selector if isinstance(owner, ReplicationController | ReplicaSet | StatefulSet) else None
+        )
         if kind is ReplicationController and owned:
             matched, owned = matched | (owned.match_labels or {}), None
         if not matched and not owned:
             return NONE
-        parts = [selectors.label_selector(self._catalog.tags, each) for each in (LabelSelector(matched), owned) if each]
+        parts = [
+            selectors.label_selector(self._catalog.tags, each)
+            for each in (LabelSelector(matched), owned)
+            if each
+        ]
         program = selectors.all_of(parts)
         return _counter(self._catalog, program, namespace) if program else NONE

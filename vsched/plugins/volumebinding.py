@@ -18,7 +18,12 @@ from vsched.objects.storage import (
     VolumeSpec,
 )
 from vsched.objects.store import Key, Store
-from vsched_kernels.plugins.volumebinding import BIND_CONFLICT, NODE_CONFLICT, NOT_ENOUGH_SPACE, VOLUME_MISSING
+from vsched_kernels.plugins.volumebinding import (
+    BIND_CONFLICT,
+    NODE_CONFLICT,
+    NOT_ENOUGH_SPACE,
+    VOLUME_MISSING,
+)
 from vsched_kernels.tables import NONE
 
 NAME = "VolumeBinding"
@@ -49,17 +54,20 @@ def missing(name: str, ephemeral: bool) -> str:
 
 
 def rejection(key: Key, claim: PersistentVolumeClaim, owner: tuple[str, ObjectMeta] | None) -> str | None:
-    """Why a pod cannot use a claim at all. `owner` is the pod's name and metadata, for an ephemeral volume."""
+    """Why a pod cannot use a claim. `owner` is the pod's name and metadata, for an ephemeral volume."""
     namespace, name = key
     if claim.status and claim.status.phase == "Lost":
-        return f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{claim.spec.volume_name or ""}"'
+        volume = claim.spec.volume_name or ""
+        return f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{volume}"'
     if claim.metadata.deletion_timestamp:
         return f'persistentvolumeclaim "{name}" is being deleted'
     if owner is None:
         return None
     controller, (pod, meta) = claim.metadata.controller, owner
     # A pod as typed has no UID yet.
-    if controller and (controller.uid == meta.uid if meta.uid else (controller.kind, controller.name) == ("Pod", pod)):
+    if controller and (
+        controller.uid == meta.uid if meta.uid else (controller.kind, controller.name) == ("Pod", pod)
+    ):
         return None
     return f"PVC {namespace}/{name} was not created for pod {namespace}/{pod} (pod is not owner)"
 
@@ -74,7 +82,11 @@ def _bytes(millis: int) -> int:
 
 def is_available(volume: PersistentVolume) -> bool:
     phase = volume.status.phase if volume.status else None
-    return volume.spec.claim_ref is None and phase in ("Available", None) and not volume.metadata.deletion_timestamp
+    return (
+        volume.spec.claim_ref is None
+        and phase in ("Available", None)
+        and not volume.metadata.deletion_timestamp
+    )
 
 
 def is_reserved_for(volume: PersistentVolume, claim: PersistentVolumeClaim, class_name: str) -> bool:

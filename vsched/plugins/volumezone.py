@@ -22,9 +22,13 @@ def pack(catalog: Catalog, volume: PersistentVolume) -> int:
         # As upstream, a label with an empty part is passed over.
         if not all(values):
             continue
-        own, other = (selectors.having(*[tags.label(each, value) for value in values]) for each in (key, fallback))
+        own, other = (
+            selectors.having(*[tags.label(each, value) for value in values]) for each in (key, fallback)
+        )
         without = selectors.negation(selectors.having(tags.of(Space.LABEL, key)))
-        matched.append(own if key == fallback else selectors.any_of([own, selectors.all_of([without, other])]))
+        matched.append(
+            own if key == fallback else selectors.any_of([own, selectors.all_of([without, other])])
+        )
     if not matched:
         return 0
     unlabelled = selectors.negation(selectors.having(*[tags.of(Space.LABEL, key) for key in _LABELS]))

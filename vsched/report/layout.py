@@ -11,7 +11,9 @@ def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[st
     """The first row is the header. `right` lists the columns that hold numbers."""
     cells = [list(map(printable, row)) for row in rows]
     widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    template = "   ".join(f"{{:{'>' if index in right else '<'}{width}}}" for index, width in enumerate(widths))
+    template = "   ".join(
+        f"{{:{'>' if index in right else '<'}{width}}}" for index, width in enumerate(widths)
+    )
     return [template.format(*row).rstrip() for row in cells]
 
 

@@ -29,7 +29,9 @@ def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> No
 
 
 def _pods(pods: pl.DataFrame) -> list[str]:
-    rows = pods.select(_POD, "status", pl.col("node").fill_null("-"), pl.col("victims").list.join(", ")).rows()
+    rows = pods.select(
+        _POD, "status", pl.col("node").fill_null("-"), pl.col("victims").list.join(", ")
+    ).rows()
     width = 4 if any(row[3] for row in rows) else 3
     return columns([row[:width] for row in (("POD", "STATUS", "NODE", "VICTIMS"), *rows)]) if rows else []
 
@@ -42,10 +44,14 @@ def _totals(summary: Summary) -> list[str]:
         "unsupported": summary.unsupported,
         "rejected": summary.rejected,
     }
-    parts = [f"{summary.scheduled:,} scheduled", *(f"{count:,} {name}" for name, count in others.items() if count)]
+    parts = [
+        f"{summary.scheduled:,} scheduled",
+        *(f"{count:,} {name}" for name, count in others.items() if count),
+    ]
     evicted = f" {counted(summary.preempted, 'running pod')} preempted." if summary.preempted else ""
+    size = f"{counted(summary.pending, 'pending pod')} on {counted(summary.nodes, 'node')}"
     return [
-        f"{counted(summary.pending, 'pending pod')} on {counted(summary.nodes, 'node')}: {', '.join(parts)}.{evicted}",
+        f"{size}: {', '.join(parts)}.{evicted}",
         f"Loaded in {summary.seconds.load:.3f} s, decided in {summary.seconds.schedule:.3f} s.",
     ]
 
@@ -53,7 +59,9 @@ def _totals(summary: Summary) -> list[str]:
 def _utilisation(usage: pl.DataFrame) -> list[str]:
     amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
     totals = usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
-    totals = totals.sort(~pl.col("resource").is_in(DENSE_RESOURCES), pl.col("after") == 0, maintain_order=True)
+    totals = totals.sort(
+        ~pl.col("resource").is_in(DENSE_RESOURCES), pl.col("after") == 0, maintain_order=True
+    )
     rows = [
         (name, format_amount(name, int(total)), f"{before / total:.1%}", f"{after / total:.1%}")
         for name, total, before, after in totals.head(_MOST_RESOURCES).rows()
@@ -63,8 +71,10 @@ def _utilisation(usage: pl.DataFrame) -> list[str]:
 
 
 def _unplaced(pods: pl.DataFrame, most: int | None) -> list[list[str]]:
-    """Pods are grouped when their messages differ only in the counts of nodes, and the first one's is shown."""
-    filters = pl.col("message").str.replace(r" preemption: .*", "").str.replace(r"^0/\d+ nodes are available: ", "")
+    """Pods whose messages differ only in the counts of nodes are grouped under the first one's."""
+    filters = (
+        pl.col("message").str.replace(r" preemption: .*", "").str.replace(r"^0/\d+ nodes are available: ", "")
+    )
     reasons = filters.str.strip_suffix(".").str.split(", ").list.eval(pl.element().str.replace(r"^\d+ ", ""))
     groups = (
         pods.filter(pl.col("message").is_not_null())
@@ -77,5 +87,7 @@ def _unplaced(pods: pl.DataFrame, most: int | None) -> list[list[str]]:
         for status, _, count, names, message in groups[:most].rows()
     ]
     if len(rest := groups[len(sections) :]):
-        sections.append([f"{counted(int(rest['len'].sum()), 'more pod')}, for {counted(len(rest), 'other reason')}."])
+        sections.append(
+            [f"{counted(int(rest['len'].sum()), 'more pod')}, for {counted(len(rest), 'other reason')}."]
+        )
     return sections

@@ -107,7 +107,9 @@ class VolumeController:
         reference = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
         self._log.skip()
-        self._api.patch(volume, {"metadata": {"annotations": {"taken": "yes"}}, "spec": {"claimRef": reference}})
+        self._api.patch(
+            volume, {"metadata": {"annotations": {"taken": "yes"}}, "spec": {"claimRef": reference}}
+        )
         self._log.wait_until_cached("PersistentVolume", name)
 
     def _update(self, key: str, changes: Object) -> None:

@@ -28,7 +28,7 @@ class SchedulerLog:
         )
 
     def wait_until_cached(self, kind: str, key: str) -> None:
-        """For a claim or a volume. Each profile has a cache of its own, and all of them must have the change."""
+        """For a claim or a volume. Each profile has a cache of its own, and all must have the change."""
         pattern = f'"Adding object to assume cache".*{kind}" cacheKey="{re.escape(key)}"'
         if not self._caches:
             # Before the first change, each has logged the object once.

@@ -1,6 +1,6 @@
 """NodePorts: two pods cannot hold one host port.
 
-As upstream, a node's used ports are a set and not counts: of two pods that hold the same one, either frees it.
+As upstream, a node's used ports are a set, not counts: of two pods that hold the same one, either frees it.
 """
 
 from vsched_kernels import groups, lists, planes, trail

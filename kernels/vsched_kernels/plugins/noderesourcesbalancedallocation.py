@@ -31,7 +31,7 @@ def prepare_score(s: State) -> bool:
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    """100 * (1 - the standard deviation of the used fractions). It truncates, so the order of operations matters."""
+    """100 * (1 - the standard deviation of the used fractions). It truncates, so order matters."""
     fractions, count, total = s.resources.fractions, 0, 0.0
     for i in range(s.resources.balanced_count):
         scored = s.resources.balanced[i]

@@ -1,4 +1,4 @@
-"""PodTopologySpread: hard constraints bound the skew between domains, and soft ones prefer emptier domains."""
+"""PodTopologySpread: hard constraints bound the skew between domains; soft ones prefer emptier domains."""
 
 import math
 
@@ -58,7 +58,9 @@ def prepare_filter(s: State) -> bool:
         return False
     probes.reset(s.hard_spread)
     for row in rows(s.tables.constraints[found].hard):
-        probe = s.hard_spread.probes[_add_probe(s, s.hard_spread, row, s.tables.constraints[found].hard_keys, False)]
+        probe = s.hard_spread.probes[
+            _add_probe(s, s.hard_spread, row, s.tables.constraints[found].hard_keys, False)
+        ]
         constraint = s.tables.constraint[row]
         # The number is the lowest count of any domain, or NONE if there are too few domains to have one.
         probe.number = tallies.least(s, probe.tally, probe.plane)

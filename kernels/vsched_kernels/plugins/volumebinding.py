@@ -1,4 +1,4 @@
-"""VolumeBinding: bound volumes must reach the node, and delayed claims need a volume or a provisioner there."""
+"""VolumeBinding: bound volumes must reach the node; delayed claims need a volume or a provisioner there."""
 
 from vsched_kernels import groups, labels, lists, masks, planes, probes, queue, trail
 from vsched_kernels.compiler import inline, kernel, outline
@@ -240,7 +240,9 @@ def refresh(s: State) -> bool:
         lists.truncate(volumes.node_pools, node, 0)
     for pool in range(len(s.tables.pools)):
         lists.truncate(volumes.pool_nodes, pool, 0)
-        if not lists.has_room(volumes.node_pools, s.nodes.end) or not lists.has_room(volumes.pool_nodes, 2 * s.nodes.end):
+        if not lists.has_room(volumes.node_pools, s.nodes.end) or not lists.has_room(
+            volumes.pool_nodes, 2 * s.nodes.end
+        ):
             return False
         s.cycle.serial += 1
         plane = masks.selected(s, s.tables.pools[pool].affinity)
