@@ -3,18 +3,16 @@
 One that can lack room returns before it changes anything more; Python makes room and calls it again.
 """
 
-from vsched_kernels import changes, counters, filtering, labels, lists, loop, nodes, planes, rows, scoring
-from vsched_kernels.compiler import Column, Grid, Id, entry
+from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes
+from vsched_kernels.compiler import Byte, Column, Grid, Id, entry
 from vsched_kernels.lists import Lists
 from vsched_kernels.loop import DONE, NEEDS_ROOM
-from vsched_kernels.plugins import PLUGINS, noderesourcesbalancedallocation, noderesourcesfit, volumebinding
-from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.plugins import tainttoleration, volumebinding
+from vsched_kernels.state import State
 from vsched_kernels.tables import NONE
 
 # What `move_pods` can do to each pod.
 ADMIT, PLACE, REMOVE, NOMINATE = range(4)
-
-_FIT, _BALANCED = PLUGINS.index(noderesourcesfit), PLUGINS.index(noderesourcesbalancedallocation)
 
 
 @entry
@@ -103,44 +101,22 @@ def decide(s: State, last_attempt: int) -> int:
 
 
 @entry
-def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int]) -> int:
-    """Fill in, by plugin and node, every verdict and each weighted score that the pod would get now.
+def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> int:
+    return explanation.fill(s, pod, verdicts, scores, spread)
 
-    FEASIBLE is left holding the nodes that were scored. Returns the text of a rejection, or NONE.
-    """
-    filtering.begin_cycle(s, pod)
-    planes.clear(s, FEASIBLE)
-    rejection = filtering.prefilter(s)
-    if rejection != NONE:
-        return rejection
-    rows.prepare(s)
-    node = planes.first(s, EVERY_NODE)
-    while node != NONE:
-        filtering.suppose_nominees(s, node, 1)
-        for plugin in s.cycle.filters[: s.cycle.filter_count]:
-            verdicts[plugin, node] = filtering.plugin_verdict(s, plugin, node)
-        filtering.suppose_nominees(s, node, -1)
-        for plugin in s.cycle.filters[: s.cycle.filter_count]:
-            verdicts[plugin, node] = verdicts[plugin, node] or filtering.plugin_verdict(s, plugin, node)
-        node = planes.after(s, EVERY_NODE, node)
-    plain, start, s.plain = s.plain, s.sampling_start, True
-    loop.find_feasible(s)
-    scoring.prepare(s)
-    s.plain, s.sampling_start = plain, start
-    found = s.groups
-    for i in range(s.cycle.scorer_count):
-        scoring.score_groups(s, s.cycle.scorers[i])
-        for group in range(found.count):
-            scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
-    for node in found.node[: found.count]:
-        if s.rows.fit_weight:
-            scores[_FIT, node] = s.rows.fit_weight * noderesourcesfit.score_node(s, node)
-        if s.rows.balanced_weight:
-            scores[_BALANCED, node] = s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(
-                s, node
-            )
-    return NONE
+
+@entry
+def select_nodes(s: State, selector: int) -> int:
+    """The plane of the nodes that a selector matches. It lasts until the next call."""
+    s.cycle.serial += 1
+    return masks.selected(s, selector)
+
+
+@entry
+def untolerated_taints(s: State, tolerations: int, untolerated: Column[Byte]) -> None:
+    for row in range(len(s.tables.taints)):
+        untolerated[row] = not tainttoleration.tolerates(s, tolerations, s.tables.taints[row])
 
 
 SCHEDULING = (extend, match_counters, assign_nodes, refresh_nodes, move_pods, decide)
-ALL = (*SCHEDULING, backfill, undo, explain)
+ALL = (*SCHEDULING, backfill, undo, explain, select_nodes, untolerated_taints)

@@ -47,6 +47,11 @@ class Table:
         """A wide row's values, given by name."""
         return [fields[name] for name in self._dtype.names or ()]
 
+    def changed(self, row: int, **fields: int) -> tuple[int, ...]:
+        """The values of a row, with some replaced."""
+        own = dict(zip(self._dtype.names or (), self.array[row].tolist(), strict=True))
+        return tuple(self.values(**own | fields))
+
     def extend(self, rows: bytes) -> int:
         """Append encoded rows and return their span."""
         start = self.count

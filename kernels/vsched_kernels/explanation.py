@@ -1,0 +1,55 @@
+"""One pod's cycle with nothing left out: every filter on every node, and each plugin's score."""
+
+from vsched_kernels import filtering, loop, planes, rows, scoring, tallies
+from vsched_kernels.compiler import Grid, kernel
+from vsched_kernels.plugins import FIT, PLUGINS, noderesourcesbalancedallocation, noderesourcesfit
+from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.tables import NONE
+
+_BALANCED = PLUGINS.index(noderesourcesbalancedallocation)
+
+
+@kernel
+def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> int:
+    """Verdicts and weighted scores go by plugin and node, and `spread` has each hard constraint's counts.
+
+    A score that is not computed is left as it was. Returns the text of a rejection, or NONE.
+    """
+    filtering.begin_cycle(s, pod)
+    s.hard_spread.count = 0
+    rejection = filtering.prefilter(s)
+    if rejection != NONE:
+        return rejection
+    rows.prepare(s)
+    node = planes.first(s, EVERY_NODE)
+    while node != NONE:
+        for sign in (1, -1):
+            filtering.suppose_nominees(s, node, sign)
+            for plugin in s.cycle.filters[: s.cycle.filter_count]:
+                verdicts[plugin, node] = verdicts[plugin, node] or filtering.plugin_verdict(s, plugin, node)
+        for i in range(s.hard_spread.count):
+            spread[i, node] = tallies.count(s, s.hard_spread.probes[i].tally, node)
+        node = planes.after(s, EVERY_NODE, node)
+    plain, start, s.plain = s.plain, s.sampling_start, True
+    loop.find_feasible(s)
+    if planes.first(s, FEASIBLE) != NONE:
+        _score(s, scores)
+    s.plain, s.sampling_start = plain, start
+    return NONE
+
+
+@kernel
+def _score(s: State, scores: Grid[int]) -> None:
+    scoring.prepare(s)
+    found, weights = s.groups, s.rows
+    for i in range(s.cycle.scorer_count):
+        scoring.score_groups(s, s.cycle.scorers[i])
+        for group in range(found.count):
+            scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
+    for node in found.node[: found.count]:
+        if weights.fit_weight:
+            scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)
+        if weights.balanced_weight:
+            scores[_BALANCED, node] = weights.balanced_weight * noderesourcesbalancedallocation.score_node(
+                s, node
+            )

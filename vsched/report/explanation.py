@@ -1,0 +1,93 @@
+"""An explanation as a table or as JSON."""
+
+from typing import BinaryIO
+
+import msgspec
+import polars as pl
+
+from vsched.explanation import Explanation
+from vsched.report.formats import FORMAT_VERSION
+from vsched.report.layout import columns, document, paragraph, some
+from vsched.report.text import counted
+
+_MOST_NODES = 10
+_HEADINGS = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
+
+
+def write_json(found: Explanation, stream: BinaryIO) -> None:
+    plugins = found.nodes.columns[found.nodes.columns.index("total") + 1 :]
+    nodes = found.nodes.to_dicts()
+    for node in nodes:
+        scores = {name: node.pop(name) for name in plugins}
+        node["scores"] = None if node["total"] is None else scores
+    body = {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes}
+    stream.write(msgspec.json.format(msgspec.json.encode(body)) + b"\n")
+
+
+def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -> None:
+    most = None if all_nodes else _MOST_NODES
+    sections = [
+        _outcome(found),
+        _scores(found, most),
+        _failures(found.nodes.filter(~pl.col("feasible")), most),
+    ]
+    stream.write(document([*sections, _changes(found)]))
+
+
+def _outcome(found: Explanation) -> list[str]:
+    lines = paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))
+    if found.victims:
+        lines += paragraph(f"It preempts {', '.join(found.victims)}.", "    ")
+    if found.nominated:
+        lines += paragraph("It was nominated to that node and fits there, so scores played no part.", "    ")
+    return lines + paragraph(found.message or "", "    ")
+
+
+def _scores(found: Explanation, most: int | None) -> list[str]:
+    feasible = found.nodes.filter("feasible")
+    scored = (
+        feasible.drop("feasible", "failures")
+        .drop_nulls("total")
+        .sort("total", descending=True, maintain_order=True)
+    )
+    if scored.is_empty():
+        return []
+    sampled = f", and {len(scored):,} of those were sampled" if len(scored) < len(feasible) else ""
+    best = f"Tied for best: {some(found.best)}" if len(found.best) > 1 else f"Best: {found.best[0]}"
+    header = ["NODE", "TOTAL", *(_HEADINGS.get(name, name) for name in scored.columns[2:])]
+    rows = [list(map(str, row)) for row in scored[:most].rows()]
+    return [
+        *paragraph(f"It fits {len(feasible):,} of {counted(len(found.nodes), 'node')}{sampled}. {best}."),
+        *columns([header, *rows], right=range(1, len(header))),
+        *_rest(len(scored) - len(rows)),
+    ]
+
+
+def _failures(failed: pl.DataFrame, most: int | None) -> list[str]:
+    if failed.is_empty():
+        return []
+    nearest = failed.sort(pl.col("failures").list.len(), maintain_order=True)[:most]
+    rows = [
+        ("" if index else node, failure["plugin"], failure["detail"])
+        for node, failures in nearest.select("node", "failures").rows()
+        for index, failure in enumerate(failures)
+    ]
+    title = f"It does not fit {counted(len(failed), 'node')}. Those with the fewest failures come first."
+    return [title, *columns([("NODE", "FILTER", "WHY"), *rows]), *_rest(len(failed) - len(nearest))]
+
+
+def _rest(count: int) -> list[str]:
+    return [f"and {count:,} more; --all lists them"] if count else []
+
+
+def _changes(found: Explanation) -> list[str]:
+    if found.status not in ("Unschedulable", "Gated") or found.nodes.is_empty():
+        return []
+    if not found.changes:
+        return ["No single change of those that vsched tries would place it."]
+    rows = [(change.description, change.node, some(change.victims, most=2)) for change in found.changes]
+    width = 3 if any(row[2] for row in rows) else 2
+    return [
+        "Any one of these would place it.",
+        *columns([row[:width] for row in (("CHANGE", "NODE", "VICTIMS"), *rows)]),
+    ]
