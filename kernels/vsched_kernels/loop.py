@@ -20,6 +20,7 @@ from vsched_kernels.tables import NONE
 from vsched_kernels.verdicts import FILTER, FRAMEWORK, NOT_NAMED, PREFILTER
 
 DONE, PAUSED, NEEDS_ROOM = range(3)
+_TRY_AGAIN = -2
 
 
 @inline
@@ -66,6 +67,8 @@ def _attempt(s: State, pod: int) -> None:
     rows.prepare(s)
     node = s.placements[pod].nominated
     if node == NONE or filtering.node_verdict(s, node):
+        node = _TRY_AGAIN
+    while node == _TRY_AGAIN:
         find_feasible(s)
         node = scoring.select(s) if planes.first(s, FEASIBLE) != NONE else _preempt(s)
     if node == NONE:
@@ -110,7 +113,7 @@ def _diagnose(s: State) -> None:
 
 @outline
 def _preempt(s: State) -> int:
-    """The node that evictions have made room on, or NONE."""
+    """The node that evictions have made room on, NONE, or _TRY_AGAIN."""
     pod = s.cycle.pod
     if not s.profiles.profiles[s.cycle.profile].preempts:
         return NONE
@@ -119,9 +122,13 @@ def _preempt(s: State) -> int:
     _diagnose(s)
     if not preemption.eligible(s):
         return NONE
-    node = preemption.find_node(s)
+    node, evictions = preemption.find_node(s), s.queue.eviction_count
     if node != NONE and preemption.evict(s, node):
-        return node
+        # Upstream's dry run can promise too much, as when it discounts a terminating pod that spreading never
+        # counted. The pod then has another cycle, unless nobody is gone for good and it might never end.
+        filtering.begin_cycle(s, pod)
+        filtering.prefilter(s)
+        return _TRY_AGAIN if s.queue.eviction_count > evictions and filtering.node_verdict(s, node) else node
     changes.nominate(s, pod, node)
     if node != NONE:
         queue.leave(s, s.placements[pod].position)

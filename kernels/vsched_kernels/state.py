@@ -189,6 +189,7 @@ class Conflict(Record):
 
 class Ports(Struct):
     used: Grid[int]  # a bitset of nodes for each port
+    ever_used: Grid[int]
     groups: Lists
     conflicts: Column[Conflict]
     conflict_count: int

@@ -104,7 +104,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(s.tallies, "delta dirty", width)
     grow(s.topologies, "domains", keys)
     grow(s.topologies, "domain first_member next_member", keys, width)
-    grow(s.ports, "used", len(s.tables.ports), words)
+    grow(s.ports, "used ever_used", len(s.tables.ports), words)
     grow(s.preemption, "stale_at", width)
     grow(s.volumes, "headroom", drivers, width, fill=LARGEST)
     grow(s.volumes, "attached", drivers)

@@ -65,7 +65,8 @@ class Batch:
             self._evict(decision, self._ties.victims[node])
             pod = self._offer(decision.pod)
             if pod["spec"].get("nodeName") != node:
-                raise UnrecordableError(f"{decision.pod} does not fit {node} once its victims are gone")
+                why = _scheduled_condition(pod).get("message") or "it went elsewhere"
+                raise UnrecordableError(f"{decision.pod} does not fit {node} once its victims are gone: {why}")
         decision.node = pod["spec"].get("nodeName")
         if decision.node:
             decision.step, decision.message = self._steps, None

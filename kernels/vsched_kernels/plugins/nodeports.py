@@ -4,7 +4,7 @@ As upstream, a node's used ports are a set, not counts: of two pods that hold th
 """
 
 from vsched_kernels import groups, lists, planes, trail
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Grid, inline, kernel, outline
 from vsched_kernels.state import State
 from vsched_kernels.tables import NONE, Span, rows
 
@@ -22,6 +22,7 @@ def _used(s: State, port: int, node: int) -> int:
 @inline
 def flip(s: State, port: int, node: int) -> None:
     s.ports.used[port, node >> 6] ^= 1 << (node & 63)
+    s.ports.ever_used[port, node >> 6] |= 1 << (node & 63)
 
 
 @kernel
@@ -52,15 +53,21 @@ def filter_node(s: State, node: int) -> int:
 def declare_filter(s: State) -> None:
     taken = planes.scratch(s)
     planes.clear(s, taken)
-    involve(s, taken)
+    _add_users(s, s.ports.used, taken)
     groups.depend_on(s, taken)
 
 
-@outline
+@kernel
 def involve(s: State, plane: int) -> None:
+    # A pod may hold a port that its node has freed, and take it again when a dry run puts it back.
+    _add_users(s, s.ports.ever_used, plane)
+
+
+@outline
+def _add_users(s: State, users: Grid[int], plane: int) -> None:
     bits = s.planes[plane]
     for conflict in s.ports.conflicts[: s.ports.conflict_count]:
-        used = s.ports.used[conflict.port]
+        used = users[conflict.port]
         for word in range(planes.blocks(s)):
             bits[word] |= used[word]
 
