@@ -3,10 +3,12 @@
 from collections import defaultdict
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from vsched.columns.catalog import Catalog
 from vsched.objects.admission import Admission
 from vsched.objects.fields import FieldError
-from vsched.objects.meta import ObjectMeta
+from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Volume
 from vsched.objects.storage import CSIStorageCapacity, PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Key, Store
@@ -19,6 +21,48 @@ class _Claim(NamedTuple):
     row: int
     immediate: bool  # unbound, and not for the scheduler to bind
     zone_rejection: str | None
+
+
+class _Listed(NamedTuple):
+    row: int
+    size: int
+    volume: PersistentVolume  # as it was packed
+
+
+def claim_key(pod: Key, volume: Volume) -> Key | None:
+    """The claim behind a volume of a pod."""
+    if source := volume.persistent_volume_claim:
+        return pod[0], source.claim_name
+    return None if volume.ephemeral is None else (pod[0], f"{pod[1]}-{volume.name}")
+
+
+def claimant(volume: PersistentVolume) -> Key | None:
+    reference = volume.spec.claim_ref
+    return (reference.namespace or "", reference.name or "") if reference else None
+
+
+def check_sizes(obj: Object) -> None:
+    """Raise the FieldError that packing a volume, a claim or a storage capacity would."""
+    if isinstance(obj, PersistentVolume):
+        _volume_size(obj)
+    elif isinstance(obj, PersistentVolumeClaim):
+        _claim_size(obj)
+    elif isinstance(obj, CSIStorageCapacity):
+        volumebinding.capacity_limit(obj)
+
+
+def _volume_size(volume: PersistentVolume) -> int:
+    return volumebinding.size(volume.spec.capacity, "spec.capacity")
+
+
+def _claim_size(claim: PersistentVolumeClaim) -> int:
+    requests = claim.spec.resources.requests if claim.spec.resources else None
+    return volumebinding.size(requests, "spec.resources.requests")
+
+
+def _offer(volume: PersistentVolume) -> object:
+    """All that a row of `Tables.volumes` is packed from, but for whose the volume is."""
+    return volume.metadata.labels, volume.class_name, replace(volume.spec, claim_ref=None)
 
 
 class VolumePacker:
@@ -34,25 +78,56 @@ class VolumePacker:
             attachments,
         )
         self._claims: dict[Key, _Claim] = {}
-        self._reserved: dict[Key, list[tuple[int, int, PersistentVolume]]] = defaultdict(list)
+        self._listed: dict[str, _Listed] = {}
+        self._reserved: dict[Key, set[str]] = defaultdict(set)  # by claim, listed volumes that have named it
+        self._capacities: dict[Key, int] = {}
         self._pack_volumes()
-        for key, capacity in store[CSIStorageCapacity].items():
+        for key in store[CSIStorageCapacity]:
+            self.update_capacity(key)
+
+    def update_capacity(self, key: Key) -> None:
+        """Pack a CSIStorageCapacity as the store has it now. Its earlier row then provides nothing."""
+        if (row := self._capacities.pop(key, None)) is not None:
+            self._catalog.capacities.array["limit"][row] = NONE
+        if capacity := self._store[CSIStorageCapacity].get(key):
             try:
-                volumebinding.pack_capacity(catalog, capacity)
+                self._capacities[key] = volumebinding.pack_capacity(self._catalog, capacity)
             except FieldError as error:
-                raise store.invalid(CSIStorageCapacity, key, error) from None
+                raise self._store.invalid(CSIStorageCapacity, key, error) from None
+
+    def forget_claim(self, key: Key) -> None:
+        """Pack a claim anew for the next pod that uses it."""
+        self._claims.pop(key, None)
+
+    def update_volume(self, name: str) -> tuple[int, bool, bool]:
+        """Compare a volume in the store with the table of volumes, which is sorted and so cannot grow.
+
+        Returns its row or NONE, whether any claim may take that row, and whether only a new table could
+        offer the volume as it is now.
+        """
+        volume, listed = self._store.get(PersistentVolume, name), self._listed.get(name)
+        row = listed.row if listed else NONE
+        if volume is None or not self._is_bindable(volume):
+            return row, False, False
+        key = claimant(volume)
+        if listed and _offer(listed.volume) == _offer(volume) and (key or not listed.volume.spec.claim_ref):
+            if key:
+                self._reserved[key].add(name)
+            return row, key is None, False
+        # A claim that is being provisioned looks at no volume.
+        claim = self._store[PersistentVolumeClaim].get(key) if key else None
+        return row, False, not (claim and claim.metadata.annotation(volumebinding.SELECTED_NODE))
 
     def pack(self, pod: Key, meta: ObjectMeta, volumes: list[Volume]) -> int:
         """A row of `Tables.pod_volumes`."""
         mounts: dict[tuple[int, int, bool], None] = {}
         missing, refused, immediate, zone = [], [], [], []
         for volume in volumes:
-            source, ephemeral = volume.persistent_volume_claim, volume.persistent_volume_claim is None
-            if source is None and volume.ephemeral is None:
+            key, ephemeral = claim_key(pod, volume), volume.persistent_volume_claim is None
+            if key is None:
                 if (attachment := self._attachments.of_inline(volume)) != NONE:
                     mounts[NONE, attachment, False] = None
                 continue
-            key = pod[0], source.claim_name if source else f"{pod[1]}-{volume.name}"
             found = self._store[PersistentVolumeClaim].get(key)
             if found is None:
                 refused.append(volumebinding.missing(key[1], ephemeral))
@@ -76,24 +151,29 @@ class VolumePacker:
             catalog.mounts.span(mounts), volumerestrictions.pack(catalog, volumes), *firsts
         )
 
+    def _is_bindable(self, volume: PersistentVolume) -> bool:
+        key = claimant(volume)
+        claim = self._store[PersistentVolumeClaim].get(key) if key else None
+        open_to_some = not claim.spec.volume_name if claim else volumebinding.is_available(volume)
+        return open_to_some and volumebinding.waits_for_consumer(
+            self._store.get(StorageClass, volume.class_name)
+        )
+
     def _pack_volumes(self) -> None:
         catalog, store, bindable = self._catalog, self._store, []
         for key, volume in store[PersistentVolume].items():
-            reference = volume.spec.claim_ref
-            claim = reference and store.get(PersistentVolumeClaim, reference.name, reference.namespace or "")
-            open_to_some = not claim.spec.volume_name if claim else volumebinding.is_available(volume)
-            if open_to_some and volumebinding.waits_for_consumer(store.get(StorageClass, volume.class_name)):
+            if self._is_bindable(volume):
                 try:
-                    bindable.append((volumebinding.size(volume.spec.capacity, "spec.capacity"), key[1]))
+                    bindable.append((_volume_size(volume), key[1]))
                 except FieldError as error:
                     raise store.invalid(PersistentVolume, key, error) from None
         for size, name in sorted(bindable):
             volume = store[PersistentVolume]["", name]
             reach = volumebinding.reach(catalog, volume, bound=False)
             tags = [catalog.tags.mark("pool", str(reach))]
-            if reference := volume.spec.claim_ref:
-                claim_key = reference.namespace or "", reference.name or ""
-                self._reserved[claim_key].append((catalog.volumes.count, size, volume))
+            self._listed[name] = _Listed(catalog.volumes.count, size, volume)
+            if claim := claimant(volume):
+                self._reserved[claim].add(name)
             else:
                 tags += volumebinding.offered(catalog, volume)
             pool, attachment = catalog.pools.intern(reach, tags[0]), self._attachments.of_volume(volume, name)
@@ -144,9 +224,9 @@ class VolumePacker:
     def _delayed_fields(
         self, key: Key, claim: PersistentVolumeClaim, class_name: str, storage_class: StorageClass
     ) -> dict[str, int]:
-        catalog, requests = self._catalog, claim.spec.resources.requests if claim.spec.resources else None
+        catalog = self._catalog
         try:
-            size = volumebinding.size(requests, "spec.resources.requests")
+            size = _claim_size(claim)
         except FieldError as error:
             raise self._store.invalid(PersistentVolumeClaim, key, error) from None
         fields = {
@@ -160,7 +240,10 @@ class VolumePacker:
             )
         if (selected := claim.metadata.annotation(volumebinding.SELECTED_NODE)) is not None:
             fields["selected_node"] = catalog.tags.node(selected)
-        for row, capacity, volume in self._reserved.get(key, ()):
-            if capacity >= size and volumebinding.is_reserved_for(volume, claim, class_name):
-                fields.setdefault("reserved", row)
+        for name in sorted(self._reserved.get(key, ()), key=lambda name: self._listed[name].row):
+            listed, volume = self._listed[name], self._store.get(PersistentVolume, name)
+            if volume is None or claimant(volume) != key or listed.size < size:
+                continue
+            if volumebinding.is_reserved_for(volume, claim, class_name):
+                fields.setdefault("reserved", listed.row)
         return fields

@@ -25,6 +25,11 @@ class LabelSets:
             catalog.ids.span_of(sorted(own + marks + self._namespace(namespace)))
         )
 
+    def outdated(self, namespace: str) -> bool:
+        """Whether label sets were packed with other labels than the store has for this namespace now."""
+        packed = self._namespaces.pop(namespace, None)
+        return packed is not None and set(packed) != set(self._namespace(namespace))
+
     def _namespace(self, name: str) -> list[int]:
         if name not in self._namespaces:
             tags, found = self._catalog.tags, self._store.get(Namespace, name)

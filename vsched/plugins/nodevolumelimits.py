@@ -20,12 +20,16 @@ class Attachments:
         self._catalog, self._store = catalog, store
         self._rows: dict[tuple[str, object], int] = {}
         self._users: dict[int, object] = {}
-        self._attached: dict[str | None, list[tuple[str, str]]] = defaultdict(list)
-        for attachment in store[VolumeAttachment].values():
-            volume = store.get(PersistentVolume, attachment.spec.source.persistent_volume_name)
-            if volume and volume.spec.csi and attachment.spec.attacher:
-                handle = attachment.spec.attacher, volume.spec.csi.volume_handle
-                self._attached[attachment.spec.node_name].append(handle)
+        self._attached: dict[str | None, set[Key]] = defaultdict(set)  # VolumeAttachments, by node
+        for key in store[VolumeAttachment]:
+            self.update(key, None)
+
+    def update(self, key: Key, old: VolumeAttachment | None) -> None:
+        """File a VolumeAttachment as the store has it now. Its node must then be packed again."""
+        if old:
+            self._attached[old.spec.node_name].discard(key)
+        if new := self._store[VolumeAttachment].get(key):
+            self._attached[new.spec.node_name].add(key)
 
     def of_volume(self, volume: PersistentVolume, user: object) -> int:
         if csi := volume.spec.csi:
@@ -50,7 +54,12 @@ class Attachments:
             for driver in found.spec.drivers or ()
             if driver.allocatable and driver.allocatable.count is not None
         }
-        attached = {self._row(*handle) for handle in self._attached.get(name, ())}
+        attached = set()
+        for key in sorted(self._attached.get(name, ())):
+            spec = self._store[VolumeAttachment][key].spec
+            volume = self._store.get(PersistentVolume, spec.source.persistent_volume_name)
+            if volume and volume.spec.csi and spec.attacher:
+                attached.add(self._row(spec.attacher, volume.spec.csi.volume_handle))
         return catalog.amounts.span(sorted(limits.items())), catalog.ids.span_of(sorted(attached))
 
     def _in_tree(self, source: VolumeSource, labels: dict[str, str], user: object) -> int:

@@ -13,7 +13,7 @@ from vsched.objects.node import HOSTNAME
 from vsched.objects.owners import ReplicaSet, ReplicationController, Service, StatefulSet
 from vsched.objects.rules import with_label_keys
 from vsched.objects.selectors import LabelSelector
-from vsched.objects.store import Store
+from vsched.objects.store import Key, Store
 from vsched_kernels.plugins.podtopologyspread import MISSING_LABEL, SKEWED
 from vsched_kernels.tables import NONE
 
@@ -93,16 +93,27 @@ class DefaultSelectors:
     def __init__(self, catalog: Catalog, store: Store) -> None:
         self._catalog, self._store = catalog, store
         # A Service is filed under one label of its selector.
-        self._services: dict[tuple[str, str, str], list[dict[str, str]]] = defaultdict(list)
-        for (namespace, _), service in store[Service].items():
-            if selector := service.spec.selector:
-                filings = [self._services[namespace, key, value] for key, value in selector.items()]
-                min(filings, key=len).append(selector)
+        self._services: dict[tuple[str, str, str], dict[str, dict[str, str]]] = defaultdict(dict)
+        self._filings: dict[Key, tuple[str, str, str]] = {}
+        for key in store[Service]:
+            self.update_service(key)
+
+    def update_service(self, key: Key) -> None:
+        """File a Service as the store has it now."""
+        (namespace, name), service = key, self._store[Service].get(key)
+        if filing := self._filings.pop(key, None):
+            del self._services[filing][name]
+            if not self._services[filing]:
+                del self._services[filing]
+        if service and (selector := service.spec.selector):
+            filings = [(namespace, label, value) for label, value in selector.items()]
+            filing = self._filings[key] = min(filings, key=lambda each: len(self._services.get(each, ())))
+            self._services[filing][name] = selector
 
     def counter(self, namespace: str, labels: dict[str, str], controller: OwnerReference | None) -> int:
         matched: dict[str, str] = {}
         for key, value in labels.items() if self._services else ():
-            for selector in self._services.get((namespace, key, value), ()):
+            for selector in self._services.get((namespace, key, value), {}).values():
                 if selector.items() <= labels.items():
                     matched |= selector
         kind = _OWNERS.get((controller.api_version, controller.kind)) if controller else None

@@ -161,10 +161,15 @@ def capacity_class(catalog: Catalog, store: Store, name: str, storage_class: Sto
     return catalog.capacity_classes(name) if driver and driver.spec and driver.spec.storage_capacity else NONE
 
 
-def pack_capacity(catalog: Catalog, capacity: CSIStorageCapacity) -> None:
+def capacity_limit(capacity: CSIStorageCapacity) -> int:
+    """The largest volume that it can provide, or NONE."""
     for path, limit in (("maximumVolumeSize", capacity.maximum_volume_size), ("capacity", capacity.capacity)):
         if limit is not None:
-            topology = catalog.selector(selectors.label_selector(catalog.tags, capacity.node_topology))
-            kind = catalog.capacity_classes(capacity.storage_class_name or "")
-            catalog.capacities.add(kind, topology, _bytes(amount(limit, path)))
-            return
+            return _bytes(amount(limit, path))
+    return NONE
+
+
+def pack_capacity(catalog: Catalog, capacity: CSIStorageCapacity) -> int:
+    topology = catalog.selector(selectors.label_selector(catalog.tags, capacity.node_topology))
+    kind = catalog.capacity_classes(capacity.storage_class_name or "")
+    return catalog.capacities.add(kind, topology, capacity_limit(capacity))
