@@ -66,7 +66,9 @@ class Batch:
             pod = self._offer(decision.pod)
             if pod["spec"].get("nodeName") != node:
                 why = _scheduled_condition(pod).get("message") or "it went elsewhere"
-                raise UnrecordableError(f"{decision.pod} does not fit {node} once its victims are gone: {why}")
+                raise UnrecordableError(
+                    f"{decision.pod} does not fit {node} once its victims are gone: {why}"
+                )
         decision.node = pod["spec"].get("nodeName")
         if decision.node:
             decision.step, decision.message = self._steps, None

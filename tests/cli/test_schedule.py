@@ -1,0 +1,148 @@
+import csv
+import io
+import json
+import os
+import pty
+import subprocess
+import sys
+from pathlib import Path
+
+import polars as pl
+import pytest
+import yaml
+
+from tests.engine.builders import node, pod
+from vsched import synthetic
+from vsched.cli.main import main
+
+SAMPLE = Path(__file__).parents[2] / "data" / "sample.json.gz"
+CLUSTER = [
+    node("n1"),
+    pod("batch", "3", on="n1", metadata={"uid": "u-batch"}),
+    pod("web", "2", priority=5, metadata={"uid": "u-web"}),
+    pod("big", "9"),
+]
+
+
+@pytest.fixture
+def vsched(tmp_path, capsysbinary):
+    def run(*args, objects=CLUSTER):
+        path = tmp_path / "cluster.json"
+        path.write_text(json.dumps({"kind": "List", "items": objects}))
+        with pytest.raises(SystemExit) as ended:
+            main([*map(str, args), str(path)])
+        out, err = capsysbinary.readouterr()
+        return ended.value.code or 0, out, err.decode()
+
+    return run
+
+
+def test_json(vsched):
+    status, out, _ = vsched("schedule", "-o", "json")
+    plan = json.loads(out)
+    assert (status, plan["formatVersion"]) == (0, 1)
+    assert set(plan["summary"].pop("seconds")) == {"load", "schedule"}
+    counts = {"nodes": 1, "pending": 2, "scheduled": 1, "unschedulable": 1, "preempted": 1}
+    assert counts.items() <= plan["summary"].items()
+    placed = {
+        "namespace": "default",
+        "name": "web",
+        "uid": "u-web",
+        "status": "Scheduled",
+        "node": "n1",
+        "step": 0,
+    }
+    assert plan["pods"][0] == placed | {
+        "victims": ["default/batch"],
+        "victimUIDs": ["u-batch"],
+        "message": None,
+        "volumes": [],
+    }
+    assert plan["pods"][1]["message"].startswith("0/1 nodes are available: 1 Insufficient cpu. preemption: ")
+
+
+def test_every_format_has_the_same_rows(vsched):
+    rows = json.loads(vsched("schedule", "-o", "json")[1])["pods"]
+    assert yaml.safe_load(vsched("schedule", "-o", "yaml")[1])["pods"] == rows
+    assert pl.read_parquet(vsched("schedule", "-o", "parquet")[1]).to_dicts() == rows
+    flat = list(csv.DictReader(io.StringIO(vsched("schedule", "-o", "csv")[1].decode())))
+    assert [(row["name"], row["node"], row["victims"]) for row in flat] == [
+        ("web", "n1", "default/batch"),
+        ("big", "", ""),
+    ]
+
+
+@pytest.mark.parametrize("output", ["table", "json", "yaml", "csv", "parquet"])
+def test_nothing_pending_is_no_error(vsched, output):
+    status, out, _ = vsched("schedule", "-o", output, objects=[node("n1")])
+    assert status == 0
+    assert out
+
+
+@pytest.mark.parametrize(
+    ("spec", "status"),
+    [
+        ({}, 0),
+        ({"schedulingGates": [{"name": "wait"}]}, 0),
+        ({"schedulerName": "other"}, 0),
+        ({"nodeSelector": {"no": "such"}}, 1),
+        ({"resourceClaims": [{"name": "gpu"}]}, 1),
+        ({"priorityClassName": "unknown"}, 1),
+    ],
+)
+def test_check(vsched, spec, status):
+    assert vsched("schedule", "--check", objects=[node("n1"), pod("p", **spec)])[0] == status
+
+
+def test_bad_input_gives_one_line_and_leaves_the_earlier_output_whole(vsched, tmp_path):
+    out = tmp_path / "plan.json"
+    out.write_text("earlier")
+    status, _, err = vsched("schedule", "--out", out, objects=[pod("p", cpu="lots")])
+    assert (status, out.read_text(), err.count("\n")) == (2, "earlier", 1)
+    assert (
+        "cluster.json: Pod default/p: spec.containers[0].resources.requests.cpu: 'lots' is not a quantity"
+        in err
+    )
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["cluster.json", "plan.json"]
+
+
+def test_the_table_lists_a_few_pods(vsched):
+    lines = vsched("schedule")[1].decode().splitlines()
+    assert lines[1].split() == ["default/web", "Scheduled", "n1", "default/batch"]
+    assert ["cpu", "4", "75.0%", "50.0%"] in [line.split() for line in lines]
+
+
+def test_the_table_stays_short_for_many_pods(vsched):
+    out = vsched("schedule", objects=list(synthetic.generate("unplaceable", 50, 5000)))[1].decode()
+    assert out.startswith("5,000 pending pods on 50 nodes: ")
+    assert len(out.splitlines()) < 80
+
+
+def test_explain(vsched):
+    found = json.loads(vsched("explain", "-o", "json", "big")[1])
+    failure = {
+        "plugin": "NodeResourcesFit",
+        "reason": "Insufficient cpu",
+        "detail": "wants 9 cpu, 2 free of 4",
+    }
+    assert found["nodes"] == [
+        {"node": "n1", "feasible": False, "failures": [failure], "total": None, "scores": None}
+    ]
+    assert found["changes"] == [{"description": "request at most 2 cpu", "node": "n1", "victims": []}]
+    assert b"It preempts default/batch." in vsched("explain", "default/web")[1]
+    assert b"Tied for best: a, b." in vsched("explain", "p", objects=[node("a"), node("b"), pod("p")])[1]
+
+
+def test_a_terminal_shows_progress_on_standard_error_alone():
+    terminal, other_end = pty.openpty()
+    command = [sys.executable, "-m", "vsched", "schedule", SAMPLE, "-o", "json"]
+    process = subprocess.Popen(
+        command, stdout=subprocess.PIPE, stderr=other_end, env={**os.environ, "TERM": "xterm"}
+    )
+    os.close(other_end)
+    shown = b""
+    while b"Reading" not in shown:
+        shown += os.read(terminal, 4096)
+    os.set_blocking(terminal, False)
+    assert json.loads(process.communicate()[0])["summary"]["scheduled"] > 0
+    os.close(terminal)
