@@ -28,11 +28,9 @@ _NO_SOURCES = len(_sources(Volume())) - 1
 class PodPacker:
     def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
         self._catalog, self._admission, self._volumes = catalog, admission, volumes
-        self._label_sets, self._default_selectors = (
-            LabelSets(catalog, store),
-            DefaultSelectors(catalog, store),
-        )
-        self._exempt = defaultpreemption.pack_budgets(catalog, store)
+        self.label_sets, self.default_selectors = LabelSets(catalog, store), DefaultSelectors(catalog, store)
+        self.budgets = defaultpreemption.Budgets(catalog, store)
+        self._exempt = self.budgets.exempt
         self._shapes: dict[bytes, int] = {}
         self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
         self._labels: dict[bytes, tuple[int, int]] = {}
@@ -92,6 +90,11 @@ class PodPacker:
         catalog.pod_uids.append(meta.uid)
         return row
 
+    def forget_owners(self) -> None:
+        """Find the default spread selector of each pod anew, since a Service or a controller has changed."""
+        self._labels.clear()
+        self._identities.clear()
+
     def _shape(self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool) -> int:
         text = _encode((namespace, typed, rule_fields(spec)))
         if text in self._shapes:
@@ -113,8 +116,8 @@ class PodPacker:
         labels, controller = meta.labels or {}, meta.controller
         text = _encode((namespace, labels, controller, marks))
         if text not in self._labels:
-            default_spread = self._default_selectors.counter(namespace, labels, controller)
-            self._labels[text] = self._label_sets.pack(namespace, labels, marks or []), default_spread
+            default_spread = self.default_selectors.counter(namespace, labels, controller)
+            self._labels[text] = self.label_sets.pack(namespace, labels, marks or []), default_spread
         return self._labels[text]
 
     def _pack_containers(
