@@ -6,12 +6,13 @@ from typing import TYPE_CHECKING
 from vsched.errors import ConfigError, InputError, InputWarning, VschedError
 
 if TYPE_CHECKING:
-    from vsched.api import load, schedule, warmup
+    from vsched.api import schedule, warmup
     from vsched.cluster.cluster import Cluster
     from vsched.config.loader import load_config
     from vsched.config.profile import Config
     from vsched.engine.result import Result, Summary
     from vsched.explanation import Explanation, explain
+    from vsched.loading import load
 
 __all__ = [
     "Cluster",
@@ -38,7 +39,7 @@ _HOMES = {
     "Result": "engine.result",
     "Summary": "engine.result",
     "explain": "explanation",
-    "load": "api",
+    "load": "loading",
     "load_config": "config.loader",
     "schedule": "api",
     "warmup": "api",

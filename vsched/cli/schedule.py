@@ -7,7 +7,8 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, Seed
+from vsched.cli.inputs import load_inputs
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
 from vsched.cli.terminal import load_kernels, progress_bar
 from vsched.errors import InputError
 
@@ -35,6 +36,8 @@ def schedule(
         bool, typer.Option("--all", help="List every pod in the table, however many.")
     ] = False,
     namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
     seed: Seed = None,
     threads: Annotated[int, typer.Option(min=1, help="Threads to use. The result is the same.")] = 1,
 ) -> None:
@@ -47,10 +50,9 @@ def schedule(
     output = output or _implied(out)
     if output is Format.PARQUET and out is None and sys.stdout.isatty():
         raise InputError("Parquet is binary: name a file with --out")
-    profiles = vsched.load_config(config) if config else None
     with open_output(out) as stream:
         with progress_bar() as progress:
-            cluster = vsched.load(*files, namespace=namespace)
+            cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
         if output is Format.TABLE:

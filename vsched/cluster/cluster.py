@@ -1,20 +1,27 @@
 """A cluster, packed and ready to schedule."""
 
+import functools
 import warnings
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.cluster.gaps import note_gaps
 from vsched.cluster.packer import Packer
+from vsched.cluster.packing import Packing
 from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.errors import InputError, InputWarning
-from vsched.objects.node import Node
+from vsched.objects.findings import Findings
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
 from vsched_kernels.tables import LARGEST, NONE
 
 Ids = NDArray[np.int32]
+
+_DENSE = ["cpu", "memory", "ephemeral_storage", "pods"]  # in the order of their tags
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -37,10 +44,13 @@ class Cluster:
         )
 
 
-def pack_cluster(store: Store) -> Cluster:
-    packer = Packer(store)
-    catalog = packer.catalog
-    nodes, pods = np.array(packer.nodes(store[Node]), np.int32), np.array(packer.pods(store[Pod]), np.int32)
+def pack_cluster(store: Store, findings: Findings | None = None) -> Cluster:
+    """Raises InputErrors for all invalid objects, and for the errors that `findings` has already."""
+    findings = findings or Findings()
+    packing = Packing(store, findings)
+    nodes, (pods, made) = packing.nodes(), packing.pods()
+    findings.report()
+    packer, catalog = packing.packer, packing.packer.catalog
     hosts = catalog.pods.array["node"][pods]
     known = np.isin(hosts, catalog.nodes.array["name"][nodes])
     cluster = Cluster(packer, nodes, pods[known], pods[hosts == NONE])
@@ -55,6 +65,8 @@ def pack_cluster(store: Store) -> Cluster:
         text = f"some pods request {name!r}, which is not a resource name and does not count"
         warnings.warn(text, InputWarning, stacklevel=2)
     _check_sums(cluster)
+    _warn(cluster, _overfilling(cluster, made), "bypasses the scheduler and overfills the node")
+    note_gaps(store, catalog.shape_rules)
     catalog.pod_order_keys()
     store.release(Pod)
     return cluster
@@ -67,6 +79,32 @@ def _warn(cluster: Cluster, pods: Ids, text: str) -> None:
         node = catalog.tags.texts[catalog.pods.array["node"][pod]]
         more = f"; so for {len(pods) - 1:,} more" if len(pods) > 1 else ""
         warnings.warn(f"{first} (nodeName {node}) {text}{more}", InputWarning, stacklevel=2)
+
+
+def _overfilling(cluster: Cluster, pods: Ids) -> Ids:
+    """Those of these pods that request a resource of which their node has too little for all its pods."""
+    catalog, pods = cluster.catalog, pods[np.isin(pods, cluster.placed)]
+    if not len(pods):
+        return pods
+    rows = catalog.pods.array
+    left: Counter[tuple[int, int]] = Counter()
+    for node in catalog.nodes.array[cluster.nodes]:
+        held = [
+            *enumerate(node[_DENSE].tolist()),
+            *catalog.amounts.array[span_rows(node["scalars"])].tolist(),
+        ]
+        left.update({(int(node["name"]), resource): amount for resource, amount in held})
+
+    @functools.cache
+    def requested(row: int) -> list[tuple[int, int]]:
+        own = catalog.requests.array[row]
+        scalars = catalog.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]]
+        return [each for each in (*enumerate([*own[_DENSE[:3]].tolist(), 1]), *scalars.tolist()) if each[1]]
+
+    for (node, row), count in Counter(rows[cluster.placed][["node", "requests"]].tolist()).items():
+        left.subtract({(node, resource): count * amount for resource, amount in requested(row)})
+    own = rows[pods][["node", "requests"]].tolist()
+    return pods[[any(left[node, resource] < 0 for resource, _ in requested(row)) for node, row in own]]
 
 
 def _check_sums(cluster: Cluster) -> None:

@@ -1,8 +1,9 @@
 """Load a KubeSchedulerConfiguration from a file or a mapping."""
 
 import os
+import re
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import msgspec
@@ -22,6 +23,8 @@ from vsched.errors import ConfigError, InputError, InputWarning
 from vsched.io.sources import Source, read_sources
 from vsched.io.yaml import yaml_to_json
 
+_MENTION = re.compile(rf"""kind"?\s*:\s*["']?({KIND}|Policy)\b""")
+
 
 def default_config() -> Config:
     """What kube-scheduler runs without `--config`, on every node."""
@@ -30,6 +33,8 @@ def default_config() -> Config:
 
 def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
     """Load a YAML or JSON file, or a mapping, which may leave out apiVersion and kind.
+
+    The file may hold other manifests too, and have the configuration inside a ConfigMap.
 
     Raises ConfigError. An entry that upstream accepts and then ignores gives an InputWarning.
     """
@@ -54,6 +59,8 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
         documents = [(source.name, value) for source in read_sources(path) for value in _values(source)]
     except InputError as error:
         raise ConfigError(str(error)) from None
+    # In a bundle of manifests, the configuration is one of the documents or is inside a ConfigMap.
+    documents = [found for name, value in documents for found in _configurations(name, value)] or documents
     if len(documents) != 1:
         raise ConfigError(f"{os.fspath(path)}: expected one {KIND}, found {len(documents)} documents")
     name, document = documents[0]
@@ -62,7 +69,28 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
     return name, document
 
 
+def _configurations(name: str, document: Any) -> Iterator[tuple[str, Any]]:
+    match document:
+        case {"kind": "KubeSchedulerConfiguration" | "Policy", **fields} if "metadata" not in fields:
+            yield name, document
+        case {"items": list(items)}:
+            for item in items:
+                yield from _configurations(name, item)
+        case {"kind": "ConfigMap", "data": dict(data)}:
+            for key, text in data.items():
+                if isinstance(text, str) and _MENTION.search(text):
+                    inner = f"{name}: ConfigMap key {key}"
+                    try:
+                        values = _values(Source(inner, text.encode()))
+                    except InputError as error:
+                        raise ConfigError(str(error)) from None
+                    for value in values:
+                        yield from _configurations(inner, value)
+
+
 def _values(source: Source) -> list[Any]:
+    if source.format != "json":
+        raise InputError(f"{source.name}: a table, not a {KIND}")
     decoder = msgspec.json.Decoder()
     try:
         return decoder.decode_lines(source.data)

@@ -1,7 +1,6 @@
 """JSON text as typed objects."""
 
-import functools
-import warnings
+import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
 
@@ -9,18 +8,20 @@ import msgspec
 from msgspec import Raw
 from msgspec.json import Decoder
 
-from vsched.errors import InputError, InputWarning
+from vsched.errors import InputError
+from vsched.io.decoders import Decoders, plain
+from vsched.io.documents import documents, is_list
 from vsched.io.sources import Source
-from vsched.io.yaml import yaml_to_json
 from vsched.objects.base import Model
 from vsched.objects.fields import field_error
+from vsched.objects.findings import Findings, and_more, warn
+from vsched.objects.inspection import Inspection
 from vsched.objects.meta import Object
-from vsched.objects.store import KINDS, ByKind, Key, Kind, Store, describe
-
-
-class _List(Model, frozen=True):
-    items: list[Raw] | None
-    kind: str | None = None
+from vsched.objects.owners import WORKLOADS
+from vsched.objects.pod import Pod
+from vsched.objects.rules import RAW_TYPES
+from vsched.objects.spelling import likely
+from vsched.objects.store import FILE_KINDS, ByKind, Key, Kind, Reference, Store, describe
 
 
 class _Names(Model, frozen=True):
@@ -33,10 +34,15 @@ class _Header(Model, frozen=True):
     api_version: str | None = None
     metadata: _Names | None = None
     items: Raw = Raw()
+    status: Raw = Raw()
 
 
-_LIST, _HEADER, _VALUES = Decoder(_List), Decoder(_Header), Decoder(Raw)
+_HEADER = Decoder(_Header)
 _ITEMS: "Decoder[list[Raw] | None]" = Decoder(list[Raw] | None)
+_CONFIGURATION = "KubeSchedulerConfiguration"
+_raw_fields = operator.attrgetter(*RAW_TYPES)
+_RawFields = msgspec.defstruct("_RawFields", RAW_TYPES.items(), bases=(Model,), array_like=True)
+_encode = msgspec.json.Encoder().encode
 
 
 def encode_objects(name: str, objects: Iterable[Mapping[str, Any]]) -> Source:
@@ -53,67 +59,51 @@ def _as_dict(value: object) -> dict[Any, Any]:
 
 
 def read_objects(source: Source, store: Store, namespace: str = "default") -> None:
-    """Add a source's objects to a store, where they replace any of the same name."""
-    reader = _Reader(source.name, namespace, store)
-    try:
-        for kind, items in _documents(source):
-            reader.read(items, kind)
-    except RecursionError:
-        raise InputError(f"{source.name}: nested too deeply") from None
-    if replaced := store.merge(source.name, reader.objects):
-        more = f" and {len(replaced) - 1:,} more" if len(replaced) > 1 else ""
-        warnings.warn(f"{source.name}: replaces the earlier {replaced[0]}{more}", InputWarning, stacklevel=2)
+    """Add a source's objects to a store, where they replace any of the same name. Spelling is not checked."""
+    findings = Findings()
+    Reader(store, namespace, findings, wary=False).read(source)
+    findings.report()
 
 
-def _documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
-    try:
-        return _split(source.data)
-    except msgspec.DecodeError as error:
-        problem = str(error)
-    # YAML in flow style starts like JSON too. A large or cut-off text is not that.
-    if len(source.data) < 1 << 20 and "truncated" not in problem:
+def note_replaced(source: str, replaced: list[str]) -> None:
+    if replaced:
+        warn(f"{source}: replaces the earlier {replaced[0]}{and_more(len(replaced))}")
+
+
+class Reader:
+    """Adds sources' objects to a store. An invalid object goes to the findings instead."""
+
+    def __init__(self, store: Store, namespace: str, findings: Findings, wary: bool = True) -> None:
+        self.store, self.namespace, self.findings = store, namespace, findings
+        self._wary, self._decoders = wary, Decoders(wary)
+        self._source, self._seen = "", 0
+        self._objects: ByKind = {}
+        self._positions: dict[Reference, int] = {}
+
+    def read(self, source: Source) -> None:
+        self._source, self._seen, self._objects, self._positions = source.name, 0, {}, {}
         try:
-            return _split(yaml_to_json(source.data, source.name))
-        except InputError:
-            pass
-    raise InputError(f"{source.name}: {_json_problem(problem, source.data)}")
+            for kind, items in documents(source):
+                self._read_items(items, kind)
+            if self._wary:
+                self._check_specs()
+        except RecursionError:
+            raise InputError(f"{source.name}: nested too deeply") from None
+        note_replaced(source.name, self.store.merge(source.name, self._objects))
+        self.store.workload_positions |= self._positions
 
+    def decode(self, text: bytes, model: type[Object], source: str, subject: str) -> Object | None:
+        """One object that is not for the store. None if it is invalid."""
+        self._source = source
+        try:
+            obj: Object = self._decoders.of(model).decode(text)
+        except msgspec.ValidationError:
+            return self._inspect(text, model, subject)
+        if isinstance(obj, Pod) and not self._raw_fields_decode(_encode(_raw_fields(obj.spec))):
+            return self._inspect(text, model, subject)
+        return obj
 
-def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
-    """Runs of objects, each with the kind of the list that it came from."""
-    try:
-        lists = _LIST.decode_lines(data)
-        if all(_is_list(each.kind) for each in lists):
-            return [(each.kind, each.items or []) for each in lists]
-    except msgspec.ValidationError:
-        pass
-    return [(None, _VALUES.decode_lines(data))]
-
-
-def _is_list(kind: str | None) -> bool:
-    return kind is None or kind.endswith("List")
-
-
-def _json_problem(problem: str, data: bytes) -> str:
-    text, _, offset = problem.removeprefix("JSON is malformed: ").partition(" (byte ")
-    if not offset:
-        return "the JSON ends too early; is the file cut off?"
-    line = data.count(b"\n", 0, int(offset.rstrip(")"))) + 1
-    return f"line {line}: malformed JSON: {text}"
-
-
-@functools.cache
-def _decoder(kind: type[Object]) -> "Decoder[Object]":
-    return Decoder(kind)
-
-
-class _Reader:
-    def __init__(self, source: str, namespace: str, store: Store) -> None:
-        self._source, self._namespace, self._store = source, namespace, store
-        self._seen = 0
-        self.objects: ByKind = {}
-
-    def read(self, items: list[Raw], list_kind: str | None) -> None:
+    def _read_items(self, items: list[Raw], list_kind: str | None) -> None:
         implied = (list_kind or "").removesuffix("List") or None
         position = 0
         while position < len(items):
@@ -129,51 +119,118 @@ class _Reader:
     def _identify(self, item: Raw, implied: str | None) -> tuple[_Header | None, Kind | None]:
         """An object's kind, if scheduling reads it. A list is read here and now."""
         start = bytes(memoryview(item)[:1])
-        if start == b"n":
+        if start == b"n" or (len(item) == len(b"{}") and start == b"{"):
             return None, None
         try:
             header = _Header(items=item) if start == b"[" else _HEADER.decode(item)
-            if header.items and _is_list(header.kind):
+            if header.items and is_list(header.kind):
                 self._seen -= 1
-                self.read(_ITEMS.decode(header.items) or [], header.kind)
+                self._read_items(_ITEMS.decode(header.items) or [], header.kind)
                 return None, None
         except msgspec.ValidationError as error:
-            raise self._invalid(f"object {self._seen}", f"{field_error(error)}") from None
-        name = header.kind or implied
+            self._invalid(f"object {self._seen}", f"{field_error(error)}")
+            return None, None
+        name = header.kind or implied or _evident_kind(header)
         if name is None:
-            raise self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
-        kind = KINDS.get(name)
+            self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
+            return None, None
+        kind = FILE_KINDS.get(name)
         if kind and (header.api_version is None or header.api_version.rpartition("/")[0] in kind.groups):
             return header, kind
-        self._store.unread[name if kind is None else f"{name} ({header.api_version})"] += 1
+        self._pass_over(name, header, item)
         return None, None
+
+    def _pass_over(self, name: str, header: _Header, item: Raw) -> None:
+        subject, version = f"{self._source}: object {self._seen}", header.api_version
+        group, unread = (version or "").rpartition("/")[0], self.store.unread
+        if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
+            warn(f"{subject}: a scheduler configuration takes effect only through --config")
+        elif name in FILE_KINDS:
+            # The groups of custom resources have a dot.
+            if "." not in group:
+                self.findings.misspelt(subject, f"apiVersion: {version} has no kind {name}")
+            name = f"{name} ({version})"
+        elif is_list(name) and (meant := _likely_items(item)):
+            self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
+        elif name not in unread:
+            meant = likely(name, (each for each, kind in FILE_KINDS.items() if group in kind.groups))
+            if meant:
+                self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
+        unread[name] += 1
 
     def _read_run(self, items: list[Raw], start: int, header: _Header, kind: Kind) -> int:
         """Read objects for as long as they are of one kind. Returns where the run ends."""
-        decode, found = _decoder(kind.type).decode, self.objects.setdefault(kind.type, {})
-        name, version, namespaced, default = header.kind, header.api_version, kind.namespaced, self._namespace
+        decode, found = self._decoders.of(kind.type).decode, self._objects.setdefault(kind.type, {})
+        name, version, namespaced, default = header.kind, header.api_version, kind.namespaced, self.namespace
+        is_workload = kind.type in WORKLOADS
         for position in range(start, len(items)):
             try:
                 obj = decode(items[position])
-            except msgspec.ValidationError as error:
+            except msgspec.ValidationError:
                 if position > start:
                     return position
-                raise self._invalid(self._name(header, kind), f"{field_error(error)}") from None
-            if obj.kind != name or obj.api_version != version:
+                obj = self._inspect(items[position], kind.type, self._name(header, kind))
+                if obj is None:
+                    return position + 1
+                decode = self._decoders.of(kind.type).decode
+            if position > start and (obj.kind != name or obj.api_version != version):
                 return position
             meta = obj.metadata
             key = (meta.namespace or default if namespaced else "", meta.name or "")
             if not key[1] or key in found:
                 key = self._generated_key(obj, kind, key, self._seen + position - start)
+                if not key[1]:
+                    continue
             found[key] = obj
+            if is_workload:
+                self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
         return len(items)
 
+    def _inspect(self, text: Raw | bytes, model: type[Object], subject: str) -> Object | None:
+        try:
+            found = Inspection(msgspec.json.decode(text), model)
+        except msgspec.DecodeError as error:  # a number out of range
+            self._invalid(subject, str(error))
+            return None
+        for field in found.unknown if self._wary else ():
+            if not field.problem or self.findings.misspelt(f"{self._source}: {subject}", field.problem):
+                self._decoders.learn(field)
+        for problem in found.errors:
+            self._invalid(subject, problem)
+        return None if found.errors else plain(model).decode(_encode(found.cleaned))
+
+    def _check_specs(self) -> None:
+        """Check the raw fields of pod specs, once for each distinct text, and all of a typed workload."""
+        for model in (Pod, *WORKLOADS):
+            found = self._objects.get(model, {})
+            spec = operator.attrgetter("spec" if model is Pod else "spec.template.spec")
+            texts = set(map(_encode, map(_raw_fields, map(spec, found.values()))))
+            bad = {text for text in texts if not self._raw_fields_decode(text)}
+            if model is Pod and not bad:
+                continue
+            for key, obj in list(found.items()):
+                typed = model is not Pod and not obj.metadata.resource_version
+                if typed or _encode(_raw_fields(spec(obj))) in bad:
+                    found[key] = self._inspect(_encode(obj), model, describe(model.__name__, key))
+                    if found[key] is None:
+                        del found[key]
+
+    def _raw_fields_decode(self, text: bytes) -> bool:
+        try:
+            self._decoders.of(_RawFields).decode(text)
+        except msgspec.ValidationError:
+            return False
+        return True
+
     def _generated_key(self, obj: Object, kind: Kind, key: Key, number: int) -> Key:
+        """Its name is empty if there can be none."""
         if key[1]:
-            raise self._invalid(describe(kind.type.__name__, key), "metadata.name: appears twice")
+            self._invalid(describe(kind.type.__name__, key), "metadata.name: appears twice")
+            return key[0], ""
         if not obj.metadata.generate_name:
-            raise self._invalid(f"{kind.type.__name__} (object {number})", "metadata.name: missing")
-        taken = self.objects[kind.type], self._store[kind.type]
+            self._invalid(f"{kind.type.__name__} (object {number})", "metadata.name: missing")
+            return key
+        taken = self._objects[kind.type], self.store[kind.type]
         number = sum(map(len, taken))
         while any((key[0], f"{obj.metadata.generate_name}{number}") in each for each in taken):
             number += 1
@@ -183,8 +240,20 @@ class _Reader:
         names = header.metadata
         if names is None or not names.name:
             return f"{kind.type.__name__} (object {self._seen})"
-        namespace = names.namespace or self._namespace if kind.namespaced else ""
+        namespace = names.namespace or self.namespace if kind.namespaced else ""
         return describe(kind.type.__name__, (namespace, names.name))
 
-    def _invalid(self, subject: str, problem: str) -> InputError:
-        return InputError(f"{self._source}: {subject}: {problem}")
+    def _invalid(self, subject: str, problem: str) -> None:
+        self.findings.error(f"{self._source}: {subject}: {problem}")
+
+
+def _evident_kind(header: _Header) -> str | None:
+    """Go's clients drop the kind of a list and of its items. What a kubelet reports gives it away."""
+    status = msgspec.json.decode(header.status) if header.status else None
+    if isinstance(status, dict) and status.keys() & {"nodeInfo", "allocatable"}:
+        return "Node"
+    return "Pod" if isinstance(status, dict) and "qosClass" in status else None
+
+
+def _likely_items(item: Raw) -> str | None:
+    return likely("items", plain(dict[str, Raw]).decode(item))

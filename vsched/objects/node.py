@@ -32,10 +32,21 @@ class Image(Model, frozen=True):
     size_bytes: Annotated[int, Meta(ge=-(2**50), le=2**50)] | None = None
 
 
+class NodeCondition(Model, frozen=True):
+    type: str | None = None
+    status: str | bool | None = None
+
+
+class NodeInfo(Model, frozen=True):
+    kubelet_version: str | None = None
+
+
 class NodeStatus(Model, frozen=True):
     allocatable: ResourceList | None = None
     capacity: ResourceList | None = None
     images: tuple[Image, ...] | None = None
+    conditions: tuple[NodeCondition, ...] | None = None
+    node_info: NodeInfo | None = None
 
 
 class Node(Object, frozen=True):

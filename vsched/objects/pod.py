@@ -7,8 +7,9 @@ from msgspec import Meta, Raw, field
 from vsched.objects.base import Model
 from vsched.objects.fields import NULL
 from vsched.objects.meta import Int32, Object, Time
+from vsched.objects.node import Taint
 from vsched.objects.quantity import ResourceList
-from vsched.objects.storage import VolumeSource
+from vsched.objects.storage import PersistentVolumeClaim, VolumeSource
 
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
@@ -47,6 +48,13 @@ class Toleration(Model, frozen=True):
         if self.value and self.operator == "Exists":
             raise ValueError("operator Exists takes no value")
 
+    def tolerates(self, taint: Taint) -> bool:
+        return (
+            (not self.key or self.key == taint.key)
+            and (not self.effect or self.effect == taint.effect)
+            and (self.operator == "Exists" or (self.value or "") == (taint.value or ""))
+        )
+
 
 class ClaimSource(Model, frozen=True):
     claim_name: str
@@ -56,10 +64,14 @@ class Present(Model, frozen=True):
     """An object of which only the presence matters."""
 
 
+class EphemeralSource(Model, frozen=True):
+    volume_claim_template: PersistentVolumeClaim | None = None
+
+
 class Volume(VolumeSource, frozen=True):
     name: str | None = None
     persistent_volume_claim: ClaimSource | None = None
-    ephemeral: Present | None = None
+    ephemeral: EphemeralSource | None = None
 
 
 class PodSpec(Model, frozen=True):
@@ -119,3 +131,7 @@ class PodStatus(Model, frozen=True):
 class Pod(Object, frozen=True):
     spec: PodSpec = PodSpec()
     status: PodStatus | None = None
+
+    @property
+    def finished(self) -> bool:
+        return self.status is not None and self.status.phase in ("Succeeded", "Failed")

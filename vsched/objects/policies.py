@@ -1,5 +1,7 @@
 """The objects that govern pods: classes, limit ranges and disruption budgets."""
 
+import re
+
 from vsched.objects.base import Model
 from vsched.objects.meta import Count, Int32, Object
 from vsched.objects.pod import PreemptionPolicy, Toleration
@@ -49,6 +51,15 @@ class LimitRange(Object, frozen=True):
 
 class BudgetSpec(Model, frozen=True):
     selector: LabelSelector | None = None
+    min_available: Count | str | None = None
+    max_unavailable: Count | str | None = None
+
+    def __post_init__(self) -> None:
+        if self.min_available is not None and self.max_unavailable is not None:
+            raise ValueError("minAvailable and maxUnavailable cannot both be set")
+        for value in (self.min_available, self.max_unavailable):
+            if isinstance(value, str) and not re.fullmatch("0*(100|[0-9]{1,2})%", value[:20]):
+                raise ValueError(f"{value[:20]!r} is neither a number without quotes nor a percentage")
 
 
 class BudgetStatus(Model, frozen=True):

@@ -2,6 +2,7 @@
 
 import operator
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 from msgspec.json import Decoder
@@ -28,12 +29,14 @@ rule_fields = operator.attrgetter(
     "topology_spread_constraints",
 )
 
-_NODE_SELECTOR: "Decoder[dict[str, str] | None]" = Decoder(dict[str, str] | None)
-_TOLERATIONS: "Decoder[tuple[Toleration, ...] | None]" = Decoder(tuple[Toleration, ...] | None)
-_AFFINITY: "Decoder[Affinity | None]" = Decoder(Affinity | None)
-_SPREAD: "Decoder[tuple[TopologySpreadConstraint, ...] | None]" = Decoder(
-    tuple[TopologySpreadConstraint, ...] | None
-)
+# What each raw field of a PodSpec holds.
+RAW_TYPES: dict[str, Any] = {
+    "node_selector": dict[str, str] | None,
+    "tolerations": tuple[Toleration, ...] | None,
+    "affinity": Affinity | None,
+    "topology_spread_constraints": tuple[TopologySpreadConstraint, ...] | None,
+}
+_NODE_SELECTOR, _TOLERATIONS, _AFFINITY, _SPREAD = map(Decoder, RAW_TYPES.values())
 
 
 @dataclass(slots=True)

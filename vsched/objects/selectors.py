@@ -46,6 +46,10 @@ class NodeSelector(Model, frozen=True):
     node_selector_terms: tuple[NodeSelectorTerm, ...] | None = None
 
 
+def only_node(name: str) -> NodeSelector:
+    return NodeSelector((NodeSelectorTerm(match_fields=(NodeRequirement("metadata.name", "In", (name,)),)),))
+
+
 def _check_values(operator: str, values: tuple[str, ...] | None) -> None:
     count = len(values or ())
     if operator in ("In", "NotIn") and not count:

@@ -1,7 +1,9 @@
 """The objects of one cluster, by kind and name."""
 
+import itertools
 from collections import Counter
-from typing import Any, NamedTuple, TypeVar
+from collections.abc import Iterable, Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from vsched.errors import InputError
 from vsched.objects import owners, policies, storage
@@ -9,11 +11,15 @@ from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 
+if TYPE_CHECKING:
+    from vsched.objects.podtable import PodTable
+
 K = TypeVar("K", bound=Object)
 
 # A namespace, which is empty for a kind without one, and a name.
 Key = tuple[str, str]
 ByKind = dict[type[Object], dict[Key, Any]]
+Reference = tuple[type[Object], Key]
 
 
 class Kind(NamedTuple):
@@ -47,15 +53,36 @@ KINDS = {
         Kind(storage.VolumeAttachment, _STORAGE, False),
     )
 }
+# The scheduler never reads these three. In files, they stand for the pods that they would make.
+FILE_KINDS = KINDS | {
+    kind.type.__name__: kind
+    for kind in (
+        Kind(owners.Deployment, _APPS, True),
+        Kind(owners.DaemonSet, _APPS, True),
+        Kind(owners.Job, ("batch", "extensions"), True),
+    )
+}
+
+
+class ObjectError(InputError):
+    """An object of a store is invalid."""
+
+    subject: Reference
 
 
 class Store:
-    """Each kind's objects are in input order."""
+    """Each kind's objects are in input order. Beside `store[Pod]`, pods are in `tables` and in `made`."""
 
     def __init__(self) -> None:
-        self._objects: ByKind = {kind.type: {} for kind in KINDS.values()}
+        self._objects: ByKind = {kind.type: {} for kind in FILE_KINDS.values()}
         self._origins: list[tuple[str, ByKind]] = []
         self.unread: Counter[str] = Counter()  # objects of the kinds that scheduling does not read
+        self.tables: list[PodTable] = []
+        self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
+        # A position is the number of pods that the input has before an object.
+        self.pods_read = 0
+        self.pod_positions: list[int] = []  # beside `store[Pod]`
+        self.workload_positions: dict[Reference, int] = {}
 
     def __getitem__(self, kind: type[K]) -> dict[Key, K]:
         return self._objects[kind]
@@ -71,20 +98,67 @@ class Store:
                 replaced += [describe(kind.__name__, key) for key in found if key in held]
             held.update(found)
         self._origins.append((source, objects))
+        added = len(self[Pod]) - len(self.pod_positions)
+        self.pod_positions += range(self.pods_read, self.pods_read + added)
+        self.pods_read += len(objects.get(Pod, ()))
+        if self.tables and objects.get(Pod):
+            replaced += self._drop_rows(objects[Pod])
         return replaced
+
+    def merge_table(self, table: "PodTable") -> list[str]:
+        """As `merge`. The table's positions count from 0, and are moved past the pods so far."""
+        replaced = []
+        if self.pods_read:
+            keys = set(zip(table.rows["namespace"].to_list(), table.rows["name"].to_list(), strict=True))
+            replaced, pods = self._drop_rows(keys), self[Pod]
+            kept = [key not in keys for key in pods]
+            self.pod_positions = list(itertools.compress(self.pod_positions, kept))
+            for key in sorted(keys & pods.keys()):
+                replaced.append(describe("Pod", key))
+                del pods[key]
+        table.rows = table.rows.with_columns(table.rows["position"] + self.pods_read)
+        if len(table.rows):
+            self.pods_read = table.rows["position"][-1] + 1
+        self.tables.append(table)
+        return replaced
+
+    def _drop_rows(self, keys: Iterable[Key]) -> list[str]:
+        names, dropped = list(map("/".join, keys)), []
+        for table in self.tables:
+            own = table.rows["namespace"] + "/" + table.rows["name"]
+            gone = own.is_in(names)
+            dropped += ("Pod " + own.filter(gone)).to_list()
+            table.rows = table.rows.filter(~gone)
+        return dropped
+
+    def every_pod(self) -> Iterator[Pod]:
+        """Those of a table are stood for by their templates."""
+        made = (pods.values() for pods in self.made.values())
+        return itertools.chain(self[Pod].values(), *(table.templates for table in self.tables), *made)
 
     def release(self, kind: type[Object]) -> None:
         """Free the objects of a kind that has been packed."""
         for objects in (self._objects, *(objects for _, objects in self._origins)):
             objects[kind] = {}
+        if kind is Pod:
+            self.tables, self.made, self.pod_positions = [], {}, []
 
     def locate(self, kind: type[Object], key: Key) -> str:
         """An object's file and name, to start a message with."""
+        if kind is Pod:
+            for workload, pods in self.made.items():
+                if key in pods:
+                    return f"{self.locate(*workload)}: its pod"
+            for table in self.tables:
+                if ((table.rows["namespace"] == key[0]) & (table.rows["name"] == key[1])).any():
+                    return f"{table.source}: {describe('Pod', key)}"
         sources = [f"{source}: " for source, objects in self._origins if key in objects.get(kind, ())]
         return "".join(sources[-1:]) + describe(kind.__name__, key)
 
-    def invalid(self, kind: type[Object], key: Key, error: ValueError) -> InputError:
-        return InputError(f"{self.locate(kind, key)}: {error}")
+    def invalid(self, kind: type[Object], key: Key, error: ValueError) -> ObjectError:
+        invalid = ObjectError(f"{self.locate(kind, key)}: {error}")
+        invalid.subject = kind, key
+        return invalid
 
 
 def describe(kind: str, key: Key) -> str:

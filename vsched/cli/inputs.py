@@ -1,0 +1,63 @@
+"""Loads what the shared arguments name, in the same way for every command."""
+
+import contextlib
+import dataclasses
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from vsched.cli.terminal import say
+from vsched.errors import InputError
+
+if TYPE_CHECKING:
+    from vsched.cluster.cluster import Cluster
+    from vsched.config.profile import Config
+
+
+def load_inputs(
+    files: Sequence[str],
+    config: Path | None = None,
+    namespace: str = "default",
+    strict: bool = False,
+    scheduler_names: Sequence[str] | None = None,
+) -> "tuple[Cluster, Config]":
+    from vsched.config.loader import default_config, load_config
+    from vsched.loading import load
+
+    profiles = _with_names(load_config(config) if config else default_config(), scheduler_names or ())
+    with listing_errors():
+        cluster = load(*files, namespace=namespace, strict=strict)
+    _note_other_schedulers(cluster, profiles)
+    return cluster, profiles
+
+
+@contextlib.contextmanager
+def listing_errors() -> Iterator[None]:
+    """Gives each of several errors its own line. The last one goes on, to end the command."""
+    from vsched.objects.findings import InputErrors
+
+    try:
+        yield
+    except InputErrors as error:
+        for problem in error.problems[:-1]:
+            say(f"error: {problem}")
+        raise InputError(error.problems[-1]) from None
+
+
+def _with_names(config: "Config", names: Sequence[str]) -> "Config":
+    """A name that no profile has gets a copy of the first."""
+    profiles = {profile.scheduler_name: profile for profile in config.profiles}
+    for name in names:
+        profiles.setdefault(name, dataclasses.replace(config.profiles[0], scheduler_name=name))
+    return dataclasses.replace(config, profiles=tuple(profiles.values()))
+
+
+def _note_other_schedulers(cluster: "Cluster", config: "Config") -> None:
+    import numpy as np
+
+    catalog = cluster.catalog
+    wanted = np.bincount(catalog.shapes.array["scheduler"][catalog.pods.array["shape"][cluster.pending]])
+    names = [catalog.schedulers.values[number] for number in np.flatnonzero(wanted).tolist()]
+    if names and all(profile.scheduler_name not in names for profile in config.profiles):
+        flags = " ".join(f"--scheduler-name {name}" for name in names[:5])
+        say(f"warning: every pending pod belongs to another scheduler; take them with {flags}")

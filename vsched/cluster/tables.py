@@ -1,0 +1,69 @@
+"""Packs a table of pods: each template once, and its other rows as copies."""
+
+from collections.abc import Callable
+
+import numpy as np
+import polars as pl
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from vsched.columns.catalog import Catalog
+from vsched.objects.pod import Pod
+from vsched.objects.podtable import KEY, PodTable
+from vsched.objects.policies import PodDisruptionBudget
+from vsched.objects.store import Key, Store
+from vsched_kernels.tables import LARGEST, NONE
+
+
+def with_own_templates(table: PodTable, store: Store) -> PodTable:
+    """Gives one to each pod whose name matters: it has an ephemeral volume, or a budget lists it."""
+    listed = [
+        f"{namespace}/{name}"
+        for (namespace, _), budget in store[PodDisruptionBudget].items()
+        for name in (budget.status and budget.status.disrupted_pods) or ()
+    ]
+    ephemeral = [
+        n for n, pod in enumerate(table.templates) if any(v.ephemeral for v in pod.spec.volumes or ())
+    ]
+    if not listed and not ephemeral:
+        return table
+    own = pl.col("template").is_in(ephemeral) | pl.concat_str(KEY, separator="/").is_in(listed)
+    added = [
+        replace(table.templates[number], metadata=replace(table.templates[number].metadata, uid=uid))
+        for number, uid in table.rows.filter(own).select("template", "uid").rows()
+    ]
+    numbers = pl.when(own).then(own.cum_sum().cast(pl.Int64) + len(table.templates) - 1).otherwise("template")
+    return PodTable(table.source, table.templates + added, table.rows.with_columns(template=numbers))
+
+
+def pack_table(
+    catalog: Catalog, table: PodTable, pack: Callable[[dict[Key, Pod]], list[int]]
+) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
+    """The new rows of `Tables.pods` of those that scheduling sees, and their positions."""
+    firsts = table.firsts()
+    numbers = dict(zip(firsts.select(KEY).rows(), firsts["template"].to_list(), strict=True))
+    packed = pack({key: table.templates[number] for key, number in numbers.items()})
+    models = np.full(len(table.templates), NONE)
+    models[[numbers[catalog.pod_namespaces[row], catalog.pod_names[row]] for row in packed]] = packed
+
+    rows = table.rows.filter(models[table.rows["template"].to_numpy()] != NONE)
+    ids = models[rows["template"].to_numpy()]
+    columns = catalog.pods.array[ids]
+    hosts = rows["node"].drop_nulls().unique(maintain_order=True)
+    tags = pl.Series(list(map(catalog.tags.node, hosts.to_list())), dtype=pl.Int32)
+    columns["node"] = rows["node"].replace_strict(hosts, tags, default=NONE, return_dtype=pl.Int32).to_numpy()
+    for name in ("created", "started"):
+        columns[name] = rows[name].fill_null(LARGEST).to_numpy()
+
+    # The first pod of each template has its row already.
+    first = rows["template"].is_first_distinct()
+    own, copies = first.to_numpy(), rows.filter(~first)
+    catalog.pods.array[ids[own]] = columns[own]
+    for row, uid in zip(ids[own].tolist(), rows["uid"].filter(first).to_list(), strict=True):
+        catalog.pod_uids[row] = uid
+    ids[~own] = catalog.pods.count + np.arange(len(copies))
+    catalog.pods.extend(columns[~own].tobytes())
+    catalog.pod_namespaces += copies["namespace"].to_list()
+    catalog.pod_names += copies["name"].to_list()
+    catalog.pod_uids += copies["uid"].to_list()
+    return ids.astype(np.int32), rows["position"].to_numpy()

@@ -1,0 +1,61 @@
+"""Cuts JSON text into objects without decoding them."""
+
+import re
+
+import msgspec
+from msgspec import Raw
+from msgspec.json import Decoder
+
+from vsched.errors import InputError
+from vsched.io.sources import Source
+from vsched.io.yaml import yaml_to_json
+from vsched.objects.base import Model
+
+
+class _List(Model, frozen=True):
+    items: list[Raw] | None
+    kind: str | None = None
+
+
+_LIST, _VALUES = Decoder(_List), Decoder(Raw)
+# What `kubectl cluster-info dump` prints between its lists.
+_LOGS = re.compile(rb"==== START logs for .*?(?:==== END logs for [^\n]*|\Z)", re.DOTALL)
+
+
+def documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
+    """Runs of objects, each with the kind of the list that it came from."""
+    try:
+        return _split(source.data)
+    except msgspec.DecodeError as error:
+        problem = str(error)
+    if b"\n==== START logs for " in source.data:
+        return documents(Source(source.name, _LOGS.sub(b"", source.data)))
+    # YAML in flow style starts like JSON too. A large or cut-off text is not that.
+    if len(source.data) < 1 << 20 and "truncated" not in problem:
+        try:
+            return _split(yaml_to_json(source.data, source.name))
+        except InputError:
+            pass
+    raise InputError(f"{source.name}: {_json_problem(problem, source.data)}")
+
+
+def is_list(kind: str | None) -> bool:
+    return kind is None or kind.endswith("List")
+
+
+def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
+    try:
+        lists = _LIST.decode_lines(data)
+        if all(is_list(each.kind) for each in lists):
+            return [(each.kind, each.items or []) for each in lists]
+    except msgspec.ValidationError:
+        pass
+    return [(None, _VALUES.decode_lines(data))]
+
+
+def _json_problem(problem: str, data: bytes) -> str:
+    text, _, offset = problem.removeprefix("JSON is malformed: ").partition(" (byte ")
+    if not offset:
+        return "the JSON ends too early; is the file cut off?"
+    line = data.count(b"\n", 0, int(offset.rstrip(")"))) + 1
+    return f"line {line}: malformed JSON: {text}"

@@ -1,0 +1,50 @@
+"""Nodes and pods from CSV files, Parquet files and frames."""
+
+import contextlib
+import io
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+
+from vsched.errors import InputError
+from vsched.io import snapshot
+from vsched.io.reader import Reader
+from vsched.io.sources import Source
+from vsched.io.tables.rows import read_rows
+from vsched.io.tables.sheet import MOST_ROWS, Sheet
+from vsched.io.tables.text import read_csv
+
+
+def read_table(source: Source, kind: str | None, reader: Reader) -> None:
+    """`kind` is Node or Pod, if the caller knows which the rows are."""
+    if source.format == "csv":
+        read_rows(read_csv(source), kind, reader)
+        return
+    with _readable(source.name):
+        metadata = pl.read_parquet_metadata(io.BytesIO(source.data))
+        if is_snapshot := snapshot.METADATA_KEY in metadata:
+            snapshot.check_version(source.name, metadata[snapshot.METADATA_KEY])
+        if pl.scan_parquet(io.BytesIO(source.data)).select(pl.len()).collect().item() > MOST_ROWS:
+            raise InputError(f"{source.name}: has more than {MOST_ROWS:,} rows")
+        frame = pl.read_parquet(io.BytesIO(source.data))
+    if is_snapshot:
+        snapshot.read_snapshot(source.name, frame, reader)
+    else:
+        read_rows(Sheet.of_frame(source.name, frame), kind, reader)
+
+
+def read_frame(name: str, table: Any, kind: str | None, reader: Reader) -> None:
+    with _readable(name):
+        if type(table).__module__.partition(".")[0] == "pandas":
+            table = pl.from_pandas(table, include_index=table.index.name is not None)
+        frame = table if isinstance(table, pl.DataFrame) else pl.DataFrame(table)
+    read_rows(Sheet.of_frame(name, frame), kind, reader)
+
+
+@contextlib.contextmanager
+def _readable(name: str) -> Iterator[None]:
+    try:
+        yield
+    except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, TypeError, ValueError) as error:
+        raise InputError(f"{name}: cannot read the table: {str(error).partition(chr(10))[0]}") from None

@@ -1,0 +1,202 @@
+"""A sheet's rows as nodes and pods. Of rows that differ only in their names, one is parsed."""
+
+import os
+from typing import Any
+
+import msgspec
+import polars as pl
+from msgspec.structs import replace
+
+from vsched.errors import InputError
+from vsched.io.reader import Reader, note_replaced
+from vsched.io.tables import columns
+from vsched.io.tables.cells import Row
+from vsched.io.tables.sheet import Sheet
+from vsched.objects.findings import warn
+from vsched.objects.node import HOSTNAME, Node
+from vsched.objects.pod import Pod
+from vsched.objects.podtable import KEY, SCHEMA, SOME_NODE, PodTable
+from vsched.objects.spelling import likely
+
+_NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
+_SUMMARY = r"(?i)^(totals?|sum|subtotal)$"
+_OWN = ("row", "name", "uid", "node", "created")  # the columns that are no part of a template
+_SHOWN = 20  # of the rows that have one fault
+_encode = msgspec.json.Encoder().encode
+
+
+def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
+    headers = _headers(sheet, reader)
+    if not headers.keys() & columns.NAME_HEADERS:
+        raise InputError(f"{sheet.name}: has no column called name")
+    try:
+        frame = sheet.cells.select(
+            _tidy(sheet.cells[header]).alias(field) for field, header in headers.items()
+        )
+    except pl.exceptions.PolarsError as error:
+        raise InputError(f"{sheet.name}: cannot read the table: {str(error).splitlines()[0]}") from None
+    frame = frame.with_columns(row=sheet.numbers).filter(pl.any_horizontal(pl.exclude("row").is_not_null()))
+    if "kind" not in headers:
+        _Rows(sheet, headers, frame, reader, kind or _evident_kind(sheet.name, set(headers))).read()
+        return
+    kinds = frame["kind"].cast(pl.String).fill_null("").str.to_titlecase()
+    if len(odd := frame.filter(~kinds.is_in(["Node", "Pod"]))):
+        raise InputError(f"{sheet.name}: row {odd['row'][0]}: {headers['kind']}: must be Node or Pod")
+    for each in ("Node", "Pod"):
+        _Rows(sheet, headers, frame.filter(kinds == each).drop("kind"), reader, each).read()
+
+
+def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
+    """The header of each field."""
+    headers: dict[str, str] = {}
+    unread = []
+    for header in sheet.cells.columns:
+        field = columns.field_of(header)
+        if field in headers:
+            raise InputError(f"{sheet.name}: columns {headers[field]} and {header} are the same")
+        if field and field not in columns.HISTORY:
+            headers[field] = header
+        elif not field and (meant := likely(header, sorted(columns.FIELDS - columns.HISTORY))):
+            reader.findings.misspelt(sheet.name, f"unknown column {header}; did you mean {meant}?")
+        else:
+            unread.append(header)
+    if unread:
+        warn(f"{sheet.name}: columns not read: {', '.join(unread)}")
+    return headers
+
+
+def _tidy(cells: pl.Series) -> pl.Series:
+    """Plain values as text without padding, and null for an empty cell."""
+    if cells.dtype.is_nested() or cells.dtype.is_temporal():
+        return cells
+    if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
+        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
+def _evident_kind(name: str, fields: set[str]) -> str:
+    file = os.path.basename(name).lower()
+    for nodes, pods in (
+        (fields & columns.NODE_ONLY, fields & columns.POD_ONLY),
+        ("node" in fields and "name" not in fields, "node" in fields and "name" in fields),
+        ("node" in file, "pod" in file),
+    ):
+        if bool(nodes) != bool(pods):
+            return "Node" if nodes else "Pod"
+    raise InputError(
+        f"{name}: cannot tell whether its rows are nodes or pods; "
+        "add a kind column, put nodes or pods in the file's name, or in Python pass nodes= or pods="
+    )
+
+
+class _Rows:
+    """Rows of one kind."""
+
+    def __init__(
+        self, sheet: Sheet, headers: dict[str, str], frame: pl.DataFrame, reader: Reader, kind: str
+    ) -> None:
+        self._sheet, self._headers, self._reader, self._kind = sheet, dict(headers), reader, kind
+        frame = frame.select(each for each in frame if each.name == "row" or each.null_count() < len(frame))
+        for alias in ("sn", "node") if kind == "Node" else ("pod",):
+            if alias in frame and "name" not in frame:
+                frame, self._headers["name"] = frame.rename({alias: "name"}), headers[alias]
+        foreign = columns.POD_ONLY | {"node", "sn"} if kind == "Node" else columns.NODE_ONLY | {"pod"}
+        if misplaced := [headers[field] for field in frame.columns if field in foreign]:
+            reader.findings.misspelt(
+                sheet.name, f"columns not read for a {kind.lower()}: {', '.join(misplaced)}"
+            )
+        frame = frame.drop(foreign, strict=False)
+        self._frame = frame.with_columns(
+            pl.lit(None, pl.String).alias(field) for field in (*_OWN, "namespace") if field not in frame
+        )
+
+    def read(self) -> None:
+        if self._frame.is_empty():
+            return
+        for field in ("name", "namespace", "node", "uid"):
+            if self._frame[field].dtype != pl.String:
+                raise InputError(f"{self._sheet.name}: column {self._headers[field]} must be text")
+        self._frame = self._frame.with_columns(
+            pl.col("namespace").fill_null(self._reader.namespace), pl.col("node").replace("<none>", None)
+        )
+        self._refuse("name", pl.col("name").is_null(), "missing")
+        for field in ("name", "namespace", "node"):
+            self._refuse(field, ~pl.col(field).str.contains(_NAME), "{} is not a Kubernetes name")
+        self._refuse("name", pl.col("name").str.contains(_SUMMARY), "{} looks like a sum; delete the row")
+        self._refuse("name", ~pl.struct(KEY).is_first_distinct(), "{} appears twice")
+        (self._read_nodes if self._kind == "Node" else self._read_pods)()
+
+    def _read_nodes(self) -> None:
+        templates, rows = self._templates(Node)
+        nodes = {}
+        for name, number in rows.select("name", "template").rows():
+            meta = templates[number].metadata
+            meta = replace(meta, name=name, labels={HOSTNAME: name} | (meta.labels or {}))
+            nodes["", name] = replace(templates[number], metadata=meta)
+        note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
+
+    def _read_pods(self) -> None:
+        self._frame = self._frame.with_columns(seconds=_seconds(self._frame["created"]))
+        unread = pl.col("created").is_not_null() & pl.col("seconds").is_null()
+        self._refuse(
+            "created", unread, "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
+        )
+        self._frame = self._frame.with_columns(created="seconds", placed=pl.col("node").is_not_null()).drop(
+            "seconds"
+        )
+        templates, rows = self._templates(Pod)
+        rows = (
+            rows.with_columns(started=None, position=pl.int_range(pl.len()))
+            .select(SCHEMA.names())
+            .cast(SCHEMA)
+        )
+        note_replaced(
+            self._sheet.name, self._reader.store.merge_table(PodTable(self._sheet.name, templates, rows))
+        )
+
+    def _templates(self, model: type[Node | Pod]) -> tuple[list[Any], pl.DataFrame]:
+        """The distinct valid objects, and the rows that have one, with its number."""
+        fields = [field for field in self._frame.columns if field not in _OWN]
+        frame = self._frame.with_columns(first=pl.col("row").first().over(fields))
+        templates, valid = [], []
+        for number, *values in frame.filter(pl.col("row") == pl.col("first")).select("row", *fields).rows():
+            cells = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
+            row, subject = Row(cells, self._sheet.decimal_comma), f"row {number}"
+            found = row.node() if model is Node else row.pod()
+            if cells.get("placed"):
+                found["spec"]["nodeName"] = SOME_NODE
+            for field, problem in row.problems:
+                self._reader.findings.error(
+                    f"{self._sheet.name}: {subject}: {self._headers.get(field, field)}: {problem}"
+                )
+            if not row.problems and (
+                obj := self._reader.decode(_encode(found), model, self._sheet.name, subject)
+            ):
+                templates.append(obj)
+                valid.append(number)
+        numbers = pl.DataFrame({"first": valid}, schema={"first": pl.Int64}).with_row_index("template")
+        return templates, frame.join(numbers, on="first", maintain_order="left")
+
+    def _refuse(self, field: str, wrong: pl.Expr, problem: str) -> None:
+        faulty = self._frame.filter(wrong)
+        for number, cell in faulty.select("row", field).head(_SHOWN).rows():
+            text = f"{self._headers.get(field, field)}: {problem.format(repr(cell)[:80])}"
+            self._reader.findings.error(f"{self._sheet.name}: row {number}: {text}")
+        if len(faulty) > _SHOWN:
+            self._reader.findings.error(f"{self._sheet.name}: so for {len(faulty) - _SHOWN:,} more rows")
+        if len(faulty):
+            self._frame = self._frame.filter(~wrong.fill_null(False))
+
+
+def _seconds(times: pl.Series) -> pl.Series:
+    """Null for what is no time. One without a zone is in UTC."""
+    if times.dtype in (pl.Datetime, pl.Date):
+        return times.dt.epoch("s")
+    text = pl.lit(
+        times if times.dtype == pl.String else times.clear(len(times)).cast(pl.String, strict=False)
+    )
+    text = text.str.replace(" ", "T").str.replace(r"(?i)\s*(Z|UTC)$", "+00:00")
+    forms = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
+    iso = pl.when(text.str.contains(r"^\d{4}-")).then(text)
+    parsed = [iso.str.to_datetime(form, strict=False).dt.epoch("s") for form in forms]
+    return pl.select(pl.coalesce(text.str.extract(r"^(\d{1,18})$").cast(pl.Int64), *parsed)).to_series()

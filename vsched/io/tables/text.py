@@ -1,0 +1,73 @@
+"""CSV as spreadsheets save it."""
+
+import csv
+import io
+import itertools
+import re
+
+import numpy as np
+import polars as pl
+
+from vsched.errors import InputError
+from vsched.io.sources import Source
+from vsched.io.tables.columns import NAME_HEADERS, field_of
+from vsched.io.tables.sheet import MOST_ROWS, Sheet
+
+_TITLE_ROWS = 50
+_MOST_COLUMNS = 10_000
+
+
+def read_csv(source: Source) -> Sheet:
+    # DOS ends a file with Ctrl-Z.
+    name, text = source.name, source.data.decode().removesuffix("\x1a")
+    if max(text.count("\n"), text.count("\r")) > MOST_ROWS + _TITLE_ROWS:
+        raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
+    stream = io.StringIO(text, newline="")
+    delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)))
+    stream.seek(0)
+    lines = csv.reader(
+        itertools.islice(stream, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True
+    )
+    try:
+        header, *rows = lines
+    except csv.Error as error:
+        raise InputError(f"{name}: line {skipped + lines.line_num}: malformed CSV: {error}") from None
+    first, widths = skipped + 2, np.fromiter(map(len, rows), np.int64, len(rows))
+    if max(len(header), widths.max(initial=0)) > _MOST_COLUMNS:
+        raise InputError(f"{name}: has more than {_MOST_COLUMNS:,} columns")
+    header = [each.strip() for each in header]
+    named = max(index for index, each in enumerate(header) if each) + 1
+    for row in np.flatnonzero((widths < named) & (widths > 0)).tolist():
+        if any(map(str.strip, rows[row])):
+            raise InputError(
+                f"{name}: row {first + row}: has {widths[row]} cells, and the header has {named}"
+            )
+
+    columns: dict[str, tuple[str, ...]] = {}
+    for index, (title, *cells) in enumerate(itertools.zip_longest(header, *rows, fillvalue="")):
+        if title in columns:
+            raise InputError(f"{name}: column {title} appears twice")
+        if title:
+            columns[title] = tuple(cells)
+        elif index and "".join(cells).strip():  # the first is where pandas and R write row numbers
+            row = next(row for row, cell in enumerate(cells) if cell.strip())
+            raise InputError(
+                f"{name}: row {first + row}: cell {index + 1} has no header; "
+                f"quote a cell that holds {delimiter!r}"
+            )
+    frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    return Sheet(name, frame, pl.int_range(first, first + len(rows), eager=True), delimiter != ",")
+
+
+def _find_header(name: str, lines: list[str]) -> tuple[str, int]:
+    """The delimiter and the line under which most cells are known columns, one of them for names."""
+    best = 0, ",", 0
+    for number, line in enumerate(lines):
+        for delimiter in ",;\t|":
+            cells = [re.sub(r'^\s*"|"\s*$', "", cell) for cell in line[:100_000].split(delimiter)]
+            known = set(filter(None, map(field_of, cells)))
+            if known & NAME_HEADERS and len(known) > best[0]:
+                best = len(known), delimiter, number
+    if not best[0]:
+        raise InputError(f"{name}: found no header row with a column called name")
+    return best[1:]
