@@ -4,19 +4,18 @@ import sys
 
 from vsched.cli.inputs import listing_errors
 from vsched.cli.options import Files, Namespace, Out, Strict
-from vsched.cli.terminal import say
+from vsched.cli.terminal import open_result, say
 from vsched.errors import InputError
 from vsched.report.text import counted
 
 
 def convert(files: Files, out: Out = None, namespace: Namespace = "default", strict: Strict = False) -> None:
     """Write a Parquet snapshot that gives the same decisions and loads much faster than a dump."""
-    from vsched.io.atomic import open_output
     from vsched.loading import snapshot
 
     if out is None and sys.stdout.isatty():
         raise InputError("Parquet is binary: name a file with --out")
-    with open_output(out) as stream, listing_errors():
+    with open_result(out) as stream, listing_errors():
         data, cluster = snapshot(files, namespace, strict)
         stream.write(data)
     if out:

@@ -9,7 +9,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
-from vsched.cli.terminal import load_kernels, progress_bar
+from vsched.cli.terminal import load_kernels, open_result, progress_bar
 from vsched.errors import InputError
 
 
@@ -43,14 +43,13 @@ def schedule(
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
-    from vsched.io.atomic import open_output
     from vsched.report import formats, table
     from vsched_kernels import entries
 
     output = output or _implied(out)
     if output is Format.PARQUET and out is None and sys.stdout.isatty():
         raise InputError("Parquet is binary: name a file with --out")
-    with open_output(out) as stream:
+    with open_result(out) as stream:
         with progress_bar() as progress:
             cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
             load_kernels(entries.SCHEDULING)

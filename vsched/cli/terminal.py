@@ -1,9 +1,11 @@
 """What commands tell the user on standard error."""
 
 import contextlib
+import os
 import sys
 from collections.abc import Callable, Iterable, Iterator
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 from vsched.report.text import printable
 
@@ -13,6 +15,20 @@ if TYPE_CHECKING:
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def open_result(path: Path | None) -> Iterator[BinaryIO]:
+    """As `open_output`. A closed pipe ends the command as SIGPIPE would; Typer's status 1 is --check's."""
+    from vsched.io.atomic import open_output
+
+    try:
+        with open_output(path) as stream:
+            yield stream
+    except BrokenPipeError:
+        # Python would flush standard output at exit, and complain.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        sys.exit(141)
 
 
 def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:

@@ -45,7 +45,7 @@ def write_csv(result: Result, stream: BinaryIO) -> None:
         pl.col("volumes").list.eval(field("claim") + "=" + field("volume").fill_null("")).list.join(" "),
     )
     # A spreadsheet would run such a cell as a formula. No valid Kubernetes name starts so.
-    safe = flat.with_columns(pl.col(pl.String).str.replace(r"^([=+\-@\t\r].)", "'$1").replace("", None))
+    safe = flat.with_columns(pl.col(pl.String).str.replace(r"(?s)^([=+\-@\t\r].)", "'$1").replace("", None))
     stream.write(safe.write_csv().encode())
 
 

@@ -1,0 +1,95 @@
+import json
+from pathlib import Path
+
+import polars as pl
+import pytest
+import typer
+from typer.testing import CliRunner
+
+from tests.objects.manifests import decisions, load, node, owned, pending, pod, workload
+from vsched import InputError, synthetic
+from vsched.cli.convert import convert
+from vsched.io.snapshot import METADATA_KEY
+
+pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+
+CASES = sorted((Path(__file__).parent.parent / "differential" / "cases").glob("*/cluster.*"))
+
+
+@pytest.fixture
+def snapshot_of(tmp_path):
+    def snapshot_of(source):
+        if not isinstance(source, Path):
+            (tmp_path / "dump.json").write_text(json.dumps(source))
+            source = tmp_path / "dump.json"
+        app = typer.Typer()
+        app.command()(convert)
+        CliRunner().invoke(app, [str(source), "--out", str(tmp_path / "out.parquet")], catch_exceptions=False)
+        return tmp_path / "out.parquet"
+
+    return snapshot_of
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda path: path.parent.name)
+def test_a_snapshot_of_a_recorded_case_decides_alike(snapshot_of, case):
+    assert decisions(snapshot_of(case)).equals(decisions(case))
+
+
+def test_a_snapshot_of_a_dump_holds_each_template_once(snapshot_of):
+    objects = list(synthetic.generate("realistic", 20, 400))
+    path = snapshot_of(objects)
+    assert pl.read_parquet(path).filter(kind="Pod")["object"].count() < 100
+    assert decisions(path).equals(decisions(objects))
+    assert decisions(snapshot_of(path)).equals(decisions(objects))
+
+
+def test_workloads_still_make_their_pods(snapshot_of):
+    running = pod("web-0", owned("ReplicaSet", "web", app="web"), nodeName="a")
+    objects = [
+        node("a"),
+        pod("p"),
+        workload("ReplicaSet", "web", replicas=2),
+        workload("DaemonSet", "logs"),
+        running,
+        pod("q"),
+    ]
+    assert pending(snapshot_of(objects), node("b")) == ["p", "web-1", "logs-a", "logs-b", "q"]
+
+
+def test_a_table_converts(snapshot_of, tmp_path):
+    (tmp_path / "pods.csv").write_text("name,cpu\np,1\nq,9\nr,1\n")
+    assert decisions(node("a"), snapshot_of(tmp_path / "pods.csv"))["node"].to_list() == ["a", None, "a"]
+
+
+def test_invalid_input_writes_nothing(snapshot_of, tmp_path):
+    with pytest.raises(InputError, match="negative"):
+        snapshot_of([pod("p", cpu="-1")])
+    assert not (tmp_path / "out.parquet").exists()
+
+
+@pytest.mark.parametrize(
+    ("version", "change", "problem"),
+    [
+        (2, pl.col("name"), "has format version 2, and this vsched reads up to 1"),
+        (
+            1,
+            pl.col("template") + pl.int_range(pl.len()) * pl.col("object").is_null(),
+            "the snapshot is damaged",
+        ),
+        (1, pl.col("object").str.head(9), "the snapshot is damaged"),
+        (1, pl.lit("p").alias("name"), "the snapshot is damaged"),
+    ],
+)
+def test_a_newer_or_damaged_snapshot_is_refused(snapshot_of, version, change, problem):
+    path = snapshot_of([node("a"), pod("p"), pod("q")])
+    frame = pl.read_parquet(path.read_bytes()).with_columns(change)
+    frame.write_parquet(path, metadata={METADATA_KEY: json.dumps({"formatVersion": version})})
+    with pytest.raises(InputError, match=problem):
+        load(path)
+
+
+def test_a_cut_off_snapshot_is_refused(snapshot_of):
+    path = snapshot_of([node("a")])
+    path.write_bytes(path.read_bytes()[:-20])
+    with pytest.raises(InputError, match="cannot read the table"):
+        load(path)

@@ -1,0 +1,69 @@
+"""Small manifests, and views of what loading makes of them."""
+
+import warnings
+
+import vsched
+
+
+def manifest(kind, name, version="v1", meta=None, **fields):
+    return {"apiVersion": version, "kind": kind, "metadata": {"name": name, **(meta or {})}, **fields}
+
+
+def node(name, labels=None, taints=None, cpu="4", **status):
+    status = {"allocatable": {"cpu": cpu, "memory": "8Gi", "pods": "110"}, **status}
+    labels = {"kubernetes.io/hostname": name, **(labels or {})}
+    return manifest("Node", name, meta={"labels": labels}, spec={"taints": taints or []}, status=status)
+
+
+def pod_spec(cpu="100m", **fields):
+    return {
+        "containers": [{"name": "main", "image": "app", "resources": {"requests": {"cpu": cpu}}}],
+        **fields,
+    }
+
+
+def pod(name, meta=None, status=None, **spec):
+    return manifest("Pod", name, meta=meta, spec=pod_spec(**spec), status=status or {})
+
+
+def owned(kind, name, **labels):
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": True}
+    return {"ownerReferences": [owner], "labels": labels}
+
+
+def workload(kind, name, pod=None, meta=None, **spec):
+    """Its pods have the label app=NAME."""
+    labels = {"app": name}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec(**(pod or {}))}
+    if kind == "Job":
+        template["spec"]["restartPolicy"] = "Never"
+        return manifest(kind, name, "batch/v1", meta, spec={"template": template, **spec})
+    old = kind == "ReplicationController"
+    spec = {"selector": labels if old else {"matchLabels": labels}, "template": template, **spec}
+    return manifest(kind, name, "v1" if old else "apps/v1", meta, spec=spec)
+
+
+def claim_template(name):
+    spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
+    return {"metadata": {"name": name}, "spec": spec}
+
+
+def load(*sources, **options):
+    """The cluster, and the texts of the warnings."""
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        cluster = vsched.load(*sources, **options)
+    return cluster, [str(each.message) for each in caught]
+
+
+def pending(*sources, **options):
+    cluster, _ = load(*sources, **options)
+    return [cluster.catalog.pod_names[row] for row in cluster.pending]
+
+
+def decisions(*sources, **options):
+    return vsched.schedule(load(*sources, **options)[0]).placements
+
+
+def placed(*sources, **options):
+    return dict(decisions(*sources, **options).select("name", "node").rows())
