@@ -44,6 +44,7 @@ class ControlPlane:
     folder: Path
     kubeconfig: Path
     api: Client
+    _apiserver: Process
 
     def __init__(self, binaries: Path, *, apiserver_flags: Sequence[str] = ()) -> None:
         for name in ("etcd", "kube-apiserver"):
@@ -72,6 +73,12 @@ class ControlPlane:
         process = Process(find_binary(self.binaries, program), flags, self.folder / f"{program}.log")
         self._cleanup.callback(process.stop)
         return process
+
+    def restart_apiserver(self) -> None:
+        """Kill it, and return once another serves the same objects on the same port."""
+        self._apiserver.stop()
+        self._apiserver = self.spawn("kube-apiserver", *self._apiserver_command)
+        self._apiserver.wait_until(partial(self.api.text, "/readyz"), interval=0.1)
 
     def create(self, obj: Object) -> Object:
         """Create an object with its status, and return it as the server stores it.
@@ -175,8 +182,7 @@ class ControlPlane:
         self._certificate, self._key = self.folder / "apiserver.crt", self.folder / "apiserver.key"
         token = secrets.token_hex(16)
         (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-        process = self.spawn(
-            "kube-apiserver",
+        self._apiserver_command = (
             f"--etcd-servers=http://127.0.0.1:{self._etcd.port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -193,6 +199,7 @@ class ControlPlane:
             f"--disable-admission-plugins={_DISABLED_ADMISSION}",
             *self._apiserver_flags,
         )
+        process = self._apiserver = self.spawn("kube-apiserver", *self._apiserver_command)
         process.wait_until(self._key.exists)  # written after the certificate
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.load_verify_locations(self._certificate)

@@ -8,15 +8,18 @@ from typing import Annotated
 import typer
 
 from vsched.cli.bench import bench
+from vsched.cli.bind import bind
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
+from vsched.cli.run import run
 from vsched.cli.schedule import schedule
+from vsched.cli.snapshot import snapshot
 from vsched.cli.terminal import say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
-for command in (schedule, explain, generate, bench, warmup):
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+for command in (schedule, explain, run, snapshot, bind, generate, bench, warmup):
     app.command()(command)
 
 
@@ -43,7 +46,14 @@ def main(args: list[str] | None = None) -> None:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
-            app(args, prog_name="vsched")
+            words = sys.argv[1:] if args is None else args
+            status = app(words or ["--help"], prog_name="vsched", standalone_mode=False)
+            sys.exit((status or 0) if words else 2)
+        except typer.TyperException as error:
+            say(f"error: {' '.join(error.format_message().split())}")
+            sys.exit(2)
+        except (KeyboardInterrupt, typer.Abort):
+            sys.exit(130)
         except VschedError as error:
             say(f"error: {error}")
             sys.exit(2)

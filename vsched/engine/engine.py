@@ -1,11 +1,13 @@
 """The state of one cluster: which nodes it has, and where its pods are."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
 
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.catalog import Catalog
+from vsched.columns.tags import Space
 from vsched.config.profile import Config
 from vsched.engine import memory
 from vsched.engine.profiles import index_profiles, pack_profiles
@@ -101,6 +103,10 @@ class Engine:
         slots = np.where(names == NONE, NONE, self._slots[names])
         return np.where(self.state.nodes.row[slots] == NONE, NONE, slots).astype(np.int32)
 
+    def slots_named(self, names: Iterable[str]) -> Ids:
+        self._take_tables()
+        return self.slots(np.array([self.catalog.tags.find(Space.NODE, name) for name in names], np.int32))
+
     def add_pods(self, pods: Ids) -> None:
         """Make pods known, once each. One that names a node of the cluster goes on it."""
         self._take_tables()
@@ -116,6 +122,23 @@ class Engine:
 
     def nominate(self, pods: Ids, slots: Ids) -> None:
         self._move(entries.NOMINATE, pods, slots)
+
+    def offer_volume(self, volume: int, free: bool) -> None:
+        """Say whether any claim may take a row of the table of volumes."""
+        self.refresh()
+        words, bit = self.state.volumes.free.view(np.uint64), np.uint64(1 << (volume & 63))
+        words[volume >> 6] = words[volume >> 6] | bit if free else words[volume >> 6] & ~bit
+
+    def reset_budgets(self, budgets: list[int] | slice) -> None:
+        """Let disruption budgets allow what the catalog has for them, whatever was spent."""
+        self._take_tables()
+        s = self.state
+        s.preemption.allowed[budgets] = s.tables.budgets["allowed"][budgets]
+        s.preemption.cache.valid_from = s.cycle.serial + 1
+
+    def invalidate(self) -> None:
+        """Drop all that was worked out from the catalog's rows, since one of them was rewritten."""
+        self._stale = True
 
     def mark(self) -> Mark:
         """From the first mark on, every change is recorded."""

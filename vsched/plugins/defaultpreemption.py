@@ -64,10 +64,6 @@ class Budgets:
         return changed
 
 
-def pack_budgets(catalog: Catalog, store: Store) -> dict[Key, list[int]]:
-    return Budgets(catalog, store).exempt
-
-
 def was_preempted(status: PodStatus) -> bool:
     found = status.condition("DisruptionTarget")
     return found is not None and found.status in ("True", True) and found.reason == "PreemptionByScheduler"

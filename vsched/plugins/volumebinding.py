@@ -36,11 +36,11 @@ REASONS = {
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
+BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 
 def is_bound(claim: PersistentVolumeClaim) -> bool:
-    return bool(claim.spec.volume_name) and _BIND_COMPLETED in (claim.metadata.annotations or ())
+    return bool(claim.spec.volume_name) and BIND_COMPLETED in (claim.metadata.annotations or ())
 
 
 def waits_for_consumer(storage_class: StorageClass | None) -> bool:

@@ -1,0 +1,96 @@
+"""Every vsched here runs under the ServiceAccount of deploy/, so all these tests check its permissions."""
+
+import contextlib
+import subprocess
+from pathlib import Path
+
+import pytest
+import yaml
+
+import vsched
+from tests.live.harness import DEADLINE, Cluster, Replica, command, environment, until, write_kubeconfig
+from tests.live.proxy import Proxy
+from vsched.benchmark.client import ApiError
+
+DEPLOY = Path(__file__).parents[2] / "deploy"
+LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/vsched"
+
+
+@pytest.fixture(scope="session")
+def token(_running_control_plane):
+    vsched.warmup()
+    api = _running_control_plane.api
+    for name in ("rbac.yaml", "deployment.yaml"):
+        for obj in yaml.safe_load_all((DEPLOY / name).read_text()):
+            root = "/api/v1" if obj["apiVersion"] == "v1" else f"/apis/{obj['apiVersion']}"
+            scope = "/namespaces/kube-system" if "namespace" in obj["metadata"] else ""
+            api.request("POST", f"{root}{scope}/{obj['kind'].lower()}s?fieldValidation=Strict", obj)
+    lease = {
+        "namespace": "kube-system",
+        "group": "coordination.k8s.io",
+        "resource": "leases",
+        "verb": "create",
+    }
+    review = {"spec": {"user": "system:serviceaccount:kube-system:vsched", "resourceAttributes": lease}}
+    until(
+        lambda: api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
+            "allowed"
+        ]
+    )
+    request = {"spec": {"expirationSeconds": 7200}}
+    return api.request("POST", "/api/v1/namespaces/kube-system/serviceaccounts/vsched/token", request)[
+        "status"
+    ]["token"]
+
+
+@pytest.fixture
+def cluster(control_plane):
+    with contextlib.suppress(ApiError):
+        control_plane.api.request("DELETE", LEASE)
+    return Cluster(control_plane)
+
+
+@pytest.fixture
+def kubeconfig(control_plane, token, tmp_path):
+    server, authority = f"https://127.0.0.1:{control_plane.api.port}", control_plane.folder / "apiserver.crt"
+    return write_kubeconfig(tmp_path / "kubeconfig", server, {"token": token}, authority)
+
+
+@pytest.fixture
+def proxy(control_plane, token, tmp_path):
+    with contextlib.closing(Proxy(control_plane)) as proxy:
+        proxy.kubeconfig = write_kubeconfig(tmp_path / "proxied", proxy.url, {"token": token})
+        yield proxy
+
+
+@pytest.fixture
+def start(kubeconfig, token, tmp_path):
+    """Starts `vsched run`, without leader election unless it is asked for."""
+    replicas = []
+
+    def start(*flags, via=kubeconfig):
+        replicas.append(
+            Replica(via, ["--no-leader-elect", *flags], tmp_path / f"replica-{len(replicas)}.log")
+        )
+        return replicas[-1]
+
+    yield start
+    for replica in replicas:
+        replica.kill()
+        print(replica.log.read_text())
+    for replica in replicas:
+        assert "Traceback" not in replica.log.read_text()
+        assert token not in replica.log.read_text()
+
+
+@pytest.fixture
+def call(tmp_path):
+    """Runs a command to its end."""
+
+    def call(name, kubeconfig, *flags):
+        words = command(name, kubeconfig, *flags)
+        return subprocess.run(
+            words, capture_output=True, text=True, env=environment(tmp_path), timeout=DEADLINE
+        )
+
+    return call

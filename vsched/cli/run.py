@@ -1,0 +1,101 @@
+"""`vsched run`."""
+
+import math
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vsched.cli.options import ConfigFile
+from vsched.errors import InputError
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise typer.BadParameter("must be a number above 0")
+    return value
+
+
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="By default $KUBECONFIG, the pod's service account or ~/.kube/config."),
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="By default the kubeconfig's current one.")]
+Qps = Annotated[float, typer.Option(metavar="N", callback=_positive, help="Writes per second, at most.")]
+DEFAULT_QPS = 500
+
+_LEASE = "Leader election"
+
+
+def run(
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+    scheduler_name: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="Take the pods with this schedulerName. By default vsched."),
+    ] = None,
+    config: ConfigFile = None,
+    node_selector: Annotated[
+        str | None, typer.Option(metavar="SELECTOR", help="Use only the nodes with these labels: pool=batch.")
+    ] = None,
+    qps: Qps = DEFAULT_QPS,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Decide and log, and write nothing.")] = False,
+    listen: Annotated[
+        str | None,
+        typer.Option(
+            metavar="HOST:PORT",
+            help="For /metrics, /healthz and /readyz. By default 127.0.0.1:10251, or else a free port.",
+        ),
+    ] = None,
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every binding.")] = False,
+    leader_elect: Annotated[
+        bool, typer.Option(help="Schedule only while holding a Lease.", rich_help_panel=_LEASE)
+    ] = True,
+    lease_namespace: Annotated[str, typer.Option(metavar="NAME", rich_help_panel=_LEASE)] = "kube-system",
+    lease_name: Annotated[
+        str | None,
+        typer.Option(metavar="NAME", help="By default the first profile's name.", rich_help_panel=_LEASE),
+    ] = None,
+    lease_seconds: Annotated[
+        int, typer.Option(min=1, max=3600, help="How long a silent leader keeps it.", rich_help_panel=_LEASE)
+    ] = 15,
+) -> None:
+    """Be a scheduler in a cluster: watch it, decide the waiting pods in batches, and bind them."""
+    import asyncio
+
+    import vsched
+    from vsched.live import logs, profiles
+
+    address = _address(listen) if listen else None
+    chosen = profiles.named(vsched.load_config(config) if config else None, scheduler_name)
+    if node_selector is not None:
+        chosen = profiles.confined(chosen, node_selector)
+
+    from vsched.live import service
+    from vsched.live.errors import LeaseLostError
+
+    options = service.Options(
+        kubeconfig=kubeconfig,
+        context=context,
+        config=chosen,
+        qps=qps,
+        dry_run=dry_run,
+        leader_elect=leader_elect,
+        lease_namespace=lease_namespace,
+        lease_name=lease_name or chosen.profiles[0].scheduler_name,
+        lease_seconds=lease_seconds,
+        address=address,
+    )
+    logs.to_stderr(structured=True, verbose=verbose)
+    try:
+        asyncio.run(service.run(options))
+    except LeaseLostError as error:
+        logs.warning("stopped", error=error)
+        raise typer.Exit(1) from None
+
+
+def _address(text: str) -> tuple[str, int]:
+    host, _, port = text.rpartition(":")
+    if not (host and port.isdecimal() and int(port) < 65536):
+        raise InputError(f"--listen takes a host and a port, such as 0.0.0.0:10251, not {text!r}")
+    return host.strip("[]"), int(port)

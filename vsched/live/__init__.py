@@ -1,0 +1,1 @@
+"""vsched in a real cluster: watches keep the engine current, and its decisions become API writes."""

@@ -1,0 +1,178 @@
+"""The binding cycle: turns reservations into bindings, many at a time."""
+
+import asyncio
+import itertools
+import time
+from collections.abc import Callable
+
+from vsched.live import logs, volumes
+from vsched.live.cache import Reservation
+from vsched.live.client import Client
+from vsched.live.decisions import objections
+from vsched.live.errors import ClusterError, NoReplyError, StatusError
+from vsched.live.mirror import Mirror
+from vsched.live.resources import PODS, name_of, outline
+from vsched.plugins import volumebinding
+
+_IN_FLIGHT = 64
+_VOLUME_SECONDS = 600
+_FIRST_DELAY, _LAST_DELAY = 0.1, 2.0
+# A gateway or the server gave up waiting, and the write may yet be made.
+_UNDECIDED = 502, 504
+
+
+class Binder:
+    """Each reservation ends in a call of `on_bound` or `on_failed`, unless the cache has withdrawn it.
+
+    One that has failed is released by then.
+    """
+
+    def __init__(
+        self,
+        client: Client,
+        mirror: Mirror,
+        tasks: asyncio.TaskGroup,
+        on_bound: Callable[[Reservation], None],
+        on_failed: Callable[[Reservation, str], None],
+    ) -> None:
+        self._client, self._mirror, self._cache, self._tasks = client, mirror, mirror.cache, tasks
+        self._on_bound, self._on_failed = on_bound, on_failed
+        self._ready = asyncio.PriorityQueue[tuple[int, int, Reservation]]()
+        self._order, self._stopping = itertools.count(), False
+        self.preparing = self.unsent = self.in_flight = 0
+        self.idle = asyncio.Event()  # no binding is ready or in flight
+        self.idle.set()
+        for _ in range(_IN_FLIGHT):
+            tasks.create_task(self._work())
+
+    def submit(self, reservation: Reservation) -> None:
+        if reservation.claims:
+            self.preparing += 1
+            self._tasks.create_task(self._prepare(reservation))
+        else:
+            self._enqueue(reservation)
+
+    async def stop(self) -> None:
+        """Send no more, and wait for the answers to those in flight."""
+        self._stopping = True
+        while self.in_flight:
+            await asyncio.sleep(0.02)
+        self.idle.set()
+
+    def _enqueue(self, reservation: Reservation) -> None:
+        self.unsent += 1
+        self.idle.clear()
+        self._ready.put_nowait((-(reservation.pod.spec.priority or 0), next(self._order), reservation))
+
+    async def _prepare(self, reservation: Reservation) -> None:
+        """All that must be done before a pod is bound. It can take minutes, so it occupies no worker."""
+        try:
+            await self._bind_volumes(reservation)
+        except ClusterError as error:
+            self._fail(reservation, f'running PreBind plugin "VolumeBinding": binding volumes: {error}')
+        else:
+            self._enqueue(reservation)
+        finally:
+            self.preparing -= 1
+
+    async def _bind_volumes(self, reservation: Reservation) -> None:
+        cache, node = self._cache, reservation.node
+        for write in reservation.writes:
+            await self._client.limiter.acquire()
+            if self._stopping or not cache.holds(reservation):
+                return
+            await self._client.request("PATCH", write.resource.path(write.key), write.patch, paid=True)
+        deadline, delay = time.monotonic() + _VOLUME_SECONDS, _FIRST_DELAY
+        while cache.holds(reservation):
+            for choice in reservation.claims:
+                if problem := volumes.setback(cache.store, choice, node):
+                    raise ClusterError(problem)
+            if all(volumes.is_settled(cache.store, choice) for choice in reservation.claims):
+                self._check_volumes(reservation)
+                return
+            if time.monotonic() > deadline:
+                raise ClusterError("timed out waiting for the claims to be bound")
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LAST_DELAY / 2)
+
+    def _check_volumes(self, reservation: Reservation) -> None:
+        """A provisioner can make a volume that the node does not reach."""
+        with self._cache.lifted(reservation):
+            reasons = objections(self._mirror, reservation.key, reservation.node, only=volumebinding.NAME)
+        if reasons:
+            raise ClusterError(", ".join(reasons))
+
+    async def _work(self) -> None:
+        while True:
+            *_, reservation = await self._ready.get()
+            if self._cache.holds(reservation):
+                # Until the limit lets it go, it can still be withdrawn.
+                await self._client.limiter.acquire()
+            if self._stopping:
+                return
+            self.unsent -= 1
+            if self._cache.holds(reservation):
+                reservation.sent = True
+                self.in_flight += 1
+                try:
+                    await self._bind(reservation)
+                except ClusterError as error:
+                    self._fail(reservation, f'running Bind plugin "DefaultBinder": {error}')
+                else:
+                    self._on_bound(reservation)
+                self.in_flight -= 1
+            if not (self.unsent or self.in_flight):
+                self.idle.set()
+
+    async def _bind(self, reservation: Reservation) -> None:
+        """Return once the pod is on its node, or raise once it is known not to be."""
+        (namespace, name), uid = reservation.key, reservation.pod.metadata.uid
+        binding = {
+            "apiVersion": "v1",
+            "kind": "Binding",
+            "metadata": {"namespace": namespace, "name": name, "uid": uid},
+            "target": {"kind": "Node", "name": reservation.node},
+        }
+        path, delay, first = f"{PODS.path(reservation.key)}/binding", _FIRST_DELAY, True
+        while True:
+            try:
+                await self._client.request("POST", path, binding, paid=first)
+                return
+            except StatusError as error:
+                if first and error.status != 409 and error.status < 500:
+                    raise
+                failure: ClusterError = error
+                undecided = error.status in _UNDECIDED
+            except NoReplyError as error:
+                failure, undecided = error, True
+            if await self._landed(reservation):
+                return
+            if not undecided:
+                raise failure
+            # The lost request may still arrive. The same one again is harmless, and its answer is final.
+            logs.warning("a binding got no answer", pod=name_of(reservation.key), error=failure)
+            await asyncio.sleep(delay)
+            delay, first = min(2 * delay, _LAST_DELAY), False
+
+    async def _landed(self, reservation: Reservation) -> bool:
+        """Ask the server until it answers. Raises if the pod is gone, or is on another node."""
+        delay = _FIRST_DELAY
+        while True:
+            try:
+                pod = outline(await self._client.request("GET", PODS.path(reservation.key)))
+                break
+            except ClusterError as error:
+                if isinstance(error, StatusError) and error.status in (403, 404):
+                    raise
+            await asyncio.sleep(delay)
+            delay = min(2 * delay, _LAST_DELAY)
+        if pod.metadata.uid != reservation.pod.metadata.uid:
+            raise ClusterError("another pod has its name now")
+        if pod.spec.node_name not in (None, reservation.node):
+            raise ClusterError(f"it is already bound to node {pod.spec.node_name}")
+        return pod.spec.node_name is not None
+
+    def _fail(self, reservation: Reservation, message: str) -> None:
+        if self._cache.holds(reservation):
+            self._cache.release(reservation)
+            self._on_failed(reservation, message)

@@ -1,0 +1,120 @@
+"""Asks the engine, and puts its answers in terms of names."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field
+from typing import NamedTuple
+
+import numpy as np
+
+from vsched import plugins
+from vsched.columns.table import span_rows
+from vsched.engine import messages
+from vsched.engine.batch import Batch, Decisions, Status
+from vsched.engine.result import pod_messages
+from vsched.explanation.turn import Turn
+from vsched.live.cache import Reservation
+from vsched.live.mirror import Mirror
+from vsched.live.volumes import Choice
+from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
+from vsched.objects.store import Key
+from vsched_kernels.tables import NONE
+
+
+class Refusal(NamedTuple):
+    key: Key
+    status: Status
+    message: str
+
+
+@dataclass
+class Outcome:
+    reservations: list[Reservation] = field(default_factory=list)  # in the order of placement
+    refusals: list[Refusal] = field(default_factory=list)
+    victims: dict[Key, list[Key]] = field(default_factory=dict)  # by preemptor
+    denominated: list[Key] = field(default_factory=list)  # pods that lost their nomination
+
+
+def decide(mirror: Mirror, keys: list[Key]) -> Outcome:
+    """Decide waiting pods as one batch, and note reservations and nominations in the cache.
+
+    The mirror must be current. A pod that it could not pack is left out.
+    """
+    rows, cache, outcome = mirror.pending_rows(keys), mirror.cache, Outcome()
+    made = Batch(mirror.engine, rows, nominations=False).run()
+    pods, nodes, claims = list(map(mirror.key, made.pods.tolist())), made.node.tolist(), _claims(mirror, made)
+    placed = np.flatnonzero(made.status == Status.Scheduled)
+    for at in placed[np.argsort(made.attempt[placed], kind="stable")].tolist():
+        outcome.reservations.append(cache.reserve(pods[at], mirror.node_name(nodes[at]), claims.get(at, [])))
+    if len(placed) < len(pods):
+        texts, which = pod_messages(mirror.packer.catalog, made)
+        for at in np.flatnonzero(made.status != Status.Scheduled).tolist():
+            status = Status(made.status[at])
+            if status is Status.Nominated:
+                node = cache.nominations[pods[at]] = mirror.node_name(nodes[at])
+                message = f"waiting for pods of lower priority to leave node {node}"
+            else:
+                message = texts[which[at]]
+            outcome.refusals.append(Refusal(pods[at], status, message))
+    for preemptor, victim in made.evictions.tolist():
+        outcome.victims.setdefault(mirror.key(preemptor), []).append(mirror.key(victim))
+        mirror.spent_budgets = True
+    if len(placed) < len(pods) and (nominees := [key for key in cache.nominations if key in mirror.rows]):
+        slots = mirror.engine.state.placements["nominated"][[mirror.rows[key] for key in nominees]]
+        outcome.denominated = [nominees[at] for at in np.flatnonzero(slots == NONE).tolist()]
+        for key in outcome.denominated:
+            del cache.nominations[key]
+            cache.hopeful = True
+    return outcome
+
+
+def objections(mirror: Mirror, key: Key, node: str, only: str | None = None) -> list[str]:
+    """Why a waiting pod cannot go on a node now, by all filters or by one. It changes nothing."""
+    mirror.catch_up()
+    rows, engine, catalog = mirror.pending_rows([key]), mirror.engine, mirror.packer.catalog
+    if not len(rows):
+        return [f"vsched cannot read it: {mirror.problems[key]}"]
+    if node not in mirror.nodes:
+        return [f"node {node} is gone"]
+    rules = catalog.shape_rules[catalog.pods.array["shape"][rows[0]]]
+    if rules.gated:
+        return [messages.GATED]
+    unsupported = catalog.shapes.array["unsupported"][catalog.pods.array["shape"][rows[0]]] != NONE
+    if unsupported or (turn := Turn(engine, int(rows[0]))).rejected:
+        # No node is looked at, so a batch gives the reason and places nothing.
+        return pod_messages(catalog, Batch(engine, rows, nominations=False).run())[0]
+    scalars = int(catalog.requests.array["scalars"][catalog.pods.array["requests"][rows[0]]])
+    verdicts = turn.verdicts[:, engine.slots_named([node])[0]].tolist()
+    return [
+        reason
+        for plugin, verdict in zip(plugins.NAMES, verdicts, strict=True)
+        if verdict and only in (None, plugin)
+        for reason in messages.reasons(catalog, verdict, scalars)
+    ]
+
+
+def unplanned_claims(mirror: Mirror, key: Key, choices: list[Choice]) -> list[Key]:
+    """The claims of a waiting pod that wait for a scheduler, and that these choices would not bind."""
+    catalog, tables = mirror.packer.catalog, mirror.engine.state.tables
+    if (volumes := tables.pods["volumes"][mirror.rows[key]]) == NONE:
+        return []
+    chosen, left = dict(choices), []
+    for row in tables.mounts["claim"][span_rows(tables.pod_volumes["mounts"][volumes])].tolist():
+        if row != NONE and tables.claims["delayed"][row]:
+            name = catalog.claim_names[row]
+            if name not in chosen or (chosen[name] and tables.claims["reserved"][row] == NONE):
+                left.append(name)
+    return left
+
+
+def _claims(mirror: Mirror, made: Decisions) -> dict[int, list[Choice]]:
+    """By position in the queue."""
+    cache, catalog, chosen = mirror.cache, mirror.packer.catalog, defaultdict(list)
+    for at, claim, volume in zip(*(each.tolist() for each in made.claims), strict=True):
+        choice = Choice(catalog.claim_names[claim], None if volume == NONE else catalog.volume_names[volume])
+        chosen[at].append(choice)
+        # The engine keeps a choice even if the pod was displaced. Only those of reservations are to last.
+        cache.touch(PersistentVolumeClaim, choice.claim, None)
+        if choice.volume:
+            key = "", choice.volume
+            cache.touch(PersistentVolume, key, cache.store[PersistentVolume][key])
+    return chosen

@@ -1,0 +1,47 @@
+"""/metrics, /healthz and /readyz."""
+
+import asyncio
+import contextlib
+import os
+from collections.abc import AsyncIterator
+
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from vsched.errors import InputError
+from vsched.live.metrics import Metrics
+
+DEFAULT_ADDRESS = "127.0.0.1", 10251
+
+
+@contextlib.asynccontextmanager
+async def serve(
+    address: tuple[str, int] | None, metrics: Metrics, ready: asyncio.Event
+) -> AsyncIterator[str]:
+    """Yields the address. If none is given and the default port is taken, any free one serves."""
+
+    async def page(_: web.Request) -> web.Response:
+        return web.Response(
+            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
+        )
+
+    async def health(request: web.Request) -> web.Response:
+        well = request.path == "/healthz" or ready.is_set()
+        return web.Response(text="ok") if well else web.Response(status=503, text="not ready")
+
+    app = web.Application()
+    app.add_routes([web.get("/metrics", page), web.get("/healthz", health), web.get("/readyz", health)])
+    runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
+    await runner.setup()
+    try:
+        host, port = address or DEFAULT_ADDRESS
+        try:
+            await web.TCPSite(runner, host, port).start()
+        except OSError as error:
+            if address:
+                cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
+                raise InputError(f"--listen: cannot listen on {host}:{port}: {cause}") from None
+            await web.TCPSite(runner, host, 0).start()
+        yield f"{host}:{runner.addresses[0][1]}"
+    finally:
+        await runner.cleanup()

@@ -1,0 +1,206 @@
+"""The scheduling loop: sync, decide all that is due as one batch, and hand the decisions on."""
+
+import asyncio
+import contextlib
+import math
+import time
+
+from vsched.config.profile import Config
+from vsched.engine.batch import Status
+from vsched.live import logs
+from vsched.live.binder import Binder
+from vsched.live.cache import Cache, Reservation
+from vsched.live.client import Client
+from vsched.live.conditions import SCHEDULER_ERROR, UNSCHEDULABLE, Conditions
+from vsched.live.decisions import Refusal, decide
+from vsched.live.errors import ClusterError
+from vsched.live.events import Events
+from vsched.live.eviction import evict
+from vsched.live.metrics import Metrics
+from vsched.live.mirror import Mirror
+from vsched.live.queue import Queue
+from vsched.live.resources import key_of, name_of
+from vsched.objects.pod import Pod
+from vsched.objects.store import Key
+
+# While no pod is due, changes gather for this long, so that they share the cost of a sync.
+_GATHER_SECONDS = 0.05
+_EVICTIONS_IN_FLIGHT = 16
+_FLUSH_SECONDS = 3
+
+
+class Scheduler:
+    """The cache must hold the whole cluster. In a dry run, decisions are logged and stay reservations."""
+
+    def __init__(
+        self,
+        client: Client,
+        cache: Cache,
+        config: Config,
+        metrics: Metrics,
+        tasks: asyncio.TaskGroup,
+        *,
+        dry_run: bool,
+    ) -> None:
+        self._client, self._metrics, self._tasks, self._dry_run = client, metrics, tasks, dry_run
+        self.cache, self.mirror, self.queue = cache, Mirror(cache, config), Queue()
+        self.binder = Binder(client, self.mirror, tasks, self._bound, self._failed)
+        self.events = Events(client, tasks, self.binder.idle)
+        self._conditions = Conditions(client, cache, self.events, tasks)
+        self._evicting = asyncio.Semaphore(_EVICTIONS_IN_FLIGHT)
+        self._logged: dict[Key, str] = {}  # in a dry run, each pod's last message
+        self._activated = asyncio.Event()
+        self._stopping = False
+        cache.on_pod = self._pod_changed
+        for key in filter(cache.waiting, cache.store[Pod]):
+            self.queue.activate(key)
+
+    async def sync(self) -> None:
+        while not self.mirror.sync():
+            await asyncio.sleep(0)
+        self.cache.changed.clear()
+
+    async def run(self) -> None:
+        while True:
+            await self.sync()
+            if self._stopping:
+                return
+            self._wake()
+            if keys := self.queue.pop():
+                with self._metrics.batch_seconds.time():
+                    self._schedule(keys)
+            self.queue.finish()
+            await self._rest()
+
+    async def stop(self) -> None:
+        """Decide and send no more. Return when every binding in flight is settled."""
+        self._stopping = True
+        await self.binder.stop()
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self.events.flush(), _FLUSH_SECONDS)
+
+    def _wake(self) -> None:
+        if self.cache.hopeful:
+            self.cache.hopeful = False
+            self.queue.wake()
+
+    async def _rest(self) -> None:
+        self._wake()
+        self._activated.clear()
+        due = min(self.queue.due_at, self.mirror.repack_at or math.inf)
+        await _wait(self.cache.changed, due - time.monotonic())
+        await _wait(self._activated, min(due - time.monotonic(), _GATHER_SECONDS))
+
+    def _pod_changed(self, key: Key) -> None:
+        if self.cache.waiting(key):
+            self.queue.activate(key)
+            self._activated.set()
+        else:
+            record, pod = self.queue.remove(key), self.cache.store[Pod].get(key)
+            if record and pod and pod.spec.node_name:
+                self._metrics.placed(record.attempts, time.monotonic() - record.since)
+            self._conditions.forget(key)
+            self._logged.pop(key, None)
+
+    def _schedule(self, keys: list[Key]) -> None:
+        outcome = decide(self.mirror, keys)
+        if self.mirror.problems:
+            for key in filter(self.mirror.problems.__contains__, keys):
+                self.queue.park(key, gated=True)
+                self._report(
+                    key, SCHEDULER_ERROR, f"vsched cannot read this pod: {self.mirror.problems[key]}"
+                )
+        for reservation in outcome.reservations:
+            self._reserved(reservation)
+        evicting = {key for key, victims in outcome.victims.items() if self._preempt(key, victims)}
+        for refusal in outcome.refusals:
+            if refusal.key in evicting:
+                # Another turn gives the reasons for its message, which preempting does not count.
+                self.queue.activate(refusal.key)
+            else:
+                self._refused(refusal)
+        for key in outcome.denominated:
+            self.queue.activate(key)
+
+    def _reserved(self, reservation: Reservation) -> None:
+        if self._dry_run:
+            logs.info("would bind", pod=name_of(reservation.key), node=reservation.node)
+        else:
+            self.binder.submit(reservation)
+
+    def _refused(self, refusal: Refusal) -> None:
+        self.queue.park(refusal.key, gated=refusal.status is Status.Gated)
+        if refusal.status is not Status.Gated:
+            self._report(refusal.key, UNSCHEDULABLE, refusal.message)
+
+    def _report(self, key: Key, reason: str, message: str) -> None:
+        profile = self.cache.store[Pod][key].spec.scheduler_name
+        self._metrics.attempt(profile, "unschedulable" if reason == UNSCHEDULABLE else "error")
+        if not self._dry_run:
+            self._conditions.report(key, reason, message)
+        elif self._logged.get(key) != message:
+            self._logged[key] = message
+            logs.info("would not bind", pod=name_of(key), reason=message)
+
+    def _bound(self, reservation: Reservation) -> None:
+        logs.debug("bound", pod=name_of(reservation.key), node=reservation.node)
+        self.events.scheduled(reservation.pod, reservation.node)
+        self._metrics.attempt(reservation.pod.spec.scheduler_name, "scheduled")
+
+    def _failed(self, reservation: Reservation, message: str) -> None:
+        logs.warning("cannot bind", pod=name_of(reservation.key), node=reservation.node, error=message)
+        self._back_off(reservation.key, message)
+
+    def _back_off(self, key: Key, message: str) -> None:
+        if self.cache.waiting(key):
+            self.queue.back_off(key)
+            self._report(key, SCHEDULER_ERROR, message)
+
+    def _preempt(self, key: Key, victims: list[Key]) -> bool:
+        """Whether any of the victims was not on its way out already."""
+        cache, pods = self.cache, self.cache.store[Pod]
+        # A pod that only holds a reservation need not be deleted.
+        withdrawn = set(filter(cache.withdraw, victims))
+        staying = [
+            each
+            for each in victims
+            if (pods[each].spec.node_name or each in cache.reservations)
+            and not (each in cache.condemned or pods[each].metadata.deletion_timestamp)
+        ]
+        if staying:
+            node = pods[staying[0]].spec.node_name or cache.reservations[staying[0]].node
+            cache.condemned.update(staying)
+            self._metrics.victims.observe(len(staying))
+            verb = "would preempt" if self._dry_run else "preempting"
+            logs.info(verb, pod=name_of(key), node=node, victims=list(map(name_of, staying)))
+            if not self._dry_run:
+                self._tasks.create_task(self._evict(pods[key], [pods[each] for each in staying], node))
+        return bool(withdrawn or staying)
+
+    async def _evict(self, preemptor: Pod, victims: list[Pod], node: str) -> None:
+        cache, key = self.cache, key_of(preemptor.metadata)
+        async with self._evicting:
+            try:
+                # Once the preemptor is gone or has found room, the rest are spared.
+                while victims and cache.nominations.get(key) == node and not self._stopping:
+                    if await evict(self._client, victims[0], preemptor.spec.scheduler_name or ""):
+                        self.events.preempted(victims[0], preemptor, node)
+                    del victims[0]
+            except ClusterError as error:
+                logs.warning("cannot preempt", pod=name_of(key), node=node, error=error)
+                cache.nominations.pop(key, None)
+                self._back_off(key, f"preemption: {error}")
+        if spared := [key_of(victim.metadata) for victim in victims]:
+            cache.condemned.difference_update(spared)
+            cache.touch_pods([key, *spared])
+            cache.hopeful = True
+
+
+async def _wait(event: asyncio.Event, seconds: float) -> None:
+    """It lets other tasks run even if there is nothing to wait for."""
+    if seconds <= 0 or event.is_set():
+        await asyncio.sleep(0)
+        return
+    with contextlib.suppress(TimeoutError):
+        async with asyncio.timeout(None if seconds == math.inf else seconds):
+            await event.wait()

@@ -1,0 +1,54 @@
+"""Saves what scheduling reads of a cluster."""
+
+from typing import Any
+
+import msgspec
+
+from vsched.live import logs
+from vsched.live.client import Client
+from vsched.live.errors import StatusError
+from vsched.live.informer import pages
+from vsched.live.resources import ADMISSION, WATCHED, Resource, decode, key_of, name_of, outline
+from vsched.objects.fields import field_error
+from vsched.objects.migration import MIGRATED_PLUGINS
+from vsched.objects.storage import BETA_CLASS
+from vsched.plugins.volumebinding import BIND_COMPLETED, SELECTED_NODE
+
+# The others can hold anything, such as a whole manifest.
+_ANNOTATIONS = BETA_CLASS, BIND_COMPLETED, MIGRATED_PLUGINS, SELECTED_NODE
+_DEFAULT_CLASS = "kubernetes.io/is-default-class"
+
+
+async def take_snapshot(client: Client) -> list[dict[str, Any]]:
+    """The objects pass through vsched's types, which have no field for env, commands or secrets."""
+    objects = []
+    for resource in WATCHED + ADMISSION:
+        try:
+            async for page in pages(client, resource):
+                objects += [obj for raw in page.items or () if (obj := _reduced(resource, raw))]
+        except StatusError as error:
+            if error.status != 403 or resource in WATCHED:
+                raise
+            logs.warning(
+                "left out a kind that only pods added later need", kind=resource.kind.__name__, error=error
+            )
+    return objects
+
+
+def _reduced(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
+    kind = resource.kind.__name__
+    try:
+        typed = decode(resource.kind, raw)
+    except msgspec.ValidationError as error:
+        name = name_of(key_of(outline(raw).metadata))
+        logs.warning(
+            "left out an object that cannot be read", kind=kind, object=name, error=field_error(error)
+        )
+        return None
+    obj = msgspec.json.decode(msgspec.json.encode(typed), type=dict[str, Any])
+    annotations = obj["metadata"].pop("annotations", {})
+    if kept := {
+        key: text for key, text in annotations.items() if key in _ANNOTATIONS or key.endswith(_DEFAULT_CLASS)
+    }:
+        obj["metadata"]["annotations"] = kept
+    return obj | {"apiVersion": resource.api_version, "kind": kind}
