@@ -2,15 +2,14 @@
 
 from vsched_kernels import counters, planes, plugins, queue, rows, trail
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.plugins import PLUGIN_COUNT, nodeports, volumebinding
+from vsched_kernels.plugins import nodeports, volumebinding
 from vsched_kernels.state import NOMINATED, State
 from vsched_kernels.tables import LARGEST, NONE, PODS
 
 
 @outline
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
-    for plugin in range(PLUGIN_COUNT):
-        plugins.count_pod(plugin, s, pod, node, sign)
+    plugins.count_pod(s, pod, node, sign)
     counters.record_matches(s, pod, node, sign)
     rows.track(s, node)
     s.preemption.stale_at[node] = s.preemption.clock

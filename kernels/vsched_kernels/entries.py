@@ -3,7 +3,7 @@
 One that can lack room returns before it changes anything more; Python makes room and calls it again.
 """
 
-from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes
+from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes, queue
 from vsched_kernels.compiler import Byte, Column, Grid, Id, entry
 from vsched_kernels.lists import Lists
 from vsched_kernels.loop import DONE, NEEDS_ROOM
@@ -89,6 +89,21 @@ def undo(s: State, kept: int) -> int:
 
 
 @entry
+def in_queue_order(s: State, pods: Column[Id]) -> bool:
+    return queue.in_order(s, pods)
+
+
+@entry
+def begin_batch(s: State, pods: Column[Id]) -> int:
+    return queue.begin(s, pods)
+
+
+@entry
+def end_batch(s: State, decisions: Column[queue.Decision]) -> None:
+    queue.end(s, decisions)
+
+
+@entry
 def decide(s: State, last_attempt: int) -> int:
     """Run the loop up to an attempt. When the queue is done, count the reasons of the pods left in it."""
     if not s.queue.recording:
@@ -118,5 +133,15 @@ def untolerated_taints(s: State, tolerations: int, untolerated: Column[Byte]) ->
         untolerated[row] = not tainttoleration.tolerates(s, tolerations, s.tables.taints[row])
 
 
-SCHEDULING = (extend, match_counters, assign_nodes, refresh_nodes, move_pods, decide)
+SCHEDULING = (
+    extend,
+    match_counters,
+    assign_nodes,
+    refresh_nodes,
+    move_pods,
+    in_queue_order,
+    begin_batch,
+    decide,
+    end_batch,
+)
 ALL = (*SCHEDULING, backfill, undo, explain, select_nodes, untolerated_taints)

@@ -1,39 +1,61 @@
-"""A quick upper bound on the two resource scores, in float32, eight or more nodes to an instruction.
+"""A quick upper bound on the two resource scores, in 16 bits, sixteen or more nodes to an instruction.
 
-It covers LeastAllocated, MostAllocated and BalancedAllocation over CPU and memory. It is almost always the
-exact score, but no decision rests on that: the leading node is always scored exactly.
+It covers LeastAllocated, MostAllocated and BalancedAllocation over CPU and memory. It is mostly the exact
+score, but no decision rests on that: the leading node is always scored exactly.
+
+A share of a node is counted in 256ths of a percent, rounded down. A request's share is the product of two
+factors: the request over a power of two just below it, and that power over the node's allocatable.
 """
 
 import numpy as np
 
 from vsched_kernels import planes
-from vsched_kernels.compiler import F32, I16, Column, inline, kernel, outline
+from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
+from vsched_kernels.compiler.simd import high_product, highest_bit
 from vsched_kernels.profiles import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import WITHOUT_CPU_OR_MEMORY, State
 from vsched_kernels.tables import CPU, MEMORY
 
-# Rows of `Rows.percent`, each for CPU and then memory: of one unit, in use as scored, and really in use.
-UNIT, NONZERO, REQUESTED = 0, 2, 4
-PERCENT_ROWS = 6
-# Items of `Rows.terms`.
-FIT_AMOUNT, BALANCED_AMOUNT, SHARE, SIGN, OFFSET, FIT_WEIGHT, BALANCED_WEIGHT = 0, 2, 4, 6, 7, 8, 9
-TERMS = 10
+# Rows of `Rows.shares`, each for CPU and then memory: in use as scored, really in use, and from POWERS on
+# each power of two's share of the node, in 65,536ths.
+NONZERO, REQUESTED, POWERS = 0, 2, 4
+SHARE_ROWS = POWERS + 2 * 62
 
-# Several times the rounding error of a percentage in float32, which is below 4e-5.
-_SLACK = np.float32(2e-4)
-_HALF, _HUNDRED = np.float32(0.5), np.float32(100)
+_FULL = 100 * 256
+# A sum of shares is short of the truth by less than this, after four roundings.
+_SLACK = 4
+
+# For each row of use: the request's factor, and its row of powers.
+Requests = tuple[U16, U16, U16, U16]
+Powers = tuple[int, int, int, int]
+# The sign and offset of a resource's score, the weights of CPU and memory, 65,536 over their sum, and the
+# weights of the two plugins.
+Weights = tuple[U16, U16, U16, U16, U16, U16, U16]
+_AMOUNTS, _ROWS, _WEIGHTS = 0, 4, 8
+TERMS = 15
 
 
 @kernel
 def track(s: State, node: int) -> None:
-    """Bring a node's percentages up to date."""
-    resources, percent = s.resources, s.rows.percent
+    """Bring a node's shares in use up to date."""
+    resources = s.resources
     for resource in range(MEMORY + 1):
         allocatable = resources.allocatable[resource, node]
-        unit = 100.0 / allocatable if allocatable else 0.0
-        percent[UNIT + resource, node] = unit
-        percent[NONZERO + resource, node] = unit * resources.nonzero[resource, node]
-        percent[REQUESTED + resource, node] = unit * (allocatable - resources.free[resource, node])
+        s.rows.shares[NONZERO + resource, node] = _share(resources.nonzero[resource, node], allocatable)
+        s.rows.shares[REQUESTED + resource, node] = _share(
+            allocatable - resources.free[resource, node], allocatable
+        )
+
+
+@inline
+def _share(amount: int, whole: int) -> int:
+    return _FULL if amount >= whole else _rounded_down(float(amount) * _FULL / float(whole))
+
+
+@inline
+def _rounded_down(value: float) -> int:
+    """Never above the value as it would be without a float's rounding."""
+    return int(value * (1 - 1e-14))
 
 
 @kernel
@@ -41,34 +63,48 @@ def prepare(s: State) -> bool:
     """Whether the cycle's scores can be estimated."""
     rows, resources, terms = s.rows, s.resources, s.rows.terms
     strategy = s.profiles.profiles[s.cycle.profile].fit_strategy
-    terms[:] = 0
-    if rows.fit_weight:
-        weights = 0
-        for scored in resources.fit[: resources.fit_count]:
-            if (
-                scored.resource > MEMORY
-                or terms[SHARE + scored.resource]
-                or strategy == REQUESTED_TO_CAPACITY_RATIO
-            ):
-                return False
-            terms[FIT_AMOUNT + scored.resource], terms[SHARE + scored.resource] = scored.amount, scored.weight
-            weights += scored.weight
-        terms[SHARE + CPU] /= max(weights, 1)
-        terms[SHARE + MEMORY] /= max(weights, 1)
-        terms[SIGN], terms[OFFSET] = (
-            (-1.0, 100.0 + _SLACK) if strategy == LEAST_ALLOCATED else (1.0, 0.0 + _SLACK)
-        )
+    for term in range(TERMS):
+        terms[term] = 0
+    for scored in resources.fit[: resources.fit_count if rows.fit_weight else 0]:
+        if (
+            scored.resource > MEMORY
+            or terms[_WEIGHTS + 2 + scored.resource]
+            or strategy == REQUESTED_TO_CAPACITY_RATIO
+        ):
+            return False
+        _split(s, NONZERO, scored.resource, scored.amount)
+        # Doubled, so that 65,536 over their sum fits 16 bits.
+        terms[_WEIGHTS + 2 + scored.resource] = 2 * scored.weight
     if rows.balanced_weight:
         first, second = resources.balanced[0], resources.balanced[1]
         if resources.balanced_count != 2 or first.resource + second.resource != CPU + MEMORY:
             return False
-        terms[BALANCED_AMOUNT + first.resource] = first.amount
-        terms[BALANCED_AMOUNT + second.resource] = second.amount
-    terms[FIT_WEIGHT], terms[BALANCED_WEIGHT] = (
-        rows.fit_weight // rows.unit,
-        rows.balanced_weight // rows.unit,
-    )
+        _split(s, REQUESTED, first.resource, first.amount)
+        _split(s, REQUESTED, second.resource, second.amount)
+    terms[_WEIGHTS], terms[_WEIGHTS + 1] = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
+    terms[_WEIGHTS + 4] = 65535 // max(terms[_WEIGHTS + 2] + terms[_WEIGHTS + 3], 2) + 1
+    terms[_WEIGHTS + 5], terms[_WEIGHTS + 6] = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
     return True
+
+
+@inline
+def _split(s: State, use: int, resource: int, amount: int) -> None:
+    power = highest_bit(amount | 1)
+    row = POWERS + 2 * power + resource
+    s.rows.terms[_AMOUNTS + use + resource] = _rounded_down(float(amount) * _FULL / float(1 << power))
+    s.rows.terms[_ROWS + use + resource] = row
+    if not s.rows.filled[row]:
+        _fill_power(s, resource, power)
+
+
+@outline
+def _fill_power(s: State, resource: int, power: int) -> None:
+    """It saturates on a node smaller than the power, which the request would fill anyway."""
+    row, allocatable = POWERS + 2 * power + resource, s.resources.allocatable[resource]
+    for node in range(s.nodes.end):
+        share = 65536.0 * float(1 << power) / float(max(allocatable[node], 1))
+        s.rows.shares[row, node] = _rounded_down(min(share, 65536.0))
+    s.rows.filled[row] = True
 
 
 @inline
@@ -77,26 +113,54 @@ def covers(s: State, node: int) -> bool:
 
 
 @inline
-def _capped(percent: F32) -> F32:
-    return percent if percent < _HUNDRED else _HUNDRED
+def _terms(s: State) -> tuple[Requests, Powers, Weights]:
+    """As values, which stay in registers through a loop."""
+    t = s.rows.terms
+    powers = np.int64(t[4]), np.int64(t[5]), np.int64(t[6]), np.int64(t[7])
+    return (t[0], t[1], t[2], t[3]), powers, (t[8], t[9], t[10], t[11], t[12], t[13], t[14])  # type: ignore[return-value]
+
+
+@inline
+def _used(s: State, node: int, use: int, amount: U16, power: int) -> U16:
+    added = _capped(high_product(amount, s.rows.shares[power, node]))
+    return _capped(s.rows.shares[use, node] + added)
+
+
+@inline
+def _capped(share: U16) -> U16:
+    return share if share < _FULL else _FULL
+
+
+@inline
+def _points(share: U16) -> U16:
+    return share >> 8
+
+
+@inline
+def _distance(first: U16, second: U16) -> U16:
+    return max(first, second) - min(first, second)
+
+
+@inline
+def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights) -> I16:
+    sign, offset, cpu_weight, memory_weight, mean, fit_weight, balanced_weight = weights
+    cpu = _points(offset + sign * _used(s, node, NONZERO + CPU, amounts[0], powers[0]))
+    memory = _points(offset + sign * _used(s, node, NONZERO + MEMORY, amounts[1], powers[1]))
+    fit = high_product(cpu * cpu_weight + memory * memory_weight, mean)
+    cpu = _used(s, node, REQUESTED + CPU, amounts[2], powers[2])
+    memory = _used(s, node, REQUESTED + MEMORY, amounts[3], powers[3])
+    balanced = _points(2 * _FULL + _SLACK - _distance(cpu, memory)) >> 1
+    return fit * fit_weight + balanced * balanced_weight
 
 
 @inline
 def of_node(s: State, node: int) -> I16:
-    percent, terms = s.rows.percent, s.rows.terms
-    cpu_unit, memory_unit = percent[UNIT + CPU, node], percent[UNIT + MEMORY, node]
-    cpu = _capped(percent[NONZERO + CPU, node] + terms[FIT_AMOUNT + CPU] * cpu_unit)
-    memory = _capped(percent[NONZERO + MEMORY, node] + terms[FIT_AMOUNT + MEMORY] * memory_unit)
-    cpu = np.floor(terms[OFFSET] + terms[SIGN] * cpu)
-    memory = np.floor(terms[OFFSET] + terms[SIGN] * memory)
-    fit = np.floor(cpu * terms[SHARE + CPU] + memory * terms[SHARE + MEMORY] + _SLACK)
-    cpu = _capped(percent[REQUESTED + CPU, node] + terms[BALANCED_AMOUNT + CPU] * cpu_unit)
-    memory = _capped(percent[REQUESTED + MEMORY, node] + terms[BALANCED_AMOUNT + MEMORY] * memory_unit)
-    balanced = np.floor(_HUNDRED + _SLACK - _HALF * abs(cpu - memory))
-    return np.int32(fit * terms[FIT_WEIGHT] + balanced * terms[BALANCED_WEIGHT])  # type: ignore[return-value]
+    amounts, powers, weights = _terms(s)
+    return _bound(s, node, amounts, powers, weights)
 
 
 @outline
 def of_all_nodes(s: State, bounds: Column[I16]) -> None:
+    amounts, powers, weights = _terms(s)
     for node in range(len(bounds)):
-        bounds[node] = of_node(s, node)
+        bounds[node] = _bound(s, node, amounts, powers, weights)

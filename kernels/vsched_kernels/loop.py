@@ -12,6 +12,7 @@ from vsched_kernels import (
     rows,
     sampling,
     scoring,
+    streaks,
     tables,
 )
 from vsched_kernels.compiler import inline, kernel, outline
@@ -58,28 +59,43 @@ def run(s: State, last_attempt: int) -> int:
 
 @kernel
 def _attempt(s: State, pod: int) -> None:
+    node, scored = streaks.next_node(s, pod), True
+    if node == NONE:
+        node, scored = _cycle(s, pod)
+    if node == NONE:
+        return
+    for i in range(s.cycle.filter_count):
+        plugins.reserve(s.cycle.filters[i], s, node)
+    if s.placements[pod].nominated != NONE:
+        changes.nominate(s, pod, NONE)
+        scored = False
+    changes.place(s, pod, node)
+    queue.leave(s, s.placements[pod].position)
+    if scored:
+        streaks.note(s)
+
+
+@kernel
+def _cycle(s: State, pod: int) -> tuple[int, bool]:
+    """A node for the pod or NONE, and whether it was chosen by its score."""
     filtering.begin_cycle(s, pod)
     if s.queue.failure_count and _known_to_fail(s):
-        return
+        return NONE, False
     if filtering.prefilter(s) != NONE:
         # Only other input could change this, so there is nothing to wait for.
-        return
+        return NONE, False
     rows.prepare(s)
     node = s.placements[pod].nominated
     if node == NONE or filtering.node_verdict(s, node):
         node = _TRY_AGAIN
     while node == _TRY_AGAIN:
         find_feasible(s)
-        node = scoring.select(s) if planes.first(s, FEASIBLE) != NONE else _preempt(s)
+        if planes.first(s, FEASIBLE) != NONE:
+            return scoring.select(s), True
+        node = _preempt(s)
     if node == NONE:
         _fall_asleep(s)
-        return
-    for i in range(s.cycle.filter_count):
-        plugins.reserve(s.cycle.filters[i], s, node)
-    if s.placements[pod].nominated != NONE:
-        changes.nominate(s, pod, NONE)
-    changes.place(s, pod, node)
-    queue.leave(s, s.placements[pod].position)
+    return node, False
 
 
 @kernel

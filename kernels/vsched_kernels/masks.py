@@ -5,7 +5,7 @@ from vsched_kernels.compiler import inline, outline
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import Selector
 
-SELECTED, TAGGED, UNTOLERATED, SOFT_TAINTS = range(4)
+SELECTED, TAGGED, UNTOLERATED, SOFT_TAINTS, REACHED = range(5)
 
 
 @inline

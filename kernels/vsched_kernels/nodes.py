@@ -78,6 +78,8 @@ def refresh(s: State) -> None:
     _survey_taints(s)
     for key in range(len(s.tables.topologies)):
         topology.refresh(s, key)
+    s.rows.filled[:] = False
+    s.rows.prepared = NONE
     s.cycle.serial += 1
     s.masks.cache.valid_from = s.tallies.cache.valid_from = s.cycle.serial
     s.rows.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial

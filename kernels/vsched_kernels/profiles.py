@@ -39,4 +39,5 @@ class Profiles(Struct):
     profiles: Column[Profile]
     items: Column[Item]
     ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
+    idle: int  # how many tables were empty when the lists of plugins were made
     by_scheduler: Column[Id]  # a scheduler name's profile, or NONE

@@ -5,9 +5,77 @@ freed or a pod that it counts was placed, so until then it sleeps through its tu
 """
 
 from vsched_kernels import lists, planes
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Column, Id, Record, inline, kernel, outline
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE
+from vsched_kernels.tables import NONE, Span
+
+# What became of a pod. The last four get no turn.
+SCHEDULED, UNSCHEDULABLE, NOMINATED, GATED, OTHER_SCHEDULER, UNSUPPORTED, REJECTED = range(7)
+
+
+class Decision(Record):
+    status: Id
+    node: Id  # where it is placed or nominated, or NONE
+    attempt: int  # its latest, counted from 1; 0 if it had none
+    reasons: Span
+
+
+@kernel
+def in_order(s: State, pods: Column[Id]) -> bool:
+    for i in range(1, len(pods)):
+        ours, theirs = s.placements[pods[i]].priority, s.placements[pods[i - 1]].priority
+        if ours > theirs or (
+            ours == theirs and s.tables.pods[pods[i]].created < s.tables.pods[pods[i - 1]].created
+        ):
+            return False
+    return True
+
+
+@inline
+def _held_back(s: State, pod: int) -> int:
+    shape = s.tables.shapes[s.tables.pods[pod].shape]
+    if shape.rejected != NONE:
+        return REJECTED
+    if s.profiles.by_scheduler[shape.scheduler] == NONE:
+        return OTHER_SCHEDULER
+    return GATED if shape.gated else UNSUPPORTED if shape.unsupported != NONE else NONE
+
+
+@kernel
+def begin(s: State, pods: Column[Id]) -> int:
+    """Give the pods their turns, in arrays that are zeroed. Returns how many name a nominated node."""
+    queue, nominees = s.queue, 0
+    queue.cursor = queue.attempts = queue.progressed = queue.recording = 0
+    queue.failure_count = queue.eviction_count = queue.reason_count = 0
+    queue.round, queue.released_round, queue.released_at = 1, NONE, NONE
+    s.cycle.serial += 1
+    queue.twins.valid_from = s.cycle.serial
+    for position in range(len(pods)):
+        queue.turns[position].pod = pods[position]
+        if _held_back(s, pods[position]) == NONE:
+            s.placements[pods[position]].position = position
+            queue.waiting[position >> 6] |= 1 << (position & 63)
+            wake(s, position)
+            nominees += s.tables.pods[pods[position]].nominated != NONE
+    return nominees
+
+
+@kernel
+def end(s: State, decisions: Column[Decision]) -> None:
+    for position in range(len(decisions)):
+        turn, decision = s.queue.turns[position], decisions[position]
+        placement = s.placements[turn.pod]
+        decision.node, decision.attempt, decision.reasons = placement.node, turn.attempt, turn.reasons
+        if placement.position == NONE:
+            decision.status = _held_back(s, turn.pod)
+        elif s.queue.waiting[position >> 6] >> (position & 63) & 1:
+            decision.status = UNSCHEDULABLE
+        elif placement.node == NONE:
+            decision.status, decision.node = NOMINATED, placement.nominated
+        else:
+            decision.status = SCHEDULED
+        # In a later batch, it is a pod like any other.
+        placement.position = NONE
 
 
 @inline

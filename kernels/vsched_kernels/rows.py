@@ -8,14 +8,14 @@ import math
 
 from vsched_kernels import estimates, lru, planes
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import at_least, block_max
+from vsched_kernels.compiler.simd import at_least
 from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
 from vsched_kernels.state import EVERY_NODE, WITHOUT_CPU_OR_MEMORY, State
 from vsched_kernels.tables import DENSE_RESOURCES, NONE
 
 LARGEST_BOUND = 32000
 # Redoing one node costs about as much as estimating this many in a vector pass.
-_NODES_PER_REDO = 24
+_NODES_PER_REDO = 48
 
 
 @kernel
@@ -85,6 +85,11 @@ def load(s: State) -> int:
 
 
 @inline
+def is_kept(s: State) -> bool:
+    return s.rows.current < len(s.rows.cache.slots)
+
+
+@inline
 def _exact_bound(s: State, node: int) -> int:
     return exact_score(s, node) // s.rows.unit if s.rows.unit else 0
 
@@ -132,5 +137,5 @@ def _build(s: State) -> None:
     while node != NONE:
         bounds[node] = _exact_bound(s, node)
         node = planes.after(s, exact, node)
-    for block in range(blocks):
-        rows.block_bounds[rows.current, block] = block_max(bounds, block)
+    highest = 100 * (rows.fit_weight + rows.balanced_weight) // rows.unit if rows.unit else 0
+    rows.block_bounds[rows.current][:blocks] = highest

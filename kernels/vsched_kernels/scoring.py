@@ -52,20 +52,30 @@ def select(s: State) -> int:
         score_groups(s, s.cycle.scorers[i])
         for group in range(found.count):
             found.total[group] += s.cycle.weights[i] * found.raw[group]
+    return best_node(s)
+
+
+@outline
+def best_node(s: State) -> int:
+    """Of the groups as they have been scored."""
+    found, best = s.groups, s.best
+    best.node, best.total = NONE, -1
     if found.cell_count and not s.seeded:
-        # The bound of the leader is almost always its score, and then no other node needs an exact one.
+        # The bound of the leader is mostly its score, and then no other node needs an exact one.
         _pick(s, False)
-        node = s.best.node
-        if s.best.cell == NONE or rows.exact_score(s, node) + found.total[s.best.cell] == s.best.total:
-            return node
+        if best.cell == NONE:
+            return best.node
+        exact = rows.exact_score(s, best.node) + found.total[best.cell]
+        if exact == best.total:
+            return best.node
+        best.total = exact
     _pick(s, True)
-    return s.best.node
+    return best.node
 
 
 @outline
 def _pick(s: State, exactly: bool) -> None:
-    found, best = s.groups, s.best
-    best.node, best.total = NONE, -1
+    found = s.groups
     for group in range(found.cell_count, found.count):
         node = found.node[group]
         _offer(s, node, found.total[group] + rows.exact_score(s, node), NONE)
@@ -112,14 +122,14 @@ def _search(s: State, cell: int, exactly: bool) -> None:
     """Offer every node of a cell whose bound could displace the best so far."""
     members, extra = s.planes[s.groups.first_plane + cell], s.groups.total[cell]
     bounds, block_bounds = s.rows.bounds[s.rows.current], s.rows.block_bounds[s.rows.current]
-    needed = _needed(s, extra, 0)
+    needed, kept = _needed(s, extra, 0), rows.is_kept(s)
     for stretch in range((planes.blocks(s) + 63) >> 6):
         blocks = at_least(block_bounds, stretch, needed)
         while blocks:
             block = stretch << 6 | lowest_bit(blocks)
             blocks &= blocks - 1
             above = at_least(bounds, block, needed)
-            if not above:
+            if kept and not above:
                 block_bounds[block] = block_max(bounds, block)
             found = above & members[block]
             if not found:

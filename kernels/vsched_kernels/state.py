@@ -4,7 +4,7 @@ A node is a slot, which it keeps while others come and go. A plane is a bitset o
 `State.planes`, named by its index.
 """
 
-from vsched_kernels.compiler import F32, I16, Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.compiler import I16, U16, Byte, Column, Grid, Id, Record, Struct
 from vsched_kernels.labels import Index
 from vsched_kernels.lists import Lists
 from vsched_kernels.lru import Cache
@@ -97,6 +97,7 @@ class Masks(Struct):
     cache: Cache
     first_plane: int
     sums: Column[Id]
+    clocks: Column[int]  # by slot: `Volumes.clock` when a REACHED plane was last brought up to date
 
 
 class Domains(Record):
@@ -220,6 +221,8 @@ class Volumes(Struct):
     index: Index
     posted: int
     free: Column[int]  # a bitset of volumes
+    clock: int
+    journal: Column[Id]  # a ring of the pools whose free volumes changed
     pool_nodes: Lists  # by pool: pairs of a word's position and its bits
     node_pools: Lists
     capacity: Grid[int]  # by capacity class and node
@@ -244,8 +247,9 @@ class Rows(Struct):
     block_bounds: Grid[I16]
     first_plane: int
     last_seen: Column[int]  # by requests
-    percent: Grid[F32]
-    terms: Column[F32]
+    shares: Grid[U16]  # for estimates
+    filled: Column[Byte]  # by row of shares
+    terms: Column[U16]
     least_free: Grid[int]  # by dense resource and block; a lower bound
     current: int
     prepared: int  # the requests and profile that the fields below are for
@@ -261,6 +265,12 @@ class Best(Struct):
     total: int
     order: int
     cell: int  # NONE for a single node
+
+
+class Streak(Struct):
+    serial: int  # of the last cycle that placed a pod by its score
+    clock: int  # of the nodes, after that
+    checked: int  # the last cycle that was found fit to continue
 
 
 class Outcome(Record):
@@ -369,6 +379,7 @@ class State(Struct):
     tallies: Tallies
     rows: Rows
     best: Best
+    streak: Streak
     preemption: Preemption
     queue: Queue
     trail: Trail

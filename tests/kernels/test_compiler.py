@@ -242,7 +242,7 @@ def hot_loops(tmp_path_factory):
 
 def test_hot_loops_use_vector_instructions(hot_loops):
     assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["planes.keep"])
-    assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops["estimates.of_all_nodes"])
+    assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["estimates.of_all_nodes"])
 
 
 def test_small_kernels_are_inlined(package, hot_loops):

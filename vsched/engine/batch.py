@@ -11,7 +11,7 @@ from vsched.cluster.cluster import Ids
 from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.spans import Ints, column, expand
-from vsched_kernels import entries
+from vsched_kernels import entries, queue
 from vsched_kernels.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
 from vsched_kernels.tables import NONE
@@ -24,13 +24,13 @@ _MOST_TWINS = 1 << 16
 
 
 class Status(IntEnum):
-    Scheduled = 0
-    Unschedulable = 1
-    Gated = 2
-    OtherScheduler = 3
-    Unsupported = 4
-    Rejected = 5
-    Nominated = 6  # only from an engine that nominates
+    Scheduled = queue.SCHEDULED
+    Unschedulable = queue.UNSCHEDULABLE
+    Nominated = queue.NOMINATED  # only from an engine that nominates
+    Gated = queue.GATED
+    OtherScheduler = queue.OTHER_SCHEDULER
+    Unsupported = queue.UNSUPPORTED
+    Rejected = queue.REJECTED
 
 
 @dataclass(frozen=True)
@@ -56,28 +56,38 @@ class Batch:
         engine.refresh()
         self._engine, s = engine, engine.state
         self.pods = _in_queue_order(s, pods)
-        self._status = _statuses(s, s.tables.pods["shape"][self.pods])
-        self._tried = self._status == Status.Unschedulable
-        self._queue = queue = self.pods[self._tried]
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.volumes.claims[self._claims]
-        _open_queue(s, queue)
-        if nominations and len(nominees := queue[s.tables.pods["nominated"][queue] != NONE]):
-            engine.nominate(nominees, engine.slots(s.tables.pods["nominated"][nominees]))
+        _make_queue(s, len(pods))
+        if entries.begin_batch(s, column(self.pods)) and nominations:
+            named = s.tables.pods["nominated"][self.pods]
+            wanted = (named != NONE) & (s.placements["position"][self.pods] != NONE)
+            engine.nominate(self.pods[wanted], engine.slots(named[wanted]))
 
     def run(self, progress: Progress | None = None) -> Decisions:
-        s, attempts = self._engine.state, 256
+        s, attempts, count = self._engine.state, 256, len(self.pods)
+        made = column(np.empty(count, queue.Decision.dtype))
         try:
-            while True:
-                started = time.perf_counter()
-                if self.advance(s.queue.attempts + attempts):
-                    return self._decisions()
-                attempts = attempts * 4 if time.perf_counter() - started < _SLICE_SECONDS / 4 else attempts
+            started = time.perf_counter()
+            while not self.advance(s.queue.attempts + attempts):
+                if time.perf_counter() - started < _SLICE_SECONDS / 4:
+                    attempts *= 4
                 if progress:
-                    progress(s.queue.cursor if s.queue.round == 1 else len(self._queue), len(self._queue))
+                    progress(s.queue.cursor if s.queue.round == 1 else count, count)
+                started = time.perf_counter()
         finally:
-            # In a later batch, these are pods like any other.
-            s.placements["position"][self._queue] = NONE
+            entries.end_batch(s, made)
+        return Decisions(
+            pods=self.pods,
+            status=made["status"],
+            node=made["node"],
+            attempt=made["attempt"],
+            reasons=made["reasons"],
+            histograms=np.array(s.queue.reasons[: s.queue.reason_count]),
+            evictions=np.array(s.queue.evictions[: s.queue.eviction_count]),
+            claims=self._settled_claims(made["status"]),
+            node_count=s.nodes.count,
+        )
 
     def advance(self, last_attempt: int) -> bool:
         """Go on until so many attempts have been made. True if the batch is done."""
@@ -86,64 +96,20 @@ class Batch:
             memory.make_room(s)
         return status == DONE
 
-    def _decisions(self) -> Decisions:
-        s, status = self._engine.state, self._status
-        node = s.placements["node"][self.pods]
-        status[node != NONE] = Status.Scheduled
-        attempt, reasons = np.zeros((2, len(self.pods)), np.int64)
-        attempt[self._tried], reasons[self._tried] = s.queue.turns["attempt"], s.queue.turns["reasons"]
-        claims = self._settled_claims(node != NONE)
-        if s.preemption.nominate:
-            waits = (
-                (status == Status.Unschedulable)
-                & (reasons == 0)
-                & (s.placements["nominated"][self.pods] != NONE)
-            )
-            status[waits], node[waits] = Status.Nominated, s.placements["nominated"][self.pods[waits]]
-        histograms, evictions = (
-            s.queue.reasons[: s.queue.reason_count],
-            s.queue.evictions[: s.queue.eviction_count],
-        )
-        return Decisions(
-            self.pods,
-            status,
-            node,
-            attempt,
-            reasons,
-            histograms.copy(),
-            evictions.copy(),
-            claims,
-            s.nodes.count,
-        )
-
-    def _settled_claims(self, scheduled: Ints) -> tuple[Ints, Ints, Ints]:
+    def _settled_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
         positions, claims, before = self._claim_users, self._claims, self._claims_before
         after = self._engine.state.volumes.claims[claims]
         # A claim keeps what it was given even if its pod is displaced.
-        chosen = before["delayed"] & (scheduled[positions] | (before != after))
+        chosen = before["delayed"] & ((status[positions] == Status.Scheduled) | (before != after))
         return positions[chosen], claims[chosen], after["volume"][chosen]
 
 
 def _in_queue_order(s: State, pods: Ids) -> Ids:
-    for keys, sign in ((s.tables.pods["created"], 1), (s.placements["priority"], -1)):
-        wanted = np.multiply(keys[pods], sign, dtype=np.int64)
-        if (wanted[1:] < wanted[:-1]).any():
-            pods = pods[np.argsort(wanted, kind="stable")]
-    return pods
-
-
-def _statuses(s: State, shapes: Ints) -> Ints:
-    """Unschedulable stands for a pod that gets a turn."""
-    first = shapes.min(initial=len(s.tables.shapes))
-    rows = s.tables.shapes[first : shapes.max(initial=0) + 1]
-    held_back = {
-        Status.Rejected: rows["rejected"] != NONE,
-        Status.OtherScheduler: s.profiles.by_scheduler[rows["scheduler"]] == NONE,
-        Status.Gated: rows["gated"],
-        Status.Unsupported: rows["unsupported"] != NONE,
-    }
-    by_shape = np.select(list(held_back.values()), list(held_back), Status.Unschedulable).astype(np.uint8)
-    return np.asarray(by_shape.take(shapes - first))
+    if entries.in_queue_order(s, column(pods, np.int32)):
+        return pods.astype(np.int32, copy=False)
+    return pods[np.lexsort((s.tables.pods["created"][pods], ~s.placements["priority"][pods]))].astype(
+        np.int32
+    )
 
 
 def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
@@ -155,22 +121,13 @@ def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
     return users[owners][claims != NONE], claims[claims != NONE]
 
 
-def _open_queue(s: State, pods: Ids) -> None:
-    queue, count = s.queue, len(pods)
-    memory.renew(queue, "turns", count)
-    queue.turns["pod"], s.placements["position"][pods] = pods, np.arange(count, dtype=np.int32)
-    queue.waiting = column(
-        np.packbits(np.arange(count + -count % 64) < count, bitorder="little").view(np.int64)
-    )
-    queue.awake = queue.waiting.copy()
-    if queue.waiters.total:
-        queue.waiters.segments["length"] = queue.waiters.total = 0
-    queue.cursor = queue.attempts = queue.progressed = queue.recording = 0
-    queue.failure_count = queue.eviction_count = queue.reason_count = 0
-    queue.round, queue.released_round, queue.released_at = 1, NONE, NONE
+def _make_queue(s: State, count: int) -> None:
+    memory.renew(s.queue, "turns", count)
+    for bitset in ("waiting", "awake"):
+        memory.renew(s.queue, bitset, (count + 63) // 64)
+    if s.queue.waiters.total:
+        s.queue.waiters.segments["length"] = s.queue.waiters.total = 0
     twins = min(_MOST_TWINS, 8 << count.bit_length())
-    memory.grow(queue.twins, "slots", twins)
-    memory.grow(queue, "twin_fates", twins)
-    s.cycle.serial += 1
-    queue.twins.valid_from = s.cycle.serial
+    memory.grow(s.queue.twins, "slots", twins)
+    memory.grow(s.queue, "twin_fates", twins)
     memory.make_room(s, count if len(s.tables.counters) > 1 else 0)

@@ -48,6 +48,8 @@ def new_state() -> State:
     grow(s.resources, "wanted supposed", DENSE_RESOURCES)
     grow(s.resources, "scalars", state.MOST_SCALARS)
     grow(s.rows, "terms", estimates.TERMS)
+    grow(s.rows, "filled", estimates.SHARE_ROWS)
+    grow(s.volumes, "journal", 256)
     grow(s.preemption, "scratch", 2)
     return s
 
@@ -96,7 +98,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(nodes, "journal", _power_of_two(width))
     grow(nodes.index, "stack", labels.STACK_DEPTH, words)
     grow(s.resources, "allocatable free nonzero", DENSE_RESOURCES, width)
-    grow(s.rows, "percent", estimates.PERCENT_ROWS, width)
+    grow(s.rows, "shares", estimates.SHARE_ROWS, width)
     grow(s.rows, "least_free", DENSE_RESOURCES, words)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)
     grow(s.masks, "sums", width)
@@ -163,6 +165,7 @@ def fit_planes(s: State) -> bool:
         first += size
     for cached, slots in ((s.masks, masks), (s.tallies, tallies), (s.rows, rows), (s.preemption, outcomes)):
         renew(cached.cache, "slots", slots)
+    renew(s.masks, "clocks", masks)
     renew(s.tallies, "tallies", all_tallies)
     renew(s.tallies, "few", all_tallies, state.FEW_DOMAINS)
     renew(s.rows, "rows", rows + 1)

@@ -17,22 +17,41 @@ from vsched.plugins import (
 )
 from vsched_kernels import profiles
 from vsched_kernels.compiler import grown
+from vsched_kernels.plugins import PLUGINS
 from vsched_kernels.profiles import Profiles
 from vsched_kernels.tables import NONE
 
 # The kernels keep these two scores in rows of their own.
 _RESOURCE_SCORERS = (noderesourcesfit.NAME, noderesourcesbalancedallocation.NAME)
 
+# While a table is empty, the plugins that read it have nothing to do, and the loop need not call them.
+_READERS = {
+    "ports": ("NodePorts",),
+    "terms": ("InterPodAffinity",),
+    "pod_volumes": ("VolumeRestrictions", "NodeVolumeLimits", "VolumeBinding", "VolumeZone"),
+}
+
 
 def pack_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     rows, items = Table(profiles.Profile.dtype), Table(profiles.Item.dtype)
+    idle = {name for table, names in _READERS.items() if not catalog.table(table).count for name in names}
     for profile in config.profiles:
-        rows.add(*rows.values(**_fields(catalog, items, profile)))
-    packed.profiles, packed.items = column(rows.array), column(items.array)
+        rows.add(*rows.values(**_fields(catalog, items, profile, idle)))
+    packed.profiles, packed.items, packed.idle = (
+        column(rows.array),
+        column(items.array),
+        _idle_tables(catalog),
+    )
+
+
+def _idle_tables(catalog: Catalog) -> int:
+    return sum(not catalog.table(table).count for table in _READERS)
 
 
 def index_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
-    """Cover the scheduler names and resources that the catalog has by now."""
+    """Cover the plugins, scheduler names and resources that the catalog has come to need."""
+    if packed.idle != _idle_tables(catalog):
+        pack_profiles(packed, catalog, config)
     known = {profile.scheduler_name: index for index, profile in enumerate(config.profiles)}
     packed.by_scheduler = column(
         np.array([known.get(name, NONE) for name in catalog.schedulers.values]), np.int32
@@ -42,10 +61,13 @@ def index_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
         packed.ignored[index, noderesourcesfit.ignored(catalog, profile.fit)] = True
 
 
-def _fields(catalog: Catalog, items: Table, profile: Profile) -> dict[str, int]:
-    def enabled(point: str, but: tuple[str, ...] = ()) -> int:
-        names = [name for name in profile.plugins[point] if name in plugins.NAMES and name not in but]
-        return items.span((plugins.NAMES.index(name), profile.weights.get(name, 0)) for name in names)
+def _fields(catalog: Catalog, items: Table, profile: Profile, idle: set[str]) -> dict[str, int]:
+    def enabled(point: str, hook: str, but: tuple[str, ...] = ()) -> int:
+        names = [
+            name for name in profile.plugins[point] if name in plugins.NAMES and name not in {*but, *idle}
+        ]
+        listed = [(plugins.NAMES.index(name), profile.weights.get(name, 0)) for name in names]
+        return items.span(item for item in listed if hasattr(PLUGINS[item[0]], hook))
 
     def resources(weighted: tuple[tuple[str, int], ...]) -> int:
         # Upstream finds no allocatable for `pods`, so it drops out of both scores.
@@ -61,9 +83,9 @@ def _fields(catalog: Catalog, items: Table, profile: Profile) -> dict[str, int]:
     )
     percentage = profile.percentage_of_nodes_to_score
     return {
-        "prefilters": enabled("preFilter"),
-        "filters": enabled("filter"),
-        "scorers": enabled("score", but=_RESOURCE_SCORERS),
+        "prefilters": enabled("preFilter", "prefilter"),
+        "filters": enabled("filter", "filter_node"),
+        "scorers": enabled("score", "score_node", but=_RESOURCE_SCORERS),
         "fit_weight": fit_weight,
         "balanced_weight": balanced_weight,
         "fit_resources": resources(profile.fit.resources),

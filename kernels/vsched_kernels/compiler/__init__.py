@@ -1,11 +1,11 @@
 """How kernels are compiled. All use of Numba's extension points and private options lives here."""
 
-from vsched_kernels.compiler.jit import Entry, entry, inline, kernel, outline, switch
-from vsched_kernels.compiler.layout import F32, I16, Byte, Column, Grid, Id, Record, Struct, grown
+from vsched_kernels.compiler.jit import Entry, entry, every, inline, kernel, outline, switch
+from vsched_kernels.compiler.layout import I16, U16, Byte, Column, Grid, Id, Record, Struct, grown
 
 __all__ = [
-    "F32",
     "I16",
+    "U16",
     "Byte",
     "Column",
     "Entry",
@@ -14,6 +14,7 @@ __all__ = [
     "Record",
     "Struct",
     "entry",
+    "every",
     "grown",
     "inline",
     "kernel",

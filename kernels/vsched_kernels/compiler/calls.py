@@ -132,3 +132,16 @@ class Switch(Callee):
             builder.branch(end)
         builder.position_at_end(end)
         return result
+
+
+class Broadcast(Switch):
+    """Calls every case in turn."""
+
+    @property
+    def signature(self) -> Any:
+        return self.default.signature
+
+    def emit_call(self, context: Any, builder: Any, args: Any) -> Any:
+        for case in self.cases.values():
+            case.emit_call(context, builder, args)
+        return context.get_dummy_value()

@@ -12,7 +12,7 @@ from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
 from numba.core.compiler_lock import global_compiler_lock
 
 from vsched_kernels.compiler import cache, lowering, machine
-from vsched_kernels.compiler.calls import Kernel, Switch
+from vsched_kernels.compiler.calls import Broadcast, Kernel, Switch
 from vsched_kernels.compiler.layout import check
 
 P = ParamSpec("P")
@@ -42,6 +42,11 @@ def switch(modules: Sequence[ModuleType], hook: Callable[..., R]) -> Callable[..
     `hook` gives the signature, and the answer for a module without such a function.
     """
     return Switch(Kernel(hook), modules)
+
+
+def every(modules: Sequence[ModuleType], hook: Callable[P, None]) -> Callable[P, None]:
+    """A kernel that calls the function named like `hook` in each of the modules that has one."""
+    return Broadcast(Kernel(hook), modules)
 
 
 class Entry(Generic[P, R]):

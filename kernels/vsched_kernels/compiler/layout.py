@@ -25,7 +25,7 @@ A = TypeVar("A", bound=np.ndarray[Any, Any])
 Id = Annotated[int, np.int32]
 I16 = Annotated[int, np.int16]
 Byte = Annotated[int, np.uint8]
-F32 = Annotated[np.float32, np.float32]
+U16 = Annotated[int, np.uint16]
 
 _WORD = ir.IntType(64)
 # A field takes three words of a struct's header: a value or an address, then an array's dimensions.
@@ -93,8 +93,9 @@ class Struct:
         header = np.zeros(len(self._fields) * _FIELD_WORDS, np.int64)
         vars(self).update(_header=header, _address=header.ctypes.data)
         for name, (_, kind) in self._fields.items():
-            if get_origin(kind):
-                setattr(self, name, np.zeros((0,) * _dimensions(kind), _dtype(get_args(kind)[0])))
+            if layout := _array_layout(kind):
+                # The header says as much already: no items, at no address.
+                vars(self)[name] = np.empty((0,) * layout[1], layout[0])
             elif kind is not int:
                 setattr(self, name, kind())
 
@@ -109,7 +110,7 @@ class Struct:
             header[offset] = value
             return
         check(type(self).__name__, name, value, kind)
-        if get_origin(kind):
+        if isinstance(value, np.ndarray):
             header[offset : offset + 1 + value.ndim] = value.ctypes.data, *value.shape
         else:
             header[offset] = vars(value)["_address"]
@@ -127,7 +128,8 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
         have if have >= want else max(want, 2 * have) for have, want in zip(array.shape, shape, strict=True)
     ]
     larger: Any = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)
-    larger[tuple(map(slice, array.shape))] = array
+    if array.size:
+        larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[no-any-return]
 
 

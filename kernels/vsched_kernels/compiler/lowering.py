@@ -17,11 +17,13 @@ from numba.core import (
     funcdesc,
     lowering,
     typed_passes,
+    types,
     untyped_passes,
 )
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
+from numba.np import arrayobj
 
 from vsched_kernels.compiler import cache, machine
 from vsched_kernels.compiler.calls import Kernel
@@ -79,6 +81,19 @@ def _collector_paused() -> Iterator[None]:
             gc.enable()
 
 
+@contextlib.contextmanager
+def _without_wraparound() -> Iterator[None]:
+    """No kernel counts from the end. This spares a test at every index, and bounds checks then catch NONE."""
+    wrapping = arrayobj.fix_integer_index
+    arrayobj.fix_integer_index = lambda context, builder, idxty, idx, size: context.cast(
+        builder, idx, idxty, types.intp
+    )
+    try:
+        yield
+    finally:
+        arrayobj.fix_integer_index = wrapping
+
+
 @functools.cache
 def _bitcode(kernel: Kernel) -> bytes:
     flags: Any = compiler.Flags()
@@ -93,7 +108,7 @@ def _bitcode(kernel: Kernel) -> bytes:
     for step in _PASSES:
         passes.add_pass(step)
     passes.finalize()
-    with ConfigStack().enter(flags):
+    with ConfigStack().enter(flags), _without_wraparound():
         passes.run(state)
         module = _lower(kernel, state)
     return machine.simplify(module, kernel.symbol)

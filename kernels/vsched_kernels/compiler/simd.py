@@ -11,6 +11,7 @@ from numba.extending import intrinsic
 
 BLOCK = 64
 _WORD = ir.IntType(64)
+_intrinsic: Any = intrinsic
 
 
 def _block(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
@@ -34,13 +35,31 @@ def _lowest_bit(context: Any, word: Any) -> Any:
     )
 
 
+def _highest_bit(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(_WORD(63), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), generate
+
+
+def _high_product(context: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Written as a widening product, it would be vectorized in lanes of 32 bits.
+        half, scale = ir.IntType(16), ir.IntType(32)
+        kind = ir.FunctionType(half, [half, half, scale])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.umul.fix.i16"), [*args, scale(16)]
+        )
+
+    return types.uint16(types.uint16, types.uint16), generate
+
+
 def _at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = _block(context, builder, column, args[0], args[1])
         first = builder.insert_element(items.type(None), args[2], _WORD(0))
         spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), BLOCK)(None))
-        compare = builder.fcmp_ordered if column.dtype in types.real_domain else builder.icmp_signed
-        return builder.bitcast(compare(">=", items, spread), _WORD)
+        return builder.bitcast(builder.icmp_signed(">=", items, spread), _WORD)
 
     return types.int64(column, types.int64, column.dtype), generate
 
@@ -58,8 +77,11 @@ def _block_max(context: Any, column: Any, block: Any) -> Any:
 
 
 popcount = cast(Callable[[int], int], intrinsic(_popcount))
-# The position of the lowest set bit of a word.
+# The position of the lowest, and of the highest, set bit of a word.
 lowest_bit = cast(Callable[[int], int], intrinsic(_lowest_bit))
+highest_bit: Callable[[int], int] = _intrinsic(_highest_bit)
+# The upper half of the product of two 16-bit numbers.
+high_product: Callable[[int, int], int] = _intrinsic(_high_product)
 # (column, block, value): a word with a bit for each item of the block that is at least the value.
 at_least = cast(Callable[[Any, int, Any], int], intrinsic(_at_least))
 # (column, block): the largest integer in the block.

@@ -1,6 +1,6 @@
 """The built-in plugins, and kernels that call one of them by its position in PLUGINS."""
 
-from vsched_kernels.compiler import switch
+from vsched_kernels.compiler import every, switch
 from vsched_kernels.plugins import (
     imagelocality,
     interpodaffinity,
@@ -46,8 +46,9 @@ suppose = switch(PLUGINS, protocol.suppose)
 forget = switch(PLUGINS, protocol.forget)
 involve = switch(PLUGINS, protocol.involve)
 watch = switch(PLUGINS, protocol.watch)
+reacts = switch(PLUGINS, protocol.reacts)
 prepare_score = switch(PLUGINS, protocol.prepare_score)
 score_node = switch(PLUGINS, protocol.score_node)
 normalize = switch(PLUGINS, protocol.normalize)
 reserve = switch(PLUGINS, protocol.reserve)
-count_pod = switch(PLUGINS, protocol.count_pod)
+count_pod = every(PLUGINS, protocol.count_pod)

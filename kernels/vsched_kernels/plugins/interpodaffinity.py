@@ -133,6 +133,11 @@ def involve(s: State, plane: int) -> None:
 
 
 @kernel
+def reacts(s: State) -> bool:
+    return _terms(s, s.cycle.pod) != 0
+
+
+@kernel
 def watch(s: State) -> None:
     peers = s.tables.shapes[s.cycle.shape].affinity_peers
     if peers != NONE:

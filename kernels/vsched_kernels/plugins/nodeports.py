@@ -73,6 +73,11 @@ def _add_users(s: State, users: Grid[int], plane: int) -> None:
 
 
 @kernel
+def reacts(s: State) -> bool:
+    return _ports(s, s.cycle.pod) != 0
+
+
+@kernel
 def suppose(s: State, pod: int, node: int, sign: int) -> None:
     for row in rows(_ports(s, pod)):
         for conflict in s.ports.conflicts[: s.ports.conflict_count]:

@@ -129,6 +129,11 @@ def involve(s: State, plane: int) -> None:
 
 
 @kernel
+def reacts(s: State) -> bool:
+    return mounts(s, s.cycle.pod) != 0
+
+
+@kernel
 def watch(s: State) -> None:
     # Another pod may bring one of these volumes to a full node, where it then takes no new attachment.
     for row in rows(mounts(s, s.cycle.pod)):

@@ -128,6 +128,11 @@ def involve(s: State, plane: int) -> None:
 
 
 @kernel
+def reacts(s: State) -> bool:
+    return _constraints(s) != NONE
+
+
+@kernel
 def watch(s: State) -> None:
     found = _constraints(s)
     if found != NONE:

@@ -42,6 +42,11 @@ def watch(s: State) -> None:
     """Tell `queue` which placements could turn a failure into a pass. Nothing need be prepared."""
 
 
+def reacts(s: State) -> bool:
+    """Whether placing this pod could change the plugin's answer for another just like it."""
+    return False
+
+
 def prepare_score(s: State) -> bool:
     """Get ready to score the FEASIBLE nodes, and tell `groups` what that depends on. False to skip."""
     return False

@@ -1,8 +1,8 @@
 """VolumeBinding: bound volumes must reach the node; delayed claims need a volume or a provisioner there."""
 
-from vsched_kernels import groups, labels, lists, masks, planes, probes, queue, trail
+from vsched_kernels import candidates, groups, lists, masks, planes, probes, queue, trail
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import lowest_bit, popcount
+from vsched_kernels.compiler.simd import lowest_bit
 from vsched_kernels.mounts import mounts
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import NONE, rows
@@ -48,57 +48,12 @@ def _prepare_claims(s: State) -> None:
             at -= 1
         delayed.probes[at].rule = index
     for i in range(delayed.count):
-        _find_candidates(s, i)
+        candidates.find(s, i)
 
 
 @inline
 def _order(s: State, claim: int) -> int:
     return -1 if s.volumes.claims[claim].selected_node != NONE else s.volumes.claims[claim].size
-
-
-@outline
-def _find_candidates(s: State, index: int) -> None:
-    """The volumes that a delayed claim could take, whatever the node."""
-    volumes = s.volumes
-    claim, bits = volumes.claims[volumes.delayed.probes[index].rule], volumes.candidates[index]
-    bits[:] = 0
-    if claim.selected_node != NONE:
-        return
-    if claim.reserved != NONE:
-        bits[claim.reserved >> 6] = 1 << (claim.reserved & 63)
-        return
-    low, high = 0, len(s.tables.volumes)
-    while low < high:
-        middle = (low + high) >> 1
-        if s.tables.volumes[middle].size < claim.size:
-            low = middle + 1
-        else:
-            high = middle
-    if low < len(s.tables.volumes):
-        labels.select(volumes.index, s.tables, claim.wanted, low >> 6, len(volumes.free))
-        for word in range(low >> 6, len(volumes.free)):
-            bits[word] = volumes.index.stack[0, word] & volumes.free[word]
-        bits[low >> 6] &= -1 << (low & 63)
-
-
-@outline
-def _choose(s: State, index: int, node: int) -> int:
-    """The smallest candidate that reaches a node and that no earlier claim of the pod took, or NONE."""
-    volumes, best = s.volumes, NONE
-    postings, candidates = volumes.index.postings, volumes.candidates[index]
-    for item in lists.items(volumes.node_pools, node):
-        pool = postings.segments[s.tables.pools[volumes.node_pools.values[item]].tag]
-        for at in range(pool.start, pool.start + pool.length, 2):
-            word = postings.values[at]
-            bits = postings.values[at + 1] & candidates[word]
-            for earlier in range(index):
-                if volumes.delayed.probes[earlier].number >> 6 == word:
-                    bits &= ~(1 << (volumes.delayed.probes[earlier].number & 63))
-            if bits:
-                found = word << 6 | lowest_bit(bits)
-                best = found if best == NONE else min(best, found)
-                break
-    return best
 
 
 @kernel
@@ -123,7 +78,7 @@ def _match_delayed(s: State, node: int) -> int:
         selected = volumes.claims[delayed.probes[i].rule].selected_node
         if selected != NONE and selected != s.tables.nodes[s.nodes.row[node]].name:
             return BIND_CONFLICT
-        delayed.probes[i].number = _choose(s, i, node)
+        delayed.probes[i].number = candidates.choose(s, i, node)
     for probe in delayed.probes[: delayed.count]:
         claim = volumes.claims[probe.rule]
         if probe.number != NONE:
@@ -147,8 +102,8 @@ def declare_filter(s: State) -> None:
         if claim.selected_node != NONE:
             groups.depend_on(s, masks.tagged(s, claim.selected_node))
         else:
-            groups.depend_on(s, _reached(s, i))
-    if not _compete(s):
+            groups.depend_on(s, candidates.reached(s, i))
+    if not candidates.compete(s):
         return
     if len(s.tables.pools) > _MOST_POOL_PLANES:
         groups.single_out(s, EVERY_NODE)
@@ -158,45 +113,8 @@ def declare_filter(s: State) -> None:
 
 
 @kernel
-def _compete(s: State) -> bool:
-    candidates = s.volumes.candidates
-    for i in range(1, s.volumes.delayed.count):
-        for earlier in range(i):
-            for word in range(len(s.volumes.free)):
-                if candidates[i, word] & candidates[earlier, word]:
-                    return True
-    return False
-
-
-@outline
-def _reached(s: State, index: int) -> int:
-    """A scratch plane of the nodes that some candidate of a delayed claim reaches."""
-    volumes, plane = s.volumes, planes.scratch(s)
-    candidates, postings, count = volumes.candidates[index], volumes.index.postings, 0
-    planes.clear(s, plane)
-    for word in range(len(candidates)):
-        count += popcount(candidates[word])
-    if count < len(s.tables.pools):
-        volume = planes.next_bit(candidates, 0)
-        while volume != NONE:
-            _add_pool(s, s.tables.volumes[volume].pool, plane)
-            volume = planes.next_bit(candidates, volume + 1)
-        return plane
-    for pool in range(len(s.tables.pools)):
-        segment = postings.segments[s.tables.pools[pool].tag]
-        # From the end, since the largest volumes are the last to be taken.
-        for at in range(segment.start + segment.length - 2, segment.start - 2, -2):
-            if postings.values[at + 1] & candidates[postings.values[at]]:
-                _add_pool(s, pool, plane)
-                break
-    return plane
-
-
-@inline
-def _add_pool(s: State, pool: int, plane: int) -> None:
-    segment, values = s.volumes.pool_nodes.segments[pool], s.volumes.pool_nodes.values
-    for at in range(segment.start, segment.start + segment.length, 2):
-        s.planes[plane, values[at]] |= values[at + 1]
+def reacts(s: State) -> bool:
+    return mounts(s, s.cycle.pod) != 0
 
 
 @kernel
@@ -221,13 +139,13 @@ def reserve(s: State, node: int) -> None:
         volume = s.tables.volumes[probe.number]
         claim.delayed, claim.volume, claim.attachment = False, probe.number, volume.attachment
         claim.affinity, claim.zone = s.tables.pools[volume.pool].affinity, volume.zone
-        volumes.free[probe.number >> 6] &= ~(1 << (probe.number & 63))
+        candidates.flip(s, probe.number)
 
 
 @kernel
 def unbind(s: State, index: int) -> None:
     claim, original = s.volumes.claims[index], s.tables.claims[index]
-    s.volumes.free[claim.volume >> 6] |= 1 << (claim.volume & 63)
+    candidates.flip(s, claim.volume)
     claim.delayed, claim.volume, claim.attachment = True, NONE, original.attachment
     claim.affinity, claim.zone = original.affinity, original.zone
 

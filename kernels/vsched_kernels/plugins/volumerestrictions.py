@@ -52,6 +52,11 @@ def declare_filter(s: State) -> None:
 
 
 @kernel
+def reacts(s: State) -> bool:
+    return s.tables.pods[s.cycle.pod].volumes != NONE
+
+
+@kernel
 def suppose(s: State, pod: int, node: int, sign: int) -> None:
     for row in rows(disks(s, pod)):
         disk = s.tables.disks[row]
