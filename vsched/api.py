@@ -31,10 +31,12 @@ def schedule(
     config = config or default_config()
     for entry in entries.SCHEDULING:
         entry.load()
+    if threads > 1:
+        entries.assist.load()
     started = time.perf_counter()
     engine = Engine.of(cluster, config, seed=seed)
     before = Reading(engine.state)
-    decisions = Batch(engine, cluster.pending).run(progress)
+    decisions = Batch(engine, cluster.pending, threads=threads).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
     return Result(cluster.catalog, engine.names, decisions, (before, Reading(engine.state)), seconds)
 

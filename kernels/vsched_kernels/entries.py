@@ -3,7 +3,7 @@
 One that can lack room returns before it changes anything more; Python makes room and calls it again.
 """
 
-from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes, queue
+from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes, queue, team
 from vsched_kernels.compiler import Byte, Column, Grid, Id, entry
 from vsched_kernels.lists import Lists
 from vsched_kernels.loop import DONE, NEEDS_ROOM
@@ -116,6 +116,11 @@ def decide(s: State, last_attempt: int) -> int:
 
 
 @entry
+def assist(s: State, part: int) -> None:
+    team.assist(s, part)
+
+
+@entry
 def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> int:
     return explanation.fill(s, pod, verdicts, scores, spread)
 
@@ -144,4 +149,4 @@ SCHEDULING = (
     decide,
     end_batch,
 )
-ALL = (*SCHEDULING, backfill, undo, explain, select_nodes, untolerated_taints)
+ALL = (*SCHEDULING, assist, backfill, undo, explain, select_nodes, untolerated_taints)

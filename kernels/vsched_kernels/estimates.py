@@ -160,7 +160,7 @@ def of_node(s: State, node: int) -> I16:
 
 
 @outline
-def of_all_nodes(s: State, bounds: Column[I16]) -> None:
+def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
     amounts, powers, weights = _terms(s)
-    for node in range(len(bounds)):
+    for node in range(start, stop):
         bounds[node] = _bound(s, node, amounts, powers, weights)

@@ -6,7 +6,7 @@ catches up by redoing just the nodes in the journal, and pods that differ in any
 
 import math
 
-from vsched_kernels import estimates, lru, planes
+from vsched_kernels import estimates, lru, planes, team
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.simd import at_least
 from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
@@ -129,7 +129,7 @@ def _build(s: State) -> None:
     if rows.estimable and (
         not resources.scalar_count or _NODES_PER_REDO * planes.count(s, fits) > s.nodes.end
     ):
-        estimates.of_all_nodes(s, bounds[: blocks << 6])
+        team.estimate(s)
         exact = WITHOUT_CPU_OR_MEMORY
     else:
         bounds[:] = 0

@@ -267,6 +267,11 @@ class Best(Struct):
     cell: int  # NONE for a single node
 
 
+class Team(Struct):
+    assistants: int
+    flags: Column[int]
+
+
 class Streak(Struct):
     serial: int  # of the last cycle that placed a pod by its score
     clock: int  # of the nodes, after that
@@ -380,6 +385,7 @@ class State(Struct):
     rows: Rows
     best: Best
     streak: Streak
+    team: Team
     preemption: Preemption
     queue: Queue
     trail: Trail

@@ -2,6 +2,7 @@
 
 import pytest
 
+import vsched
 from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, plugin_args, rows_with
 from vsched import synthetic
@@ -76,3 +77,11 @@ def test_nodes_too_large_for_a_float_to_score_exactly():
         else:
             each["spec"]["containers"][0]["resources"]["requests"]["memory"] = str(2**49 + index * 7**13)
     assert_as_plain(objects, None)
+
+
+@pytest.mark.parametrize("threads", [2, 3])
+def test_threads_change_nothing(monkeypatch, threads):
+    monkeypatch.setattr("vsched.engine.threads.NODES_PER_THREAD", 100)
+    monkeypatch.setattr("os.cpu_count", lambda: 3)
+    cluster = load(list(synthetic.generate("unique", 1000, 20_000)))
+    assert vsched.schedule(cluster, threads=threads).placements.equals(vsched.schedule(cluster).placements)

@@ -58,16 +58,14 @@ class PodPacker:
             self._identities[text] = identity
         shape, labels, default_spread = identity
 
-        reported = (
-            _reported(status)
-            if node and (status.container_statuses or status.init_container_statuses)
-            else None
-        )
-        text = _encode((namespace if typed else None, container_fields(spec), reported))
-        packed = self._containers.get(text)
-        if packed is None:
-            packed = self._containers[text] = self._pack_containers(namespace, spec, typed, status, reported)
-        requests, containers = packed
+        if node and (status.container_statuses or status.init_container_statuses):
+            requests, containers = self._pack_containers(namespace, spec, typed, status)
+        elif (sole := self._admission.sole_requests(spec, namespace)) and (
+            plain := noderesourcesfit.pack_plain(catalog, sole)
+        ) is not None:
+            requests, containers = plain, self._ports_and_images(spec, typed)
+        else:
+            requests, containers = self._pack_containers(namespace, spec, typed, None)
 
         volumes = list(filter(_matters, spec.volumes)) if spec.volumes else None
         created, started, nominated = meta.creation_timestamp, status.start_time, status.nominated_node_name
@@ -121,24 +119,29 @@ class PodPacker:
         return self._labels[text]
 
     def _pack_containers(
-        self,
-        namespace: str,
-        spec: PodSpec,
-        typed: bool,
-        status: PodStatus,
-        reported: tuple[object, object, bool] | None,
+        self, namespace: str, spec: PodSpec, typed: bool, status: PodStatus | None
     ) -> tuple[int, int]:
-        catalog, demands = self._catalog, self._admission.demands(spec, namespace, typed)
-        if reported:
-            demands = resized(demands, status, reported[2])
-        every = (spec.init_containers or ()) + (spec.containers or ())
-        key = spec.host_network and typed, *map(_image_and_ports, every), len(spec.containers or ())
-        containers = self._images.get(key)
-        if containers is None:
+        """`status` is for a placed pod whose kubelet reports what it holds."""
+        reported = _reported(status) if status else None
+        text = _encode((namespace if typed else None, container_fields(spec), reported))
+        packed = self._containers.get(text)
+        if packed is None:
+            demands = self._admission.demands(spec, namespace, typed)
+            if status and reported:
+                demands = resized(demands, status, reported[2])
+            requests = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
+            packed = self._containers[text] = requests, self._ports_and_images(spec, typed)
+        return packed
+
+    def _ports_and_images(self, spec: PodSpec, typed: bool) -> int:
+        catalog, inits, mains = self._catalog, spec.init_containers or (), spec.containers or ()
+        key = spec.host_network and typed, len(inits), *map(_image_and_ports, inits + mains)
+        row = self._images.get(key)
+        if row is None:
             ports = nodeports.pack(catalog, host_ports(spec, typed))
-            images = imagelocality.pack(catalog, tuple(each.image or "" for each in every))
-            containers = self._images[key] = catalog.containers.intern(ports, images)
-        return noderesourcesfit.pack(catalog, demands, self.uncounted), containers
+            images = imagelocality.pack(catalog, tuple(each.image or "" for each in inits + mains))
+            row = self._images[key] = catalog.containers.intern(ports, images)
+        return row
 
 
 def _reported(status: PodStatus) -> tuple[object, object, bool]:

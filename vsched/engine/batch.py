@@ -11,6 +11,7 @@ from vsched.cluster.cluster import Ids
 from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.spans import Ints, column, expand
+from vsched.engine.threads import assisted
 from vsched_kernels import entries, queue
 from vsched_kernels.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
@@ -52,9 +53,9 @@ class Decisions:
 class Batch:
     """Pods that an engine knows and has on no node, in the order of input."""
 
-    def __init__(self, engine: Engine, pods: Ids, *, nominations: bool = True) -> None:
+    def __init__(self, engine: Engine, pods: Ids, *, nominations: bool = True, threads: int = 1) -> None:
         engine.refresh()
-        self._engine, s = engine, engine.state
+        self._engine, self._threads, s = engine, threads, engine.state
         self.pods = _in_queue_order(s, pods)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.volumes.claims[self._claims]
@@ -92,9 +93,12 @@ class Batch:
     def advance(self, last_attempt: int) -> bool:
         """Go on until so many attempts have been made. True if the batch is done."""
         s = self._engine.state
-        while (status := entries.decide(s, last_attempt)) == NEEDS_ROOM:
+        while True:
+            with assisted(s, self._threads):
+                status = entries.decide(s, last_attempt)
+            if status != NEEDS_ROOM:
+                return status == DONE
             memory.make_room(s)
-        return status == DONE
 
     def _settled_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
         positions, claims, before = self._claim_users, self._claims, self._claims_before

@@ -5,6 +5,7 @@ import operator
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.pod import PodSpec, Resources, Toleration
 from vsched.objects.policies import LimitRange, PriorityClass, RuntimeClass
+from vsched.objects.quantity import ResourceList
 from vsched.objects.requests import (
     CONTAINER,
     INIT,
@@ -50,6 +51,21 @@ class Admission:
             self._resolve_runtime_class(spec, rules)
             self._resolve_priority(spec, rules)
         return rules
+
+    def sole_requests(self, spec: PodSpec, namespace: str) -> ResourceList | None:
+        """The requests of a pod's only container, if nothing else adds to them or stands in for them."""
+        if spec.init_containers or spec.resources or spec.overhead or spec.runtime_class_name:
+            return None
+        if not spec.containers or len(spec.containers) > 1 or namespace in self._default_requests:
+            return None
+        own = spec.containers[0].resources
+        if (
+            own is None
+            or own.requests is None
+            or (own.limits and not own.limits.keys() <= own.requests.keys())
+        ):
+            return None
+        return own.requests
 
     def demands(self, spec: PodSpec, namespace: str, typed: bool) -> Demands:
         if not spec.containers:

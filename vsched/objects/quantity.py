@@ -1,7 +1,7 @@
 """Kubernetes quantities as exact integers."""
 
-import functools
 import re
+from collections.abc import Callable
 
 # YAML gives an unquoted number as a number, which the API server accepts.
 Quantity = str | int | float
@@ -14,9 +14,7 @@ _LONGEST = 100
 _MOST_MILLIS = (2**63 - 1) * 1000
 
 
-@functools.lru_cache(maxsize=1 << 16)
-def millis(quantity: Quantity) -> int:
-    """Thousandths, rounded up as the API server's defaulting does. Raises ValueError."""
+def _parse(quantity: Quantity) -> int:
     text = str(quantity).strip()
     form = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if form is None or not (form[2] or form[3]):
@@ -29,6 +27,20 @@ def millis(quantity: Quantity) -> int:
     power = max(min(power, 2 * _LONGEST), -2 * _LONGEST)
     scale: int = 10 ** abs(power)
     return min(digits * scale if power >= 0 else -(-digits // scale), _MOST_MILLIS)
+
+
+class _Parsed(dict[Quantity, int]):
+    """A hit costs a third of one in `lru_cache`, and there are two for each pod."""
+
+    def __missing__(self, quantity: Quantity) -> int:
+        if len(self) > 1 << 16:
+            self.clear()
+        parsed = self[quantity] = _parse(quantity)
+        return parsed
+
+
+# Thousandths, rounded up as the API server's defaulting does. Raises ValueError.
+millis: Callable[[Quantity], int] = _Parsed().__getitem__
 
 
 def units(amount: int) -> int:

@@ -7,7 +7,7 @@ from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.config.profile import FitArgs
 from vsched.objects.fields import FieldError
-from vsched.objects.quantity import native, units
+from vsched.objects.quantity import ResourceList, millis, native, units
 from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
 from vsched_kernels import profiles
 from vsched_kernels.state import MOST_SCALARS
@@ -41,6 +41,17 @@ def pack(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
     return catalog.requests.intern(
         *own, storage, *nonzero, *(nonzero if scored is placed else _cpu_and_memory(scored)), scalars
     )
+
+
+def pack_plain(catalog: Catalog, requests: ResourceList) -> int | None:
+    """The same for a pod that asks for just CPU and memory, at a third of the cost. None for any other."""
+    try:
+        cpu, memory = millis(requests["cpu"]), -(-millis(requests["memory"]) // 1000)
+    except (KeyError, ValueError):
+        return None
+    if len(requests) > 2 or cpu > _TOO_MUCH or memory > _TOO_MUCH:
+        return None
+    return catalog.requests.intern(cpu, memory, 0, cpu, memory, cpu, memory, 0)
 
 
 def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
