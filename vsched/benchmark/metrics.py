@@ -1,4 +1,4 @@
-"""kube-scheduler's progress, as its /metrics page tells it."""
+"""A scheduler's progress, as its /metrics page tells it."""
 
 import re
 from dataclasses import dataclass
@@ -25,7 +25,8 @@ class Progress:
             failures=_total(page, outcomes, 'result="(?:unschedulable|error)"'),
             bound=_total(page, outcomes, 'result="scheduled"'),
             queued=_total(page, "scheduler_pending_pods", 'queue="(?:active|backoff)"'),
-            binding=_total(page, "scheduler_goroutines", 'operation="binding"'),
+            binding=_total(page, "scheduler_goroutines", 'operation="binding"')
+            + _total(page, "vsched_bindings", "stage="),
         )
 
 

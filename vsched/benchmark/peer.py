@@ -29,6 +29,7 @@ class PeerOptions:
     seconds: float  # for each rate, at most
     all_nodes: bool = False
     bind: bool = False
+    live: bool = False  # measure both schedulers end to end
 
     def __post_init__(self) -> None:
         for name in ("kube-scheduler", "kube-apiserver", "etcd"):
@@ -49,13 +50,13 @@ def peer_version(binaries: Path) -> str:
 def measure_peer(case: Case, options: PeerOptions) -> Peer:
     try:
         with ControlPlane(options.binaries.absolute()) as plane:
-            _populate(plane, case)
+            populate(plane, case)
             return _measure(plane, case, options)
     except (OSError, HTTPException) as error:
         raise ComponentError(f"{case}: the control plane failed: {error}") from error
 
 
-def _populate(plane: ControlPlane, case: Case) -> None:
+def populate(plane: ControlPlane, case: Case) -> None:
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
         for _, objects in itertools.groupby(creation_order(case.objects()), key=lambda obj: obj["kind"]):

@@ -19,6 +19,8 @@ import msgspec
 from vsched.benchmark.client import KINDS, ApiError, Client, Object, collection_path, object_path
 from vsched.benchmark.process import Process, find_binary, free_ports
 
+# For schedulers. kube-scheduler's default of 50 requests a second would be all that one measures.
+QPS = 5000
 # These add tokens, taints and finalizers that only a controller would complete or take away.
 _DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
 _ETCD_FOLDERS = {"Node": "minions", "Service": "services/specs", "ReplicationController": "controllers"}
@@ -32,7 +34,7 @@ def creation_order(objects: Iterable[Object]) -> list[Object]:
 
 @dataclass(frozen=True)
 class Scheduler:
-    """A running kube-scheduler."""
+    """A running scheduler."""
 
     process: Process
     client: Client  # for /metrics
@@ -222,8 +224,7 @@ class ControlPlane:
         self.kubeconfig.write_bytes(msgspec.json.encode(kubeconfig))
 
     def _write_scheduler_config(self, config: Object, throttled: bool = False) -> Path:
-        # The default of 50 requests a second would be all that one measures.
-        qps, burst = (0.01, 25) if throttled else (5000, 5000)
+        qps, burst = (0.01, 25) if throttled else (QPS, QPS)
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
             "kind": "KubeSchedulerConfiguration",

@@ -4,7 +4,7 @@ import os
 import socket
 import subprocess
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
 from vsched.benchmark.client import TIMEOUT, ApiError
@@ -32,13 +32,15 @@ def free_ports(count: int) -> list[int]:
 
 
 class Process:
-    def __init__(self, binary: Path, flags: Sequence[str], log: Path) -> None:
+    def __init__(
+        self, binary: Path, flags: Sequence[str], log: Path, settings: Mapping[str, str] | None = None
+    ) -> None:
         self.name = binary.name
         self.log = log
         # The caller's own settings must not point a component at another cluster, or through a proxy.
         environment = {
             name: value
-            for name, value in os.environ.items()
+            for name, value in {**os.environ, **(settings or {})}.items()
             if not name.startswith(("KUBE", "ETCD_")) and not name.lower().endswith("_proxy")
         }
         with log.open("wb") as output:

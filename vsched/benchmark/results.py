@@ -45,6 +45,23 @@ class Peer(msgspec.Struct, rename="camel"):
     binding_rate: float | None = None
 
 
+class EndToEnd(msgspec.Struct, rename="camel"):
+    """One scheduler against a real API server."""
+
+    bound: int
+    binding_rate: float | None  # None if it was done too soon to be watched
+    events_written: int  # with the reason Scheduled
+    events_dropped: int
+    idle_seconds: float | None  # the median from creating a pod to seeing it bound; None if it fit nowhere
+
+
+class Live(msgspec.Struct, rename="camel"):
+    pods: int
+    vsched: EndToEnd
+    kube_scheduler: EndToEnd
+    ratio: float | None  # of the binding rates
+
+
 class Measurement(msgspec.Struct, rename="camel"):
     workload: str
     nodes: int
@@ -52,6 +69,7 @@ class Measurement(msgspec.Struct, rename="camel"):
     vsched: Own
     kube_scheduler: Peer | None
     ratio: float | None  # vsched's decision rate over kube-scheduler's default one
+    live: Live | None = None
 
 
 class Report(msgspec.Struct, rename="camel", kw_only=True):

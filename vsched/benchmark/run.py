@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 
 import vsched
 from vsched.benchmark.cases import Case
+from vsched.benchmark.live import measure_live
 from vsched.benchmark.machine import describe_machine
 from vsched.benchmark.own import measure_own
 from vsched.benchmark.peer import PeerOptions, measure_peer, peer_version
@@ -32,7 +33,7 @@ def run_benchmark(
     for case in cases:
         announce(f"Measuring vsched on {case}")
         own = measure_own(case, repeats=repeats, threads=threads)
-        peer = ratio = None
+        peer = ratio = live = None
         if peer_options:
             smaller = replace(case, pods=min(case.pods, peer_options.pods))
             if smaller not in peers:
@@ -41,7 +42,10 @@ def run_benchmark(
             peer = peers[smaller]
             if own.decision_rate and peer.decision_rate:
                 ratio = own.decision_rate / peer.decision_rate
-        results.append(Measurement(case.workload, case.nodes, case.pods, own, peer, ratio))
+            if peer_options.live:
+                announce(f"Measuring both end to end on {smaller}")
+                live = measure_live(smaller, peer_options.binaries)
+        results.append(Measurement(case.workload, case.nodes, case.pods, own, peer, ratio, live))
     return Report(
         started=started,
         machine=machine,

@@ -62,11 +62,20 @@ def bench(
     peer_bind: Annotated[
         bool, typer.Option("--peer-bind", help="Also measure it binding, end to end.", rich_help_panel=_PEER)
     ] = False,
+    live: Annotated[
+        bool,
+        typer.Option(
+            "--live",
+            help="Also run both against an API server: pods bound per second, events, and idle latency.",
+            rich_help_panel=_PEER,
+        ),
+    ] = False,
 ) -> None:
     """Measure loading and deciding on synthetic clusters, alone or beside the real kube-scheduler."""
     import msgspec
 
     from vsched.benchmark.cases import select_cases
+    from vsched.benchmark.live_table import render_live
     from vsched.benchmark.peer import PeerOptions
     from vsched.benchmark.run import run_benchmark
     from vsched.io.atomic import open_output
@@ -83,9 +92,11 @@ def bench(
             raise InputError(f"--{flag} must be more than 0, not {value}")
     peer_options = None
     if kubernetes_bin and not no_peer:
-        peer_options = PeerOptions(kubernetes_bin, peer_pods, peer_seconds, peer_all_nodes, peer_bind)
-    elif peer_all_nodes or peer_bind:
-        raise InputError("--peer-all-nodes and --peer-bind need --kubernetes-bin, and exclude --no-peer")
+        peer_options = PeerOptions(kubernetes_bin, peer_pods, peer_seconds, peer_all_nodes, peer_bind, live)
+    elif peer_all_nodes or peer_bind or live:
+        raise InputError(
+            "--peer-all-nodes, --peer-bind and --live need --kubernetes-bin, and exclude --no-peer"
+        )
     if output is None:
         output = Format.JSON if out and out.suffix == ".json" else Format.TABLE
 
@@ -100,7 +111,7 @@ def bench(
         if output is Format.JSON:
             stream.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
         else:
-            stream.write(render_benchmark(report).encode())
+            stream.write((render_live(report) + render_benchmark(report)).encode())
 
 
 def _counts(flag: str, text: str | None) -> list[int]:

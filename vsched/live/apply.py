@@ -165,8 +165,7 @@ class _Run:
             if self.verdicts[reservation.key].fate is Fate.SKIPPED:
                 awaited = "the API server" if reservation.sent or not reservation.claims else "its volumes"
                 self.verdicts[reservation.key] = Verdict(Fate.FAILED, f"timed out waiting for {awaited}")
-        if binder.idle.is_set():
-            await self._events.flush()
+        await self._events.flush(seconds if binder.idle.is_set() else 0)
 
     def _bound(self, reservation: Reservation) -> None:
         self.verdicts[reservation.key] = Verdict(Fate.BOUND)

@@ -38,9 +38,9 @@ class Binder:
         self._client, self._mirror, self._cache, self._tasks = client, mirror, mirror.cache, tasks
         self._on_bound, self._on_failed = on_bound, on_failed
         self._ready = asyncio.PriorityQueue[tuple[int, int, Reservation]]()
-        self._order, self._stopping = itertools.count(), False
+        self._order, self._turn, self._stopping = itertools.count(), asyncio.Lock(), False
         self.preparing = self.unsent = self.in_flight = 0
-        self.idle = asyncio.Event()  # no binding is ready or in flight
+        self.idle = asyncio.Event()  # no binding waits to be sent
         self.idle.set()
         for _ in range(_IN_FLIGHT):
             tasks.create_task(self._work())
@@ -104,13 +104,16 @@ class Binder:
 
     async def _work(self) -> None:
         while True:
-            *_, reservation = await self._ready.get()
-            if self._cache.holds(reservation):
-                # Until the limit lets it go, it can still be withdrawn.
-                await self._client.limiter.acquire()
+            # One at a time waits for the limit, so the others can still be overtaken or withdrawn.
+            async with self._turn:
+                *_, reservation = await self._ready.get()
+                if self._cache.holds(reservation):
+                    await self._client.limiter.acquire()
             if self._stopping:
                 return
             self.unsent -= 1
+            if not self.unsent:
+                self.idle.set()
             if self._cache.holds(reservation):
                 reservation.sent = True
                 self.in_flight += 1
@@ -121,8 +124,6 @@ class Binder:
                 else:
                     self._on_bound(reservation)
                 self.in_flight -= 1
-            if not (self.unsent or self.in_flight):
-                self.idle.set()
 
     async def _bind(self, reservation: Reservation) -> None:
         """Return once the pod is on its node, or raise once it is known not to be."""

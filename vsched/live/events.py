@@ -1,6 +1,7 @@
 """Events, as `kubectl describe` shows them."""
 
 import asyncio
+import contextlib
 import socket
 import time
 from collections import Counter
@@ -9,12 +10,13 @@ from typing import NamedTuple
 
 from vsched.live import logs
 from vsched.live.client import Client, Pace
-from vsched.live.errors import ClusterError
+from vsched.live.errors import ClusterError, StatusError
 from vsched.live.resources import key_of, name_of
 from vsched.objects.pod import Pod
 
 _WORKERS = 8
 _MOST_WAITING = 100_000
+_MOST_TRIES = 6
 _LONGEST_NOTE = 1024
 
 
@@ -52,8 +54,9 @@ class Events:
         note = f"Preempted by pod {preemptor.metadata.uid} on node {node}"
         self._record(victim, preemptor, "Normal", "Preempted", "Preempting", note)
 
-    async def flush(self) -> None:
-        await self._waiting.join()
+    async def flush(self, seconds: float) -> None:
+        with contextlib.suppress(TimeoutError):
+            await asyncio.wait_for(self._waiting.join(), seconds)
 
     def _record(self, pod: Pod, cause: Pod | None, kind: str, reason: str, action: str, note: str) -> None:
         # The time names the event, so no two may share it.
@@ -66,15 +69,28 @@ class Events:
     async def _work(self) -> None:
         while True:
             event = await self._waiting.get()
-            await self._idle.wait()
-            path = f"/apis/events.k8s.io/v1/namespaces/{event.pod.metadata.namespace}/events"
             try:
-                await self._client.request("POST", path, self._body(event), pace=Pace.SPARE)
+                await self._write(event)
                 self.counts["written"] += 1
             except ClusterError as error:
                 self.counts["dropped"] += 1
                 logs.warning("dropped an event", pod=name_of(key_of(event.pod.metadata)), error=error)
             self._waiting.task_done()
+
+    async def _write(self, event: _Event) -> None:
+        path = f"/apis/events.k8s.io/v1/namespaces/{event.pod.metadata.namespace}/events"
+        for tries in range(1, _MOST_TRIES + 1):
+            await self._idle.wait()
+            try:
+                await self._client.request("POST", path, self._body(event), pace=Pace.SPARE)
+                return
+            except ClusterError as error:
+                status = error.status if isinstance(error, StatusError) else 500
+                if status == 409:  # an earlier try did land
+                    return
+                if status < 500 or tries == _MOST_TRIES:
+                    raise
+            await asyncio.sleep(tries)
 
     def _body(self, event: _Event) -> dict[str, object]:
         name, scheduler = event.pod.metadata.name or "", (event.cause or event.pod).spec.scheduler_name

@@ -154,8 +154,8 @@ class Mirror:
             packer.volumes.update_capacity(key)
             self.engine.invalidate()
         elif kind is Namespace:
-            gone = key not in cache.store[Namespace]
-            self._outdated |= packer.label_sets.outdated(key[1]) and not gone
+            # One that is gone has no pods. If it comes back, it is compared with what it was.
+            self._outdated |= key in cache.store[Namespace] and packer.label_sets.outdated(key[1])
         else:
             self._outdated = True
 
@@ -180,9 +180,12 @@ class Mirror:
             self.nodes.difference_update(gone)
         if rows:
             self.engine.set_nodes(np.array(list(rows.values()), np.int32))
-        for name in rows.keys() - self.nodes:
-            self.nodes.add(name)
-            self.cache.touch_pods([*self.cache.pods_on[name], *self.cache.reserved_on(name)])
+        if added := rows.keys() - self.nodes:
+            cache = self.cache
+            self.nodes |= added
+            for name in sorted(added):
+                cache.touch_pods([*cache.pods_on[name], *cache.reserved_on(name)])
+            cache.touch_pods(key for key, node in cache.nominations.items() if node in added)
 
     def _pack_node(self, name: str) -> int:
         node = self.cache.store.get(Node, name)

@@ -76,8 +76,7 @@ class Scheduler:
         """Decide and send no more. Return when every binding in flight is settled."""
         self._stopping = True
         await self.binder.stop()
-        with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self.events.flush(), _FLUSH_SECONDS)
+        await self.events.flush(_FLUSH_SECONDS)
 
     def _wake(self) -> None:
         if self.cache.hopeful:
