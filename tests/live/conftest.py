@@ -1,6 +1,8 @@
 """Every vsched here runs under the ServiceAccount of deploy/, so all these tests check its permissions."""
 
 import contextlib
+import logging
+import os
 import subprocess
 from pathlib import Path
 
@@ -8,9 +10,11 @@ import pytest
 import yaml
 
 import vsched
-from tests.live.harness import DEADLINE, Cluster, Replica, command, environment, until, write_kubeconfig
+from tests.live.harness import Cluster, Replica, until, write_kubeconfig
 from tests.live.proxy import Proxy
 from vsched.benchmark.client import ApiError
+from vsched.cli.main import main
+from vsched_kernels.compiler.cache import build_folder
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
 LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/vsched"
@@ -83,14 +87,23 @@ def start(kubeconfig, token, tmp_path):
         assert token not in replica.log.read_text()
 
 
+@pytest.fixture(autouse=True)
+def _no_other_cluster(monkeypatch, tmp_path):
+    """No default may lead anywhere."""
+    build_folder()  # it is found through HOME, once
+    for name in [name for name in os.environ if name.startswith("KUBE")]:
+        monkeypatch.delenv(name)
+    monkeypatch.setenv("HOME", str(tmp_path))
+
+
 @pytest.fixture
-def call(tmp_path):
-    """Runs a command to its end."""
+def call(capsys, monkeypatch):
+    """Runs a command to its end, in this process."""
+    monkeypatch.setattr(logging.getLogger("vsched"), "handlers", [])
 
     def call(name, kubeconfig, *flags):
-        words = command(name, kubeconfig, *flags)
-        return subprocess.run(
-            words, capture_output=True, text=True, env=environment(tmp_path), timeout=DEADLINE
-        )
+        with pytest.raises(SystemExit) as ended:
+            main([name, "--kubeconfig", *map(str, (kubeconfig, *flags))])
+        return subprocess.CompletedProcess(name, ended.value.code, *capsys.readouterr())
 
     return call

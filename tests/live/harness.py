@@ -139,28 +139,16 @@ def write_kubeconfig(path, server, user, authority=None):
     return path
 
 
-def environment(home):
-    """With nothing that could lead to another cluster."""
-    kept = {
-        name: value
-        for name, value in os.environ.items()
-        if not name.startswith("KUBE") and not name.lower().endswith("_proxy")
-    }
-    return kept | {"HOME": str(home), "VSCHED_CACHE_DIR": str(build_folder().parent)}
-
-
-def command(name, kubeconfig, *flags):
-    return [sys.executable, "-m", "vsched", name, "--kubeconfig", *map(str, (kubeconfig, *flags))]
-
-
 class Replica:
     """A `vsched run` process."""
 
     def __init__(self, kubeconfig, flags, log):
         self.log = log
         with log.open("wb") as output:
-            words = command("run", kubeconfig, "--listen", "127.0.0.1:0", *flags)
-            self.process = subprocess.Popen(words, stderr=output, env=environment(log.parent))
+            words = map(str, ("--kubeconfig", kubeconfig, "--listen", "127.0.0.1:0", *flags))
+            environment = os.environ | {"VSCHED_CACHE_DIR": str(build_folder().parent)}
+            command = [sys.executable, "-m", "vsched", "run", *words]
+            self.process = subprocess.Popen(command, stderr=output, env=environment)
 
     def records(self, message):
         lines = self.log.read_text().split("\n")[:-1]

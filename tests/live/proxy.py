@@ -113,6 +113,7 @@ class _Handler(BaseHTTPRequestHandler):
         self.end_headers()
         while data := self.server.rewrite(reply.readline()):
             self.wfile.write(b"%x\r\n%s\r\n" % (len(data), data))
+        self.wfile.write(b"0\r\n\r\n")
 
     def log_message(self, *_):
         pass

@@ -1,5 +1,6 @@
 """`vsched run` when things fail. Most backlogs fill their nodes exactly, so lost or doubled room shows."""
 
+import re
 import signal
 import threading
 import time
@@ -197,6 +198,28 @@ def test_an_eviction_that_fails_is_tried_again(cluster, start, proxy):
     assert cluster.hosts() == {"urgent": "a"}
     deletions = [each.body.decode() for each in proxy.requests if each.method == "DELETE"]
     assert all(f'"preconditions":{{"uid":"{uid}"}}' in body for body in deletions)
+
+
+def test_a_victim_that_was_made_again_is_left_alone(cluster, start, proxy):
+    cluster.add(parts.priority_class("high", 10), node("a", 1), pod("old", nodeName="a"))
+    cluster.add(pod("urgent", priorityClassName="high"))
+    reborn = threading.Event()
+
+    def hold(request):
+        if request.path.endswith("/old/status"):
+            reborn.wait(DEADLINE)
+
+    proxy.fault = hold
+    replica = start(via=proxy.kubeconfig)
+    until(lambda: any(each.path.endswith("/old/status") for each in proxy.requests))
+    cluster.api.delete(pod("old"))
+    cluster.add(pod("old", 0, nodeName="a"))
+    reborn.set()
+    cluster.host("urgent")
+    until(lambda: re.search(r'code="(409|422)".*"PATCH"', replica.page("/metrics")))
+    assert cluster.hosts() == {"old": "a", "urgent": "a"}
+    assert cluster.condition("old", "DisruptionTarget") == {}
+    assert not replica.records("cannot preempt")
 
 
 def test_events_and_conditions_hold_up_no_binding(cluster, start, proxy):

@@ -40,6 +40,10 @@ def test_a_snapshot_schedules_as_the_cluster_and_holds_no_secret(cluster, call, 
         storage_class("local") | {"parameters": {"password": "hunter2"}}, volume("disk", "local", "n7")
     )
     cluster.add(data, leaky, *(node(f"n{index}") for index in range(510)))
+    template = {"metadata": {"labels": {"app": "db"}}, "spec": leaky["spec"]}
+    spec = {"replicas": 0, "selector": {"matchLabels": {"app": "db"}}, "template": template}
+    spec["volumeClaimTemplates"] = [data]
+    cluster.add(parts.manifest("apps/v1", "StatefulSet", {"name": "db"}, spec=spec))
     cluster.complete_binding("data", "disk")
     done = call("snapshot", kubeconfig, "--out", tmp_path / "now.json.gz")
     assert done.returncode == 0

@@ -72,16 +72,16 @@ async def apply_plan(
         names.update(profile.scheduler_name for profile in config.profiles)
         run = _Run(client, Mirror(cache, config), plan, tasks)
         if dry_run:
-            run.review(evicts)
+            await run.review(evicts)
             return run.verdicts
         client.writable_until = math.inf
-        reservations, preemptions = run.review(evicts)
+        reservations, preemptions = await run.review(evicts)
         if preemptions:
             # The room exists only on paper so far, so all is checked again once the victims have left.
             for reservation in reservations:
                 cache.release(reservation)
             await run.evict(preemptions, seconds)
-            reservations, _ = run.review(False)
+            reservations, _ = await run.review(False)
         await run.bind(reservations, seconds)
     return run.verdicts
 
@@ -96,10 +96,12 @@ class _Run:
         self._evicted = False
         self.verdicts: dict[Key, Verdict] = {}
 
-    def review(self, evicts: bool) -> tuple[list[Reservation], list[_Preemption]]:
+    async def review(self, evicts: bool) -> tuple[list[Reservation], list[_Preemption]]:
         """Check each placement on top of the earlier ones, and reserve its room if it holds."""
-        cache, reservations, preemptions = self._cache, [], []
+        cache, reservations, preemptions = self._cache, [], list[_Preemption]()
         for each in self._plan:
+            if not preemptions:
+                await asyncio.sleep(0)  # for the watches, which must not run while victims are hidden
             if verdict := self._settled(each):
                 self.verdicts[each.key] = verdict
                 continue

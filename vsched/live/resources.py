@@ -54,8 +54,9 @@ WATCHED = (
     Resource(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities"),
     Resource(storage.VolumeAttachment, _STORAGE, "volumeattachments"),
 )
-# The API server has applied these to its pods. They matter only for pods that are added to a snapshot.
-ADMISSION = (
+# These matter only for the pods and nodes that someone adds to a snapshot.
+OPTIONAL = (
+    Resource(owners.DaemonSet, "apps/v1", "daemonsets"),
     Resource(policies.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses"),
     Resource(policies.RuntimeClass, "node.k8s.io/v1", "runtimeclasses"),
     Resource(policies.LimitRange, "v1", "limitranges"),
@@ -82,14 +83,28 @@ class Outline(Model, frozen=True):
     spec: Whereabouts = Whereabouts()
 
 
+class _Selector(Model, frozen=True):
+    selector: msgspec.Raw = NULL
+
+
+class _Controller(Model, frozen=True):
+    """A scheduler reads neither its template nor its count of replicas."""
+
+    metadata: msgspec.Raw
+    spec: _Selector = _Selector()
+
+
+_CONTROLLERS = owners.ReplicationController, owners.ReplicaSet, owners.StatefulSet
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Any]] = {
-    each.kind: msgspec.json.Decoder(WatchedPod if each is PODS else each.kind) for each in WATCHED + ADMISSION
+    each.kind: msgspec.json.Decoder(WatchedPod if each is PODS else each.kind) for each in WATCHED
 }
 outline = msgspec.json.Decoder(Outline).decode
 
 
 def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
     """Raises msgspec.ValidationError."""
+    if kind in _CONTROLLERS:
+        raw = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(raw, type=_Controller)))
     obj: Object = _DECODERS[kind].decode(raw)
     if isinstance(obj, Pod):
         # A raw field is a view, and would keep the whole reply in memory.

@@ -8,7 +8,7 @@ from vsched.live import logs
 from vsched.live.client import Client
 from vsched.live.errors import StatusError
 from vsched.live.informer import pages
-from vsched.live.resources import ADMISSION, WATCHED, Resource, decode, key_of, name_of, outline
+from vsched.live.resources import OPTIONAL, WATCHED, Resource, key_of, name_of, outline
 from vsched.objects.fields import field_error
 from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.storage import BETA_CLASS
@@ -22,23 +22,21 @@ _DEFAULT_CLASS = "kubernetes.io/is-default-class"
 async def take_snapshot(client: Client) -> list[dict[str, Any]]:
     """The objects pass through vsched's types, which have no field for env, commands or secrets."""
     objects = []
-    for resource in WATCHED + ADMISSION:
+    for resource in WATCHED + OPTIONAL:
         try:
             async for page in pages(client, resource):
                 objects += [obj for raw in page.items or () if (obj := _reduced(resource, raw))]
         except StatusError as error:
             if error.status != 403 or resource in WATCHED:
                 raise
-            logs.warning(
-                "left out a kind that only pods added later need", kind=resource.kind.__name__, error=error
-            )
+            logs.warning("left out a kind that only what-ifs need", kind=resource.kind.__name__, error=error)
     return objects
 
 
 def _reduced(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
     kind = resource.kind.__name__
     try:
-        typed = decode(resource.kind, raw)
+        typed = msgspec.json.decode(raw, type=resource.kind)
     except msgspec.ValidationError as error:
         name = name_of(key_of(outline(raw).metadata))
         logs.warning(
@@ -46,9 +44,16 @@ def _reduced(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
         )
         return None
     obj = msgspec.json.decode(msgspec.json.encode(typed), type=dict[str, Any])
-    annotations = obj["metadata"].pop("annotations", {})
-    if kept := {
-        key: text for key, text in annotations.items() if key in _ANNOTATIONS or key.endswith(_DEFAULT_CLASS)
-    }:
-        obj["metadata"]["annotations"] = kept
+    _drop_annotations(obj)
     return obj | {"apiVersion": resource.api_version, "kind": kind}
+
+
+def _drop_annotations(value: object) -> None:
+    """At any depth, since templates of claims have them too."""
+    if isinstance(value, dict):
+        if isinstance(found := value.get("annotations"), dict):
+            read = [key for key in found if key in _ANNOTATIONS or key.endswith(_DEFAULT_CLASS)]
+            value["annotations"] = {key: found[key] for key in read}
+        value = list(value.values())
+    for item in value if isinstance(value, list) else ():
+        _drop_annotations(item)

@@ -1,0 +1,33 @@
+import asyncio
+from collections import Counter
+
+from tests.live.harness import node, until
+from vsched.live.cache import Cache
+from vsched.live.client import connect
+from vsched.live.informer import follow
+from vsched.live.resources import WATCHED
+from vsched.live.tasks import background
+from vsched.objects.node import Node
+
+
+def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monkeypatch):
+    # The server sends a bookmark shortly before it ends a watch.
+    monkeypatch.setattr("vsched.live.informer._WATCH_SECONDS", (4, 4))
+    bookmarks, cache = [], Cache({"vsched"})
+    proxy.rewrite = lambda line: (b'"BOOKMARK"' in line and bookmarks.append(line)) or line
+    cluster.add(node("a"))
+
+    def requests(watching):
+        chosen = (each for each in proxy.requests if ("watch=true" in each.path) == watching)
+        return Counter(each.path.partition("?")[0] for each in chosen)
+
+    async def watch():
+        async with connect(proxy.kubeconfig, None, 100) as client, background() as tasks:
+            await follow(client, cache, tasks)
+            await asyncio.to_thread(until, lambda: bookmarks and min(requests(True).values()) > 1)
+            cluster.add(node("b"))
+            await asyncio.to_thread(until, lambda: ("", "b") in cache.store[Node])
+
+    asyncio.run(watch())
+    assert requests(False) == {each.path(): 1 for each in WATCHED}
+    assert not any(("", "") in cache.store[each.kind] for each in WATCHED)
