@@ -5,6 +5,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 
 import pytest
 import yaml
@@ -87,6 +88,7 @@ def test_an_interrupt_ends_quietly(tmp_path):
     os.mkfifo(tmp_path / "in")
     # Opening returns once the command has started to read.
     with start(tmp_path / "in") as process, open(tmp_path / "in", "wb"):
+        time.sleep(0.3)  # for it to block, which is the harder case
         process.send_signal(signal.SIGINT)
-        assert process.stderr.read().strip() == b""
+        assert process.communicate(timeout=20)[1].strip() == b""
     assert process.returncode == 130

@@ -263,3 +263,28 @@ def test_order_of_keys_and_way_of_saving_change_nothing(save, seed):
             rng.choice(("utf-8", "utf-8-sig", "utf-16"))
         )
         assert decisions(save("dump", rng.choice((bytes, gzip.compress))(data))).equals(decisions(objects))
+
+
+def test_repeated_keys_and_empty_files_are_named(save):
+    with pytest.raises(InputError, match=r"line 3: kind appears twice in one document; is a --- missing\?"):
+        load(save("joined.yaml", "kind: Pod\nmetadata: {name: p}\n" * 2))
+    repeated = save("twice.yaml", "kind: Namespace\nmetadata:\n  name: a\n  name: b\n")
+    empty = save("empty.json", "")
+    assert load(node("a"), repeated, empty)[1] == [
+        f"{repeated}: line 4: name appears twice; the last counts",
+        f"{empty}: is empty",
+    ]
+
+
+def test_a_whole_float_is_a_count():
+    assert len(pending(workload("ReplicaSet", "web", replicas=2.0))) == 2
+
+
+def test_a_large_file_reads_as_a_small_one(save, monkeypatch):
+    monkeypatch.setattr(sources, "_LARGE", 10)
+    monkeypatch.setattr(sources, "_CACHED", 7)
+    text = json.dumps([*OBJECTS, pod("é")], ensure_ascii=False)
+    assert list(placed(save("good.json", text.encode("utf-8-sig")))) == ["p", "é"]
+    for data, problem in ((text.encode("latin-1"), "line 1: not valid UTF-8"), (text[:-5], "cut off")):
+        with pytest.raises(InputError, match=problem):
+            load(save("bad.json", data))

@@ -21,7 +21,7 @@ EXPECTED = {"p": "b", "q": "a", "r": None}
         "sep=;\nName;CPU;Memory;Labels;Taints\na;4;8Gi;disk=hdd;\nb;2,5;8Gi;disk=ssd;gpu=yes:NoSchedule\n",
         ("Nodes, by name,,,\n\n" + NODES.replace("\nb", "\n,,,,\n\nb") + "\n").replace("\n", "\r\n"),
         "Node Name\tcpu_milli\tMemory (GiB)\tlabel:disk\ttaints\n"
-        "a\t4000\t8\thdd\t\nb\t2500\t8\tssd\tgpu:NoSchedule".encode("utf-16"),
+        "a\t4.0E+03\t8\thdd\t\nb\t2500\t8\tssd\tgpu:NoSchedule".encode("utf-16"),
         ("Größen\n" + NODES).encode("cp1252"),
     ],
     ids=["plain", "semicolons", "title and empty rows", "tabs and units", "code page"],

@@ -2,7 +2,7 @@
 
 import sys
 
-from vsched.cli.inputs import listing_errors
+from vsched.cli.inputs import reading
 from vsched.cli.options import Files, Namespace, Out, Strict
 from vsched.cli.terminal import open_result, say
 from vsched.errors import InputError
@@ -15,7 +15,7 @@ def convert(files: Files, out: Out = None, namespace: Namespace = "default", str
 
     if out is None and sys.stdout.isatty():
         raise InputError("Parquet is binary: name a file with --out")
-    with open_result(out) as stream, listing_errors():
+    with open_result(out) as stream, reading():
         data, cluster = snapshot(files, namespace, strict)
         stream.write(data)
     if out:

@@ -2,6 +2,8 @@
 
 import contextlib
 import dataclasses
+import signal
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -25,17 +27,20 @@ def load_inputs(
     from vsched.loading import load
 
     profiles = _with_names(load_config(config) if config else default_config(), scheduler_names or ())
-    with listing_errors():
+    with reading():
         cluster = load(*files, namespace=namespace, strict=strict)
     _note_other_schedulers(cluster, profiles)
     return cluster, profiles
 
 
 @contextlib.contextmanager
-def listing_errors() -> Iterator[None]:
-    """Gives each of several errors its own line. The last one goes on, to end the command."""
+def reading() -> Iterator[None]:
+    """Surrounds reading. Gives each of several errors its own line; the last goes on, to end the command."""
     from vsched.objects.findings import InputErrors
 
+    # Importing Polars makes a read resume after Ctrl-C, which would leave a command waiting on its pipe.
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)
     try:
         yield
     except InputErrors as error:

@@ -18,7 +18,7 @@ from vsched.objects.findings import Findings, and_more, warn
 from vsched.objects.inspection import Inspection
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS
-from vsched.objects.pod import Pod
+from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES
 from vsched.objects.spelling import likely
 from vsched.objects.store import FILE_KINDS, ByKind, Key, Kind, Reference, Store, describe
@@ -83,12 +83,15 @@ class Reader:
     def read(self, source: Source) -> None:
         self._source, self._seen, self._objects, self._positions = source.name, 0, {}, {}
         try:
-            for kind, items in documents(source):
+            runs = documents(source)
+            for kind, items in runs:
                 self._read_items(items, kind)
             if self._wary:
                 self._check_specs()
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
+        if self._wary and not runs:
+            warn(f"{source.name}: is empty")
         note_replaced(source.name, self.store.merge(source.name, self._objects))
         self.store.workload_positions |= self._positions
 
@@ -153,8 +156,8 @@ class Reader:
         elif is_list(name) and (meant := _likely_items(item)):
             self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
         elif name not in unread:
-            meant = likely(name, (each for each, kind in FILE_KINDS.items() if group in kind.groups))
-            if meant:
+            known = [each for each, kind in FILE_KINDS.items() if group in kind.groups]
+            if meant := likely(name, ["List", *(f"{each}List" for each in known)] if header.items else known):
                 self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
         unread[name] += 1
 
@@ -209,6 +212,8 @@ class Reader:
             if model is Pod and not bad:
                 continue
             for key, obj in list(found.items()):
+                if model is not Pod:
+                    _detach(spec(obj))
                 typed = model is not Pod and not obj.metadata.resource_version
                 if typed or _encode(_raw_fields(spec(obj))) in bad:
                     found[key] = self._inspect(_encode(obj), model, describe(model.__name__, key))
@@ -245,6 +250,12 @@ class Reader:
 
     def _invalid(self, subject: str, problem: str) -> None:
         self.findings.error(f"{self._source}: {subject}: {problem}")
+
+
+def _detach(spec: PodSpec) -> None:
+    """A workload outlives loading, and its raw fields would keep the whole file in memory."""
+    for field in RAW_TYPES:
+        msgspec.structs.force_setattr(spec, field, getattr(spec, field).copy())
 
 
 def _evident_kind(header: _Header) -> str | None:

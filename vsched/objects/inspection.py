@@ -50,6 +50,8 @@ class Inspection:
                 key: self._value(zero if item is None else item, arguments[1], f"{path}.{key}")
                 for key, item in value.items()
             }
+        if isinstance(value, float) and value.is_integer() and annotation is not str:
+            value = int(value)  # as kubectl would send it
         self._check(value, annotation, path)
         return value
 

@@ -3,6 +3,7 @@
 import functools
 import re
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any
 
 import msgspec
@@ -78,9 +79,13 @@ class Row:
 
     def _quantity(self, resource: str, unit: str | None, cell: Any) -> str:
         text = str(cell)
-        if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text) and ("," in text or self._decimal_comma):
+        if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text) and (
+            "," in text or self._decimal_comma or unit == "m"
+        ):
             raise ValueError(f"{text} may be a fraction or thousands; write it without the separator")
         text = re.sub(r"^([0-9]+),([0-9]+)(?=[a-zA-Z]*$)", r"\1.\2", text) if self._decimal_comma else text
+        if re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]{1,2}", text):
+            text = f"{Decimal(text):f}"
         plain = re.fullmatch(r"[-+]?[0-9.]+", text)
         if unit is not None and not plain:
             raise ValueError(f"{text[:40]!r} is not a plain number")

@@ -36,6 +36,9 @@ def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{sheet.name}: cannot read the table: {str(error).splitlines()[0]}") from None
     frame = frame.with_columns(row=sheet.numbers).filter(pl.any_horizontal(pl.exclude("row").is_not_null()))
+    if frame.is_empty():
+        warn(f"{sheet.name}: has no rows")
+        return
     if "kind" not in headers:
         _Rows(sheet, headers, frame, reader, kind or _evident_kind(sheet.name, set(headers))).read()
         return

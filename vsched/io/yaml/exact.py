@@ -1,19 +1,21 @@
 """The definition of how vsched reads YAML: values built from libyaml's events by kubectl's rules."""
 
 import base64
+import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import yaml
 
-from vsched.errors import InputError
+from vsched.errors import InputError, InputWarning
 from vsched.io.yaml.scalars import Scalar, as_key, as_value, resolve
 
 MAX_DEPTH = 200
 # Aliases may add this much text, or 100 times the input if that is more.
 MAX_ALIAS_BYTES = 64 << 20
 
+_MOST_REPEATS = 10
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
 
@@ -26,7 +28,12 @@ def load(data: bytes, name: str) -> list[Any]:
     """The documents that are not empty."""
     builder = _Builder(data)
     try:
-        return [document for document in builder.documents() if document is not None]
+        documents = [document for document in builder.documents() if document is not None]
+        for line, key in builder.repeats[:_MOST_REPEATS] if name else ():
+            warnings.warn(
+                f"{name}: line {line}: {key} appears twice; the last counts", InputWarning, stacklevel=2
+            )
+        return documents
     except yaml.MarkedYAMLError as error:
         line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
         if error.context and error.context_mark:
@@ -45,6 +52,7 @@ class _Builder:
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
         self.size = 0  # roughly the bytes of JSON so far, aliases expanded
         self.max_size = max(MAX_ALIAS_BYTES, 100 * len(data))
+        self.repeats: list[tuple[int, str]] = []  # the line of each key that a mapping has had already
         self.deepest = 0  # the greatest depth reached within the innermost open anchor
 
     def documents(self) -> Iterator[Any]:
@@ -102,6 +110,7 @@ class _Builder:
 
     def _mapping(self, depth: int) -> dict[str, Any]:
         mapping: dict[str, Any] = {}
+        written = set()
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             if key == "<<" and _is_merge(event):
@@ -111,6 +120,9 @@ class _Builder:
                 if isinstance(key, list | dict):
                     raise ValueError("a key cannot be a list or a mapping")
                 key = as_key(key)
+            if key in written:
+                self.repeats.append((event.start_mark.line + 1, key))
+            written.add(key)
             mapping[key] = self._value(self.next_event(), depth)
         return mapping
 
