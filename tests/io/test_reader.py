@@ -278,13 +278,3 @@ def test_repeated_keys_and_empty_files_are_named(save):
 
 def test_a_whole_float_is_a_count():
     assert len(pending(workload("ReplicaSet", "web", replicas=2.0))) == 2
-
-
-def test_a_large_file_reads_as_a_small_one(save, monkeypatch):
-    monkeypatch.setattr(sources, "_LARGE", 10)
-    monkeypatch.setattr(sources, "_CACHED", 7)
-    text = json.dumps([*OBJECTS, pod("é")], ensure_ascii=False)
-    assert list(placed(save("good.json", text.encode("utf-8-sig")))) == ["p", "é"]
-    for data, problem in ((text.encode("latin-1"), "line 1: not valid UTF-8"), (text[:-5], "cut off")):
-        with pytest.raises(InputError, match=problem):
-            load(save("bad.json", data))

@@ -66,7 +66,7 @@ def pack_cluster(store: Store, findings: Findings | None = None) -> Cluster:
         warnings.warn(text, InputWarning, stacklevel=2)
     _check_sums(cluster)
     _warn(cluster, _overfilling(cluster, made), "bypasses the scheduler and overfills the node")
-    note_gaps(store, catalog.shape_rules)
+    note_gaps(store, catalog)
     catalog.pod_order_keys()
     store.release(Pod)
     return cluster

@@ -3,6 +3,7 @@
 import operator
 from collections.abc import Iterator
 
+from vsched.columns.catalog import Catalog
 from vsched.objects.findings import warn
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
@@ -23,9 +24,9 @@ def note_unread(store: Store) -> None:
         warn(f"not read: {counts}")
 
 
-def note_gaps(store: Store, rules: list[Rules]) -> None:
+def note_gaps(store: Store, catalog: Catalog) -> None:
     """Warn of each kind that pods refer to and the input wholly lacks."""
-    gaps = list(_gaps(store, rules))
+    gaps = list(_gaps(store, catalog))
     for kind, effect in gaps:
         warn(f"the input has no {kind}, so {effect}")
     if gaps:
@@ -35,14 +36,19 @@ def note_gaps(store: Store, rules: list[Rules]) -> None:
         warn(f"nodes have {BETA_ZONE} and none has {ZONE}, which default spreading reads")
 
 
-def _gaps(store: Store, rules: list[Rules]) -> Iterator[tuple[str, str]]:
+def _gaps(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    rules = catalog.shape_rules
     if not store[Node]:
         yield "nodes", "no pod can be placed"
     claims = store[PersistentVolumeClaim].values()
-    if not claims and any(
-        volume.persistent_volume_claim or volume.ephemeral
-        for pod in filter(operator.attrgetter("spec.volumes"), store.every_pod())
-        for volume in pod.spec.volumes or ()
+    if (
+        not claims
+        and catalog.pod_volumes.count
+        and any(
+            volume.persistent_volume_claim or volume.ephemeral
+            for pod in filter(operator.attrgetter("spec.volumes"), store.every_pod())
+            for volume in pod.spec.volumes or ()
+        )
     ):
         yield (
             "PersistentVolumeClaims",

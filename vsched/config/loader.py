@@ -95,7 +95,7 @@ def _values(source: Source) -> list[Any]:
     try:
         return decoder.decode_lines(source.data)
     except (msgspec.DecodeError, RecursionError):
-        return decoder.decode_lines(yaml_to_json(bytes(source.data), source.name))
+        return decoder.decode_lines(yaml_to_json(source.data, source.name))
 
 
 def _build(document: dict[str, Any], warn: Callable[[str], None]) -> Config:

@@ -1,6 +1,5 @@
 """Cuts JSON text into objects without decoding them."""
 
-import mmap
 import re
 
 import msgspec
@@ -29,23 +28,22 @@ def documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
         return _split(source.data)
     except msgspec.DecodeError as error:
         problem = str(error)
-    data = bytes(source.data)
-    if b"\n==== START logs for " in data:
-        return documents(Source(source.name, _LOGS.sub(b"", data)))
+    if b"\n==== START logs for " in source.data:
+        return documents(Source(source.name, _LOGS.sub(b"", source.data)))
     # YAML in flow style starts like JSON too. A large or cut-off text is not that.
-    if len(data) < 1 << 20 and "truncated" not in problem:
+    if len(source.data) < 1 << 20 and "truncated" not in problem:
         try:
-            return _split(yaml_to_json(data, source.name))
+            return _split(yaml_to_json(source.data, source.name))
         except InputError:
             pass
-    raise InputError(f"{source.name}: {_json_problem(problem, data)}")
+    raise InputError(f"{source.name}: {_json_problem(problem, source.data)}")
 
 
 def is_list(kind: str | None) -> bool:
     return kind is None or kind.endswith("List")
 
 
-def _split(data: bytes | mmap.mmap) -> list[tuple[str | None, list[Raw]]]:
+def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
     try:
         lists = _LIST.decode_lines(data)
         if all(is_list(each.kind) for each in lists):

@@ -1,10 +1,8 @@
 """Files, folders and standard input, each as JSON text, CSV text or Parquet."""
 
 import codecs
-import contextlib
 import gzip
 import io
-import mmap
 import os
 import re
 import stat
@@ -24,7 +22,7 @@ MAX_DECOMPRESSED_BYTES = 8 << 30  # a dump of about 800,000 real pods
 # Past this size, gzip data may expand only so many times. Dumps reach about 100, and a run of one byte 1,000.
 MAX_EXPANSION, _ANY_EXPANSION_BYTES = 400, 256 << 20
 
-_BLOCK, _CACHED, _LARGE = 1 << 22, 1 << 16, 1 << 23
+_BLOCK = 1 << 22
 _GZIP_MAGIC = b"\x1f\x8b"
 _JSON_START = re.compile(rb"[ \t\r\n]*[{\[]")
 # A first line of words with separators between them, which is no manifest.
@@ -39,7 +37,7 @@ class Source:
     """
 
     name: str
-    data: bytes | mmap.mmap = field(repr=False)
+    data: bytes = field(repr=False)
     format: Literal["json", "csv", "parquet"] = "json"
 
 
@@ -58,9 +56,9 @@ def read_sources(path: str | os.PathLike[str]) -> Iterator[Source]:
             if not files:
                 raise InputError(f"{name}: the folder has no {', '.join(SUFFIXES)} files")
             for file in files:
-                yield _read(str(file))
+                yield _source(str(file), _read(file))
         else:
-            yield _read(name)
+            yield _source(name, _read(name))
     except OSError as error:
         raise InputError(f"{error.filename or name}: cannot read: {error.strerror or error}") from None
     except MemoryError:
@@ -79,39 +77,15 @@ def _manifests(folder: Path, visited: set[Path]) -> Iterator[Path]:
             yield entry
 
 
-def _read(name: str) -> Source:
+def _read(path: str | Path) -> bytes:
     # Unbuffered, and past any byte order mark, so that the text is allocated once.
-    with open(name, "rb", buffering=0) as stream:
+    with open(path, "rb", buffering=0) as stream:
         status = os.fstat(stream.fileno())
         if not stat.S_ISREG(status.st_mode):
-            return _source(name, _drain(name, stream))
-        _check_size(name, status.st_size)
+            return _drain(str(path), stream)
+        _check_size(str(path), status.st_size)
         _skip_mark(stream)
-        start = stream.tell()
-        if (
-            status.st_size > _LARGE
-            and sys.platform == "linux"
-            and _JSON_START.match(os.pread(stream.fileno(), 64, start))
-        ):
-            return _large_json(name, stream, status.st_size - start)
-        return _source(name, stream.readall())
-
-
-def _large_json(name: str, stream: io.FileIO, size: int) -> Source:
-    """Into huge pages: faulting in small ones takes a sixth of the time that loading a dump does."""
-    data = mmap.mmap(-1, size, flags=mmap.MAP_PRIVATE)
-    if sys.platform == "linux":
-        with contextlib.suppress(OSError):
-            data.madvise(mmap.MADV_HUGEPAGE)
-    done, plain = 0, True
-    while done < size:
-        if not (count := stream.readinto(memoryview(data)[done : done + _CACHED])):
-            raise InputError(f"{name}: the file shrank while it was read")
-        plain = plain and data[done : done + count].isascii()
-        done += count
-    if not plain:
-        _check_utf8(name, data)
-    return Source(name, data)
+        return stream.readall()
 
 
 def _drain(name: str, stream: BinaryIO) -> bytes:
@@ -185,12 +159,12 @@ def _to_utf8(name: str, data: bytes, table: bool) -> bytes:
     return data
 
 
-def _check_utf8(name: str, data: bytes | mmap.mmap) -> None:
+def _check_utf8(name: str, data: bytes) -> None:
     start = 0
     while start < len(data):
         end = start + _BLOCK
         try:
             start += codecs.utf_8_decode(data[start:end], "strict", end >= len(data))[1]
         except UnicodeDecodeError as error:
-            line = data[: start + error.start].count(b"\n") + 1
+            line = data.count(b"\n", 0, start + error.start) + 1
             raise InputError(f"{name}: line {line}: not valid UTF-8") from None

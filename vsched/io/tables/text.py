@@ -19,7 +19,7 @@ _MOST_COLUMNS = 10_000
 
 def read_csv(source: Source) -> Sheet:
     # DOS ends a file with Ctrl-Z.
-    name, text = source.name, str(source.data, "utf-8").removesuffix("\x1a")
+    name, text = source.name, source.data.decode().removesuffix("\x1a")
     if max(text.count("\n"), text.count("\r")) > MOST_ROWS + _TITLE_ROWS:
         raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
     stream = io.StringIO(text, newline="")
