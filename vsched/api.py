@@ -31,6 +31,8 @@ def schedule(
     config = config or default_config()
     for entry in entries.SCHEDULING:
         entry.load()
+    for entry in entries.EXTENDING if config.extended else ():
+        entry.load()
     if threads > 1:
         entries.assist.load()
     started = time.perf_counter()

@@ -1,6 +1,6 @@
 """Every change to where pods are, and undo."""
 
-from vsched_kernels import counters, planes, plugins, queue, rows, trail
+from vsched_kernels import counters, hooks, planes, plugins, queue, rows, trail
 from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.plugins import nodeports, volumebinding
 from vsched_kernels.state import NOMINATED, State
@@ -11,6 +11,8 @@ from vsched_kernels.tables import LARGEST, NONE, PODS
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
     plugins.count_pod(s, pod, node, sign)
     counters.record_matches(s, pod, node, sign)
+    if s.tables.pods[pod].gang != NONE and not s.placements[pod].terminating:
+        s.gangs.states[s.tables.pods[pod].gang].members += sign
     rows.track(s, node)
     s.preemption.stale_at[node] = s.preemption.clock
 
@@ -43,6 +45,8 @@ def remove(s: State, pod: int) -> None:
     s.placements[pod].node, nodes.lowest_priority[node] = NONE, lowest
     count_pod(s, pod, node, -1)
     trail.note(s, trail.REMOVED, pod, node)
+    if s.external.reserves and s.placements[pod].position != NONE:
+        hooks.call(s, hooks.RELEASE, pod)
     queue.release(s)
 
 
@@ -98,12 +102,10 @@ def undo_last(s: State) -> None:
     elif change.kind == trail.BUDGET_SPENT:
         s.preemption.allowed[subject] += 1
         s.preemption.cache.valid_from = s.cycle.serial + 1
-    elif change.kind == trail.CLAIM_BOUND:
-        volumebinding.unbind(s, subject)
-    elif change.kind == trail.CLAIM_PINNED:
-        s.volumes.claims[subject].selected_node = detail
+    elif change.kind == trail.CLAIM_BOUND or change.kind == trail.CLAIM_PINNED:
+        volumebinding.undo(s, change.kind, subject, detail)
     elif change.kind == trail.NOMINATED:
         nominate(s, subject, detail)
-    else:
+    elif change.kind == trail.MARKED:
         s.placements[subject].terminating, s.placements[subject].preempted = detail & 1 != 0, detail & 2 != 0
     s.trail.enabled, s.trail.undoing = True, False

@@ -3,8 +3,23 @@
 One that can lack room returns before it changes anything more; Python makes room and calls it again.
 """
 
-from vsched_kernels import changes, counters, explanation, labels, lists, loop, masks, nodes, queue, team
-from vsched_kernels.compiler import Byte, Column, Grid, Id, entry
+from typing import Any
+
+from vsched_kernels import (
+    changes,
+    counters,
+    explanation,
+    gangs,
+    labels,
+    lists,
+    loop,
+    masks,
+    nodes,
+    preemption,
+    queue,
+    team,
+)
+from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
 from vsched_kernels.lists import Lists
 from vsched_kernels.loop import DONE, NEEDS_ROOM
 from vsched_kernels.plugins import tainttoleration, volumebinding
@@ -13,6 +28,8 @@ from vsched_kernels.tables import NONE
 
 # What `move_pods` can do to each pod.
 ADMIT, PLACE, REMOVE, NOMINATE = range(4)
+
+_Entries = tuple[Entry[..., Any], ...]
 
 
 @entry
@@ -95,7 +112,9 @@ def in_queue_order(s: State, pods: Column[Id]) -> bool:
 
 @entry
 def begin_batch(s: State, pods: Column[Id]) -> int:
-    return queue.begin(s, pods)
+    nominees = queue.begin(s, pods)
+    gangs.begin_batch(s)
+    return nominees
 
 
 @entry
@@ -105,14 +124,30 @@ def end_batch(s: State, decisions: Column[queue.Decision]) -> None:
 
 @entry
 def decide(s: State, last_attempt: int) -> int:
-    """Run the loop up to an attempt. When the queue is done, count the reasons of the pods left in it."""
-    if not s.queue.recording:
-        status = loop.run(s, last_attempt)
-        if status != DONE:
-            return status
-        s.cycle.serial += 1
-        s.queue.cursor, s.queue.twins.valid_from = 0, s.cycle.serial
-    return loop.count_reasons(s)
+    return loop.run(s, last_attempt)
+
+
+@entry
+def refuse(s: State, pod: int) -> bool:
+    """Take back a placement of this batch, for good. False if it lacks room."""
+    if not loop.has_room(s):
+        return False
+    turn = s.queue.turns[s.placements[pod].position]
+    changes.remove(s, pod)
+    queue.requeue(s, s.placements[pod].position)
+    queue.shake_gang(s, pod)
+    turn.rest_round, turn.recorded = queue.FOREVER, True
+    return True
+
+
+@entry
+def find_victims(s: State, node: int) -> int:
+    return preemption.find_victims(s, node)
+
+
+@entry
+def offer_victims(s: State, node: int, violations: int) -> None:
+    preemption.offer_victims(s, node, violations)
 
 
 @entry
@@ -138,7 +173,7 @@ def untolerated_taints(s: State, tolerations: int, untolerated: Column[Byte]) ->
         untolerated[row] = not tainttoleration.tolerates(s, tolerations, s.tables.taints[row])
 
 
-SCHEDULING = (
+SCHEDULING: _Entries = (
     extend,
     match_counters,
     assign_nodes,
@@ -149,4 +184,5 @@ SCHEDULING = (
     decide,
     end_batch,
 )
-ALL = (*SCHEDULING, assist, backfill, undo, explain, select_nodes, untolerated_taints)
+EXTENDING: _Entries = (refuse, find_victims, offer_victims)
+ALL = (*SCHEDULING, *EXTENDING, assist, backfill, undo, explain, select_nodes, untolerated_taints)

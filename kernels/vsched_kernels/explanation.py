@@ -1,8 +1,15 @@
 """One pod's cycle with nothing left out: every filter on every node, and each plugin's score."""
 
-from vsched_kernels import filtering, loop, planes, rows, scoring, tallies
+from vsched_kernels import cycle, filtering, planes, rows, scoring, tallies
 from vsched_kernels.compiler import Grid, kernel
-from vsched_kernels.plugins import FIT, PLUGINS, noderesourcesbalancedallocation, noderesourcesfit
+from vsched_kernels.plugins import (
+    EXTERNAL,
+    FIT,
+    PLUGINS,
+    external,
+    noderesourcesbalancedallocation,
+    noderesourcesfit,
+)
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
 from vsched_kernels.tables import NONE
 
@@ -31,7 +38,7 @@ def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Gri
             spread[i, node] = tallies.count(s, s.hard_spread.probes[i].tally, node)
         node = planes.after(s, EVERY_NODE, node)
     plain, start, s.plain = s.plain, s.sampling_start, True
-    loop.find_feasible(s)
+    cycle.find_feasible(s)
     if planes.first(s, FEASIBLE) != NONE:
         _score(s, scores)
     s.plain, s.sampling_start = plain, start
@@ -46,7 +53,12 @@ def _score(s: State, scores: Grid[int]) -> None:
         scoring.score_groups(s, s.cycle.scorers[i])
         for group in range(found.count):
             scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
+    bonus = s.profiles.profiles[s.cycle.profile].bonus_weight
+    if bonus:
+        external.add_bonus(s)
     for node in found.node[: found.count]:
+        if bonus:
+            scores[EXTERNAL, node] = s.external.bonus[node]
         if weights.fit_weight:
             scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)
         if weights.balanced_weight:

@@ -15,6 +15,7 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
     cycle.priority = s.placements[pod].priority
     cycle.nodes, cycle.next_plane = EVERY_NODE, cycle.first_plane
+    s.external.failed = False
     s.tallies.next_brief = len(s.tallies.cache.slots)
 
 

@@ -187,11 +187,27 @@ def _offer(s: State, node: int, outcome: Outcome) -> None:
         s.best.node, s.preemption.scratch[_BEST] = node, outcome
 
 
+@kernel
+def find_victims(s: State, node: int) -> int:
+    """Leave a node's victims in `Preemption.victims`. Returns how many of them violate a budget."""
+    victims.dry_run(s, node, False, s.preemption.scratch[_TRIAL])
+    return s.preemption.scratch[_TRIAL].violations
+
+
+@kernel
+def offer_victims(s: State, node: int, violations: int) -> None:
+    """Weigh a node with the victims that an extender has left in `Preemption.victims`."""
+    trial, count = s.preemption.scratch[_TRIAL], s.preemption.victim_count
+    trial.count, trial.priority_sum, trial.violations = 0, 0, violations
+    for victim in s.preemption.victims[:count]:
+        victims.add_victim(s, victim, trial)
+    _offer(s, node, trial)
+
+
 @outline
 def evict(s: State, node: int) -> bool:
-    """Make room on a node. Whether the room is there now, or only once the victims have left."""
+    """Evict the victims that were found. Whether the room is there now, or only once they have left."""
     preemption, vacated = s.preemption, True
-    victims.dry_run(s, node, False, preemption.scratch[_TRIAL])
     for victim in preemption.victims[: preemption.victim_count]:
         placement = s.placements[victim]
         if placement.position != NONE:
@@ -209,6 +225,8 @@ def evict(s: State, node: int) -> bool:
         vacated = False
         if not placement.terminating:
             changes.mark(s, victim, True, True)
+    for victim in preemption.victims[: preemption.victim_count]:
+        queue.shake_gang(s, victim)
     nominee = s.nodes.first_nominee[node]
     while nominee != NONE:
         following = s.placements[nominee].next_nominee

@@ -28,6 +28,8 @@ class Profile(Record):
     preempts: bool
     candidate_percentage: Id
     candidate_count: Id
+    hooks: Id  # the bits of `hooks`
+    bonus_weight: int  # of all plugins that are not built in; LARGEST if their scores have no bound
 
 
 class Item(Record):
@@ -39,5 +41,6 @@ class Profiles(Struct):
     profiles: Column[Profile]
     items: Column[Item]
     ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
+    external_filters: int  # the most that any profile has
     idle: int  # how many tables were empty when the lists of plugins were made
     by_scheduler: Column[Id]  # a scheduler name's profile, or NONE

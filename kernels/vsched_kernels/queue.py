@@ -12,6 +12,9 @@ from vsched_kernels.tables import NONE, Span
 # What became of a pod. The last four get no turn.
 SCHEDULED, UNSCHEDULABLE, NOMINATED, GATED, OTHER_SCHEDULER, UNSUPPORTED, REJECTED = range(7)
 
+# A round that never comes.
+FOREVER = 2**31 - 1
+
 
 class Decision(Record):
     status: Id
@@ -45,7 +48,7 @@ def _held_back(s: State, pod: int) -> int:
 def begin(s: State, pods: Column[Id]) -> int:
     """Give the pods their turns, in arrays that are zeroed. Returns how many name a nominated node."""
     queue, nominees = s.queue, 0
-    queue.cursor = queue.attempts = queue.progressed = queue.recording = 0
+    queue.cursor = queue.attempts = queue.progressed = queue.finishing = queue.interrupted = 0
     queue.failure_count = queue.eviction_count = queue.reason_count = 0
     queue.round, queue.released_round, queue.released_at = 1, NONE, NONE
     s.cycle.serial += 1
@@ -68,7 +71,7 @@ def end(s: State, decisions: Column[Decision]) -> None:
         decision.node, decision.attempt, decision.reasons = placement.node, turn.attempt, turn.reasons
         if placement.position == NONE:
             decision.status = _held_back(s, turn.pod)
-        elif s.queue.waiting[position >> 6] >> (position & 63) & 1:
+        elif is_waiting(s, position):
             decision.status = UNSCHEDULABLE
         elif placement.node == NONE:
             decision.status, decision.node = NOMINATED, placement.nominated
@@ -93,7 +96,7 @@ def next_position(s: State) -> int:
         queue.cursor = position + 1
         turn, bit = queue.turns[position], 1 << (position & 63)
         due = s.plain or queue.awake[position >> 6] & bit or turn.attempt <= queue.released_at
-        if due and turn.rest_round != queue.round:
+        if due and turn.rest_round < queue.round:
             queue.awake[position >> 6] &= ~bit
             return position
 
@@ -108,14 +111,38 @@ def leave(s: State, position: int) -> None:
     s.queue.waiting[position >> 6] &= ~(1 << (position & 63))
     s.queue.awake[position >> 6] &= ~(1 << (position & 63))
     s.queue.progressed = True
+    s.queue.progress += 1
+
+
+@inline
+def is_waiting(s: State, position: int) -> bool:
+    return s.queue.waiting[position >> 6] >> (position & 63) & 1 != 0
+
+
+@inline
+def requeue(s: State, position: int) -> None:
+    s.queue.waiting[position >> 6] |= 1 << (position & 63)
+    wake(s, position)
 
 
 @kernel
 def rejoin(s: State, position: int) -> None:
     """Put back a pod that this batch had placed. It waits for the next round."""
-    s.queue.waiting[position >> 6] |= 1 << (position & 63)
     s.queue.turns[position].rest_round = s.queue.round
-    wake(s, position)
+    requeue(s, position)
+
+
+@outline
+def shake_gang(s: State, pod: int) -> None:
+    """A pod has lost its node. If that takes its gang below its minimum, the loop withdraws the rest."""
+    gangs, gang = s.gangs, s.tables.pods[pod].gang
+    if gang == NONE or gangs.states[gang].batch != gangs.batch:
+        return
+    state = gangs.states[gang]
+    if state.members < s.tables.gangs[gang].min_members and not state.shaken and gang != gangs.open:
+        state.shaken, state.next_withdrawn, state.tried_round = True, state.first, s.queue.round
+        gangs.shaken[gangs.shaken_count] = gang
+        gangs.shaken_count += 1
 
 
 @inline
@@ -123,6 +150,7 @@ def release(s: State) -> None:
     """Note that something was freed, which could help any pod."""
     queue = s.queue
     queue.released_at, queue.released_round, queue.progressed = queue.attempts, queue.round, True
+    queue.progress += 1
 
 
 @outline

@@ -28,8 +28,8 @@ def prepare(s: State) -> None:
     noderesourcesfit.prepare_score(s)
     rows.fit_weight = profile.fit_weight
     rows.balanced_weight = profile.balanced_weight if noderesourcesbalancedallocation.prepare_score(s) else 0
-    rows.unit = max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
-    if 100 * (rows.fit_weight + rows.balanced_weight) > LARGEST_BOUND * rows.unit:
+    rows.unit = 1 if profile.bonus_weight else max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
+    if rows.fit_weight + rows.balanced_weight + profile.bonus_weight > LARGEST_BOUND * rows.unit // 100:
         rows.unit = 0
     rows.estimable = rows.unit and estimates.prepare(s)
     rows.filters = False
@@ -82,6 +82,18 @@ def load(s: State) -> int:
                 _redo(s, node)
     rows.rows[rows.current].clock = nodes.clock
     return rows.first_plane + rows.current
+
+
+@outline
+def add_bonus(s: State) -> None:
+    """Make a copy of the row current, with the scores of external plugins added to its bounds."""
+    rows, bonus = s.rows, s.external.bonus
+    own, rows.current = rows.bounds[rows.current], len(rows.cache.slots) + 1
+    bounds = rows.bounds[rows.current]
+    for node in range(len(bounds)):
+        bounds[node] = own[node] + bonus[node]
+    highest = rows.fit_weight + rows.balanced_weight + s.profiles.profiles[s.cycle.profile].bonus_weight
+    rows.block_bounds[rows.current][: planes.blocks(s)] = 100 * highest
 
 
 @inline

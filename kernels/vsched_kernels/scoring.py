@@ -7,6 +7,7 @@ finds the best node within it.
 from vsched_kernels import groups, planes, plugins, rows, tables
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.simd import at_least, block_max, lowest_bit
+from vsched_kernels.plugins import external
 from vsched_kernels.rows import LARGEST_BOUND
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
 from vsched_kernels.tables import LARGEST, NONE
@@ -44,8 +45,15 @@ def score_groups(s: State, plugin: int) -> None:
 
 @kernel
 def select(s: State) -> int:
+    """NONE if an external plugin fails."""
     found = s.groups
     prepare(s)
+    if s.profiles.profiles[s.cycle.profile].bonus_weight:
+        external.add_bonus(s)
+        if s.external.failed:
+            return NONE
+        if found.cell_count:
+            rows.add_bonus(s)
     found.total[: found.count] = 0
     # With one group these scores are the same everywhere.
     for i in range(s.cycle.scorer_count if found.count > 1 else 0):
@@ -65,7 +73,7 @@ def best_node(s: State) -> int:
         _pick(s, False)
         if best.cell == NONE:
             return best.node
-        exact = rows.exact_score(s, best.node) + found.total[best.cell]
+        exact = _exact(s, best.node) + found.total[best.cell]
         if exact == best.total:
             return best.node
         best.total = exact
@@ -73,12 +81,18 @@ def best_node(s: State) -> int:
     return best.node
 
 
+@inline
+def _exact(s: State, node: int) -> int:
+    bonus = s.external.bonus[node] if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
+    return rows.exact_score(s, node) + bonus
+
+
 @outline
 def _pick(s: State, exactly: bool) -> None:
     found = s.groups
     for group in range(found.cell_count, found.count):
         node = found.node[group]
-        _offer(s, node, found.total[group] + rows.exact_score(s, node), NONE)
+        _offer(s, node, found.total[group] + _exact(s, node), NONE)
     # Starting with the most favoured cell lets the others be dismissed quickly.
     leader = 0
     for cell in range(found.cell_count):
@@ -137,7 +151,7 @@ def _search(s: State, cell: int, exactly: bool) -> None:
             while found:
                 node = block << 6 | lowest_bit(found)
                 if exactly:
-                    bounds[node] = rows.exact_score(s, node) // s.rows.unit
+                    bounds[node] = _exact(s, node) // s.rows.unit
                 _offer(s, node, extra + bounds[node] * s.rows.unit, cell)
                 needed = _needed(s, extra, node + 1)
                 found &= (found - 1) & at_least(bounds, block, needed)

@@ -242,7 +242,7 @@ class Rows(Struct):
     """For each kind of request: the nodes with room for it, and a bound on each one's resource scores."""
 
     cache: Cache
-    rows: Column[Row]  # the cache's slots, then one that is never kept
+    rows: Column[Row]  # the cache's slots, then two that are never kept
     bounds: Grid[I16]
     block_bounds: Grid[I16]
     first_plane: int
@@ -310,7 +310,10 @@ class Preemption(Struct):
 
 class Turn(Record):
     pod: Id
-    rest_round: Id  # a displaced pod sits this round out
+    rest_round: Id  # it sits out the rounds up to this one
+    next_member: Id  # the position of the next pod of its gang, or NONE
+    trying: bool  # in its gang's trial
+    recorded: bool  # its reasons were counted when it failed
     attempt: int  # its latest
     reasons: Span
 
@@ -340,6 +343,9 @@ class Queue(Struct):
     cursor: int
     round: int
     progressed: int  # in this round
+    progress: int  # counts all that could help a pod or settles one
+    finishing: int  # the reasons are being counted
+    interrupted: int  # Python asks to be returned to
     attempts: int
     released_at: int  # the last attempt that freed something
     released_round: int
@@ -354,6 +360,70 @@ class Queue(Struct):
     first_reason: int
     recording: int
     phase: int
+
+
+class GangState(Record):
+    members: Id  # on nodes, and not terminating
+    batch: Id  # the last that had a member; the fields below are for that one
+    first: Id  # a position in the queue, or NONE
+    next_withdrawn: Id
+    tried_round: Id
+    shaken: bool  # it is to be withdrawn
+    withdrawals: Id
+    # The outcome of its last trial.
+    short: bool
+    fit: Id
+    lacking: Id  # a resource, or NONE
+    example: Id  # the first member that failed, or NONE
+    reasons: Span  # of that one
+    failed_at: int  # `Queue.progress`
+
+
+class Gangs(Struct):
+    states: Column[GangState]
+    batch: int
+    shaken: Column[Id]
+    shaken_count: int
+    open: int  # the gang on trial, or NONE
+    phase: int
+    cursor: int
+    nominees: int
+    # What a trial that falls short goes back to.
+    trailed: int
+    mark: int
+    progress: int
+    progressed: int
+    evictions: int
+    released_at: int
+    released_round: int
+    sampling_start: int
+
+
+class Compiled(Record):
+    """A user's Numba function."""
+
+    address: int
+    arguments: int  # the address of what it is to read and fill
+    profile: Id
+    weight: Id  # 0 for a filter
+    reason: Id
+
+
+class External(Struct):
+    callback: int  # an address, or 0 without any such plugin
+    reserves: int  # whether any wants to hear of a pod that loses its node
+    failed: int  # an error has ended the cycle
+    kinds: Column[Id]  # by position in the queue
+    slots: Column[Id]  # by kind, or NONE
+    slot: int  # of the cycle's pod
+    rejections: Column[Id]  # by slot: a text, or NONE
+    reasons: Grid[Id]  # by slot and filter: a text, or NONE if all nodes pass
+    failing: Grid[int]  # a bitset of nodes for each of those
+    scores: Grid[int]  # by slot and node
+    bonus: Column[int]  # by node
+    compiled: Column[Compiled]
+    requests: Column[int]
+    out: Column[I16]
 
 
 class Change(Record):
@@ -389,6 +459,8 @@ class State(Struct):
     preemption: Preemption
     queue: Queue
     trail: Trail
+    gangs: Gangs
+    external: External
 
     resources: Resources
     ports: Ports
@@ -410,6 +482,7 @@ class State(Struct):
     bound_claims: Probes
     volume_zone: Probes
     volume_limits: Probes
+    external_filters: Probes
 
     widest: int  # the most terms, counters, ports or volumes that any one pod has to do with
     breadth: Column[int]  # the most of each of those

@@ -59,6 +59,8 @@ def _carries_over(s: State) -> bool:
     if s.plain or s.samples or s.cycle.nodes != EVERY_NODE or s.groups.count != s.groups.cell_count:
         return False
     profile = s.profiles.profiles[s.cycle.profile]
+    if profile.hooks:
+        return False
     for listed in (profile.filters, profile.scorers):
         for row in tables.rows(listed):
             if plugins.reacts(s.profiles.items[row].value, s):

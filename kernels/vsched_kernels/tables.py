@@ -257,6 +257,11 @@ class Budget(Record):
     allowed: Id
 
 
+class Gang(Record):
+    min_members: Id  # NONE if the PodGroup does not exist
+    min_resources: Span  # amounts
+
+
 class Pod(Record):
     shape: Id
     requests: Id
@@ -264,6 +269,7 @@ class Pod(Record):
     labels: Id
     volumes: Id  # or NONE
     default_spread: Id  # a counter, or NONE
+    gang: Id  # or NONE
     node: Id  # the tag of its name, or NONE if pending
     nominated: Id
     terminating: bool
@@ -301,6 +307,7 @@ class Tables(Struct):
     pools: Column[Pool]
     capacities: Column[Capacity]
     budgets: Column[Budget]
+    gangs: Column[Gang]
     pods: Column[Pod]
 
 

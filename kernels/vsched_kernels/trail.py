@@ -3,7 +3,7 @@
 from vsched_kernels.compiler import inline
 from vsched_kernels.state import State
 
-PLACED, REMOVED, PORT_FLIPPED, BUDGET_SPENT, CLAIM_BOUND, CLAIM_PINNED, NOMINATED, MARKED = range(8)
+PLACED, REMOVED, PORT_FLIPPED, BUDGET_SPENT, CLAIM_BOUND, CLAIM_PINNED, NOMINATED, MARKED, VOID = range(9)
 
 
 @inline

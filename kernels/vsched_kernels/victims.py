@@ -88,7 +88,7 @@ def dry_run(s: State, node: int, fit_only: bool, outcome: Outcome) -> None:
                 _suppose(s, lower[at], node, 1, fit_only)
                 if _verdict(s, node, fit_only):
                     _suppose(s, lower[at], node, -1, fit_only)
-                    _add_victim(s, lower[at], outcome)
+                    add_victim(s, lower[at], outcome)
                     outcome.violations += violating
     preemption.victim_count = outcome.count
     if fit_only:
@@ -101,7 +101,7 @@ def dry_run(s: State, node: int, fit_only: bool, outcome: Outcome) -> None:
 
 
 @inline
-def _add_victim(s: State, pod: int, outcome: Outcome) -> None:
+def add_victim(s: State, pod: int, outcome: Outcome) -> None:
     priority, started = s.placements[pod].priority, s.tables.pods[pod].started
     if not outcome.count or priority > outcome.top_priority:
         outcome.top_priority, outcome.started = priority, started

@@ -26,14 +26,14 @@ def settle_budgets(store: Store) -> None:
     for key in unsettled:
         budget = budgets[key]
         groups = pods.matching(key[0], budget.spec.selector)
-        allowed = _allowed(budget.spec, groups, _expected(store, groups, deployments))
+        healthy = sum(len(group.names) for group in groups if _healthy(group))
+        allowed = disruptions_allowed(budget.spec, healthy, _expected(store, groups, deployments))
         budgets[key] = replace(
             budget, status=replace(budget.status or BudgetStatus(), disruptions_allowed=allowed)
         )
 
 
-def _allowed(spec: BudgetSpec, groups: list[Group], expected: int) -> int:
-    healthy = sum(len(group.names) for group in groups if _healthy(group))
+def disruptions_allowed(spec: BudgetSpec, healthy: int, expected: int) -> int:
     if isinstance(spec.min_available, int):
         return max(healthy - spec.min_available, 0)
     if spec.min_available is not None:

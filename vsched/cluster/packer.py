@@ -23,7 +23,7 @@ class Packer:
     """
 
     def __init__(self, store: Store) -> None:
-        self.store, self.catalog = store, Catalog()
+        self.store, self.catalog = store, Catalog(store.manifests)
         admission, self.attachments = Admission(store), Attachments(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
         self._pods = PodPacker(self.catalog, store, admission, self.volumes)

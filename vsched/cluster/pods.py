@@ -9,17 +9,19 @@ from vsched.cluster.volumes import VolumePacker
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
 from vsched.objects.admission import Admission, container_fields, host_ports
+from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
-from vsched.objects.pod import Pod, PodSpec, PodStatus, Volume
+from vsched.objects.pod import Pod, PodSpec, PodStatus, Tenure, Volume
 from vsched.objects.requests import resized
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
-from vsched.plugins import defaultpreemption, imagelocality, nodeports, noderesourcesfit
+from vsched.plugins import coscheduling, defaultpreemption, imagelocality, nodeports, noderesourcesfit
 from vsched.plugins.podtopologyspread import DefaultSelectors
 from vsched_kernels.tables import LARGEST, NONE
 
 _NO_STATUS = PodStatus()
 _encode = msgspec.json.Encoder().encode
+_identity_fields = operator.attrgetter("labels", "owner_references", "annotations")
 _image_and_ports = operator.attrgetter("image", "ports", "restart_policy")
 _sources = msgspec.structs.astuple
 _NO_SOURCES = len(_sources(Volume())) - 1
@@ -27,14 +29,14 @@ _NO_SOURCES = len(_sources(Volume())) - 1
 
 class PodPacker:
     def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
-        self._catalog, self._admission, self._volumes = catalog, admission, volumes
+        self._catalog, self._store, self._admission, self._volumes = catalog, store, admission, volumes
         self.label_sets, self.default_selectors = LabelSets(catalog, store), DefaultSelectors(catalog, store)
         self.budgets = defaultpreemption.Budgets(catalog, store)
         self._exempt = self.budgets.exempt
         self._shapes: dict[bytes, int] = {}
         self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
         self._labels: dict[bytes, tuple[int, int]] = {}
-        self._identities: dict[bytes, tuple[int, int, int]] = {}
+        self._identities: dict[bytes, tuple[int, ...]] = {}
         self._containers: dict[bytes, tuple[int, int]] = {}
         self._images: dict[object, int] = {}
         self.uncounted: set[str] = set()  # the names that some pod requests and that are no resource
@@ -48,15 +50,11 @@ class PodPacker:
         (namespace, name), typed = key, not meta.resource_version
 
         marks = self._exempt.get(key) if self._exempt else None
-        text = _encode((namespace, typed, meta.labels, meta.owner_references, marks, rule_fields(spec)))
+        text = _encode((namespace, typed, marks, _identity_fields(meta), rule_fields(spec)))
         identity = self._identities.get(text)
         if identity is None:
-            identity = (
-                self._shape(spec, namespace, meta.labels or {}, typed),
-                *self._label_set(namespace, meta, marks),
-            )
-            self._identities[text] = identity
-        shape, labels, default_spread = identity
+            identity = self._identities[text] = self._identity(namespace, pod, typed, marks)
+        shape, labels, default_spread, gang, tenure = identity
 
         if node and (status.container_statuses or status.init_container_statuses):
             requests, containers = self._pack_containers(namespace, spec, typed, status)
@@ -76,6 +74,7 @@ class PodPacker:
             labels,
             self._volumes.pack(key, meta, volumes) if volumes else NONE,
             default_spread,
+            gang,
             catalog.tags.node(node) if node else NONE,
             catalog.tags.node(nominated) if nominated and not node else NONE,
             terminating,
@@ -86,6 +85,7 @@ class PodPacker:
         catalog.pod_namespaces.append(namespace)
         catalog.pod_names.append(name)
         catalog.pod_uids.append(meta.uid)
+        catalog.pod_tenures.append(tenure)
         return row
 
     def forget_owners(self) -> None:
@@ -93,15 +93,29 @@ class PodPacker:
         self._labels.clear()
         self._identities.clear()
 
-    def _shape(self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool) -> int:
-        text = _encode((namespace, typed, rule_fields(spec)))
+    def _identity(self, namespace: str, pod: Pod, typed: bool, marks: list[int] | None) -> tuple[int, ...]:
+        meta, gang, unsupported = pod.metadata, NONE, None
+        if group := group_name(meta):
+            gang, unsupported = coscheduling.pack(self._catalog, self._store, (namespace, group))
+        shape = self._shape(pod.spec, namespace, meta.labels or {}, typed, unsupported)
+        return (
+            shape,
+            *self._label_set(namespace, meta, marks),
+            gang,
+            self._catalog.tenures(_tenure(pod, typed)),
+        )
+
+    def _shape(
+        self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool, unsupported: str | None
+    ) -> int:
+        text = _encode((namespace, typed, unsupported, rule_fields(spec)))
         if text in self._shapes:
             return self._shapes[text]
         if text in self._labelled_rules:
             rules, keys = self._labelled_rules[text]
         else:
             rules = self._admission.rules(spec, typed)
-            keys = rules.label_keys
+            rules.unsupported, keys = rules.unsupported or unsupported, rules.label_keys
         if keys:
             self._labelled_rules[text] = rules, keys
             text += _encode([labels.get(key) for key in keys])
@@ -142,6 +156,13 @@ class PodPacker:
             images = imagelocality.pack(catalog, tuple(each.image or "" for each in inits + mains))
             row = self._images[key] = catalog.containers.intern(ports, images)
         return row
+
+
+def _tenure(pod: Pod, typed: bool) -> Tenure:
+    owner, annotations = pod.metadata.controller, pod.metadata.annotations
+    mirror = annotations is not None and annotations.mirror is not None
+    kind, name = ("Node", None) if mirror else (owner.kind, owner.name) if owner else (None, None)
+    return Tenure(kind, name, bytes(pod.spec.tolerations), pod.spec.runtime_class_name, typed)
 
 
 def _reported(status: PodStatus) -> tuple[object, object, bool]:

@@ -4,8 +4,6 @@ from vsched.columns.catalog import Catalog
 from vsched.objects.rules import Rules
 from vsched.plugins import interpodaffinity, nodeaffinity, podtopologyspread, tainttoleration
 
-_RESOURCE_CLAIMS = "it has resourceClaims, and vsched does not model Dynamic Resource Allocation"
-
 
 def pack_shape(catalog: Catalog, rules: Rules, namespace: str, labels: dict[str, str], typed: bool) -> int:
     """A row of `Tables.shapes`. Of the labels, only those in `rules.label_keys` matter."""
@@ -16,7 +14,7 @@ def pack_shape(catalog: Catalog, rules: Rules, namespace: str, labels: dict[str,
         priority=rules.priority,
         may_preempt=rules.may_preempt,
         gated=rules.gated,
-        unsupported=catalog.text(_RESOURCE_CLAIMS if rules.has_resource_claims else nodes.unsupported),
+        unsupported=catalog.text(rules.unsupported or nodes.unsupported),
         rejected=catalog.text(rules.rejection),
         tolerations=tainttoleration.pack(catalog, rules.tolerations),
         node_selector=nodes.selector,

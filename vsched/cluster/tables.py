@@ -61,6 +61,7 @@ def pack_table(
     catalog.pods.array[ids[own]] = columns[own]
     for row, uid in zip(ids[own].tolist(), rows["uid"].filter(first).to_list(), strict=True):
         catalog.pod_uids[row] = uid
+    catalog.pod_tenures += map(catalog.pod_tenures.__getitem__, ids[~own].tolist())
     ids[~own] = catalog.pods.count + np.arange(len(copies))
     catalog.pods.extend(columns[~own].tobytes())
     catalog.pod_namespaces += copies["namespace"].to_list()

@@ -8,7 +8,9 @@ from numpy.typing import NDArray
 from vsched.columns.selectors import NOTHING, Program
 from vsched.columns.table import Table
 from vsched.columns.tags import Names, Space, Tags
+from vsched.objects.manifests import Manifests
 from vsched.objects.node import Taint
+from vsched.objects.pod import Tenure
 from vsched.objects.rules import Rules
 from vsched_kernels import tables
 from vsched_kernels.tables import NOBODY, NONE
@@ -26,7 +28,8 @@ class Catalog:
     So engines share one catalog, and each adds what it needs without changing what the others see.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, manifests: Manifests | None = None) -> None:
+        self.manifests = manifests or Manifests()
         self.lock = threading.RLock()  # held by an engine while it adds rows or takes arrays
         self.tag_rows = Table(tables.Tag.dtype)
         self.ids = Table(np.dtype(np.int32))
@@ -56,6 +59,7 @@ class Catalog:
         self.pools = Table(tables.Pool.dtype)
         self.capacities = Table(tables.Capacity.dtype)
         self.budgets = Table(tables.Budget.dtype)
+        self.gangs = Table(tables.Gang.dtype)
         self.pods = Table(tables.Pod.dtype)
 
         self.tags = Tags(self.tag_rows)
@@ -65,15 +69,18 @@ class Catalog:
         self.capacity_classes: Names[str] = Names()
         self.zones: Names[tuple[str, str]] = Names()
         self.port_groups: Names[tuple[str, int]] = Names()
+        self.tenures: Names[Tenure] = Names()
         # Each of these runs beside the table of its name.
         self.port_names: Names[tuple[str, int, str]] = Names()
         self.taint_names: Names[Taint] = Names()
         self.shape_rules: list[Rules] = []
         self.claim_names: list[tuple[str, str]] = []
+        self.gang_names: Names[tuple[str, str]] = Names()
         self.volume_names: list[str] = []
         self.pod_namespaces: list[str] = []
         self.pod_names: list[str] = []
         self.pod_uids: list[str | None] = []
+        self.pod_tenures: list[int] = []
 
         self._order_keys = Table(np.dtype(np.uint8))
         self._order_ends = Table(np.dtype(np.int64))

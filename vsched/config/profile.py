@@ -1,8 +1,10 @@
 """A configuration after defaulting and merging: what the engine runs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
+from vsched.framework.extender import Extender
+from vsched.framework.plugin import Plugin
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 
 
@@ -51,6 +53,10 @@ class Profile:
     spread: SpreadArgs = SpreadArgs()
     inter_pod_affinity: InterPodAffinityArgs = InterPodAffinityArgs()
     preemption: PreemptionArgs = PreemptionArgs()
+    external: dict[str, Plugin] = field(default_factory=dict)  # those that are not built in, by name
+
+    def externals(self, point: str) -> list[Plugin]:
+        return [self.external[name] for name in self.plugins[point] if name in self.external]
 
 
 @dataclass(frozen=True)
@@ -58,3 +64,9 @@ class Config:
     """The profiles of one KubeSchedulerConfiguration."""
 
     profiles: tuple[Profile, ...]
+    extenders: tuple[Extender, ...] = ()
+
+    @property
+    def extended(self) -> bool:
+        """Whether anything outside the kernels has a say."""
+        return bool(self.extenders) or any(profile.external for profile in self.profiles)

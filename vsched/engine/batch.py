@@ -1,6 +1,7 @@
 """Runs a queue of pending pods through the compiled loop."""
 
 import time
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from enum import IntEnum
@@ -10,6 +11,8 @@ import numpy as np
 from vsched.cluster.cluster import Ids
 from vsched.engine import memory
 from vsched.engine.engine import Engine
+from vsched.engine.external.reservations import Reservations
+from vsched.engine.external.runtime import Runtime
 from vsched.engine.spans import Ints, column, expand
 from vsched.engine.threads import assisted
 from vsched_kernels import entries, queue
@@ -48,15 +51,34 @@ class Decisions:
     # For each pod's claims that the batch settled: its position, the claim, and any volume.
     claims: tuple[Ints, Ints, Ints]
     node_count: int
+    gangs: Ints  # by row of `Tables.gangs`, how its last trial went
+    # By pod: a message of a plugin or an extender in place of the usual one, or reasons to add to that.
+    notes: dict[int, str | Counter[str]]
 
 
 class Batch:
-    """Pods that an engine knows and has on no node, in the order of input."""
+    """Pods that an engine knows and has on no node, in the order of input.
 
-    def __init__(self, engine: Engine, pods: Ids, *, nominations: bool = True, threads: int = 1) -> None:
+    A caller that passes `reservations` takes over the pods that are still in them when the batch is done.
+    """
+
+    def __init__(
+        self,
+        engine: Engine,
+        pods: Ids,
+        *,
+        nominations: bool = True,
+        threads: int = 1,
+        reservations: Reservations | None = None,
+    ) -> None:
         engine.refresh()
         self._engine, self._threads, s = engine, threads, engine.state
+        self._runtime = Runtime(engine, reservations) if engine.config.extended else None
+        self._settles = reservations is None
         self.pods = _in_queue_order(s, pods)
+        if self._runtime:
+            self.pods = self._runtime.sorted(self.pods)
+            self._runtime.attach(self.pods)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.volumes.claims[self._claims]
         _make_queue(s, len(pods))
@@ -78,6 +100,7 @@ class Batch:
                 started = time.perf_counter()
         finally:
             entries.end_batch(s, made)
+            s.external.reserves = False
         return Decisions(
             pods=self.pods,
             status=made["status"],
@@ -88,6 +111,8 @@ class Batch:
             evictions=np.array(s.queue.evictions[: s.queue.eviction_count]),
             claims=self._settled_claims(made["status"]),
             node_count=s.nodes.count,
+            gangs=np.array(s.gangs.states),
+            notes=self._runtime.notes if self._runtime else {},
         )
 
     def advance(self, last_attempt: int) -> bool:
@@ -96,9 +121,28 @@ class Batch:
         while True:
             with assisted(s, self._threads):
                 status = entries.decide(s, last_attempt)
-            if status != NEEDS_ROOM:
+            if status == NEEDS_ROOM:
+                memory.make_room(s)
+            elif not (self._runtime and self._follow_up(self._runtime, status == DONE)):
                 return status == DONE
-            memory.make_room(s)
+
+    def _follow_up(self, runtime: Runtime, done: bool) -> bool:
+        """Do what plugins have left for between the loop's calls. True if the loop has more to do for it."""
+        s, reservations = self._engine.state, runtime.reservations
+        if runtime.interruption:
+            raise runtime.interruption
+        if done and self._settles:
+            reservations.settle()
+        if s.gangs.open != NONE or not self._settles:
+            s.queue.interrupted = False
+            return False
+        refused, reservations.refused, s.queue.interrupted = reservations.refused, [], False
+        for held in refused:
+            pod = runtime.row(held.pod)
+            runtime.notes[pod] = held.refusal or ""
+            while s.placements["node"][pod] != NONE and not entries.refuse(s, pod):
+                memory.make_room(s)
+        return bool(refused)
 
     def _settled_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
         positions, claims, before = self._claim_users, self._claims, self._claims_before

@@ -59,6 +59,7 @@ class Engine:
         # A name keeps its slot for good, so that the pods of a node that comes back are on it again.
         self._slots: Ints = np.zeros(0, np.int32)  # by the tag of a name
         self.names: Ints = np.zeros(0, np.int32)  # by slot, the tag of its name
+        self._ordered: Ints = np.array([NONE])  # the slots that were last put in the order of names
         self._node_changes: list[_NodeChange] = []
         self._stale = True
         self._table_sizes: list[int] = []
@@ -194,12 +195,13 @@ class Engine:
 
     def _order_nodes(self) -> None:
         s, nodes = self.state, self.state.nodes
-        present = np.flatnonzero(nodes.row != NONE)
-        names = list(map(self.catalog.tags.texts.__getitem__, self.names[present].tolist()))
-        by_name = present[sorted(range(len(names)), key=names.__getitem__)]
-        nodes.by_name[: len(by_name)], nodes.rank[by_name] = by_name, np.arange(len(by_name))
-        nodes.in_name_order = np.array_equal(by_name, present)
+        if not np.array_equal(present := np.flatnonzero(nodes.row != NONE), self._ordered):
+            names = list(map(self.catalog.tags.texts.__getitem__, self.names[present].tolist()))
+            by_name = present[sorted(range(len(names)), key=names.__getitem__)]
+            nodes.by_name[: len(by_name)], nodes.rank[by_name] = by_name, np.arange(len(by_name))
+            nodes.in_name_order, self._ordered = np.array_equal(by_name, present), present
         if s.samples:
+            by_name = nodes.by_name[: len(present)]
             s.sampling_order[: len(by_name)] = by_name[
                 _round_robin(s.tables.nodes["zone"][nodes.row[by_name]])
             ]

@@ -44,6 +44,7 @@ def renew(owner: Struct, name: str, *shape: int) -> None:
 def new_state() -> State:
     s = State()
     s.nodes.lowest_ever, s.rows.prepared, s.cycle.serial = LARGEST, NONE, 1
+    s.gangs.open = NONE
     grow(s.cycle, "filters scorers weights", PLUGIN_COUNT)
     grow(s.resources, "wanted supposed", DENSE_RESOURCES)
     grow(s.resources, "scalars", state.MOST_SCALARS)
@@ -64,6 +65,7 @@ def fit_tables(s: State) -> None:
         lists.reserve(by_counter, counters, 0)
     lists.reserve(s.counters.matches, len(tables.label_sets), 0)
     grow(s.counters, "logs", counters)
+    grow(s.gangs, "states shaken", len(tables.gangs))
     grow(s.counters.index, "stack", labels.STACK_DEPTH, _words(len(tables.label_sets)))
     grow(s, "image_scores", tags)
     grow(s.topologies, "by_tag", tags)
@@ -127,7 +129,13 @@ def fit_cycle(s: State, known: dict[str, int]) -> None:
     spans = [longest(getattr(tables, table)[field][known[table] :]) for table, field in _SPANS]
     s.breadth = column(np.maximum(grown(s.breadth, 1 + len(spans)), [*spans, watchers]), np.int64)
     ports, mounts = s.breadth[0], s.breadth[1]
-    s.widest = 4 + mounts + int(s.breadth.sum()) + longest(s.profiles.profiles["added_preferred"])
+    s.widest = (
+        4
+        + s.profiles.external_filters
+        + mounts
+        + int(s.breadth.sum())
+        + longest(s.profiles.profiles["added_preferred"])
+    )
     # A tally, or a count of soft taints, has up to 32 planes.
     grow(s.groups, "planes", (s.widest + 1) * (state.PLANES_PER_TALLY + 4) + 2 * state.MOST_SCALARS)
     for probes in (s.volumes.delayed, *(each for each in vars(s).values() if isinstance(each, Probes))):
@@ -151,7 +159,7 @@ def fit_planes(s: State) -> bool:
         (s.groups, state.MOST_CELLS + 1),
         (s.cycle, 4 * _power_of_two(s.widest) + 2 * state.MOST_SCALARS + 32),
         (s.topologies, len(s.topologies.domains) * state.PLANES_PER_TOPOLOGY),
-        (s.rows, rows + 1),
+        (s.rows, rows + 2),
         (s.masks, masks),
         (s.tallies, all_tallies * state.PLANES_PER_TALLY),
     ]
@@ -168,10 +176,10 @@ def fit_planes(s: State) -> bool:
     renew(s.masks, "clocks", masks)
     renew(s.tallies, "tallies", all_tallies)
     renew(s.tallies, "few", all_tallies, state.FEW_DOMAINS)
-    renew(s.rows, "rows", rows + 1)
-    renew(s.rows, "bounds", rows + 1, width)
+    renew(s.rows, "rows", rows + 2)
+    renew(s.rows, "bounds", rows + 2, width)
     # Blocks past the last node are below every bound that a search asks for.
-    s.rows.block_bounds = column(np.full((rows + 1, 64 * _words(width // 64)), -1, np.int16))
+    s.rows.block_bounds = column(np.full((rows + 2, 64 * _words(width // 64)), -1, np.int16))
     renew(s.preemption, "outcomes", outcomes, width)
     renew(s.preemption, "kept_since", outcomes)
     return True

@@ -6,10 +6,12 @@ from vsched import plugins
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import Table
 from vsched.config.profile import Config, Profile
+from vsched.engine.external.hooks import bonus_weight, hooks_of
 from vsched.engine.spans import column
 from vsched.errors import ConfigError
 from vsched.plugins import (
     defaultpreemption,
+    external,
     nodeaffinity,
     noderesourcesbalancedallocation,
     noderesourcesfit,
@@ -36,7 +38,8 @@ def pack_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     rows, items = Table(profiles.Profile.dtype), Table(profiles.Item.dtype)
     idle = {name for table, names in _READERS.items() if not catalog.table(table).count for name in names}
     for profile in config.profiles:
-        rows.add(*rows.values(**_fields(catalog, items, profile, idle)))
+        rows.add(*rows.values(**_fields(catalog, items, profile, config, idle)))
+    packed.external_filters = max(len(profile.externals("filter")) for profile in config.profiles)
     packed.profiles, packed.items, packed.idle = (
         column(rows.array),
         column(items.array),
@@ -61,11 +64,16 @@ def index_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
         packed.ignored[index, noderesourcesfit.ignored(catalog, profile.fit)] = True
 
 
-def _fields(catalog: Catalog, items: Table, profile: Profile, idle: set[str]) -> dict[str, int]:
+def _fields(
+    catalog: Catalog, items: Table, profile: Profile, config: Config, idle: set[str]
+) -> dict[str, int]:
+    hooks = hooks_of(profile, config)
+
     def enabled(point: str, hook: str, but: tuple[str, ...] = ()) -> int:
-        names = [
-            name for name in profile.plugins[point] if name in plugins.NAMES and name not in {*but, *idle}
-        ]
+        # One kernel stands for all external plugins, at the place of the first.
+        named = [external.NAME if name in profile.external else name for name in profile.plugins[point]]
+        named += [external.NAME] * bool(hooks and point == "preFilter")
+        names = [name for name in dict.fromkeys(named) if name in plugins.NAMES and name not in {*but, *idle}]
         listed = [(plugins.NAMES.index(name), profile.weights.get(name, 0)) for name in names]
         return items.span(item for item in listed if hasattr(PLUGINS[item[0]], hook))
 
@@ -102,5 +110,7 @@ def _fields(catalog: Catalog, items: Table, profile: Profile, idle: set[str]) ->
         "ignore_existing_preferences": profile.inter_pod_affinity.ignore_preferred_terms_of_existing_pods,
         "preempts": defaultpreemption.NAME in profile.plugins["postFilter"],
         "candidate_percentage": profile.preemption.min_candidate_nodes_percentage,
+        "hooks": hooks,
+        "bonus_weight": bonus_weight(profile, config),
         "candidate_count": profile.preemption.min_candidate_nodes_absolute,
     }

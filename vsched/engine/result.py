@@ -12,6 +12,7 @@ from vsched.engine import messages
 from vsched.engine.batch import Decisions, Status
 from vsched.engine.spans import Ints
 from vsched.engine.usage import Reading
+from vsched.plugins import coscheduling
 from vsched_kernels.tables import NONE
 
 
@@ -139,23 +140,48 @@ def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
     """The distinct messages, and for each pod the position of its own or NONE."""
     unplaced = np.flatnonzero((made.status != Status.Scheduled) & (made.status != Status.Nominated))
     pods, status = catalog.pods.array[made.pods[unplaced]], made.status[unplaced]
-    # Pods with the same span of reasons have the same requests, and so the same message.
-    keys = np.where(status == Status.Unschedulable, made.reasons[unplaced], ~pods["shape"].astype(np.int64))
-    distinct, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    scalars = catalog.requests.array["scalars"][pods["requests"][firsts]]
+    scalars = catalog.requests.array["scalars"]
     texts: dict[object, str] = {}
-    found = []
-    for key, kind, wanted in zip(distinct.tolist(), status[firsts].tolist(), scalars.tolist(), strict=True):
-        if key < 0:
-            found.append(_held_back(catalog, Status(kind), ~key))
-            continue
-        histogram = made.histograms[span_rows(key)]
-        if (known := (histogram.tobytes(), wanted)) not in texts:
-            texts[known] = messages.fit_error(catalog, histogram.tolist(), wanted, made.node_count)
-        found.append(texts[known])
+
+    def fit_error(pod: int, reasons: int) -> str:
+        note, wanted = made.notes.get(pod), int(scalars[catalog.pods.array["requests"][pod]])
+        if isinstance(note, str):
+            return note
+        histogram = made.histograms[span_rows(reasons)]
+        if note or (known := (histogram.tobytes(), wanted)) not in texts:
+            text = messages.fit_error(catalog, histogram.tolist(), wanted, made.node_count, note)
+            return text if note else texts.setdefault(known, text)
+        return texts[known]
+
+    def message(position: int, gang: int) -> str:
+        pod, own = int(made.pods[position]), Status(made.status[position])
+        if own is not Status.Unschedulable:
+            return _held_back(catalog, own, catalog.pods.array["shape"][pod])
+        if gang == NONE:
+            return fit_error(pod, made.reasons[position])
+        fit, lacking, example, reasons = made.gangs[["fit", "lacking", "example", "reasons"]][gang].tolist()
+        text = coscheduling.shortfall(catalog, gang, fit, lacking)
+        return (
+            text
+            if example == NONE
+            else f"{text}. For {catalog.pod_names[example]}: {fit_error(example, reasons)}"
+        )
+
+    # One message serves a shape that is held back, a gang that fell short, or a span of reasons.
+    gangs = np.where(np.append(made.gangs["short"], False)[pods["gang"]], pods["gang"], NONE)
+    noted = np.isin(made.pods[unplaced], list(made.notes))
+    gangs[
+        np.isin(made.pods[unplaced], [pod for pod, note in made.notes.items() if isinstance(note, str)])
+    ] = NONE
+    keys = np.select(
+        [status != Status.Unschedulable, gangs != NONE, noted],
+        [4 * pods["shape"].astype(np.int64), 4 * gangs.astype(np.int64) + 1, 4 * unplaced + 2],
+        4 * made.reasons[unplaced] + 3,
+    )
+    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
     positions = np.full(len(made.pods), NONE)
     positions[unplaced] = which
-    return found, positions
+    return list(map(message, unplaced[firsts].tolist(), gangs[firsts].tolist())), positions
 
 
 def _held_back(catalog: Catalog, status: Status, shape: int) -> str:

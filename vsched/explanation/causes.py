@@ -316,6 +316,11 @@ def _volume_limits(turn: Turn) -> _Finder:
     ]
 
 
+def _external(turn: Turn) -> _Finder:
+    texts = turn.catalog.texts.values
+    return lambda slot, bits: [_Found(texts[bits - 1], None, texts[bits - 1])]
+
+
 _FINDERS: dict[str, Callable[[Turn], _Finder]] = {
     "NodeUnschedulable": _cordon,
     "TaintToleration": _taints,
@@ -328,4 +333,5 @@ _FINDERS: dict[str, Callable[[Turn], _Finder]] = {
     "VolumeZone": _volume_zone,
     "PodTopologySpread": _spread,
     "InterPodAffinity": _pod_affinity,
+    "External": _external,
 }

@@ -8,6 +8,7 @@ from vsched import plugins
 from vsched.columns.selectors import Program
 from vsched.columns.table import span_rows
 from vsched.engine.engine import Engine
+from vsched.engine.external.runtime import Runtime
 from vsched.engine.spans import Ints, column, expand, flatten
 from vsched_kernels import entries
 from vsched_kernels.state import FEASIBLE, Probes
@@ -30,6 +31,10 @@ class Turn:
         size = len(plugins.NAMES), len(s.nodes.row)
         self.verdicts, self.scores = column(np.zeros(size, np.int64)), column(np.full(size, NOT_SCORED))
         self.spread_counts = column(np.zeros((s.widest, size[1]), np.int64))
+        self._runtime = Runtime(engine) if engine.config.extended else None
+        if self._runtime:
+            self._runtime.attach(np.zeros(0, np.int32))
+            s.placements["position"][pod] = NONE
         self.rejected = entries.explain(s, pod, self.verdicts, self.scores, self.spread_counts) != NONE
         self.scored = self.nodes_of(FEASIBLE) & (not self.rejected)
 

@@ -26,7 +26,8 @@ class Variants:
         for names in (catalog.pod_namespaces, catalog.pod_names):
             names.append(names[pod])
         catalog.pod_uids.append(None)
-        return catalog.pods.add(*catalog.pods.changed(pod, node=NONE, nominated=NONE, **fields))
+        catalog.pod_tenures.append(catalog.pod_tenures[pod])
+        return catalog.pods.add(*catalog.pods.changed(pod, node=NONE, gang=NONE, nominated=NONE, **fields))
 
     def reshaped(self, **fields: int) -> int:
         # Added, not interned: a real pod of this shape must get its own rules.

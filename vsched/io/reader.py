@@ -116,6 +116,8 @@ class Reader:
                 position += 1
             else:
                 end = self._read_run(items, position, header, kind)
+                namespace = self.namespace if kind.namespaced else None
+                self.store.manifests.extend(kind.type.__name__, items[position:end], namespace)
                 self._seen += end - position - 1
                 position = end
 

@@ -96,6 +96,8 @@ def _template(pod: Pod) -> Pod:
             meta,
             name=None,
             generate_name=None,
+            annotations=meta.annotations
+            and replace(meta.annotations, mirror=meta.annotations.mirror and "true"),
             namespace=None,
             uid=None,
             resource_version=version,

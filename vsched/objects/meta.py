@@ -3,7 +3,7 @@
 from datetime import datetime
 from typing import Annotated
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from vsched.objects.base import Model
 
@@ -20,6 +20,11 @@ class OwnerReference(Model, frozen=True):
     controller: bool | None = None
 
 
+class Annotations(Model, frozen=True):
+    mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
+    group_name: str | None = field(default=None, name="scheduling.k8s.io/group-name")
+
+
 class ObjectMeta(Model, frozen=True):
     name: str | None = None
     generate_name: str | None = None
@@ -30,6 +35,7 @@ class ObjectMeta(Model, frozen=True):
     owner_references: tuple[OwnerReference, ...] | None = None
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
+    annotations: Annotations | None = None
 
     @property
     def controller(self) -> OwnerReference | None:
@@ -42,7 +48,7 @@ class ObjectMeta(Model, frozen=True):
 class AnnotatedMeta(ObjectMeta, frozen=True):
     """For the few kinds whose annotations scheduling reads. Those of the others can be large."""
 
-    annotations: dict[str, str | None] | None = None
+    annotations: dict[str, str | None] | None = None  # type: ignore[assignment]
 
     def annotation(self, key: str) -> str | None:
         return self.annotations.get(key) if self.annotations else None

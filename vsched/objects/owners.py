@@ -3,7 +3,7 @@
 from typing import Literal
 
 from vsched.objects.base import Model
-from vsched.objects.meta import Count, Object, ObjectMeta
+from vsched.objects.meta import Annotations, Count, Object, ObjectMeta
 from vsched.objects.pod import Condition, PodSpec
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.storage import PersistentVolumeClaim
@@ -20,6 +20,10 @@ class Service(Object, frozen=True):
 class Template(Model, frozen=True):
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
+
+    @property
+    def annotations(self) -> Annotations | None:
+        return self.metadata.annotations
 
     @property
     def labels(self) -> dict[str, str]:

@@ -1,6 +1,6 @@
 """Pods."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Raw, field
 
@@ -91,6 +91,8 @@ class PodSpec(Model, frozen=True):
     runtime_class_name: str | None = None
     scheduling_gates: tuple[Present, ...] | None = None
     resource_claims: tuple[Present, ...] | None = None
+    scheduling_group: Present | None = None
+    workload_ref: Present | None = None
     node_selector: Raw = NULL
     tolerations: Raw = NULL
     affinity: Raw = NULL
@@ -135,3 +137,13 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
+
+
+class Tenure(NamedTuple):
+    """What eviction reads of a pod and scheduling does not. A shape has no tolerationSeconds."""
+
+    kind: str | None  # of its controller; a mirror pod's is Node
+    controller: str | None
+    tolerations: bytes  # as written
+    runtime_class_name: str | None
+    typed: bool

@@ -23,6 +23,8 @@ rule_fields = operator.attrgetter(
     "runtime_class_name",
     "scheduling_gates",
     "resource_claims",
+    "scheduling_group",
+    "workload_ref",
     "node_selector",
     "tolerations",
     "affinity",
@@ -45,7 +47,7 @@ class Rules:
     priority: int
     may_preempt: bool
     gated: bool
-    has_resource_claims: bool
+    unsupported: str | None  # why vsched cannot decide as kube-scheduler would
     node_selector: dict[str, str]
     tolerations: tuple[Toleration, ...]
     affinity: Affinity
@@ -73,12 +75,21 @@ def read_rules(spec: PodSpec) -> Rules:
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",
         gated=bool(spec.scheduling_gates),
-        has_resource_claims=bool(spec.resource_claims),
+        unsupported=_unsupported(spec),
         node_selector=decode(spec.node_selector, _NODE_SELECTOR, "spec.nodeSelector") or {},
         tolerations=decode(spec.tolerations, _TOLERATIONS, "spec.tolerations") or (),
         affinity=decode(spec.affinity, _AFFINITY, "spec.affinity") or Affinity(),
         spread=decode(spec.topology_spread_constraints, _SPREAD, "spec.topologySpreadConstraints") or (),
     )
+
+
+def _unsupported(spec: PodSpec) -> str | None:
+    if spec.resource_claims:
+        return "it has resourceClaims, and vsched does not model Dynamic Resource Allocation"
+    if spec.scheduling_group or spec.workload_ref:
+        field = "schedulingGroup" if spec.scheduling_group else "workloadRef"
+        return f"it has a {field}, and vsched does not model the gangs of Kubernetes 1.35 and later"
+    return None
 
 
 def with_label_keys(

@@ -3,14 +3,16 @@
 import functools
 from collections.abc import Iterable
 
-from vsched.objects import affinity, node, pod, policies, selectors, storage
+from vsched.objects import affinity, gangs, node, pod, policies, selectors, storage
 from vsched.objects.base import Model
-from vsched.objects.meta import OwnerReference
+from vsched.objects.meta import Annotations, OwnerReference
 from vsched.objects.owners import JobStatus
 
 # Machines write these, or only their presence matters.
 UNCHECKED = frozenset(
     {
+        Annotations,
+        gangs.PodGroupSpec,
         OwnerReference,
         JobStatus,
         node.Image,

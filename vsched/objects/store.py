@@ -6,7 +6,8 @@ from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from vsched.errors import InputError
-from vsched.objects import owners, policies, storage
+from vsched.objects import gangs, owners, policies, storage
+from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -53,10 +54,11 @@ KINDS = {
         Kind(storage.VolumeAttachment, _STORAGE, False),
     )
 }
-# The scheduler never reads these three. In files, they stand for the pods that they would make.
+# A cluster need not serve PodGroups. The others stand, in files, for the pods that they would make.
 FILE_KINDS = KINDS | {
     kind.type.__name__: kind
     for kind in (
+        Kind(gangs.PodGroup, gangs.GROUPS, True),
         Kind(owners.Deployment, _APPS, True),
         Kind(owners.DaemonSet, _APPS, True),
         Kind(owners.Job, ("batch", "extensions"), True),
@@ -76,6 +78,7 @@ class Store:
     def __init__(self) -> None:
         self._objects: ByKind = {kind.type: {} for kind in FILE_KINDS.values()}
         self._origins: list[tuple[str, ByKind]] = []
+        self.manifests = Manifests()
         self.unread: Counter[str] = Counter()  # objects of the kinds that scheduling does not read
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
@@ -138,6 +141,8 @@ class Store:
 
     def release(self, kind: type[Object]) -> None:
         """Free the objects of a kind that has been packed."""
+        for pods in self.made.values() if kind is Pod else ():
+            self.manifests.supply("Pod", pods)
         for objects in (self._objects, *(objects for _, objects in self._origins)):
             objects[kind] = {}
         if kind is Pod:

@@ -55,7 +55,10 @@ def replica_set(key: Key, deployment: Deployment, revision: str) -> tuple[Key, R
     labels, name = template.labels | {TEMPLATE_HASH: revision}, f"{key[1]}-{revision}"
     spec = ReplicaSetSpec(
         replace(selector, match_labels=(selector.match_labels or {}) | {TEMPLATE_HASH: revision}),
-        Template(ObjectMeta(labels=labels), template.spec),
+        Template(
+            ObjectMeta(labels=labels, annotations=template.annotations),
+            template.spec,
+        ),
         deployment.spec.replicas,
     )
     meta = ObjectMeta(name, labels=labels, owner_references=_owned_by(key, deployment))
@@ -76,7 +79,10 @@ def base_pod(key: Key, workload: Workload) -> Pod:
     elif isinstance(workload, Job) and not workload.spec.manual_selector:
         own = {"job-name": key[1], "controller-uid": workload.metadata.uid or f"{key[0]}.{key[1]}"}
         labels = own | {f"batch.kubernetes.io/{name}": value for name, value in own.items()} | labels
-    return Pod("Pod", "v1", ObjectMeta(labels=labels, owner_references=_owned_by(key, workload)), spec)
+    meta = ObjectMeta(
+        labels=labels, owner_references=_owned_by(key, workload), annotations=template.annotations
+    )
+    return Pod("Pod", "v1", meta, spec)
 
 
 def stateful_pod(key: Key, workload: StatefulSet, base: Pod, ordinal: int) -> Pod:

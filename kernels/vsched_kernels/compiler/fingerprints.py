@@ -8,13 +8,13 @@ from typing import Any, get_args
 
 import numpy as np
 
-from vsched_kernels.compiler import atomics, simd
+from vsched_kernels.compiler import addresses, atomics, simd
 from vsched_kernels.compiler.cache import toolchain
 from vsched_kernels.compiler.calls import Kernel, Switch
 from vsched_kernels.compiler.layout import Record, Struct
 
 # What these do is settled by the toolchain.
-_FIXED_MODULES = ("math", "numpy", atomics.__name__, simd.__name__)
+_FIXED_MODULES = ("math", "numpy", addresses.__name__, atomics.__name__, simd.__name__)
 
 
 class _OpaqueError(Exception):

@@ -2,6 +2,7 @@
 
 from vsched_kernels.compiler import every, switch
 from vsched_kernels.plugins import (
+    external,
     imagelocality,
     interpodaffinity,
     nodeaffinity,
@@ -34,9 +35,10 @@ PLUGINS = (
     interpodaffinity,
     noderesourcesbalancedallocation,
     imagelocality,
+    external,
 )
 PLUGIN_COUNT = len(PLUGINS)
-FIT = PLUGINS.index(noderesourcesfit)
+FIT, EXTERNAL = PLUGINS.index(noderesourcesfit), PLUGINS.index(external)
 
 prefilter = switch(PLUGINS, protocol.prefilter)
 prepare_filter = switch(PLUGINS, protocol.prepare_filter)

@@ -143,8 +143,11 @@ def reserve(s: State, node: int) -> None:
 
 
 @kernel
-def unbind(s: State, index: int) -> None:
+def undo(s: State, kind: int, index: int, selected_node: int) -> None:
     claim, original = s.volumes.claims[index], s.tables.claims[index]
+    if kind == trail.CLAIM_PINNED:
+        claim.selected_node = selected_node
+        return
     candidates.flip(s, claim.volume)
     claim.delayed, claim.volume, claim.attachment = True, NONE, original.attachment
     claim.affinity, claim.zone = original.affinity, original.zone

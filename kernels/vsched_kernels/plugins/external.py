@@ -1,0 +1,92 @@
+"""Stands for all the plugins that a user has written. A verdict is the text of its reason, plus one.
+
+What Python answers is kept in a slot, for all pods of one kind. Compiled plugins are called in every cycle.
+"""
+
+from vsched_kernels import hooks, planes, probes
+from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.compiler.addresses import call_address
+from vsched_kernels.compiler.simd import at_least
+from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.tables import CPU, EPHEMERAL_STORAGE, MEMORY, NONE, PODS
+from vsched_kernels.verdicts import UNRESOLVABLE
+
+
+@kernel
+def prefilter(s: State) -> int:
+    external, position = s.external, s.placements[s.cycle.pod].position
+    kept = position != NONE and not hooks.has(s, hooks.ANSWER_EACH)
+    external.slot = external.slots[external.kinds[position]] if kept else NONE
+    if external.slot == NONE:
+        external.slot = hooks.call(s, hooks.ANSWER, 0)
+    probes.reset(s.external_filters)
+    if external.rejections[external.slot] != NONE:
+        return external.rejections[external.slot]
+    width = len(external.reasons[0])
+    for i in range(width):
+        reason = external.reasons[external.slot, i]
+        if reason == NONE:
+            continue
+        plane, failing = planes.scratch(s), external.failing[external.slot * width + i]
+        for word in range(len(failing)):
+            s.planes[plane, word] = failing[word]
+        probes.add(s.external_filters, i, plane, reason)
+    for i in range(len(external.compiled)):
+        plugin = external.compiled[i]
+        if plugin.profile == s.cycle.profile and not plugin.weight:
+            if not _run(s, i):
+                return hooks.call(s, hooks.BROKEN, i)
+            plane = planes.scratch(s)
+            for block in range(len(s.planes[plane])):
+                s.planes[plane, block] = ~at_least(external.out, block, 1) & s.planes[EVERY_NODE, block]
+            probes.add(s.external_filters, width + i, plane, plugin.reason)
+    return NONE
+
+
+@outline
+def _run(s: State, index: int) -> bool:
+    requests, wanted = s.tables.requests[s.cycle.requests], s.external.requests
+    wanted[CPU], wanted[MEMORY] = requests.cpu, requests.memory
+    wanted[EPHEMERAL_STORAGE], wanted[PODS] = requests.ephemeral_storage, 1
+    s.external.out[:] = 0
+    return not call_address(s.external.compiled[index].address, s.external.compiled[index].arguments, 0)
+
+
+@kernel
+def prepare_filter(s: State) -> bool:
+    return s.external_filters.count > 0
+
+
+@kernel
+def filter_node(s: State, node: int) -> int:
+    for probe in s.external_filters.probes[: s.external_filters.count]:
+        if planes.has(s, probe.plane, node):
+            return probe.number + 1 | UNRESOLVABLE
+    return 0
+
+
+@kernel
+def declare_filter(s: State) -> None:
+    probes.depend_on_planes(s, s.external_filters)
+
+
+@outline
+def add_bonus(s: State) -> None:
+    """Fill `bonus` with the weighted sum of their scores. These vary too much by node to group."""
+    external, bonus, out = s.external, s.external.bonus, s.external.out
+    kept = external.scores[external.slot]
+    for node in range(len(bonus)):
+        bonus[node] = kept[node]
+    if hooks.has(s, hooks.SCORE):
+        hooks.call(s, hooks.SCORE, 0)
+    for i in range(len(external.compiled)):
+        plugin = external.compiled[i]
+        if plugin.profile != s.cycle.profile or not plugin.weight or external.failed:
+            continue
+        valid, weight = _run(s, i), plugin.weight
+        for block in range(planes.blocks(s)):
+            valid &= not (~at_least(out, block, 0) | at_least(out, block, 101)) & s.planes[FEASIBLE, block]
+        if not valid:
+            hooks.call(s, hooks.BROKEN, i)
+        for node in range(len(bonus)):
+            bonus[node] += weight * min(max(out[node], 0), 100)

@@ -1,0 +1,70 @@
+"""Counts why each node turns a pod down. A histogram is a span of `Queue.reasons`."""
+
+from vsched_kernels import filtering, hooks, planes, preemption, rows, twins
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.state import FEASIBLE, RESOLVABLE, State
+from vsched_kernels.tables import NONE, Span
+from vsched_kernels.verdicts import FILTER, FRAMEWORK, NOT_NAMED, PREFILTER
+
+
+@inline
+def has_room(s: State) -> bool:
+    """Each node can add a reason for filtering and one for preemption."""
+    return s.queue.reason_count + 2 * s.nodes.count + 4 <= len(s.queue.reasons)
+
+
+@outline
+def diagnose(s: State) -> None:
+    """Find each node's first failure, and so the RESOLVABLE nodes."""
+    cycle, nominated = s.cycle, s.placements[s.cycle.pod].nominated
+    s.queue.phase = FILTER
+    planes.clear(s, RESOLVABLE)
+    planes.copy(s, FEASIBLE, cycle.nodes)
+    if nominated != NONE:
+        planes.add(s, FEASIBLE, nominated)
+    filtering.count_reason(s, FRAMEWORK | NOT_NAMED, s.nodes.count - planes.count(s, FEASIBLE))
+    filtering.apply_nominees(s, FEASIBLE, True)
+    for i in range(cycle.filter_count):
+        filtering.apply(s, cycle.filters[i], FEASIBLE, True)
+    if hooks.has(s, hooks.NARROW):
+        hooks.call(s, hooks.DIAGNOSE, 0)
+
+
+@outline
+def record(s: State, rejection: int) -> Span:
+    """The histogram of the cycle's pod, which has been through `prefilter` with this outcome."""
+    queue = s.queue
+    queue.recording, queue.first_reason = True, queue.reason_count
+    if rejection != NONE:
+        queue.phase = PREFILTER
+        filtering.count_reason(s, rejection, 1)
+    elif not s.external.failed:
+        rows.prepare(s)
+        diagnose(s)
+        if s.profiles.profiles[s.cycle.profile].preempts and preemption.eligible(s):
+            preemption.find_node(s)
+    queue.recording = False
+    return queue.first_reason << 32 | queue.reason_count
+
+
+@kernel
+def record_all(s: State) -> bool:
+    """Record, in the final state, why each pod from the cursor on has no node. False if it lacks room."""
+    while has_room(s):
+        position = planes.next_bit(s.queue.waiting, s.queue.cursor)
+        if position == NONE:
+            return True
+        s.queue.cursor = position + 1
+        turn = s.queue.turns[position]
+        gang = s.tables.pods[turn.pod].gang
+        if turn.recorded or (gang != NONE and s.gangs.states[gang].short):
+            continue
+        filtering.begin_cycle(s, turn.pod)
+        slot = twins.slot_of(s)
+        if slot != NONE and s.queue.twins.hit:
+            turn.reasons = s.queue.twin_fates[slot].reasons
+            continue
+        turn.reasons = record(s, filtering.prefilter(s))
+        if slot != NONE:
+            s.queue.twin_fates[slot].reasons = turn.reasons
+    return False

@@ -1,0 +1,1 @@
+"""Runs the plugins and extenders that are outside the kernels."""

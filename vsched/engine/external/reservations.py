@@ -1,0 +1,149 @@
+"""Reserve, Permit and the binding cycle: what plugins do about a pod once it has a node."""
+
+import math
+import time
+import warnings
+from dataclasses import dataclass, field
+
+from vsched.config.profile import Config, Profile
+from vsched.engine.external.errors import CycleError, call, failure
+from vsched.framework.plugin import Plugin, Skip, Wait
+from vsched.framework.views import Pod
+
+POINTS = ("reserve", "permit", "preBind", "bind", "postBind")
+
+
+@dataclass
+class Reservation:
+    profile: Profile
+    pod: Pod
+    node: str
+    deadlines: dict[str, float] = field(default_factory=dict)  # by the name of each plugin that it waits for
+    prepared: bool = False  # by PreBind
+    refusal: str | None = None
+
+
+class Reservations:
+    """A pod is here from Reserve until it is bound or unreserved. In a real cluster that outlasts a batch."""
+
+    def __init__(self, config: Config) -> None:
+        self.held: dict[Pod, Reservation] = {}
+        self.refused: list[Reservation] = []  # while they waited; they still hold their nodes
+        self._waiting: dict[Pod, Reservation] = {}
+        for profile in config.profiles:
+            for plugin in profile.external.values():
+                plugin._reservations = self
+
+    def reserve(self, profile: Profile, pod: Pod, node: str) -> None:
+        """Raises CycleError, and then nothing is held."""
+        held = self.held[pod] = Reservation(profile, pod, node)
+        try:
+            for plugin in profile.externals("reserve"):
+                if plugin.implements("reserve"):
+                    call(plugin, "Reserve", plugin.reserve, pod, node)
+            for plugin in profile.externals("permit"):
+                answer = call(plugin, "Permit", plugin.permit, pod, node)
+                if isinstance(answer, Wait):
+                    held.deadlines[plugin.name] = time.monotonic() + answer.seconds
+                elif answer is not None:
+                    raise failure(plugin, "Permit", f"it must return None or a Wait, not {answer!r}")
+        except CycleError:
+            self.unreserve(pod)
+            raise
+        if held.deadlines:
+            self._waiting[pod] = held
+
+    def restore(self, profile: Profile, pod: Pod, node: str) -> None:
+        """Reserve again for a pod that a gang displaced and then put back."""
+        try:
+            self.reserve(profile, pod, node)
+        except CycleError as error:
+            self.refused.append(Reservation(profile, pod, node, refusal=str(error)))
+
+    def unreserve(self, pod: Pod) -> None:
+        self._waiting.pop(pod, None)
+        if held := self.held.pop(pod, None):
+            for plugin in reversed(held.profile.externals("reserve")):
+                if plugin.implements("unreserve"):
+                    self._notify(plugin, "Unreserve", held)
+
+    def waiting_for(self, plugin: Plugin) -> list[Pod]:
+        return [pod for pod, held in self._waiting.items() if plugin.name in held.deadlines]
+
+    def is_waiting(self, pod: Pod) -> bool:
+        return pod in self._waiting
+
+    def allow(self, plugin: Plugin, pod: Pod) -> None:
+        if held := self._waiting.get(pod):
+            held.deadlines.pop(plugin.name, None)
+            if not held.deadlines:
+                del self._waiting[pod]
+
+    def reject(self, plugin: Plugin, pod: Pod, reason: str) -> None:
+        if pod in self._waiting:
+            self._refuse(self._waiting[pod], str(failure(plugin, "Permit", reason)))
+
+    def expire(self, now: float) -> None:
+        for held in list(self._waiting.values()):
+            name = min(held.deadlines, key=held.deadlines.__getitem__)
+            if held.deadlines[name] <= now:
+                self._refuse(held, f'running Permit plugin "{name}": rejected due to timeout')
+
+    def settle(self) -> None:
+        """Offline, at the end of the queue: waits expire, and then the binding cycle runs, all but Bind."""
+        self.expire(math.inf)
+        for held in [] if self.refused else list(self.held.values()):
+            try:
+                if not held.prepared:
+                    self.pre_bind(held.pod)
+            except CycleError as error:
+                held.refusal = str(error)
+                self.refused.append(held)
+        for pod in [] if self.refused else list(self.held):
+            self.post_bind(pod)
+
+    def pre_bind(self, pod: Pod) -> None:
+        """Raises CycleError."""
+        held = self.held[pod]
+        for plugin in held.profile.externals("preBind"):
+            call(plugin, "PreBind", plugin.pre_bind, pod, held.node)
+        held.prepared = True
+
+    def bind(self, pod: Pod) -> bool:
+        """Whether a plugin has bound the pod. Raises CycleError."""
+        held = self.held[pod]
+        names = held.profile.plugins["bind"]
+        for plugin in held.profile.externals("bind"):
+            if "DefaultBinder" in names[: names.index(plugin.name)]:
+                break
+            try:
+                call(plugin, "Bind", plugin.bind, pod, held.node, expected=Skip)
+            except Skip:
+                continue
+            return True
+        if "DefaultBinder" not in names:
+            raise CycleError("every Bind plugin skipped the pod")
+        return False
+
+    def post_bind(self, pod: Pod) -> None:
+        held = self.held.pop(pod)
+        for plugin in held.profile.externals("postBind"):
+            self._notify(plugin, "PostBind", held)
+
+    def _refuse(self, held: Reservation, message: str) -> None:
+        del self._waiting[held.pod]
+        held.refusal = message
+        self.refused.append(held)
+
+    def _notify(self, plugin: Plugin, point: str, held: Reservation) -> None:
+        """At these two points it is too late to fail the pod."""
+        try:
+            call(
+                plugin,
+                point,
+                plugin.unreserve if point == "Unreserve" else plugin.post_bind,
+                held.pod,
+                held.node,
+            )
+        except CycleError as error:
+            warnings.warn(f"{held.pod!r}: {error}", RuntimeWarning, stacklevel=2)

@@ -1,0 +1,48 @@
+"""The PodGroups of scheduler-plugins and of Volcano."""
+
+from typing import Any
+
+from vsched.objects.base import Model
+from vsched.objects.meta import Count, Object, ObjectMeta
+from vsched.objects.quantity import ResourceList
+
+GROUPS = ("scheduling.x-k8s.io", "scheduling.volcano.sh")
+_LABEL = "scheduling.x-k8s.io/pod-group"
+
+
+class PodGroupSpec(Model, frozen=True):
+    min_member: Count | None = None
+    min_resources: ResourceList | None = None
+    min_task_member: dict[str, Count] | None = None
+    network_topology: dict[str, Any] | None = None
+    sub_group_policy: tuple[Any, ...] | None = None
+
+
+class PodGroup(Object, frozen=True):
+    spec: PodGroupSpec = PodGroupSpec()
+
+    @property
+    def unmodelled(self) -> str | None:
+        """A field that constrains its pods in a way that vsched does not follow."""
+        spec = self.spec
+        # Volcano's job controller always fills in minTaskMember, and the scheduler then holds to it. With
+        # one task it says no more than minMember.
+        tasks = spec.min_task_member or {}
+        if len(tasks) > 1 and (spec.min_member or 0) >= sum(tasks.values()) > 0:
+            return "minTaskMember"
+        return (
+            "networkTopology"
+            if spec.network_topology
+            else "subGroupPolicy"
+            if spec.sub_group_policy
+            else None
+        )
+
+
+def group_name(meta: ObjectMeta) -> str | None:
+    """Of the PodGroup that a pod belongs to, in its own namespace."""
+    return (
+        (meta.labels and meta.labels.get(_LABEL))
+        or (meta.annotations and meta.annotations.group_name)
+        or None
+    )
