@@ -62,6 +62,7 @@ class Engine:
         self._ordered: Ints = np.array([NONE])  # the slots that were last put in the order of names
         self._node_changes: list[_NodeChange] = []
         self._stale = True
+        self._shared_tables = [catalog.table(name) for name in Tables.__annotations__ if name != "pods"]
         self._table_sizes: list[int] = []
 
     @classmethod
@@ -215,15 +216,18 @@ class Engine:
         """Take in the rows that the catalog has gained."""
         s, catalog = self.state, self.catalog
         with catalog.lock:
-            counts = [catalog.table(name).count for name in Tables.__annotations__]
+            counts = [table.count for table in self._shared_tables]
             if counts == self._table_sizes:
+                # One more replica of a known pod is the usual case in a cluster, and must be quick.
+                if catalog.pods.count > s.admitted:
+                    self._take_pods()
+                    s.admitted = len(s.tables.pods)
                 return
             self._table_sizes = counts
             known = {name: len(getattr(s.tables, name)) for name in Tables.__annotations__}
             for name in known:
                 setattr(s.tables, name, catalog.table(name).array)
-            keys, starts = catalog.pod_order_keys()
-            s.preemption.names, s.preemption.name_starts = column(keys), column(starts)
+            self._take_pods()
             index_profiles(s.profiles, catalog, self.config)
             memory.fit_tables(s)
             self._fit_nodes()
@@ -242,6 +246,14 @@ class Engine:
             while (done := entries.backfill(s, known["counters"], done)) < s.admitted:
                 memory.make_room(s)
         s.admitted = len(s.tables.pods)
+
+    def _take_pods(self) -> None:
+        s, known = self.state, len(self.state.placements)
+        s.tables.pods = column(self.catalog.pods.array)
+        keys, starts = self.catalog.pod_order_keys()
+        s.preemption.names, s.preemption.name_starts = column(keys), column(starts)
+        memory.grow(s, "placements", len(s.tables.pods))
+        s.placements["node"][known:] = NONE
 
     def _match_counters(self) -> None:
         s = self.state
