@@ -23,6 +23,7 @@ from vsched_kernels.compiler.cache import build_folder
 
 _FIRST_INTERVAL, _LAST_INTERVAL = 0.02, 0.25
 _QUIET_SECONDS = 2  # without a binding, or an event, the scheduler is taken to be done
+_RETRY_SECONDS = 15  # the same, if a pod may be waiting for victims or backing off
 _PROBES, _PROBE_GAP = 41, 0.05
 _EVENTS = "/apis/events.k8s.io/v1/events"
 
@@ -80,7 +81,8 @@ def _drain(metrics: Client) -> tuple[int, float | None]:
         now = Progress.parse(metrics.text("/metrics"), at)
         if not readings or now.bound > readings[-1].bound:
             readings.append(now)
-        patience = TIMEOUT if now.queued or now.binding else _QUIET_SECONDS
+        quiet = _RETRY_SECONDS if now.failures else _QUIET_SECONDS
+        patience = TIMEOUT if now.queued or now.binding else quiet
         time.sleep(interval)
         interval = min(1.2 * interval, _LAST_INTERVAL)
     first, last = readings[0], readings[-1]
