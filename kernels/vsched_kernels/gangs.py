@@ -13,7 +13,8 @@ from vsched_kernels.tables import NONE, rows
 # No pod has a turn at this step.
 BUSY = -2
 _TRYING, _UNDOING, _RELEASING, _HOLDING = range(4)
-_MOST_WITHDRAWALS = 8
+# Gangs with members of several priorities could displace each other for ever.
+_MOST_STARTS = 8
 
 
 @kernel
@@ -29,7 +30,7 @@ def begin_batch(s: State) -> None:
         state = gangs.states[gang]
         if state.batch != gangs.batch:
             state.batch, state.first, state.tried_round, state.failed_at = gangs.batch, NONE, 0, NONE
-            state.short, state.shaken, state.withdrawals = False, False, 0
+            state.short, state.shaken, state.starts = False, False, 0
         turn.next_member, state.first = state.first, position
 
 
@@ -57,8 +58,13 @@ def open_trial(s: State, position: int) -> None:
         s.queue.eviction_count,
     )
     gangs.released_at, gangs.released_round = s.queue.released_at, s.queue.released_round
-    gangs.sampling_start = s.sampling_start
-    if state.lacking != NONE or s.tables.gangs[gang].min_members == NONE:
+    gangs.sampling_start, gangs.rested = s.sampling_start, False
+    state.starting = state.members < s.tables.gangs[gang].min_members
+    if (
+        state.lacking != NONE
+        or s.tables.gangs[gang].min_members == NONE
+        or (state.starting and state.starts == _MOST_STARTS)
+    ):
         gangs.phase = _UNDOING
 
 
@@ -94,6 +100,7 @@ def step(s: State) -> int:
         gangs.cursor = turn.next_member
         if gangs.phase == _TRYING:
             turn.trying = queue.is_waiting(s, position) and turn.rest_round < s.queue.round
+            gangs.rested |= turn.rest_round == s.queue.round
             return position if turn.trying else BUSY
         node = s.placements[turn.pod].node
         if gangs.phase == _RELEASING:
@@ -134,7 +141,8 @@ def _judge(s: State) -> None:
             return
     if gangs.phase == _HOLDING:
         state.tried_round = queue.FOREVER
-    if s.queue.progress == gangs.progress:
+    state.starts += state.starting and not state.short
+    if s.queue.progress == gangs.progress and not gangs.rested:
         state.failed_at = s.queue.progress
     if not gangs.trailed:
         s.trail.enabled, s.trail.count = False, gangs.mark
@@ -192,12 +200,7 @@ def _withdraw(s: State) -> None:
             queue.rejoin(s, position)
             return
     gangs.shaken_count -= 1
-    state.shaken, state.short, state.failed_at = False, True, NONE
-    state.fit, state.lacking, state.example = state.members, NONE, NONE
-    # Gangs with members of several priorities could displace each other for ever.
-    state.withdrawals += 1
-    if state.withdrawals == _MOST_WITHDRAWALS:
-        state.tried_round = queue.FOREVER
+    state.shaken = False
 
 
 @inline

@@ -140,7 +140,7 @@ def shake_gang(s: State, pod: int) -> None:
         return
     state = gangs.states[gang]
     if state.members < s.tables.gangs[gang].min_members and not state.shaken and gang != gangs.open:
-        state.shaken, state.next_withdrawn, state.tried_round = True, state.first, s.queue.round
+        state.shaken, state.next_withdrawn = True, state.first
         gangs.shaken[gangs.shaken_count] = gang
         gangs.shaken_count += 1
 

@@ -369,7 +369,8 @@ class GangState(Record):
     next_withdrawn: Id
     tried_round: Id
     shaken: bool  # it is to be withdrawn
-    withdrawals: Id
+    starting: bool  # it was below its minimum when its last trial began
+    starts: Id  # the times that it has reached its minimum
     # The outcome of its last trial.
     short: bool
     fit: Id
@@ -388,6 +389,7 @@ class Gangs(Struct):
     phase: int
     cursor: int
     nominees: int
+    rested: int  # a member sat the trial out
     # What a trial that falls short goes back to.
     trailed: int
     mark: int

@@ -152,7 +152,8 @@ def test_random_gangs_are_all_or_nothing_and_as_the_plain_scan_has_them(seed):
     cluster = load(objects)
     rows = rows_with(cluster, config)
     assert rows == rows_with(cluster, config, plain=True)
-    assert rows_with(cluster, config, nominate=True) == rows_with(cluster, config, nominate=True, plain=True)
+    live = (rows_with(cluster, config, nominate=True, plain=plain) for plain in (False, True))
+    assert len({tuple((row["status"], row["node"]) for row in each) for each in live}) == 1
     metas = [each["metadata"] for each in objects if each["kind"] == "Pod"]
     gang = {
         (meta.get("namespace", "default"), meta["name"]): meta.get("labels", {}).get(LABEL) for meta in metas

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, Seed
-from vsched.cli.terminal import load_kernels
+from vsched.cli.inputs import load_inputs
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
+from vsched.cli.terminal import load_kernels, open_result
 
 
 class Format(StrEnum):
@@ -22,17 +23,17 @@ def explain(
     out: Out = None,
     all_nodes: Annotated[bool, typer.Option("--all", help="List every node in the table.")] = False,
     namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
     seed: Seed = None,
 ) -> None:
     """Show what every node says to one pod at its turn, and what would place it."""
     import vsched
-    from vsched.io.atomic import open_output
     from vsched.report import explanation
     from vsched_kernels import entries
 
-    profiles = vsched.load_config(config) if config else None
-    with open_output(out) as stream:
-        cluster = vsched.load(*files, namespace=namespace)
+    with open_result(out) as stream:
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod if "/" in pod else f"{namespace}/{pod}", profiles, seed=seed)
         if output is Format.JSON:

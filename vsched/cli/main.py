@@ -9,6 +9,7 @@ import typer
 
 from vsched.cli.bench import bench
 from vsched.cli.bind import bind
+from vsched.cli.convert import convert
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
 from vsched.cli.run import run
@@ -19,7 +20,7 @@ from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (schedule, explain, run, snapshot, bind, generate, bench, warmup):
+for command in (schedule, explain, convert, run, snapshot, bind, generate, bench, warmup):
     app.command()(command)
 
 
