@@ -42,7 +42,7 @@ class Packer:
 
     def pod(self, key: Key, pod: Pod) -> int:
         """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see. Raises FieldError."""
-        return self._pods.pack(key, pod)
+        return next(iter(self._pods.pack({key: pod})), NONE)
 
     def nodes(self, nodes: dict[Key, Node]) -> list[int]:
         """Their new rows of `Tables.nodes`, in the order of names."""
@@ -56,12 +56,12 @@ class Packer:
 
     def pods(self, pods: dict[Key, Pod]) -> list[int]:
         """The new rows of `Tables.pods` of those that scheduling sees."""
-        rows, pack = [], self._pods.pack
-        for key, pod in pods.items():
-            try:
-                row = pack(key, pod)
-            except FieldError as error:
-                raise self.store.invalid(Pod, key, error) from None
-            if row != NONE:
-                rows.append(row)
-        return rows
+        try:
+            return self._pods.pack(pods)
+        except FieldError:
+            for key, pod in pods.items():
+                try:
+                    self.pod(key, pod)
+                except FieldError as error:
+                    raise self.store.invalid(Pod, key, error) from None
+            raise

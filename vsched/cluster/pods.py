@@ -1,6 +1,10 @@
 """Packs pods. Each part of a pod is compiled once, and found again by its JSON text."""
 
+import itertools
 import operator
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import TypeVar
 
 import msgspec
 
@@ -19,10 +23,14 @@ from vsched.plugins import coscheduling, defaultpreemption, imagelocality, nodep
 from vsched.plugins.podtopologyspread import DefaultSelectors
 from vsched_kernels.tables import LARGEST, NONE
 
+K = TypeVar("K")
+V = TypeVar("V")
+
+_CHUNK = 512
 _NO_STATUS = PodStatus()
 _encode = msgspec.json.Encoder().encode
 _identity_fields = operator.attrgetter("labels", "owner_references", "annotations")
-_image_and_ports = operator.attrgetter("image", "ports", "restart_policy")
+_image_and_ports = operator.attrgetter("image", "ports")
 _sources = msgspec.structs.astuple
 _NO_SOURCES = len(_sources(Volume())) - 1
 
@@ -38,55 +46,69 @@ class PodPacker:
         self._labels: dict[bytes, tuple[int, int]] = {}
         self._identities: dict[bytes, tuple[int, ...]] = {}
         self._containers: dict[bytes, tuple[int, int]] = {}
-        self._images: dict[object, int] = {}
+        self._sole_images: dict[object, int] = {}  # rows of `Tables.containers`, for pods with one container
+        self._nodes: dict[str | None, int] = {None: NONE, "": NONE}
         self.uncounted: set[str] = set()  # the names that some pod requests and that are no resource
 
-    def pack(self, key: Key, pod: Pod) -> int:
-        """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see."""
-        meta, spec, status, catalog = pod.metadata, pod.spec, pod.status or _NO_STATUS, self._catalog
-        terminating, node = meta.deletion_timestamp is not None, spec.node_name
-        if status.phase in ("Succeeded", "Failed") or (terminating and not node):
-            return NONE
-        (namespace, name), typed = key, not meta.resource_version
+    def pack(self, pods: dict[Key, Pod]) -> list[int]:
+        """New rows of `Tables.pods`, for those that scheduling sees."""
+        first, items = self._catalog.pods.count, iter(pods.items())
+        # A field at a time is twice as fast as a pod at a time, while the pods stay in the processor's cache.
+        while chunk := list(itertools.islice(items, _CHUNK)):
+            if seen := [item for item in chunk if _is_seen(item[1])]:
+                self._pack(*zip(*seen, strict=True))
+        return list(range(first, self._catalog.pods.count))
 
-        marks = self._exempt.get(key) if self._exempt else None
-        text = _encode((namespace, typed, marks, _identity_fields(meta), rule_fields(spec)))
-        identity = self._identities.get(text)
-        if identity is None:
-            identity = self._identities[text] = self._identity(namespace, pod, typed, marks)
-        shape, labels, default_spread, gang, tenure = identity
-
-        if node and (status.container_statuses or status.init_container_statuses):
-            requests, containers = self._pack_containers(namespace, spec, typed, status)
-        elif (sole := self._admission.sole_requests(spec, namespace)) and (
-            plain := noderesourcesfit.pack_plain(catalog, sole)
-        ) is not None:
-            requests, containers = plain, self._ports_and_images(spec, typed)
-        else:
-            requests, containers = self._pack_containers(namespace, spec, typed, None)
-
-        volumes = list(filter(_matters, spec.volumes)) if spec.volumes else None
-        created, started, nominated = meta.creation_timestamp, status.start_time, status.nominated_node_name
-        row = catalog.pods.add(
-            shape,
-            requests,
-            containers,
-            labels,
-            self._volumes.pack(key, meta, volumes) if volumes else NONE,
-            default_spread,
-            gang,
-            catalog.tags.node(node) if node else NONE,
-            catalog.tags.node(nominated) if nominated and not node else NONE,
-            terminating,
-            terminating and defaultpreemption.was_preempted(status),
-            LARGEST if created is None else int(created.timestamp()),
-            LARGEST if started is None else int(started.timestamp()),
+    def _pack(self, keys: Sequence[Key], pods: Sequence[Pod]) -> None:
+        catalog, (namespaces, names) = self._catalog, zip(*keys, strict=True)
+        metas, specs = [pod.metadata for pod in pods], [pod.spec for pod in pods]
+        statuses, typed = (
+            [pod.status or _NO_STATUS for pod in pods],
+            [not meta.resource_version for meta in metas],
         )
-        catalog.pod_namespaces.append(namespace)
-        catalog.pod_names.append(name)
-        catalog.pod_uids.append(meta.uid)
-        catalog.pod_tenures.append(tenure)
-        return row
+        marks = list(map(self._exempt.get, keys)) if self._exempt else [None] * len(pods)
+        fields = zip(
+            namespaces, typed, marks, map(_identity_fields, metas), map(rule_fields, specs), strict=True
+        )
+        identities = _shared(
+            self._identities,
+            list(map(_encode, fields)),
+            lambda at: self._identity(namespaces[at], pods[at], typed[at], marks[at]),
+        )
+        shapes, labels, default_spreads, gangs, tenures = zip(*identities, strict=True)
+        requests, containers = self._pack_containers(namespaces, specs, statuses, typed)
+        volumes = [
+            self._volumes.pack(key, meta, used)
+            if spec.volumes and (used := list(filter(_matters, spec.volumes)))
+            else NONE
+            for key, meta, spec in zip(keys, metas, specs, strict=True)
+        ]
+        hosts, terminating = (
+            [spec.node_name for spec in specs],
+            [meta.deletion_timestamp is not None for meta in metas],
+        )
+        nominations = [
+            None if host else each.nominated_node_name for host, each in zip(hosts, statuses, strict=True)
+        ]
+        rows = map(
+            catalog.pods.encode,
+            *(shapes, requests, containers, labels, volumes, default_spreads, gangs),
+            *(self._node_tags(hosts), self._node_tags(nominations), terminating),
+            [
+                going and defaultpreemption.was_preempted(each)
+                for going, each in zip(terminating, statuses, strict=True)
+            ],
+            _seconds([meta.creation_timestamp for meta in metas]),
+            _seconds([status.start_time for status in statuses]),
+        )
+        catalog.pods.extend(b"".join(rows))
+        catalog.pod_namespaces += namespaces
+        catalog.pod_names += names
+        catalog.pod_uids += [meta.uid for meta in metas]
+        catalog.pod_tenures += tenures
+
+    def _node_tags(self, names: list[str | None]) -> list[int]:
+        return _shared(self._nodes, names, lambda at: self._catalog.tags.node(names[at] or ""))
 
     def forget_owners(self) -> None:
         """Find the default spread selector of each pod anew, since a Service or a controller has changed."""
@@ -133,29 +155,62 @@ class PodPacker:
         return self._labels[text]
 
     def _pack_containers(
-        self, namespace: str, spec: PodSpec, typed: bool, status: PodStatus | None
-    ) -> tuple[int, int]:
-        """`status` is for a placed pod whose kubelet reports what it holds."""
-        reported = _reported(status) if status else None
-        text = _encode((namespace if typed else None, container_fields(spec), reported))
-        packed = self._containers.get(text)
-        if packed is None:
-            demands = self._admission.demands(spec, namespace, typed)
-            if status and reported:
-                demands = resized(demands, status, reported[2])
-            requests = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
-            packed = self._containers[text] = requests, self._ports_and_images(spec, typed)
-        return packed
+        self, namespaces: Sequence[str], specs: list[PodSpec], statuses: list[PodStatus], typed: list[bool]
+    ) -> tuple[list[int], list[int]]:
+        """Rows of `Tables.requests` and of `Tables.containers`."""
+        reports = [
+            _reported(each)
+            if spec.node_name and (each.container_statuses or each.init_container_statuses)
+            else None
+            for spec, each in zip(specs, statuses, strict=True)
+        ]
+        sole = [
+            None if report else self._admission.sole_requests(spec, namespace)
+            for spec, namespace, report in zip(specs, namespaces, reports, strict=True)
+        ]
+        requests = noderesourcesfit.pack_plain(self._catalog, sole)
+        containers = [
+            self._sole_images.get(_image_and_ports(spec.containers[0]), NONE)
+            if row != NONE and spec.containers and not spec.host_network
+            else NONE
+            for spec, row in zip(specs, requests, strict=True)
+        ]
+        for at in [at for at, row in enumerate(containers) if row == NONE]:
+            spec, report = specs[at], reports[at]
+            text = _encode((namespaces[at] if typed[at] else None, container_fields(spec), report))
+            if text not in self._containers:
+                demands = self._admission.demands(spec, namespaces[at], typed[at])
+                demands = resized(demands, statuses[at], report[2]) if report else demands
+                row = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
+                self._containers[text] = row, self._ports_and_images(spec, typed[at])
+            requests[at], containers[at] = self._containers[text]
+        return requests, containers
 
     def _ports_and_images(self, spec: PodSpec, typed: bool) -> int:
-        catalog, inits, mains = self._catalog, spec.init_containers or (), spec.containers or ()
-        key = spec.host_network and typed, len(inits), *map(_image_and_ports, inits + mains)
-        row = self._images.get(key)
-        if row is None:
-            ports = nodeports.pack(catalog, host_ports(spec, typed))
-            images = imagelocality.pack(catalog, tuple(each.image or "" for each in inits + mains))
-            row = self._images[key] = catalog.containers.intern(ports, images)
+        catalog, every = self._catalog, (spec.init_containers or ()) + (spec.containers or ())
+        images = imagelocality.pack(catalog, tuple(each.image or "" for each in every))
+        row = catalog.containers.intern(nodeports.pack(catalog, host_ports(spec, typed)), images)
+        if len(every) == 1 and not spec.host_network:
+            self._sole_images[_image_and_ports(every[0])] = row
         return row
+
+
+def _shared(known: dict[K, V], keys: list[K], make: Callable[[int], V]) -> list[V]:
+    """The value of each key. One that is not known yet is made from a position that has it."""
+    for key, at in dict(zip(keys, itertools.count(), strict=False)).items():
+        if key not in known:
+            known[key] = make(at)
+    return list(map(known.__getitem__, keys))
+
+
+def _is_seen(pod: Pod) -> bool:
+    if pod.status is not None and pod.finished:
+        return False
+    return pod.metadata.deletion_timestamp is None or bool(pod.spec.node_name)
+
+
+def _seconds(times: list[datetime | None]) -> list[int]:
+    return [LARGEST if time is None else int(time.timestamp()) for time in times]
 
 
 def _tenure(pod: Pod, typed: bool) -> Tenure:

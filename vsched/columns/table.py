@@ -1,5 +1,6 @@
 """A table that only grows."""
 
+import itertools
 import struct
 from collections.abc import Iterable
 from typing import Any
@@ -43,6 +44,14 @@ class Table:
             self.count += 1
         return index
 
+    def intern_all(self, rows: list[bytes]) -> list[int]:
+        """`intern` for each of some encoded rows."""
+        known = self._rows
+        new = [row for row in dict.fromkeys(rows) if row not in known]
+        known.update(zip(new, itertools.count(self.count), strict=False))
+        self.extend(b"".join(new))
+        return list(map(known.__getitem__, rows))
+
     def values(self, **fields: int) -> list[int]:
         """A wide row's values, given by name."""
         return [fields[name] for name in self._dtype.names or ()]
@@ -67,7 +76,7 @@ class Table:
         return span
 
     def span(self, rows: Iterable[tuple[int, ...]]) -> int:
-        return self.intern_encoded(b"".join([self.encode(*row) for row in rows]))
+        return self.intern_encoded(b"".join(itertools.starmap(self.encode, rows)))
 
     def span_of(self, values: Iterable[int]) -> int:
         """For a table with one value in each row."""

@@ -14,8 +14,9 @@ def pack(catalog: Catalog, images: tuple[str, ...]) -> int:
 
 
 def pack_node(catalog: Catalog, images: tuple[Image, ...]) -> int:
-    sizes: dict[int, int] = {}
-    for image in images:
-        for name in image.names or ():
-            sizes.setdefault(catalog.tags.of(Space.IMAGE, name), image.size_bytes or 0)
+    tag, space = catalog.tags.of, Space.IMAGE
+    # Of two with one name, the first counts.
+    sizes = {
+        tag(space, name): image.size_bytes or 0 for image in reversed(images) for name in image.names or ()
+    }
     return catalog.amounts.span(sorted(sizes.items()))

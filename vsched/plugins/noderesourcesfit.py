@@ -1,6 +1,6 @@
 """NodeResourcesFit."""
 
-from itertools import pairwise
+import itertools
 
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
@@ -11,6 +11,7 @@ from vsched.objects.quantity import ResourceList, millis, native, units
 from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
 from vsched_kernels import profiles
 from vsched_kernels.state import MOST_SCALARS
+from vsched_kernels.tables import NONE
 
 NAME = "NodeResourcesFit"
 REASONS: dict[int, str] = {}  # they depend on the pod: see `reasons`
@@ -25,6 +26,7 @@ STRATEGIES = {
 MOST_ALLOCATABLE = 2**56
 # A larger request fits no node either, so it is cut down to this.
 _TOO_MUCH = MOST_ALLOCATABLE + 1
+_CPU_AND_MEMORY = frozenset(("cpu", "memory"))
 _DENSE = frozenset(DENSE_RESOURCES)
 
 
@@ -43,15 +45,21 @@ def pack(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
     )
 
 
-def pack_plain(catalog: Catalog, requests: ResourceList) -> int | None:
-    """The same for a pod that asks for just CPU and memory, at a third of the cost. None for any other."""
+def pack_plain(catalog: Catalog, requests: list[ResourceList | None]) -> list[int]:
+    """The same, faster, for many pods that ask for just CPU and memory. NONE for any other."""
+    plain = [at for at, each in enumerate(requests) if each and each.keys() == _CPU_AND_MEMORY]
+    chosen, rows = [requests[at] or {} for at in plain], [NONE] * len(requests)
     try:
-        cpu, memory = millis(requests["cpu"]), -(-millis(requests["memory"]) // 1000)
-    except (KeyError, ValueError):
-        return None
-    if len(requests) > 2 or cpu > _TOO_MUCH or memory > _TOO_MUCH:
-        return None
-    return catalog.requests.intern(cpu, memory, 0, cpu, memory, cpu, memory, 0)
+        cpu = [millis(each["cpu"]) for each in chosen]
+        memory = [-(-millis(each["memory"]) // 1000) for each in chosen]
+    except ValueError:
+        return rows
+    if plain and max(*cpu, *memory) <= _TOO_MUCH:
+        none = itertools.repeat(0)
+        encoded = list(map(catalog.requests.encode, cpu, memory, none, cpu, memory, cpu, memory, none))
+        for at, row in zip(plain, catalog.requests.intern_all(encoded), strict=True):
+            rows[at] = row
+    return rows
 
 
 def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
@@ -99,7 +107,7 @@ def shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
     if not shape:
         return []
     scores = [10 * shape[0][1]] * (shape[0][0] + 1)
-    for (left, low), (right, high) in pairwise(shape):
+    for (left, low), (right, high) in itertools.pairwise(shape):
         # Go's division truncates toward zero, also on a falling segment.
         scores += [
             10 * low + int(10 * (high - low) * step / (right - left)) for step in range(1, right - left + 1)
