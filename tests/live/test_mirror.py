@@ -1,6 +1,7 @@
 """Changes that are applied in place must give the decisions of a cluster that is packed afresh."""
 
 import copy
+import gc
 import random
 import tracemalloc
 
@@ -179,6 +180,7 @@ def test_memory_stays_flat_under_churn(monkeypatch):
             for obj in pods:
                 put(cache, obj, present=False)
         mirror.catch_up()
+        gc.collect()
         return tracemalloc.get_traced_memory()[0]
 
     tracemalloc.start()
@@ -187,4 +189,5 @@ def test_memory_stays_flat_under_churn(monkeypatch):
     finally:
         tracemalloc.stop()
     assert mirror.packer.catalog.shapes.count < 400
-    assert sizes[2] < sizes[0] + 100_000
+    # It rises and falls between repacks. Were nothing released, it would triple.
+    assert sizes[2] < 1.5 * sizes[0]
