@@ -1,5 +1,6 @@
 """Schedule a cluster."""
 
+import contextlib
 import time
 
 from vsched.cluster.cluster import Cluster
@@ -33,6 +34,12 @@ def schedule(
         entry.load()
     for entry in entries.EXTENDING if config.extended else ():
         entry.load()
+    for profile in config.profiles:
+        for plugin in profile.external.values():
+            for kernel in filter(None, (plugin.filter_kernel, plugin.score_kernel)):
+                # Compiled before the clock starts, like the others. A batch reports what is wrong with it.
+                with contextlib.suppress(Exception):
+                    _ = kernel.address
     if threads > 1:
         entries.assist.load()
     started = time.perf_counter()

@@ -58,7 +58,7 @@ def _score(s: State, scores: Grid[int]) -> None:
         external.add_bonus(s)
     for node in found.node[: found.count]:
         if bonus:
-            scores[EXTERNAL, node] = s.external.bonus[node]
+            scores[EXTERNAL, node] = external.bonus_of(s, node)
         if weights.fit_weight:
             scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)
         if weights.balanced_weight:

@@ -83,7 +83,7 @@ def best_node(s: State) -> int:
 
 @inline
 def _exact(s: State, node: int) -> int:
-    bonus = s.external.bonus[node] if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
+    bonus = external.bonus_of(s, node) if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
     return rows.exact_score(s, node) + bonus
 
 

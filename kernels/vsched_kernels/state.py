@@ -422,7 +422,9 @@ class External(Struct):
     reasons: Grid[Id]  # by slot and filter: a text, or NONE if all nodes pass
     failing: Grid[int]  # a bitset of nodes for each of those
     scores: Grid[int]  # by slot and node
-    bonus: Column[int]  # by node
+    narrow: Grid[I16]  # the same, for bounds; of use only where there are bounds
+    varying: int  # whether `bonus` counts
+    bonus: Column[int]  # by node: the scores of this cycle alone
     compiled: Column[Compiled]
     requests: Column[int]
     out: Column[I16]

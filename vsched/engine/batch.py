@@ -79,6 +79,7 @@ class Batch:
         if self._runtime:
             self.pods = self._runtime.sorted(self.pods)
             self._runtime.attach(self.pods)
+            memory.fit_answers(s)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.volumes.claims[self._claims]
         _make_queue(s, len(pods))

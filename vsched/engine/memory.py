@@ -185,6 +185,11 @@ def fit_planes(s: State) -> bool:
     return True
 
 
+def fit_answers(s: State) -> None:
+    """For the slots that external plugins' answers have been given."""
+    renew(s.external, "narrow", *s.external.scores.shape)
+
+
 def make_room(s: State, steps: int = 1) -> None:
     """Do what a kernel that returned for lack of room needs, with some to spare."""
     most = 2 * s.nodes.most_pods + 2

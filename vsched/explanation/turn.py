@@ -7,6 +7,7 @@ import numpy as np
 from vsched import plugins
 from vsched.columns.selectors import Program
 from vsched.columns.table import span_rows
+from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.spans import Ints, column, expand, flatten
@@ -34,6 +35,7 @@ class Turn:
         self._runtime = Runtime(engine) if engine.config.extended else None
         if self._runtime:
             self._runtime.attach(np.zeros(0, np.int32))
+            memory.fit_answers(s)
             s.placements["position"][pod] = NONE
         self.rejected = entries.explain(s, pod, self.verdicts, self.scores, self.spread_counts) != NONE
         self.scored = self.nodes_of(FEASIBLE) & (not self.rejected)

@@ -4,7 +4,7 @@ What Python answers is kept in a slot, for all pods of one kind. Compiled plugin
 """
 
 from vsched_kernels import hooks, planes, probes
-from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.addresses import call_address
 from vsched_kernels.compiler.simd import at_least
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
@@ -19,6 +19,9 @@ def prefilter(s: State) -> int:
     external.slot = external.slots[external.kinds[position]] if kept else NONE
     if external.slot == NONE:
         external.slot = hooks.call(s, hooks.ANSWER, 0)
+        scores, narrow = external.scores[external.slot], external.narrow[external.slot]
+        for node in range(len(scores)):
+            narrow[node] = scores[node]
     probes.reset(s.external_filters)
     if external.rejections[external.slot] != NONE:
         return external.rejections[external.slot]
@@ -72,11 +75,12 @@ def declare_filter(s: State) -> None:
 
 @outline
 def add_bonus(s: State) -> None:
-    """Fill `bonus` with the weighted sum of their scores. These vary too much by node to group."""
+    """Get the scores that are not kept. Scores vary too much by node to go into groups."""
     external, bonus, out = s.external, s.external.bonus, s.external.out
-    kept = external.scores[external.slot]
-    for node in range(len(bonus)):
-        bonus[node] = kept[node]
+    external.varying = hooks.has(s, hooks.SCORE) or len(external.compiled) > 0
+    if not external.varying:
+        return
+    bonus[:] = 0
     if hooks.has(s, hooks.SCORE):
         hooks.call(s, hooks.SCORE, 0)
     for i in range(len(external.compiled)):
@@ -90,3 +94,9 @@ def add_bonus(s: State) -> None:
             hooks.call(s, hooks.BROKEN, i)
         for node in range(len(bonus)):
             bonus[node] += weight * min(max(out[node], 0), 100)
+
+
+@inline
+def bonus_of(s: State, node: int) -> int:
+    """The weighted sum of their scores."""
+    return s.external.scores[s.external.slot, node] + (s.external.bonus[node] if s.external.varying else 0)
