@@ -1,0 +1,58 @@
+"""`vsched capacity`."""
+
+from typing import Annotated
+
+import typer
+
+from vsched.cli.inputs import load_inputs
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
+from vsched.cli.whatif import (
+    AllRows,
+    Output,
+    Report,
+    answering,
+    load_whatif_kernels,
+)
+
+
+def capacity(
+    files: Files,
+    pod: Annotated[
+        list[str],
+        typer.Option(metavar="FILE", help="A pod or a workload to copy; several are a mix. May be repeated."),
+    ],
+    limit: Annotated[int | None, typer.Option(min=1, help="Stop counting at this many.")] = None,
+    exclude_nodes: Annotated[
+        list[str] | None,
+        typer.Option("--exclude-node", metavar="NAME", help="Leave out this node. May be repeated."),
+    ] = None,
+    config: ConfigFile = None,
+    output: Output = None,
+    out: Out = None,
+    report: Report = None,
+    all_rows: AllRows = False,
+    namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
+    seed: Seed = None,
+) -> None:
+    """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
+    from vsched.report import answers, documents, pages
+    from vsched.whatif import headroom
+
+    with answering(output, out, all_rows, report) as answer:
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        load_whatif_kernels()
+        found = headroom.capacity(
+            cluster,
+            profiles,
+            pod=pod,
+            limit=limit,
+            exclude_nodes=exclude_nodes or (),
+            namespace=namespace,
+            strict=strict,
+            seed=seed,
+        )
+        answer.write(
+            found, answers.of_capacity, documents.of_capacity, lambda: pages.of_capacity(found, cluster)
+        )

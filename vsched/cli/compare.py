@@ -1,0 +1,88 @@
+"""`vsched compare`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from vsched.cli.inputs import load_profiles
+from vsched.cli.options import Files, Namespace, Out, SchedulerNames, Strict
+from vsched.cli.whatif import (
+    AllRows,
+    Dask,
+    Output,
+    Report,
+    Threads,
+    answering,
+    load_whatif_kernels,
+    sweep_progress,
+)
+from vsched.errors import InputError
+
+
+def compare(
+    files: Files,
+    configs: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--config",
+            metavar="FILE",
+            help="A KubeSchedulerConfiguration, or the word default. May be repeated.",
+        ),
+    ] = None,
+    clusters: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--cluster", metavar="FILE", help="A cluster to which FILE... is added. May be repeated."
+        ),
+    ] = None,
+    seeds: Annotated[
+        list[int] | None,
+        typer.Option(
+            "--seed", help="Break ties at random with this seed, not by node name. May be repeated."
+        ),
+    ] = None,
+    output: Output = None,
+    out: Out = None,
+    report: Report = None,
+    all_rows: AllRows = False,
+    namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
+    threads: Threads = None,
+    dask: Dask = None,
+) -> None:
+    """Schedule one backlog under several configurations or on several clusters, side by side."""
+    from vsched.loading import load
+    from vsched.report import answers, documents, pages
+    from vsched.whatif import comparison
+
+    settings, places = _named(configs or ["default"]), _named(clusters or [])
+    if len(settings) * max(1, len(places)) * len(set(seeds or [0])) == 1:
+        if set(settings.values()) == {"default"}:
+            raise InputError("there is nothing to compare: repeat --config, --cluster or --seed")
+        settings = _named(["default", *settings.values()])
+    if len(places) > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
+        raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
+    with answering(output, out, all_rows, report) as answer:
+        profiles = {
+            name: load_profiles(None if path == "default" else Path(path), scheduler_names)
+            for name, path in settings.items()
+        }
+        sources = {name: [path, *files] for name, path in places.items()} or {"cluster": files}
+        loaded = {name: load(*own, namespace=namespace, strict=strict) for name, own in sources.items()}
+        load_whatif_kernels()
+        with sweep_progress("variants") as progress:
+            found = comparison.compare(
+                loaded, profiles, seeds=seeds or [None], threads=threads, dask=dask, progress=progress
+            )
+        answer.write(
+            found, answers.of_comparison, documents.of_comparison, lambda: pages.of_comparison(found, loaded)
+        )
+
+
+def _named(paths: Sequence[str]) -> dict[str, str]:
+    """By their stems if those tell them apart, or else as they were typed."""
+    stems = {Path(path.removesuffix(".gz")).stem or path: path for path in paths}
+    return stems if len(stems) == len(set(paths)) else {path: path for path in paths}

@@ -1,0 +1,95 @@
+"""`vsched drain`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from vsched.cli.inputs import load_inputs
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
+from vsched.cli.whatif import (
+    AllRows,
+    Dask,
+    Output,
+    Report,
+    Threads,
+    answering,
+    load_whatif_kernels,
+    sweep_progress,
+)
+from vsched.errors import InputError
+
+
+def drain(
+    files: Files,
+    nodes: Annotated[
+        list[str] | None, typer.Option("--node", metavar="NAME", help="This node. May be repeated.")
+    ] = None,
+    selector: Annotated[
+        str | None, typer.Option("--selector", "-l", help="The nodes with these labels, as for kubectl.")
+    ] = None,
+    each: Annotated[
+        str | None,
+        typer.Option(metavar="node|LABEL", help="Try each node in turn, or each value of a label, and rank."),
+    ] = None,
+    lose: Annotated[bool, typer.Option("--lose", help="The nodes become unreachable instead.")] = False,
+    taints: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--taint", metavar="KEY[=VALUE]:EFFECT", help="The nodes only get this taint. May be repeated."
+        ),
+    ] = None,
+    recreate: Annotated[
+        bool,
+        typer.Option("--recreate", help="Move pods that have no controller too. Otherwise they are lost."),
+    ] = False,
+    check: Annotated[
+        bool,
+        typer.Option("--check", help="Exit with 1 if a pod is stranded or lost, or a budget would block."),
+    ] = False,
+    config: ConfigFile = None,
+    output: Output = None,
+    out: Out = None,
+    report: Report = None,
+    all_rows: AllRows = False,
+    namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    dask: Dask = None,
+) -> None:
+    """Rehearse draining, losing or tainting nodes, and see where their pods go."""
+    import polars as pl
+
+    from vsched.report import answers, documents, pages
+    from vsched.whatif import draining
+
+    if each is None and not nodes and selector is None:
+        raise InputError("choose nodes with --node, --selector or --each")
+    if each is None and dask is not None:
+        raise InputError("--dask is for a sweep, so it needs --each")
+    question: dict[str, Any] = {"nodes": nodes or (), "selector": selector, "seed": seed}
+    question |= {"lose": lose, "taints": taints or (), "recreate": recreate}
+    with answering(output, out, all_rows, report) as answer:
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        load_whatif_kernels()
+        if each is None:
+            found = draining.drain(cluster, profiles, **question)
+            answer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
+            failed = found.placements["node"].has_nulls() or len(found.lost) or found.budgets["blocks"].any()
+        else:
+            with sweep_progress("nodes" if each == "node" else "domains") as progress:
+                losses = draining.drain_each(
+                    cluster, profiles, each=each, threads=threads, dask=dask, progress=progress, **question
+                )
+            question |= {"nodes": losses.members[losses.ranking["domain"][0]], "selector": None}
+            answer.write(
+                losses,
+                answers.of_losses,
+                documents.of_losses,
+                lambda: pages.of_losses(losses, draining.drain(cluster, profiles, **question), cluster),
+            )
+            harm = pl.col("stranded") + pl.col("lost") + pl.col("blocking_budgets").list.len()
+            failed = len(losses.ranking.filter(harm > 0))
+    if check and failed:
+        raise typer.Exit(1)

@@ -1,0 +1,87 @@
+"""`vsched size`."""
+
+import contextlib
+from typing import Annotated
+
+import typer
+
+from vsched.cli.inputs import load_inputs
+from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
+from vsched.cli.whatif import (
+    AllRows,
+    Dask,
+    Output,
+    Report,
+    Threads,
+    answering,
+    load_whatif_kernels,
+    sweep_progress,
+)
+from vsched.errors import InputError
+
+
+def size(
+    files: Files,
+    types: Annotated[
+        list[str] | None,
+        typer.Option("--node-type", metavar="FILE", help="Node manifests, each a type. May be repeated."),
+    ] = None,
+    like: Annotated[
+        list[str] | None,
+        typer.Option(metavar="NODE", help="A type that is like this node of the cluster. May be repeated."),
+    ] = None,
+    zones: Annotated[
+        list[str] | None,
+        typer.Option("--zone", metavar="ZONE", help="A zone for new nodes. May be repeated."),
+    ] = None,
+    prices: Annotated[
+        list[str] | None,
+        typer.Option("--price", metavar="TYPE=NUMBER", help="What one node costs. May be repeated."),
+    ] = None,
+    limit: Annotated[int, typer.Option(min=1, help="Stop counting at this many.")] = 5000,
+    config: ConfigFile = None,
+    output: Output = None,
+    out: Out = None,
+    report: Report = None,
+    all_rows: AllRows = False,
+    namespace: Namespace = "default",
+    strict: Strict = False,
+    scheduler_names: SchedulerNames = None,
+    seed: Seed = None,
+    threads: Threads = None,
+    dask: Dask = None,
+) -> None:
+    """Find the fewest new nodes of each type that place the pending pods."""
+    from vsched.report import answers, documents, pages
+    from vsched.whatif import sizing
+
+    if not types and not like:
+        raise InputError("give a type of node with --node-type or --like")
+    priced = dict(map(_price, prices or ()))
+    with answering(output, out, all_rows, report) as answer:
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        load_whatif_kernels()
+        with sweep_progress("types") as progress:
+            found = sizing.size(
+                cluster,
+                profiles,
+                types=types or (),
+                like=like or (),
+                zones=zones or (),
+                prices=priced,
+                limit=limit,
+                strict=strict,
+                seed=seed,
+                threads=threads,
+                dask=dask,
+                progress=progress,
+            )
+        answer.write(found, answers.of_sizing, documents.of_sizing, lambda: pages.of_sizing(found, cluster))
+
+
+def _price(text: str) -> tuple[str, float]:
+    name, _, number = text.rpartition("=")
+    with contextlib.suppress(ValueError):
+        if name:
+            return name, float(number)
+    raise InputError(f"--price {text}: expected TYPE=NUMBER, such as m5.large=0.096")

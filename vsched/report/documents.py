@@ -1,0 +1,69 @@
+"""The answers to what-if questions, for programs."""
+
+import re
+from typing import Any
+
+import msgspec
+import polars as pl
+
+from vsched.report.formats import FORMAT_VERSION
+from vsched.whatif.comparison import Comparison
+from vsched.whatif.draining import Drain, Losses
+from vsched.whatif.headroom import Capacity
+from vsched.whatif.sizing import Sizing
+
+Document = dict[str, Any]
+
+
+def of_capacity(found: Capacity) -> Document:
+    return _document(
+        copies=found.copies,
+        limit_reached=found.limit_reached,
+        message=found.next["message"].first(),
+        templates=found.templates,
+        next=found.next,
+        hosts=found.hosts,
+    )
+
+
+def of_drain(found: Drain) -> Document:
+    summary = {_camel(name): value for name, value in msgspec.to_builtins(found.summary).items()}
+    return _document(
+        summary=summary | {"lost": len(found.lost), "staying": len(found.staying)},
+        event=found.event,
+        nodes=found.nodes,
+        pods=found.placements.rename({"victim_uids": "victimUIDs"}),
+        lost=found.lost,
+        staying=found.staying,
+        budgets=found.budgets,
+        pinned=found.pinned,
+    )
+
+
+def of_losses(found: Losses) -> Document:
+    summary = {
+        "domains": len(found.ranking),
+        "stranding": (found.ranking["stranded"] > 0).sum(),
+        "displaced": found.ranking["displaced"].sum(),
+        "seconds": {"sweep": found.seconds},
+    }
+    return _document(summary=summary, event=found.event, each=found.each, ranking=found.ranking)
+
+
+def of_sizing(found: Sizing) -> Document:
+    return _document(types=found.types, added=found.added, unplaced=found.unplaced)
+
+
+def of_comparison(found: Comparison) -> Document:
+    return _document(variants=found.variants, zones=found.zones, differences=found.differences)
+
+
+def _document(**fields: object) -> Document:
+    return {"formatVersion": FORMAT_VERSION} | {
+        _camel(name): value.rename(_camel).to_dicts() if isinstance(value, pl.DataFrame) else value
+        for name, value in fields.items()
+    }
+
+
+def _camel(name: str) -> str:
+    return re.sub("_(.)", lambda found: found[1].upper(), name)

@@ -1,0 +1,103 @@
+"""One HTML page that holds all it needs."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
+
+import polars as pl
+
+from vsched.engine.result import Result
+from vsched.report import charts
+from vsched.report.sections import Section, by_message, cells, numeric, shown, victims
+from vsched.report.text import counted, printable
+from vsched.whatif.stage import Outcome
+
+_MOST_ROWS, _MOST_VIEWS = 200, 12
+
+
+class View(NamedTuple):
+    """A cluster before and after some pods were scheduled."""
+
+    title: str
+    outcome: Outcome | Result
+    zones: pl.DataFrame  # of its nodes
+    marked: Sequence[str] = ()
+    marking: str = ""  # what the marked nodes are
+
+
+def render(
+    command: str,
+    sections: Sequence[Section],
+    views: Sequence[View],
+    figures: Mapping[str, charts.Figure] | None = None,
+) -> bytes:
+    """The first section is the headline."""
+    import jinja2
+    from plotly.offline import get_plotlyjs
+
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("vsched.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["printable"] = printable
+    headline, *rest = shown(sections)
+    page = environment.get_template("page.html").render(
+        command=command,
+        headline=headline.text,
+        figures=figures or {},
+        sections=list(map(_section, rest)),
+        views=list(map(_view, views[:_MOST_VIEWS])),
+        more_views=len(views[_MOST_VIEWS:]),
+        plotly=get_plotlyjs(),
+    )
+    return page.encode(errors="backslashreplace")
+
+
+def _section(section: Section) -> dict[str, Any]:
+    if (table := section.table) is None:
+        return {"text": section.text, "header": None}
+    rows = cells(table, None if section.whole else _MOST_ROWS)
+    more = len(table) - len(rows)
+    return {
+        "text": section.text,
+        "header": table.columns,
+        "rows": rows,
+        "right": numeric(table),
+        "more": more,
+    }
+
+
+def _view(view: View) -> dict[str, Any]:
+    pods, usage = view.outcome.placements, view.outcome.utilisation
+    reasons = _reasons(pods)
+    tables = [Section("Unplaced pods", by_message(pods)), Section("Victims", victims(pods))]
+    return {
+        "title": view.title,
+        "nodes": counted(view.outcome.summary.nodes, "node"),
+        "marking": view.marking if view.marked else "",
+        "utilisation": charts.utilisation(usage) if len(usage) else None,
+        "map": charts.node_map(usage, view.zones, view.marked) if len(usage) else None,
+        "reasons": charts.counts(reasons["reason"].to_list(), reasons["len"].to_list())
+        if len(reasons)
+        else None,
+        "sections": list(map(_section, shown(tables))),
+    }
+
+
+def _reasons(pods: pl.DataFrame) -> pl.DataFrame:
+    """For each reason, the pods to which some node gives it."""
+    message = pl.col("message").str.replace(r" preemption: .*", "")
+    filters = message.str.replace(r"^0/\d+ nodes are available: ", "").str.strip_suffix(".").str.split(", ")
+    reason = pl.when(pl.col("status") == "Unschedulable").then(filters).otherwise(pl.concat_list("status"))
+    return (
+        pods.drop_nulls("message")
+        .group_by("status", "message")
+        .len()
+        .select(reason.alias("reason"), "len")
+        .explode("reason")
+        .group_by(pl.col("reason").str.replace(r"^\d+ ", "").str.replace(r"^node\(s\) ", ""))
+        .agg(pl.col("len").sum())
+        .sort("len", "reason", descending=[True, False])
+    )

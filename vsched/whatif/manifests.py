@@ -1,0 +1,30 @@
+"""Reads the objects that a question is about: pods to copy, or types of node."""
+
+import os
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from vsched.errors import InputError
+from vsched.io.reader import Reader, encode_objects
+from vsched.io.sources import read_sources
+from vsched.objects.findings import Findings
+from vsched.objects.store import Store
+
+# A file or folder, an object, or a list of these.
+Manifest = str | os.PathLike[str] | Mapping[str, Any]
+Manifests = Manifest | Iterable[Manifest]
+
+
+def read_manifests(given: Manifests, name: str, namespace: str, strict: bool) -> Store:
+    store, findings = Store(), Findings(strict)
+    reader = Reader(store, namespace, findings)
+    for each in [given] if isinstance(given, str | os.PathLike | Mapping) else given:
+        if not isinstance(each, str | os.PathLike):
+            reader.read(encode_objects(name, [each]))
+            continue
+        for source in read_sources(each):
+            if source.format != "json":
+                raise InputError(f"{source.name}: expected manifests in YAML or JSON, not a table")
+            reader.read(source)
+    findings.report()
+    return store

@@ -1,0 +1,67 @@
+"""A cluster as bytes. A question edits its own copy, here or on another machine."""
+
+import io
+import pickle
+import struct
+import threading
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from vsched.cluster.cluster import Cluster
+from vsched.config.profile import Config
+from vsched.objects.base import Model
+from vsched.objects.manifests import Manifests
+
+T = TypeVar("T")
+
+_LOCK = type(threading.RLock())
+
+
+class Snapshot:
+    def __init__(self, data: bytes, extended: bool) -> None:
+        self._data, self._kept, self.extended = data, threading.local(), extended
+
+    @classmethod
+    def of(cls, cluster: Cluster, *configs: Config | None) -> "Snapshot":
+        """The objects' whole texts come along only if one of the configurations reads them."""
+        pickler = _Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+        pickler.whole = any(config and config.extended for config in configs)
+        with cluster.catalog.lock:
+            pickler.dump(cluster)
+        return cls(stream.getvalue(), pickler.whole)
+
+    def open(self) -> Cluster:
+        cluster: Cluster = pickle.loads(self._data)
+        return cluster
+
+    def keep(self, key: object, make: Callable[[Cluster], T]) -> T:
+        """What this thread made of its own copy for the key. Only the latest is kept."""
+        if getattr(self._kept, "key", None) != (key,):
+            self._kept.value, self._kept.key = make(self.open()), (key,)
+        value: T = self._kept.value
+        return value
+
+    def __reduce__(self) -> tuple[type["Snapshot"], tuple[bytes, bool]]:
+        return Snapshot, (self._data, self.extended)
+
+    def __sizeof__(self) -> int:
+        return len(self._data)
+
+
+def private(cluster: Cluster, config: Config | None) -> Cluster:
+    return Snapshot.of(cluster, config).open()
+
+
+class _Pickler(pickle.Pickler):
+    whole = False
+
+    def reducer_override(self, obj: Any) -> Any:
+        if isinstance(obj, Model):
+            # The reader decodes into subclasses of the same name that it makes as it goes.
+            model = [each for each in type(obj).__mro__ if each.__name__ == type(obj).__name__][-1]
+            return model, tuple([getattr(obj, name) for name in model.__struct_fields__])  # type: ignore[attr-defined]
+        if isinstance(obj, Manifests) and not self.whole:
+            return Manifests, ()
+        if isinstance(obj, struct.Struct):
+            return struct.Struct, (obj.format,)
+        return (threading.RLock, ()) if isinstance(obj, _LOCK) else NotImplemented
