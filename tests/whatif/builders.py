@@ -1,0 +1,81 @@
+"""Objects that what-if questions are about, beside those of the engine's tests."""
+
+import json
+
+from tests.engine.builders import node, pod
+from vsched.synthetic.parts import HOSTNAME, REQUIRED
+
+ZONE = "topology.kubernetes.io/zone"
+
+
+def owned(name, *args, kind="ReplicaSet", metadata=None, **options):
+    owner = {"apiVersion": "apps/v1", "kind": kind, "name": name.partition("-")[0], "controller": True}
+    return pod(name, *args, metadata={"ownerReferences": [owner], **(metadata or {})}, **options)
+
+
+def zoned(name, zone, *args, labels=None, **options):
+    return node(name, *args, labels={ZONE: zone, **(labels or {})}, **options)
+
+
+def workload(kind, name, cpu="1", memory="1Gi", *, spec=None, **template):
+    labels = {"app": name}
+    own = {"metadata": {"labels": labels}, "spec": pod(name, cpu, memory, **template)["spec"]}
+    return {
+        "apiVersion": "apps/v1",
+        "kind": kind,
+        "metadata": {"name": name},
+        "spec": {"selector": {"matchLabels": labels}, "template": own, **(spec or {})},
+    }
+
+
+def deployment(name, replicas, *args, **template):
+    return workload("Deployment", name, *args, spec={"replicas": replicas}, **template)
+
+
+def apart(app, key=HOSTNAME):
+    return {
+        "podAntiAffinity": {REQUIRED: [{"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}}]}
+    }
+
+
+def spread(app, key=ZONE, **fields):
+    own = {"maxSkew": 1, "topologyKey": key, "whenUnsatisfiable": "DoNotSchedule"}
+    return [own | {"labelSelector": {"matchLabels": {"app": app}}, **fields}]
+
+
+def budget(name, selector, allowed=None, **spec):
+    status = {} if allowed is None else {"status": {"disruptionsAllowed": allowed}}
+    own = {"metadata": {"name": name}, "spec": {"selector": selector, **spec}}
+    return {"apiVersion": "policy/v1", "kind": "PodDisruptionBudget", **own, **status}
+
+
+def storage_class(name="local", provisioner="kubernetes.io/no-provisioner"):
+    own = {"provisioner": provisioner, "volumeBindingMode": "WaitForFirstConsumer"}
+    return {"apiVersion": "storage.k8s.io/v1", "kind": "StorageClass", "metadata": {"name": name}, **own}
+
+
+def claim_spec(**fields):
+    size = {"resources": {"requests": {"storage": "1Gi"}}}
+    return {"accessModes": ["ReadWriteOnce"], "storageClassName": "local", **size, **fields}
+
+
+def volume(name, value, key=HOSTNAME, **spec):
+    terms = [{"matchExpressions": [{"key": key, "operator": "In", "values": [value]}]}]
+    own = {"capacity": {"storage": "1Gi"}, "accessModes": ["ReadWriteOnce"], "storageClassName": "local"}
+    own |= {"nodeAffinity": {"required": {"nodeSelectorTerms": terms}}, **spec}
+    return {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}, "spec": own}
+
+
+def bound(claim, value, key=HOSTNAME, **metadata):
+    """A claim, and its volume."""
+    meta = {"name": claim, "annotations": {"pv.kubernetes.io/bind-completed": "yes"}, **metadata}
+    spec = claim_spec(volumeName=f"pv-{claim}")
+    return [
+        {"apiVersion": "v1", "kind": "PersistentVolumeClaim", "metadata": meta, "spec": spec},
+        volume(f"pv-{claim}", value, key, claimRef={"namespace": "default", "name": claim}),
+    ]
+
+
+def write(path, objects):
+    path.write_text(json.dumps({"kind": "List", "items": objects}))
+    return path

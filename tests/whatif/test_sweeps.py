@@ -1,0 +1,89 @@
+"""Sweeps on a real Dask scheduler, with worker processes on loopback."""
+
+import functools
+import os
+import signal
+import socket
+import sys
+
+import pytest
+from distributed import Client, LocalCluster
+
+import vsched
+from tests.engine.builders import load, node
+from tests.whatif.test_compare import CONFIGS
+from vsched import synthetic
+from vsched.whatif import executors
+from vsched.whatif.snapshot import Snapshot
+
+
+@pytest.fixture(scope="module")
+def dask():
+    vsched.warmup()
+    with LocalCluster(n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as cluster:
+        yield cluster
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    return load(synthetic.generate("busy", 60, 1000))
+
+
+def test_every_sweep_gives_what_it_gives_here(dask, cluster):
+    def answers(**where):
+        losses = vsched.drain_each(cluster, recreate=True, seed=1, **where)
+        sizes = vsched.size(
+            cluster, types=[node("m", "32", "128Gi"), node("l", "64", "256Gi")], limit=40, **where
+        )
+        both = vsched.compare({"busy": cluster, "bare": load([node("n1")])}, CONFIGS, **where)
+        return losses.ranking, sizes.types, sizes.added, both.variants, both.differences
+
+    for there, here in zip(answers(dask=dask.scheduler_address), answers(), strict=True):
+        assert len(here)
+        assert there.to_dicts() == here.to_dicts()
+
+
+def test_a_worker_gets_each_snapshot_once(dask, cluster):
+    def note(snapshot):
+        snapshot.__dict__.setdefault("copy", os.urandom(8))
+        return os.getpid(), snapshot.copy, snapshot.keep(None, lambda _: os.urandom(8))
+
+    snapshot = Snapshot.of(cluster)
+    notes = executors.sweep([executors.Task(snapshot, note)] * 200, None, dask.scheduler_address, None)
+    assert len(set(notes)) == len({pid for pid, *_ in notes})
+    assert os.getpid() not in {pid for pid, *_ in notes}
+
+
+def test_a_worker_s_error_comes_back_as_it_is(dask, cluster):
+    with pytest.raises(vsched.InputError, match="not a quantity"):
+        vsched.size(cluster, types=node("m", "lots"), dask=dask.scheduler_address)
+
+
+@pytest.mark.parametrize("killed", [1, 2])
+def test_killed_workers_change_nothing(dask, cluster, killed):
+    with Client(dask, set_as_default=False) as client:
+        client.wait_for_workers(2)
+        doomed, steps = list(client.run(os.getpid).values())[:killed], []
+
+    def progress(done, total):
+        steps.append((done, total))
+        while done and doomed:
+            os.kill(doomed.pop(), signal.SIGKILL)
+
+    sweep = functools.partial(vsched.drain_each, cluster, recreate=True)
+    assert sweep(dask=dask.scheduler_address, progress=progress).ranking.equals(sweep().ranking)
+    assert steps == [(done, 60) for done in range(61)]
+
+
+def test_no_scheduler_at_the_address(cluster, monkeypatch):
+    monkeypatch.setattr(executors, "_CONNECT_SECONDS", 0.3)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with pytest.raises(vsched.InputError, match="cannot reach a Dask scheduler"):
+            vsched.drain_each(cluster, dask=f"tcp://127.0.0.1:{closed.getsockname()[1]}")
+
+
+def test_without_the_extra(cluster, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    with pytest.raises(vsched.VschedError, match="Dask is not installed"):
+        vsched.drain_each(cluster, dask="")
