@@ -13,35 +13,62 @@ if TYPE_CHECKING:
     from vsched.engine.result import Result, Summary
     from vsched.explanation import Explanation, explain
     from vsched.loading import load
+    from vsched.whatif.comparison import Comparison, compare
+    from vsched.whatif.draining import Drain, Losses, drain, drain_each
+    from vsched.whatif.headroom import Capacity, capacity
+    from vsched.whatif.sizing import Sizing, size
+    from vsched.whatif.stage import Outcome
 
 __all__ = [
+    "Capacity",
     "Cluster",
+    "Comparison",
     "Config",
     "ConfigError",
+    "Drain",
     "Explanation",
     "InputError",
     "InputWarning",
+    "Losses",
+    "Outcome",
     "Result",
+    "Sizing",
     "Summary",
     "VschedError",
+    "capacity",
+    "compare",
+    "drain",
+    "drain_each",
     "explain",
     "load",
     "load_config",
     "schedule",
+    "size",
     "warmup",
 ]
 
 # These are imported on first use, since Numba and Polars take most of a second to load.
 _HOMES = {
+    "Capacity": "whatif.headroom",
     "Cluster": "cluster.cluster",
+    "Comparison": "whatif.comparison",
     "Config": "config.profile",
+    "Drain": "whatif.draining",
     "Explanation": "explanation",
+    "Losses": "whatif.draining",
+    "Outcome": "whatif.stage",
     "Result": "engine.result",
+    "Sizing": "whatif.sizing",
     "Summary": "engine.result",
+    "capacity": "whatif.headroom",
+    "compare": "whatif.comparison",
+    "drain": "whatif.draining",
+    "drain_each": "whatif.draining",
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",
     "schedule": "api",
+    "size": "whatif.sizing",
     "warmup": "api",
 }
 

@@ -23,14 +23,19 @@ def load_inputs(
     strict: bool = False,
     scheduler_names: Sequence[str] | None = None,
 ) -> "tuple[Cluster, Config]":
-    from vsched.config.loader import default_config, load_config
     from vsched.loading import load
 
-    profiles = _with_names(load_config(config) if config else default_config(), scheduler_names or ())
+    profiles = load_profiles(config, scheduler_names)
     with reading():
         cluster = load(*files, namespace=namespace, strict=strict)
     _note_other_schedulers(cluster, profiles)
     return cluster, profiles
+
+
+def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) -> "Config":
+    from vsched.config.loader import default_config, load_config
+
+    return _with_names(load_config(config) if config else default_config(), scheduler_names or ())
 
 
 @contextlib.contextmanager

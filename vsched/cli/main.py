@@ -9,18 +9,23 @@ import typer
 
 from vsched.cli.bench import bench
 from vsched.cli.bind import bind
+from vsched.cli.capacity import capacity
+from vsched.cli.compare import compare
 from vsched.cli.convert import convert
+from vsched.cli.drain import drain
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
 from vsched.cli.run import run
 from vsched.cli.schedule import schedule
+from vsched.cli.size import size
 from vsched.cli.snapshot import snapshot
 from vsched.cli.terminal import say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
-for command in (schedule, explain, convert, run, snapshot, bind, generate, bench, warmup):
+_WHAT_IF = capacity, drain, size, compare
+for command in (schedule, explain, *_WHAT_IF, convert, run, snapshot, bind, generate, bench, warmup):
     app.command()(command)
 
 

@@ -10,6 +10,7 @@ import typer
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
 from vsched.cli.terminal import load_kernels, open_result, progress_bar
+from vsched.cli.whatif import Report, open_report
 from vsched.errors import InputError
 
 
@@ -29,6 +30,7 @@ def schedule(
         typer.Option("--output", "-o", help="By default what the suffix of --out says, or table."),
     ] = None,
     out: Out = None,
+    report: Report = None,
     check: Annotated[
         bool, typer.Option("--check", help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected.")
     ] = False,
@@ -49,11 +51,15 @@ def schedule(
     output = output or _implied(out)
     if output is Format.PARQUET and out is None and sys.stdout.isatty():
         raise InputError("Parquet is binary: name a file with --out")
-    with open_result(out) as stream:
+    with open_result(out) as stream, open_report(report, out) as page:
         with progress_bar() as progress:
             cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
+        if page:
+            from vsched.report import pages
+
+            page.write(pages.of_schedule(result, cluster))
         if output is Format.TABLE:
             table.write_result(result, stream, all_pods)
         else:
