@@ -3,6 +3,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-bounds lint
 
@@ -10,11 +11,13 @@ demo: $(VENV)/.installed
 	$(BIN)/vsched schedule data/sample.json.gz
 
 test: $(VENV)/.installed-dev
-	$(BIN)/python -m pytest
+	$(BIN)/vsched warmup
+	$(PYTEST)
 
 # The shipped kernels check no index, so the tests that run them most are repeated with checks compiled in.
 test-bounds: $(VENV)/.installed-dev
-	NUMBA_BOUNDSCHECK=1 $(BIN)/python -m pytest tests/engine tests/differential/test_agreement.py::test_recorded_case
+	NUMBA_BOUNDSCHECK=1 $(BIN)/vsched warmup
+	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/engine tests/differential/test_agreement.py::test_recorded_case
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .

@@ -9,7 +9,7 @@ import statistics
 import vsched
 from vsched import synthetic
 from vsched.benchmark.machine import describe_machine
-from vsched.report.benchmark import machine_lines
+from vsched.benchmark.table import machine_lines
 
 
 def running(workload, nodes, pods):

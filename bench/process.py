@@ -19,7 +19,7 @@ from typing import Literal, NamedTuple
 import msgspec
 
 from vsched.benchmark.machine import describe_machine
-from vsched.report.benchmark import machine_lines, table_lines
+from vsched.benchmark.table import machine_lines, table_lines
 
 NODES, PODS = 5000, 150_000
 GIB = 2**30

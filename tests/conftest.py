@@ -1,5 +1,6 @@
 """The real Kubernetes components as fixtures, and the rule that CI skips nothing."""
 
+import fcntl
 import os
 import shutil
 import subprocess
@@ -18,6 +19,13 @@ def kubernetes_bin():
     """The folder of etcd, kube-apiserver and kube-scheduler."""
     if setting := os.environ.get("VSCHED_KUBERNETES_BIN"):
         return Path(setting)
+    # Each of pytest's worker processes comes here, and only one may install.
+    with open(__file__) as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return _installed()
+
+
+def _installed():
     folder = INSTALL_FOLDER / "bin"
     if all((folder / name).exists() for name in ("etcd", "kube-apiserver", "kube-scheduler")):
         return folder

@@ -1,4 +1,4 @@
-from vsched.report.benchmark import render_benchmark
+from vsched.benchmark.table import render_benchmark
 
 
 def test_rates_in_memory_and_end_to_end_are_in_separate_tables(report):

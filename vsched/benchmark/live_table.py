@@ -1,7 +1,7 @@
 """The end-to-end figures of a benchmark run, as a plain-text table."""
 
 from vsched.benchmark.results import Report
-from vsched.report.benchmark import table_lines
+from vsched.benchmark.table import table_lines
 
 _HEADER = ["Workload", "Nodes", "Scheduler", "Bound", "Bound/s", "Ratio", "Events", "Dropped", "Idle ms"]
 

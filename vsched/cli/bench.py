@@ -78,8 +78,8 @@ def bench(
     from vsched.benchmark.live_table import render_live
     from vsched.benchmark.peer import PeerOptions
     from vsched.benchmark.run import run_benchmark
+    from vsched.benchmark.table import render_benchmark
     from vsched.io.atomic import open_output
-    from vsched.report.benchmark import render_benchmark
 
     if list_workloads:
         _list_workloads()
@@ -128,7 +128,7 @@ def _counts(flag: str, text: str | None) -> list[int]:
 
 def _list_workloads() -> None:
     from vsched.benchmark.cases import GROUPS
-    from vsched.report.benchmark import table_lines
+    from vsched.benchmark.table import table_lines
     from vsched.synthetic import WORKLOADS
 
     rows = []

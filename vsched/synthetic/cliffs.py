@@ -1,6 +1,8 @@
 """Workloads that each defeat one of a batch scheduler's shortcuts."""
 
+import itertools
 from collections.abc import Iterator
+from functools import partial
 from random import Random
 
 from vsched.config.schema import API_VERSION, KIND
@@ -9,6 +11,7 @@ from vsched.synthetic.parts import (
     HOSTNAME,
     ZONE,
     apart,
+    manifest,
     namespace,
     node,
     node_affinity,
@@ -138,6 +141,22 @@ def _preemptors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
     yield from backlog(rng, apps, pods)
 
 
+def _gangs(size: int, rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    for first in range(0, pods, size):
+        spec = {"minMember": min(size, pods - first)}
+        yield manifest(
+            "scheduling.x-k8s.io/v1alpha1", "PodGroup", {"name": f"gang-{first // size}"}, spec=spec
+        )
+    numbers = itertools.count()
+    for each in mixed(rng, nodes, pods):
+        if each["kind"] == "Pod":
+            labels = each["metadata"]["labels"] | {
+                "scheduling.x-k8s.io/pod-group": f"gang-{next(numbers) // size}"
+            }
+            each = {**each, "metadata": {**each["metadata"], "labels": labels}}
+        yield each
+
+
 _MOST_ALLOCATED = {
     "apiVersion": API_VERSION,
     "kind": KIND,
@@ -163,6 +182,8 @@ WORKLOADS = {
         ("namespaces", "Anti-affinity through namespaceSelector, over 1,000 namespaces", _namespaces),
         ("chain", "Each pod needs the next in the queue to be placed first", _chain),
         ("most-allocated", "The mixed workload, packed by MostAllocated", mixed),
+        ("gangs-8", "The mixed workload, in gangs of 8", partial(_gangs, 8)),
+        ("gangs-1000", "The mixed workload, in gangs of 1,000", partial(_gangs, 1000)),
         ("preemptors", "Full nodes, and preemptors of 100 shapes", _preemptors),
     )
 }
