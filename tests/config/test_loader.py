@@ -154,10 +154,9 @@ def test_added_affinity_is_kept():
 @pytest.mark.parametrize(
     ("config", "message"),
     [
-        ({"kind": "Policy"}, "kind: a scheduler Policy is not supported"),
         ({"kind": "Pod"}, "kind: expected KubeSchedulerConfiguration, found 'Pod'"),
-        ({"apiVersion": "kubescheduler.config.k8s.io/v1beta3"}, "v1beta3' is not supported"),
-        ({"extenders": [{"filterVerb": "filter"}]}, "extenders: scheduler extenders are not supported"),
+        ({"apiVersion": "kubescheduler.config.k8s.io/v1alpha1"}, "v1alpha1' is not supported"),
+        ({"extenders": [{"filterVerb": "filter"}]}, "extenders[0]: object missing required field urlPrefix"),
         ({"profile": []}, "unknown field 'profile'"),
         ({"leaderElection": {"elect": True}}, "leaderElection: unknown field 'elect'"),
         ({"percentageOfNodesToScore": 101}, "percentageOfNodesToScore: expected int <= 100"),
@@ -165,7 +164,8 @@ def test_added_affinity_is_kept():
         ({"profiles": [{"schedulerName": "a"}, {}]}, "profiles[1].schedulerName: required"),
         ({"profiles": [{"schedulerName": "a"}] * 2}, "profiles[1].schedulerName: 'a' is listed twice"),
         (with_plugins(prefilter={}), "profiles[0].plugins: unknown field 'prefilter'"),
-        (with_plugins(score={"enabled": names("Gpu")}), "unknown plugin 'Gpu'; the known ones are DefaultB"),
+        (with_plugins(score={"enabled": names("Gpu")}), "unknown plugin 'Gpu'; the known ones are AzureDis"),
+        (with_args("NodeResourceFit"), "pluginConfig[0]: unknown plugin 'NodeResourceFit'"),
         (with_plugins(score={"enabled": names("NodeName")}), "enabled[0]: NodeName is not a score plugin"),
         (with_plugins(filter={"enabled": names("NodeName") * 2}), "filter: NodeName is enabled twice"),
         (
@@ -219,8 +219,8 @@ def test_a_bad_configuration_is_one_line_with_the_field(config, message):
 @pytest.mark.parametrize(
     "config",
     [
-        with_plugins(score={"disabled": names("SelectorSpread")}),
-        with_args("NodeResourceFit", scoringStrategy={"type": "MostAllocated"}),
+        with_plugins(score={"disabled": names("NodeResourceLimits")}),
+        with_args("NodeLabel", presentLabels=["a"]),
         with_args("ImageLocality", weight=3),
     ],
 )

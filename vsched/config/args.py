@@ -5,12 +5,13 @@ import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Annotated, Any, Literal
 
-from msgspec import Meta
+from msgspec import Meta, field
 
 from vsched.config import profile
+from vsched.config.external import Registry
 from vsched.config.profile import Profile
-from vsched.config.registry import BUILTINS, unknown_plugin
-from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid
+from vsched.config.registry import BUILTINS, COSCHEDULING
+from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid, seconds
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 from vsched.objects.base import Model
 from vsched.objects.selectors import NodeSelectorTerm
@@ -19,7 +20,6 @@ _NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
 _DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
 _QUALIFIED_NAME = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
 _LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
-_DURATION = re.compile(r"\+?(?:0|(?:(?:\d+\.?\d*|\.\d+)(?:[nuµμm]?s|m|h))+)")
 
 
 class _Resource(Model, frozen=True):
@@ -80,33 +80,60 @@ class _DynamicResourcesArgs(Model, frozen=True):
     filter_timeout: str = "10s"
 
 
+class _CoschedulingArgs(Model, frozen=True):
+    """A gang is decided in one go, so none of these bears on it."""
+
+    permit_waiting_time_seconds: Count = 60
+    pod_group_backoff_seconds: Count = 0
+    pod_group_reject_percentage: Percentage = 10
+    denied_expiration: Count = field(default=20, name="deniedPGExpirationTimeSeconds")
+    kube_config_path: str = ""
+    kube_master: str = ""
+
+
 def apply_plugin_config(
-    base: Profile, entries: Sequence[PluginConfig], path: str, warn: Callable[[str], None]
+    base: Profile, entries: Sequence[PluginConfig], registry: Registry, path: str, warn: Callable[[str], None]
 ) -> Profile:
+    """This also makes the enabled plugins that are not built in."""
     _check_distinct([entry.name for entry in entries], path)
+    enabled = dict.fromkeys(name for names in base.plugins.values() for name in names if name not in BUILTINS)
+    external, external_args = {}, {}
     for index, entry in enumerate(entries):
-        where = f"{path}[{index}]"
-        if entry.name not in BUILTINS:
-            warn(f"{where} has no effect: {unknown_plugin(entry.name)}")
-        elif entry.name in _READERS:
-            args = dict(entry.args)
-            for field, expected in (("apiVersion", API_VERSION), ("kind", f"{entry.name}Args")):
-                if args.pop(field, expected) != expected:
-                    raise invalid(f"{where}.args.{field}", f"must be {expected}")
-            base = _READERS[entry.name](base, args, f"{where}.args")
-        elif entry.args:
-            warn(f"{where} has no effect: {entry.name} takes no args")
+        where, name, args = f"{path}[{index}]", entry.name, dict(entry.args)
+        if registry.points(name) is None:
+            raise invalid(where, registry.unknown(name))
+        if name in _READERS or name in enabled:
+            for key, expected in (("apiVersion", API_VERSION), ("kind", f"{name}Args")):
+                if args.pop(key, expected) != expected:
+                    raise invalid(f"{where}.args.{key}", f"must be {expected}")
+        if name in _READERS:
+            base = _READERS[name](base, args, f"{where}.args")
+        elif name in enabled:
+            external[name], external_args[name] = registry.make(name, args, f"{where}.args"), args
+        elif name not in BUILTINS:
+            warn(f"{where} has no effect: {name} is not enabled")
+        elif args:
+            warn(f"{where} has no effect: {name} takes no args")
+    external = {
+        name: external[name] if name in external else registry.make(name, {}, path) for name in enabled
+    }
+    weights = {name: weight or external[name].weight for name, weight in base.weights.items()}
+    return dataclasses.replace(base, weights=weights, external=external, external_args=external_args)
+
+
+def _coscheduling(base: Profile, raw: object, path: str) -> Profile:
+    decode(raw, _CoschedulingArgs, path)
     return base
 
 
 def _fit(base: Profile, raw: object, path: str) -> Profile:
     args = decode(raw, _FitArgs, path)
     for index, name in enumerate(args.ignored_resources):
-        _check_name(name, f"{path}.ignoredResources[{index}]")
+        check_name(name, f"{path}.ignoredResources[{index}]")
     for index, group in enumerate(args.ignored_resource_groups):
         if "/" in group:
             raise invalid(f"{path}.ignoredResourceGroups[{index}]", "a group cannot contain '/'")
-        _check_name(group, f"{path}.ignoredResourceGroups[{index}]")
+        check_name(group, f"{path}.ignoredResourceGroups[{index}]")
 
     strategy = args.scoring_strategy or _ScoringStrategy("LeastAllocated")
     ratio, ratio_path = (
@@ -161,7 +188,7 @@ def _node_affinity(base: Profile, raw: object, path: str) -> Profile:
 def _check_term(term: NodeSelectorTerm, path: str) -> None:
     for index, requirement in enumerate(term.match_expressions or ()):
         where = f"{path}.matchExpressions[{index}]"
-        _check_name(requirement.key, f"{where}.key")
+        check_name(requirement.key, f"{where}.key")
         for value in requirement.values or ():
             if not _LABEL_VALUE.fullmatch(value):
                 raise invalid(f"{where}.values", f"{value!r} is not a valid label value")
@@ -181,7 +208,7 @@ def _topology_spread(base: Profile, raw: object, path: str) -> Profile:
         return base
     for index, constraint in enumerate(constraints):
         where = f"{path}.defaultConstraints[{index}]"
-        _check_name(constraint.topology_key, f"{where}.topologyKey")
+        check_name(constraint.topology_key, f"{where}.topologyKey")
         if constraint.label_selector is not None:
             raise invalid(f"{where}.labelSelector", "must be absent: it is deduced for each pod")
     _check_distinct(
@@ -216,12 +243,12 @@ def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
-    if not _DURATION.fullmatch(decode(raw, _DynamicResourcesArgs, path).filter_timeout):
+    if seconds(decode(raw, _DynamicResourcesArgs, path).filter_timeout) is None:
         raise invalid(f"{path}.filterTimeout", "must be a duration that is not negative, such as 10s")
     return base
 
 
-def _check_name(name: str, path: str) -> None:
+def check_name(name: str, path: str) -> None:
     if not _QUALIFIED_NAME.fullmatch(name):
         raise invalid(path, f"{name!r} is not a valid name")
 
@@ -241,4 +268,5 @@ _READERS: dict[str, Callable[[Profile, dict[str, Any], str], Profile]] = {
     "DefaultPreemption": _preemption,
     "VolumeBinding": _volume_binding,
     "DynamicResources": _dynamic_resources,
+    COSCHEDULING: _coscheduling,
 }

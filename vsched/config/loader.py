@@ -1,21 +1,24 @@
 """Load a KubeSchedulerConfiguration from a file or a mapping."""
 
+import dataclasses
 import os
 import re
 import warnings
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 import msgspec
 
 from vsched.config.args import apply_plugin_config
+from vsched.config.extenders import ignored_resources, make_extenders
+from vsched.config.external import Provided, Registry
 from vsched.config.merge import merge_plugins
+from vsched.config.older.versions import upgrade
 from vsched.config.profile import Config, Profile
 from vsched.config.schema import (
     API_VERSION,
     KIND,
     KubeSchedulerConfiguration,
-    KubeSchedulerProfile,
     decode,
     invalid,
 )
@@ -31,10 +34,13 @@ def default_config() -> Config:
     return load_config({})
 
 
-def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
+def load_config(
+    source: str | os.PathLike[str] | Mapping[str, Any], *, plugins: Iterable[Provided] = ()
+) -> Config:
     """Load a YAML or JSON file, or a mapping, which may leave out apiVersion and kind.
 
-    The file may hold other manifests too, and have the configuration inside a ConfigMap.
+    The file may hold other manifests too, and have the configuration inside a ConfigMap. It may be a
+    Policy or of a v1beta version. `plugins` are classes or instances that the configuration may enable.
 
     Raises ConfigError. An entry that upstream accepts and then ignores gives an InputWarning.
     """
@@ -44,9 +50,9 @@ def load_config(source: str | os.PathLike[str] | Mapping[str, Any]) -> Config:
         name, document = _read(source)
     notes: list[str] = []
     try:
-        config = _build(document, notes.append)
+        config = _build(document, Registry(plugins), notes.append)
     except ConfigError as error:
-        raise ConfigError(f"{name}: {error}") from None
+        raise ConfigError(f"{name}: {error}") from error.__cause__
     except RecursionError:
         raise ConfigError(f"{name}: nested too deeply") from None
     for note in notes:
@@ -98,22 +104,20 @@ def _values(source: Source) -> list[Any]:
         return decoder.decode_lines(yaml_to_json(source.data, source.name))
 
 
-def _build(document: dict[str, Any], warn: Callable[[str], None]) -> Config:
-    kind, version = document.get("kind"), document.get("apiVersion")
+def _build(document: dict[str, Any], registry: Registry, warn: Callable[[str], None]) -> Config:
+    kind = document.get("kind")
     if kind == "Policy" or "predicates" in document or "priorities" in document:
-        raise invalid("kind", f"a scheduler Policy is not supported; write a {KIND}")
-    if kind != KIND:
-        raise invalid("kind", f"expected {KIND}, found {kind!r}")
-    if version != API_VERSION:
-        raise invalid("apiVersion", f"{version!r} is not supported; use {API_VERSION}")
+        from vsched.config.older.policy import from_policy
 
-    config = decode(document, KubeSchedulerConfiguration, "")
-    if config.extenders:
-        raise invalid("extenders", "scheduler extenders are not supported")
+        document = from_policy(document, warn)
+    elif kind != KIND:
+        raise invalid("kind", f"expected {KIND}, found {kind!r}")
+
+    config = decode(upgrade(document), KubeSchedulerConfiguration, "")
     if config.pod_max_backoff_seconds < config.pod_initial_backoff_seconds:
         raise invalid("podMaxBackoffSeconds", "cannot be less than podInitialBackoffSeconds")
 
-    entries = config.profiles or (KubeSchedulerProfile(),)
+    entries = config.profiles
     profiles: dict[str, Profile] = {}
     for index, entry in enumerate(entries):
         path = f"profiles[{index}]"
@@ -125,7 +129,25 @@ def _build(document: dict[str, Any], warn: Callable[[str], None]) -> Config:
         percentage = entry.percentage_of_nodes_to_score
         if percentage is None:
             percentage = config.percentage_of_nodes_to_score
-        plugins, weights = merge_plugins(entry.plugins, f"{path}.plugins", warn)
+        plugins, weights = merge_plugins(entry.plugins, registry, f"{path}.plugins", warn)
         base = Profile(name, plugins, weights, percentage)
-        profiles[name] = apply_plugin_config(base, entry.plugin_config, f"{path}.pluginConfig", warn)
-    return Config(tuple(profiles.values()))
+        profile = apply_plugin_config(base, entry.plugin_config, registry, f"{path}.pluginConfig", warn)
+        # As upstream, these take the place of the profile's own.
+        if ignored := ignored_resources(config.extenders):
+            fit = dataclasses.replace(profile.fit, ignored_resources=ignored)
+            profile = dataclasses.replace(profile, fit=fit)
+        if profiles and _sorter(profile) != _sorter(next(iter(profiles.values()))):
+            raise invalid(
+                f"{path}.plugins.queueSort",
+                "all profiles share a queue, so must have the same plugin and args",
+            )
+        profiles[name] = profile
+    for name in registry.given:
+        if all(name not in profile.external for profile in profiles.values()):
+            warn(f"plugin {name} has no effect: no profile enables it")
+    return Config(tuple(profiles.values()), make_extenders(config.extenders))
+
+
+def _sorter(profile: Profile) -> tuple[str, dict[str, Any]]:
+    (name,) = profile.plugins["queueSort"]
+    return name, profile.external_args.get(name, {})

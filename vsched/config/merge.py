@@ -3,42 +3,58 @@
 from collections.abc import Callable
 from typing import Any
 
-from vsched.config.registry import BUILTINS, EXTENSION_POINTS, unknown_plugin
+from vsched.config.external import Registry
+from vsched.config.registry import BUILTINS, COSCHEDULING, EXTENSION_POINTS
 from vsched.config.schema import Plugin, PluginSet, decode, invalid
 
 _MULTI_POINT = "multiPoint"
 
 
 def merge_plugins(
-    raw: dict[str, Any], path: str, warn: Callable[[str], None]
+    raw: dict[str, Any], registry: Registry, path: str, warn: Callable[[str], None]
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, int]]:
-    """The plugins of every extension point, and the weights of those that score."""
+    """The plugins of every extension point, and the weights of those that score.
+
+    A weight of 0 is left to the plugin.
+    """
     sets = dict.fromkeys((_MULTI_POINT, *EXTENSION_POINTS), PluginSet())
     for point, value in raw.items():
         if point not in sets:
             raise invalid(path, f"unknown field {point!r}; the fields are {', '.join(sets)}")
         sets[point] = decode(value, PluginSet, f"{path}.{point}")
-        _check_names(sets[point], point, f"{path}.{point}", warn)
+        _check_names(sets[point], point, registry, f"{path}.{point}", warn)
 
     multi_point = _with_defaults(sets[_MULTI_POINT])
-    plugins = {point: _expand(point, sets[point], multi_point, path) for point in EXTENSION_POINTS}
+    plugins = {point: _expand(point, sets[point], multi_point, registry, path) for point in EXTENSION_POINTS}
+    # A gang takes the place of its first member, so Coscheduling sorts as PrioritySort does.
+    sorters = ("PrioritySort" if name == COSCHEDULING else name for name in plugins["queueSort"])
+    plugins["queueSort"] = tuple(dict.fromkeys(sorters))
+    plugins = {point: tuple(name for name in plugins[point] if name != COSCHEDULING) for point in plugins}
     _check_runnable(plugins, path)
+    _note_positions(plugins, path, warn)
 
-    # The first mention wins, and one without a weight means 1, not the plugin's default.
-    weights = {plugin.name: plugin.weight or 1 for plugin in reversed([*sets["score"].enabled, *multi_point])}
+    # The first mention wins, and one without a weight means 1, not a built-in plugin's default.
+    weights = {
+        plugin.name: plugin.weight or int(plugin.name in BUILTINS)
+        for plugin in reversed([*sets["score"].enabled, *multi_point])
+    }
     return plugins, {name: weights[name] for name in plugins["score"]}
 
 
-def _check_names(plugins: PluginSet, point: str, path: str, warn: Callable[[str], None]) -> None:
+def _check_names(
+    plugins: PluginSet, point: str, registry: Registry, path: str, warn: Callable[[str], None]
+) -> None:
     for index, plugin in enumerate(plugins.enabled):
-        if plugin.name not in BUILTINS:
-            raise invalid(f"{path}.enabled[{index}]", unknown_plugin(plugin.name))
-        if point != _MULTI_POINT and point not in BUILTINS[plugin.name].points:
+        if (points := registry.points(plugin.name)) is None:
+            raise invalid(f"{path}.enabled[{index}]", registry.unknown(plugin.name))
+        if point != _MULTI_POINT and point not in points:
             raise invalid(f"{path}.enabled[{index}]", f"{plugin.name} is not a {point} plugin")
     # Upstream accepts these, and old files disable plugins that have since been removed.
     for index, plugin in enumerate(plugins.disabled):
-        if plugin.name != "*" and plugin.name not in BUILTINS:
-            warn(f"{path}.disabled[{index}] has no effect: {unknown_plugin(plugin.name)}")
+        if plugin.name == COSCHEDULING and point != "queueSort":
+            warn(f"{path}.disabled[{index}] has no effect: gangs are always on")
+        elif plugin.name != "*" and registry.points(plugin.name) is None:
+            warn(f"{path}.disabled[{index}] has no effect: {registry.unknown(plugin.name)}")
 
 
 def _with_defaults(custom: PluginSet) -> list[Plugin]:
@@ -53,13 +69,15 @@ def _with_defaults(custom: PluginSet) -> list[Plugin]:
     return [*defaults, *rest.values()]
 
 
-def _expand(point: str, own: PluginSet, multi_point: list[Plugin], path: str) -> tuple[str, ...]:
+def _expand(
+    point: str, own: PluginSet, multi_point: list[Plugin], registry: Registry, path: str
+) -> tuple[str, ...]:
     enabled = [plugin.name for plugin in own.enabled]
     disabled = {plugin.name for plugin in own.disabled}
     inherited = [
         plugin.name
         for plugin in multi_point
-        if point in BUILTINS[plugin.name].points and not disabled & {"*", plugin.name}
+        if point in (registry.points(plugin.name) or ()) and not disabled & {"*", plugin.name}
     ]
     names = (
         *(name for name in enabled if name in inherited),
@@ -72,10 +90,24 @@ def _expand(point: str, own: PluginSet, multi_point: list[Plugin], path: str) ->
     return names
 
 
+def _note_positions(plugins: dict[str, tuple[str, ...]], path: str, warn: Callable[[str], None]) -> None:
+    binders, post_filters = plugins["bind"], plugins["postFilter"]
+    if "DefaultBinder" in binders[:-1]:
+        warn(f"{path}.bind: {binders[-1]} is never called, since DefaultBinder comes before it")
+    if "DefaultPreemption" in post_filters:
+        for name in post_filters[: post_filters.index("DefaultPreemption")]:
+            if name not in BUILTINS:
+                warn(f"{path}.postFilter: {name} runs after DefaultPreemption, though it is listed before")
+
+
 def _check_runnable(plugins: dict[str, tuple[str, ...]], path: str) -> None:
     for point in ("queueSort", "bind"):
         if not plugins[point]:
             raise invalid(f"{path}.{point}", f"a profile needs a {point} plugin")
+    if len(sorters := plugins["queueSort"]) > 1:
+        raise invalid(
+            f"{path}.queueSort", f"only one plugin can sort the queue; disable {' or '.join(sorters)}"
+        )
     for name, builtin in BUILTINS.items():
         for stage, points in (("preFilter", builtin.needs_pre_filter), ("preScore", builtin.needs_pre_score)):
             broken = [point for point in points if name in plugins[point]]

@@ -1,8 +1,10 @@
 """A configuration after defaulting and merging: what the engine runs."""
 
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
 
+from vsched.config.external import Provided, Registry
+from vsched.errors import ConfigError
 from vsched.framework.extender import Extender
 from vsched.framework.plugin import Plugin
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
@@ -54,9 +56,25 @@ class Profile:
     inter_pod_affinity: InterPodAffinityArgs = InterPodAffinityArgs()
     preemption: PreemptionArgs = PreemptionArgs()
     external: dict[str, Plugin] = field(default_factory=dict)  # those that are not built in, by name
+    external_args: dict[str, dict[str, Any]] = field(default_factory=dict)  # as the configuration gave them
 
     def externals(self, point: str) -> list[Plugin]:
         return [self.external[name] for name in self.plugins[point] if name in self.external]
+
+    def with_plugin(self, plugin: Plugin) -> "Profile":
+        name, plugins, weights = plugin.name, dict(self.plugins), dict(self.weights)
+        if name in self.external:
+            raise ConfigError(f"plugin {name}: profile {self.scheduler_name} has it already")
+        for point in plugin.points():
+            if point == "queueSort" and self.externals(point):
+                raise ConfigError(f"plugin {name}: {plugins[point][0]} sorts the queue already")
+            # DefaultBinder takes every pod that gets to it.
+            last = ("DefaultBinder",) if "DefaultBinder" in plugins[point] else ()
+            others = () if point == "queueSort" else (each for each in plugins[point] if each not in last)
+            plugins[point] = (*others, name, *last)
+        if name in plugins["score"]:
+            weights[name] = plugin.weight
+        return replace(self, plugins=plugins, weights=weights, external=self.external | {name: plugin})
 
 
 @dataclass(frozen=True)
@@ -65,6 +83,17 @@ class Config:
 
     profiles: tuple[Profile, ...]
     extenders: tuple[Extender, ...] = ()
+
+    def with_plugins(self, *plugins: Provided) -> "Config":
+        """A copy with these enabled in every profile, at every extension point that they implement.
+
+        Each comes last, but before DefaultBinder, and one that sorts the queue replaces PrioritySort.
+        """
+        registry, profiles = Registry(plugins), self.profiles
+        for name in registry.given:
+            plugin = registry.make(name, {}, "")
+            profiles = tuple(profile.with_plugin(plugin) for profile in profiles)
+        return replace(self, profiles=profiles)
 
     @property
     def extended(self) -> bool:

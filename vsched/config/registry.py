@@ -56,6 +56,6 @@ BUILTINS = {
     "DefaultBinder": Builtin(("bind",)),
 }
 
-
-def unknown_plugin(name: str) -> str:
-    return f"unknown plugin {name!r}; the known ones are {', '.join(sorted(BUILTINS))}"
+# Gangs are always on. A configuration for scheduler-plugins may still enable this where that has it.
+COSCHEDULING = "Coscheduling"
+COSCHEDULING_POINTS = ("preEnqueue", "queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")

@@ -2,6 +2,6 @@
 
 from vsched.framework.compiled import compiled
 from vsched.framework.plugin import Plugin, Skip, Unschedulable, Wait
-from vsched.framework.views import Nodes, Pod
+from vsched.framework.views import Nodes, Pod, quantity
 
-__all__ = ["Nodes", "Plugin", "Pod", "Skip", "Unschedulable", "Wait", "compiled"]
+__all__ = ["Nodes", "Plugin", "Pod", "Skip", "Unschedulable", "Wait", "compiled", "quantity"]

@@ -25,6 +25,19 @@ POINTS = {
     "postBind": ("post_bind",),
 }
 
+# What a plugin may list in `reads`.
+POD_FIELDS = (
+    "namespace",
+    "name",
+    "labels",
+    "annotations",
+    "requests",
+    "priority",
+    "node_selector",
+    "owner",
+    "manifest",
+)
+
 
 class Unschedulable(Exception):
     """Turns the pod down, with this text as the reason."""

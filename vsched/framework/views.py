@@ -8,8 +8,15 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.objects.quantity import millis, native
+
 if TYPE_CHECKING:
     from vsched.engine.external.columns import NodeColumns, PodColumns
+
+
+def quantity(resource: str, amount: str | float) -> int:
+    """A quantity such as "250m" in the units of `Pod.requests`. Raises ValueError."""
+    return native(resource, millis(amount))
 
 
 class UndeclaredError(Exception):

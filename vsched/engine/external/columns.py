@@ -14,6 +14,7 @@ from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES, Space
 from vsched.engine.engine import Engine
 from vsched.engine.spans import Ints, expand
+from vsched.objects.pod import Pod as PodObject
 from vsched.objects.selectors import LabelSelector
 from vsched_kernels.tables import NONE
 
@@ -27,12 +28,13 @@ INTERNED = {
     "priority": "shape",
     "node_selector": "shape",
 }
-FIELDS = (*INTERNED, "name", "annotations", "owner", "manifest")
+_SET_BY_CONTROLLERS = ("affinity", "tolerations", "volumes")
 
 
 class PodColumns:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
+        self._templates: dict[tuple[str, str, str], bytes] = {}
 
     def namespace(self, pod: int) -> str:
         return self._catalog.pod_namespaces[pod]
@@ -64,9 +66,26 @@ class PodColumns:
         return self._catalog.shape_rules[int(self._catalog.pods.array["shape"][pod])].node_selector
 
     def annotations(self, pod: int) -> dict[str, str]:
+        if template := self._template(pod):
+            return (template.get("metadata") or {}).get("annotations") or {}
         return (
             self._catalog.manifests.metadata("Pod", (self.namespace(pod), self.name(pod))).annotations or {}
         )
+
+    def _template(self, pod: int) -> Object | None:
+        """Of a pod made from a workload. The pod itself kept only the fields that built-in plugins read."""
+        manifests, namespace = self._catalog.manifests, self.namespace(pod)
+        made = manifests.of("Pod").get((namespace, self.name(pod)))
+        if not isinstance(made, PodObject) or not (owner := made.metadata.controller):
+            return None
+        kind, name = owner.kind or "", owner.name or ""
+        if (key := (kind, namespace, name)) not in self._templates:
+            workload = manifests.get(kind, (namespace, name))
+            if workload is None and kind == "ReplicaSet":
+                workload = manifests.get("Deployment", (namespace, name.rpartition("-")[0]))
+            self._templates[key] = msgspec.json.encode(((workload or {}).get("spec") or {}).get("template"))
+        template: Object | None = msgspec.json.decode(self._templates[key])
+        return template
 
     def owner(self, pod: int) -> Object | None:
         owners = self._catalog.manifests.metadata(
@@ -95,6 +114,10 @@ class PodColumns:
                 "metadata": {"labels": self.labels(pod)},
                 "spec": spec,
             }
+        elif template := self._template(pod):
+            added = {field: found["spec"][field] for field in _SET_BY_CONTROLLERS if field in found["spec"]}
+            found["spec"] = template["spec"] | added
+            found["metadata"]["annotations"] = self.annotations(pod)
         # Extenders name victims by UID, so a pod as typed needs one.
         found["metadata"] |= {"namespace": self.namespace(pod), "name": self.name(pod), "uid": self.uid(pod)}
         return found

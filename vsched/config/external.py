@@ -1,0 +1,135 @@
+"""Finds the plugins that are not built in, checks them, and makes them from their args."""
+
+import importlib
+import re
+from collections.abc import Iterable, Mapping
+from typing import Any
+
+from vsched.config.registry import BUILTINS, COSCHEDULING, COSCHEDULING_POINTS
+from vsched.config.schema import LARGEST_WEIGHT, invalid
+from vsched.errors import ConfigError
+from vsched.framework.plugin import POD_FIELDS, Plugin
+
+ENTRY_POINT_GROUP = "vsched.plugins"
+
+Provided = Plugin | type[Plugin]
+
+# Each with its module under vsched.framework, which is imported when a configuration names it.
+_SHIPPED = {
+    "NodeCost": "shipped.nodecost",
+    "LoadAware": "shipped.loadaware",
+    "SelectorSpread": "legacy.selectorspread",
+    "ServiceAffinity": "legacy.serviceaffinity",
+    "NodePreferAvoidPods": "legacy.nodepreferavoidpods",
+    "NodeLabel": "legacy.nodelabel",
+    "EBSLimits": "legacy.disklimits",
+    "GCEPDLimits": "legacy.disklimits",
+    "AzureDiskLimits": "legacy.disklimits",
+    "CinderLimits": "legacy.disklimits",
+}
+
+
+class Registry:
+    """Every plugin that a configuration may name. One that is given hides any other of its name."""
+
+    def __init__(self, given: Iterable[Provided] = ()) -> None:
+        self._found: dict[str, Provided] = {}
+        for plugin in given:
+            _check_type(plugin)
+            if plugin.name in (*self._found, *BUILTINS, COSCHEDULING):
+                raise ConfigError(f"plugin {plugin.name}: another plugin has that name")
+            self._found[plugin.name] = plugin
+        self.given = tuple(self._found)
+
+    def points(self, name: str) -> tuple[str, ...] | None:
+        """None if no plugin has the name."""
+        if name in BUILTINS:
+            return BUILTINS[name].points
+        if name == COSCHEDULING:
+            return COSCHEDULING_POINTS
+        if name not in self._found and (plugin := _shipped(name) or _installed(name)):
+            self._found[name] = plugin
+        return self._found[name].points() if name in self._found else None
+
+    def unknown(self, name: str) -> str:
+        known = {*BUILTINS, COSCHEDULING, *_SHIPPED, *self._found, *(each.name for each in _entry_points())}
+        return f"unknown plugin {name!r}; the known ones are {', '.join(sorted(known))}"
+
+    def make(self, name: str, args: Mapping[str, Any], path: str) -> Plugin:
+        """An arg such as `pricePerCore` becomes the keyword `price_per_core`."""
+        plugin = self._found[name]
+        if isinstance(plugin, type):
+            keywords = {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", key).lower(): args[key] for key in args}
+            try:
+                plugin = plugin(**keywords)
+            except Exception as error:
+                raise invalid(path, f"cannot make {name}: {' '.join(str(error).split())}") from error
+        elif args:
+            raise invalid(path, f"{name} was given as an instance, so it takes no args; give its class")
+        if plugin.name != name:
+            raise invalid(path, f"the plugin registered as {name} calls itself {plugin.name}")
+        _check(plugin)
+        return plugin
+
+
+def _shipped(name: str) -> Provided | None:
+    module = importlib.import_module(f"vsched.framework.{_SHIPPED[name]}") if name in _SHIPPED else None
+    return getattr(module, name) if module else None
+
+
+def _entry_points() -> Any:
+    from importlib.metadata import entry_points
+
+    return entry_points(group=ENTRY_POINT_GROUP)
+
+
+def _installed(name: str) -> Provided | None:
+    entries = {entry.value: entry for entry in _entry_points() if entry.name == name}
+    if len(entries) > 1:
+        raise ConfigError(f"plugin {name}: several are installed: {', '.join(sorted(entries))}")
+    for target, entry in entries.items():
+        try:
+            plugin: Provided = entry.load()
+        except Exception as error:
+            raise ConfigError(f"plugin {name}: cannot load {target}: {error!r}") from error
+        _check_type(plugin)
+        return plugin
+    return None
+
+
+def _check_type(plugin: object) -> None:
+    kind = plugin if isinstance(plugin, type) else type(plugin)
+    if not issubclass(kind, Plugin) or kind is Plugin:
+        raise ConfigError(f"{plugin!r} is not a subclass of vsched.framework.Plugin, or an instance of one")
+    if not kind.points():
+        raise ConfigError(f"plugin {kind.name}: it implements no extension point")
+
+
+def _check(plugin: Plugin) -> None:
+    if problem := _problem(plugin):
+        raise ConfigError(f"plugin {plugin.name}: {problem}")
+
+
+def _problem(plugin: Plugin) -> str | None:
+    from vsched.framework.compiled import Compiled
+
+    reads = plugin.reads
+    if reads is not None and not (isinstance(reads, tuple) and all(each in POD_FIELDS for each in reads)):
+        return f"reads must be None or a tuple of {', '.join(POD_FIELDS)}, not {reads!r}"
+    if type(plugin.weight) is not int or not 1 <= plugin.weight <= LARGEST_WEIGHT:
+        return f"weight must be a whole number from 1 to {LARGEST_WEIGHT}, not {plugin.weight!r}"
+    if not isinstance(plugin.reason, str | None):
+        return f"reason must be a string, not {plugin.reason!r}"
+    # The loop calls a kernel whatever the plugin's methods would have said.
+    for kernel, displaced in (
+        ("filter_kernel", ("filter",)),
+        ("score_kernel", ("score", "pre_score", "normalize_score")),
+    ):
+        if not isinstance(getattr(plugin, kernel), Compiled | None):
+            return f"{kernel} must be marked @compiled"
+        for method in displaced:
+            if plugin.implements(kernel) and plugin.implements(method):
+                return f"it cannot have both {kernel} and {method}"
+    if plugin.implements("normalize_score") and not plugin.implements("score"):
+        return "it has normalize_score but no score"
+    return None
