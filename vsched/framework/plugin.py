@@ -53,6 +53,10 @@ class Wait:
 
     seconds: float
 
+    def __post_init__(self) -> None:
+        if not self.seconds >= 0:
+            raise ValueError(f"cannot wait {self.seconds} seconds")
+
 
 class Plugin:
     """Override the methods of the extension points that you need. A configuration's args go to `__init__`.

@@ -39,8 +39,10 @@ class Answers:
     def filter(self, pod: int) -> Verdicts:
         skipped, failing = set(), []
         for plugin in self._profile.externals("preFilter"):
+            # The loop calls a kernel for every pod, so one cannot be skipped.
+            expected = Unschedulable if plugin.filter_kernel else (Skip, Unschedulable)
             try:
-                self._ask(plugin, "PreFilter", plugin.pre_filter, pod, None, (Skip, Unschedulable))
+                self._ask(plugin, "PreFilter", plugin.pre_filter, pod, None, expected)
             except Skip:
                 skipped.add(plugin.name)
             except Unschedulable as refusal:

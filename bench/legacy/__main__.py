@@ -1,0 +1,62 @@
+"""python -m bench.legacy BINARIES FOLDER, where BINARIES has etcd and conda-forge's kubernetes-server=1.22.4."""
+
+import gzip
+import json
+import re
+import sys
+from functools import partial
+from pathlib import Path
+
+from bench.legacy.cases import cases
+from vsched.benchmark.client import Object, object_path
+from vsched.benchmark.plane import ControlPlane
+
+_SCORE = re.compile(r'"Calculated node\'s final score for pod" pod="default/(\S+)" node="(\S+)" score=(\d+)')
+
+
+def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object:
+    """Pending pods are offered one at a time. Ties fall at random, so each node's total is kept too."""
+    pending = [each for each in objects if each["kind"] == "Pod" and "nodeName" not in each["spec"]]
+    plane.create_all(each for each in objects if each not in pending)
+    path = plane.folder / "legacy.json"
+    if config["kind"] == "Policy":
+        path.write_text(json.dumps(config))
+        flags = [f"--policy-config-file={path}", f"--kubeconfig={plane.kubeconfig}"]
+    else:
+        path.write_text(json.dumps(config | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
+        flags = [f"--config={path}"]
+    flags += ["--leader-elect=false", "--port=0", "--secure-port=0", "--v=10"]
+    scheduler, steps = plane.spawn("kube-scheduler", *flags), []
+    for pod in pending:
+        plane.create(pod)
+        scheduler.wait_until(partial(_outcome, plane, pod))
+        steps.append(_outcome(plane, pod))
+        if not steps[-1]["node"]:
+            plane.api.delete(pod, grace_seconds=0)
+    scheduler.stop()
+    scores = _SCORE.findall((plane.folder / "kube-scheduler.log").read_text())
+    for step in steps:
+        step["scores"] = {node: int(score) for name, node, score in scores if name == step["pod"]}
+    return {"config": config, "objects": objects, "steps": steps}
+
+
+def _outcome(plane: ControlPlane, pod: Object) -> Object:
+    stored = plane.api.request("GET", object_path(pod))
+    for condition in stored["status"].get("conditions", ()):
+        return {
+            "pod": pod["metadata"]["name"],
+            "node": stored["spec"].get("nodeName"),
+            "message": condition.get("message"),
+        }
+    return {}
+
+
+def main(binaries: str, folder: str) -> None:
+    for name, (config, objects) in cases().items():
+        with ControlPlane(Path(binaries)) as plane:
+            text = json.dumps(record(plane, config, objects))
+        Path(folder, f"{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])
