@@ -11,6 +11,7 @@ from msgspec.json import Decoder
 from vsched.errors import InputError
 from vsched.io.decoders import Decoders, plain
 from vsched.io.documents import documents, is_list
+from vsched.io.sharing import Sharing
 from vsched.io.sources import Source
 from vsched.objects.base import Model
 from vsched.objects.fields import field_error
@@ -76,7 +77,7 @@ class Reader:
     def __init__(self, store: Store, namespace: str, findings: Findings, wary: bool = True) -> None:
         self.store, self.namespace, self.findings = store, namespace, findings
         self._wary, self._decoders = wary, Decoders(wary)
-        self._source, self._seen = "", 0
+        self._source, self._seen, self._sharing = "", 0, Sharing()
         self._objects: ByKind = {}
         self._positions: dict[Reference, int] = {}
 
@@ -187,6 +188,8 @@ class Reader:
                 if not key[1]:
                     continue
             found[key] = obj
+            if isinstance(obj, Pod) and obj.status is not None:
+                self._sharing.share(obj)
             if is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
         return len(items)
