@@ -14,6 +14,7 @@ from tests.live.harness import Cluster, Replica, until, write_kubeconfig
 from tests.live.proxy import Proxy
 from vsched.benchmark.client import ApiError
 from vsched.cli.main import main
+from vsched.report.formats import write_json
 from vsched_kernels.compiler.cache import build_folder
 
 DEPLOY = Path(__file__).parents[2] / "deploy"
@@ -107,3 +108,14 @@ def call(capsys, monkeypatch):
         return subprocess.CompletedProcess(name, ended.value.code, *capsys.readouterr())
 
     return call
+
+
+@pytest.fixture
+def make_plan(cluster, call, tmp_path):
+    def make():
+        assert call("snapshot", cluster.plane.kubeconfig, "--out", tmp_path / "now.json.gz").returncode == 0
+        with (tmp_path / "plan.json").open("wb") as stream:
+            write_json(vsched.schedule(vsched.load(tmp_path / "now.json.gz")), stream)
+        return tmp_path / "plan.json"
+
+    return make

@@ -178,3 +178,7 @@ class Replica:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+
+def fates(done):
+    return dict(line.removeprefix("default/").split(" -> ") for line in done.stdout.splitlines())

@@ -19,7 +19,7 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
 
     def requests(watching):
         chosen = (each for each in proxy.requests if ("watch=true" in each.path) == watching)
-        return Counter(each.path.partition("?")[0] for each in chosen)
+        return Counter(each.path.partition("?")[0] for each in chosen if "podgroups" not in each.path)
 
     async def watch():
         async with connect(proxy.kubeconfig, None, 100) as client, background() as tasks:

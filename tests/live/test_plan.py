@@ -3,31 +3,13 @@
 import gzip
 import json
 
-import pytest
-
 import vsched
-from tests.live.harness import claim, mounting, node, pod, storage_class, volume
-from vsched.report.formats import write_json
+from tests.live.harness import claim, fates, mounting, node, pod, storage_class, volume
 from vsched.synthetic import parts
 
 
 def plain(name, cores=1, **spec):
     return pod(name, cores, schedulerName="default-scheduler", **spec)
-
-
-@pytest.fixture
-def make_plan(cluster, call, tmp_path):
-    def make():
-        assert call("snapshot", cluster.plane.kubeconfig, "--out", tmp_path / "now.json.gz").returncode == 0
-        with (tmp_path / "plan.json").open("wb") as stream:
-            write_json(vsched.schedule(vsched.load(tmp_path / "now.json.gz")), stream)
-        return tmp_path / "plan.json"
-
-    return make
-
-
-def fates(done):
-    return dict(line.removeprefix("default/").split(" -> ") for line in done.stdout.splitlines())
 
 
 def test_a_snapshot_schedules_as_the_cluster_and_holds_no_secret(cluster, call, kubeconfig, tmp_path):

@@ -11,6 +11,7 @@ from vsched.objects.node import Node
 from vsched.objects.owners import Service
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
+from vsched.plugins import coscheduling
 from vsched.plugins.nodevolumelimits import Attachments
 from vsched_kernels.tables import NONE
 
@@ -34,6 +35,11 @@ class Packer:
         """A Service or a controller has changed. Only pods that are packed from now on see it."""
         if kind is Service:
             self._pods.default_selectors.update_service(key)
+        self._pods.forget_owners()
+
+    def update_gang(self, key: Key) -> None:
+        """A PodGroup has changed. Its pods must be packed again, since it can make them Unsupported."""
+        coscheduling.pack(self.catalog, self.store, key)
         self._pods.forget_owners()
 
     def node(self, name: str, node: Node) -> int:

@@ -130,6 +130,8 @@ class Engine:
         self.refresh()
         words, bit = self.state.volumes.free.view(np.uint64), np.uint64(1 << (volume & 63))
         words[volume >> 6] = words[volume >> 6] | bit if free else words[volume >> 6] & ~bit
+        # Further than the journal reaches, so that the planes that were kept are worked out again.
+        self.state.volumes.clock += len(self.state.volumes.journal) + 1
 
     def reset_budgets(self, budgets: list[int] | slice) -> None:
         """Let disruption budgets allow what the catalog has for them, whatever was spent."""

@@ -1,6 +1,7 @@
 """Applies a plan to the cluster as it is now."""
 
 import asyncio
+import contextlib
 import math
 import time
 from dataclasses import replace
@@ -18,6 +19,7 @@ from vsched.live.decisions import objections, unplanned_claims
 from vsched.live.errors import ClusterError
 from vsched.live.events import Events
 from vsched.live.eviction import evict
+from vsched.live.gangs import shortfall
 from vsched.live.informer import follow
 from vsched.live.mirror import Mirror
 from vsched.live.plan import Placement
@@ -61,7 +63,7 @@ async def apply_plan(
 ) -> dict[Key, Verdict]:
     """Without a configuration, each pod is checked by the default profile, whatever its schedulerName."""
     names: set[str] = set()
-    cache = Cache(names)
+    cache = Cache(names, whole=bool(config and config.extended))
     async with background() as tasks:
         await follow(client, cache, tasks)
         if config is None:
@@ -98,8 +100,26 @@ class _Run:
 
     async def review(self, evicts: bool) -> tuple[list[Reservation], list[_Preemption]]:
         """Check each placement on top of the earlier ones, and reserve its room if it holds."""
+        cache, plan = self._cache, self._plan
+        while True:
+            reservations, preemptions = await self._review(plan, evicts)
+            gangs = {each.gang for each in reservations}
+            short = {gang: problem for gang in gangs if gang and (problem := shortfall(cache, gang))}
+            if not short:
+                return reservations, preemptions
+            # Others may have counted on these pods or on their victims, so the rest are checked again.
+            dropped = {each.key: short[each.gang] for each in reservations if each.gang in short}
+            self.verdicts |= {key: Verdict(Fate.SKIPPED, problem) for key, problem in dropped.items()}
+            members = {key for gang in short for key in cache.members[gang]}
+            plan = [each for each in plan if each.key not in members and each.key not in dropped]
+            for reservation in reservations:
+                cache.release(reservation)
+
+    async def _review(
+        self, plan: list[Placement], evicts: bool
+    ) -> tuple[list[Reservation], list[_Preemption]]:
         cache, reservations, preemptions = self._cache, [], list[_Preemption]()
-        for each in self._plan:
+        for each in plan:
             if not preemptions:
                 await asyncio.sleep(0)  # for the watches, which must not run while victims are hidden
             if verdict := self._settled(each):
@@ -156,8 +176,9 @@ class _Run:
         binder, progressed, left = self._binder, time.monotonic(), 0
         for reservation in reservations:
             self.verdicts[reservation.key] = Verdict(Fate.SKIPPED, "it or its node changed during the run")
-            binder.submit(reservation)
-        while busy := binder.preparing + binder.unsent + binder.in_flight:
+            if self._cache.holds(reservation):
+                self._submit(reservation)
+        while busy := binder.preparing + binder.unsent + binder.finishing:
             if busy != left:
                 progressed, left = time.monotonic(), busy
             elif time.monotonic() > progressed + seconds:
@@ -165,9 +186,29 @@ class _Run:
             await asyncio.sleep(_POLL_SECONDS)
         for reservation in filter(self._cache.holds, reservations):
             if self.verdicts[reservation.key].fate is Fate.SKIPPED:
-                awaited = "the API server" if reservation.sent or not reservation.claims else "its volumes"
+                awaited = self._awaited(reservation)
                 self.verdicts[reservation.key] = Verdict(Fate.FAILED, f"timed out waiting for {awaited}")
+        if binder.extensions:
+            with contextlib.suppress(TimeoutError):
+                await asyncio.wait_for(binder.stop(), seconds)
         await self._events.flush(seconds if binder.idle.is_set() else 0)
+
+    def _submit(self, reservation: Reservation) -> None:
+        try:
+            if self._binder.extensions:
+                self._binder.extensions.reserve(reservation)
+        except ClusterError as error:
+            self._cache.release(reservation)
+            self._failed(reservation, str(error))
+        else:
+            self._binder.submit(reservation)
+
+    def _awaited(self, reservation: Reservation) -> str:
+        if reservation.sent:
+            return "the API server"
+        if reservation.claims:
+            return "its volumes"
+        return "its gang" if reservation.gang else "a plugin" if self._binder.extensions else "the API server"
 
     def _bound(self, reservation: Reservation) -> None:
         self.verdicts[reservation.key] = Verdict(Fate.BOUND)

@@ -4,14 +4,16 @@ import asyncio
 import contextlib
 from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Generic, TypeVar
 
 from msgspec.structs import replace
 
 from vsched.cluster.volumes import claim_key, claimant
 from vsched.live import logs, volumes
-from vsched.live.resources import name_of
+from vsched.live.resources import gang_of, name_of
 from vsched.live.volumes import Choice, VolumeWrite
+from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod, PodStatus
@@ -51,6 +53,7 @@ class Reservation:
     pod: Pod
     node: str
     claims: list[Choice]
+    gang: Key | None
     writes: list[VolumeWrite] = field(default_factory=list)
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
 
@@ -58,8 +61,9 @@ class Reservation:
 class Cache:
     """Notes what changes, for the mirror to take. No method's cost depends on the size of the cluster."""
 
-    def __init__(self, schedulers: Collection[str]) -> None:
+    def __init__(self, schedulers: Collection[str], *, whole: bool = False) -> None:
         self.schedulers, self.store = schedulers, Store()
+        self.whole = whole  # whether to keep each object's text too, for plugins and extenders
         self.reservations: dict[Key, Reservation] = {}
         self.nominations: dict[Key, str] = {}
         self.condemned: set[Key] = set()  # victims, until they are gone
@@ -67,7 +71,9 @@ class Cache:
         self.claim_users = Index[Key]()
         self.links = Index[Key]()  # under a claim or a volume, the volumes or claims that name it
         self.attachments = Index[str]()  # by volume
+        self.members = Index[Key]()  # by gang
         self.unreadable = 0
+        self._backlog: list[Callable[[], None]] | None = None
 
         self.stale_pods: dict[Key, None] = {}
         self.stale_objects: dict[tuple[type[Object], Key], Object | None] = {}  # with what they were
@@ -75,6 +81,39 @@ class Cache:
         self.hopeful = False  # whether a change could help a pod that fit nowhere
         # Told of a pod that has started or stopped waiting, or changed while it waits.
         self.on_pod: Callable[[Key], None] = lambda key: None
+        # Told of a gang that may have fallen below its minimum.
+        self.on_gang: Callable[[Key], None] = lambda gang: None
+        self.on_unreserved: Callable[[Reservation], None] = lambda reservation: None
+
+    def receive(self, change: Callable[..., None], *args: object) -> None:
+        """Make a change that a watch has brought, as soon as no other thread reads the objects."""
+        if self._backlog is None:
+            change(*args)
+        else:
+            self._backlog.append(partial(change, *args))
+
+    @contextlib.contextmanager
+    def frozen(self) -> Iterator[None]:
+        """What the watches bring meanwhile is applied when the block ends."""
+        backlog = self._backlog = []
+        try:
+            yield
+        finally:
+            self._backlog = None
+        for change in backlog:
+            change()
+
+    def keep_text(self, kind: type[Object], key: Key, text: bytes | None) -> None:
+        manifests, name = self.store.manifests, kind.__name__
+        if text is None:
+            manifests.of(name).pop(key, None)
+            return
+        before = manifests.metadata(name, key).annotations
+        manifests.of(name)[key] = text
+        # Plugins read annotations, which the typed objects leave out.
+        if before != manifests.metadata(name, key).annotations:
+            self.hopeful = True
+            self.changed.set()
 
     def apply(self, kind: type[Object], key: Key, obj: Object | None) -> None:
         """Take an object's new state, or None if it is gone."""
@@ -94,6 +133,10 @@ class Cache:
             self._link(key, obj, True)
             if isinstance(old, Node) and not (isinstance(obj, Node) and _admits(old) == _admits(obj)):
                 self._reconsider(key[1])
+            if kind is PodGroup:
+                self.on_gang(key)
+                for member in filter(self.waiting, self.members[key]):
+                    self.on_pod(member)
 
     def touch(self, kind: type[Object], key: Key, old: Object | None) -> None:
         self.stale_objects.setdefault((kind, key), old)
@@ -118,7 +161,8 @@ class Cache:
 
     def reserve(self, key: Key, node: str, claims: list[Choice]) -> Reservation:
         """Its volumes count as given from now on."""
-        reservation = self.reservations[key] = Reservation(key, self.store[Pod][key], node, claims)
+        pod = self.store[Pod][key]
+        reservation = self.reservations[key] = Reservation(key, pod, node, claims, gang_of(pod))
         self._reserved_on.file(node, key, True)
         self.nominations.pop(key, None)
         for choice in claims:
@@ -138,6 +182,8 @@ class Cache:
                 self.apply(write.resource.kind, write.key, write.observed)
         self.touch_pods([reservation.key])
         self.hopeful = True
+        if reservation.gang:
+            self.on_gang(reservation.gang)
 
     def withdraw(self, key: Key) -> bool:
         """Have a pod decided again, if its binding has not been sent."""
@@ -165,6 +211,7 @@ class Cache:
     def _unreserve(self, reservation: Reservation) -> None:
         del self.reservations[reservation.key]
         self._reserved_on.file(reservation.node, reservation.key, False)
+        self.on_unreserved(reservation)
 
     def _reconsider(self, node: str) -> None:
         for key in sorted(self._reserved_on[node]):
@@ -197,6 +244,8 @@ class Cache:
         if differs:
             self.touch_pods([key])
             self.hopeful |= bool(node or was_on)
+        if old and (gang := gang_of(old)) and (differs or not reservation):
+            self.on_gang(gang)
         if new is None:
             self.condemned.discard(key)
         if not pending:
@@ -209,6 +258,7 @@ class Cache:
     def _file_pod(self, key: Key, pod: Pod | None, present: bool) -> None:
         if pod:
             self.pods_on.file(pod.spec.node_name, key, present)
+            self.members.file(gang_of(pod), key, present)
             for volume in pod.spec.volumes or ():
                 self.claim_users.file(claim_key(key, volume), key, present)
 
@@ -237,7 +287,7 @@ def _pod_essence(pod: Pod) -> object:
     """All that is packed of a pod, but for its node."""
     meta, status = pod.metadata, pod.status or _NO_STATUS
     return (
-        (meta.labels, meta.owner_references, meta.deletion_timestamp is None),
+        (meta.labels, meta.annotations, meta.owner_references, meta.deletion_timestamp is None),
         replace(pod.spec, node_name=None),
         (status.start_time, status.container_statuses, status.init_container_statuses),
         (status.condition("PodResizePending"), status.condition("DisruptionTarget")),

@@ -7,9 +7,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched import plugins
+from vsched.cluster.cluster import Ids
 from vsched.columns.table import span_rows
 from vsched.engine import messages
 from vsched.engine.batch import Batch, Decisions, Status
+from vsched.engine.external.reservations import Reservations
 from vsched.engine.result import pod_messages
 from vsched.explanation.turn import Turn
 from vsched.live.cache import Reservation
@@ -39,8 +41,16 @@ def decide(mirror: Mirror, keys: list[Key]) -> Outcome:
 
     The mirror must be current. A pod that it could not pack is left out.
     """
-    rows, cache, outcome = mirror.pending_rows(keys), mirror.cache, Outcome()
-    made = Batch(mirror.engine, rows, nominations=False).run()
+    return note(mirror, run_batch(mirror, mirror.pending_rows(keys)))
+
+
+def run_batch(mirror: Mirror, rows: Ids, reservations: Reservations | None = None) -> Decisions:
+    """The half of `decide` that calls plugins and extenders. It touches only the engine."""
+    return Batch(mirror.engine, rows, nominations=False, reservations=reservations).run()
+
+
+def note(mirror: Mirror, made: Decisions) -> Outcome:
+    cache, outcome = mirror.cache, Outcome()
     pods, nodes, claims = list(map(mirror.key, made.pods.tolist())), made.node.tolist(), _claims(mirror, made)
     placed = np.flatnonzero(made.status == Status.Scheduled)
     for at in placed[np.argsort(made.attempt[placed], kind="stable")].tolist():
@@ -70,7 +80,12 @@ def decide(mirror: Mirror, keys: list[Key]) -> Outcome:
 def objections(mirror: Mirror, key: Key, node: str, only: str | None = None) -> list[str]:
     """Why a waiting pod cannot go on a node now, by all filters or by one. It changes nothing."""
     mirror.catch_up()
-    rows, engine, catalog = mirror.pending_rows([key]), mirror.engine, mirror.packer.catalog
+    return objections_to(mirror, key, mirror.pending_rows([key]), node, only)
+
+
+def objections_to(mirror: Mirror, key: Key, rows: Ids, node: str, only: str | None) -> list[str]:
+    """The half of `objections` that calls plugins and extenders. `rows` has the pod's row, if any."""
+    engine, catalog = mirror.engine, mirror.packer.catalog
     if not len(rows):
         return [f"vsched cannot read it: {mirror.problems[key]}"]
     if node not in mirror.nodes:

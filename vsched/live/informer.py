@@ -12,7 +12,7 @@ from vsched.live import logs
 from vsched.live.cache import Cache
 from vsched.live.client import Client, Pace, Status
 from vsched.live.errors import ClusterError, StatusError
-from vsched.live.resources import WATCHED, Resource, WatchedPod, decode, key_of, outline
+from vsched.live.resources import POD_GROUPS, WATCHED, Resource, WatchedPod, decode, key_of, name_of, outline
 from vsched.objects.fields import FieldError, field_error
 from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Pod, PodSpec
@@ -23,6 +23,9 @@ _WATCH_SECONDS = 120, 240
 _FIRST_DELAY, _LAST_DELAY = 0.2, 5.0
 # The server no longer has this version, or does not have it yet since it was restored from a backup.
 _VERSION_UNKNOWN = 410, 504
+
+# An object, with its text if the cache keeps that.
+_Version = tuple[Object, bytes | None]
 
 
 class _ListMeta(msgspec.Struct, rename="camel"):
@@ -79,34 +82,51 @@ class Informer:
                     await self._list()
                 await self._watch()
             except (ClusterError, msgspec.DecodeError) as error:
-                if isinstance(error, StatusError) and error.status in _VERSION_UNKNOWN:
-                    self._version = ""
-                logs.warning("the watch broke", resource=self._resource.plural, error=error)
+                self._broke(error)
             if time.monotonic() - started > _LAST_DELAY:
                 delay = _FIRST_DELAY
             else:
                 await asyncio.sleep(delay * random.uniform(0.5, 1))
                 delay = min(2 * delay, _LAST_DELAY)
 
+    def _broke(self, error: Exception) -> None:
+        if isinstance(error, StatusError) and error.status in _VERSION_UNKNOWN:
+            self._version = ""
+        logs.warning("the watch broke", resource=self._resource.plural, error=error)
+
     async def _list(self) -> None:
-        kind, found, version = self._resource.kind, dict[Key, Object](), ""
+        found, version = dict[Key, _Version](), ""
         async for page in pages(self._client, self._resource):
             version = page.metadata.resource_version
             for raw in page.items or ():
                 metadata, obj = self._read(raw)
                 if obj:
-                    found[key_of(metadata)] = obj
-        held = self._cache.store[kind]
-        for key in held.keys() - found.keys():
-            self._cache.apply(kind, key, None)
-        for key, obj in found.items():
-            if key not in held or held[key].metadata.resource_version != obj.metadata.resource_version:
-                self._cache.apply(kind, key, obj)
+                    found[key_of(metadata)] = obj, self._text(raw)
+        self._cache.receive(self._replace, found)
         self._version = version
         self.listed.set()
 
+    def _held(self) -> dict[Key, Object]:
+        return self._cache.store[self._resource.kind]
+
+    def _text(self, raw: msgspec.Raw) -> bytes | None:
+        return bytes(raw) if self._cache.whole else None
+
+    def _replace(self, found: dict[Key, _Version]) -> None:
+        held = self._held()
+        for key in held.keys() - found.keys():
+            self._put(key, None, None)
+        for key, (obj, text) in found.items():
+            if key not in held or held[key].metadata.resource_version != obj.metadata.resource_version:
+                self._put(key, obj, text)
+
+    def _put(self, key: Key, obj: Object | None, text: bytes | None) -> None:
+        if self._cache.whole:
+            self._cache.keep_text(self._resource.kind, key, text if obj else None)
+        self._cache.apply(self._resource.kind, key, obj)
+
     async def _watch(self) -> None:
-        seconds, kind = random.randint(*_WATCH_SECONDS), self._resource.kind
+        seconds = random.randint(*_WATCH_SECONDS)
         query = self._resource.query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
@@ -124,7 +144,7 @@ class Informer:
                 else:
                     metadata, obj = outline(event.object).metadata, None
                 if event.type != "BOOKMARK":
-                    self._cache.apply(kind, key_of(metadata), obj)
+                    self._cache.receive(self._put, key_of(metadata), obj, self._text(event.object))
                 self._version = metadata.resource_version or ""
 
     def _read(self, raw: msgspec.Raw) -> tuple[ObjectMeta, Object | None]:
@@ -144,9 +164,45 @@ class Informer:
         return known.metadata, WatchedPod(metadata=known.metadata, spec=spec)
 
 
+class _GroupInformer(Informer):
+    """Its CRD can come and go. The informers of both kinds of PodGroup share `groups`."""
+
+    def __init__(
+        self, client: Client, resource: Resource, cache: Cache, groups: dict[Resource, dict[Key, _Version]]
+    ) -> None:
+        super().__init__(client, resource, cache)
+        self._groups, self._forbidden = groups, False
+
+    def _broke(self, error: Exception) -> None:
+        if not (isinstance(error, StatusError) and error.status in (403, 404)):
+            super()._broke(error)
+            return
+        if error.status == 404:
+            self._cache.receive(self._replace, {})
+        elif not self._forbidden:
+            logs.warning("cannot read PodGroups, so their pods wait", error=error)
+        self._version, self._forbidden = "", error.status == 403
+        self.listed.set()
+
+    def _held(self) -> dict[Key, Object]:
+        return {key: obj for key, (obj, _) in self._groups[self._resource].items()}
+
+    def _put(self, key: Key, obj: Object | None, text: bytes | None) -> None:
+        own = self._groups[self._resource]
+        known = own.pop(key, None)
+        if obj:
+            own[key] = obj, text
+        versions = [each[key] for each in self._groups.values() if key in each]
+        if len(versions) > 1 and not known:
+            logs.warning("two PodGroups have one name, and Volcano's counts", group=name_of(key))
+        super()._put(key, *(versions[-1] if versions else (None, None)))
+
+
 async def follow(client: Client, cache: Cache, tasks: asyncio.TaskGroup) -> None:
     """Start an informer for each kind, and return once the cache holds the whole cluster."""
     informers = [Informer(client, resource, cache) for resource in WATCHED]
+    groups = {resource: dict[Key, _Version]() for resource in POD_GROUPS}
+    informers += [_GroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
     for informer in informers:
         tasks.create_task(informer.run())
     for informer in informers:

@@ -79,7 +79,7 @@ def _state(scheduler: "Scheduler") -> Iterator[Metric]:
     }
     placed = len(mirror.rows) - sum(queues.values())
     sizes = {"nodes": len(mirror.nodes), "pods": max(placed, 0), "assumed_pods": len(cache.reservations)}
-    stages = {"volumes": binder.preparing, "ready": binder.unsent, "sent": binder.in_flight}
+    stages = {"preparing": binder.preparing, "ready": binder.unsent, "sent": binder.in_flight}
     for family, name, text, label, values in (
         (GaugeMetricFamily, "scheduler_pending_pods", "Pods that wait, by queue.", "queue", queues),
         (GaugeMetricFamily, "scheduler_cache_size", "Nodes, and pods on them.", "type", sizes),

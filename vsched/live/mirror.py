@@ -1,5 +1,6 @@
 """Keeps an engine's columns in step with the cache."""
 
+import asyncio
 import itertools
 import time
 from datetime import UTC, datetime
@@ -15,6 +16,7 @@ from vsched.engine.engine import Engine
 from vsched.live.cache import Cache, Index
 from vsched.live.resources import RAW_FIELDS
 from vsched.objects.fields import NULL, FieldError
+from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node, NodeStatus
 from vsched.objects.owners import ReplicaSet, ReplicationController, Service, StatefulSet
@@ -27,7 +29,7 @@ from vsched.objects.storage import (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
-from vsched.objects.store import KINDS, Key
+from vsched.objects.store import FILE_KINDS, Key
 from vsched_kernels.tables import NONE
 
 PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
@@ -53,6 +55,7 @@ class Mirror:
     def __init__(self, cache: Cache, config: Config) -> None:
         self.cache, self._config = cache, config
         self.repacks = 0
+        self.lock = asyncio.Lock()  # held while another thread has the engine, and by whoever else wants it
         self.problems: dict[Key, str] = {}  # of the pods that cannot be packed
         self._uncounted = Index[str]()  # by node, those of its pods
         self._uncounted_on: dict[Key, str] = {}
@@ -118,8 +121,15 @@ class Mirror:
 
     def _is_wasteful(self) -> bool:
         catalog, store = self.packer.catalog, self.cache.store
-        tables = catalog.pods, catalog.nodes, catalog.claims, catalog.budgets, catalog.capacities
-        living = sum(len(store[kind.type]) for kind in KINDS.values())
+        tables = (
+            catalog.pods,
+            catalog.nodes,
+            catalog.claims,
+            catalog.budgets,
+            catalog.capacities,
+            catalog.gangs,
+        )
+        living = sum(len(store[kind.type]) for kind in FILE_KINDS.values())
         return sum(table.count for table in tables) > 2 * living + _SPARE_ROWS
 
     def _take(self, kind: type[Object], key: Key, old: Object | None) -> None:
@@ -134,6 +144,9 @@ class Mirror:
             budgets, pods = packer.budgets.update(key)
             self.engine.reset_budgets(budgets)
             cache.touch_pods(pods)
+        elif kind is PodGroup:
+            packer.update_gang(key)
+            cache.touch_pods(cache.members[key])
         elif kind is PersistentVolumeClaim:
             for _, name in cache.links[key]:
                 self._take_volume(name)

@@ -29,13 +29,14 @@ def named(config: Config | None, name: str | None) -> Config:
 
     kube-scheduler's pods are taken only on request, so without a name a lone default-scheduler is vsched.
     """
-    profiles = (config or default_config()).profiles
+    config = config or default_config()
+    profiles = config.profiles
     if len(profiles) == 1:
         own = profiles[0].scheduler_name
         name = name or (DEFAULT_NAME if own == "default-scheduler" else own)
-        return Config((replace(profiles[0], scheduler_name=name),))
+        return replace(config, profiles=(replace(profiles[0], scheduler_name=name),))
     if chosen := tuple(each for each in profiles if name in (None, each.scheduler_name)):
-        return Config(chosen)
+        return replace(config, profiles=chosen)
     known = ", ".join(each.scheduler_name for each in profiles)
     raise InputError(f"--scheduler-name: the configuration has no profile {name}, only {known}")
 
@@ -43,7 +44,7 @@ def named(config: Config | None, name: str | None) -> Config:
 def confined(config: Config, selector: str) -> Config:
     """As each profile's addedAffinity, so that pods on other nodes still count for spread and affinity."""
     requirements = tuple(map(_requirement, re.split(r",(?![^(]*\))", selector)))
-    return Config(tuple(_confine(profile, requirements) for profile in config.profiles))
+    return replace(config, profiles=tuple(_confine(profile, requirements) for profile in config.profiles))
 
 
 def _confine(profile: Profile, requirements: tuple[NodeRequirement, ...]) -> Profile:

@@ -76,6 +76,11 @@ class Queue:
             self.records[key].attempts += 1
         return due
 
+    def take(self, key: Key) -> None:
+        """Give a pod its turn with those of the last `pop`, though it is not due."""
+        self._take_out(key)
+        self.records[key].attempts += 1
+
     def finish(self) -> None:
         """The pods of the last `pop` have had their turn."""
         if self._retrying:

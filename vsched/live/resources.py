@@ -7,7 +7,8 @@ from msgspec.structs import force_setattr
 
 from vsched.objects import owners, policies, storage
 from vsched.objects.base import Model
-from vsched.objects.fields import NULL
+from vsched.objects.fields import NULL, amounts
+from vsched.objects.gangs import PodGroup, group_name
 from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod, PodSpec
@@ -54,6 +55,11 @@ WATCHED = (
     Resource(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities"),
     Resource(storage.VolumeAttachment, _STORAGE, "volumeattachments"),
 )
+# A cluster need not serve these. Of two with one name the later counts, as it does in files.
+POD_GROUPS = (
+    Resource(PodGroup, "scheduling.x-k8s.io/v1alpha1", "podgroups"),
+    Resource(PodGroup, "scheduling.volcano.sh/v1beta1", "podgroups"),
+)
 # These matter only for the pods and nodes that someone adds to a snapshot.
 OPTIONAL = (
     Resource(owners.DaemonSet, "apps/v1", "daemonsets"),
@@ -96,13 +102,14 @@ class _Controller(Model, frozen=True):
 
 _CONTROLLERS = owners.ReplicationController, owners.ReplicaSet, owners.StatefulSet
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Any]] = {
-    each.kind: msgspec.json.Decoder(WatchedPod if each is PODS else each.kind) for each in WATCHED
+    each.kind: msgspec.json.Decoder(WatchedPod if each is PODS else each.kind)
+    for each in WATCHED + POD_GROUPS
 }
 outline = msgspec.json.Decoder(Outline).decode
 
 
 def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
-    """Raises msgspec.ValidationError."""
+    """Raises msgspec.ValidationError or FieldError."""
     if kind in _CONTROLLERS:
         raw = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(raw, type=_Controller)))
     obj: Object = _DECODERS[kind].decode(raw)
@@ -111,11 +118,18 @@ def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
         for name in RAW_FIELDS:
             if (view := getattr(obj.spec, name)) is not NULL:
                 force_setattr(obj.spec, name, view.copy())
+    elif isinstance(obj, PodGroup):
+        amounts(obj.spec.min_resources, "spec.minResources")
     return obj
 
 
 def key_of(metadata: ObjectMeta) -> Key:
     return metadata.namespace or "", metadata.name or ""
+
+
+def gang_of(pod: Pod) -> Key | None:
+    name = group_name(pod.metadata)
+    return (pod.metadata.namespace or "", name) if name else None
 
 
 def name_of(key: Key) -> str:

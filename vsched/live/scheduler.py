@@ -4,22 +4,26 @@ import asyncio
 import contextlib
 import math
 import time
+from collections.abc import Collection, Iterable
 
 from vsched.config.profile import Config
 from vsched.engine.batch import Status
+from vsched.errors import ConfigError
 from vsched.live import logs
 from vsched.live.binder import Binder
 from vsched.live.cache import Cache, Reservation
 from vsched.live.client import Client
 from vsched.live.conditions import SCHEDULER_ERROR, UNSCHEDULABLE, Conditions
-from vsched.live.decisions import Refusal, decide
+from vsched.live.decisions import Outcome, Refusal, decide, note, run_batch
 from vsched.live.errors import ClusterError
 from vsched.live.events import Events
 from vsched.live.eviction import evict
+from vsched.live.extensions import Extensions
 from vsched.live.metrics import Metrics
 from vsched.live.mirror import Mirror
 from vsched.live.queue import Queue
-from vsched.live.resources import key_of, name_of
+from vsched.live.resources import gang_of, key_of, name_of
+from vsched.live.tasks import in_thread
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key
 
@@ -44,7 +48,7 @@ class Scheduler:
     ) -> None:
         self._client, self._metrics, self._tasks, self._dry_run = client, metrics, tasks, dry_run
         self.cache, self.mirror, self.queue = cache, Mirror(cache, config), Queue()
-        self.binder = Binder(client, self.mirror, tasks, self._bound, self._failed)
+        self.binder = Binder(client, self.mirror, tasks, self._bound, self._failed, dry_run=dry_run)
         self.events = Events(client, tasks, self.binder.idle)
         self._conditions = Conditions(client, cache, self.events, tasks)
         self._evicting = asyncio.Semaphore(_EVICTIONS_IN_FLIGHT)
@@ -62,19 +66,27 @@ class Scheduler:
 
     async def run(self) -> None:
         while True:
-            await self.sync()
-            if self._stopping:
-                return
-            self._wake()
-            if keys := self.queue.pop():
-                with self._metrics.batch_seconds.time():
-                    self._schedule(keys)
+            async with self.mirror.lock:
+                await self.sync()
+                if self._stopping:
+                    return
+                self._wake()
+                if keys := self._with_gangs(self.queue.pop()):
+                    with self._metrics.batch_seconds.time():
+                        if self.binder.extensions:
+                            await self._schedule_extended(keys, self.binder.extensions)
+                        else:
+                            self._hand_on(keys, decide(self.mirror, keys))
             self.queue.finish()
             await self._rest()
 
     async def stop(self) -> None:
         """Decide and send no more. Return when every binding in flight is settled."""
         self._stopping = True
+        await self.binder.stop()
+        # A batch that plugins are still deciding leaves more to unreserve.
+        async with self.mirror.lock:
+            pass
         await self.binder.stop()
         await self.events.flush(_FLUSH_SECONDS)
 
@@ -101,8 +113,47 @@ class Scheduler:
             self._conditions.forget(key)
             self._logged.pop(key, None)
 
-    def _schedule(self, keys: list[Key]) -> None:
-        outcome = decide(self.mirror, keys)
+    def _gangs_of(self, keys: Iterable[Key]) -> list[Key]:
+        pods = self.cache.store[Pod]
+        return list(dict.fromkeys(filter(None, (gang_of(pods[key]) for key in keys))))
+
+    def _and_gangs(self, keys: Collection[Key]) -> set[Key]:
+        return {*keys, *(key for gang in self._gangs_of(keys) for key in self.cache.members[gang])}
+
+    def _with_gangs(self, keys: list[Key]) -> list[Key]:
+        """A gang can be judged only with all its waiting members, whether or not they are due."""
+        others = sorted(filter(self.cache.waiting, self._and_gangs(keys).difference(keys)))
+        for key in others:
+            self.queue.take(key)
+        return keys + others
+
+    async def _schedule_extended(self, keys: list[Key], extensions: Extensions) -> None:
+        """Plugins and extenders can take any time, so the batch runs in a thread."""
+        if late := self._and_gangs(extensions.busy.intersection(keys)):
+            # Their last cycles have not ended. The end of one wakes them.
+            for key in late.intersection(keys):
+                self.queue.park(key)
+            keys = [key for key in keys if key not in late]
+        rows = self.mirror.pending_rows(keys)
+        with self.cache.frozen():
+            try:
+                made = await in_thread(run_batch, self.mirror, rows, extensions.reservations)
+            except ConfigError as error:
+                self._set_aside(keys, await in_thread(extensions.unsortable, keys) or keys, str(error))
+            else:
+                self._hand_on(keys, note(self.mirror, made))
+
+    def _set_aside(self, keys: list[Key], culprits: list[Key], message: str) -> None:
+        """A plugin failed before any pod had its turn. The pods that are not to blame go again at once."""
+        logs.warning("a plugin failed", error=message)
+        blamed = self._and_gangs(culprits)
+        for key in keys:
+            if key in blamed:
+                self._back_off(key, message)
+            else:
+                self.queue.activate(key)
+
+    def _hand_on(self, keys: list[Key], outcome: Outcome) -> None:
         if self.mirror.problems:
             for key in filter(self.mirror.problems.__contains__, keys):
                 self.queue.park(key, gated=True)
@@ -110,7 +161,7 @@ class Scheduler:
                     key, SCHEDULER_ERROR, f"vsched cannot read this pod: {self.mirror.problems[key]}"
                 )
         for reservation in outcome.reservations:
-            self._reserved(reservation)
+            self.binder.submit(reservation)
         evicting = {key for key, victims in outcome.victims.items() if self._preempt(key, victims)}
         for refusal in outcome.refusals:
             if refusal.key in evicting:
@@ -120,12 +171,6 @@ class Scheduler:
                 self._refused(refusal)
         for key in outcome.denominated:
             self.queue.activate(key)
-
-    def _reserved(self, reservation: Reservation) -> None:
-        if self._dry_run:
-            logs.info("would bind", pod=name_of(reservation.key), node=reservation.node)
-        else:
-            self.binder.submit(reservation)
 
     def _refused(self, refusal: Refusal) -> None:
         self.queue.park(refusal.key, gated=refusal.status is Status.Gated)
@@ -169,6 +214,8 @@ class Scheduler:
         if staying:
             node = pods[staying[0]].spec.node_name or cache.reservations[staying[0]].node
             cache.condemned.update(staying)
+            for gang in self._gangs_of(staying):
+                cache.on_gang(gang)
             self._metrics.victims.observe(len(staying))
             verb = "would preempt" if self._dry_run else "preempting"
             logs.info(verb, pod=name_of(key), node=node, victims=list(map(name_of, staying)))

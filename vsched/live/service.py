@@ -91,7 +91,7 @@ class _Service:
         elif not options.dry_run:
             client.writable_until = math.inf
         # Listing only now, it sees every binding of the leader before it.
-        cache = Cache(frozenset(self._names))
+        cache = Cache(frozenset(self._names), whole=options.config.extended)
         await follow(client, cache, tasks)
         scheduler = Scheduler(client, cache, options.config, self._metrics, tasks, dry_run=options.dry_run)
         await scheduler.sync()

@@ -8,28 +8,31 @@ from vsched.live import logs
 from vsched.live.client import Client
 from vsched.live.errors import StatusError
 from vsched.live.informer import pages
-from vsched.live.resources import OPTIONAL, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
 from vsched.objects.fields import field_error
 from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.storage import BETA_CLASS
 from vsched.plugins.volumebinding import BIND_COMPLETED, SELECTED_NODE
 
 # The others can hold anything, such as a whole manifest.
-_ANNOTATIONS = BETA_CLASS, BIND_COMPLETED, MIGRATED_PLUGINS, SELECTED_NODE
+_ANNOTATIONS = BETA_CLASS, BIND_COMPLETED, MIGRATED_PLUGINS, SELECTED_NODE, "scheduling.k8s.io/group-name"
 _DEFAULT_CLASS = "kubernetes.io/is-default-class"
 
 
 async def take_snapshot(client: Client) -> list[dict[str, Any]]:
     """The objects pass through vsched's types, which have no field for env, commands or secrets."""
     objects = []
-    for resource in WATCHED + OPTIONAL:
+    for resource in WATCHED + POD_GROUPS + OPTIONAL:
         try:
             async for page in pages(client, resource):
                 objects += [obj for raw in page.items or () if (obj := _reduced(resource, raw))]
         except StatusError as error:
+            if error.status == 404 and resource in POD_GROUPS:
+                continue
             if error.status != 403 or resource in WATCHED:
                 raise
-            logs.warning("left out a kind that only what-ifs need", kind=resource.kind.__name__, error=error)
+            users = "gangs" if resource in POD_GROUPS else "what-ifs"
+            logs.warning(f"left out a kind that only {users} need", kind=resource.kind.__name__, error=error)
     return objects
 
 

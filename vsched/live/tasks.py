@@ -2,9 +2,14 @@
 
 import asyncio
 import contextlib
-from collections.abc import AsyncIterator
+import threading
+from collections.abc import AsyncIterator, Callable
+from concurrent.futures import Future
+from typing import TypeVar
 
 from vsched.errors import VschedError
+
+T = TypeVar("T")
 
 
 class _FinishedError(Exception):
@@ -24,3 +29,18 @@ async def background() -> AsyncIterator[asyncio.TaskGroup]:
             raise
         if failures:
             raise failures[0] from None
+
+
+async def in_thread(function: Callable[..., T], *args: object) -> T:
+    """Unlike `asyncio.to_thread`, a call that never returns does not keep the process from ending."""
+    future = Future[T]()
+    future.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            future.set_result(function(*args))
+        except BaseException as error:
+            future.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return await asyncio.wrap_future(future)

@@ -1,8 +1,10 @@
 """Reserve, Permit and the binding cycle: what plugins do about a pod once it has a node."""
 
 import math
+import threading
 import time
 import warnings
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from vsched.config.profile import Config, Profile
@@ -23,19 +25,28 @@ class Reservation:
     refusal: str | None = None
 
 
-class Reservations:
-    """A pod is here from Reserve until it is bound or unreserved. In a real cluster that outlasts a batch."""
+def _warn(pod: Pod, problem: str) -> None:
+    warnings.warn(f"{pod!r}: {problem}", RuntimeWarning, stacklevel=2)
 
-    def __init__(self, config: Config) -> None:
+
+class Reservations:
+    """A pod is here from Reserve until it is bound or unreserved. In a real cluster that outlasts a batch.
+
+    Any thread may end a wait. The other calls for one pod must come one at a time.
+    """
+
+    def __init__(self, config: Config, warn: Callable[[Pod, str], None] = _warn) -> None:
         self.held: dict[Pod, Reservation] = {}
         self.refused: list[Reservation] = []  # while they waited; they still hold their nodes
         self._waiting: dict[Pod, Reservation] = {}
-        for profile in config.profiles:
-            for plugin in profile.external.values():
-                plugin._reservations = self
+        self._warn, self._lock = warn, threading.RLock()
+        self._unclaimed = [plugin for profile in config.profiles for plugin in profile.external.values()]
 
     def reserve(self, profile: Profile, pod: Pod, node: str) -> None:
         """Raises CycleError, and then nothing is held."""
+        # Not before, or merely explaining a pod would take the plugins from those that wait here.
+        while self._unclaimed:
+            self._unclaimed.pop()._reservations = self
         held = self.held[pod] = Reservation(profile, pod, node)
         try:
             for plugin in profile.externals("reserve"):
@@ -51,7 +62,8 @@ class Reservations:
             self.unreserve(pod)
             raise
         if held.deadlines:
-            self._waiting[pod] = held
+            with self._lock:
+                self._waiting[pod] = held
 
     def restore(self, profile: Profile, pod: Pod, node: str) -> None:
         """Reserve again for a pod that a gang displaced and then put back."""
@@ -61,33 +73,42 @@ class Reservations:
             self.refused.append(Reservation(profile, pod, node, refusal=str(error)))
 
     def unreserve(self, pod: Pod) -> None:
-        self._waiting.pop(pod, None)
-        if held := self.held.pop(pod, None):
+        with self._lock:
+            self._waiting.pop(pod, None)
+            held = self.held.pop(pod, None)
+            if held and held.refusal:
+                self.refused = [each for each in self.refused if each is not held]
+        if held:
             for plugin in reversed(held.profile.externals("reserve")):
                 if plugin.implements("unreserve"):
                     self._notify(plugin, "Unreserve", held)
 
     def waiting_for(self, plugin: Plugin) -> list[Pod]:
-        return [pod for pod, held in self._waiting.items() if plugin.name in held.deadlines]
+        with self._lock:
+            return [pod for pod, held in self._waiting.items() if plugin.name in held.deadlines]
 
     def is_waiting(self, pod: Pod) -> bool:
-        return pod in self._waiting
+        with self._lock:
+            return pod in self._waiting
 
     def allow(self, plugin: Plugin, pod: Pod) -> None:
-        if held := self._waiting.get(pod):
-            held.deadlines.pop(plugin.name, None)
-            if not held.deadlines:
-                del self._waiting[pod]
+        with self._lock:
+            if held := self._waiting.get(pod):
+                held.deadlines.pop(plugin.name, None)
+                if not held.deadlines:
+                    del self._waiting[pod]
 
     def reject(self, plugin: Plugin, pod: Pod, reason: str) -> None:
-        if pod in self._waiting:
-            self._refuse(self._waiting[pod], str(failure(plugin, "Permit", reason)))
+        with self._lock:
+            if pod in self._waiting:
+                self._refuse(self._waiting[pod], str(failure(plugin, "Permit", reason)))
 
     def expire(self, now: float) -> None:
-        for held in list(self._waiting.values()):
-            name = min(held.deadlines, key=held.deadlines.__getitem__)
-            if held.deadlines[name] <= now:
-                self._refuse(held, f'running Permit plugin "{name}": rejected due to timeout')
+        with self._lock:
+            for held in list(self._waiting.values()):
+                name = min(held.deadlines, key=held.deadlines.__getitem__)
+                if held.deadlines[name] <= now:
+                    self._refuse(held, f'running Permit plugin "{name}": rejected due to timeout')
 
     def settle(self) -> None:
         """Offline, at the end of the queue: waits expire, and then the binding cycle runs, all but Bind."""
@@ -146,4 +167,4 @@ class Reservations:
                 held.node,
             )
         except CycleError as error:
-            warnings.warn(f"{held.pod!r}: {error}", RuntimeWarning, stacklevel=2)
+            self._warn(held.pod, str(error))

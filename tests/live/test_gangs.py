@@ -1,0 +1,132 @@
+"""PodGroups in `vsched run`, `vsched snapshot` and `vsched bind`."""
+
+import json
+
+import pytest
+
+from tests.live.harness import claim, fates, mounting, node, pod, storage_class, until
+from vsched.benchmark.client import ApiError
+from vsched.live.resources import POD_GROUPS
+from vsched.plugins.volumebinding import SELECTED_NODE
+from vsched.synthetic import parts
+
+PLUGINS, VOLCANO = POD_GROUPS
+CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
+
+
+class Groups:
+    def __init__(self, api):
+        self.api, self.served = api, []
+
+    def serve(self, resource):
+        group, version = resource.api_version.split("/")
+        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
+        metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+        spec = {
+            "group": group,
+            "scope": "Namespaced",
+            "names": {"plural": "podgroups", "kind": "PodGroup"},
+            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
+        }
+        self.api.request("POST", CRDS, {"metadata": metadata, "spec": spec})
+        self.served.append(f"{CRDS}/podgroups.{group}")
+        until(lambda: self.exists(resource.path()))
+
+    def exists(self, path):
+        try:
+            return self.api.request("GET", path)
+        except ApiError:
+            return None
+
+    def put(self, resource, name, minimum, **spec):
+        metadata, path = {"name": name}, resource.path(("default", name))
+        body = parts.manifest(resource.api_version, "PodGroup", metadata, spec={"minMember": minimum, **spec})
+        if old := self.exists(path):
+            self.api.request("PUT", path, body | {"metadata": old["metadata"]})
+        else:
+            self.api.request("POST", resource.path(("default", "")), body)
+
+
+@pytest.fixture
+def groups(cluster):
+    groups = Groups(cluster.api)
+    yield groups
+    for path in groups.served:
+        cluster.api.request("DELETE", path)
+    until(lambda: not any(map(groups.exists, groups.served)))
+
+
+def member(name, cores=1, resource=PLUGINS, **spec):
+    """Of the gang that its name starts with."""
+    made, gang = pod(name, cores, **spec), name.partition("-")[0]
+    if resource is VOLCANO:
+        made["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": gang}
+    else:
+        made["metadata"]["labels"] = made["metadata"]["labels"] | {"scheduling.x-k8s.io/pod-group": gang}
+    return made
+
+
+def test_gangs_are_bound_whole_or_not_at_all(cluster, groups, start):
+    cluster.add(node("a", 3), member("g-0"), member("g-1"), parts.priority_class("high", 10))
+    groups.serve(VOLCANO)
+    replica = start()
+    cluster.refused("g-0", "PodGroup default/g not found")
+    groups.serve(PLUGINS)
+    groups.put(PLUGINS, "g", 4)
+    cluster.refused("g-0", "needs 4 members, and 2 would fit")
+    cluster.add(member("g-2"), member("g-3"))
+    cluster.refused("g-3", "needs 4 members, and 3 would fit")
+    groups.put(PLUGINS, "g", 3, minResources={"cpu": "many"})
+    assert "spec.minResources" in replica.logged("cannot read an object", kind="PodGroup")["error"]
+    groups.put(PLUGINS, "g", 3, networkTopology={"mode": "hard"})
+    cluster.refused("g-3", "its PodGroup has networkTopology")
+    assert cluster.hosts() == {}
+    groups.put(PLUGINS, "g", 3)
+    assert len(cluster.bound(3)) == 3
+
+    # One member has room at once, and the other only when its victim has left.
+    pool = {"nodeSelector": {"pool": "urgent"}, "priorityClassName": "high"}
+    old = pod("old", 2, nodeName="b", terminationGracePeriodSeconds=600)
+    cluster.add(node("b", 4, pool="urgent"), old, *(member(f"v-{i}", 2, VOLCANO, **pool) for i in (0, 1)))
+    groups.put(VOLCANO, "v", 2)
+    until(lambda: all(cluster.pods()[f"v-{i}"]["status"].get("nominatedNodeName") for i in (0, 1)))
+    until(lambda: "deletionTimestamp" in cluster.get(old)["metadata"])
+    assert not {"v-0", "v-1"} & cluster.hosts().keys()
+    cluster.api.delete(old)
+    assert (cluster.host("v-0"), cluster.host("v-1")) == ("b", "b")
+
+    # One member waits for its volume, and then loses it.
+    data = claim("data", "made")
+    cluster.add(node("c", 2), storage_class("made", "disks.example"), data)
+    groups.put(PLUGINS, "s", 2)
+    cluster.add(member("s-0"), member("s-1", volumes=mounting("data")))
+    until(lambda: cluster.get(data)["metadata"].get("annotations", {}).get(SELECTED_NODE))
+    cluster.api.delete(member("s-1"))
+    assert "needs 2 members, and has room for 1" in replica.logged("cannot bind", pod="default/s-0")["error"]
+    cluster.add(pod("single", 2))
+    assert cluster.host("single") == "c"
+    assert "s-0" not in cluster.hosts()
+
+
+def test_a_plan_is_not_applied_to_part_of_a_gang(cluster, groups, call, kubeconfig, make_plan):
+    groups.serve(VOLCANO)
+    cluster.add(*(node(name, 1) for name in ("stale-0", "stale-1", "whole-0", "whole-1", "whole-2")))
+    for name in ("stale-0", "stale-1", "whole-0", "whole-1", "whole-2"):
+        spec = {"schedulerName": "default-scheduler", "nodeSelector": {parts.HOSTNAME: name}}
+        cluster.add(member(name, 1, VOLCANO, **spec))
+    for gang in ("stale", "whole"):
+        groups.put(VOLCANO, gang, 2)
+    groups.put(VOLCANO, "short", 2)
+    cluster.add(member("short-0", 0, VOLCANO, schedulerName="default-scheduler"))
+    plan = make_plan()
+    (short,) = (each for each in json.loads(plan.read_text())["pods"] if each["name"] == "short-0")
+    assert "needs 2 members, and 1 would fit" in short["message"]
+    cluster.add(pod("first", nodeName="stale-1"), pod("second", nodeName="whole-2"))
+    assert fates(call("bind", kubeconfig, plan)) == {
+        "stale-0": "stale-0: skipped: PodGroup default/stale needs 2 members, and has room for 1",
+        "stale-1": "stale-1: skipped: Insufficient cpu",
+        "whole-0": "whole-0: bound",
+        "whole-1": "whole-1: bound",
+        "whole-2": "whole-2: skipped: Insufficient cpu",
+    }
+    assert cluster.hosts().keys() == {"first", "second", "whole-0", "whole-1"}
