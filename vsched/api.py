@@ -2,6 +2,7 @@
 
 import contextlib
 import time
+from collections.abc import Sequence
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
@@ -11,6 +12,7 @@ from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
 from vsched.engine.usage import Reading
 from vsched.errors import InputError
+from vsched.framework.plugin import Plugin
 from vsched_kernels import entries
 
 
@@ -21,15 +23,18 @@ def schedule(
     seed: int | None = None,
     threads: int = 1,
     progress: Progress | None = None,
+    plugins: Sequence[Plugin] = (),
 ) -> Result:
     """Decide every pending pod as kube-scheduler would. The cluster is left as it is.
 
     A tie goes to the smallest node name, or with a `seed` to one of the tied at random. `progress` is called
-    now and then with the number of pods that have had a turn, and their total.
+    now and then with the number of pods that have had a turn, and their total. `plugins` are enabled in
+    every profile.
     """
     if threads < 1:
         raise InputError("threads must be at least 1")
     config = config or default_config()
+    config = config.with_plugins(*plugins) if plugins else config
     for entry in entries.SCHEDULING:
         entry.load()
     for entry in entries.EXTENDING if config.extended else ():

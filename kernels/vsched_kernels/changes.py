@@ -33,7 +33,10 @@ def place(s: State, pod: int, node: int) -> None:
 def remove(s: State, pod: int) -> None:
     nodes, node = s.nodes, s.placements[pod].node
     other, previous, lowest = nodes.first_pod[node], NONE, LARGEST
-    while other != NONE:
+    # Each step is a cache miss, so stop once the pod is out and another has the lowest priority.
+    found = False
+    while other != NONE and not (found and lowest == nodes.lowest_priority[node]):
+        found |= other == pod
         following = s.placements[other].next
         if other != pod:
             previous, lowest = other, min(lowest, s.placements[other].priority)

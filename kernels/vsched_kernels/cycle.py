@@ -33,6 +33,8 @@ def run(s: State, pod: int) -> tuple[int, bool]:
         node = s.placements[pod].nominated
         if node == NONE or not _fits(s, node):
             node = _TRY_AGAIN
+    elif not s.external.failed and hooks.has(s, hooks.POST_FILTER):
+        node = _ask_post_filters(s)
     while node == _TRY_AGAIN:
         find_feasible(s)
         if planes.first(s, FEASIBLE) != NONE:
@@ -102,11 +104,19 @@ def _post_filter(s: State) -> int:
     waiting = queue.is_waiting(s, s.placements[pod].position)
     if node != NONE or not waiting or s.external.failed or not hooks.has(s, hooks.POST_FILTER):
         return node
-    node = hooks.call(s, hooks.POST_FILTER, 0)
+    return _ask_post_filters(s)
+
+
+@outline
+def _ask_post_filters(s: State) -> int:
+    node, pod = hooks.call(s, hooks.POST_FILTER, 0), s.cycle.pod
     if node == NONE:
         return NONE
     filtering.begin_cycle(s, pod)
-    return node if filtering.prefilter(s) == NONE and _fits(s, node) else NONE
+    if filtering.prefilter(s) != NONE:
+        return NONE
+    rows.prepare(s)
+    return node if _fits(s, node) else NONE
 
 
 @kernel

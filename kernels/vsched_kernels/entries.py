@@ -51,6 +51,12 @@ def assign_nodes(s: State, slots: Column[Id], assigned: Column[Id]) -> None:
 
 
 @entry
+def retaint_nodes(s: State, slots: Column[Id], assigned: Column[Id]) -> None:
+    for i in range(len(slots)):
+        nodes.retaint(s, slots[i], assigned[i])
+
+
+@entry
 def refresh_nodes(s: State) -> bool:
     nodes.refresh(s)
     for volume in range(s.volumes.posted, len(s.tables.volumes)):
@@ -185,4 +191,14 @@ SCHEDULING: _Entries = (
     end_batch,
 )
 EXTENDING: _Entries = (refuse, find_victims, offer_victims)
-ALL = (*SCHEDULING, *EXTENDING, assist, backfill, undo, explain, select_nodes, untolerated_taints)
+ALL = (
+    *SCHEDULING,
+    *EXTENDING,
+    assist,
+    backfill,
+    undo,
+    retaint_nodes,
+    explain,
+    select_nodes,
+    untolerated_taints,
+)

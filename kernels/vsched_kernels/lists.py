@@ -18,7 +18,8 @@ class Lists(Struct):
 
 def reserve(lists: Lists, count: int, appends: int) -> None:
     """Make room, from Python, for `count` lists and so many appends."""
-    lists.segments = grown(lists.segments, count)
+    if count > len(lists.segments):
+        lists.segments = grown(lists.segments, count)
     needed = lists.top + 4 * lists.total + 8 * appends
     if needed > len(lists.values):
         # Most of the bound is never used, and memory that is not touched costs nothing.

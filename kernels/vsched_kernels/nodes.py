@@ -56,6 +56,7 @@ def _post(s: State, node: int, present: bool) -> None:
 def refresh(s: State) -> None:
     """Work out again all that follows from the set of nodes, and drop what was cached about them."""
     nodes = s.nodes
+    nodes.most_soft_taints = 0
     for plane in range(FIXED_PLANES):
         planes.clear(s, plane)
     for resource in range(DENSE_RESOURCES):
@@ -65,6 +66,7 @@ def refresh(s: State) -> None:
             continue
         declared = s.tables.nodes[nodes.row[node]]
         planes.add(s, EVERY_NODE, node)
+        nodes.most_soft_taints = max(nodes.most_soft_taints, declared.soft_taints)
         if declared.unschedulable:
             planes.add(s, CORDONED, node)
         if not declared.cpu or not declared.memory:
@@ -86,13 +88,25 @@ def refresh(s: State) -> None:
 
 
 @kernel
+def retaint(s: State, node: int, row: int) -> None:
+    """As `assign` and `refresh`, for a row that differs from the slot's only in its taints and cordon."""
+    nodes, declared = s.nodes, s.tables.nodes[row]
+    assign(s, node, row)
+    planes.discard(s, CORDONED, node)
+    if declared.unschedulable:
+        planes.add(s, CORDONED, node)
+    nodes.cordoned = planes.count(s, CORDONED)
+    nodes.most_soft_taints = max(nodes.most_soft_taints, declared.soft_taints)
+    _survey_taints(s)
+    s.cycle.serial += 1
+    s.masks.cache.valid_from = s.tallies.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial
+
+
+@kernel
 def _survey_taints(s: State) -> None:
     nodes = s.nodes
-    nodes.tainted = nodes.most_soft_taints = 0
+    nodes.tainted = 0
     for taint in s.tables.taints:
         nodes.tainted |= (
             taint.effect != PREFER_NO_SCHEDULE and lists.length(nodes.index.postings, taint.tag) > 0
         )
-    for node in range(nodes.end):
-        if nodes.row[node] != NONE:
-            nodes.most_soft_taints = max(nodes.most_soft_taints, s.tables.nodes[nodes.row[node]].soft_taints)

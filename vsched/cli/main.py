@@ -11,6 +11,7 @@ from vsched.cli.bench import bench
 from vsched.cli.bind import bind
 from vsched.cli.capacity import capacity
 from vsched.cli.compare import compare
+from vsched.cli.config import config
 from vsched.cli.convert import convert
 from vsched.cli.drain import drain
 from vsched.cli.explain import explain
@@ -25,7 +26,7 @@ from vsched.errors import InputWarning, VschedError
 
 app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
 _WHAT_IF = capacity, drain, size, compare
-for command in (schedule, explain, *_WHAT_IF, convert, run, snapshot, bind, generate, bench, warmup):
+for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
     app.command()(command)
 
 

@@ -147,6 +147,8 @@ class Batch:
 
     def _settled_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
         positions, claims, before = self._claim_users, self._claims, self._claims_before
+        if not len(claims):
+            return positions, claims, claims
         after = self._engine.state.volumes.claims[claims]
         # A claim keeps what it was given even if its pod is displaced.
         chosen = before["delayed"] & ((status[positions] == Status.Scheduled) | (before != after))
@@ -163,7 +165,9 @@ def _in_queue_order(s: State, pods: Ids) -> Ids:
 
 def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
     """For each claim of each pod: the pod's position, and the claim."""
-    volumes = s.tables.pods["volumes"][pods if len(s.tables.claims) else pods[:0]]
+    if not len(s.tables.claims):
+        return pods[:0], pods[:0]
+    volumes = s.tables.pods["volumes"][pods]
     users = np.flatnonzero(volumes != NONE)
     owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])
     claims = s.tables.mounts["claim"][mounts]

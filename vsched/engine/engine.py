@@ -61,7 +61,7 @@ class Engine:
         self.names: Ints = np.zeros(0, np.int32)  # by slot, the tag of its name
         self._ordered: Ints = np.array([NONE])  # the slots that were last put in the order of names
         self._node_changes: list[_NodeChange] = []
-        self._stale = True
+        self._stale = self._grown = True
         self._shared_tables = [catalog.table(name) for name in Tables.__annotations__ if name != "pods"]
         self._table_sizes: list[int] = []
 
@@ -91,6 +91,12 @@ class Engine:
             s.nodes.end = len(self.names)
             self._fit_nodes()
         self._assign(self._slots[names], rows)
+
+    def retaint(self, slots: Ids, rows: Ids) -> None:
+        """As `set_nodes`, but quicker, for rows that differ from the slots' only in taints and cordons."""
+        self.refresh()
+        self._prepare_assignment(slots, rows)
+        entries.retaint_nodes(self.state, column(slots, np.int32), column(rows, np.int32))
 
     def remove_nodes(self, slots: Ids) -> None:
         """Take out nodes, and with them their pods and nominations."""
@@ -163,7 +169,9 @@ class Engine:
         """Bring all that is worked out from the nodes up to date. It is put off until a kernel needs it."""
         self._take_tables()
         s = self.state
-        if not memory.fit_planes(s) and not self._stale:
+        if self._grown:
+            self._stale, self._grown = memory.fit_planes(s) or self._stale, False
+        if not self._stale:
             return
         self._order_nodes()
         memory.reserve_postings(
@@ -186,15 +194,17 @@ class Engine:
             memory.make_room(self.state)
 
     def _assign(self, slots: Ids, rows: Ids) -> None:
+        self._prepare_assignment(slots, rows)
+        entries.assign_nodes(self.state, column(slots, np.int32), column(rows, np.int32))
+        self._stale = True
+
+    def _prepare_assignment(self, slots: Ids, rows: Ids) -> None:
         s = self.state
         if s.trail.enabled:
             self._node_changes.append(_NodeChange(s.trail.count, slots, s.nodes.row[slots]))
-        nodes = s.tables.nodes[rows[rows != NONE]]
-        memory.reserve_postings(
-            s.nodes.index, sum(int(sizes(nodes[name]).sum()) for name in ("tags", "scalars", "images"))
-        )
-        entries.assign_nodes(s, column(slots, np.int32), column(rows, np.int32))
-        self._stale = True
+        held = rows[rows != NONE]
+        spans = np.concatenate([s.tables.nodes[name][held] for name in ("tags", "scalars", "images")])
+        memory.reserve_postings(s.nodes.index, int(sizes(spans).sum()))
 
     def _order_nodes(self) -> None:
         s, nodes = self.state, self.state.nodes
@@ -210,6 +220,7 @@ class Engine:
             ]
 
     def _fit_nodes(self) -> None:
+        self._grown = True
         memory.fit_nodes(
             self.state, len(self.names), len(self.catalog.drivers), len(self.catalog.capacity_classes)
         )

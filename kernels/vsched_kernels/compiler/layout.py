@@ -7,6 +7,7 @@ copied at every call, and a structref would be reference-counted at every field 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
 import functools
+import operator
 from collections.abc import Iterator
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
 
@@ -122,7 +123,7 @@ class Struct:
 
 def grown(array: A, *shape: int, fill: int = 0) -> A:
     """The array itself if it has at least this shape, or else a larger copy, padded with `fill`."""
-    if all(have >= want for have, want in zip(array.shape, shape, strict=True)):
+    if all(map(operator.ge, array.shape, shape)):
         return array
     size = [
         have if have >= want else max(want, 2 * have) for have, want in zip(array.shape, shape, strict=True)
