@@ -1,4 +1,5 @@
 import copy
+import dataclasses
 import json
 
 import pytest
@@ -19,6 +20,7 @@ from tests.whatif.builders import (
     volume,
     zoned,
 )
+from vsched.framework import Plugin
 from vsched.loading import snapshot
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
@@ -293,3 +295,19 @@ def test_a_label_that_nodes_lack():
         vsched.drain_each(load(ASSORTED), each="rack")
     with pytest.warns(vsched.InputWarning, match="2 of 3 nodes lack the label"):
         vsched.drain_each(load([*ASSORTED, zoned("a1", "a")]), each=ZONE)
+
+
+def test_plugins_see_the_objects_whole():
+    class Closed(Plugin):
+        def filter(self, pod, nodes):
+            return nodes.annotation("closed") == ""
+
+    closed = node("n2")
+    closed["metadata"]["annotations"] = {"closed": "yes"}
+    cluster, (own,) = load([node("n1"), closed, owned("web-0", on="n1")]), profiles(None).profiles
+    plugins = own.plugins | {"filter": (*own.plugins["filter"], "Closed")}
+    config = vsched.Config((dataclasses.replace(own, plugins=plugins, external={"Closed": Closed()}),))
+    assert vsched.drain_each(cluster, config).ranking["stranded_pods"].to_list() == [["default/web-0"], []]
+    assert vsched.capacity(cluster, config, pod=pod("api")).copies == 3
+    types = vsched.size(load([node("n1"), closed, deployment("web", 5)]), config, like=["n1", "n2"]).types
+    assert types["type", "unplaced"].rows() == [("n1", 0), ("n2", 1)]

@@ -1,4 +1,4 @@
-"""Sweeps on a real Dask scheduler, with worker processes on loopback."""
+"""Sweeps on local processes, and on a real Dask scheduler with worker processes on loopback."""
 
 import functools
 import os
@@ -27,6 +27,18 @@ def dask():
 @pytest.fixture(scope="module")
 def cluster():
     return load(synthetic.generate("busy", 60, 1000))
+
+
+def test_many_short_steps_go_to_processes(monkeypatch):
+    def note(snapshot):
+        return os.getpid(), snapshot.keep(None, lambda _: os.urandom(8))
+
+    cluster = load(synthetic.generate("busy", 100, 1000))
+    here = vsched.drain_each(cluster, recreate=True, threads=1).ranking
+    monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
+    assert vsched.drain_each(cluster, recreate=True, threads=2).ranking.equals(here)
+    notes = set(executors.sweep([executors.Task(Snapshot.of(cluster), note, 2)] * 20, 2, None, None))
+    assert len(notes) == len({pid for pid, _ in notes} - {os.getpid()})
 
 
 def test_every_sweep_gives_what_it_gives_here(dask, cluster):

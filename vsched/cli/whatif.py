@@ -91,7 +91,7 @@ def open_report(report: Path | None, out: Path | None) -> contextlib.AbstractCon
 def load_whatif_kernels() -> None:
     from vsched_kernels import entries
 
-    load_kernels((*entries.SCHEDULING, entries.undo, entries.backfill))
+    load_kernels((*entries.SCHEDULING, entries.undo, entries.backfill, entries.retaint_nodes))
 
 
 @contextlib.contextmanager

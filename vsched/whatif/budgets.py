@@ -38,9 +38,10 @@ class Budgets:
             self._match(stage, budgets)
             self._settle(stage, budgets, backlog)
 
-    def strained(self, evicted: Ids, unreplaced: Ids) -> list[Strain]:
+    def strained(self, moving: Ids, stranded: Ids, lost: Ids) -> list[Strain]:
         if not self._covering:
             return []
+        evicted, unreplaced = joined(moving, lost), joined(stranded, lost)
         counts, gone, found = self._count(evicted), self._count(unreplaced), []
         covering = [self._covering.get(each, ()) for each in set(self._sets[evicted].tolist())]
         shared = {key for keys in covering if len(keys) > 1 for key in keys}

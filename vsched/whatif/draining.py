@@ -12,11 +12,11 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
-from vsched.engine.batch import Progress, Status
+from vsched.engine.batch import Progress
 from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.objects.node import Node
-from vsched.whatif.eviction import Event, Fate
+from vsched.whatif.eviction import Event
 from vsched.whatif.executors import Task, sweep
 from vsched.whatif.rehearsal import Aftermath, Rehearsal
 from vsched.whatif.selection import group_nodes, select_nodes
@@ -92,10 +92,8 @@ def drain(
             result.utilisation,
             event.kind,
             names,
-            lost=_fates(rehearsal, found.pods[found.fates == Fate.LOST].tolist()),
-            staying=_fates(rehearsal, found.pods[found.fates == Fate.STAYS].tolist()).drop(
-                "toleration_seconds"
-            ),
+            lost=_fates(rehearsal, found.lost.tolist()),
+            staying=_fates(rehearsal, found.staying.tolist()).drop("toleration_seconds"),
             budgets=_frame(found.budgets, _BUDGET),
             pinned=_frame(pins, _POD | {"claim": pl.String, "volume": pl.String}),
         )
@@ -149,8 +147,7 @@ def _try_each(
 
 def _tally(rehearsal: Rehearsal, found: Aftermath) -> tuple[object, ...]:
     made, name = found.decisions, rehearsal.stage.catalog.pod_name
-    stranded = made.pods[made.status != Status.Scheduled.value].tolist()
-    lost = found.pods[found.fates == Fate.LOST.value].tolist()
+    stranded, lost = found.stranded.tolist(), found.lost.tolist()
     return (
         *(len(made.pods), len(made.pods) - len(stranded), len(stranded), len(lost)),
         *(len(made.evictions), found.returned),

@@ -2,11 +2,15 @@
 
 import concurrent.futures
 import contextlib
-import os
+import functools
+import pickle
+import signal
+import tempfile
 import uuid
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from vsched.engine.batch import Progress
@@ -15,6 +19,7 @@ from vsched.whatif.snapshot import Snapshot
 
 T = TypeVar("T")
 
+_STEPS_TO_START = 3000  # short steps that take about as long as starting processes does
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
 
@@ -22,7 +27,7 @@ _WORKER_SECONDS = 60
 class Task(NamedTuple, Generic[T]):
     snapshot: Snapshot
     function: Callable[[Snapshot], T]  # can be pickled, and always gives the same answer
-    size: int = 1  # its share of the progress
+    size: int = 1  # its steps, which progress counts
 
 
 class Executor(Protocol):
@@ -36,9 +41,7 @@ def sweep(
     """The answers, in the order of the tasks."""
     if threads is not None and threads < 1:
         raise InputError("threads must be at least 1")
-    if any(task.snapshot.extended for task in tasks):
-        threads = 1  # threads would share the user's plugins, which need not be safe for that
-    executor: Executor = Threads(threads) if dask is None else Dask(dask)
+    executor = _local(tasks, threads) if dask is None else Dask(dask)
     answers, done, total = {}, 0, sum(task.size for task in tasks)
     if progress:
         progress(0, total)
@@ -49,21 +52,74 @@ def sweep(
     return [answers[position] for position in range(len(tasks))]
 
 
-class Threads:
-    """The kernels release the GIL, and a thread need not load them again as a process would."""
+def _local(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
+    import loky
 
-    def __init__(self, count: int | None) -> None:
-        cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-        self._count = count or cores
+    # The user's plugins need not be safe to share, or to pickle.
+    count = 1 if any(task.snapshot.extended for task in tasks) else threads or loky.cpu_count()
+    if (steps := sum(task.size for task in tasks)) == len(tasks):
+        return Threads(count)
+    count = min(count, len(tasks))
+    return Processes(count) if steps - steps // count > _STEPS_TO_START else Threads(1)
+
+
+class Threads:
+    """For long steps, since the kernels release the GIL. Over many short ones, threads only fight for it."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
 
     def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
         pool = concurrent.futures.ThreadPoolExecutor(self._count)
         try:
-            positions = {pool.submit(task.function, task.snapshot): at for at, task in enumerate(tasks)}
-            for future in concurrent.futures.as_completed(positions):
-                yield positions[future], future.result()
+            yield from _as_completed([pool.submit(task.function, task.snapshot) for task in tasks])
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+
+class Processes:
+    """Unlike multiprocessing's, loky's workers do not run the caller's script again."""
+
+    def __init__(self, count: int) -> None:
+        self._count = count
+
+    def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
+        import loky
+
+        snapshots = list(dict.fromkeys(task.snapshot for task in tasks))
+        # Files, since a worker that is started with large arguments holds up the start of the next.
+        with tempfile.TemporaryDirectory(prefix="vsched-") as folder:
+            paths = {snapshot: Path(folder, str(at)) for at, snapshot in enumerate(snapshots)}
+            for snapshot, path in paths.items():
+                path.write_bytes(pickle.dumps(snapshot))
+            pool = loky.ProcessPoolExecutor(self._count, initializer=_ignore_interrupts)
+            try:
+                futures = [pool.submit(_on_file, task.function, paths[task.snapshot]) for task in tasks]
+                yield from _as_completed(futures)
+            except concurrent.futures.BrokenExecutor:
+                raise VschedError("a worker process died; if memory is short, use fewer threads") from None
+            finally:
+                pool.shutdown(kill_workers=True)
+
+
+def _as_completed(futures: list[concurrent.futures.Future[T]]) -> Iterator[tuple[int, T]]:
+    positions = {future: at for at, future in enumerate(futures)}
+    return ((positions[future], future.result()) for future in concurrent.futures.as_completed(futures))
+
+
+def _ignore_interrupts() -> None:
+    """Ctrl-C is for the parent, which ends its workers."""
+    signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+
+def _on_file(function: Callable[[Snapshot], T], path: Path) -> T:
+    return function(_read(path))
+
+
+@functools.cache
+def _read(path: Path) -> Snapshot:
+    snapshot: Snapshot = pickle.loads(path.read_bytes())
+    return snapshot
 
 
 class Dask:

@@ -9,7 +9,6 @@ import numpy as np
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.config.profile import Config
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.spans import Ints
 from vsched.objects.admission import Admission
 from vsched.objects.node import Node
 from vsched.whatif.budgets import Budgets, Strain
@@ -18,12 +17,16 @@ from vsched.whatif.eviction import Event, Fate, Verdict
 from vsched.whatif.stage import Stage, joined
 from vsched_kernels.tables import LARGEST, NONE
 
+# NumPy compares an array with an enum several times slower than with its number.
+_MOVES, _LOST, _STAYS, _SCHEDULED = map(int, (Fate.MOVES, Fate.LOST, Fate.STAYS, Status.Scheduled))
+
 
 @dataclass(frozen=True)
 class Aftermath:
-    pods: Ids  # all that were on the nodes, in input order
-    fates: Ints
     decisions: Decisions
+    stranded: Ids
+    lost: Ids
+    staying: Ids
     budgets: list[Strain]
     pins: list[tuple[int, str, str | None]]  # a pod, its claim and the volume
     returned: int  # pods that tolerate the change, and are put on one of the nodes again
@@ -33,9 +36,9 @@ class Rehearsal:
     def __init__(self, cluster: Cluster, event: Event, config: Config | None, seed: int | None) -> None:
         """It rewrites rows of the cluster, which must be nobody else's."""
         self.stage = stage = Stage(cluster, config, seed)
-        self.backlog = stage.settle()
+        backlog = stage.settle()
         self._event, self._claims = event, Claims(stage)
-        self._budgets = Budgets(stage, self.backlog) if event.kind == "drain" else None
+        self._budgets = Budgets(stage, backlog) if event.kind == "drain" else None
         catalog, state, admission = stage.catalog, stage.engine.state, Admission(stage.store)
         self._verdicts = [event.verdict(each, admission) for each in catalog.tenures.values]
         self._fates = np.array([each.fate for each in self._verdicts], np.int8)[catalog.pod_tenures]
@@ -47,58 +50,58 @@ class Rehearsal:
         self._rows: Ids = np.array(state.nodes.row)
         self._changed = np.full(len(self._rows), NONE, np.int32)  # by slot, its row after the event
         self._successors = catalog.pods.array["volumes"].copy()
-        self._to_restore = joined()
+        self._slots: dict[str, int] = {}  # of the nodes that are prepared
+        self._to_restore: list[int] = []
+        catalog.pods.array["nominated"] = NONE
 
     def verdict(self, pod: int) -> Verdict:
         return self._verdicts[self.stage.catalog.pod_tenures[pod]]
 
     def prepare(self, names: list[str]) -> None:
         """Pack all that nodes will need. The engine takes in new rows best when they come together."""
-        stage, slots = self.stage, self.stage.engine.slots_named(names)
-        fresh, pods = self._changed[slots] == NONE, self._pods_on(slots[self._changed[slots] == NONE])
-        for name, slot, wanted in zip(names, slots.tolist(), fresh.tolist(), strict=True):
-            if wanted:
-                changed = self._event.changed(stage.store[Node]["", name])
-                self._changed[slot] = stage.cluster.packer.node(name, changed)
-        for pod in pods[(self._successors[pods] != NONE) & (self._fates[pods] == Fate.MOVES)].tolist():
+        stage, fresh = self.stage, [name for name in names if name not in self._slots]
+        slots = stage.engine.slots_named(fresh)
+        self._slots.update(zip(fresh, slots.tolist(), strict=True))
+        self._changed[slots] = [
+            stage.cluster.packer.node(name, self._event.changed(stage.store[Node]["", name]))
+            for name in fresh
+        ]
+        pods = self._pods_on(slots.tolist())
+        for pod in pods[(self._successors[pods] != NONE) & (self._fates[pods] == _MOVES)].tolist():
             self._successors[pod] = self._claims.renewed(pod)
 
     @contextlib.contextmanager
     def after(self, names: list[str]) -> Iterator[Aftermath]:
         """For prepared nodes. Within the block, the engine is in the state that follows."""
-        engine = self.stage.engine
-        slots = engine.slots_named(names)
-        # The nodes of the turn before are put back only now, which saves the engine a refresh.
-        hosts = set(slots.tolist())
-        earlier = [slot for slot in self._to_restore.tolist() if slot not in hosts]
-        engine.set_nodes(joined(self._rows[earlier], self._changed[slots]))
-        self._to_restore = slots
+        engine, slots = self.stage.engine, list(map(self._slots.__getitem__, names))
+        # The nodes of the turn before are put back only now, in the same call.
+        earlier, self._to_restore = self._to_restore, slots
+        engine.retaint(joined(earlier + slots), joined(self._rows[earlier], self._changed[slots]))
         pods = self._pods_on(slots)
         fates, start = self._fates[pods], engine.mark()
-        moving, affected = pods[fates == Fate.MOVES], set(names)
-        pins = [
-            (pod, *pin)
-            for pod in moving[self._successors[moving] != NONE].tolist()
-            for pin in self._claims.pins(pod, affected)
-        ]
-        engine.remove_pods(pods[fates != Fate.STAYS])
+        moving, lost, affected = pods[fates == _MOVES], pods[fates == _LOST], set(names)
+        mounting = moving[self._successors[moving] != NONE]
+        pins = [(pod, *pin) for pod in mounting.tolist() for pin in self._claims.pins(pod, affected)]
+        engine.remove_pods(pods[fates != _STAYS])
+        emptied = engine.mark()
         # A successor is the same row, so that a seed breaks its ties alike however a sweep is cut up.
-        rows, emptied = engine.state.tables.pods, engine.mark()
-        own = rows[moving]
-        rows["started"][moving], rows["volumes"][moving] = LARGEST, self._successors[moving]
-        rows["nominated"][moving] = NONE
+        started, volumes = (engine.state.tables.pods[name] for name in ("started", "volumes"))
+        own = started[moving], volumes[moving]
+        started[moving], volumes[moving] = LARGEST, self._successors[moving]
         try:
-            made, lost = self.stage.decide(moving), pods[fates == Fate.LOST]
-            unreplaced = joined(made.pods[made.status != Status.Scheduled], lost)
-            budgets = self._budgets.strained(joined(moving, lost), unreplaced) if self._budgets else []
-            yield Aftermath(
-                pods, fates, made, budgets, pins, sum(map(hosts.__contains__, made.node.tolist()))
-            )
+            made = self.stage.decide(moving)
+            stranded = made.pods[made.status != _SCHEDULED]
+            budgets = self._budgets.strained(moving, stranded, lost) if self._budgets else []
+            returned = sum(map(set(slots).__contains__, made.node.tolist()))
+            yield Aftermath(made, stranded, lost, pods[fates == _STAYS], budgets, pins, returned)
         finally:
-            engine.undo(emptied)
-            rows[moving] = own
+            # A pod must leave a node with the volumes that it came with.
+            if len(mounting):
+                engine.undo(emptied)
+            started[moving], volumes[moving] = own
             engine.undo(start)
 
-    def _pods_on(self, slots: Ids) -> Ids:
-        parts = [self._by_host[self._starts[slot] : self._starts[slot + 1]] for slot in slots.tolist()]
-        return self._pods[np.sort(joined(*parts))]
+    def _pods_on(self, slots: list[int]) -> Ids:
+        """In input order."""
+        parts = [self._by_host[self._starts[slot] : self._starts[slot + 1]] for slot in slots]
+        return self._pods[parts[0] if len(parts) == 1 else np.sort(joined(*parts))]
