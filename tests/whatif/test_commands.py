@@ -1,10 +1,12 @@
 import json
+import threading
 
 import pytest
 import yaml
 
 from tests.engine.builders import node, plugin_args, pod
 from tests.whatif.builders import ZONE, budget, deployment, owned, write, zoned
+from vsched.whatif import draining
 
 CLUSTER = [
     zoned("n1", "a"),
@@ -62,15 +64,23 @@ def test_drain_writes_what_schedule_writes(run):
     ],
 )
 def test_drain_tables_and_checks(run, args, status, words):
-    ended, out, err = run("drain", "cluster.json", *args, "--check")
-    assert (ended, err) == (status, "")
+    ended, out, _ = run("drain", "cluster.json", *args, "--check")
+    assert ended == status
     assert [each for each in words if each not in out] == []
 
 
 def test_a_long_sweep_shows_progress(run, monkeypatch):
-    monkeypatch.setattr("vsched.cli.whatif._QUIET_SECONDS", 0)
-    _, out, err = run("drain", "cluster.json", "--each", "node", "-o", "json")
-    assert err.splitlines() == [f"tried {done} of 2 nodes" for done in range(3)]
+    told, sweep = threading.Event(), draining.sweep
+
+    def until_told(*args):
+        answers = sweep(*args)
+        assert told.wait(60)
+        return answers
+
+    monkeypatch.setattr("vsched.cli.whatif._QUIET_SECONDS", 0.01)
+    monkeypatch.setattr("vsched.cli.whatif.say", lambda line: line == "tried 2 of 2 nodes" and told.set())
+    monkeypatch.setattr(draining, "sweep", until_told)
+    _, out, _ = run("drain", "cluster.json", "--each", "node", "-o", "json")
     assert [each["strandedPods"] for each in json.loads(out)["ranking"]] == [["default/db-0"], []]
 
 

@@ -2,7 +2,7 @@
 
 import contextlib
 import sys
-import time
+import threading
 from collections.abc import Callable, Iterator, Sequence
 from enum import StrEnum
 from pathlib import Path
@@ -106,12 +106,19 @@ def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
             task = bar.add_task("", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
-    last = time.monotonic()
+    counts, ended = [0, 0], threading.Event()
+
+    def tell() -> None:
+        while not ended.wait(_QUIET_SECONDS):
+            say(f"tried {counts[0]:,} of {counts[1]:,} {noun}")
 
     def note(done: int, total: int) -> None:
-        nonlocal last
-        if time.monotonic() - last >= _QUIET_SECONDS:
-            say(f"tried {done:,} of {total:,} {noun}")
-            last = time.monotonic()
+        counts[:] = done, total
 
-    yield note
+    # On a clock of its own, since one step can be long.
+    (teller := threading.Thread(target=tell)).start()
+    try:
+        yield note
+    finally:
+        ended.set()
+        teller.join()

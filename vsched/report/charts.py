@@ -55,7 +55,7 @@ def node_map(usage: pl.DataFrame, zones: pl.DataFrame, marked: Sequence[str]) ->
     grid = [[*row, *[(None, None, None)] * (width - len(row))] for row in rows]
     names = [[name and _text(name) for name, *_ in row] for row in grid]
     cell, wanted = min(_LARGEST_CELL, _MAP_WIDTH / width), set(marked)
-    crosses = [(x, y) for y, row in enumerate(grid) for x, (name, *_) in enumerate(row) if name in wanted]
+    dots = [(x, y) for y, row in enumerate(grid) for x, (name, *_) in enumerate(row) if name in wanted]
     data, layout = [], _layout(round(len(rows) * cell) + 70)
     for side, moment in enumerate(("before", "after"), 1):
         axes = {"xaxis": f"x{side}".removesuffix("1"), "yaxis": "y"}
@@ -65,12 +65,6 @@ def node_map(usage: pl.DataFrame, zones: pl.DataFrame, marked: Sequence[str]) ->
             | {"coloraxis": "coloraxis", "hoverongaps": False, "xgap": int(cell > 7), "ygap": int(cell > 7)}
             | {"hovertemplate": f"%{{text}}<br>%{{z:.0%}} {moment}<extra></extra>"}
         )
-        data.append(
-            axes
-            | {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "showlegend": False}
-            | {"x": [x for x, _ in crosses], "y": [y for _, y in crosses]}
-            | {"marker": {"color": _ALERT, "size": max(3, cell / 2.5)}}
-        )
         layout[f"xaxis{side}".removesuffix("1")] = _bare() | {
             "domain": [0, 0.485] if side == 1 else [0.515, 1],
             "range": [-0.5, width - 0.5],
@@ -78,6 +72,11 @@ def node_map(usage: pl.DataFrame, zones: pl.DataFrame, marked: Sequence[str]) ->
             "side": "top",
             "title": {"text": moment.capitalize(), "standoff": 6},
         }
+    data.append(
+        {"type": "scatter", "mode": "markers", "hoverinfo": "skip", "showlegend": False, "xaxis": "x2"}
+        | {"x": [x for x, _ in dots], "y": [y for _, y in dots]}
+        | {"marker": {"color": _ALERT, "size": max(2.5, cell / 2.5)}}
+    )
     layout["xaxis2"]["matches"] = "x"
     layout["yaxis"] = _bare() | {"range": [len(rows) - 0.5, -0.5], "automargin": True}
     layout["yaxis"] |= {"ticklabelstandoff": 6, "tickvals": list(ticks), "ticktext": list(ticks.values())}
