@@ -11,6 +11,9 @@ from vsched.cluster.cluster import Ids
 from vsched.columns.table import span_rows
 from vsched.engine import messages
 from vsched.engine.batch import Batch, Decisions, Status
+from vsched.engine.external.columns import NodeColumns
+from vsched.engine.external.errors import CycleError
+from vsched.engine.external.extending import Extending
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.result import pod_messages
 from vsched.explanation.turn import Turn
@@ -94,17 +97,29 @@ def objections_to(mirror: Mirror, key: Key, rows: Ids, node: str, only: str | No
     if rules.gated:
         return [messages.GATED]
     unsupported = catalog.shapes.array["unsupported"][catalog.pods.array["shape"][rows[0]]] != NONE
-    if unsupported or (turn := Turn(engine, int(rows[0]))).rejected:
+    turn = None if unsupported else Turn(engine, int(rows[0]))
+    # The turn's callback dies with it, so later changes to the engine must not call out.
+    engine.state.external.reserves = False
+    if turn is None or turn.rejected:
         # No node is looked at, so a batch gives the reason and places nothing.
         return pod_messages(catalog, Batch(engine, rows, nominations=False).run())[0]
     scalars = int(catalog.requests.array["scalars"][catalog.pods.array["requests"][rows[0]]])
     verdicts = turn.verdicts[:, engine.slots_named([node])[0]].tolist()
-    return [
+    reasons = [
         reason
         for plugin, verdict in zip(plugins.NAMES, verdicts, strict=True)
         if verdict and only in (None, plugin)
         for reason in messages.reasons(catalog, verdict, scalars)
     ]
+    if reasons or only or not engine.config.extenders:
+        return reasons
+    columns = NodeColumns(engine)
+    extending = Extending(engine, columns)
+    try:
+        passed = extending.filter(columns.pod_columns.manifest(int(rows[0])), np.array([columns.index[node]]))
+    except CycleError as error:
+        return [str(error)]
+    return [] if passed else list(extending.reasons) or ["an extender turned the node down"]
 
 
 def unplanned_claims(mirror: Mirror, key: Key, choices: list[Choice]) -> list[Key]:
