@@ -41,6 +41,8 @@ class Summary:
 class Result:
     """What `vsched.schedule` decided. Its frames are built when first asked for."""
 
+    summary: Summary
+
     def __init__(
         self,
         catalog: Catalog,
