@@ -1,5 +1,4 @@
 import copy
-import dataclasses
 import json
 
 import pytest
@@ -304,10 +303,19 @@ def test_plugins_see_the_objects_whole():
 
     closed = node("n2")
     closed["metadata"]["annotations"] = {"closed": "yes"}
-    cluster, (own,) = load([node("n1"), closed, owned("web-0", on="n1")]), profiles(None).profiles
-    plugins = own.plugins | {"filter": (*own.plugins["filter"], "Closed")}
-    config = vsched.Config((dataclasses.replace(own, plugins=plugins, external={"Closed": Closed()}),))
+    cluster = load([node("n1"), closed, owned("web-0", on="n1")])
+    config = profiles(None).with_plugins(Closed)
     assert vsched.drain_each(cluster, config).ranking["stranded_pods"].to_list() == [["default/web-0"], []]
     assert vsched.capacity(cluster, config, pod=pod("api")).copies == 3
     types = vsched.size(load([node("n1"), closed, deployment("web", 5)]), config, like=["n1", "n2"]).types
     assert types["type", "unplaced"].rows() == [("n1", 0), ("n2", 1)]
+
+
+def test_a_gang_moves_whole_or_not_at_all():
+    meta = {"labels": {"scheduling.x-k8s.io/pod-group": "train"}}
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "train"}}
+    objects = [node("n1", "8"), node("n2", "4"), node("n3", "1"), group | {"spec": {"minMember": 3}}]
+    objects += [owned(f"train-{at}", "2", on="n1", metadata=meta) for at in range(3)]
+    found, expected = vsched.drain(load(objects), nodes="n1"), slowly(objects, None, ["n1"], "drain")
+    assert found.placements.drop("from", "toleration_seconds").equals(expected.placements)
+    assert found.summary.unschedulable == 3
