@@ -1,4 +1,4 @@
-"""python -m bench.legacy BINARIES FOLDER, where BINARIES has etcd and conda-forge's kubernetes-server=1.22.4."""
+"""python -m bench.legacy BINARIES FOLDER. BINARIES has etcd and kubernetes-server=1.22.4 of conda-forge."""
 
 import gzip
 import json
@@ -7,7 +7,7 @@ import sys
 from functools import partial
 from pathlib import Path
 
-from bench.legacy.cases import cases
+from bench.legacy.cases import V1BETA1, cases
 from vsched.benchmark.client import Object, object_path
 from vsched.benchmark.plane import ControlPlane
 
@@ -18,13 +18,13 @@ def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object
     """Pending pods are offered one at a time. Ties fall at random, so each node's total is kept too."""
     pending = [each for each in objects if each["kind"] == "Pod" and "nodeName" not in each["spec"]]
     plane.create_all(each for each in objects if each not in pending)
-    path = plane.folder / "legacy.json"
+    path, policy = plane.folder / "legacy.json", plane.folder / "policy.json"
+    flags, settings = [f"--config={path}"], config
     if config["kind"] == "Policy":
-        path.write_text(json.dumps(config))
-        flags = [f"--policy-config-file={path}", f"--kubeconfig={plane.kubeconfig}"]
-    else:
-        path.write_text(json.dumps(config | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
-        flags = [f"--config={path}"]
+        # Without a v1beta1 file beside it, v1.22 cannot make the args of the plugins that v1beta2 lacks.
+        policy.write_text(json.dumps(config))
+        flags, settings = [*flags, f"--policy-config-file={policy}"], V1BETA1
+    path.write_text(json.dumps(settings | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
     flags += ["--leader-elect=false", "--port=0", "--secure-port=0", "--v=10"]
     scheduler, steps = plane.spawn("kube-scheduler", *flags), []
     for pod in pending:

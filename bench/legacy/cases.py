@@ -8,6 +8,8 @@ from vsched.synthetic.parts import HOSTNAME, ZONE, manifest
 
 Case = tuple[Object, list[Object]]
 
+V1BETA1 = {"apiVersion": "kubescheduler.config.k8s.io/v1beta1", "kind": "KubeSchedulerConfiguration"}
+
 
 def cases() -> dict[str, Case]:
     def policy(predicates: list[Object], priorities: list[Object]) -> Object:
@@ -17,8 +19,7 @@ def cases() -> dict[str, Case]:
         score = {"disabled": [{"name": "*"}], "enabled": [{"name": name, "weight": 2}]}
         configs = [{"name": name, "args": args}] if args else []
         return {
-            "apiVersion": "kubescheduler.config.k8s.io/v1beta1",
-            "kind": "KubeSchedulerConfiguration",
+            **V1BETA1,
             "profiles": [{"plugins": {"score": score, **points}, "pluginConfig": configs}],
         }
 

@@ -146,7 +146,9 @@ def _context(tls: TLSConfig) -> ssl.SSLContext:
         raise ExtenderError("tlsConfig cannot be insecure and have a CA")
     try:
         authority = _pem(tls.ca_data, tls.ca_file)
-        context = ssl.create_default_context(cadata=authority.decode(errors="ignore") or None)
+        context = ssl.create_default_context(
+            cadata=authority.decode("ascii", "replace").replace("\ufffd", "?") or None
+        )
         # Python 3.13 turns this on, and it refuses certificates that Kubernetes accepts.
         context.verify_flags &= ~ssl.VERIFY_X509_STRICT
         if tls.insecure:

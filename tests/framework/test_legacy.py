@@ -1,0 +1,39 @@
+"""The legacy plugins against kube-scheduler v1.22.4. bench/legacy recorded the cases."""
+
+import gzip
+import json
+from pathlib import Path
+
+import pytest
+
+import vsched
+from tests.engine.builders import load, profiles
+
+CASES = ["selector-spread", "service-affinity", "prefer-avoid-pods", "node-label", "disk-limits"]
+
+
+@pytest.mark.parametrize("name", CASES)
+def test_each_pod_has_the_recorded_feasible_nodes_and_scores(name):
+    case = json.loads(gzip.decompress((Path(__file__).parent / "cases" / f"{name}.json.gz").read_bytes()))
+    pending = {
+        each["metadata"]["name"]: each
+        for each in case["objects"]
+        if each["kind"] == "Pod" and "nodeName" not in each["spec"]
+    }
+    config, objects = (
+        profiles(case["config"]),
+        [each for each in case["objects"] if each not in pending.values()],
+    )
+    assert len(case["steps"]) == len(pending) > 20
+    for step in case["steps"]:
+        pod = pending[step["pod"]]
+        found = vsched.explain(load([*objects, pod]), f"default/{step['pod']}", config)
+        totals = dict(found.nodes.filter("feasible")["node", "total"].rows())
+        if step["scores"]:
+            assert totals == step["scores"], step["pod"]
+        elif step["node"]:
+            assert list(totals) == [step["node"]], step["pod"]
+        else:
+            assert found.message.startswith(step["message"]), step["pod"]
+        if step["node"]:
+            objects.append(pod | {"spec": pod["spec"] | {"nodeName": step["node"]}})
