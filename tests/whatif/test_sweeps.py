@@ -1,6 +1,7 @@
 """Sweeps on local processes, and on a real Dask scheduler with worker processes on loopback."""
 
 import functools
+import json
 import os
 import signal
 import socket
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import vsched
 from tests.engine.builders import load, node
+from tests.whatif.builders import write
 from tests.whatif.test_compare import CONFIGS
 from vsched import synthetic
 from vsched.whatif import executors
@@ -99,3 +101,11 @@ def test_without_the_extra(cluster, monkeypatch):
     monkeypatch.setitem(sys.modules, "distributed", None)
     with pytest.raises(vsched.VschedError, match="Dask is not installed"):
         vsched.drain_each(cluster, dask="")
+
+
+def test_the_flag(dask, run, tmp_path):
+    path = write(tmp_path / "cluster.json", list(synthetic.generate("busy", 5, 50)))
+    args = "drain", path, "--each", "node", "--recreate", "-o", "json"
+    there, here = (json.loads(run(*args, *more)[1]) for more in (["--dask", dask.scheduler_address], []))
+    assert len(there["ranking"]) == 5
+    assert there["ranking"] == here["ranking"]
