@@ -58,4 +58,6 @@ def test_a_snapshot_of_version_1_still_gives_its_plan(tmp_path):
     assert set(plan["summary"].pop("seconds")) >= set(recorded["summary"].pop("seconds"))
     assert plan["formatVersion"] == recorded["formatVersion"]
     assert plan["summary"].items() >= recorded["summary"].items()
-    assert all(ours.items() >= theirs.items() for ours, theirs in zip(plan["pods"], recorded["pods"], strict=True))
+    assert all(
+        ours.items() >= theirs.items() for ours, theirs in zip(plan["pods"], recorded["pods"], strict=True)
+    )

@@ -81,7 +81,7 @@ def refresh(s: State) -> None:
     for key in range(len(s.tables.topologies)):
         topology.refresh(s, key)
     s.rows.filled[:] = False
-    s.rows.prepared = NONE
+    s.rows.prepared = s.vacancies.clock = NONE
     s.cycle.serial += 1
     s.masks.cache.valid_from = s.tallies.cache.valid_from = s.cycle.serial
     s.rows.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial

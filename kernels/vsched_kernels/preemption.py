@@ -4,7 +4,19 @@ On most nodes only NodeResourcesFit cares which pods leave. What it would cost t
 the priority and the node's own pods, so it is kept until one of those changes.
 """
 
-from vsched_kernels import changes, counters, filtering, lists, lru, planes, plugins, queue, trail, victims
+from vsched_kernels import (
+    changes,
+    counters,
+    filtering,
+    lists,
+    lru,
+    planes,
+    plugins,
+    queue,
+    trail,
+    vacancies,
+    victims,
+)
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.simd import lowest_bit
 from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, Outcome, State
@@ -101,13 +113,16 @@ def _weigh_by_fit(s: State, nodes: int) -> None:
     """Weigh nodes on which evictions could change no verdict but that of NodeResourcesFit."""
     preemption, cycle = s.preemption, s.cycle
     slot = lru.lookup(preemption.cache, (cycle.requests, cycle.priority, cycle.profile, 0), cycle.serial)
-    if not preemption.cache.hit:
+    known = preemption.cache.hit
+    if not known:
         preemption.kept_since[slot] = preemption.clock
     # A message names each node's first failure, so then the filters run in their own order.
     for i in range(cycle.filter_count):
         if cycle.filters[i] != plugins.FIT:
             filtering.apply(s, cycle.filters[i], nodes, s.queue.recording != 0)
-        elif s.queue.recording:
+            continue
+        vacancies.drop_hopeless(s, nodes, preemption.scratch[_TRIAL])
+        if s.queue.recording:
             _drop_unfit(s, slot, nodes)
     outcomes, stale = preemption.outcomes[slot], planes.scratch(s)
     planes.clear(s, stale)
@@ -127,6 +142,8 @@ def _weigh_by_fit(s: State, nodes: int) -> None:
             if outcomes[node].count:
                 _offer(s, node, outcomes[node])
         node = planes.after(s, stale, node)
+    if not known and s.best.node == NONE:
+        vacancies.keep_for(s, cycle.priority)
 
 
 @kernel

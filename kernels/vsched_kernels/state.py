@@ -308,6 +308,13 @@ class Preemption(Struct):
     scratch: Column[Outcome]
 
 
+class Vacancies(Struct):
+    kept: int
+    priority: int
+    clock: int  # of the nodes, or NONE
+    free: Grid[int]  # by dense resource and node
+
+
 class Turn(Record):
     pod: Id
     rest_round: Id  # it sits out the rounds up to this one
@@ -461,6 +468,7 @@ class State(Struct):
     streak: Streak
     team: Team
     preemption: Preemption
+    vacancies: Vacancies
     queue: Queue
     trail: Trail
     gangs: Gangs

@@ -100,6 +100,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(nodes, "journal", _power_of_two(width))
     grow(nodes.index, "stack", labels.STACK_DEPTH, words)
     grow(s.resources, "allocatable free nonzero", DENSE_RESOURCES, width)
+    grow(s.vacancies, "free", DENSE_RESOURCES, width)
     grow(s.rows, "shares", estimates.SHARE_ROWS, width)
     grow(s.rows, "least_free", DENSE_RESOURCES, words)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)

@@ -16,7 +16,8 @@ NODES_PER_THREAD = 10_000
 @contextlib.contextmanager
 def assisted(s: State, threads: int) -> Iterator[None]:
     """No array of the state may be replaced meanwhile. Each assistant keeps a core busy."""
-    parts = range(1, min(threads, os.cpu_count() or 1, s.nodes.end // NODES_PER_THREAD))
+    wanted = min(threads, s.nodes.end // NODES_PER_THREAD)
+    parts = range(1, wanted if wanted < 2 else min(wanted, os.cpu_count() or 1))
     if not parts:
         yield
         return
