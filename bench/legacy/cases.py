@@ -1,4 +1,4 @@
-"""Small clusters, each with a Policy or a v1beta1 configuration under which only legacy plugins score."""
+"""Small clusters, each with a Policy or a v1beta1 configuration that needs a legacy plugin."""
 
 import json
 import random
@@ -35,6 +35,10 @@ def cases() -> dict[str, Case]:
         "presentLabelsPreference": ["rack", ZONE],
         "absentLabelsPreference": ["spot"],
     }
+    strategies = [
+        {"name": "LeastRequestedPriority", "weight": 1},
+        {"name": "MostRequestedPriority", "weight": 3},
+    ]
     limits = [{"name": f"Max{cloud}VolumeCount"} for cloud in ("EBS", "GCEPD", "AzureDisk", "Cinder")]
     return {
         "selector-spread": (
@@ -44,6 +48,7 @@ def cases() -> dict[str, Case]:
         "service-affinity": (policy([general, together], apart), _apps(2)),
         "prefer-avoid-pods": (policy([general], [avoid]), _apps(3)),
         "node-label": (scoring("NodeLabel", labels, filter={"enabled": [{"name": "NodeLabel"}]}), _apps(4)),
+        "two-strategies": (policy([general], strategies), _apps(6)),
         "disk-limits": (policy([general, *limits], [avoid]), _disks()),
     }
 

@@ -125,6 +125,17 @@ def test_an_old_scorer_is_a_strategy(name, args, fit):
     assert (found.fit, found.weights["NodeResourcesFit"]) == (fit, 5)
 
 
+def test_a_second_strategy_is_a_plugin_of_its_own():
+    packing = profile(beta(1, with_plugins(score={"enabled": [{"name": MOST, "weight": 5}]})))
+    assert (packing.fit.strategy, packing.weights["NodeResourcesFit"], packing.weights[MOST]) == (
+        "LeastAllocated",
+        1,
+        5,
+    )
+    both = profile(policy("MostRequestedPriority", "LeastRequestedPriority"))
+    assert (both.fit.strategy, both.weights) == ("MostAllocated", {"NodeResourcesFit": 1, LEAST: 1})
+
+
 def test_old_names_work_in_v1():
     assert profile(with_plugins(multiPoint={"enabled": names(MOST)})).fit.strategy == "MostAllocated"
     assert "NodeResourcesFit" not in profile(with_plugins(score={"disabled": names(LEAST)})).weights
@@ -140,8 +151,10 @@ def test_old_names_work_in_v1():
         (policy("GPUPriority"), "priorities[0]: unknown priority 'GPUPriority'; the known ones are Balanced"),
         ({"kind": "Policy", "predicates": names("Odd")}, "predicates[0]: unknown predicate 'Odd'"),
         ({"kind": "Policy", "priorities": names("EqualPriority")}, "priorities[0].weight: must be positive"),
-        (policy("MostRequestedPriority", "LeastRequestedPriority"), "a profile has one scoring strategy"),
-        (beta(1, with_plugins(score={"enabled": names(MOST)})), f"{MOST} and {LEAST} would both run"),
+        (
+            with_plugins(score={"enabled": names("NodeResourcesFit", "RequestedToCapacityRatio")}),
+            "cannot both score",
+        ),
         (beta(2, with_plugins(multiPoint={"enabled": names("NodeName")})), "multiPoint: needs"),
     ],
 )
@@ -156,6 +169,7 @@ def test_what_cannot_be_mapped_is_an_error(config, message):
     [
         {},
         POLICY,
+        policy("MostRequestedPriority", "LeastRequestedPriority"),
         beta(2),
         with_ratio((0, 1), (90, 10)),
         with_constraints(ZONE),

@@ -9,7 +9,14 @@ import pytest
 import vsched
 from tests.engine.builders import load, profiles
 
-CASES = ["selector-spread", "service-affinity", "prefer-avoid-pods", "node-label", "disk-limits"]
+CASES = [
+    "selector-spread",
+    "service-affinity",
+    "prefer-avoid-pods",
+    "node-label",
+    "two-strategies",
+    "disk-limits",
+]
 
 
 @pytest.mark.parametrize("name", CASES)

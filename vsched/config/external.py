@@ -22,6 +22,8 @@ _SHIPPED = {
     "ServiceAffinity": "legacy.serviceaffinity",
     "NodePreferAvoidPods": "legacy.nodepreferavoidpods",
     "NodeLabel": "legacy.nodelabel",
+    "NodeResourcesLeastAllocated": "legacy.allocated",
+    "NodeResourcesMostAllocated": "legacy.allocated",
     "EBSLimits": "legacy.disklimits",
     "GCEPDLimits": "legacy.disklimits",
     "AzureDiskLimits": "legacy.disklimits",

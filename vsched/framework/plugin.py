@@ -32,6 +32,7 @@ POD_FIELDS = (
     "labels",
     "annotations",
     "requests",
+    "scored_requests",
     "priority",
     "node_selector",
     "owner",

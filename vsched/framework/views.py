@@ -56,6 +56,11 @@ class Pod:
         return MappingProxyType(self._get("requests"))
 
     @property
+    def scored_requests(self) -> Mapping[str, int]:
+        """As NodeResourcesFit scores them: a container that requests no CPU or memory counts for some."""
+        return MappingProxyType(self._get("scored_requests"))
+
+    @property
     def priority(self) -> int:
         return int(self._get("priority"))
 
@@ -123,6 +128,10 @@ class Nodes:
     def requested(self, resource: str) -> NDArray[np.int64]:
         """By the pods that each node holds now."""
         return self._now("requested").usage(resource)[1]
+
+    def scored_requested(self, resource: str) -> NDArray[np.int64]:
+        """The same, as NodeResourcesFit scores it."""
+        return self._now("scored_requested").scored_usage(resource)
 
     def count_pods(self, namespace: str, selector: Mapping[str, Any]) -> NDArray[np.int64]:
         """Those that match a labelSelector and are not terminating."""

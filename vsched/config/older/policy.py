@@ -47,10 +47,11 @@ _PREDICATES = {
 _MANDATORY = ("CheckNodeUnschedulable", "PodToleratesNodeTaints")
 _NOT_BY_DEFAULT = ("CheckNodeLabelPresence", "CheckServiceAffinity", "MaxCinderVolumeCount")
 
+_RATIO = "RequestedToCapacityRatio"
 _STRATEGIES = {
     "LeastRequestedPriority": "LeastAllocated",
     "MostRequestedPriority": "MostAllocated",
-    "RequestedToCapacityRatioPriority": "RequestedToCapacityRatio",
+    "RequestedToCapacityRatioPriority": _RATIO,
 }
 _PRIORITIES = {
     **dict.fromkeys(_STRATEGIES, "NodeResourcesFit"),
@@ -177,7 +178,8 @@ def _filters(policy: _Policy, args: dict[str, Object]) -> list[str]:
 def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
     defaults = tuple(_Priority(*each) for each in _DEFAULT_WEIGHTS.items())
     weights: Counter[str] = Counter()
-    strategies: dict[str, Object] = {}
+    strategies: dict[str, int] = {}
+    ratio_args: Object = {}
     for index, priority in enumerate(defaults if policy.priorities is None else policy.priorities):
         path, name, argument = f"priorities[{index}]", priority.name, priority.argument
         if not priority.weight:
@@ -190,25 +192,21 @@ def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
             field = "presentLabelsPreference" if given.presence else "absentLabelsPreference"
             args["NodeLabel"].setdefault(field, []).append(given.label)
         elif ratio := argument.requested_to_capacity_ratio_arguments:
-            weights["NodeResourcesFit"] = priority.weight
-            strategies[name] = {
-                "type": "RequestedToCapacityRatio",
-                "resources": ratio.resources,
-                "requestedToCapacityRatio": {"shape": ratio.shape},
-            }
+            strategies[_RATIO] = priority.weight
+            ratio_args = {"resources": ratio.resources, "requestedToCapacityRatio": {"shape": ratio.shape}}
+        elif name in _STRATEGIES:
+            strategies[_STRATEGIES[name]] = priority.weight
         elif name not in _PRIORITIES:
             raise invalid(path, _unknown("priority", name, _PRIORITIES))
         elif plugin := _PRIORITIES[name]:
             weights[plugin] = priority.weight
-            if name in _STRATEGIES:
-                strategies[name] = {"type": _STRATEGIES[name]}
-    if len(strategies) > 1:
-        problem = (
-            f"{' and '.join(strategies)} would both run, but a profile has one scoring strategy; remove one"
-        )
-        raise invalid("priorities", problem)
-    for strategy in strategies.values():
-        args["NodeResourcesFit"] = {"scoringStrategy": strategy}
+    # One gets NodeResourcesFit, and the others run as the plugins that they once were.
+    for position, name in enumerate(sorted(strategies, key=lambda each: each != _RATIO)):
+        weights[f"NodeResources{name}" if position else "NodeResourcesFit"] = strategies[name]
+        if not position:
+            args["NodeResourcesFit"] = {
+                "scoringStrategy": {"type": name} | (ratio_args if name == _RATIO else {})
+            }
     return weights
 
 

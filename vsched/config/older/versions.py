@@ -14,11 +14,12 @@ VERSIONS = (API_VERSION, V1BETA3, V1BETA2, V1BETA1)
 
 _FIT = "NodeResourcesFit"
 _LEAST = "NodeResourcesLeastAllocated"
+_RATIO = "RequestedToCapacityRatio"
 # Each was a plugin that only scored.
 _STRATEGIES = {
     _LEAST: "LeastAllocated",
     "NodeResourcesMostAllocated": "MostAllocated",
-    "RequestedToCapacityRatio": "RequestedToCapacityRatio",
+    _RATIO: _RATIO,
 }
 _RENAMED = {"DefaultPodTopologySpread": "SelectorSpread"}
 _REWEIGHTED = ("TaintToleration", "NodeAffinity", "InterPodAffinity")  # from 1, in v1beta3
@@ -72,16 +73,15 @@ def _fold_strategies(
         if each["name"] == _LEAST or each["name"] not in _STRATEGIES
     ]
     scorers = [each["name"] for each in score["enabled"] if each["name"] in (_FIT, *_STRATEGIES)]
-    if version == V1BETA1 and not {"*", _LEAST} & {*disabled, *scorers}:
-        scorers.append(_LEAST)
-    if len(set(scorers)) > 1:
-        raise invalid(
-            f"{path}.plugins.score",
-            f"{' and '.join(scorers)} would both run, but a profile has one scoring strategy; disable one",
-        )
+    if version == V1BETA1 and scorers and not {"*", _LEAST} & {*disabled, *scorers}:
+        scorers.insert(0, _LEAST)
+        score["enabled"].append({"name": _LEAST})
+    # One gets NodeResourcesFit. Any other stays a plugin of its own, and the ratio has none.
+    name = next((each for each in (_FIT, _RATIO, *scorers) if each in scorers), _LEAST)
+    if name == _FIT and _RATIO in scorers:
+        raise invalid(f"{path}.plugins.score", f"{_FIT} and {_RATIO} cannot both score; disable one")
     for each in score["enabled"]:
-        each["name"] = _FIT if each["name"] in _STRATEGIES else each["name"]
-    name = scorers[0] if scorers else _LEAST
+        each["name"] = _FIT if each["name"] == name else each["name"]
     old = next((each for each in configs if each["name"] == name), None)
     if name == _FIT or not (scorers or old):
         return

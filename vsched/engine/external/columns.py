@@ -25,6 +25,7 @@ INTERNED = {
     "namespace": "labels",
     "labels": "labels",
     "requests": "requests",
+    "scored_requests": "requests",
     "priority": "shape",
     "node_selector": "shape",
 }
@@ -58,6 +59,10 @@ class PodColumns:
         scalars = catalog.scalar_requests.array[span_rows(row["scalars"])].tolist()
         dense = {name: int(row[name.replace("-", "_")]) for name in DENSE_RESOURCES if name != "pods"}
         return dense | {catalog.tags.texts[tag]: amount for tag, amount, _ in scalars}
+
+    def scored_requests(self, pod: int) -> dict[str, int]:
+        row = self._catalog.requests.array[self._catalog.pods.array["requests"][pod]]
+        return self.requests(pod) | {"cpu": int(row["scored_cpu"]), "memory": int(row["scored_memory"])}
 
     def priority(self, pod: int) -> int:
         return int(self._catalog.shapes.array["priority"][self._catalog.pods.array["shape"][pod]])
@@ -185,6 +190,11 @@ class NodeColumns:
         own, found = s.tables.amounts["resource"][rows] == tag, np.zeros((2, len(self.slots)), np.int64)
         found[:, owners[own]] = s.tables.amounts["amount"][rows[own]], s.resources.scalar_used[rows[own]]
         return _frozen(found[0]), _frozen(found[1])
+
+    def scored_usage(self, resource: str) -> NDArray[np.int64]:
+        if resource not in ("cpu", "memory"):
+            return self.usage(resource)[1]
+        return _frozen(self._state.resources.nonzero[DENSE_RESOURCES.index(resource)][self.slots])
 
     def placed(self) -> list[tuple[int, int]]:
         s = self._state

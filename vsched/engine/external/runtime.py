@@ -16,6 +16,7 @@ from vsched.engine.external.answers import Answers, reason_of
 from vsched.engine.external.columns import NodeColumns, Object
 from vsched.engine.external.errors import CycleError, call, failure
 from vsched.engine.external.extending import Extending
+from vsched.engine.external.interrupts import Interrupts
 from vsched.engine.external.kinds import Kinds
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.spans import Ints, column
@@ -41,7 +42,7 @@ class Runtime:
         self._answers = [Answers(each, self.columns, self._kinds.key) for each in engine.config.profiles]
         # By pod, of its last attempt: a message in place of the usual one, or reasons to add to it.
         self.notes: dict[int, str | Counter[str]] = {}
-        self.interruption: BaseException | None = None  # it cannot be raised through the kernels
+        self.interrupts = Interrupts(engine.state)
         self._handlers: dict[int, Callable[[int, int], int]] = {
             hooks.ANSWER: self._answer,
             hooks.NARROW: self._narrow,
@@ -56,6 +57,10 @@ class Runtime:
         }
         self._callback = _Callback(self._dispatch)
         self._compiled: list[tuple[Plugin, str, Ints, Ints]] = []
+
+    @property
+    def interruption(self) -> BaseException | None:
+        return self.interrupts.pending
 
     def pod(self, row: int) -> Pod:
         return Pod(self.columns.pod_columns, row)
@@ -145,14 +150,18 @@ class Runtime:
     def _dispatch(self, event: int, subject: int) -> int:
         s, pod = self._state, self._state.cycle.pod
         try:
-            if self.interruption is None:
-                result = self._handlers[event](pod, subject)
+            if self.interrupts.pending is None:
+                try:
+                    self.interrupts.catching = True
+                    result = self._handlers[event](pod, subject)
+                finally:
+                    self.interrupts.catching = False
                 s.queue.interrupted |= bool(self.reservations.refused)
                 return result
         except CycleError as error:
             self.notes[pod] = str(error)
         except BaseException as error:
-            self.interruption, s.queue.interrupted = error, True
+            self.interrupts.note(error)
         s.external.failed = True
         if event == hooks.NARROW:
             s.planes[FEASIBLE][:] = 0

@@ -31,6 +31,11 @@ class _DiskLimits(Plugin):
     def __init__(self) -> None:
         setting = os.environ.get("KUBE_MAX_PD_VOLS", "")
         self._override = int(setting) if setting.isdecimal() else 0
+        # Reading a manifest is slow, and placed pods are counted again for each pod that has a disk.
+        self._known: tuple[object, dict[Pod, set[Hashable]]] = None, {}
+
+    def __getstate__(self) -> dict[str, Any]:
+        return super().__getstate__() | {"_known": (None, {})}
 
     def pre_filter(self, pod: Pod, nodes: Nodes) -> None:
         """Turns down a pod whose claim is missing."""
@@ -40,8 +45,13 @@ class _DiskLimits(Plugin):
         if not (wanted := self._disks(pod, nodes)):
             return np.ones(len(nodes), bool)
         held: dict[int, set[Hashable]] = defaultdict(set)
+        if self._known[0] is not nodes.names:  # another batch
+            self._known = nodes.names, {}
+        known = self._known[1]
         for other, node in nodes.pods():
-            held[node] |= self._disks(other, nodes)
+            if other not in known:
+                known[other] = self._disks(other, nodes)
+            held[node] |= known[other]
         counts = np.full(len(nodes), len(wanted))
         for node, disks in held.items():
             counts[node] = len(disks | wanted)
