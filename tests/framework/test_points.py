@@ -137,7 +137,7 @@ def test_pre_filter_turns_a_pod_down_with_its_reason():
         [*NODES, pod("p")], Recorder(log, faults={("pre_filter", "p"): Unschedulable("no quota")})
     )
     assert rows["p"]["message"].startswith("0/2 nodes are available: no quota.")
-    assert "filter" not in [method for method, *_ in log]
+    assert [method for method, *_ in log] == ["pre_filter", "post_filter"]
 
 
 def test_post_filter_runs_after_preemption_and_may_name_a_node():
