@@ -19,7 +19,8 @@ from vsched_kernels import (
 )
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.simd import lowest_bit
-from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, Outcome, State
+from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
+from vsched_kernels.state.plugins import Outcome
 from vsched_kernels.tables import NONE
 from vsched_kernels.verdicts import (
     AWAITS_VICTIMS,

@@ -2,7 +2,8 @@
 
 from vsched_kernels import counters, groups, planes
 from vsched_kernels.compiler import inline, outline
-from vsched_kernels.state import Probes, State
+from vsched_kernels.state import State
+from vsched_kernels.state.plugins import Probes
 
 
 @inline

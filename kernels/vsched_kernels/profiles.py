@@ -22,7 +22,6 @@ class Profile(Record):
     added_selector: Selector
     added_preferred: Span  # of `Tables.preferred_nodes`
     default_spread: Id  # constraints
-    system_defaulted: bool
     hard_pod_affinity_weight: Id
     ignore_existing_preferences: bool
     preempts: bool

@@ -5,7 +5,8 @@ With this, a preemptor that fits no node even so costs a few vector passes, and 
 
 from vsched_kernels import filtering, groups, planes, victims
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.state import Outcome, State
+from vsched_kernels.state import State
+from vsched_kernels.state.plugins import Outcome
 from vsched_kernels.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, MEMORY, NONE, PODS
 
 

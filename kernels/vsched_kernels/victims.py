@@ -3,7 +3,8 @@
 from vsched_kernels import filtering, lists, plugins
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.plugins import noderesourcesfit
-from vsched_kernels.state import Outcome, State
+from vsched_kernels.state import State
+from vsched_kernels.state.plugins import Outcome
 from vsched_kernels.tables import NONE
 from vsched_kernels.verdicts import PLUGIN_SHIFT
 

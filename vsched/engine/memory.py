@@ -9,7 +9,8 @@ from vsched_kernels import estimates, labels, lists, state
 from vsched_kernels.compiler import Struct, grown
 from vsched_kernels.lru import Cache
 from vsched_kernels.plugins import PLUGIN_COUNT
-from vsched_kernels.state import Probes, State
+from vsched_kernels.state import State
+from vsched_kernels.state.plugins import Outcome, Probes
 from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, NONE
 
 # Planes are padded to whole rounds of the vector loops.
@@ -154,7 +155,7 @@ def fit_planes(s: State) -> bool:
     masks = _slots(s.masks.cache, len(tables.ops) + len(tables.tags), demand, plane_bytes)
     tallies = _slots(s.tallies.cache, 2 * len(tables.counters), demand, plane_bytes * state.PLANES_PER_TALLY)
     rows = _slots(s.rows.cache, kinds, 4, 2 * width)
-    outcomes = _slots(s.preemption.cache, 4 * kinds, 4, state.Outcome.dtype.itemsize * width)
+    outcomes = _slots(s.preemption.cache, 4 * kinds, 4, Outcome.dtype.itemsize * width)
     all_tallies = tallies + 2 * _power_of_two(s.widest)
     regions = [
         (s.groups, state.MOST_CELLS + 1),

@@ -105,7 +105,6 @@ def _fields(
         "added_selector": added.selector,
         "added_preferred": added.preferred,
         "default_spread": podtopologyspread.pack_defaults(catalog, profile.spread),
-        "system_defaulted": profile.spread.system_defaulted,
         "hard_pod_affinity_weight": profile.inter_pod_affinity.hard_pod_affinity_weight,
         "ignore_existing_preferences": profile.inter_pod_affinity.ignore_preferred_terms_of_existing_pods,
         "preempts": defaultpreemption.NAME in profile.plugins["postFilter"],

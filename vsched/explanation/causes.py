@@ -19,7 +19,7 @@ from vsched.objects.selectors import NodeRequirement, NodeSelectorTerm
 from vsched.plugins import noderesourcesfit
 from vsched_kernels import entries
 from vsched_kernels.plugins import interpodaffinity, nodeaffinity, podtopologyspread, volumerestrictions
-from vsched_kernels.state import Probes
+from vsched_kernels.state.plugins import Probes
 from vsched_kernels.tables import NONE
 from vsched_kernels.verdicts import REASONS
 

@@ -12,7 +12,8 @@ from vsched.engine.engine import Engine
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.spans import Ints, column, expand, flatten
 from vsched_kernels import entries
-from vsched_kernels.state import FEASIBLE, Probes
+from vsched_kernels.state import FEASIBLE
+from vsched_kernels.state.plugins import Probes
 from vsched_kernels.tables import NONE
 
 NOT_SCORED = -1

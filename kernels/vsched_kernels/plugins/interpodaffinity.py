@@ -2,7 +2,8 @@
 
 from vsched_kernels import counters, groups, lists, planes, probes, queue, tallies, topology
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.state import Probes, State
+from vsched_kernels.state import State
+from vsched_kernels.state.plugins import Probes
 from vsched_kernels.tables import NONE, PREFERRED, REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY, Span, rows
 from vsched_kernels.verdicts import UNRESOLVABLE
 

@@ -5,7 +5,8 @@ import math
 from vsched_kernels import counters, groups, masks, planes, probes, queue, tallies, topology
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.plugins.tainttoleration import untolerated
-from vsched_kernels.state import EVERY_NODE, FEASIBLE, Probes, State
+from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.state.plugins import Probes
 from vsched_kernels.tables import EACH_NODE, LARGEST, NOBODY, NONE, Selector, rows
 from vsched_kernels.verdicts import IGNORED, UNRESOLVABLE
 

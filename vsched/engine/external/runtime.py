@@ -25,7 +25,8 @@ from vsched.framework.compiled import arguments
 from vsched.framework.plugin import Plugin
 from vsched.framework.views import Nodes, Pod
 from vsched_kernels import hooks
-from vsched_kernels.state import FEASIBLE, RESOLVABLE, Compiled
+from vsched_kernels.state import FEASIBLE, RESOLVABLE
+from vsched_kernels.state.plugins import Compiled
 from vsched_kernels.tables import DENSE_RESOURCES, NONE
 
 _Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)

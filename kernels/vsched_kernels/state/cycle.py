@@ -1,0 +1,107 @@
+"""The pod at hand, and what is kept so that its cycle can be short."""
+
+from vsched_kernels.compiler import I16, U16, Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.lru import Cache
+
+
+class Cycle(Struct):
+    """The scheduling of one pod."""
+
+    serial: int
+    pod: int
+    shape: int
+    requests: int
+    labels: int
+    profile: int
+    priority: int
+    nodes: int  # the plane of nodes to consider
+    filters: Column[Id]  # the plugins that have something to say about this pod
+    filter_count: int
+    scorers: Column[Id]
+    weights: Column[int]
+    scorer_count: int
+    next_plane: int  # the first free scratch plane
+    first_plane: int
+
+
+class Groups(Struct):
+    """Nodes that the plugins at hand cannot tell apart."""
+
+    planes: Column[Id]  # what those plugins' answers depend on
+    plane_count: int
+    any_singles: int  # whether SINGLES holds nodes that stand apart from all others
+    first_plane: int  # of the cells: the groups of several nodes, which come first
+    cell_count: int
+    node: Column[Id]  # one of each group
+    count: int
+    raw: Column[int]
+    total: Column[int]
+
+
+class Masks(Struct):
+    cache: Cache
+    first_plane: int
+    sums: Column[Id]
+    clocks: Column[int]  # by slot: `Volumes.clock` when a REACHED plane was last brought up to date
+
+
+class Tally(Record):
+    topology: Id
+    depth: Id
+    seen: Id  # entries of the log
+    generation: Id
+    total: int
+
+
+class Tallies(Struct):
+    cache: Cache
+    tallies: Column[Tally]  # the cache's slots, then those that last one cycle
+    few: Grid[int]
+    first_plane: int
+    next_brief: int
+    delta: Column[Id]  # scratch
+    dirty: Column[Id]
+
+
+class Row(Record):
+    clock: int
+
+
+class Rows(Struct):
+    """For each kind of request: the nodes with room for it, and a bound on each one's resource scores."""
+
+    cache: Cache
+    rows: Column[Row]  # the cache's slots, then two that are never kept
+    bounds: Grid[I16]
+    block_bounds: Grid[I16]
+    first_plane: int
+    last_seen: Column[int]  # by requests
+    shares: Grid[U16]  # for estimates
+    filled: Column[Byte]  # by row of shares
+    terms: Column[U16]
+    least_free: Grid[int]  # by dense resource and block; a lower bound
+    current: int
+    prepared: int  # the requests and profile that the fields below are for
+    estimable: int
+    unit: int  # of a bound, in points of the total score; 0 if there are no bounds
+    fit_weight: int  # 0 if the plugin skips this pod
+    balanced_weight: int
+    filters: int  # whether NodeResourcesFit does
+
+
+class Best(Struct):
+    node: int
+    total: int
+    order: int
+    cell: int  # NONE for a single node
+
+
+class Streak(Struct):
+    serial: int  # of the last cycle that placed a pod by its score
+    clock: int  # of the nodes, after that
+    checked: int  # the last cycle that was found fit to continue
+
+
+class Team(Struct):
+    assistants: int
+    flags: Column[int]
