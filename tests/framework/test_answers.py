@@ -1,5 +1,7 @@
 """What filters and scores see, and how often they are asked."""
 
+import json
+
 import numpy as np
 import pytest
 
@@ -9,6 +11,7 @@ from tests.engine.builders import load, node, pod, profiles, run
 from tests.framework.helpers import hosts, schedule
 from vsched.engine.engine import Engine
 from vsched.framework import Plugin, compiled
+from vsched.loading import snapshot
 
 NODES = [node("b", labels={"pool": "spot"}), node("a"), node("c", "8")]
 
@@ -175,3 +178,11 @@ def test_a_workloads_pod_has_its_templates_annotations_and_spec(kind):
     version = "batch/v1" if kind == "Job" else "apps/v1"
     workload = {"apiVersion": version, "kind": kind, "metadata": {"name": "w"}, "spec": spec}
     assert list(hosts([*NODES, workload], Pins()).values()) == ["b"]
+
+
+def test_reading_what_a_snapshot_lacks_is_a_warning(tmp_path):
+    (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [*NODES, pod("p")]}))
+    (tmp_path / "c.parquet").write_bytes(snapshot([str(tmp_path / "dump.json")], "default", False)[0])
+    plugin = type("Reads", (Plugin,), {"filter": lambda _, pod, nodes: nodes.annotation("a") == ""})
+    with pytest.warns(vsched.InputWarning, match="reads whole objects, which a snapshot lacks"):
+        vsched.schedule(vsched.load(tmp_path / "c.parquet"), plugins=[plugin()])

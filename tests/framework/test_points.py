@@ -1,5 +1,8 @@
 """Each extension point is called in upstream's order, and a failure at any of them leaks nothing."""
 
+import ctypes
+import signal
+
 import numpy as np
 import pytest
 
@@ -7,7 +10,7 @@ import vsched
 from tests.engine.builders import node, pod
 from tests.engine.test_gangs import group, members
 from tests.framework.helpers import hosts, schedule
-from vsched.framework import Plugin, Skip, Unschedulable, Wait
+from vsched.framework import Plugin, Skip, Unschedulable, Wait, compiled
 
 NODES = [node("a"), node("b")]
 BEFORE_RESERVE = {
@@ -299,3 +302,23 @@ def test_ctrl_c_in_a_plugin_ends_the_run(method):
             [*NODES, pod("p"), pod("q"), pod("r")], Recorder(log, faults={(method, "q"): KeyboardInterrupt()})
         )
     assert log[-1] == (method, "Recorder", "q")
+
+
+def test_ctrl_c_in_the_compiled_loop_is_not_lost_in_the_next_call_of_a_plugin():
+    send, number = (
+        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None))),
+        int(signal.SIGINT),
+    )
+
+    class Interrupts(Ledger):
+        @compiled
+        def score_kernel(requests, allocatable, free, values, out):
+            send(number)
+
+    plugin, before = Interrupts(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            hosts([*NODES, pod("p"), pod("q")], plugin)
+    finally:
+        after = signal.signal(signal.SIGINT, before)
+    assert (plugin.held, after) == ({}, signal.default_int_handler)

@@ -3,6 +3,7 @@
 import time
 from collections import Counter
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -120,7 +121,8 @@ class Batch:
         """Go on until so many attempts have been made. True if the batch is done."""
         s = self._engine.state
         while True:
-            with assisted(s, self._threads):
+            deferred = self._runtime.interrupts.deferred() if self._runtime else nullcontext()
+            with deferred, assisted(s, self._threads):
                 status = entries.decide(s, last_attempt)
             if status == NEEDS_ROOM:
                 memory.make_room(s)

@@ -1,5 +1,6 @@
 """The state in which one pod has its turn, and what every plugin makes of it there."""
 
+from contextlib import nullcontext
 from functools import cached_property
 
 import numpy as np
@@ -38,7 +39,8 @@ class Turn:
             self._runtime.attach(np.zeros(0, np.int32))
             memory.fit_answers(s)
             s.placements["position"][pod] = NONE
-        self.rejected = entries.explain(s, pod, self.verdicts, self.scores, self.spread_counts) != NONE
+        with self._runtime.interrupts.deferred() if self._runtime else nullcontext():
+            self.rejected = entries.explain(s, pod, self.verdicts, self.scores, self.spread_counts) != NONE
         self.scored = self.nodes_of(FEASIBLE) & (not self.rejected)
 
     def nodes_of(self, plane: int) -> Ints:

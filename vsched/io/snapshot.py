@@ -160,6 +160,7 @@ def read_snapshot(name: str, frame: pl.DataFrame, reader: Reader) -> None:
         table = _pods(name, frame.filter(kind="Pod"))
     except (ValueError, KeyError, TypeError, RecursionError, pl.exceptions.PolarsError) as error:
         raise InputError(f"{name}: the snapshot is damaged: {error}") from None
+    store.manifests.snapshots.append(name)
     note_replaced(name, store.merge(name, objects) + store.merge_table(table))
 
 

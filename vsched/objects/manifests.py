@@ -25,6 +25,7 @@ class _Outline(Model, frozen=True):
 
 class Manifests:
     def __init__(self) -> None:
+        self.snapshots: list[str] = []  # files whose objects are not here
         self._unindexed: dict[str, list[tuple[list[Raw], str | None]]] = defaultdict(list)
         self._objects: dict[str, dict[Key, Raw | bytes | Model]] = defaultdict(dict)
 
