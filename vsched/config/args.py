@@ -11,7 +11,8 @@ from vsched.config import profile
 from vsched.config.external import Registry
 from vsched.config.profile import Profile
 from vsched.config.registry import BUILTINS, COSCHEDULING
-from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid, seconds
+from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid
+from vsched.framework.http.settings import seconds
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 from vsched.objects.base import Model
 from vsched.objects.selectors import NodeSelectorTerm

@@ -3,8 +3,9 @@
 from collections.abc import Sequence
 
 from vsched.config.args import check_name
-from vsched.config.schema import ExtenderConfig, invalid
+from vsched.config.schema import invalid
 from vsched.framework.extender import Extender, ExtenderError
+from vsched.framework.http.settings import ExtenderConfig
 
 
 def make_extenders(entries: Sequence[ExtenderConfig]) -> tuple[Extender, ...]:

@@ -8,6 +8,7 @@ import msgspec
 from msgspec import Meta
 
 from vsched.errors import ConfigError
+from vsched.framework.http.settings import ExtenderConfig
 from vsched.objects.base import Model
 
 API_VERSION = "kubescheduler.config.k8s.io/v1"
@@ -17,9 +18,6 @@ Percentage = Annotated[int, Meta(ge=0, le=100)]
 # As upstream, an int32. No sum of weighted scores then comes near the end of an int64.
 LARGEST_WEIGHT = 2**31 - 1
 Count = Annotated[int, Meta(ge=0, le=LARGEST_WEIGHT)]
-
-_SECONDS = {"ns": 1e-9, "us": 1e-6, "µs": 1e-6, "μs": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
-_SPAN = rf"([0-9]+(?:\.[0-9]*)?|\.[0-9]+)({'|'.join(_SECONDS)})"
 
 T = TypeVar("T")
 
@@ -44,37 +42,6 @@ class KubeSchedulerProfile(Model, frozen=True):
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: dict[str, Any] = msgspec.field(default_factory=dict)  # a PluginSet for each extension point
     plugin_config: tuple[PluginConfig, ...] = ()
-
-
-class TLSConfig(Model, frozen=True):
-    insecure: bool = False
-    server_name: str = ""
-    cert_file: str = ""
-    key_file: str = ""
-    ca_file: str = ""
-    cert_data: bytes = b""
-    key_data: bytes = b""
-    ca_data: bytes = b""
-
-
-class ManagedResource(Model, frozen=True):
-    name: str
-    ignored_by_scheduler: bool = False
-
-
-class ExtenderConfig(Model, frozen=True):
-    url_prefix: str
-    filter_verb: str = ""
-    prioritize_verb: str = ""
-    preempt_verb: str = ""
-    bind_verb: str = ""
-    weight: Count = 0
-    enable_https: bool = msgspec.field(default=False, name="enableHTTPS")  # the URL's scheme decides
-    tls_config: TLSConfig | None = None
-    http_timeout: str = "0s"
-    node_cache_capable: bool = False
-    managed_resources: tuple[ManagedResource, ...] = ()
-    ignorable: bool = False
 
 
 class LeaderElection(Model, frozen=True):
@@ -115,13 +82,6 @@ class KubeSchedulerConfiguration(Model, frozen=True):
 def invalid(path: str, problem: str) -> ConfigError:
     """The loader adds the file's name."""
     return ConfigError(f"{path.lstrip('.')}: {problem}" if path else problem)
-
-
-def seconds(duration: str) -> float | None:
-    """Of a duration in Go's notation. None if it is malformed or negative."""
-    if not re.fullmatch(rf"\+?(?:0|(?:{_SPAN})+)", duration):
-        return None
-    return sum(float(number) * _SECONDS[unit] for number, unit in re.findall(_SPAN, duration))
 
 
 def decode(raw: object, kind: type[T], path: str) -> T:

@@ -8,6 +8,7 @@ import msgspec
 
 from vsched.config.registry import BUILTINS
 from vsched.config.schema import (
+from vsched.framework.http.settings import ExtenderConfig, TLSConfig
     API_VERSION,
     KIND,
     Count,

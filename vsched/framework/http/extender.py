@@ -5,8 +5,8 @@ from typing import Any, TypeVar
 
 import msgspec
 
-from vsched.config.schema import ExtenderConfig, TLSConfig, seconds
 from vsched.framework.extender import ExtenderError, Filtered, Object, Victims
+from vsched.framework.http.settings import ExtenderConfig, TLSConfig, seconds
 from vsched.framework.http.transport import Transport
 
 _DEFAULT_SECONDS = 5.0

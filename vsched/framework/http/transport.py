@@ -12,8 +12,8 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-from vsched.config.schema import TLSConfig
 from vsched.framework.extender import ExtenderError
+from vsched.framework.http.settings import TLSConfig
 
 _LARGEST_REPLY = 1 << 30
 
