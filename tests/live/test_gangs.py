@@ -1,12 +1,19 @@
 """PodGroups in `vsched run`, `vsched snapshot` and `vsched bind`."""
 
+import asyncio
 import json
 
 import pytest
 
 from tests.live.harness import claim, fates, mounting, node, pod, storage_class, until
+from tests.live.test_mirror import following, put
 from vsched.benchmark.client import ApiError
+from vsched.live.client import Client
+from vsched.live.metrics import Metrics
+from vsched.live.profiles import named
 from vsched.live.resources import POD_GROUPS
+from vsched.live.scheduler import Scheduler
+from vsched.live.tasks import background
 from vsched.plugins.volumebinding import SELECTED_NODE
 from vsched.synthetic import parts
 
@@ -106,6 +113,26 @@ def test_gangs_are_bound_whole_or_not_at_all(cluster, groups, start):
     cluster.add(pod("single", 2))
     assert cluster.host("single") == "c"
     assert "s-0" not in cluster.hosts()
+
+
+def test_a_member_that_backs_off_has_its_turn_with_its_gang(monkeypatch):
+    for name in ("_FIRST_BACKOFF", "_LAST_BACKOFF"):
+        monkeypatch.setattr(f"vsched.live.queue.{name}", 3600)
+    group = parts.manifest(PLUGINS.api_version, "PodGroup", {"name": "g"}, spec={"minMember": 2})
+    cache, _ = following(node("a"), group, member("g-0"))
+
+    async def run():
+        async with background() as tasks:
+            client = Client(None, None, 1)  # a dry run makes no request
+            scheduler = Scheduler(client, cache, named(None, None), Metrics(client), tasks, dry_run=True)
+            scheduler.queue.back_off(("default", "g-0"))
+            put(cache, member("g-1"))
+            tasks.create_task(scheduler.run())
+            await asyncio.to_thread(until, lambda: cache.reservations or scheduler.queue.unschedulable)
+            assert not scheduler.queue.backoff
+
+    asyncio.run(run())
+    assert cache.reservations.keys() == {("default", "g-0"), ("default", "g-1")}
 
 
 def test_a_plan_is_not_applied_to_part_of_a_gang(cluster, groups, call, kubeconfig, make_plan):

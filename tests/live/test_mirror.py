@@ -15,11 +15,11 @@ from vsched.live.cache import Cache
 from vsched.live.decisions import decide
 from vsched.live.mirror import Mirror
 from vsched.live.profiles import named
-from vsched.live.resources import WATCHED, decode, key_of
+from vsched.live.resources import POD_GROUPS, WATCHED, decode, key_of
 from vsched.objects.pod import Pod
 from vsched.synthetic import parts
 
-KINDS = {each.kind.__name__: each.kind for each in WATCHED}
+KINDS = {each.kind.__name__: each.kind for each in WATCHED + POD_GROUPS}
 CLUSTER_WIDE = (
     "Node",
     "Namespace",
@@ -142,6 +142,21 @@ def test_frequent_changes_take_no_repack():
     put(cache, pod("second", volumes=mounting("data")))
     assert turn(mirror)[0] == [(("default", "second"), "a", [])]
     assert (mirror.repacks, mirror.repack_at, mirror.packer.catalog.nodes.count) == (1, None, rows)
+
+
+def test_a_volume_that_another_takes_no_longer_counts_for_its_node():
+    names = [f"n{index:03}" for index in range(150)]
+    cache, mirror = following(
+        storage_class("local"),
+        *map(node, names),
+        *(volume(name, "local", name) for name in names),
+        *(claim(name, "local") for name in ("first", "second")),
+    )
+    put(cache, pod("first", volumes=mounting("first")))
+    assert turn(mirror)[0][0][1] == "n000"
+    put(cache, volume("n001", "local", "n001", claimRef={"namespace": "default", "name": "another"}))
+    put(cache, pod("second", volumes=mounting("second")))
+    assert turn(mirror)[0] == [(("default", "second"), "n002", [(("default", "second"), "n002")])]
 
 
 def test_a_budget_steers_preemption_as_its_status_changes():

@@ -129,8 +129,11 @@ class Mirror:
             catalog.capacities,
             catalog.gangs,
         )
-        living = sum(len(store[kind.type]) for kind in FILE_KINDS.values())
-        return sum(table.count for table in tables) > 2 * living + _SPARE_ROWS
+        excess = sum(table.count for table in tables) - _SPARE_ROWS
+        # This is on the way of every new pod, and pods and nodes alone mostly settle it.
+        if excess <= 2 * (len(store[Pod]) + len(store[Node])):
+            return False
+        return excess > 2 * sum(len(store[kind.type]) for kind in FILE_KINDS.values())
 
     def _take(self, kind: type[Object], key: Key, old: Object | None) -> None:
         cache, packer = self.cache, self.packer
