@@ -15,7 +15,6 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
     monkeypatch.setattr("vsched.live.informer._WATCH_SECONDS", (4, 4))
     bookmarks, cache = [], Cache({"vsched"})
     proxy.rewrite = lambda line: (b'"BOOKMARK"' in line and bookmarks.append(line)) or line
-    cluster.add(node("a"))
 
     def requests(watching):
         chosen = (each for each in proxy.requests if ("watch=true" in each.path) == watching)
@@ -24,6 +23,7 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
     async def watch():
         async with connect(proxy.kubeconfig, None, 100) as client, background() as tasks:
             await follow(client, cache, tasks)
+            cluster.add(node("a"))  # only a kind that has changed since its list is sure to get a bookmark
             await asyncio.to_thread(until, lambda: bookmarks and min(requests(True).values()) > 1)
             cluster.add(node("b"))
             await asyncio.to_thread(until, lambda: ("", "b") in cache.store[Node])

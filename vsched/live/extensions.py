@@ -63,7 +63,7 @@ class Extensions:
     def begin(self, reservation: Reservation) -> None:
         """For a pod that the mirror has a row for, after Reserve and Permit."""
         pod = self._view(reservation.key)
-        self._cycles[reservation] = _Cycle(pod, self.reservations.held.get(pod))
+        self._cycles[reservation] = _Cycle(pod, self.reservations.find(pod))
         self.busy.add(reservation.key)
 
     def reserve(self, reservation: Reservation) -> None:

@@ -83,6 +83,14 @@ class Reservations:
                 if plugin.implements("unreserve"):
                     self._notify(plugin, "Unreserve", held)
 
+    def find(self, pod: Pod) -> Reservation | None:
+        """For a pod that a batch has placed. One that `restore` refused is given out once."""
+        with self._lock:
+            found = self.held.get(pod) or next((each for each in self.refused if each.pod == pod), None)
+            if found and pod not in self.held:
+                self.refused.remove(found)
+            return found
+
     def waiting_for(self, plugin: Plugin) -> list[Pod]:
         with self._lock:
             return [pod for pod, held in self._waiting.items() if plugin.name in held.deadlines]
