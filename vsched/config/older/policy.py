@@ -8,16 +8,14 @@ import msgspec
 
 from vsched.config.registry import BUILTINS
 from vsched.config.schema import (
-from vsched.framework.http.settings import ExtenderConfig, TLSConfig
     API_VERSION,
     KIND,
     Count,
-    ExtenderConfig,
     Percentage,
-    TLSConfig,
     decode,
     invalid,
 )
+from vsched.framework.http.settings import ExtenderConfig, TLSConfig
 from vsched.objects.base import Model
 
 Object = dict[str, Any]
