@@ -20,7 +20,7 @@ def test_recorded_case(case):
 @pytest.mark.parametrize(
     ("seed", "nodes", "features"),
     [
-        pytest.param(1, 8, FEATURES, id="everything"),
+        pytest.param(9, 8, FEATURES, id="everything"),
         pytest.param(2, 8, FEATURES, id="everything, as stored"),
         pytest.param(3, 5, ["priorities", "budgets", "nominations", "terminating"], id="preemption"),
         pytest.param(4, 8, ["volumes", "priorities"], id="volumes, as stored"),

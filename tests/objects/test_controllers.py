@@ -203,7 +203,9 @@ def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
                 suspected.add(f"{annotation.__name__}.{name}")
         return None
 
-    for name, kind in FILE_KINDS.items():
-        compare(kind.type, {"$ref": next(each for each in schemas if each.endswith(f".v1.{name}"))})
+    # PodGroup is a custom resource, so the server has no schema for it.
+    for name in FILE_KINDS.keys() - {"PodGroup"}:
+        schema = next(each for each in schemas if each.endswith(f".v1.{name}"))
+        compare(FILE_KINDS[name].type, {"$ref": schema})
     assert len(seen) > 60
     assert suspected == set()
