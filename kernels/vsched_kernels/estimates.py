@@ -45,6 +45,9 @@ def track(s: State, node: int) -> None:
         s.rows.shares[REQUESTED + resource, node] = _share(
             allocatable - resources.free[resource, node], allocatable
         )
+        s.rows.defaulted |= (
+            s.rows.shares[NONZERO + resource, node] != s.rows.shares[REQUESTED + resource, node]
+        )
 
 
 @inline
@@ -142,10 +145,10 @@ def _distance(first: U16, second: U16) -> U16:
 
 
 @inline
-def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights) -> I16:
+def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights, fit_use: int) -> I16:
     sign, offset, cpu_weight, memory_weight, mean, fit_weight, balanced_weight = weights
-    cpu = _points(offset + sign * _used(s, node, NONZERO + CPU, amounts[0], powers[0]))
-    memory = _points(offset + sign * _used(s, node, NONZERO + MEMORY, amounts[1], powers[1]))
+    cpu = _points(offset + sign * _used(s, node, fit_use + CPU, amounts[0], powers[0]))
+    memory = _points(offset + sign * _used(s, node, fit_use + MEMORY, amounts[1], powers[1]))
     fit = high_product(cpu * cpu_weight + memory * memory_weight, mean)
     cpu = _used(s, node, REQUESTED + CPU, amounts[2], powers[2])
     memory = _used(s, node, REQUESTED + MEMORY, amounts[3], powers[3])
@@ -156,11 +159,24 @@ def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weig
 @inline
 def of_node(s: State, node: int) -> I16:
     amounts, powers, weights = _terms(s)
-    return _bound(s, node, amounts, powers, weights)
+    return _bound(s, node, amounts, powers, weights, NONZERO)
 
 
 @outline
 def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
     amounts, powers, weights = _terms(s)
+    same = (
+        amounts[0] == amounts[2]
+        and amounts[1] == amounts[3]
+        and powers[0] == powers[2]
+        and powers[1] == powers[3]
+    )
+    if s.rows.defaulted or not same:
+        for node in range(start, stop):
+            bounds[node] = _bound(s, node, amounts, powers, weights, NONZERO)
+        return
+    # Both scores start from the same shares, and written so the compiler works them out once.
+    amounts = amounts[2], amounts[3], amounts[2], amounts[3]
+    powers = powers[2], powers[3], powers[2], powers[3]
     for node in range(start, stop):
-        bounds[node] = _bound(s, node, amounts, powers, weights)
+        bounds[node] = _bound(s, node, amounts, powers, weights, REQUESTED)

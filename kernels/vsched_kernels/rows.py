@@ -8,7 +8,7 @@ import math
 
 from vsched_kernels import estimates, lru, planes, team
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import at_least
+from vsched_kernels.compiler.simd import at_least, lowest_bit
 from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
 from vsched_kernels.state import EVERY_NODE, WITHOUT_CPU_OR_MEMORY, State
 from vsched_kernels.tables import DENSE_RESOURCES, NONE
@@ -133,9 +133,12 @@ def _build(s: State) -> None:
                 resources.free[resource],
                 rows.least_free[resource],
             )
-            for block in range(blocks if wanted else 0):
-                if least_free[block] < wanted:
+            for stretch in range((blocks + 63) >> 6 if wanted else 0):
+                tight = ~at_least(least_free, stretch, wanted)
+                while tight:
+                    block = stretch << 6 | lowest_bit(tight)
                     bits[block] &= at_least(free, block, wanted)
+                    tight &= tight - 1
         for i in range(resources.scalar_count):
             planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i))
             s.cycle.next_plane -= 2

@@ -103,7 +103,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(s.resources, "allocatable free nonzero", DENSE_RESOURCES, width)
     grow(s.vacancies, "free", DENSE_RESOURCES, width)
     grow(s.rows, "shares", estimates.SHARE_ROWS, width)
-    grow(s.rows, "least_free", DENSE_RESOURCES, words)
+    grow(s.rows, "least_free", DENSE_RESOURCES, 64 * _words(words), fill=LARGEST)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)
     grow(s.masks, "sums", width)
     grow(s.counters, "net", 2 * width)

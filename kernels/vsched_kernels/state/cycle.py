@@ -77,6 +77,7 @@ class Rows(Struct):
     first_plane: int
     last_seen: Column[int]  # by requests
     shares: Grid[U16]  # for estimates
+    defaulted: int  # whether any node has been scored on other amounts than its pods request
     filled: Column[Byte]  # by row of shares
     terms: Column[U16]
     least_free: Grid[int]  # by dense resource and block; a lower bound
