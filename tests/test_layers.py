@@ -5,7 +5,18 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    *("errors", "objects", "io", "framework", "config", "columns", "plugins", "cluster", "engine"),
+    *(
+        "errors",
+        "collector",
+        "objects",
+        "io",
+        "framework",
+        "config",
+        "columns",
+        "plugins",
+        "cluster",
+        "engine",
+    ),
     *(
         "loading",
         "api",

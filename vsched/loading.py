@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import gc
 import os
 import time
 from collections.abc import Iterable, Iterator, Mapping
@@ -12,6 +11,7 @@ from vsched.cluster.budgets import settle_budgets
 from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.gaps import note_unread
 from vsched.cluster.workloads import expand_workloads
+from vsched.collector import collector_paused
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
@@ -48,7 +48,7 @@ def load(
     misspelt field, unless `strict` makes it an error.
     """
     started, findings = time.perf_counter(), Findings(strict)
-    with _without_gc():
+    with collector_paused():
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
         store = _read_store([*((None, given) for given in sources), *tables], namespace, findings)
         cluster = _settle(store, findings)
@@ -60,7 +60,7 @@ def snapshot(sources: Iterable[ClusterSource], namespace: str, strict: bool) -> 
     from vsched.io.snapshot import encode_snapshot
 
     findings = Findings(strict)
-    with _without_gc():
+    with collector_paused():
         store = _read_store([(None, given) for given in sources], namespace, findings)
         return encode_snapshot(store), _settle(store, findings)
 
@@ -122,15 +122,3 @@ def _noting(findings: Findings) -> Iterator[None]:
         raise
     except InputError as error:
         findings.error(str(error))
-
-
-@contextlib.contextmanager
-def _without_gc() -> Iterator[None]:
-    """Loading makes millions of objects and no cycles, so the collector would walk them in vain."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()

@@ -1,5 +1,7 @@
 """The `vsched` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import os
 import sys
 import warnings
@@ -49,6 +51,9 @@ def _options(
 
 
 def main(args: list[str] | None = None) -> None:
+    if args is None:
+        # Or the collector would go through all that Numba has made, several times, on the way out.
+        atexit.register(gc.freeze)
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")

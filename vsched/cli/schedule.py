@@ -11,6 +11,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
 from vsched.cli.terminal import load_kernels, open_result, progress_bar
 from vsched.cli.whatif import Report, open_report
+from vsched.collector import collector_paused
 from vsched.errors import InputError
 
 
@@ -22,6 +23,7 @@ class Format(StrEnum):
     PARQUET = "parquet"
 
 
+@collector_paused()
 def schedule(
     files: Files,
     config: ConfigFile = None,

@@ -128,7 +128,9 @@ class Catalog:
 
     def pod_order_keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """Bytes that sort pods by namespace and name, and where each pod's start."""
-        done = self._order_ends.count - 1
+        priorities = self.shapes.array["priority"]
+        # Only preemption reads them, and with one priority there is none.
+        done = self._order_ends.count - 1 if (priorities != priorities[:1]).any() else len(self.pod_names)
         keys = list(
             map(
                 str.encode,
