@@ -92,6 +92,8 @@ def add_bonus(s: State) -> None:
     bounds = rows.bounds[rows.current]
     for node in range(len(bounds)):
         bounds[node] = own[node] + kept[node]
+    for node in range(len(bounds) if len(s.external.compiled) else 0):
+        bounds[node] += s.external.brief[node]
     for node in range(len(bounds) if s.external.varying else 0):
         bounds[node] += bonus[node]
     highest = rows.fit_weight + rows.balanced_weight + s.profiles.profiles[s.cycle.profile].bonus_weight
@@ -100,7 +102,8 @@ def add_bonus(s: State) -> None:
 
 @inline
 def is_kept(s: State) -> bool:
-    return s.rows.current < len(s.rows.cache.slots)
+    """Whether it is searched often enough to be worth tightening its blocks' bounds."""
+    return s.rows.current != len(s.rows.cache.slots)
 
 
 @inline

@@ -190,6 +190,7 @@ def fit_planes(s: State) -> bool:
 def fit_answers(s: State) -> None:
     """For the slots that external plugins' answers have been given."""
     renew(s.external, "narrow", *s.external.scores.shape)
+    renew(s.external, "brief", len(s.nodes.row))
 
 
 def make_room(s: State, steps: int = 1) -> None:

@@ -4,7 +4,7 @@ What Python answers is kept in a slot, for all pods of one kind. Compiled plugin
 """
 
 from vsched_kernels import hooks, planes, probes
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import I16, inline, kernel, outline
 from vsched_kernels.compiler.addresses import call_address
 from vsched_kernels.compiler.simd import at_least
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
@@ -76,11 +76,14 @@ def declare_filter(s: State) -> None:
 @outline
 def add_bonus(s: State) -> None:
     """Get the scores that are not kept. Scores vary too much by node to go into groups."""
-    external, bonus, out = s.external, s.external.bonus, s.external.out
-    external.varying = hooks.has(s, hooks.SCORE) or len(external.compiled) > 0
-    if not external.varying:
-        return
-    bonus[:] = 0
+    external, bonus, brief, out = s.external, s.external.bonus, s.external.brief, s.external.out
+    # Where there are bounds, all scores together fit 16 bits, and those add up four times as fast.
+    narrow = s.rows.unit != 0
+    external.varying = hooks.has(s, hooks.SCORE) or (len(external.compiled) > 0 and not narrow)
+    if external.varying:
+        bonus[:] = 0
+    if len(external.compiled):
+        brief[:] = 0
     if hooks.has(s, hooks.SCORE):
         hooks.call(s, hooks.SCORE, 0)
     for i in range(len(external.compiled)):
@@ -92,11 +95,24 @@ def add_bonus(s: State) -> None:
             valid &= not (~at_least(out, block, 0) | at_least(out, block, 101)) & s.planes[FEASIBLE, block]
         if not valid:
             hooks.call(s, hooks.BROKEN, i)
-        for node in range(len(bonus)):
-            bonus[node] += weight * min(max(out[node], 0), 100)
+        for node in range(len(brief) if narrow else 0):
+            brief[node] += weight * _clamped(out[node])
+        for node in range(0 if narrow else len(bonus)):
+            bonus[node] += weight * _clamped(out[node])
+
+
+@inline
+def _clamped(score: I16) -> I16:
+    """A node that is not feasible may have any score."""
+    return 0 if score < 0 else 100 if score > 100 else score
 
 
 @inline
 def bonus_of(s: State, node: int) -> int:
     """The weighted sum of their scores."""
-    return s.external.scores[s.external.slot, node] + (s.external.bonus[node] if s.external.varying else 0)
+    external = s.external
+    return (
+        external.scores[external.slot, node]
+        + external.brief[node]
+        + (external.bonus[node] if external.varying else 0)
+    )

@@ -149,6 +149,7 @@ class External(Struct):
     narrow: Grid[I16]  # the same, for bounds; of use only where there are bounds
     varying: int  # whether `bonus` counts
     bonus: Column[int]  # by node: the scores of this cycle alone
+    brief: Column[I16]  # the same, of compiled plugins where there are bounds
     compiled: Column[Compiled]
     requests: Column[int]
     out: Column[I16]

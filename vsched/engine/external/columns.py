@@ -2,7 +2,7 @@
 
 import warnings
 from collections.abc import Mapping
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 import msgspec
@@ -50,7 +50,7 @@ class _WholeObjects:
 class PodColumns:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._whole = _WholeObjects(catalog)
+        self._whole, self._labels = _WholeObjects(catalog), lru_cache(4096)(self._read_labels)
         self._templates: dict[tuple[str, str, str], bytes] = {}
 
     def namespace(self, pod: int) -> str:
@@ -60,8 +60,11 @@ class PodColumns:
         return self._catalog.pod_names[pod]
 
     def labels(self, pod: int) -> dict[str, str]:
+        return dict(self._labels(int(self._catalog.pods.array["labels"][pod])))
+
+    def _read_labels(self, label_set: int) -> dict[str, str]:
         catalog = self._catalog
-        tags = catalog.ids.array[span_rows(catalog.label_sets.array[catalog.pods.array["labels"][pod]])]
+        tags = catalog.ids.array[span_rows(catalog.label_sets.array[label_set])]
         texts, keys = catalog.tags.texts, catalog.tag_rows.array["key"][tags].tolist()
         return {
             texts[key]: texts[tag]
