@@ -3,6 +3,7 @@
 import fcntl
 import os
 import shutil
+import signal
 import subprocess
 from pathlib import Path
 
@@ -12,6 +13,12 @@ from vsched.benchmark.plane import ControlPlane
 
 INSTALL_FOLDER = Path(__file__).parent.parent / ".kubernetes"
 PACKAGES = ("kubernetes-server=1.34.3", "etcd")
+
+
+def pytest_configure():
+    # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
+    if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
+        signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
