@@ -75,6 +75,8 @@ def test_a_folder_needs_a_manifest(tmp_path):
         (codecs.BOM_UTF16_LE + b"a\0b", "not valid UTF-16"),
         (b"a: 1\nb: c: d\n", "line 2: invalid YAML"),
     ],
+    # gzip data holds the time, and pytest's workers must give each test the same name.
+    ids=lambda value: value if isinstance(value, str) else "data",
 )
 def test_a_bad_file_is_named_in_one_line(tmp_path, data, problem):
     path = tmp_path / "bad.json"
