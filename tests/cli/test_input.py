@@ -1,11 +1,6 @@
 import csv
 import io
 import json
-import os
-import signal
-import subprocess
-import sys
-import time
 
 import pytest
 import yaml
@@ -69,26 +64,3 @@ def test_a_csv_cell_is_no_formula(run, name):
     _, out, _ = run([node(name), pod(name)], "-o", "csv")
     (row,) = csv.DictReader(io.StringIO(out))
     assert row["name"] == row["node"] == f"'{name}"
-
-
-def start(*arguments):
-    command = [sys.executable, "-m", "vsched", "schedule", *map(str, arguments)]
-    return subprocess.Popen(command, stdout=subprocess.PIPE, stderr=subprocess.PIPE)
-
-
-def test_a_closed_pipe_ends_quietly(tmp_path):
-    (tmp_path / "in.json").write_text(json.dumps([node("a"), workload("Job", "job", parallelism=5000)]))
-    with start(tmp_path / "in.json", "-o", "json") as process:
-        process.stdout.close()
-        assert [line for line in process.stderr if not line.startswith(b"compiling")] == []
-    assert process.returncode == 141
-
-
-def test_an_interrupt_ends_quietly(tmp_path):
-    os.mkfifo(tmp_path / "in")
-    # Opening returns once the command has started to read.
-    with start(tmp_path / "in") as process, open(tmp_path / "in", "wb"):
-        time.sleep(0.3)  # for it to block, which is the harder case
-        process.send_signal(signal.SIGINT)
-        assert process.communicate(timeout=20)[1].strip() == b""
-    assert process.returncode == 130

@@ -1,4 +1,6 @@
+import contextlib
 import csv
+import gzip
 import io
 import json
 import os
@@ -72,6 +74,16 @@ def test_every_format_has_the_same_rows(vsched):
     ]
 
 
+@pytest.mark.parametrize("command", ["schedule", "explain web", "drain --node n1"])
+def test_the_name_of_the_file_gives_the_format(vsched, tmp_path, command):
+    for name, flags in (("a.JSON", []), ("b.yml", []), ("c.json.gz", []), ("d.csv", ["-o", "json"])):
+        assert vsched(*command.split(), "--out", tmp_path / name, *flags)[:2] == (0, b"")
+    first, second, third, fourth = (path.read_bytes() for path in sorted(tmp_path.glob("?.*")))
+    assert second.startswith(b"formatVersion: 1\n")
+    keys = yaml.safe_load(second).keys()
+    assert [json.loads(each).keys() for each in (first, gzip.decompress(third), fourth)] == [keys] * 3
+
+
 @pytest.mark.parametrize("output", ["table", "json", "yaml", "csv", "parquet"])
 def test_nothing_pending_is_no_error(vsched, output):
     status, out, _ = vsched("schedule", "-o", output, objects=[node("n1")])
@@ -133,16 +145,20 @@ def test_explain(vsched):
     assert b"Tied for best: a, b." in vsched("explain", "p", objects=[node("a"), node("b"), pod("p")])[1]
 
 
-def test_a_terminal_shows_progress_on_standard_error_alone():
+def test_a_terminal_shows_progress_on_standard_error_alone(tmp_path):
     terminal, other_end = pty.openpty()
     command = [sys.executable, "-m", "vsched", "schedule", SAMPLE, "-o", "json"]
-    process = subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=other_end, env={**os.environ, "TERM": "xterm"}
-    )
-    os.close(other_end)
-    shown = b""
-    while b"Reading" not in shown:
-        shown += os.read(terminal, 4096)
-    os.set_blocking(terminal, False)
-    assert json.loads(process.communicate()[0])["summary"]["scheduled"] > 0
+    environment = {**os.environ, "TERM": "xterm"}
+    with (
+        open(tmp_path / "plan.json", "wb") as plan,
+        subprocess.Popen(command, stdout=plan, stderr=other_end, env=environment),
+    ):
+        os.close(other_end)
+        shown = b""
+        # To the end, or a full terminal would block the command. Linux tells the end by an error.
+        with contextlib.suppress(OSError):
+            while part := os.read(terminal, 4096):
+                shown += part
     os.close(terminal)
+    assert b"Reading" in shown
+    assert json.loads((tmp_path / "plan.json").read_text())["summary"]["scheduled"] > 0

@@ -77,8 +77,8 @@ def test_a_long_sweep_shows_progress(run, monkeypatch):
         assert told.wait(60)
         return answers
 
-    monkeypatch.setattr("vsched.cli.whatif._QUIET_SECONDS", 0.01)
-    monkeypatch.setattr("vsched.cli.whatif.say", lambda line: line == "tried 2 of 2 nodes" and told.set())
+    monkeypatch.setattr("vsched.cli.terminal._QUIET_SECONDS", 0.01)
+    monkeypatch.setattr("vsched.cli.terminal.say", lambda line: line == "tried 2 of 2 nodes" and told.set())
     monkeypatch.setattr(draining, "sweep", until_told)
     _, out, _ = run("drain", "cluster.json", "--each", "node", "-o", "json")
     assert [each["strandedPods"] for each in json.loads(out)["ranking"]] == [["default/db-0"], []]
@@ -117,7 +117,7 @@ def test_compare(run):
         ("drain", "choose nodes with"),
         ("drain -l pool=gpu", "matches none"),
         ("drain --node n1 --dask x", "needs --each"),
-        ("drain --node n1 --out a.csv", "writes a table, JSON or YAML"),
+        ("drain --node n1 --out a.csv", "writes table|json|yaml, not csv"),
         ("drain --node n1 --out a.html --report a.html", "the same file"),
         ("drain --node n1 --report absent/a.html", "cannot write"),
         ("capacity --pod absent.yaml", "absent.yaml"),

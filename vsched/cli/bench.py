@@ -3,23 +3,17 @@
 import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
-from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vsched.cli.options import Out
+from vsched.cli.options import Formats, ListWorkloads, Out, Output
+from vsched.cli.output import choose_format, encoded, open_result
 from vsched.cli.terminal import load_kernels, say
 from vsched.errors import InputError
 
-_PEER = "Beside kube-scheduler"
 _SIZES = "one count, or several with commas. By default each workload's own."
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
 
 
 def bench(
@@ -29,57 +23,55 @@ def bench(
     ] = None,
     nodes: Annotated[str | None, typer.Option(metavar="N,...", help=f"Nodes: {_SIZES}")] = None,
     pods: Annotated[str | None, typer.Option(metavar="N,...", help=f"Pods: {_SIZES}")] = None,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same clusters.")] = 0,
-    repeats: Annotated[int, typer.Option(help="Report the median of this many runs of vsched.")] = 3,
-    threads: Annotated[int, typer.Option(help="Threads that vsched may use.")] = 1,
-    output: Annotated[
-        Format | None,
-        typer.Option("--output", "-o", help="By default table, or json if --out ends in .json."),
-    ] = None,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same clusters.")] = 0,
+    repeats: Annotated[
+        int, typer.Option(metavar="N", help="Report the median of this many runs of vsched.")
+    ] = 3,
+    threads: Annotated[int, typer.Option(metavar="N", help="Threads that vsched may use.")] = 1,
+    output: Output = None,
     out: Out = None,
-    list_workloads: Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")] = False,
+    list_workloads: ListWorkloads = False,
     kubernetes_bin: Annotated[
         Path | None,
         typer.Option(
+            metavar="FOLDER",
             envvar="VSCHED_KUBERNETES_BIN",
             help="A folder with etcd, kube-apiserver and kube-scheduler, to run on loopback.",
-            rich_help_panel=_PEER,
         ),
     ] = None,
     no_peer: Annotated[
-        bool, typer.Option("--no-peer", help="Measure vsched alone all the same.", rich_help_panel=_PEER)
+        bool,
+        typer.Option("--no-peer", help="Measure vsched alone, even if the binaries are named."),
     ] = False,
     peer_pods: Annotated[
-        int, typer.Option(help="Give kube-scheduler at most this many pods.", rich_help_panel=_PEER)
+        int,
+        typer.Option(metavar="N", help="Give kube-scheduler at most this many pods."),
     ] = 10_000,
     peer_seconds: Annotated[
-        float, typer.Option(help="Watch it at most this long for each rate.", rich_help_panel=_PEER)
+        float,
+        typer.Option(metavar="N", help="Watch kube-scheduler at most this long for each rate."),
     ] = 15,
     peer_all_nodes: Annotated[
         bool,
-        typer.Option("--peer-all-nodes", help="Also measure it scoring every node.", rich_help_panel=_PEER),
+        typer.Option("--peer-all-nodes", help="Also measure kube-scheduler scoring every node."),
     ] = False,
     peer_bind: Annotated[
-        bool, typer.Option("--peer-bind", help="Also measure it binding, end to end.", rich_help_panel=_PEER)
+        bool, typer.Option("--peer-bind", help="Also measure kube-scheduler binding, end to end.")
     ] = False,
     live: Annotated[
         bool,
         typer.Option(
             "--live",
-            help="Also run both against an API server: pods bound per second, events, and idle latency.",
-            rich_help_panel=_PEER,
+            help="Also run both schedulers against an API server: bindings, events, and idle latency.",
         ),
     ] = False,
 ) -> None:
     """Measure loading and deciding on synthetic clusters, alone or beside the real kube-scheduler."""
-    import msgspec
-
     from vsched.benchmark.cases import select_cases
     from vsched.benchmark.live_table import render_live
     from vsched.benchmark.peer import PeerOptions
     from vsched.benchmark.run import run_benchmark
     from vsched.benchmark.table import render_benchmark
-    from vsched.io.atomic import open_output
 
     if list_workloads:
         _list_workloads()
@@ -97,21 +89,18 @@ def bench(
         raise InputError(
             "--peer-all-nodes, --peer-bind and --live need --kubernetes-bin, and exclude --no-peer"
         )
-    if output is None:
-        output = Format.JSON if out and out.suffix == ".json" else Format.TABLE
-
-    # Opened first, so that a bad path does not cost a whole run.
-    with _terminate_as_interrupt(), open_output(out) as stream:
+    chosen = choose_format(output, out, Formats)
+    with _terminate_as_interrupt(), open_result(out) as stream:
         from vsched_kernels import entries
 
         load_kernels(entries.ALL)
         report = run_benchmark(
             cases, repeats=repeats, threads=threads, peer_options=peer_options, announce=say
         )
-        if output is Format.JSON:
-            stream.write(msgspec.json.format(msgspec.json.encode(report)) + b"\n")
-        else:
+        if chosen == "table":
             stream.write((render_live(report) + render_benchmark(report)).encode())
+        else:
+            stream.write(encoded(report, chosen))
 
 
 def _counts(flag: str, text: str | None) -> list[int]:

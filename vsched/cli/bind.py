@@ -5,8 +5,7 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import ConfigFile
-from vsched.cli.run import DEFAULT_QPS, Context, Kubeconfig, Qps
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, Qps
 from vsched.cli.terminal import load_kernels, say
 from vsched.report.text import printable
 

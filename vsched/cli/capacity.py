@@ -5,14 +5,19 @@ from typing import Annotated
 import typer
 
 from vsched.cli.inputs import load_inputs
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
-from vsched.cli.whatif import (
+from vsched.cli.options import (
     AllRows,
+    ConfigFile,
+    Files,
+    Namespace,
+    Out,
     Output,
     Report,
-    answering,
-    load_whatif_kernels,
+    SchedulerNames,
+    Seed,
+    Strict,
 )
+from vsched.cli.whatif import answering, load_whatif_kernels
 
 
 def capacity(
@@ -21,7 +26,9 @@ def capacity(
         list[str],
         typer.Option(metavar="FILE", help="A pod or a workload to copy; several are a mix. May be repeated."),
     ],
-    limit: Annotated[int | None, typer.Option(min=1, help="Stop counting at this many.")] = None,
+    limit: Annotated[
+        int | None, typer.Option(min=1, metavar="N", help="Stop counting at this many copies.")
+    ] = None,
     exclude_nodes: Annotated[
         list[str] | None,
         typer.Option("--exclude-node", metavar="NAME", help="Leave out this node. May be repeated."),

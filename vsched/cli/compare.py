@@ -7,17 +7,20 @@ from typing import Annotated
 import typer
 
 from vsched.cli.inputs import load_profiles
-from vsched.cli.options import Files, Namespace, Out, SchedulerNames, Strict
-from vsched.cli.whatif import (
+from vsched.cli.options import (
     AllRows,
     Dask,
+    Files,
+    Namespace,
+    Out,
     Output,
     Report,
-    Threads,
-    answering,
-    load_whatif_kernels,
-    sweep_progress,
+    SchedulerNames,
+    Strict,
+    SweepThreads,
 )
+from vsched.cli.terminal import sweep_progress
+from vsched.cli.whatif import answering, load_whatif_kernels
 from vsched.errors import InputError
 
 
@@ -40,7 +43,9 @@ def compare(
     seeds: Annotated[
         list[int] | None,
         typer.Option(
-            "--seed", help="Break ties at random with this seed, not by node name. May be repeated."
+            "--seed",
+            metavar="N",
+            help="Break ties at random with this seed, not by node name. May be repeated.",
         ),
     ] = None,
     output: Output = None,
@@ -50,7 +55,7 @@ def compare(
     namespace: Namespace = "default",
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
-    threads: Threads = None,
+    threads: SweepThreads = None,
     dask: Dask = None,
 ) -> None:
     """Schedule one backlog under several configurations or on several clusters, side by side."""

@@ -1,11 +1,11 @@
 """`vsched convert`."""
 
-import sys
+from typing import Literal
 
 from vsched.cli.inputs import reading
 from vsched.cli.options import Files, Namespace, Out, Strict
-from vsched.cli.terminal import open_result, say
-from vsched.errors import InputError
+from vsched.cli.output import choose_format, open_result
+from vsched.cli.terminal import say
 from vsched.report.text import counted
 
 
@@ -13,8 +13,7 @@ def convert(files: Files, out: Out = None, namespace: Namespace = "default", str
     """Write a Parquet snapshot that gives the same decisions and loads much faster than a dump."""
     from vsched.loading import snapshot
 
-    if out is None and sys.stdout.isatty():
-        raise InputError("Parquet is binary: name a file with --out")
+    choose_format(None, out, Literal["parquet"])
     with open_result(out) as stream, reading():
         data, cluster = snapshot(files, namespace, strict)
         stream.write(data)

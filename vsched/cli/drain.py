@@ -5,37 +5,47 @@ from typing import Annotated, Any
 import typer
 
 from vsched.cli.inputs import load_inputs
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
-from vsched.cli.whatif import (
+from vsched.cli.options import (
     AllRows,
+    ConfigFile,
     Dask,
+    Files,
+    Namespace,
+    Out,
     Output,
     Report,
-    Threads,
-    answering,
-    load_whatif_kernels,
-    sweep_progress,
+    SchedulerNames,
+    Seed,
+    Strict,
+    SweepThreads,
 )
+from vsched.cli.terminal import sweep_progress
+from vsched.cli.whatif import answering, load_whatif_kernels
 from vsched.errors import InputError
 
 
 def drain(
     files: Files,
     nodes: Annotated[
-        list[str] | None, typer.Option("--node", metavar="NAME", help="This node. May be repeated.")
+        list[str] | None, typer.Option("--node", metavar="NAME", help="A node to drain. May be repeated.")
     ] = None,
     selector: Annotated[
-        str | None, typer.Option("--selector", "-l", help="The nodes with these labels, as for kubectl.")
+        str | None,
+        typer.Option(
+            "--selector", "-l", metavar="SELECTOR", help="Also the nodes with these labels, as for kubectl."
+        ),
     ] = None,
     each: Annotated[
         str | None,
         typer.Option(metavar="node|LABEL", help="Try each node in turn, or each value of a label, and rank."),
     ] = None,
-    lose: Annotated[bool, typer.Option("--lose", help="The nodes become unreachable instead.")] = False,
+    lose: Annotated[
+        bool, typer.Option("--lose", help="Lose the nodes instead: they become unreachable.")
+    ] = False,
     taints: Annotated[
         list[str] | None,
         typer.Option(
-            "--taint", metavar="KEY[=VALUE]:EFFECT", help="The nodes only get this taint. May be repeated."
+            "--taint", metavar="KEY[=VALUE]:EFFECT", help="Taint the nodes instead. May be repeated."
         ),
     ] = None,
     recreate: Annotated[
@@ -55,7 +65,7 @@ def drain(
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
-    threads: Threads = None,
+    threads: SweepThreads = None,
     dask: Dask = None,
 ) -> None:
     """Rehearse draining, losing or tainting nodes, and see where their pods go."""

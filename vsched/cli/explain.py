@@ -1,27 +1,38 @@
 """`vsched explain`."""
 
-from enum import StrEnum
 from typing import Annotated
 
 import typer
 
 from vsched.cli.inputs import load_inputs
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
-from vsched.cli.terminal import load_kernels, open_result
-
-
-class Format(StrEnum):
-    TABLE = "table"
-    JSON = "json"
+from vsched.cli.options import (
+    AllRows,
+    ConfigFile,
+    Files,
+    Formats,
+    Namespace,
+    Out,
+    Output,
+    SchedulerNames,
+    Seed,
+    Strict,
+)
+from vsched.cli.output import choose_format, encoded, open_result
+from vsched.cli.terminal import load_kernels
 
 
 def explain(
-    pod: Annotated[str, typer.Argument(metavar="NAMESPACE/POD", help="A pending pod.", show_default=False)],
+    pod: Annotated[
+        str,
+        typer.Argument(
+            metavar="NAMESPACE/POD", help="A pending pod; a bare name is in --namespace.", show_default=False
+        ),
+    ],
     files: Files,
     config: ConfigFile = None,
-    output: Annotated[Format, typer.Option("--output", "-o")] = Format.TABLE,
+    output: Output = None,
     out: Out = None,
-    all_nodes: Annotated[bool, typer.Option("--all", help="List every node in the table.")] = False,
+    all_rows: AllRows = False,
     namespace: Namespace = "default",
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
@@ -32,11 +43,12 @@ def explain(
     from vsched.report import explanation
     from vsched_kernels import entries
 
+    chosen = choose_format(output, out, Formats)
     with open_result(out) as stream:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod if "/" in pod else f"{namespace}/{pod}", profiles, seed=seed)
-        if output is Format.JSON:
-            explanation.write_json(found, stream)
+        if chosen == "table":
+            explanation.write_table(found, stream, all_rows)
         else:
-            explanation.write_table(found, stream, all_nodes)
+            stream.write(encoded(explanation.as_document(found), chosen))

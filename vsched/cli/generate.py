@@ -1,39 +1,37 @@
 """`vsched generate`."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
-from vsched.errors import InputError
+from vsched.cli.options import ListWorkloads, Out, output_option
+from vsched.cli.output import choose_format, open_result, open_second
+from vsched.cli.terminal import say
 
-
-class Format(StrEnum):
-    JSON = "json"
-    YAML = "yaml"
+_Formats = Literal["json", "yaml"]
 
 
 def generate(
     workload: Annotated[str, typer.Argument(help="The kind of cluster; --list shows them.")] = "realistic",
-    nodes: Annotated[int, typer.Option(min=1, help="Number of nodes.")] = 100,
-    pods: Annotated[int, typer.Option(min=0, help="Number of pods; pending ones, in most workloads.")] = 2000,
-    seed: Annotated[int, typer.Option(help="The same seed gives the same cluster.")] = 0,
-    output: Annotated[
-        Format | None,
-        typer.Option("--output", "-o", help="By default json, or yaml if --out ends in .yaml or .yml."),
-    ] = None,
-    out: Annotated[Path | None, typer.Option(help="Write here, not to standard output.")] = None,
+    nodes: Annotated[int, typer.Option(min=1, metavar="N", help="Number of nodes.")] = 100,
+    pods: Annotated[
+        int, typer.Option(min=0, metavar="N", help="Number of pods; pending ones, in most workloads.")
+    ] = 2000,
+    seed: Annotated[int, typer.Option(metavar="N", help="The same seed gives the same cluster.")] = 0,
+    output: Annotated[_Formats | None, output_option("json")] = None,
+    out: Out = None,
     config_out: Annotated[
         Path | None,
-        typer.Option(help="Also write the scheduler configuration that the workload is meant for."),
+        typer.Option(
+            metavar="PATH", help="Also write the scheduler configuration that the workload is meant for."
+        ),
     ] = None,
-    list_workloads: Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")] = False,
+    list_workloads: ListWorkloads = False,
 ) -> None:
     """Write a seeded synthetic cluster of any size."""
     from vsched import synthetic
     from vsched.config.schema import API_VERSION, KIND
-    from vsched.io.atomic import open_output
     from vsched.io.lists import write_json_list, write_yaml_list
     from vsched.io.yaml import dump_yaml
 
@@ -43,17 +41,13 @@ def generate(
             typer.echo(f"{name:{width}}  {entry.description}")
         return
 
+    write = write_yaml_list if choose_format(output, out, _Formats) == "yaml" else write_json_list
     objects = synthetic.generate(workload, nodes, pods, seed)
     config = synthetic.WORKLOADS[workload].config
-    if config_out is not None:
-        if out is not None and out.resolve() == config_out.resolve():
-            raise InputError(f"{out}: --out and --config-out must be different files")
-        with open_output(config_out) as stream:
+    with open_second(config_out, "--config-out", out) as stream:
+        if stream:
             stream.write(dump_yaml(config or {"apiVersion": API_VERSION, "kind": KIND}))
-    elif config is not None:
-        typer.echo(f"{workload} needs its own scheduler configuration: write it with --config-out", err=True)
-
-    if output is None:
-        output = Format.YAML if out and out.suffix in (".yaml", ".yml") else Format.JSON
-    with open_output(out) as stream:
-        (write_yaml_list if output is Format.YAML else write_json_list)(objects, stream)
+        elif config is not None:
+            say(f"warning: {workload} needs its own scheduler configuration: write it with --config-out")
+    with open_result(out) as result:
+        write(objects, result)

@@ -26,10 +26,11 @@ from vsched.cli.terminal import say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False)
+# Rich's help shows a switch as if it took a <bool>.
+app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
 _WHAT_IF = capacity, drain, size, compare
 for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
-    app.command()(command)
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
 
 
 def _show_version(wanted: bool) -> None:
@@ -54,22 +55,30 @@ def main(args: list[str] | None = None) -> None:
     if args is None:
         # Or the collector would go through all that Numba has made, several times, on the way out.
         atexit.register(gc.freeze)
+    try:
+        sys.exit(_status(sys.argv[1:] if args is None else args))
+    except (KeyboardInterrupt, typer.Abort):
+        sys.exit(130)
+    except (BrokenPipeError, SystemExit) as error:
+        # Typer and Rich turn a closed pipe into status 1, which is --check's. 141 is what SIGPIPE gives.
+        if not any(isinstance(each, BrokenPipeError) for each in (error, error.__context__)):
+            raise
+        # Python would flush both streams at exit, and complain.
+        for stream in (sys.stdout, sys.stderr):
+            os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
+        sys.exit(141)
+
+
+def _status(words: list[str]) -> int:
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
         try:
-            words = sys.argv[1:] if args is None else args
             status = app(words or ["--help"], prog_name="vsched", standalone_mode=False)
-            sys.exit((status or 0) if words else 2)
         except typer.TyperException as error:
             say(f"error: {' '.join(error.format_message().split())}")
-            sys.exit(2)
-        except (KeyboardInterrupt, typer.Abort):
-            sys.exit(130)
+            return 2
         except VschedError as error:
             say(f"error: {error}")
-            sys.exit(2)
-        except BrokenPipeError:
-            # Python would flush standard output at exit, and complain.
-            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-            sys.exit(141)
+            return 2
+    return (status or 0) if words else 2

@@ -1,14 +1,15 @@
 """The arguments that several commands share."""
 
+import math
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any, Literal
 
 import typer
 
 Files = Annotated[
     list[str],
     typer.Argument(
-        metavar="FILE...",
+        metavar="FILE",
         help="JSON, YAML, CSV or Parquet, gzipped or not; a folder of such files; or - for standard input.",
         show_default=False,
     ),
@@ -17,7 +18,9 @@ ConfigFile = Annotated[
     Path | None,
     typer.Option("--config", metavar="FILE", help="A KubeSchedulerConfiguration, or a ConfigMap with one."),
 ]
-Namespace = Annotated[str, typer.Option("--namespace", "-n", help="For objects that name none.")]
+Namespace = Annotated[
+    str, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of objects that name none.")
+]
 Strict = Annotated[bool, typer.Option("--strict", help="Take a misspelt field for an error.")]
 SchedulerNames = Annotated[
     list[str] | None,
@@ -27,5 +30,45 @@ SchedulerNames = Annotated[
         help="Also take this scheduler's pods, with the first profile. May be repeated.",
     ),
 ]
-Seed = Annotated[int | None, typer.Option(help="Break ties at random with this seed, not by node name.")]
-Out = Annotated[Path | None, typer.Option(metavar="PATH", help="Write here, not to standard output.")]
+Seed = Annotated[
+    int | None, typer.Option(metavar="N", help="Break ties at random with this seed, not by node name.")
+]
+
+
+def output_option(default: str) -> Any:
+    return typer.Option("--output", "-o", help=f"The format: by default what --out ends in, or {default}.")
+
+
+Formats = Literal["table", "json", "yaml"]
+Output = Annotated[Formats | None, output_option("table")]
+Out = Annotated[
+    Path | None,
+    typer.Option(metavar="PATH", help="Write here, not to standard output; gzipped if it ends in .gz."),
+]
+Report = Annotated[
+    Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts. It needs no network.")
+]
+AllRows = Annotated[bool, typer.Option("--all", help="List every row of the tables, however many.")]
+ListWorkloads = Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")]
+
+SweepThreads = Annotated[
+    int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all. The result is the same.")
+]
+Dask = Annotated[
+    str | None, typer.Option(metavar="ADDRESS", help="Run on the workers of this Dask scheduler.")
+]
+
+
+def _positive(value: float) -> float:
+    if not 0 < value < math.inf:
+        raise typer.BadParameter("must be a number above 0")
+    return value
+
+
+Kubeconfig = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="By default $KUBECONFIG, the pod's service account or ~/.kube/config."),
+]
+Context = Annotated[str | None, typer.Option(metavar="NAME", help="By default the kubeconfig's current one.")]
+Qps = Annotated[float, typer.Option(metavar="N", callback=_positive, help="Writes per second, at most.")]
+DEFAULT_QPS = 500

@@ -1,30 +1,11 @@
 """`vsched run`."""
 
-import math
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vsched.cli.options import ConfigFile
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, Qps
 from vsched.errors import InputError
-
-
-def _positive(value: float) -> float:
-    if not 0 < value < math.inf:
-        raise typer.BadParameter("must be a number above 0")
-    return value
-
-
-Kubeconfig = Annotated[
-    Path | None,
-    typer.Option(metavar="FILE", help="By default $KUBECONFIG, the pod's service account or ~/.kube/config."),
-]
-Context = Annotated[str | None, typer.Option(metavar="NAME", help="By default the kubeconfig's current one.")]
-Qps = Annotated[float, typer.Option(metavar="N", callback=_positive, help="Writes per second, at most.")]
-DEFAULT_QPS = 500
-
-_LEASE = "Leader election"
 
 
 def run(
@@ -48,16 +29,17 @@ def run(
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every binding.")] = False,
-    leader_elect: Annotated[
-        bool, typer.Option(help="Schedule only while holding a Lease.", rich_help_panel=_LEASE)
-    ] = True,
-    lease_namespace: Annotated[str, typer.Option(metavar="NAME", rich_help_panel=_LEASE)] = "kube-system",
+    leader_elect: Annotated[bool, typer.Option(help="Schedule only while holding a Lease.")] = True,
+    lease_namespace: Annotated[
+        str, typer.Option(metavar="NAME", help="The Lease's namespace.")
+    ] = "kube-system",
     lease_name: Annotated[
         str | None,
-        typer.Option(metavar="NAME", help="By default the first profile's name.", rich_help_panel=_LEASE),
+        typer.Option(metavar="NAME", help="The Lease's name; by default the first profile's."),
     ] = None,
     lease_seconds: Annotated[
-        int, typer.Option(min=1, max=3600, help="How long a silent leader keeps it.", rich_help_panel=_LEASE)
+        int,
+        typer.Option(min=1, max=3600, metavar="N", help="How long a silent leader keeps the Lease."),
     ] = 15,
 ) -> None:
     """Be a scheduler in a cluster: watch it, decide the waiting pods in batches, and bind them."""

@@ -6,17 +6,22 @@ from typing import Annotated
 import typer
 
 from vsched.cli.inputs import load_inputs
-from vsched.cli.options import ConfigFile, Files, Namespace, Out, SchedulerNames, Seed, Strict
-from vsched.cli.whatif import (
+from vsched.cli.options import (
     AllRows,
+    ConfigFile,
     Dask,
+    Files,
+    Namespace,
+    Out,
     Output,
     Report,
-    Threads,
-    answering,
-    load_whatif_kernels,
-    sweep_progress,
+    SchedulerNames,
+    Seed,
+    Strict,
+    SweepThreads,
 )
+from vsched.cli.terminal import sweep_progress
+from vsched.cli.whatif import answering, load_whatif_kernels
 from vsched.errors import InputError
 
 
@@ -36,9 +41,11 @@ def size(
     ] = None,
     prices: Annotated[
         list[str] | None,
-        typer.Option("--price", metavar="TYPE=NUMBER", help="What one node costs. May be repeated."),
+        typer.Option(
+            "--price", metavar="TYPE=NUMBER", help="What one node of a type costs. May be repeated."
+        ),
     ] = None,
-    limit: Annotated[int, typer.Option(min=1, help="Stop counting at this many.")] = 5000,
+    limit: Annotated[int, typer.Option(min=1, metavar="N", help="Add at most this many nodes.")] = 5000,
     config: ConfigFile = None,
     output: Output = None,
     out: Out = None,
@@ -48,7 +55,7 @@ def size(
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
-    threads: Threads = None,
+    threads: SweepThreads = None,
     dask: Dask = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""

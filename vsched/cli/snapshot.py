@@ -1,22 +1,19 @@
 """`vsched snapshot`."""
 
-from typing import Any
+from typing import Any, Literal
 
-from vsched.cli.options import Out
-from vsched.cli.run import DEFAULT_QPS, Context, Kubeconfig
+from vsched.cli.options import DEFAULT_QPS, Context, Kubeconfig, Out
+from vsched.cli.output import choose_format, open_result
 from vsched.cli.terminal import say
 
 
 def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = None) -> None:
-    """Save what scheduling reads of a cluster as a JSON List, gzipped if --out ends in .gz.
+    """Save what scheduling reads of a cluster as a JSON List.
 
     It holds no env values, commands, Secrets or ConfigMaps.
     """
     import asyncio
-    import gzip
-    from typing import BinaryIO, cast
 
-    from vsched.io.atomic import open_output
     from vsched.io.lists import write_json_list
     from vsched.live import logs
     from vsched.live.client import connect
@@ -26,12 +23,9 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
         async with connect(kubeconfig, context, DEFAULT_QPS) as client:
             return client.credentials.server, await take_snapshot(client)
 
+    choose_format(None, out, Literal["json"])
     logs.to_stderr(structured=False)
-    with open_output(out) as stream:
+    with open_result(out) as stream:
         server, objects = asyncio.run(read())
-        if out and out.suffix == ".gz":
-            with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
-                write_json_list(objects, cast(BinaryIO, packed))
-        else:
-            write_json_list(objects, stream)
+        write_json_list(objects, stream)
     say(f"saved {len(objects):,} objects from {server}")

@@ -1,34 +1,21 @@
 """What commands tell the user on standard error."""
 
 import contextlib
-import os
 import sys
+import threading
 from collections.abc import Callable, Iterable, Iterator
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, BinaryIO
+from typing import TYPE_CHECKING, Any
 
 from vsched.report.text import printable
 
 if TYPE_CHECKING:
     from vsched_kernels.compiler import Entry
 
+_QUIET_SECONDS = 5  # between lines of progress where there is no terminal
+
 
 def say(line: str) -> None:
     print(printable(line), file=sys.stderr, flush=True)
-
-
-@contextlib.contextmanager
-def open_result(path: Path | None) -> Iterator[BinaryIO]:
-    """As `open_output`. A closed pipe ends the command as SIGPIPE would; Typer's status 1 is --check's."""
-    from vsched.io.atomic import open_output
-
-    try:
-        with open_output(path) as stream:
-            yield stream
-    except BrokenPipeError:
-        # Python would flush standard output at exit, and complain.
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        sys.exit(141)
 
 
 def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:
@@ -52,3 +39,33 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
     with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
         task = bar.add_task("Reading", total=None)
         yield lambda done, total: bar.update(task, description="Scheduling", completed=done, total=total)
+
+
+@contextlib.contextmanager
+def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
+    """A bar on a terminal. Elsewhere a line now and then, so that a short sweep prints none."""
+    if sys.stderr.isatty():
+        from rich.console import Console
+        from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
+
+        columns = f"Trying {noun}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task("", total=None)
+            yield lambda done, total: bar.update(task, completed=done, total=total)
+        return
+    counts, ended = [0, 0], threading.Event()
+
+    def tell() -> None:
+        while not ended.wait(_QUIET_SECONDS):
+            say(f"tried {counts[0]:,} of {counts[1]:,} {noun}")
+
+    def note(done: int, total: int) -> None:
+        counts[:] = done, total
+
+    # On a clock of its own, since one step can be long.
+    (teller := threading.Thread(target=tell)).start()
+    try:
+        yield note
+    finally:
+        ended.set()
+        teller.join()

@@ -2,7 +2,6 @@
 
 from typing import BinaryIO
 
-import msgspec
 import polars as pl
 
 from vsched.explanation import Explanation
@@ -14,14 +13,13 @@ _MOST_NODES = 10
 _HEADINGS = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
 
 
-def write_json(found: Explanation, stream: BinaryIO) -> None:
+def as_document(found: Explanation) -> dict[str, object]:
     plugins = found.nodes.columns[found.nodes.columns.index("total") + 1 :]
     nodes = found.nodes.to_dicts()
     for node in nodes:
         scores = {name: node.pop(name) for name in plugins}
         node["scores"] = None if node["total"] is None else scores
-    body = {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes}
-    stream.write(msgspec.json.format(msgspec.json.encode(body)) + b"\n")
+    return {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes}
 
 
 def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -> None:
