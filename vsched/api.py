@@ -1,6 +1,5 @@
 """Schedule a cluster."""
 
-import contextlib
 import time
 from collections.abc import Sequence
 
@@ -9,6 +8,7 @@ from vsched.config.loader import default_config
 from vsched.config.profile import Config
 from vsched.engine.batch import Batch, Progress
 from vsched.engine.engine import Engine
+from vsched.engine.external.functions import compile_all
 from vsched.engine.result import Result, Seconds
 from vsched.engine.usage import Reading
 from vsched.errors import InputError
@@ -35,24 +35,21 @@ def schedule(
         raise InputError("threads must be at least 1")
     config = config or default_config()
     config = config.with_plugins(*plugins) if plugins else config
-    for entry in entries.SCHEDULING:
-        entry.load()
-    for entry in entries.EXTENDING if config.extended else ():
-        entry.load()
-    for profile in config.profiles:
-        for plugin in profile.external.values():
-            for kernel in filter(None, (plugin.filter_kernel, plugin.score_kernel)):
-                # Compiled before the clock starts, like the others. A batch reports what is wrong with it.
-                with contextlib.suppress(Exception):
-                    _ = kernel.address
-    if threads > 1:
-        entries.assist.load()
+    _load_kernels(config, threads)
     started = time.perf_counter()
     engine = Engine.of(cluster, config, seed=seed)
     before = Reading(engine.state)
     decisions = Batch(engine, cluster.pending, threads=threads).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
     return Result(cluster.catalog, engine.names, decisions, (before, Reading(engine.state)), seconds)
+
+
+def _load_kernels(config: Config, threads: int) -> None:
+    """Before the clock starts."""
+    extending, assisting = entries.EXTENDING * config.extended, (entries.assist,) * (threads > 1)
+    for entry in (*entries.SCHEDULING, *extending, *assisting):
+        entry.load()
+    compile_all(config)
 
 
 def warmup() -> None:

@@ -14,7 +14,7 @@ from vsched_kernels import (
     scoring,
     twins,
 )
-from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
 from vsched_kernels.tables import NONE
 
@@ -27,36 +27,48 @@ def run(s: State, pod: int) -> tuple[int, bool]:
     filtering.begin_cycle(s, pod)
     if s.queue.failure_count and not _records_failure(s) and twins.known_to_fail(s):
         return NONE, False
-    rejection, node = filtering.prefilter(s), NONE
-    if rejection == NONE:
-        rows.prepare(s)
-        node = s.placements[pod].nominated
-        if node == NONE or not _fits(s, node):
-            node = _TRY_AGAIN
-    elif not s.external.failed and hooks.has(s, hooks.POST_FILTER):
-        node = _ask_post_filters(s)
+    node = s.placements[pod].nominated
+    if not _prepare(s):
+        node = _post_filter(s)
+    elif node == NONE or not _fits(s, node):
+        node = _TRY_AGAIN
     while node == _TRY_AGAIN:
         find_feasible(s)
-        if planes.first(s, FEASIBLE) != NONE:
+        if planes.first(s, FEASIBLE) != NONE and not s.external.failed:
             node = scoring.select(s)
             if node != NONE:
                 return node, True
         else:
-            node = NONE if s.external.failed else _post_filter(s)
+            node = _post_filter(s)
     if node == NONE:
-        fail(s, rejection)
+        fail(s)
     return node, False
 
 
+@inline
+def _prepare(s: State) -> bool:
+    if not filtering.prefilter(s):
+        return False
+    rows.prepare(s)
+    return True
+
+
 @outline
-def fail(s: State, rejection: int) -> None:
+def _restart(s: State) -> bool:
+    """Begin the pod's cycle anew, since something has changed for it. False if it ends at PreFilter."""
+    filtering.begin_cycle(s, s.cycle.pod)
+    return _prepare(s)
+
+
+@outline
+def fail(s: State) -> None:
     turn = s.queue.turns[s.placements[s.cycle.pod].position]
     if _records_failure(s):
-        turn.reasons, turn.recorded = reasons.record(s, rejection), hooks.has(s, hooks.CHANGING)
+        turn.reasons, turn.recorded = reasons.record(s), hooks.has(s, hooks.CHANGING)
     if hooks.has(s, hooks.CHANGING):
         queue.stay_awake(s)
     # Only other input could change a rejection, so there is nothing to wait for.
-    elif rejection == NONE:
+    elif s.cycle.rejection == NONE:
         twins.fall_asleep(s)
 
 
@@ -99,30 +111,25 @@ def find_feasible(s: State) -> None:
 @outline
 def _post_filter(s: State) -> int:
     """The node that room has been made on, NONE, or _TRY_AGAIN."""
-    pod = s.cycle.pod
-    node = _preempt(s)
-    waiting = queue.is_waiting(s, s.placements[pod].position)
-    if node != NONE or not waiting or s.external.failed or not hooks.has(s, hooks.POST_FILTER):
-        return node
-    return _ask_post_filters(s)
-
-
-@outline
-def _ask_post_filters(s: State) -> int:
-    node, pod = hooks.call(s, hooks.POST_FILTER, 0), s.cycle.pod
+    node = _ask_post_filters(s, hooks.BEFORE)
     if node == NONE:
-        return NONE
-    filtering.begin_cycle(s, pod)
-    if filtering.prefilter(s) != NONE:
-        return NONE
-    rows.prepare(s)
-    return node if _fits(s, node) else NONE
+        node = _preempt(s)
+        if node != NONE or not queue.is_waiting(s, s.placements[s.cycle.pod].position):
+            return node
+        node = _ask_post_filters(s, hooks.AFTER)
+    return node if node != NONE and _restart(s) and _fits(s, node) else NONE
+
+
+@inline
+def _ask_post_filters(s: State, which: int) -> int:
+    due = hooks.has(s, hooks.POST_FILTER) and not s.external.failed
+    return hooks.call(s, hooks.POST_FILTER, which) if due else NONE
 
 
 @kernel
 def _preempt(s: State) -> int:
     pod = s.cycle.pod
-    if not s.profiles.profiles[s.cycle.profile].preempts:
+    if not s.profiles.profiles[s.cycle.profile].preempts or s.cycle.rejection != NONE or s.external.failed:
         return NONE
     if s.placements[pod].nominated == NONE and s.cycle.priority <= s.nodes.lowest_ever:
         return NONE
@@ -134,16 +141,18 @@ def _preempt(s: State) -> int:
         node = hooks.call(s, hooks.PREEMPT, 0)
     elif node != NONE:
         preemption.find_victims(s, node)
+    if s.external.failed:
+        node = NONE
     if node != NONE and preemption.evict(s, node):
         # Upstream's dry run can promise too much, as when it discounts a terminating pod that spreading never
         # counted. The pod then has another cycle, unless nobody is gone for good and it might never end.
-        filtering.begin_cycle(s, pod)
-        if filtering.prefilter(s) != NONE:
-            s.external.failed = True
+        if not _restart(s):
             return NONE
         if _fits(s, node):
             return node
-        return _TRY_AGAIN if s.queue.eviction_count > evictions else NONE if hooks.has(s, hooks.ANY) else node
+        return (
+            _TRY_AGAIN if s.queue.eviction_count > evictions else NONE if hooks.has(s, hooks.ASKS) else node
+        )
     changes.nominate(s, pod, node)
     if node != NONE:
         queue.leave(s, s.placements[pod].position)

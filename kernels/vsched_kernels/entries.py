@@ -162,7 +162,7 @@ def assist(s: State, part: int) -> None:
 
 
 @entry
-def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> int:
+def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> bool:
     return explanation.fill(s, pod, verdicts, scores, spread)
 
 

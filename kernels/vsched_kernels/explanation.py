@@ -3,7 +3,6 @@
 from vsched_kernels import cycle, filtering, planes, rows, scoring, tallies
 from vsched_kernels.compiler import Grid, kernel
 from vsched_kernels.plugins import (
-    EXTERNAL,
     FIT,
     PLUGINS,
     external,
@@ -17,16 +16,16 @@ _BALANCED = PLUGINS.index(noderesourcesbalancedallocation)
 
 
 @kernel
-def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> int:
+def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> bool:
     """Verdicts and weighted scores go by plugin and node, and `spread` has each hard constraint's counts.
 
-    A score that is not computed is left as it was. Returns the text of a rejection, or NONE.
+    A score that is not computed is left as it was. False if the pod's cycle ends at PreFilter.
+    The scores of plugins that are not built in are left to the caller.
     """
     filtering.begin_cycle(s, pod)
     s.hard_spread.count = 0
-    rejection = filtering.prefilter(s)
-    if rejection != NONE:
-        return rejection
+    if not filtering.prefilter(s):
+        return False
     rows.prepare(s)
     node = planes.first(s, EVERY_NODE)
     while node != NONE:
@@ -42,7 +41,7 @@ def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Gri
     if planes.first(s, FEASIBLE) != NONE:
         _score(s, scores)
     s.plain, s.sampling_start = plain, start
-    return NONE
+    return True
 
 
 @kernel
@@ -53,12 +52,9 @@ def _score(s: State, scores: Grid[int]) -> None:
         scoring.score_groups(s, s.cycle.scorers[i])
         for group in range(found.count):
             scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
-    bonus = s.profiles.profiles[s.cycle.profile].bonus_weight
-    if bonus:
-        external.add_bonus(s)
+    if s.profiles.profiles[s.cycle.profile].bonus_weight and external.has_choice(s):
+        external.score(s)
     for node in found.node[: found.count]:
-        if bonus:
-            scores[EXTERNAL, node] = external.bonus_of(s, node)
         if weights.fit_weight:
             scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)
         if weights.balanced_weight:

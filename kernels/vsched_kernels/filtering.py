@@ -2,6 +2,7 @@
 
 from vsched_kernels import groups, planes, plugins
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.plugins import external
 from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
 from vsched_kernels.tables import NONE, rows
 from vsched_kernels.verdicts import PHASE_SHIFT, PLUGIN_SHIFT, UNRESOLVABLE
@@ -15,31 +16,33 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
     cycle.priority = s.placements[pod].priority
     cycle.nodes, cycle.next_plane = EVERY_NODE, cycle.first_plane
-    s.external.failed = False
+    cycle.rejection, s.external.failed = NONE, False
     s.tallies.next_brief = len(s.tallies.cache.slots)
 
 
 @outline
-def prefilter(s: State) -> int:
-    """Get the filters ready. Returns the text of a plugin that rejects the pod outright, or NONE."""
+def prefilter(s: State) -> bool:
+    """Get the filters ready. False if a plugin rejects the pod outright, or fails."""
     cycle, profile = s.cycle, s.profiles.profiles[s.cycle.profile]
+    if profile.hooks:
+        external.find_slot(s)
     for row in rows(profile.prefilters):
-        rejection = plugins.prefilter(s.profiles.items[row].value, s)
-        if rejection != NONE:
-            return rejection
+        cycle.rejection = plugins.prefilter(s.profiles.items[row].value, s)
+        if cycle.rejection != NONE or s.external.failed:
+            return False
     cycle.filter_count = 0
     for row in rows(profile.filters):
         plugin = s.profiles.items[row].value
         if plugins.prepare_filter(plugin, s):
             cycle.filters[cycle.filter_count] = plugin
             cycle.filter_count += 1
-    return NONE
+    return not s.external.failed
 
 
 @outline
 def plugin_verdict(s: State, plugin: int, node: int) -> int:
     verdict = plugins.filter_node(plugin, s, node)
-    return verdict | plugin << PLUGIN_SHIFT if verdict else 0
+    return verdict | min(plugin, plugins.EXTERNAL) << PLUGIN_SHIFT if verdict else 0
 
 
 @kernel
@@ -76,7 +79,7 @@ def suppose_nominees(s: State, node: int, sign: int) -> bool:
 
 @outline
 def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    s.placements[pod].supposed = not s.placements[pod].supposed
+    s.placements[pod].supposed, s.external.supposing = not s.placements[pod].supposed, True
     for i in range(s.cycle.filter_count):
         plugins.suppose(s.cycle.filters[i], s, pod, node, sign)
 

@@ -4,20 +4,23 @@ from vsched_kernels.compiler import inline
 from vsched_kernels.compiler.addresses import call_address
 from vsched_kernels.state import State
 
-# Each event is about the cycle's pod, unless it says otherwise. Most are also bits of `Profile.hooks`.
-# ANSWER: run PreFilter and Filter, and return the slot of `External` that holds the outcome.
+# Each event is about the cycle's pod, unless it says otherwise. These are also bits of `Profile.hooks`.
 # NARROW: let extenders take nodes out of FEASIBLE.
-# DIAGNOSE: add those that preemption can help to RESOLVABLE.
-# SCORE: score the FEASIBLE nodes into `External.bonus`.
 # PREEMPT: choose among the RESOLVABLE nodes, leave the victims in place, and return the node or NONE.
-# POST_FILTER: return a node to try again, or NONE.
+# POST_FILTER: ask the plugins BEFORE or AFTER DefaultPreemption for a node to try again, or NONE.
 # RESERVE: run Reserve and Permit on a node, and return whether the pod may have it.
-ANSWER, NARROW, SCORE, PREEMPT, POST_FILTER, RESERVE = (1 << bit for bit in range(6))
-# A pod has left the node that this batch gave it, or is back on it. A compiled plugin has failed.
-DIAGNOSE, RELEASE, RESTORE, BROKEN = range(65, 69)
-# Only bits: the answers may differ from one attempt to the next; they differ even for pods that are alike.
-CHANGING, ANSWER_EACH = 1 << 7, 1 << 8
-ANY = -1
+NARROW, PREEMPT, POST_FILTER, RESERVE = (1 << bit for bit in range(4))
+BEFORE, AFTER = range(2)
+# PRE_FILTER: return one plugin's rejection, NONE or SKIP.
+# FILTER: put one plugin's answer in `External.out`, and return whether it looked at what the nodes hold.
+# SCORE: put the scores in the pod's slot, and return whether they hold for all pods of its kind.
+# DIAGNOSE: add the nodes that extenders turned down, and preemption can help, to RESOLVABLE.
+# RELEASE, RESTORE: a pod has left the node that this batch gave it, or is back on it.
+# BROKEN: a compiled function has failed.
+PRE_FILTER, FILTER, SCORE, DIAGNOSE, RELEASE, RESTORE, BROKEN = range(65, 72)
+SKIP = -2
+# Only bits: anything is asked at all; the answers may differ from one attempt to the next.
+ASKS, CHANGING = 1 << 4, 1 << 5
 
 
 @inline

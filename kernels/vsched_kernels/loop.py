@@ -59,7 +59,7 @@ def _attempt(s: State, pod: int) -> None:
     if node == NONE:
         return
     if hooks.has(s, hooks.RESERVE) and not hooks.call(s, hooks.RESERVE, node):
-        cycle.fail(s, NONE)
+        cycle.fail(s)
         return
     for i in range(s.cycle.filter_count):
         plugins.reserve(s.cycle.filters[i], s, node)

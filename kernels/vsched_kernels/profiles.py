@@ -7,7 +7,7 @@ LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO = range(3)
 
 
 class Profile(Record):
-    # Spans of `Profiles.items`. Plugins are positions in `plugins.PLUGINS`.
+    # Spans of `Profiles.items`. Plugins are numbered as in the package `plugins`.
     prefilters: Span
     filters: Span
     scorers: Span  # but for the two whose weights follow
@@ -40,6 +40,6 @@ class Profiles(Struct):
     profiles: Column[Profile]
     items: Column[Item]
     ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
-    external_filters: int  # the most that any profile has
+    externals: int  # the most plugins that any profile has beyond the built-in ones
     idle: int  # how many tables were empty when the lists of plugins were made
     by_scheduler: Column[Id]  # a scheduler name's profile, or NONE

@@ -31,13 +31,13 @@ def diagnose(s: State) -> None:
 
 
 @outline
-def record(s: State, rejection: int) -> Span:
-    """The histogram of the cycle's pod, which has been through `prefilter` with this outcome."""
+def record(s: State) -> Span:
+    """The histogram of the cycle's pod, which has been through `prefilter`."""
     queue = s.queue
     queue.recording, queue.first_reason = True, queue.reason_count
-    if rejection != NONE:
+    if s.cycle.rejection != NONE:
         queue.phase = PREFILTER
-        filtering.count_reason(s, rejection, 1)
+        filtering.count_reason(s, s.cycle.rejection, 1)
     elif not s.external.failed:
         rows.prepare(s)
         diagnose(s)
@@ -64,7 +64,8 @@ def record_all(s: State) -> bool:
         if slot != NONE and s.queue.twins.hit:
             turn.reasons = s.queue.twin_fates[slot].reasons
             continue
-        turn.reasons = record(s, filtering.prefilter(s))
+        filtering.prefilter(s)
+        turn.reasons = record(s)
         if slot != NONE:
             s.queue.twin_fates[slot].reasons = turn.reasons
     return False

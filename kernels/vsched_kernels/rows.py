@@ -87,15 +87,13 @@ def load(s: State) -> int:
 @outline
 def add_bonus(s: State) -> None:
     """Make a copy of the row current, with the scores of external plugins added to its bounds."""
-    rows, kept, bonus = s.rows, s.external.narrow[s.external.slot], s.external.bonus
+    rows, kept, brief = s.rows, s.external.narrow[s.external.slot], s.external.brief
     own, rows.current = rows.bounds[rows.current], len(rows.cache.slots) + 1
     bounds = rows.bounds[rows.current]
     for node in range(len(bounds)):
         bounds[node] = own[node] + kept[node]
-    for node in range(len(bounds) if len(s.external.compiled) else 0):
-        bounds[node] += s.external.brief[node]
-    for node in range(len(bounds) if s.external.varying else 0):
-        bounds[node] += bonus[node]
+    for node in range(len(bounds) if s.external.compiled else 0):
+        bounds[node] += brief[node]
     highest = rows.fit_weight + rows.balanced_weight + s.profiles.profiles[s.cycle.profile].bonus_weight
     rows.block_bounds[rows.current][: planes.blocks(s)] = 100 * highest
 

@@ -49,7 +49,9 @@ def select(s: State) -> int:
     found = s.groups
     prepare(s)
     if s.profiles.profiles[s.cycle.profile].bonus_weight:
-        external.add_bonus(s)
+        if not external.has_choice(s):
+            return planes.first(s, FEASIBLE)
+        external.score(s)
         if s.external.failed:
             return NONE
         if found.cell_count:
@@ -83,7 +85,7 @@ def best_node(s: State) -> int:
 
 @inline
 def _exact(s: State, node: int) -> int:
-    bonus = external.bonus_of(s, node) if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
+    bonus = external.score_node(s, node) if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
     return rows.exact_score(s, node) + bonus
 
 

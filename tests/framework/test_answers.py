@@ -156,6 +156,14 @@ def test_explain_shows_a_plugins_reason_and_scores():
     assert found.best == (found.node,) == ("b",)
 
 
+def test_explain_gives_each_plugins_weighted_score_by_name():
+    config = profiles(None).with_plugins(ByApp(), Packs(), Kernels())
+    found = vsched.explain(load([*NODES, pod("old", "1m", on="b"), pod("x")]), "default/x", config)
+    scores = found.nodes.filter("feasible").select("ByApp", "Packs", "Kernels")
+    assert scores.rows() == [(1, 0, 5 * 30), (38, 3 * 100, 5 * 60)]
+    assert found.best == (found.node,) == ("b",)
+
+
 def test_explain_gives_the_message_of_a_plugin_that_raises():
     config = profiles(None).with_plugins(type("Odd", (Plugin,), {"filter": lambda *_: 1 / 0}))
     found = vsched.explain(load([*NODES, pod("p")]), "default/p", config)

@@ -91,13 +91,9 @@ def _expand(
 
 
 def _note_positions(plugins: dict[str, tuple[str, ...]], path: str, warn: Callable[[str], None]) -> None:
-    binders, post_filters = plugins["bind"], plugins["postFilter"]
+    binders = plugins["bind"]
     if "DefaultBinder" in binders[:-1]:
         warn(f"{path}.bind: {binders[-1]} is never called, since DefaultBinder comes before it")
-    if "DefaultPreemption" in post_filters:
-        for name in post_filters[: post_filters.index("DefaultPreemption")]:
-            if name not in BUILTINS:
-                warn(f"{path}.postFilter: {name} runs after DefaultPreemption, though it is listed before")
 
 
 def _check_runnable(plugins: dict[str, tuple[str, ...]], path: str) -> None:

@@ -1,7 +1,6 @@
 """Runs a queue of pending pods through the compiled loop."""
 
 import time
-from collections import Counter
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -13,7 +12,7 @@ from vsched.cluster.cluster import Ids
 from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
-from vsched.engine.external.runtime import Runtime
+from vsched.engine.external.runtime import Note, Runtime
 from vsched.engine.spans import Ints, column, expand
 from vsched.engine.threads import assisted
 from vsched_kernels import entries, queue
@@ -53,8 +52,7 @@ class Decisions:
     claims: tuple[Ints, Ints, Ints]
     node_count: int
     gangs: Ints  # by row of `Tables.gangs`, how its last trial went
-    # By pod: a message of a plugin or an extender in place of the usual one, or reasons to add to that.
-    notes: dict[int, str | Counter[str]]
+    notes: dict[int, Note]  # by pod, from plugins and extenders
 
 
 class Batch:
@@ -80,7 +78,6 @@ class Batch:
         if self._runtime:
             self.pods = self._runtime.sorted(self.pods)
             self._runtime.attach(self.pods)
-            memory.fit_answers(s)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.volumes.claims[self._claims]
         _make_queue(s, len(pods))
@@ -114,7 +111,7 @@ class Batch:
             claims=self._settled_claims(made["status"]),
             node_count=s.nodes.count,
             gangs=np.array(s.gangs.states),
-            notes=self._runtime.notes if self._runtime else {},
+            notes=self._runtime.notes(made["attempt"]) if self._runtime else {},
         )
 
     def advance(self, last_attempt: int) -> bool:
@@ -142,7 +139,7 @@ class Batch:
         refused, reservations.refused, s.queue.interrupted = reservations.refused, [], False
         for held in refused:
             pod = runtime.row(held.pod)
-            runtime.notes[pod] = held.refusal or ""
+            runtime.note(pod, held.refusal or "")
             while s.placements["node"][pod] != NONE and not entries.refuse(s, pod):
                 memory.make_room(s)
         return bool(refused)

@@ -8,7 +8,7 @@ from vsched.engine.spans import column, flatten, longest
 from vsched_kernels import estimates, labels, lists, state
 from vsched_kernels.compiler import Struct, grown
 from vsched_kernels.lru import Cache
-from vsched_kernels.plugins import PLUGIN_COUNT
+from vsched_kernels.plugins import EXTERNAL
 from vsched_kernels.state import State
 from vsched_kernels.state.plugins import Outcome, Probes
 from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, NONE
@@ -46,7 +46,6 @@ def new_state() -> State:
     s = State()
     s.nodes.lowest_ever, s.rows.prepared, s.cycle.serial = LARGEST, NONE, 1
     s.gangs.open = NONE
-    grow(s.cycle, "filters scorers weights", PLUGIN_COUNT)
     grow(s.resources, "wanted supposed", DENSE_RESOURCES)
     grow(s.resources, "scalars", state.MOST_SCALARS)
     grow(s.rows, "terms", estimates.TERMS)
@@ -66,6 +65,7 @@ def fit_tables(s: State) -> None:
         lists.reserve(by_counter, counters, 0)
     lists.reserve(s.counters.matches, len(tables.label_sets), 0)
     grow(s.counters, "logs", counters)
+    grow(s.cycle, "filters scorers weights", EXTERNAL + s.profiles.externals)
     grow(s.gangs, "states shaken", len(tables.gangs))
     grow(s.counters.index, "stack", labels.STACK_DEPTH, _words(len(tables.label_sets)))
     grow(s, "image_scores", tags)
@@ -131,13 +131,7 @@ def fit_cycle(s: State, known: dict[str, int]) -> None:
     spans = [longest(getattr(tables, table)[field][known[table] :]) for table, field in _SPANS]
     s.breadth = column(np.maximum(grown(s.breadth, 1 + len(spans)), [*spans, watchers]), np.int64)
     ports, mounts = s.breadth[0], s.breadth[1]
-    s.widest = (
-        4
-        + s.profiles.external_filters
-        + mounts
-        + int(s.breadth.sum())
-        + longest(s.profiles.profiles["added_preferred"])
-    )
+    s.widest = 4 + mounts + int(s.breadth.sum()) + longest(s.profiles.profiles["added_preferred"])
     # A tally, or a count of soft taints, has up to 32 planes.
     grow(s.groups, "planes", (s.widest + 1) * (state.PLANES_PER_TALLY + 4) + 2 * state.MOST_SCALARS)
     for probes in (s.volumes.delayed, *(each for each in vars(s).values() if isinstance(each, Probes))):
@@ -187,10 +181,18 @@ def fit_planes(s: State) -> bool:
     return True
 
 
-def fit_answers(s: State) -> None:
-    """For the slots that external plugins' answers have been given."""
-    renew(s.external, "narrow", *s.external.scores.shape)
-    renew(s.external, "brief", len(s.nodes.row))
+def fit_answers(s: State, kinds: int) -> None:
+    """Make empty slots for what external plugins answer about so many kinds of pods."""
+    external, width, plugins = s.external, len(s.nodes.row), s.profiles.externals
+    slots = max(1, min(kinds, 2 * _CACHE_BYTES // (8 * width)))
+    renew(external, "slots", slots)
+    renew(external, "answers", slots, plugins)
+    renew(external, "failing", slots * plugins, width // 64)
+    renew(external, "requests", DENSE_RESOURCES)
+    for name in ("scores", "narrow"):
+        renew(external, name, slots, width)
+    for name in ("wide", "brief", "out"):
+        renew(external, name, width)
 
 
 def make_room(s: State, steps: int = 1) -> None:

@@ -11,7 +11,6 @@ from vsched.engine.spans import column
 from vsched.errors import ConfigError
 from vsched.plugins import (
     defaultpreemption,
-    external,
     nodeaffinity,
     noderesourcesbalancedallocation,
     noderesourcesfit,
@@ -19,7 +18,7 @@ from vsched.plugins import (
 )
 from vsched_kernels import profiles
 from vsched_kernels.compiler import grown
-from vsched_kernels.plugins import PLUGINS
+from vsched_kernels.plugins import EXTERNAL, PLUGINS
 from vsched_kernels.profiles import Profiles
 from vsched_kernels.tables import NONE
 
@@ -39,7 +38,7 @@ def pack_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     idle = {name for table, names in _READERS.items() if not catalog.table(table).count for name in names}
     for profile in config.profiles:
         rows.add(*rows.values(**_fields(catalog, items, profile, config, idle)))
-    packed.external_filters = max(len(profile.externals("filter")) for profile in config.profiles)
+    packed.externals = max(len(profile.external) for profile in config.profiles)
     packed.profiles, packed.items, packed.idle = (
         column(rows.array),
         column(items.array),
@@ -67,15 +66,15 @@ def index_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
 def _fields(
     catalog: Catalog, items: Table, profile: Profile, config: Config, idle: set[str]
 ) -> dict[str, int]:
-    hooks = hooks_of(profile, config)
-
     def enabled(point: str, hook: str, but: tuple[str, ...] = ()) -> int:
-        # One kernel stands for all external plugins, at the place of the first.
-        named = [external.NAME if name in profile.external else name for name in profile.plugins[point]]
-        named += [external.NAME] * bool(hooks and point == "preFilter")
-        names = [name for name in dict.fromkeys(named) if name in plugins.NAMES and name not in {*but, *idle}]
-        listed = [(plugins.NAMES.index(name), profile.weights.get(name, 0)) for name in names]
-        return items.span(item for item in listed if hasattr(PLUGINS[item[0]], hook))
+        numbers = {
+            name: number for number, name in enumerate(plugins.NAMES) if hasattr(PLUGINS[number], hook)
+        }
+        # External scores are not asked for one by one.
+        if point != "score":
+            numbers |= {name: number for number, name in enumerate(profile.external, EXTERNAL)}
+        names = [name for name in profile.plugins[point] if name in numbers and name not in {*but, *idle}]
+        return items.span((numbers[name], profile.weights.get(name, 0)) for name in names)
 
     def resources(weighted: tuple[tuple[str, int], ...]) -> int:
         # Upstream finds no allocatable for `pods`, so it drops out of both scores.
@@ -109,7 +108,7 @@ def _fields(
         "ignore_existing_preferences": profile.inter_pod_affinity.ignore_preferred_terms_of_existing_pods,
         "preempts": defaultpreemption.NAME in profile.plugins["postFilter"],
         "candidate_percentage": profile.preemption.min_candidate_nodes_percentage,
-        "hooks": hooks,
+        "hooks": hooks_of(profile, config),
         "bonus_weight": bonus_weight(profile, config),
         "candidate_count": profile.preemption.min_candidate_nodes_absolute,
     }

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 import numpy as np
 import polars as pl
 
-from vsched import plugins
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
@@ -16,7 +15,7 @@ from vsched.engine.result import pod_messages
 from vsched.errors import InputError
 from vsched.explanation.causes import Cause, find_causes
 from vsched.explanation.changes import Change, find_changes
-from vsched.explanation.turn import NOT_SCORED, Turn
+from vsched.explanation.turn import Turn
 from vsched_kernels.tables import NONE
 
 __all__ = ["Change", "Explanation", "explain"]
@@ -104,11 +103,7 @@ def _nodes(turn: Turn, causes: dict[int, list[Cause]]) -> pl.DataFrame:
         [dict(zip(_FAILURE.to_schema(), cause, strict=False)) for cause in causes.get(slot, ())]
         for slot in slots
     ]
-    scores = {
-        name: row[slots]
-        for name, row in zip(plugins.NAMES, turn.scores, strict=True)
-        if (row != NOT_SCORED).any()
-    }
+    scores = {name: row[slots] for name, row in turn.scores.items()}
     total = np.sum([np.zeros(len(slots), np.int64), *scores.values()], axis=0)
     columns = [list(map(turn.name, slots)), [not each for each in failures], failures, total]
     frame = pl.DataFrame(dict(zip(_SCHEMA, columns, strict=True)), schema=_SCHEMA).with_columns(**scores)

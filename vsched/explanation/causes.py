@@ -24,6 +24,7 @@ from vsched_kernels.tables import NONE
 from vsched_kernels.verdicts import REASONS
 
 _NOMINEES = "counting the pods nominated to this node"
+_REASONS = dict(zip(plugins.NAMES, plugins.REASONS, strict=True))
 
 
 class Cause(NamedTuple):
@@ -47,21 +48,17 @@ _Finder = Callable[[int, int], list[_Found]]
 
 def find_causes(turn: Turn) -> dict[int, list[Cause]]:
     """By slot, in the order of the profile's filters."""
-    s, causes = turn.state, defaultdict(list)
-    order = [
-        plugin for plugin in s.cycle.filters[: s.cycle.filter_count].tolist() if turn.verdicts[plugin].any()
-    ]
+    causes, order = defaultdict(list), [name for name, verdicts in turn.verdicts.items() if verdicts.any()]
     # Matching node selectors ends the cycle that the others read, so NodeAffinity comes last.
-    for plugin in sorted(order, key=lambda each: plugins.NAMES[each] == "NodeAffinity"):
-        name = plugins.NAMES[plugin]
-        finder = _FINDERS[name](turn)
-        for slot in np.flatnonzero(turn.verdicts[plugin]).tolist():
-            bits = int(turn.verdicts[plugin, slot]) & REASONS
-            reason = ", ".join(text for bit, text in plugins.REASONS[plugin].items() if bits & bit)
+    for name in sorted(order, key=lambda each: each == "NodeAffinity"):
+        finder = _FINDERS.get(name, _external)(turn)
+        for slot in np.flatnonzero(turn.verdicts[name]).tolist():
+            bits = int(turn.verdicts[name][slot]) & REASONS
+            reason = ", ".join(text for bit, text in _REASONS.get(name, {}).items() if bits & bit)
             for found in finder(slot, bits) or [_Found(_NOMINEES)]:
                 causes[slot].append(Cause(name, found.reason or reason, found.detail, found.subject))
     for each in causes.values():
-        each.sort(key=lambda cause: order.index(plugins.NAMES.index(cause.plugin)))
+        each.sort(key=lambda cause: order.index(cause.plugin))
     return dict(causes)
 
 
@@ -85,7 +82,7 @@ def _taints(turn: Turn) -> _Finder:
 
 
 def _node_affinity(turn: Turn) -> _Finder:
-    tags, profile = turn.catalog.tags, turn.engine.config.profiles[turn.state.cycle.profile]
+    tags, profile = turn.catalog.tags, turn.profile
     matches: dict[NodeRequirement, Ints] = {}
 
     def unmet(slot: int, requirements: tuple[NodeRequirement, ...], field: bool = False) -> list[str]:
@@ -333,5 +330,4 @@ _FINDERS: dict[str, Callable[[Turn], _Finder]] = {
     "VolumeZone": _volume_zone,
     "PodTopologySpread": _spread,
     "InterPodAffinity": _pod_affinity,
-    "External": _external,
 }

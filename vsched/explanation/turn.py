@@ -8,7 +8,6 @@ import numpy as np
 from vsched import plugins
 from vsched.columns.selectors import Program
 from vsched.columns.table import span_rows
-from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.spans import Ints, column, expand, flatten
@@ -17,7 +16,7 @@ from vsched_kernels.state import FEASIBLE
 from vsched_kernels.state.plugins import Probes
 from vsched_kernels.tables import NONE
 
-NOT_SCORED = -1
+_NOT_SCORED = -1
 
 
 class Turn:
@@ -31,17 +30,25 @@ class Turn:
         self.shape = int(self.row["shape"][0])
         self.rules = self.catalog.shape_rules[self.shape]
         self.slots: list[int] = s.nodes.by_name[: s.nodes.count].tolist()
-        size = len(plugins.NAMES), len(s.nodes.row)
-        self.verdicts, self.scores = column(np.zeros(size, np.int64)), column(np.full(size, NOT_SCORED))
+        size = len(plugins.NAMES) + s.profiles.externals, len(s.nodes.row)
+        verdicts, scores = column(np.zeros(size, np.int64)), column(np.full(size, _NOT_SCORED))
         self.spread_counts = column(np.zeros((s.widest, size[1]), np.int64))
         self._runtime = Runtime(engine) if engine.config.extended else None
         if self._runtime:
             self._runtime.attach(np.zeros(0, np.int32))
-            memory.fit_answers(s)
             s.placements["position"][pod] = NONE
         with self._runtime.interrupts.deferred() if self._runtime else nullcontext():
-            self.rejected = entries.explain(s, pod, self.verdicts, self.scores, self.spread_counts) != NONE
+            self.rejected = not entries.explain(s, pod, verdicts, scores, self.spread_counts)
         self.scored = self.nodes_of(FEASIBLE) & (not self.rejected)
+        self.profile = engine.config.profiles[s.cycle.profile]
+        names = [*plugins.NAMES, *self.profile.external]
+        filters = [] if self.rejected else s.cycle.filters[: s.cycle.filter_count].tolist()
+        # Both by plugin and slot. Verdicts are in the order of the profile's filters.
+        self.verdicts = {names[plugin]: verdicts[plugin] for plugin in filters}
+        self.scores: dict[str, Ints] = {
+            name: row for name, row in zip(names, scores, strict=False) if (row != _NOT_SCORED).any()
+        }
+        self.scores |= self._runtime.last_scores() if self._runtime and not self.rejected else {}
 
     def nodes_of(self, plane: int) -> Ints:
         return np.unpackbits(self.state.planes[plane].view(np.uint8), bitorder="little").astype(bool)

@@ -100,11 +100,14 @@ class Plugin:
         raise NotImplementedError
 
     def filter(self, pod: "Pod", nodes: "Nodes") -> "ArrayLike":
-        """For each node, whether the pod may go there. Preemption does not try a node that fails."""
+        """For each node, whether the pod may go there.
+
+        If it looks at what the nodes hold, preemption asks it again about a node without its victims.
+        """
         raise NotImplementedError
 
     def post_filter(self, pod: "Pod", nodes: "Nodes") -> str | None:
-        """After no node fitted and preemption did not help: the name of one to try again now, or None."""
+        """When no node fits: the name of one to try again now, or None to leave it to the next plugin."""
         raise NotImplementedError
 
     def pre_score(self, pod: "Pod", nodes: "Nodes") -> None:

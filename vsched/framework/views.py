@@ -97,9 +97,14 @@ class Nodes:
     """All nodes, in the order of their names. Each array has an item for each, and is read-only."""
 
     def __init__(
-        self, columns: "NodeColumns", changing: bool, feasible: NDArray[np.bool_] | None = None
+        self,
+        columns: "NodeColumns",
+        changing: bool,
+        feasible: NDArray[np.bool_] | None = None,
+        only: int | None = None,
     ) -> None:
-        self._columns, self._changing, self._feasible = columns, changing, feasible
+        self._columns, self._changing, self._feasible, self._only = columns, changing, feasible, only
+        self._looked = False  # at anything that changes
 
     def __len__(self) -> int:
         return len(self._columns.slots)
@@ -137,10 +142,16 @@ class Nodes:
         """Those that match a labelSelector and are not terminating."""
         return self._now("count_pods").count_pods(namespace, selector)
 
-    def pods(self) -> list[tuple[Pod, int]]:
-        """Every pod on a node, with that node's index."""
+    def pods(self, on: NDArray[np.bool_] | None = None) -> list[tuple[Pod, int]]:
+        """Every pod on a node, or on one of some nodes, with that node's index."""
         columns = self._now("pods")
-        return [(Pod(columns.pod_columns, pod), node) for pod, node in columns.placed()]
+        return [(Pod(columns.pod_columns, pod), node) for pod, node in columns.placed(on)]
+
+    @property
+    def asked(self) -> NDArray[np.bool_]:
+        """While filtering: the nodes whose answers count. That is all, or the one that preemption tries."""
+        self._now("asked")
+        return np.ones(len(self), bool) if self._only is None else np.arange(len(self)) == self._only
 
     @property
     def feasible(self) -> NDArray[np.bool_]:
@@ -153,4 +164,5 @@ class Nodes:
     def _now(self, name: str) -> "NodeColumns":
         if not self._changing:
             raise UndeclaredError(f"it reads nodes.{name}, which changes, so its `reads` must be None")
+        self._looked = True
         return self._columns

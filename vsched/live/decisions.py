@@ -6,7 +6,6 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsched import plugins
 from vsched.cluster.cluster import Ids
 from vsched.columns.table import span_rows
 from vsched.engine import messages
@@ -104,12 +103,12 @@ def objections_to(mirror: Mirror, key: Key, rows: Ids, node: str, only: str | No
         # No node is looked at, so a batch gives the reason and places nothing.
         return pod_messages(catalog, Batch(engine, rows, nominations=False).run())[0]
     scalars = int(catalog.requests.array["scalars"][catalog.pods.array["requests"][rows[0]]])
-    verdicts = turn.verdicts[:, engine.slots_named([node])[0]].tolist()
+    slot = engine.slots_named([node])[0]
     reasons = [
         reason
-        for plugin, verdict in zip(plugins.NAMES, verdicts, strict=True)
-        if verdict and only in (None, plugin)
-        for reason in messages.reasons(catalog, verdict, scalars)
+        for plugin, verdicts in turn.verdicts.items()
+        if verdicts[slot] and only in (None, plugin)
+        for reason in messages.reasons(catalog, int(verdicts[slot]), scalars)
     ]
     if reasons or only or not engine.config.extenders:
         return reasons

@@ -9,7 +9,8 @@ from vsched_kernels.profiles import Profiles
 from vsched_kernels.state.batch import Gangs, Queue
 from vsched_kernels.state.cluster import Counters, Nodes, Placement, Topologies, Trail
 from vsched_kernels.state.cycle import Best, Cycle, Groups, Masks, Rows, Streak, Tallies, Team
-from vsched_kernels.state.plugins import External, Ports, Preemption, Probes, Resources, Vacancies, Volumes
+from vsched_kernels.state.external import External
+from vsched_kernels.state.plugins import Ports, Preemption, Probes, Resources, Vacancies, Volumes
 from vsched_kernels.tables import Tables
 
 # The planes with a fixed meaning.
@@ -68,7 +69,6 @@ class State(Struct):
     bound_claims: Probes
     volume_zone: Probes
     volume_limits: Probes
-    external_filters: Probes
 
     widest: int  # the most terms, counters, ports or volumes that any one pod has to do with
     breadth: Column[int]  # the most of each of those

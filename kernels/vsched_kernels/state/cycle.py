@@ -14,6 +14,7 @@ class Cycle(Struct):
     labels: int
     profile: int
     priority: int
+    rejection: int  # the text of a plugin that turned the pod down outright, or NONE
     nodes: int  # the plane of nodes to consider
     filters: Column[Id]  # the plugins that have something to say about this pod
     filter_count: int

@@ -1,6 +1,6 @@
 """What the plugins keep."""
 
-from vsched_kernels.compiler import I16, Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
 from vsched_kernels.labels import Index
 from vsched_kernels.lists import Lists
 from vsched_kernels.lru import Cache
@@ -123,33 +123,3 @@ class Vacancies(Struct):
     priority: int
     clock: int  # of the nodes, or NONE
     free: Grid[int]  # by dense resource and node
-
-
-class Compiled(Record):
-    """A user's Numba function."""
-
-    address: int
-    arguments: int  # the address of what it is to read and fill
-    profile: Id
-    weight: Id  # 0 for a filter
-    reason: Id
-
-
-class External(Struct):
-    callback: int  # an address, or 0 without any such plugin
-    reserves: int  # whether any wants to hear of a pod that loses its node
-    failed: int  # an error has ended the cycle
-    kinds: Column[Id]  # by position in the queue
-    slots: Column[Id]  # by kind, or NONE
-    slot: int  # of the cycle's pod
-    rejections: Column[Id]  # by slot: a text, or NONE
-    reasons: Grid[Id]  # by slot and filter: a text, or NONE if all nodes pass
-    failing: Grid[int]  # a bitset of nodes for each of those
-    scores: Grid[int]  # by slot and node
-    narrow: Grid[I16]  # the same, for bounds; of use only where there are bounds
-    varying: int  # whether `bonus` counts
-    bonus: Column[int]  # by node: the scores of this cycle alone
-    brief: Column[I16]  # the same, of compiled plugins where there are bounds
-    compiled: Column[Compiled]
-    requests: Column[int]
-    out: Column[I16]

@@ -1,7 +1,7 @@
 """Asks one profile's plugins to filter and to score, and checks what they say."""
 
 from collections.abc import Callable, Hashable
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -9,7 +9,6 @@ from numpy.typing import NDArray
 from vsched.config.profile import Profile
 from vsched.engine.external.columns import NodeColumns
 from vsched.engine.external.errors import call, failure
-from vsched.engine.external.hooks import scores_late
 from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import Nodes, Pod
 
@@ -18,17 +17,8 @@ Array = NDArray[Any]
 _KEPT_BYTES = 64 << 20
 
 
-class Verdicts(NamedTuple):
-    rejection: str | None
-    failing: list[tuple[str, Array]]  # for each filter that turns down any node: its reason, and those nodes
-
-
-def reason_of(plugin: Plugin) -> str:
-    return plugin.reason or f"node(s) didn't satisfy plugin(s) [{plugin.name}]"
-
-
 class Answers:
-    """`kind` gives a key that is equal for pods that are equal in some fields."""
+    """`kind` gives a key that is equal for pods that are equal in some fields. Methods raise CycleError."""
 
     def __init__(
         self, profile: Profile, columns: NodeColumns, kind: Callable[[int, tuple[str, ...]], Hashable]
@@ -36,67 +26,57 @@ class Answers:
         self._profile, self._columns, self._kind = profile, columns, kind
         self._kept: dict[Hashable, tuple[Any, Exception | None]] = {}
 
-    def filter(self, pod: int) -> Verdicts:
-        skipped, failing = set(), []
-        for plugin in self._profile.externals("preFilter"):
-            # The loop calls a kernel for every pod, so one cannot be skipped.
-            expected = Unschedulable if plugin.filter_kernel else (Skip, Unschedulable)
-            try:
-                self._ask(plugin, "PreFilter", plugin.pre_filter, pod, None, expected)
-            except Skip:
-                skipped.add(plugin.name)
-            except Unschedulable as refusal:
-                return Verdicts(str(refusal), [])
-        for plugin in self._profile.externals("filter"):
-            if plugin.name in skipped or plugin.filter_kernel:
-                continue
-            passing = self._array(
-                plugin, "Filter", self._ask(plugin, "Filter", plugin.filter, pod, None), "b"
-            )
-            if not passing.all():
-                failing.append((reason_of(plugin), ~passing))
-        return Verdicts(None, failing)
+    def pre_filter(self, plugin: Plugin, pod: int) -> None:
+        """Lets Skip and Unschedulable through."""
+        nodes = Nodes(self._columns, plugin.reads is None)
+        self._ask(plugin, "PreFilter", plugin.pre_filter, pod, nodes, (Skip, Unschedulable))
 
-    def score(self, pod: int, feasible: Array | None) -> Array:
-        """The weighted sum of the plugins that score late, given the feasible nodes; else of the rest."""
-        due = {
-            each.name
-            for each in self._profile.external.values()
-            if scores_late(each) == (feasible is not None)
-        }
+    def filter(self, plugin: Plugin, pod: int, only: int | None = None) -> tuple[Array, bool]:
+        """Which nodes pass, and whether the plugin has looked at what they hold.
+
+        `only` is the index of the one node whose answer counts.
+        """
+        nodes = Nodes(self._columns, plugin.reads is None, only=only)
+        given = self._ask(plugin, "Filter", plugin.filter, pod, nodes)
+        return self._array(plugin, "Filter", given, "b"), nodes._looked
+
+    def score(self, pod: int, feasible: Array) -> tuple[dict[str, Array], bool]:
+        """Each plugin's weighted scores, and whether they are in range on the other nodes too.
+
+        One that is out of range there counts as 0.
+        """
+        due = [plugin for plugin in self._profile.externals("score") if not plugin.score_kernel]
         for plugin in self._profile.externals("preScore"):
             try:
-                if plugin.name in due:
-                    self._ask(plugin, "PreScore", plugin.pre_score, pod, feasible, Skip)
+                self._ask(plugin, "PreScore", plugin.pre_score, pod, self._nodes(plugin, feasible), Skip)
             except Skip:
-                due.remove(plugin.name)
-        raw = [
-            (
-                plugin,
-                self._array(plugin, "Score", self._ask(plugin, "Score", plugin.score, pod, feasible), "biuf"),
-            )
-            for plugin in self._profile.externals("score")
-            if plugin.name in due and not plugin.score_kernel
-        ]
-        total, among = (
-            np.zeros(len(self._columns.slots), np.int64),
-            slice(None) if feasible is None else feasible,
-        )
-        for plugin, scores in raw:
-            scores = scores[among]
+                due = [each for each in due if each is not plugin]
+        raw = [self._raw_scores(plugin, pod, feasible) for plugin in due]
+        weighted, everywhere = {}, True
+        for plugin, scores in zip(due, raw, strict=True):
             if plugin.implements("normalize_score"):
-                given = call(
-                    plugin,
-                    "NormalizeScore",
-                    plugin.normalize_score,
-                    Pod(self._columns.pod_columns, pod),
-                    scores,
-                )
-                scores = self._array(plugin, "NormalizeScore", given, "biuf", len(scores))
-            if len(odd := scores[~((scores >= 0) & (scores < 101))]):
-                raise failure(plugin, "Score", f"it gave the score {odd[0]}, which is not from 0 to 100")
-            total[among] += self._profile.weights[plugin.name] * scores.astype(np.int64)
-        return total
+                scores = self._normalized(plugin, pod, scores, feasible)
+            if not (valid := (scores >= 0) & (scores < 101)).all():
+                if len(odd := scores[feasible & ~valid]):
+                    raise failure(plugin, "Score", f"it gave the score {odd[0]}, which is not from 0 to 100")
+                scores, everywhere = np.where(valid, scores, 0), False
+            weighted[plugin.name] = self._profile.weights[plugin.name] * scores.astype(np.int64)
+        return weighted, everywhere
+
+    def _nodes(self, plugin: Plugin, feasible: Array) -> Nodes:
+        return Nodes(self._columns, plugin.reads is None, feasible)
+
+    def _raw_scores(self, plugin: Plugin, pod: int, feasible: Array) -> Array:
+        given = self._ask(plugin, "Score", plugin.score, pod, self._nodes(plugin, feasible))
+        return self._array(plugin, "Score", given, "biuf")
+
+    def _normalized(self, plugin: Plugin, pod: int, scores: Array, feasible: Array) -> Array:
+        view, raw = Pod(self._columns.pod_columns, pod), scores[feasible]
+        given = call(plugin, "NormalizeScore", plugin.normalize_score, view, raw)
+        checked = self._array(plugin, "NormalizeScore", given, "biuf", len(raw))
+        normalized = np.zeros(len(scores), checked.dtype)
+        normalized[feasible] = checked
+        return normalized
 
     def _ask(
         self,
@@ -104,13 +84,10 @@ class Answers:
         point: str,
         method: Callable[..., Any],
         pod: int,
-        feasible: Array | None,
+        nodes: Nodes,
         expected: Any = (),
     ) -> Any:
-        views = (
-            Pod(self._columns.pod_columns, pod, plugin.reads),
-            Nodes(self._columns, plugin.reads is None, feasible),
-        )
+        views = Pod(self._columns.pod_columns, pod, plugin.reads), nodes
         if plugin.reads is None:
             return call(plugin, point, method, *views, expected=expected)
         key = plugin.name, point, self._kind(pod, plugin.reads)

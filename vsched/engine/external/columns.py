@@ -154,6 +154,9 @@ class NodeColumns:
         self.pod_columns = PodColumns(engine.catalog)
         self._whole = self.pod_columns._whole
         self.slots: Ints = np.array(engine.state.nodes.by_name[: engine.state.nodes.count])
+        # Indexes as `slots` does, but mostly much faster.
+        in_order = np.array_equal(self.slots, np.arange(len(self.slots)))
+        self.by_name: Any = slice(len(self.slots)) if in_order else self.slots.astype(np.intp)
         self._labels: dict[str, tuple[NDArray[np.str_], NDArray[np.bool_]]] = {}
         self._annotations: dict[str, NDArray[np.str_]] = {}
         self._objects: dict[str, dict[tuple[str, str], Object]] = {}
@@ -200,8 +203,8 @@ class NodeColumns:
         """Allocatable, and requested."""
         s, tag = self._state, self._catalog.tags.find(Space.RESOURCE, resource)
         if resource in DENSE_RESOURCES:
-            allocatable = s.resources.allocatable[tag][self.slots]
-            return _frozen(allocatable), _frozen(allocatable - s.resources.free[tag][self.slots])
+            allocatable = s.resources.allocatable[tag][self.by_name].copy()
+            return _frozen(allocatable), _frozen(allocatable - s.resources.free[tag][self.by_name])
         owners, rows = expand(self._rows["scalars"])
         own, found = s.tables.amounts["resource"][rows] == tag, np.zeros((2, len(self.slots)), np.int64)
         found[:, owners[own]] = s.tables.amounts["amount"][rows[own]], s.resources.scalar_used[rows[own]]
@@ -210,12 +213,14 @@ class NodeColumns:
     def scored_usage(self, resource: str) -> NDArray[np.int64]:
         if resource not in ("cpu", "memory"):
             return self.usage(resource)[1]
-        return _frozen(self._state.resources.nonzero[DENSE_RESOURCES.index(resource)][self.slots])
+        return _frozen(self._state.resources.nonzero[DENSE_RESOURCES.index(resource)][self.by_name].copy())
 
-    def placed(self) -> list[tuple[int, int]]:
+    def placed(self, on: NDArray[np.bool_] | None) -> list[tuple[int, int]]:
         s = self._state
         pods = np.flatnonzero(s.placements["node"] != NONE)
-        return list(zip(pods.tolist(), s.nodes.rank[s.placements["node"][pods]].tolist(), strict=True))
+        nodes = s.nodes.rank[s.placements["node"][pods]]
+        chosen = slice(None) if on is None else np.asarray(on, bool)[nodes]
+        return list(zip(pods[chosen].tolist(), nodes[chosen].tolist(), strict=True))
 
     def count_pods(self, namespace: str, selector: Mapping[str, Any]) -> NDArray[np.int64]:
         s, key = self._state, (namespace, msgspec.json.encode(dict(selector)))
@@ -226,7 +231,7 @@ class NodeColumns:
             self._selected[key] = np.flatnonzero(np.isin(self._set_numbers[1], sets))
         pods = s.placements[self._selected[key]]
         hosts = pods["node"][(pods["node"] != NONE) & ~pods["terminating"]]
-        return _frozen(np.bincount(hosts, minlength=len(s.nodes.row))[self.slots])
+        return _frozen(np.bincount(hosts, minlength=len(s.nodes.row))[self.by_name])
 
     @cached_property
     def _set_numbers(self) -> tuple[Ints, Ints]:

@@ -49,19 +49,20 @@ class Extending:
             names = found.passed
         return [index[name] for name in names]
 
-    def prioritize(self, pod: Object, nodes: Ints) -> Ints:
+    def prioritize(self, pod: Object, nodes: Ints) -> dict[str, Ints]:
+        """The weighted scores of each extender."""
         names, index = self._columns.names[nodes].tolist(), self._columns.index
-        total = np.zeros(len(index), np.int64)
+        weighted: dict[str, Ints] = {}
         for extender in self._asked("prioritize", pod):
             try:
                 scores = extender.prioritize(pod, names, self._node)
             except ExtenderError:
                 continue  # as upstream, whether or not it is ignorable
+            own = weighted.setdefault(f"extender {extender.name}", np.zeros(len(index), np.int64))
             for name in scores.keys() & index.keys():
-                total[index[name]] += max(
-                    min(scores[name] * extender.weight * _SCALE, _LARGEST_SCORE), -_LARGEST_SCORE
-                )
-        return total
+                score = scores[name] * extender.weight * _SCALE
+                own[index[name]] += max(min(score, _LARGEST_SCORE), -_LARGEST_SCORE)
+        return weighted
 
     def preempt(self, pod: Object, nodes: Ints) -> int:
         """The best of these nodes, as a slot, or NONE. Its victims are left in the state."""

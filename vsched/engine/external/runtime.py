@@ -1,7 +1,6 @@
 """Answers the loop when it calls out, for the pods of one batch."""
 
 import ctypes
-import itertools
 from collections import Counter
 from collections.abc import Callable
 from functools import partial
@@ -12,25 +11,26 @@ import numpy as np
 from vsched.config.profile import Profile
 from vsched.engine import memory
 from vsched.engine.engine import Engine
-from vsched.engine.external.answers import Answers, reason_of
+from vsched.engine.external.answers import Answers
 from vsched.engine.external.columns import NodeColumns, Object
 from vsched.engine.external.errors import CycleError, call, failure
 from vsched.engine.external.extending import Extending
+from vsched.engine.external.functions import CFunction, Functions
+from vsched.engine.external.hooks import scores_late
 from vsched.engine.external.interrupts import Interrupts
 from vsched.engine.external.kinds import Kinds
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.spans import Ints, column
 from vsched.errors import ConfigError
-from vsched.framework.compiled import arguments
-from vsched.framework.plugin import Plugin
+from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import Nodes, Pod
+from vsched.plugins import defaultpreemption
 from vsched_kernels import hooks
 from vsched_kernels.state import FEASIBLE, RESOLVABLE
-from vsched_kernels.state.plugins import Compiled
-from vsched_kernels.tables import DENSE_RESOURCES, NONE
+from vsched_kernels.tables import NONE
 
-_Callback = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
-_KEPT_BYTES = 128 << 20
+# A message in place of a pod's usual one, or reasons to add to that.
+Note = str | Counter[str]
 
 
 class Runtime:
@@ -41,11 +41,14 @@ class Runtime:
         self.reservations = reservations or Reservations(engine.config)
         self._kinds, self._extending = Kinds(engine), Extending(engine, self.columns)
         self._answers = [Answers(each, self.columns, self._kinds.key) for each in engine.config.profiles]
-        # By pod, of its last attempt: a message in place of the usual one, or reasons to add to it.
-        self.notes: dict[int, str | Counter[str]] = {}
+        self._plugins = [list(each.external.values()) for each in engine.config.profiles]
+        self._functions = Functions(engine.state, self.columns)
+        self._notes: dict[int, tuple[int, int, Note]] = {}  # by pod, with its position and attempt
+        self._scores: dict[str, Ints] = {}  # the last that were asked for
         self.interrupts = Interrupts(engine.state)
         self._handlers: dict[int, Callable[[int, int], int]] = {
-            hooks.ANSWER: self._answer,
+            hooks.PRE_FILTER: self._pre_filter,
+            hooks.FILTER: self._filter,
             hooks.NARROW: self._narrow,
             hooks.DIAGNOSE: self._diagnose,
             hooks.SCORE: self._score,
@@ -56,8 +59,7 @@ class Runtime:
             hooks.RESTORE: self._restore,
             hooks.BROKEN: self._broken,
         }
-        self._callback = _Callback(self._dispatch)
-        self._compiled: list[tuple[Plugin, str, Ints, Ints]] = []
+        self._callback = CFunction(self._dispatch)
 
     @property
     def interruption(self) -> BaseException | None:
@@ -85,68 +87,50 @@ class Runtime:
     def attach(self, pods: Ints) -> None:
         """`pods` are in the order of the queue."""
         s, external, profiles = self._state, self._state.external, self._engine.config.profiles
-        width, filters = len(s.nodes.row), max(s.profiles.external_filters, 1)
-        fields = {
-            field for each in profiles for plugin in each.external.values() for field in plugin.reads or ()
-        }
+        fields = {field for plugins in self._plugins for plugin in plugins for field in plugin.reads or ()}
         external.kinds = column(self._kinds.numbers(pods, fields, len(profiles) > 1), np.int32)
-        external.slots = column(np.full(external.kinds.max(initial=0) + 1, NONE, np.int32))
-        # The last slot is for an answer that is not kept.
-        slots = max(1, min(len(external.slots), _KEPT_BYTES // (8 * width))) + 1
-        self._owners, self._turns = np.full(slots - 1, NONE), itertools.cycle(range(slots - 1))
-        shapes = {
-            "rejections": (slots,),
-            "reasons": (slots, filters),
-            "failing": (slots * filters, width // 64),
-            "scores": (slots, width),
-            "bonus": (width,),
-            "out": (width,),
-            "requests": (DENSE_RESOURCES,),
-        }
-        for name, shape in shapes.items():
-            memory.renew(external, name, *shape)
-        external.compiled = column(np.array(self._compile(), Compiled.dtype))
+        memory.fit_answers(s, int(external.kinds.max(initial=0)) + 1)
+        memory.renew(external, "functions", 0)
+        memory.renew(external, "plugins", len(profiles), s.profiles.externals)
+        external.plugins["score"] = NONE
+        for row, profile in enumerate(profiles):
+            for index, plugin in enumerate(self._plugins[row]):
+                external.plugins[row][index : index + 1] = self._describe(plugin, profile)
+        external.compiled = False
         external.callback = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
         external.reserves = bool((s.profiles.profiles["hooks"] & hooks.RESERVE).any())
 
-    def _compile(self) -> list[tuple[int, int, int, int, int]]:
-        s, rows = self._state, []
-        for index, profile in enumerate(self._engine.config.profiles):
-            listed = [(each, "Filter", each.filter_kernel, 0) for each in profile.externals("filter")]
-            listed += [
-                (each, "Score", each.score_kernel, profile.weights[each.name])
-                for each in profile.externals("score")
-            ]
-            for plugin, point, kernel, weight in listed:
-                if kernel is None:
-                    continue
-                try:
-                    address, values = (
-                        call(plugin, point, getattr, kernel, "address"),
-                        self._values(plugin, point),
-                    )
-                except CycleError as error:
-                    raise ConfigError(" ".join(str(error).split())) from error.__cause__
-                arrays = (
-                    s.external.requests,
-                    s.resources.allocatable,
-                    s.resources.free,
-                    values,
-                    s.external.out,
-                )
-                words = np.array(arguments(*arrays), np.int64)
-                self._compiled.append((plugin, point, words, values))
-                rows.append((address, words.ctypes.data, index, weight, self._text(reason_of(plugin))))
-        return rows
+    def _describe(self, plugin: Plugin, profile: Profile) -> tuple[bool, int, int, int, int]:
+        """A row of `External.plugins`."""
+        filters, scores = (plugin.name in profile.plugins[point] for point in ("filter", "score"))
+        return (
+            plugin.reads is not None,
+            self._text(plugin.reason or f"node(s) didn't satisfy plugin(s) [{plugin.name}]"),
+            self._functions.add(plugin, "Filter", plugin.filter_kernel if filters else None),
+            self._functions.add(plugin, "Score", plugin.score_kernel if scores else None),
+            profile.weights.get(plugin.name, 0),
+        )
 
-    def _values(self, plugin: Plugin, point: str) -> Ints:
-        given = call(plugin, point, plugin.node_values, Nodes(self.columns, False))
-        rows = np.atleast_2d(call(plugin, point, np.asarray, given, float))
-        if rows.shape[1:] != self.columns.slots.shape:
-            raise failure(plugin, point, f"node_values must give rows of {len(self.columns.slots)} numbers")
-        values = np.zeros((len(rows), len(self._state.nodes.row)))
-        values[:, self.columns.slots] = rows
-        return values
+    def note(self, pod: int, note: Note) -> None:
+        """It holds until the pod's next attempt."""
+        if (position := int(self._state.placements["position"][pod])) != NONE:
+            self._notes[pod] = position, self._state.queue.turns["attempt"][position], note
+
+    def notes(self, attempts: Ints) -> dict[int, Note]:
+        """By pod, given the last attempt at each position."""
+        return {pod: note for pod, (at, attempt, note) in self._notes.items() if attempts[at] == attempt}
+
+    def last_scores(self) -> dict[str, Ints]:
+        """By plugin or extender and slot: the weighted scores of the pod that was last asked about."""
+        s, found = self._state, {}
+        for name, scores in self._scores.items():
+            found[name] = np.zeros(len(s.nodes.row), np.int64)
+            found[name][self.columns.slots] = scores
+        rows = s.external.plugins[s.cycle.profile]
+        for plugin, function in zip(self._plugins[s.cycle.profile], rows["score"].tolist(), strict=False):
+            if function != NONE and s.external.compiled:
+                found[plugin.name] = self._profile.weights[plugin.name] * self._functions.rerun(function)
+        return found
 
     def _dispatch(self, event: int, subject: int) -> int:
         s, pod = self._state, self._state.cycle.pod
@@ -160,43 +144,39 @@ class Runtime:
                 s.queue.interrupted |= bool(self.reservations.refused)
                 return result
         except CycleError as error:
-            self.notes[pod] = str(error)
+            self.note(pod, str(error))
         except BaseException as error:
             self.interrupts.note(error)
         s.external.failed = True
         if event == hooks.NARROW:
             s.planes[FEASIBLE][:] = 0
-        if event == hooks.ANSWER:
-            s.external.rejections[len(self._owners)] = self._text("")
-            return len(self._owners)
-        return {hooks.RESERVE: 0, hooks.BROKEN: self._text("")}.get(event, NONE)
+        return 0 if event == hooks.RESERVE else NONE
 
     @property
     def _profile(self) -> Profile:
         return self._engine.config.profiles[self._state.cycle.profile]
 
-    def _answer(self, pod: int, _: int) -> int:
-        s, external, answers = self._state, self._state.external, self._answers[self._state.cycle.profile]
-        self.notes.pop(pod, None)
-        verdicts = answers.filter(pod)
-        scores = answers.score(pod, None) if verdicts.rejection is None else 0
-        slot, position = len(self._owners), s.placements["position"][pod]
-        if position != NONE and not s.profiles.profiles["hooks"][s.cycle.profile] & hooks.ANSWER_EACH:
-            slot = next(self._turns)
-            if self._owners[slot] != NONE:
-                external.slots[self._owners[slot]] = NONE
-            self._owners[slot] = external.kinds[position]
-            external.slots[external.kinds[position]] = slot
-        external.rejections[slot] = NONE if verdicts.rejection is None else self._text(verdicts.rejection)
-        external.reasons[slot][:], external.scores[slot, self.columns.slots] = NONE, scores
-        for index, (reason, failing) in enumerate(verdicts.failing):
-            external.reasons[slot, index] = self._text(reason)
-            external.failing[slot * external.reasons.shape[1] + index][:] = self._bits(failing)
-        return slot
+    def _pre_filter(self, pod: int, index: int) -> int:
+        profile = self._state.cycle.profile
+        try:
+            self._answers[profile].pre_filter(self._plugins[profile][index], pod)
+        except Skip:
+            return hooks.SKIP
+        except Unschedulable as refusal:
+            return self._text(str(refusal))
+        return NONE
+
+    def _filter(self, pod: int, index: int) -> int:
+        s, profile = self._state, self._state.cycle.profile
+        only = None if s.external.only == NONE else int(s.nodes.rank[s.external.only])
+        passing, looked = self._answers[profile].filter(self._plugins[profile][index], pod, only)
+        s.external.out[self.columns.by_name] = passing
+        return looked
 
     def _narrow(self, pod: int, _: int) -> int:
         passed = self._extending.filter(self._manifest(pod), np.flatnonzero(self._members(FEASIBLE)))
-        self._state.planes[FEASIBLE][:], self.notes[pod] = self._bits(passed), self._extending.reasons
+        self._state.planes[FEASIBLE][:] = self._bits(passed)
+        self.note(pod, self._extending.reasons)
         return 0
 
     def _diagnose(self, pod: int, _: int) -> int:
@@ -204,23 +184,27 @@ class Runtime:
         return 0
 
     def _score(self, pod: int, _: int) -> int:
-        feasible, bonus = self._members(FEASIBLE), self._state.external.bonus
-        if np.count_nonzero(feasible) > 1:
-            feasible.flags.writeable = False
-            total = self._answers[self._state.cycle.profile].score(pod, feasible)
-            if self._engine.config.extenders:
-                total += self._extending.prioritize(self._manifest(pod), np.flatnonzero(feasible))
-            # The loop takes totals to be at least 0.
-            bonus[self.columns.slots] += total - min(total.min(), 0)
-        return 0
+        s, feasible = self._state, self._members(FEASIBLE)
+        feasible.flags.writeable = False
+        self._scores, everywhere = self._answers[s.cycle.profile].score(pod, feasible)
+        if self._engine.config.extenders:
+            self._scores |= self._extending.prioritize(self._manifest(pod), np.flatnonzero(feasible))
+        total = sum(self._scores.values(), np.zeros(len(feasible), np.int64))
+        # The loop takes totals to be at least 0.
+        kept = s.external.narrow if s.rows.unit else s.external.scores
+        kept[s.external.slot][self.columns.by_name] = total - min(total.min(), 0)
+        return everywhere and not scores_late(self._profile, self._engine.config)
 
     def _preempt(self, pod: int, _: int) -> int:
         s = self._state
         lower = s.nodes.lowest_priority[self.columns.slots] < s.cycle.priority
         return self._extending.preempt(self._manifest(pod), np.flatnonzero(self._members(RESOLVABLE) & lower))
 
-    def _post_filter(self, pod: int, _: int) -> int:
-        for plugin in self._profile.externals("postFilter"):
+    def _post_filter(self, pod: int, which: int) -> int:
+        names = self._profile.plugins["postFilter"]
+        middle = names.index(defaultpreemption.NAME) if defaultpreemption.NAME in names else 0
+        due = names[:middle] if which == hooks.BEFORE else names[middle:]
+        for plugin in filter(None, map(self._profile.external.get, due)):
             name = call(plugin, "PostFilter", plugin.post_filter, self.pod(pod), Nodes(self.columns, True))
             if name is not None:
                 if not isinstance(name, str) or name not in self.columns.index:
@@ -244,12 +228,8 @@ class Runtime:
         )
         return 0
 
-    def _broken(self, pod: int, index: int) -> int:
-        plugin, point, *_ = self._compiled[index]
-        problem = "its kernel raised" + (
-            ", or gave a score that is not from 0 to 100" if point == "Score" else ""
-        )
-        raise failure(plugin, point, problem)
+    def _broken(self, _: int, function: int) -> int:
+        raise self._functions.failure(function)
 
     def _manifest(self, pod: int) -> Object:
         return self.columns.pod_columns.manifest(pod)
@@ -263,7 +243,7 @@ class Runtime:
 
     def _members(self, plane: int) -> Ints:
         bits = np.unpackbits(self._state.planes[plane].view(np.uint8), bitorder="little")
-        return np.asarray(bits[self.columns.slots].astype(bool))
+        return np.asarray(bits[self.columns.by_name].view(bool))
 
     def _bits(self, nodes: Any) -> Ints:
         chosen = np.zeros(len(self._state.nodes.row), bool)

@@ -48,7 +48,7 @@ class _DiskLimits(Plugin):
         if self._known[0] is not nodes.names:  # another batch
             self._known = nodes.names, {}
         known = self._known[1]
-        for other, node in nodes.pods():
+        for other, node in nodes.pods(nodes.asked):
             if other not in known:
                 known[other] = self._disks(other, nodes)
             held[node] |= known[other]
