@@ -11,6 +11,7 @@ import yaml
 
 import vsched
 from tests.live.harness import Cluster, Replica, until, write_kubeconfig
+from tests.live.podgroups import Groups
 from tests.live.proxy import Proxy
 from vsched.benchmark.client import ApiError
 from vsched.cli.main import main
@@ -53,6 +54,12 @@ def cluster(control_plane):
     with contextlib.suppress(ApiError):
         control_plane.api.request("DELETE", LEASE)
     return Cluster(control_plane)
+
+
+@pytest.fixture
+def groups(cluster):
+    with contextlib.closing(Groups(cluster.api)) as groups:
+        yield groups
 
 
 @pytest.fixture

@@ -53,6 +53,8 @@ class Recorder(Plugin):
         for other in self.waiting_pods():
             if other.name == pod.annotations.get("allows"):
                 self.allow(other)
+            if other.name == pod.annotations.get("rejects"):
+                self.reject(other, f"{pod.name} objects")
         return Wait(float(pod.annotations["waits"])) if "waits" in pod.annotations else None
 
     def pre_bind(self, pod, node):

@@ -3,51 +3,44 @@
 import asyncio
 import json
 import os
-import threading
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
 import pytest
 
+from tests.framework.server import offered, serving
 from tests.live.harness import DEADLINE, claim, fates, mounting, node, pod, storage_class, until, volume
+from tests.live.podgroups import PLUGINS, member
 from vsched.live.cache import Cache
 from vsched.live.client import connect
 from vsched.live.informer import follow
 from vsched.live.tasks import background
+from vsched.synthetic import parts
 
 DECIDING = ["PreFilter", "Filter", "PreScore", "Score", "NormalizeScore", "Reserve", "Permit"]
 WHOLE = [*DECIDING, "PreBind", "Bind", "PostBind"]
 DEVICE = "example.com/device"
 
 
-class Extender(BaseHTTPRequestHandler):
-    """It lets pods on node a alone, and binds them."""
-
-    def do_POST(self):
-        asked = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        asked = {key.lower(): value for key, value in asked.items()}
-        self.server.asked.append((self.path, asked))
-        passed = [name for name in asked.get("nodenames", ()) if name == "a"]
-        reply = {"NodeNames": passed, "FailedNodes": {"b": "no device"}}
-        if self.path == "/bind":
-            name, reply = asked["podname"], {}
-            binding = {"metadata": {"name": name, "uid": asked["poduid"]}, "target": {"name": asked["node"]}}
-            self.server.api.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
-        self.send_response(200)
-        self.end_headers()
-        self.wfile.write(json.dumps(reply).encode())
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def extender(cluster):
-    with ThreadingHTTPServer(("127.0.0.1", 0), Extender) as server:
-        server.api, server.asked = cluster.api, []
-        threading.Thread(target=server.serve_forever, args=(0.05,), daemon=True).start()
+    """It lets pods on node a alone, and binds them."""
+
+    def answer(verb, asked):
+        if verb == "filter":
+            return {"NodeNames": list({"a"} & set(offered(asked))), "FailedNodes": {"b": "no device"}}
+        name = asked["PodName"]
+        binding = {"metadata": {"name": name, "uid": asked["PodUID"]}, "target": {"name": asked["Node"]}}
+        cluster.api.request("POST", f"/api/v1/namespaces/default/pods/{name}/binding", binding)
+        return {}
+
+    with serving(answer) as server:
         yield server
-        server.shutdown()
+
+
+def write_config(folder, **fields):
+    head = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    (folder / "config.json").write_text(json.dumps(head | fields))
+    return folder / "config.json"
 
 
 @pytest.fixture
@@ -69,15 +62,13 @@ def config(extender, tmp_path, monkeypatch):
         "pluginConfig": [{"name": "Recorder", "args": {"folder": str(tmp_path)}}],
     }
     served = {
-        "urlPrefix": f"http://127.0.0.1:{extender.server_port}",
+        "urlPrefix": extender.url,
         "filterVerb": "filter",
         "bindVerb": "bind",
         "nodeCacheCapable": True,
         "managedResources": [{"name": DEVICE, "ignoredByScheduler": True}],
     }
-    head = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
-    (tmp_path / "config.json").write_text(json.dumps(head | {"profiles": [profile], "extenders": [served]}))
-    return tmp_path / "config.json"
+    return write_config(tmp_path, profiles=[profile], extenders=[served])
 
 
 @pytest.fixture
@@ -99,8 +90,9 @@ def calls(tmp_path):
     return calls
 
 
-def told(name, **annotations):
-    made = pod(name, 0)
+def told(made, **annotations):
+    """A pod, or the name of one that requests no CPU."""
+    made = pod(made, 0) if isinstance(made, str) else made
     made["metadata"]["annotations"] = annotations
     return made
 
@@ -125,8 +117,8 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
     assert calls("own", "PostBind") == WHOLE
     assert calls("device", "PostBind")[-3:] == ["Permit", "PreBind", "PostBind"]
     assert cluster.host("device") == "a"
-    assert [path for path, _ in extender.asked] == ["/filter", "/bind"]
-    assert extender.asked[0][1]["pod"]["metadata"]["annotations"] == {"note": "whole"}
+    assert [verb for verb, _ in extender.requests] == ["filter", "bind"]
+    assert extender.requests[0][1]["Pod"]["metadata"]["annotations"] == {"note": "whole"}
     assert {each.binds for each in proxy.writes()} - {None} == {"first", "second"}
 
     cluster.add(told("picky", pool="new"), told("patient", waits="600"), told("hasty", waits="0.1"))
@@ -150,7 +142,7 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
     calls("mounting", "Permit")
     cluster.complete_binding("data", "disk")
     assert cluster.host("mounting") == "a"
-    assert replica.metric("vsched_repacks_total") > 1
+    until(lambda: replica.metric("vsched_repacks_total") > 1)
     assert calls("patient") == DECIDING
     cluster.add(told("friend", allows="patient"))
     assert calls("patient", "PostBind") == WHOLE
@@ -171,6 +163,81 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
     assert calls("later") == [*DECIDING, "Unreserve"]
 
 
+def test_a_permit_plugin_rejects_and_holds_gangs(cluster, groups, start, config, calls):
+    def placing(name):
+        return [each for each in calls(name) if each in ("Reserve", "Unreserve", "PostBind")]
+
+    def failure(name):
+        return replica.logged("cannot bind", pod=f"default/{name}")["error"]
+
+    groups.serve(PLUGINS)
+    cluster.add(parts.priority_class("high", 10), node("a", 2))
+    # One is rejected early in a long batch, and the other after its own.
+    cluster.add(told("early", waits="600"), told("late", waits="600"), told("foe", rejects="early"))
+    cluster.add(*(told(f"bystander-{index}", rank="1") for index in range(40)))
+    replica = start("--config", config)
+    assert failure("early") == 'running Permit plugin "Recorder": foe objects'
+    cluster.bound(41)
+    cluster.add(told("rival", rejects="late"))
+    assert failure("late").endswith("rival objects")
+    for name in ("early", "late"):
+        assert calls(name, "Unreserve")[-3:] == ["Reserve", "Permit", "Unreserve"]
+        cluster.api.delete(told(name))
+
+    for gang in ("short", "slow", "vetoed", "urgent"):
+        groups.put(PLUGINS, gang, 2)
+    cluster.add(member("short-0", 2), member("short-1", 2))
+    cluster.refused("short-0", "needs 2 members, and 1 would fit")
+    assert placing("short-0")[:2] == ["Reserve", "Unreserve"]
+    for name in ("short-0", "short-1"):
+        cluster.api.delete(member(name))
+
+    # A member that waits holds up its gang, until it is allowed or rejected.
+    cluster.add(*(told(member(f"{gang}-0", 0), waits="600") for gang in ("slow", "vetoed")))
+    cluster.add(member("slow-1", 0), member("vetoed-1", 0))
+    for name in ("slow-1", "vetoed-1"):
+        calls(name, "PreBind")
+    cluster.add(told("veto", rejects="vetoed-0"))
+    assert "needs 2 members" in failure("vetoed-1")
+    assert calls("vetoed-1", "Unreserve")[-2:] == ["PreBind", "Unreserve"]
+    cluster.host("veto")
+    assert not {"slow-0", "slow-1", "vetoed-0", "vetoed-1"} & cluster.hosts().keys()
+    cluster.add(told("friend", allows="slow-0"))
+    assert cluster.host("slow-0") == cluster.host("slow-1") == "a"
+
+    # A gang takes the room of a pod that waits for a permit, which is not deleted for that.
+    cluster.add(told(pod("patient", 2), waits="600"))
+    calls("patient", "Permit")
+    cluster.add(*(member(f"urgent-{index}", priorityClassName="high") for index in range(2)))
+    for name in ("urgent-0", "urgent-1"):
+        calls(name, "PostBind")
+        assert placing(name)[-2:] == ["Reserve", "PostBind"]
+        assert placing(name).count("Reserve") == placing(name).count("Unreserve") + 1
+    cluster.refused("patient", "Insufficient cpu")
+    calls("patient", "Unreserve")
+    assert placing("patient") == ["Reserve", "Unreserve"]
+
+
+def test_an_extender_prioritizes_and_chooses_whom_to_preempt(cluster, start, tmp_path):
+    def answer(verb, asked):
+        if verb == "prioritize":
+            return [{"Host": "b", "Score": 10}]
+        (victim,) = asked["NodeNameToVictims"]["c"]["Pods"]
+        return {"NodeNameToMetaVictims": {"c": {"Pods": [{"UID": victim["metadata"]["uid"]}]}}}
+
+    cluster.add(parts.priority_class("high", 10), *map(node, "abc"))
+    cluster.add(*(pod(f"on-{name}", 3, nodeName=name) for name in "abc"), pod("small"))
+    with serving(answer) as server:
+        verbs = {"prioritizeVerb": "prioritize", "preemptVerb": "preempt"}
+        start("--config", write_config(tmp_path, extenders=[{"urlPrefix": server.url, "weight": 5, **verbs}]))
+        assert cluster.host("small") == "b"
+        cluster.add(pod("urgent", 3, priorityClassName="high"))
+        cluster.host("urgent")
+    assert cluster.hosts() == {"on-a": "a", "on-b": "b", "small": "b", "urgent": "c"}
+    (_, scoring), (_, preempting) = server.requests
+    assert offered(scoring) == list(preempting["NodeNameToVictims"]) == ["a", "b", "c"]
+
+
 def test_a_dry_run_stops_after_permit(cluster, start, config, calls, extender):
     cluster.add(node("a"), node("b"), told("plain"), with_device(told("device")), told("held", waits="600"))
     replica = start("--config", config, "--dry-run")
@@ -180,7 +247,7 @@ def test_a_dry_run_stops_after_permit(cluster, start, config, calls, extender):
     assert replica.process.wait(DEADLINE) == 0
     assert len(replica.records("would bind")) == 2
     assert calls("plain") == calls("held") == [*DECIDING, "Unreserve"]
-    assert [path for path, _ in extender.asked] == ["/filter"]
+    assert [verb for verb, _ in extender.requests] == ["filter"]
 
 
 def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, config, calls, tmp_path):

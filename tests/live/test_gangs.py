@@ -3,74 +3,16 @@
 import asyncio
 import json
 
-import pytest
-
 from tests.live.harness import claim, fates, mounting, node, pod, storage_class, until
+from tests.live.podgroups import PLUGINS, VOLCANO, member
 from tests.live.test_mirror import following, put
-from vsched.benchmark.client import ApiError
 from vsched.live.client import Client
 from vsched.live.metrics import Metrics
 from vsched.live.profiles import named
-from vsched.live.resources import POD_GROUPS
 from vsched.live.scheduler import Scheduler
 from vsched.live.tasks import background
 from vsched.plugins.volumebinding import SELECTED_NODE
 from vsched.synthetic import parts
-
-PLUGINS, VOLCANO = POD_GROUPS
-CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
-
-
-class Groups:
-    def __init__(self, api):
-        self.api, self.served = api, []
-
-    def serve(self, resource):
-        group, version = resource.api_version.split("/")
-        schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
-        spec = {
-            "group": group,
-            "scope": "Namespaced",
-            "names": {"plural": "podgroups", "kind": "PodGroup"},
-            "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
-        }
-        self.api.request("POST", CRDS, {"metadata": metadata, "spec": spec})
-        self.served.append(f"{CRDS}/podgroups.{group}")
-        until(lambda: self.exists(resource.path()))
-
-    def exists(self, path):
-        try:
-            return self.api.request("GET", path)
-        except ApiError:
-            return None
-
-    def put(self, resource, name, minimum, **spec):
-        metadata, path = {"name": name}, resource.path(("default", name))
-        body = parts.manifest(resource.api_version, "PodGroup", metadata, spec={"minMember": minimum, **spec})
-        if old := self.exists(path):
-            self.api.request("PUT", path, body | {"metadata": old["metadata"]})
-        else:
-            self.api.request("POST", resource.path(("default", "")), body)
-
-
-@pytest.fixture
-def groups(cluster):
-    groups = Groups(cluster.api)
-    yield groups
-    for path in groups.served:
-        cluster.api.request("DELETE", path)
-    until(lambda: not any(map(groups.exists, groups.served)))
-
-
-def member(name, cores=1, resource=PLUGINS, **spec):
-    """Of the gang that its name starts with."""
-    made, gang = pod(name, cores, **spec), name.partition("-")[0]
-    if resource is VOLCANO:
-        made["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": gang}
-    else:
-        made["metadata"]["labels"] = made["metadata"]["labels"] | {"scheduling.x-k8s.io/pod-group": gang}
-    return made
 
 
 def test_gangs_are_bound_whole_or_not_at_all(cluster, groups, start):

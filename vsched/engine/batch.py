@@ -93,7 +93,7 @@ class Batch:
             started = time.perf_counter()
             while not self.advance(s.queue.attempts + attempts):
                 if time.perf_counter() - started < _SLICE_SECONDS / 4:
-                    attempts *= 4
+                    attempts = min(4 * attempts, 1 << 30)  # a plugin can end any number of slices early
                 if progress:
                     progress(s.queue.cursor if s.queue.round == 1 else count, count)
                 started = time.perf_counter()
