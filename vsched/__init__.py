@@ -16,8 +16,8 @@ if TYPE_CHECKING:
     from vsched.whatif.comparison import Comparison, compare
     from vsched.whatif.draining import Drain, Losses, drain, drain_each
     from vsched.whatif.headroom import Capacity, capacity
+    from vsched.whatif.outcome import Outcome
     from vsched.whatif.sizing import Sizing, size
-    from vsched.whatif.stage import Outcome
 
 __all__ = [
     "Capacity",
@@ -56,7 +56,7 @@ _HOMES = {
     "Drain": "whatif.draining",
     "Explanation": "explanation",
     "Losses": "whatif.draining",
-    "Outcome": "whatif.stage",
+    "Outcome": "whatif.outcome",
     "Result": "engine.result",
     "Sizing": "whatif.sizing",
     "Summary": "engine.result",

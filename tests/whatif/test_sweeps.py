@@ -16,7 +16,7 @@ from tests.whatif.builders import write
 from tests.whatif.test_compare import CONFIGS
 from vsched import synthetic
 from vsched.whatif import executors
-from vsched.whatif.snapshot import Snapshot
+from vsched.whatif.parcel import Parcel
 
 
 @pytest.fixture(scope="module")
@@ -32,14 +32,14 @@ def cluster():
 
 
 def test_many_short_steps_go_to_processes(monkeypatch):
-    def note(snapshot):
-        return os.getpid(), snapshot.keep(None, lambda _: os.urandom(8))
+    def note(parcel):
+        return os.getpid(), parcel.keep(None, lambda _: os.urandom(8))
 
     cluster = load(synthetic.generate("busy", 100, 1000))
     here = vsched.drain_each(cluster, recreate=True, threads=1).ranking
     monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
     assert vsched.drain_each(cluster, recreate=True, threads=2).ranking.equals(here)
-    notes = set(executors.sweep([executors.Task(Snapshot.of(cluster), note, 2)] * 20, 2, None, None))
+    notes = set(executors.sweep([executors.Task(Parcel.of(cluster), note, 2)] * 20, 2, None, None))
     assert len(notes) == len({pid for pid, _ in notes} - {os.getpid()})
 
 
@@ -57,13 +57,13 @@ def test_every_sweep_gives_what_it_gives_here(dask, cluster):
         assert there.to_dicts() == here.to_dicts()
 
 
-def test_a_worker_gets_each_snapshot_once(dask, cluster):
-    def note(snapshot):
-        snapshot.__dict__.setdefault("copy", os.urandom(8))
-        return os.getpid(), snapshot.copy, snapshot.keep(None, lambda _: os.urandom(8))
+def test_a_worker_gets_each_parcel_once(dask, cluster):
+    def note(parcel):
+        parcel.__dict__.setdefault("copy", os.urandom(8))
+        return os.getpid(), parcel.copy, parcel.keep(None, lambda _: os.urandom(8))
 
-    snapshot = Snapshot.of(cluster)
-    notes = executors.sweep([executors.Task(snapshot, note)] * 200, None, dask.scheduler_address, None)
+    parcel = Parcel.of(cluster)
+    notes = executors.sweep([executors.Task(parcel, note)] * 200, None, dask.scheduler_address, None)
     assert len(set(notes)) == len({pid for pid, *_ in notes})
     assert os.getpid() not in {pid for pid, *_ in notes}
 

@@ -3,8 +3,9 @@
 import polars as pl
 
 from vsched.objects.quantity import format_amount
+from vsched.report.frames import POD, by_message, victims
 from vsched.report.layout import some
-from vsched.report.sections import POD, Section, by_message, cell, victims
+from vsched.report.sections import Section, cell
 from vsched.report.text import counted
 from vsched.whatif.comparison import Comparison
 from vsched.whatif.draining import Drain, Losses

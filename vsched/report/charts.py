@@ -7,6 +7,7 @@ from typing import Any
 
 import polars as pl
 
+from vsched.report.frames import resource_totals
 from vsched.report.text import printable
 from vsched.whatif.measures import is_gpu
 
@@ -20,9 +21,8 @@ _MAP_WIDTH, _LARGEST_CELL = 440, 34  # in pixels
 
 
 def utilisation(usage: pl.DataFrame) -> Figure:
-    amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
-    totals = usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
-    totals = totals.sort(pl.col("before") + pl.col("after") == 0, maintain_order=True).head(_MOST_BARS // 2)
+    unused = pl.col("before") + pl.col("after") == 0
+    totals = resource_totals(usage).sort(unused, maintain_order=True).head(_MOST_BARS // 2)
     series = {
         moment: (colour, (totals[moment] / totals["allocatable"]).to_list())
         for moment, colour in (("before", _BEFORE), ("after", _AFTER))

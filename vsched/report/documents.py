@@ -1,12 +1,10 @@
 """The answers to what-if questions, for programs."""
 
-import re
 from typing import Any
 
-import msgspec
 import polars as pl
 
-from vsched.report.formats import FORMAT_VERSION
+from vsched.report.formats import FORMAT_VERSION, camel, summary_fields
 from vsched.whatif.comparison import Comparison
 from vsched.whatif.draining import Drain, Losses
 from vsched.whatif.headroom import Capacity
@@ -27,12 +25,11 @@ def of_capacity(found: Capacity) -> Document:
 
 
 def of_drain(found: Drain) -> Document:
-    summary = {_camel(name): value for name, value in msgspec.to_builtins(found.summary).items()}
     return _document(
-        summary=summary | {"lost": len(found.lost), "staying": len(found.staying)},
+        summary=summary_fields(found.summary) | {"lost": len(found.lost), "staying": len(found.staying)},
         event=found.event,
         nodes=found.nodes,
-        pods=found.placements.rename({"victim_uids": "victimUIDs"}),
+        pods=found.placements,
         lost=found.lost,
         staying=found.staying,
         budgets=found.budgets,
@@ -60,10 +57,6 @@ def of_comparison(found: Comparison) -> Document:
 
 def _document(**fields: object) -> Document:
     return {"formatVersion": FORMAT_VERSION} | {
-        _camel(name): value.rename(_camel).to_dicts() if isinstance(value, pl.DataFrame) else value
+        camel(name): value.rename(camel).to_dicts() if isinstance(value, pl.DataFrame) else value
         for name, value in fields.items()
     }
-
-
-def _camel(name: str) -> str:
-    return re.sub("_(.)", lambda found: found[1].upper(), name)

@@ -1,28 +1,34 @@
 """A result in the formats that programs read."""
 
 import io
+import re
 from collections.abc import Callable
 from typing import Any, BinaryIO
 
 import msgspec
 import polars as pl
 
-from vsched.engine.result import Result
+from vsched.engine.result import Result, Summary
 from vsched.io.yaml import dump_yaml
 
 FORMAT_VERSION = 1
 
 
+def camel(name: str) -> str:
+    """A column's or an attribute's name as a key of JSON."""
+    return "victimUIDs" if name == "victim_uids" else re.sub("_(.)", lambda found: found[1].upper(), name)
+
+
+def summary_fields(summary: Summary) -> dict[str, Any]:
+    return {camel(name): value for name, value in msgspec.to_builtins(summary).items()}
+
+
 def _head(result: Result) -> dict[str, Any]:
-    summary = {
-        "otherScheduler" if name == "other_scheduler" else name: value
-        for name, value in msgspec.to_builtins(result.summary).items()
-    }
-    return {"formatVersion": FORMAT_VERSION, "summary": summary}
+    return {"formatVersion": FORMAT_VERSION, "summary": summary_fields(result.summary)}
 
 
 def _pods(result: Result) -> pl.DataFrame:
-    return result.placements.rename({"victim_uids": "victimUIDs"})
+    return result.placements.rename(camel)
 
 
 def write_json(result: Result, stream: BinaryIO) -> None:

@@ -7,14 +7,14 @@ import polars as pl
 from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
 from vsched.report import answers, charts
-from vsched.report.page import View, render
 from vsched.report.sections import Section
 from vsched.report.text import counted
+from vsched.report.webpage import View, render
 from vsched.whatif.comparison import Comparison
 from vsched.whatif.draining import Drain, Losses
 from vsched.whatif.headroom import Capacity
 from vsched.whatif.sizing import Sizing
-from vsched.whatif.stage import zones_of
+from vsched.whatif.zones import zones_of
 
 _AFFECTED = {"drain": "a drained node", "lose": "a lost node", "taint": "a tainted node"}
 

@@ -7,8 +7,6 @@ import polars as pl
 
 from vsched.report.layout import columns, document, paragraph, some
 
-POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
-
 _MOST_ROWS = 15
 
 
@@ -43,22 +41,6 @@ def write_sections(sections: Sequence[Section], stream: BinaryIO, all_rows: bool
 
 def shown(sections: Sequence[Section]) -> list[Section]:
     return [each for each in sections if each.text and (each.table is None or len(each.table))]
-
-
-def by_message(pods: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """The pods without a node, a row for each message."""
-    groups = pods.drop_nulls("message").group_by(*keys, "status", "message", maintain_order=True)
-    found = groups.agg(pl.len().alias("pods"), POD.alias("which"))
-    return found.sort("pods", descending=True, maintain_order=True).select(
-        *keys, "pods", "which", "status", "message"
-    )
-
-
-def victims(pods: pl.DataFrame) -> pl.DataFrame:
-    preemptors = pods.filter(pl.col("victims").list.len() > 0)
-    return preemptors.select(pl.col("victims").alias("victim"), POD.alias("preemptor"), "node").explode(
-        "victim"
-    )
 
 
 def cell(value: object) -> str:

@@ -7,11 +7,11 @@ import polars as pl
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
+from vsched.report.frames import POD, REASONS, resource_totals
 from vsched.report.layout import columns, document, paragraph, some
 from vsched.report.text import counted
 
 _MOST_PODS, _MOST_REASONS, _MOST_RESOURCES = 25, 8, 8
-_POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
 _HINT = "List every pod with --all or -o json. Ask about one with: vsched explain NAMESPACE/POD FILE..."
 
 
@@ -29,9 +29,7 @@ def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> No
 
 
 def _pods(pods: pl.DataFrame) -> list[str]:
-    rows = pods.select(
-        _POD, "status", pl.col("node").fill_null("-"), pl.col("victims").list.join(", ")
-    ).rows()
+    rows = pods.select(POD, "status", pl.col("node").fill_null("-"), pl.col("victims").list.join(", ")).rows()
     width = 4 if any(row[3] for row in rows) else 3
     return columns([row[:width] for row in (("POD", "STATUS", "NODE", "VICTIMS"), *rows)]) if rows else []
 
@@ -57,9 +55,7 @@ def _totals(summary: Summary) -> list[str]:
 
 
 def _utilisation(usage: pl.DataFrame) -> list[str]:
-    amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
-    totals = usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
-    totals = totals.sort(
+    totals = resource_totals(usage).sort(
         ~pl.col("resource").is_in(DENSE_RESOURCES), pl.col("after") == 0, maintain_order=True
     )
     rows = [
@@ -72,14 +68,10 @@ def _utilisation(usage: pl.DataFrame) -> list[str]:
 
 def _unplaced(pods: pl.DataFrame, most: int | None) -> list[list[str]]:
     """Pods whose messages differ only in the counts of nodes are grouped under the first one's."""
-    filters = (
-        pl.col("message").str.replace(r" preemption: .*", "").str.replace(r"^0/\d+ nodes are available: ", "")
-    )
-    reasons = filters.str.strip_suffix(".").str.split(", ").list.eval(pl.element().str.replace(r"^\d+ ", ""))
     groups = (
         pods.filter(pl.col("message").is_not_null())
-        .group_by("status", reasons.list.sort().list.join(",").alias("reasons"), maintain_order=True)
-        .agg(pl.len(), _POD.head(3), pl.col("message").first())
+        .group_by("status", REASONS.list.sort().list.join(",").alias("reasons"), maintain_order=True)
+        .agg(pl.len(), POD.head(3), pl.col("message").first())
         .sort("len", descending=True, maintain_order=True)
     )
     sections = [

@@ -15,8 +15,9 @@ from vsched.engine.batch import Progress
 from vsched.errors import InputError
 from vsched.whatif.executors import Task, sweep
 from vsched.whatif.measures import is_gpu, resource_use, zone_use
-from vsched.whatif.snapshot import Snapshot
-from vsched.whatif.stage import Outcome, Stage, joined
+from vsched.whatif.outcome import Outcome, outcome_of
+from vsched.whatif.parcel import Parcel
+from vsched.whatif.stage import Stage, joined
 from vsched_kernels.tables import NONE
 
 _POD = ["namespace", "name"]
@@ -63,9 +64,10 @@ def compare(
         )
         for place, setting, seed in grid
     ]
-    snapshots = {name: Snapshot.of(cluster, *settings.values()) for name, cluster in places.items()}
-    tasks = [Task(snapshots[place], partial(_run, settings[setting], seed)) for place, setting, seed in grid]
+    parcels = {name: Parcel.of(cluster, *settings.values()) for name, cluster in places.items()}
+    tasks = [Task(parcels[place], partial(_run, settings[setting], seed)) for place, setting, seed in grid]
     rows, zones, outcomes = zip(*sweep(tasks, threads, dask, progress), strict=True)
+    # The seed is shown as the engine takes it, which fits a column.
     variants = [
         row | {"variant": name, "cluster": place, "config": setting, "seed": seed and seed % 2**63}
         for row, name, (place, setting, seed) in zip(rows, names, grid, strict=True)
@@ -89,10 +91,12 @@ def _seed(seed: int | None) -> str:
     return "no seed" if seed is None else f"seed {seed}"
 
 
-def _run(config: Config | None, seed: int | None, snapshot: Snapshot) -> tuple[dict[str, Any], Any, Outcome]:
-    cluster = snapshot.keep(None, lambda own: own)
+def _run(
+    config: Config | None, seed: int | None, parcel: Parcel
+) -> tuple[dict[str, Any], pl.DataFrame, Outcome]:
+    cluster = parcel.keep(None, lambda own: own)
     stage = Stage(cluster, config, seed)
-    outcome = Outcome.of(stage.result(stage.decide(cluster.pending)))
+    outcome = outcome_of(stage.result(stage.decide(cluster.pending)))
     summary, zones, use = outcome.summary, zone_use(cluster, outcome), resource_use(cluster, outcome)
     row = {
         "pending": summary.pending,

@@ -18,10 +18,10 @@ from vsched.objects.findings import warn
 from vsched.objects.node import Node
 from vsched.whatif.eviction import Event
 from vsched.whatif.executors import Task, sweep
+from vsched.whatif.outcome import Outcome
+from vsched.whatif.parcel import Parcel, private
 from vsched.whatif.rehearsal import Aftermath, Rehearsal
 from vsched.whatif.selection import group_nodes, select_nodes
-from vsched.whatif.snapshot import Snapshot, private
-from vsched.whatif.stage import Outcome
 
 _MOST_TASKS = 64
 _POD = {"namespace": pl.String, "name": pl.String}
@@ -124,10 +124,10 @@ def drain_each(
     groups = list(group_nodes(store, names, each).items())
     if unlabelled := len(names) - sum(len(members) for _, members in groups):
         warn(f"{unlabelled:,} of {len(names):,} nodes lack the label {each!r}, and are not tried")
-    snapshot, step = Snapshot.of(cluster, config), -(-len(groups) // _MOST_TASKS)
+    parcel, step = Parcel.of(cluster, config), -(-len(groups) // _MOST_TASKS)
     setting = uuid.uuid4(), partial(Rehearsal, event=event, config=config, seed=seed)
     parts = [groups[start : start + step] for start in range(0, len(groups), step)]
-    tasks = [Task(snapshot, partial(_try_each, *setting, part), len(part)) for part in parts]
+    tasks = [Task(parcel, partial(_try_each, *setting, part), len(part)) for part in parts]
     rows = [row for part in sweep(tasks, threads, dask, progress) for row in part]
     worst = "stranded", "lost", "preempted", pl.col("blocking_budgets").list.len()
     ranking = _frame(rows, _LOSS).sort(worst, descending=True, maintain_order=True)
@@ -135,9 +135,9 @@ def drain_each(
 
 
 def _try_each(
-    key: object, make: partial[Rehearsal], groups: list[tuple[str, list[str]]], snapshot: Snapshot
+    key: object, make: partial[Rehearsal], groups: list[tuple[str, list[str]]], parcel: Parcel
 ) -> list[tuple[object, ...]]:
-    rehearsal, rows = snapshot.keep(key, make), list[tuple[object, ...]]()
+    rehearsal, rows = parcel.keep(key, make), list[tuple[object, ...]]()
     rehearsal.prepare([name for _, names in groups for name in names])
     for domain, names in groups:
         with rehearsal.after(names) as found:

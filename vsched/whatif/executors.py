@@ -15,7 +15,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from vsched.engine.batch import Progress
 from vsched.errors import InputError, VschedError
-from vsched.whatif.snapshot import Snapshot
+from vsched.whatif.parcel import Parcel
 
 T = TypeVar("T")
 
@@ -25,8 +25,8 @@ _WORKER_SECONDS = 60
 
 
 class Task(NamedTuple, Generic[T]):
-    snapshot: Snapshot
-    function: Callable[[Snapshot], T]  # can be pickled, and always gives the same answer
+    parcel: Parcel
+    function: Callable[[Parcel], T]  # can be pickled, and always gives the same answer
     size: int = 1  # its steps, which progress counts
 
 
@@ -56,7 +56,7 @@ def _local(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
     import loky
 
     # The user's plugins need not be safe to share, or to pickle.
-    count = 1 if any(task.snapshot.extended for task in tasks) else threads or loky.cpu_count()
+    count = 1 if any(task.parcel.extended for task in tasks) else threads or loky.cpu_count()
     if (steps := sum(task.size for task in tasks)) == len(tasks):
         return Threads(count)
     count = min(count, len(tasks))
@@ -72,7 +72,7 @@ class Threads:
     def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
         pool = concurrent.futures.ThreadPoolExecutor(self._count)
         try:
-            yield from _as_completed([pool.submit(task.function, task.snapshot) for task in tasks])
+            yield from _as_completed([pool.submit(task.function, task.parcel) for task in tasks])
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
@@ -86,15 +86,15 @@ class Processes:
     def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
         import loky
 
-        snapshots = list(dict.fromkeys(task.snapshot for task in tasks))
+        parcels = list(dict.fromkeys(task.parcel for task in tasks))
         # Files, since a worker that is started with large arguments holds up the start of the next.
         with tempfile.TemporaryDirectory(prefix="vsched-") as folder:
-            paths = {snapshot: Path(folder, str(at)) for at, snapshot in enumerate(snapshots)}
-            for snapshot, path in paths.items():
-                path.write_bytes(pickle.dumps(snapshot))
+            paths = {parcel: Path(folder, str(at)) for at, parcel in enumerate(parcels)}
+            for parcel, path in paths.items():
+                path.write_bytes(pickle.dumps(parcel))
             pool = loky.ProcessPoolExecutor(self._count, initializer=_ignore_interrupts)
             try:
-                futures = [pool.submit(_on_file, task.function, paths[task.snapshot]) for task in tasks]
+                futures = [pool.submit(_on_file, task.function, paths[task.parcel]) for task in tasks]
                 yield from _as_completed(futures)
             except concurrent.futures.BrokenExecutor:
                 raise VschedError("a worker process died; if memory is short, use fewer threads") from None
@@ -112,14 +112,14 @@ def _ignore_interrupts() -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _on_file(function: Callable[[Snapshot], T], path: Path) -> T:
+def _on_file(function: Callable[[Parcel], T], path: Path) -> T:
     return function(_read(path))
 
 
 @functools.cache
-def _read(path: Path) -> Snapshot:
-    snapshot: Snapshot = pickle.loads(path.read_bytes())
-    return snapshot
+def _read(path: Path) -> Parcel:
+    parcel: Parcel = pickle.loads(path.read_bytes())
+    return parcel
 
 
 class Dask:
@@ -133,13 +133,11 @@ class Dask:
             with warnings.catch_warnings():
                 warnings.filterwarnings("ignore", "Sending large graph")
                 shared = {
-                    snapshot: client.submit(
-                        _admit, snapshot, version("vsched"), key=f"snapshot-{uuid.uuid4().hex}"
-                    )
-                    for snapshot in dict.fromkeys(task.snapshot for task in tasks)
+                    parcel: client.submit(_admit, parcel, version("vsched"), key=f"parcel-{uuid.uuid4().hex}")
+                    for parcel in dict.fromkeys(task.parcel for task in tasks)
                 }
             positions = {
-                client.submit(task.function, shared[task.snapshot], pure=False): at
+                client.submit(task.function, shared[task.parcel], pure=False): at
                 for at, task in enumerate(tasks)
             }
             for future, answer in dask.as_completed(positions, with_results=True, loop=client.loop):
@@ -169,7 +167,7 @@ class Dask:
                 raise VschedError(f"the sweep failed on Dask: {' '.join(str(error).split())}") from None
 
 
-def _admit(snapshot: Snapshot, wanted: str) -> Snapshot:
+def _admit(parcel: Parcel, wanted: str) -> Parcel:
     if (own := version("vsched")) != wanted:
         raise VschedError(f"a Dask worker has vsched {own}, and needs {wanted}")
-    return snapshot
+    return parcel

@@ -12,11 +12,13 @@ from vsched.config.profile import Config
 from vsched.engine.batch import Status
 from vsched.errors import InputError
 from vsched.whatif.copies import Copies
-from vsched.whatif.manifests import Manifests, read_manifests
+from vsched.whatif.manifests import ManifestSources, read_manifests
+from vsched.whatif.measures import requested
+from vsched.whatif.outcome import FILTER_MESSAGE, Outcome
+from vsched.whatif.parcel import private
 from vsched.whatif.search import least
 from vsched.whatif.selection import select_nodes
-from vsched.whatif.snapshot import private
-from vsched.whatif.stage import Outcome, Stage, requested
+from vsched.whatif.stage import Stage
 
 _FIRST_PODS = 256
 
@@ -36,7 +38,7 @@ def capacity(
     cluster: Cluster,
     config: Config | None = None,
     *,
-    pod: Manifests,
+    pod: ManifestSources,
     limit: int | None = None,
     exclude_nodes: str | Iterable[str] = (),
     namespace: str = "default",
@@ -75,9 +77,7 @@ def capacity(
         limit_reached=count == most,
         templates=_templates(stage, copies),
         hosts=placed.group_by("template", "node").len("pods").sort("template", "node"),
-        next=refused.select(
-            "template", "namespace", "name", "status", pl.col("message").str.replace(" preemption: .*", "")
-        ),
+        next=refused.select("template", "namespace", "name", "status", FILTER_MESSAGE),
     )
 
 

@@ -11,11 +11,11 @@ from vsched.objects.findings import Findings
 from vsched.objects.store import Store
 
 # A file or folder, an object, or a list of these.
-Manifest = str | os.PathLike[str] | Mapping[str, Any]
-Manifests = Manifest | Iterable[Manifest]
+_Source = str | os.PathLike[str] | Mapping[str, Any]
+ManifestSources = _Source | Iterable[_Source]
 
 
-def read_manifests(given: Manifests, name: str, namespace: str, strict: bool) -> Store:
+def read_manifests(given: ManifestSources, name: str, namespace: str, strict: bool) -> Store:
     store, findings = Store(), Findings(strict)
     reader = Reader(store, namespace, findings)
     for each in [given] if isinstance(given, str | os.PathLike | Mapping) else given:

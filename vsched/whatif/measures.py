@@ -7,8 +7,11 @@ import numpy as np
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.engine.spans import Ints
-from vsched.whatif.stage import Outcome, requested, zones_of
+from vsched.whatif.outcome import Outcome
+from vsched.whatif.zones import zones_of
 
 _FREE = (pl.col("allocatable") - pl.col("after")).clip(0).alias("free")
 _SHARE = pl.col("after").cast(pl.Float64).sum() / pl.col("allocatable").cast(pl.Float64).sum()
@@ -17,6 +20,14 @@ _SHARE = pl.col("after").cast(pl.Float64).sum() / pl.col("allocatable").cast(pl.
 def is_gpu(resource: str) -> bool:
     """As in nvidia.com/gpu, gpu.intel.com/i915 and nvidia.com/mig-1g.5gb, but not a GPU's memory."""
     return ("gpu" in resource or "/mig-" in resource) and "mem" not in resource
+
+
+def requested(catalog: Catalog, row: int) -> dict[str, int]:
+    """A row of `Tables.requests`, by the names of resources."""
+    own = catalog.requests.array[row]
+    scalars = catalog.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]].tolist()
+    dense = enumerate(own[["cpu", "memory", "ephemeral_storage"]].tolist())
+    return {catalog.tags.texts[tag]: amount for tag, amount in (*dense, *scalars) if amount}
 
 
 def resource_use(cluster: Cluster, outcome: Outcome) -> pl.DataFrame:

@@ -14,7 +14,7 @@ from vsched.objects.node import BETA_ZONE, HOSTNAME, REGION, ZONE, Node, NodeSpe
 from vsched.objects.storage import CSINode
 from vsched.objects.store import Store
 from vsched.whatif.selection import select_nodes
-from vsched.whatif.stage import zone_of
+from vsched.whatif.zones import zone_of
 
 # Taints that tell of one node's health or fate, not of its kind.
 _PASSING = (
@@ -56,7 +56,7 @@ class NodeType:
 
 def node_types(store: Store, given: Store, like: Iterable[str], zones: list[str]) -> list[NodeType]:
     """A manifest that names its zone stays there. Other types go round the zones of their region."""
-    select_nodes(store, like)
+    select_nodes(store, like)  # for its error about unknown names
     found = []
     for key, node in given[Node].items():
         node = with_current_labels(node)

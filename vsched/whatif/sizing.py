@@ -14,14 +14,12 @@ from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
 from vsched.whatif.executors import Task, sweep
 from vsched.whatif.growth import Growth
-from vsched.whatif.manifests import Manifests, read_manifests
+from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.nodetypes import NodeType, node_types
+from vsched.whatif.outcome import Outcome, outcome_of
+from vsched.whatif.parcel import Parcel
 from vsched.whatif.search import least
 from vsched.whatif.selection import listed
-from vsched.whatif.snapshot import Snapshot
-from vsched.whatif.stage import Outcome
-
-MOST_NODES = 5000
 
 # Counts below the one found are all tried, as far down as so many decisions pay for.
 _SPARE_DECISIONS, _FEWEST_SPARES, _MOST_SPARES = 500_000, 2, 128
@@ -52,11 +50,11 @@ def size(
     cluster: Cluster,
     config: Config | None = None,
     *,
-    types: Manifests = (),
+    types: ManifestSources = (),
     like: str | Iterable[str] = (),
     zones: str | Iterable[str] = (),
     prices: Mapping[str, float] | None = None,
-    limit: int = MOST_NODES,
+    limit: int = 5000,
     strict: bool = False,
     seed: int | None = None,
     threads: int | None = None,
@@ -78,8 +76,8 @@ def size(
             raise InputError(f"there is a price for {name!r}, but the types are {', '.join(names)}")
         if not 0 <= price < math.inf:
             raise InputError(f"the price of {name} must be a number, and not negative")
-    snapshot = Snapshot.of(cluster, config)
-    tasks = [Task(snapshot, functools.partial(_size, kind, config, seed, limit)) for kind in kinds]
+    parcel = Parcel.of(cluster, config)
+    tasks = [Task(parcel, functools.partial(_size, kind, config, seed, limit)) for kind in kinds]
     rows, added, outcomes = zip(*sweep(tasks, threads, dask, progress), strict=True)
     priced = pl.DataFrame([row | {"price": prices.get(row["type"])} for row in rows], _TYPES)
     ranked = priced.with_columns(cost=pl.col("price") * pl.col("nodes")).sort(
@@ -95,13 +93,13 @@ def size(
 
 
 def _size(
-    kind: NodeType, config: Config | None, seed: int | None, limit: int, snapshot: Snapshot
+    kind: NodeType, config: Config | None, seed: int | None, limit: int, parcel: Parcel
 ) -> tuple[dict[str, Any], pl.DataFrame, Outcome]:
-    cluster = snapshot.open()
+    cluster = parcel.open()
     growth = Growth(cluster, kind, config, seed)
     search = _Search(growth, len(kind.zones), len(cluster.pending), len(cluster.placed), limit)
     trial = growth.trial(search.counts)
-    outcome = Outcome.of(trial.stage.result(trial.backlog))
+    outcome = outcome_of(trial.stage.result(trial.backlog))
     daemons = int((trial.daemons.status == Status.Scheduled).sum())
     row = {
         "type": kind.name,

@@ -7,9 +7,10 @@ import polars as pl
 
 from vsched.engine.result import Result
 from vsched.report import charts
-from vsched.report.sections import Section, by_message, cells, numeric, shown, victims
+from vsched.report.frames import REASONS, by_message, victims
+from vsched.report.sections import Section, cells, numeric, shown
 from vsched.report.text import counted, printable
-from vsched.whatif.stage import Outcome
+from vsched.whatif.outcome import Outcome
 
 _MOST_ROWS, _MOST_VIEWS = 200, 12
 
@@ -88,16 +89,14 @@ def _view(view: View) -> dict[str, Any]:
 
 def _reasons(pods: pl.DataFrame) -> pl.DataFrame:
     """For each reason, the pods to which some node gives it."""
-    message = pl.col("message").str.replace(r" preemption: .*", "")
-    filters = message.str.replace(r"^0/\d+ nodes are available: ", "").str.strip_suffix(".").str.split(", ")
-    reason = pl.when(pl.col("status") == "Unschedulable").then(filters).otherwise(pl.concat_list("status"))
+    reason = pl.when(pl.col("status") == "Unschedulable").then(REASONS).otherwise(pl.concat_list("status"))
     return (
         pods.drop_nulls("message")
         .group_by("status", "message")
         .len()
         .select(reason.alias("reason"), "len")
         .explode("reason")
-        .group_by(pl.col("reason").str.replace(r"^\d+ ", "").str.replace(r"^node\(s\) ", ""))
+        .group_by(pl.col("reason").str.replace(r"^node\(s\) ", ""))
         .agg(pl.col("len").sum())
         .sort("len", "reason", descending=[True, False])
     )

@@ -17,12 +17,13 @@ T = TypeVar("T")
 _LOCK = type(threading.RLock())
 
 
-class Snapshot:
+class Parcel:
     def __init__(self, data: bytes, extended: bool) -> None:
-        self._data, self._kept, self.extended = data, threading.local(), extended
+        self._data, self._kept = data, threading.local()
+        self.extended = extended  # a plugin or an extender will see it
 
     @classmethod
-    def of(cls, cluster: Cluster, *configs: Config | None) -> "Snapshot":
+    def of(cls, cluster: Cluster, *configs: Config | None) -> "Parcel":
         """The objects' whole texts come along only if one of the configurations reads them."""
         pickler = _Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
         pickler.whole = any(config and config.extended for config in configs)
@@ -41,15 +42,15 @@ class Snapshot:
         value: T = self._kept.value
         return value
 
-    def __reduce__(self) -> tuple[type["Snapshot"], tuple[bytes, bool]]:
-        return Snapshot, (self._data, self.extended)
+    def __reduce__(self) -> tuple[type["Parcel"], tuple[bytes, bool]]:
+        return Parcel, (self._data, self.extended)
 
     def __sizeof__(self) -> int:
         return len(self._data)
 
 
 def private(cluster: Cluster, config: Config | None) -> Cluster:
-    return Snapshot.of(cluster, config).open()
+    return Parcel.of(cluster, config).open()
 
 
 class _Pickler(pickle.Pickler):

@@ -1,0 +1,36 @@
+"""What the terminal and the HTML page both work out from a result's frames."""
+
+import polars as pl
+
+from vsched.whatif.outcome import FILTER_MESSAGE
+
+POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
+# The reasons in a message, as a list, without their counts of nodes.
+REASONS = (
+    FILTER_MESSAGE.str.replace(r"^0/\d+ nodes are available: ", "")
+    .str.strip_suffix(".")
+    .str.split(", ")
+    .list.eval(pl.element().str.replace(r"^\d+ ", ""))
+)
+
+
+def resource_totals(usage: pl.DataFrame) -> pl.DataFrame:
+    """For each resource that the cluster has, its sums over the nodes."""
+    amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
+    return usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
+
+
+def by_message(pods: pl.DataFrame, *keys: str) -> pl.DataFrame:
+    """The pods without a node, a row for each message."""
+    groups = pods.drop_nulls("message").group_by(*keys, "status", "message", maintain_order=True)
+    found = groups.agg(pl.len().alias("pods"), POD.alias("which"))
+    return found.sort("pods", descending=True, maintain_order=True).select(
+        *keys, "pods", "which", "status", "message"
+    )
+
+
+def victims(pods: pl.DataFrame) -> pl.DataFrame:
+    preemptors = pods.filter(pl.col("victims").list.len() > 0)
+    return preemptors.select(pl.col("victims").alias("victim"), POD.alias("preemptor"), "node").explode(
+        "victim"
+    )

@@ -1,0 +1,16 @@
+"""The zone of a node, as answers name it."""
+
+import polars as pl
+
+from vsched.cluster.cluster import Cluster
+from vsched.objects.node import BETA_ZONE, ZONE, Node
+
+
+def zone_of(node: Node) -> str | None:
+    labels = node.metadata.labels or {}
+    return labels.get(ZONE, labels.get(BETA_ZONE))
+
+
+def zones_of(cluster: Cluster) -> pl.DataFrame:
+    rows = [(name, zone_of(node)) for (_, name), node in cluster.packer.store[Node].items()]
+    return pl.DataFrame(rows, schema={"node": pl.String, "zone": pl.String}, orient="row")
