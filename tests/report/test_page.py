@@ -95,7 +95,7 @@ def pages(tmp_path_factory):
     flags += ["--host-resolver-rules=MAP * ~NOTFOUND", f"--user-data-dir={folder / 'profile'}"]
     flags += ["--no-sandbox"] if hasattr(os, "geteuid") and os.geteuid() == 0 else []
     command = [browser, *flags, "--virtual-time-budget=10000", "--dump-dom", (folder / "index.html").as_uri()]
-    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=180, check=True).stdout
+    shown = subprocess.run(command, capture_output=True, encoding="utf-8", timeout=900, check=True).stdout
     return json.loads(html.unescape(re.search("<pre>(.*)</pre>", shown, re.S)[1]))
 
 

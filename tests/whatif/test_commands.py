@@ -116,6 +116,7 @@ def test_compare(run):
     [
         ("drain", "choose nodes with"),
         ("drain -l pool=gpu", "matches none"),
+        ("drain --each zone", f"did you mean {ZONE}?"),
         ("drain --node n1 --dask x", "needs --each"),
         ("drain --node n1 --out a.csv", "writes table|json|yaml, not csv"),
         ("drain --node n1 --out a.html --report a.html", "the same file"),

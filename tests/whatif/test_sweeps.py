@@ -6,6 +6,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 
 import pytest
 from distributed import Client, LocalCluster
@@ -14,9 +15,12 @@ import vsched
 from tests.engine.builders import load, node
 from tests.whatif.builders import write
 from tests.whatif.test_compare import CONFIGS
+from tests.whatif.test_plugins import CLUSTER, extended
 from vsched import synthetic
+from vsched.framework import Plugin
 from vsched.whatif import executors
 from vsched.whatif.parcel import Parcel
+from vsched.whatif.stage import Stage
 
 
 @pytest.fixture(scope="module")
@@ -33,6 +37,8 @@ def cluster():
 
 def test_many_short_steps_go_to_processes(monkeypatch):
     def note(parcel):
+        # Or Ctrl-C would break into a worker that is still starting.
+        assert signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
         return os.getpid(), parcel.keep(None, lambda _: os.urandom(8))
 
     cluster = load(synthetic.generate("busy", 100, 1000))
@@ -43,8 +49,53 @@ def test_many_short_steps_go_to_processes(monkeypatch):
     assert len(notes) == len({pid for pid, _ in notes} - {os.getpid()})
 
 
+def test_an_interrupt_ends_the_threads():
+    running, ended = threading.Event(), threading.Event()
+
+    def endless(parcel):
+        stage = Stage(parcel.open(), None, None)
+        try:
+            while True:
+                running.set()
+                stage.settle()
+        finally:
+            ended.set()
+
+    def interrupt(done, total):
+        if done:
+            raise KeyboardInterrupt
+
+    parcel = Parcel.of(load([node("n1")]))
+    tasks = [executors.Task(parcel, endless), executors.Task(parcel, lambda _: running.wait(120))]
+    with pytest.raises(KeyboardInterrupt):
+        executors.sweep(tasks, 2, None, interrupt)
+    assert ended.is_set()
+
+
+def test_plugins_and_extenders_go_to_the_workers(dask):
+    with extended() as config:
+        # Here first, after which the plugins have been compiled and the extender is connected.
+        sweep = functools.partial(vsched.drain_each, load(CLUSTER), config, nodes="n1")
+        here = sweep().ranking
+        assert sweep(dask=dask.scheduler_address).ranking.equals(here)
+        assert here["stranded"].to_list() == [2]
+
+
+def test_a_plugin_that_cannot_be_sent(dask):
+    class Locked(Plugin):
+        def __init__(self):
+            self.lock = threading.Lock()
+
+        def post_bind(self, pod, node):
+            pass
+
+    config = vsched.load_config({}).with_plugins(Locked)
+    with pytest.raises(vsched.InputError, match="a plugin cannot be sent to Dask"):
+        vsched.drain_each(load(CLUSTER), config, dask=dask.scheduler_address)
+
+
 def test_every_sweep_gives_what_it_gives_here(dask, cluster):
-    def answers(**where):
+    def frames(**where):
         losses = vsched.drain_each(cluster, recreate=True, seed=1, **where)
         sizes = vsched.size(
             cluster, types=[node("m", "32", "128Gi"), node("l", "64", "256Gi")], limit=40, **where
@@ -52,7 +103,7 @@ def test_every_sweep_gives_what_it_gives_here(dask, cluster):
         both = vsched.compare({"busy": cluster, "bare": load([node("n1")])}, CONFIGS, **where)
         return losses.ranking, sizes.types, sizes.added, both.variants, both.differences
 
-    for there, here in zip(answers(dask=dask.scheduler_address), answers(), strict=True):
+    for there, here in zip(frames(dask=dask.scheduler_address), frames(), strict=True):
         assert len(here)
         assert there.to_dicts() == here.to_dicts()
 

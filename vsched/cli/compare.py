@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.inputs import load_profiles
+from vsched.cli.inputs import load_profiles, note_other_schedulers
 from vsched.cli.options import (
     AllRows,
     Dask,
@@ -77,6 +77,8 @@ def compare(
         }
         sources = {name: [path, *files] for name, path in places.items()} or {"cluster": files}
         loaded = {name: load(*own, namespace=namespace, strict=strict) for name, own in sources.items()}
+        for each in profiles.values():
+            note_other_schedulers(next(iter(loaded.values())), each)
         load_whatif_kernels()
         with sweep_progress("variants") as progress:
             found = comparison.compare(

@@ -28,7 +28,7 @@ def load_inputs(
     profiles = load_profiles(config, scheduler_names)
     with reading():
         cluster = load(*files, namespace=namespace, strict=strict)
-    _note_other_schedulers(cluster, profiles)
+    note_other_schedulers(cluster, profiles)
     return cluster, profiles
 
 
@@ -62,7 +62,7 @@ def _with_names(config: "Config", names: Sequence[str]) -> "Config":
     return dataclasses.replace(config, profiles=tuple(profiles.values()))
 
 
-def _note_other_schedulers(cluster: "Cluster", config: "Config") -> None:
+def note_other_schedulers(cluster: "Cluster", config: "Config") -> None:
     import numpy as np
 
     catalog = cluster.catalog

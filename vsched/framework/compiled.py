@@ -14,6 +14,10 @@ class Compiled:
     def __init__(self, function: Kernel) -> None:
         self.function = function
 
+    def __reduce__(self) -> tuple[type["Compiled"], tuple[Kernel]]:
+        """An address means nothing in another process."""
+        return Compiled, (self.function,)
+
     @cached_property
     def address(self) -> int:
         """Of a C function that takes the address of `arguments`, and returns 1 if the user's raises."""

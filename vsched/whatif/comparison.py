@@ -97,6 +97,7 @@ def _run(
     cluster = parcel.keep(None, lambda own: own)
     stage = Stage(cluster, config, seed)
     outcome = outcome_of(stage.result(stage.decide(cluster.pending)))
+    stage.close()
     summary, zones, use = outcome.summary, zone_use(cluster, outcome), resource_use(cluster, outcome)
     row = {
         "pending": summary.pending,

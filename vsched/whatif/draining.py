@@ -1,5 +1,6 @@
 """What happens to pods when nodes are drained, lost or tainted."""
 
+import contextlib
 import time
 import uuid
 from collections.abc import Iterable, Sequence
@@ -82,7 +83,7 @@ def drain(
         raise InputError("name the nodes, or give a selector")
     rehearsal = Rehearsal(private(cluster, config), event, config, seed)
     rehearsal.prepare(names)
-    with rehearsal.after(names) as found:
+    with contextlib.closing(rehearsal.stage), rehearsal.after(names) as found:
         result, catalog = rehearsal.stage.result(found.decisions), rehearsal.stage.catalog
         moves = _fates(rehearsal, found.decisions.pods.tolist()).select("from", "toleration_seconds")
         pins = [(catalog.pod_namespaces[pod], catalog.pod_names[pod], *rest) for pod, *rest in found.pins]
@@ -129,6 +130,9 @@ def drain_each(
     parts = [groups[start : start + step] for start in range(0, len(groups), step)]
     tasks = [Task(parcel, partial(_try_each, *setting, part), len(part)) for part in parts]
     rows = [row for part in sweep(tasks, threads, dask, progress) for row in part]
+    # With plugins, a sweep on this machine runs in this thread. Other workers have their own copies of them.
+    if rehearsal := parcel.kept:
+        rehearsal.stage.close()
     worst = "stranded", "lost", "preempted", pl.col("blocking_budgets").list.len()
     ranking = _frame(rows, _LOSS).sort(worst, descending=True, maintain_order=True)
     return Losses(event.kind, each, ranking, dict(groups), time.perf_counter() - started)

@@ -3,12 +3,15 @@
 import concurrent.futures
 import contextlib
 import functools
+import multiprocessing.resource_tracker
 import pickle
 import signal
+import sys
 import tempfile
+import threading
 import uuid
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Generic, NamedTuple, Protocol, TypeVar
@@ -23,6 +26,8 @@ _STEPS_TO_START = 3000  # short steps that take about as long as starting proces
 _CONNECT_SECONDS = 10
 _WORKER_SECONDS = 60
 
+_this_thread = threading.local()
+
 
 class Task(NamedTuple, Generic[T]):
     parcel: Parcel
@@ -31,7 +36,7 @@ class Task(NamedTuple, Generic[T]):
 
 
 class Executor(Protocol):
-    def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
+    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
         """Each task's position and answer, as it ends."""
 
 
@@ -45,22 +50,34 @@ def sweep(
     answers, done, total = {}, 0, sum(task.size for task in tasks)
     if progress:
         progress(0, total)
-    for position, answer in executor.completed(tasks):
-        answers[position], done = answer, done + tasks[position].size
-        if progress:
-            progress(done, total)
+    with contextlib.closing(executor.completed(tasks)) as completed:
+        for position, answer in completed:
+            answers[position], done = answer, done + tasks[position].size
+            if progress:
+                progress(done, total)
     return [answers[position] for position in range(len(tasks))]
+
+
+def stop_if_abandoned() -> None:
+    """For a long task to call now and then. Nothing else ends a thread, and Python waits for it at exit."""
+    if (abandoned := getattr(_this_thread, "abandoned", None)) and abandoned.is_set():
+        raise concurrent.futures.CancelledError
 
 
 def _local(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
     import loky
 
     # The user's plugins need not be safe to share, or to pickle.
-    count = 1 if any(task.parcel.extended for task in tasks) else threads or loky.cpu_count()
-    if (steps := sum(task.size for task in tasks)) == len(tasks):
+    cores = 1 if any(task.parcel.extended for task in tasks) else threads or loky.cpu_count()
+    count, steps = min(cores, len(tasks)), sum(task.size for task in tasks)
+    if steps == len(tasks) and count > 1:
         return Threads(count)
-    count = min(count, len(tasks))
-    return Processes(count) if steps - steps // count > _STEPS_TO_START else Threads(1)
+    return Processes(count) if steps - steps // count > _STEPS_TO_START else Inline()
+
+
+class Inline:
+    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        return ((at, task.function(task.parcel)) for at, task in enumerate(tasks))
 
 
 class Threads:
@@ -69,12 +86,16 @@ class Threads:
     def __init__(self, count: int) -> None:
         self._count = count
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
-        pool = concurrent.futures.ThreadPoolExecutor(self._count)
+    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        abandoned = threading.Event()
+        pool = concurrent.futures.ThreadPoolExecutor(
+            self._count, initializer=lambda: setattr(_this_thread, "abandoned", abandoned)
+        )
         try:
             yield from _as_completed([pool.submit(task.function, task.parcel) for task in tasks])
         finally:
-            pool.shutdown(wait=False, cancel_futures=True)
+            abandoned.set()
+            pool.shutdown(cancel_futures=True)
 
 
 class Processes:
@@ -83,7 +104,7 @@ class Processes:
     def __init__(self, count: int) -> None:
         self._count = count
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
+    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
         import loky
 
         parcels = list(dict.fromkeys(task.parcel for task in tasks))
@@ -94,7 +115,8 @@ class Processes:
                 path.write_bytes(pickle.dumps(parcel))
             pool = loky.ProcessPoolExecutor(self._count, initializer=_ignore_interrupts)
             try:
-                futures = [pool.submit(_on_file, task.function, paths[task.parcel]) for task in tasks]
+                with _interrupts_held():
+                    futures = [pool.submit(_on_file, task.function, paths[task.parcel]) for task in tasks]
                 yield from _as_completed(futures)
             except concurrent.futures.BrokenExecutor:
                 raise VschedError("a worker process died; if memory is short, use fewer threads") from None
@@ -105,6 +127,20 @@ class Processes:
 def _as_completed(futures: list[concurrent.futures.Future[T]]) -> Iterator[tuple[int, T]]:
     positions = {future: at for at, future in enumerate(futures)}
     return ((positions[future], future.result()) for future in concurrent.futures.as_completed(futures))
+
+
+@contextlib.contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Workers that start meanwhile inherit this, so Ctrl-C does not break into their imports."""
+    if sys.platform == "win32":
+        yield
+        return
+    multiprocessing.resource_tracker.ensure_running()  # now, since starting it lifts the block
+    previous = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
+    finally:
+        signal.pthread_sigmask(signal.SIG_SETMASK, previous)
 
 
 def _ignore_interrupts() -> None:
@@ -126,8 +162,9 @@ class Dask:
     def __init__(self, address: str) -> None:
         self._address = address
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Iterator[tuple[int, T]]:
+    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
         with self._client() as (dask, client):
+            functions = [_pickled(task.function) for task in tasks]
             # A task's result, where a scattered value would be lost with the workers that hold it.
             # A worker fetches it once, and keeps it while there are tasks that need it.
             with warnings.catch_warnings():
@@ -136,10 +173,9 @@ class Dask:
                     parcel: client.submit(_admit, parcel, version("vsched"), key=f"parcel-{uuid.uuid4().hex}")
                     for parcel in dict.fromkeys(task.parcel for task in tasks)
                 }
-            positions = {
-                client.submit(task.function, shared[task.parcel], pure=False): at
-                for at, task in enumerate(tasks)
-            }
+            # As one graph, or Dask might drop a worker's copy between two tasks.
+            futures = client.map(_on_pickle, functions, [shared[task.parcel] for task in tasks], pure=False)
+            positions = {future: at for at, future in enumerate(futures)}
             for future, answer in dask.as_completed(positions, with_results=True, loop=client.loop):
                 yield positions[future], answer
 
@@ -165,6 +201,20 @@ class Dask:
                 yield dask, client
             except (dask.KilledWorker, concurrent.futures.CancelledError, ImportError) as error:
                 raise VschedError(f"the sweep failed on Dask: {' '.join(str(error).split())}") from None
+
+
+def _pickled(function: Callable[[Parcel], T]) -> bytes:
+    """Here, so that a fault is one line, and the Dask scheduler needs none of the user's plugins."""
+    import cloudpickle
+
+    try:
+        return bytes(cloudpickle.dumps(function))
+    except (pickle.PicklingError, TypeError, ValueError) as error:
+        raise InputError(f"a plugin cannot be sent to Dask ({error}); give it a __getstate__") from None
+
+
+def _on_pickle(function: bytes, parcel: Parcel) -> Any:
+    return pickle.loads(function)(parcel)
 
 
 def _admit(parcel: Parcel, wanted: str) -> Parcel:

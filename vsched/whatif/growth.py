@@ -1,5 +1,6 @@
 """A cluster with new nodes of one type, and the pods that come with each of them."""
 
+import contextlib
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
@@ -68,7 +69,8 @@ class Growth:
             pending=joined(self._cluster.pending, daemons),
         )
         stage = Stage(grown, self._config, self._seed)
-        return Trial(stage, added, stage.decide(daemons), stage.decide(self._cluster.pending))
+        with contextlib.closing(stage):
+            return Trial(stage, added, stage.decide(daemons), stage.decide(self._cluster.pending))
 
     def _extend(self, count: int) -> None:
         kind, packer = self._kind, self._cluster.packer

@@ -64,6 +64,7 @@ def capacity(
     beyond = stage.result(stage.decide(copies.first(0 if count == most else count + 1))).placements
     stage.engine.undo(start)
     result = stage.result(stage.decide(copies.first(count)))
+    stage.close()
     owners = _owners(stage, copies, count + 1)
     placed = result.placements.join(owners, on=("namespace", "name"), maintain_order="left")
     refused = beyond.filter(pl.col("node").is_null()).join(

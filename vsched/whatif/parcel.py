@@ -42,6 +42,11 @@ class Parcel:
         value: T = self._kept.value
         return value
 
+    @property
+    def kept(self) -> Any:
+        """What this thread keeps, if anything."""
+        return getattr(self._kept, "value", None)
+
     def __reduce__(self) -> tuple[type["Parcel"], tuple[bytes, bool]]:
         return Parcel, (self._data, self.extended)
 

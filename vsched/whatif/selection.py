@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Iterable
+from difflib import get_close_matches
 
 import msgspec
 
@@ -71,6 +72,14 @@ def group_nodes(store: Store, names: list[str], label: str) -> dict[str, list[st
         value = name if label == "node" else (store[Node]["", name].metadata.labels or {}).get(label)
         if value is not None:
             groups[value].append(name)
+    if not names:
+        raise InputError("the cluster has no nodes")
     if not groups:
-        raise InputError(f"no node has the label {label!r}" if names else "the cluster has no nodes")
+        known = store[Node]["", names[0]].metadata.labels or ()
+        alike = [key for key in known if key.endswith(f"/{label}")] or get_close_matches(
+            label, [*known, "node"]
+        )
+        raise InputError(
+            f"no node has the label {label!r}" + (f"; did you mean {alike[0]}?" if alike else "")
+        )
     return dict(sorted(groups.items()))

@@ -12,6 +12,8 @@ from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
 from vsched.engine.spans import Ints
 from vsched.engine.usage import Reading
+from vsched.whatif.accounts import Accounts, keeps_account
+from vsched.whatif.executors import stop_if_abandoned
 from vsched_kernels import entries
 
 
@@ -21,6 +23,7 @@ class Stage:
             entry.load()
         self.cluster, self.catalog, self.store = cluster, cluster.catalog, cluster.packer.store
         self.engine = Engine.of(cluster, config or default_config(), seed=seed)
+        self._accounts = Accounts(self.engine) if keeps_account(self.engine.config) else None
         self.begin()
 
     def begin(self) -> None:
@@ -28,7 +31,18 @@ class Stage:
         self._before, self._started = Reading(self.engine.state), time.perf_counter()
 
     def decide(self, pods: Ids) -> Decisions:
-        return Batch(self.engine, pods).run()
+        stop_if_abandoned()
+        if self._accounts:
+            self._accounts.catch_up()
+        made = Batch(self.engine, pods).run(lambda *_: stop_if_abandoned())
+        if self._accounts:
+            self._accounts.note(made)
+        return made
+
+    def close(self) -> None:
+        """Have plugins give back all that they reserved, since none of it has happened."""
+        if self._accounts:
+            self._accounts.close()
 
     def settle(self) -> Decisions:
         """Place the backlog, as the scheduler would have before anything else happens."""
