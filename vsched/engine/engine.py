@@ -9,7 +9,7 @@ from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.config.profile import Config
-from vsched.engine import memory
+from vsched.engine import memory, order
 from vsched.engine.profiles import index_profiles, pack_profiles
 from vsched.engine.spans import Ints, column, sizes
 from vsched_kernels import entries, lists
@@ -207,17 +207,13 @@ class Engine:
         memory.reserve_postings(s.nodes.index, int(sizes(spans).sum()))
 
     def _order_nodes(self) -> None:
-        s, nodes = self.state, self.state.nodes
-        if not np.array_equal(present := np.flatnonzero(nodes.row != NONE), self._ordered):
-            names = list(map(self.catalog.tags.texts.__getitem__, self.names[present].tolist()))
-            by_name = present[sorted(range(len(names)), key=names.__getitem__)]
-            nodes.by_name[: len(by_name)], nodes.rank[by_name] = by_name, np.arange(len(by_name))
-            nodes.in_name_order, self._ordered = np.array_equal(by_name, present), present
+        s = self.state
+        if not np.array_equal(present := np.flatnonzero(s.nodes.row != NONE), self._ordered):
+            names = map(self.catalog.tags.texts.__getitem__, self.names[present].tolist())
+            order.order_by_name(s, present, list(names))
+            self._ordered = present
         if s.samples:
-            by_name = nodes.by_name[: len(present)]
-            s.sampling_order[: len(by_name)] = by_name[
-                _round_robin(s.tables.nodes["zone"][nodes.row[by_name]])
-            ]
+            order.order_for_sampling(s, len(present))
 
     def _fit_nodes(self) -> None:
         self._grown = True
@@ -283,13 +279,3 @@ def _file(by_key: Lists, keys: Ints, known: int) -> None:
     if len(keys) > known:
         lists.reserve(by_key, 0, len(keys) - known)
         entries.extend(by_key, column(keys[known:]), known)
-
-
-def _round_robin(zones: Ints) -> Ints:
-    """The order that takes a node from each zone in turn, with zones in the order of their first nodes."""
-    _, firsts, zone, counts = np.unique(zones, return_index=True, return_inverse=True, return_counts=True)
-    within = np.empty(len(zones), np.int64)
-    within[np.argsort(zone, kind="stable")] = np.arange(len(zones)) - np.repeat(
-        np.cumsum(counts) - counts, counts
-    )
-    return np.lexsort((firsts[zone], within))

@@ -80,9 +80,6 @@ def fit_tables(s: State) -> None:
     grow(s.volumes.index, "stack", labels.STACK_DEPTH, len(s.volumes.free))
     grow(s.volumes, "seen", len(tables.attachments))
     lists.reserve(s.volumes.pool_nodes, len(tables.pools), 0)
-    known = len(s.placements)
-    grow(s, "placements", len(tables.pods))
-    s.placements["node"][known:] = NONE
 
 
 def reserve_postings(index: labels.Index, tags: int) -> None:
