@@ -38,7 +38,7 @@ def test_commands(command):
 
 
 @pytest.mark.usefixtures("beside_the_sample")
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/what-if.md"])
 def test_python_examples(page, capsys):
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(block, {})
