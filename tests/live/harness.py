@@ -7,9 +7,9 @@ import subprocess
 import sys
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 
-from vsched.benchmark.client import Client, collection_path, object_path
+from vsched.benchmark.client import ApiError, Client, collection_path, object_path
 from vsched.synthetic import parts
 from vsched_kernels.compiler.cache import build_folder
 
@@ -168,7 +168,9 @@ class Replica:
         return until(find, f"{message!r} {fields} in the log")[0]
 
     def page(self, path):
-        with closing(Client(int(self.logged("connected")["listening"].rpartition(":")[2]))) as client:
+        """None if it answers with an error."""
+        port = int(self.logged("connected")["listening"].rpartition(":")[2])
+        with closing(Client(port)) as client, suppress(ApiError):
             return client.text(path)
 
     def metric(self, series):

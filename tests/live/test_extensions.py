@@ -7,12 +7,18 @@ from pathlib import Path
 
 import pytest
 
+import vsched
 from tests.framework.server import offered, serving
 from tests.live.harness import DEADLINE, claim, fates, mounting, node, pod, storage_class, until, volume
 from tests.live.podgroups import PLUGINS, member
+from tests.live.test_mirror import following
+from vsched.framework import Plugin
 from vsched.live.cache import Cache
-from vsched.live.client import connect
+from vsched.live.client import Client, connect
 from vsched.live.informer import follow
+from vsched.live.metrics import Metrics
+from vsched.live.profiles import named
+from vsched.live.scheduler import Scheduler
 from vsched.live.tasks import background
 from vsched.synthetic import parts
 
@@ -271,6 +277,25 @@ def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, co
         "reserve": 'a: failed: running Reserve plugin "Recorder": ValueError: as asked',
     }
     assert calls("plain")[-5:] == WHOLE[-5:]
+
+
+def test_a_pod_that_is_backed_off_during_its_batch_gets_no_second_turn():
+    class Interrupted(Plugin):
+        def permit(self, pod, node):
+            loop.call_soon_threadsafe(scheduler.queue.back_off, (pod.namespace, pod.name))
+
+    async def run():
+        nonlocal loop, scheduler
+        async with background() as tasks:
+            client, loop = Client(None, None, 1), asyncio.get_running_loop()  # a dry run makes no request
+            config = named(vsched.load_config({}).with_plugins(Interrupted()), None)
+            scheduler = Scheduler(client, cache, config, Metrics(client), tasks, dry_run=True)
+            tasks.create_task(scheduler.run())
+            await asyncio.to_thread(until, lambda: cache.reservations)
+
+    (cache, _), loop, scheduler = following(node("a"), pod("only")), None, None
+    asyncio.run(run())
+    assert not scheduler.queue.backoff
 
 
 def test_whole_objects_are_kept_only_on_request_and_only_while_they_exist(cluster, kubeconfig):

@@ -1,14 +1,20 @@
 """`vsched run` when things fail. Most backlogs fill their nodes exactly, so lost or doubled room shows."""
 
+import asyncio
 import re
 import signal
 import threading
 import time
 from collections import Counter
 
+import pytest
+
 from tests.live.conftest import LEASE
 from tests.live.harness import DEADLINE, node, pod, until
 from tests.live.proxy import LOSE_REPLY, LOSE_REQUEST, Reply
+from vsched.live.client import connect
+from vsched.live.errors import StatusError
+from vsched.live.lease import Lease
 from vsched.synthetic import parts
 
 
@@ -40,7 +46,7 @@ def test_kill_in_the_middle_of_a_backlog(cluster, start, proxy):
 def test_sigterm_finishes_the_bindings_in_flight_and_frees_the_lease(cluster, start, proxy):
     cluster.exact_fit(10, 10)
     gate = proxy.fault = Gate()
-    replica = start("--leader-elect", via=proxy.kubeconfig)
+    replica = start("--leader-elect", "--lease-seconds", 600, via=proxy.kubeconfig)
     until(lambda: gate.held)
     replica.process.terminate()
     replica.logged("stopping")
@@ -93,7 +99,9 @@ def test_lost_and_refused_bindings(cluster, start, proxy):
     cluster.exact_fit(4, 7)
     faults = LOSE_REPLY, LOSE_REQUEST, Reply(500), Reply(504), Reply(404), Reply(409), Reply(403)
     waiting = {f"p{index}": faults[index % len(faults)] for index in range(28)}
-    proxy.fault = lambda request: waiting.pop(request.binds, None)
+    # As a server that has just started, it will not tell at first what became of the lost reply.
+    waiting["/api/v1/namespaces/default/pods/p0"] = Reply(403)
+    proxy.fault = lambda request: waiting.pop(request.binds or request.path, None)
     replica = start(via=proxy.kubeconfig)
     cluster.assert_filled(4, 7)
     until(
@@ -102,15 +110,7 @@ def test_lost_and_refused_bindings(cluster, start, proxy):
     sent = Counter(each.binds for each in proxy.requests)
     assert [sent[f"p{index}"] for index in range(7)] == [1, 2, 2, 2, 2, 2, 2]
     released = {each["pod"] for each in replica.records("cannot bind")}
-    assert [f"default/p{index}" in released for index in range(7)] == [
-        False,
-        False,
-        True,
-        False,
-        True,
-        True,
-        True,
-    ]
+    assert [index for index in range(7) if f"default/p{index}" in released] == [2, 4, 5, 6]
 
 
 def test_room_is_held_while_a_binding_is_in_doubt_and_freed_when_it_fails(cluster, start, proxy):
@@ -240,21 +240,41 @@ def test_events_and_conditions_hold_up_no_binding(cluster, start, proxy):
     assert cluster.event("later", "Scheduled")
 
 
+def test_a_standby_outlasts_a_moment_of_being_forbidden(cluster, proxy):
+    async def take_over():
+        async with connect(proxy.kubeconfig, None, 100) as client:
+            first, second = (Lease(client, "kube-system", "vsched", 1) for _ in range(2))
+            await first.acquire()
+            proxy.fault = lambda request: Reply(403)
+            with pytest.raises(StatusError):
+                await second.acquire()
+            faults = iter([Reply(500), Reply(403)])
+            proxy.fault = lambda request: next(faults, None)
+            await second.acquire()
+            return second.identity
+
+    identity = asyncio.run(take_over())
+    assert cluster.api.request("GET", LEASE)["spec"]["holderIdentity"] == identity
+
+
 def test_a_standby_takes_over_from_a_frozen_leader_which_then_stops_writing(cluster, start, proxy):
+    def writes():
+        return sum(each.path != LEASE for each in proxy.writes())
+
     cluster.exact_fit(10, 10)
-    leader = start("--leader-elect", "--qps", 2, "--lease-seconds", 10, via=proxy.kubeconfig)
+    leader = start("--leader-elect", "--qps", 2, "--lease-seconds", 6, via=proxy.kubeconfig)
     leader.logged("leading")
     standby = start("--leader-elect")
     standby.logged("waiting for the lease")
-    assert standby.page("/readyz") == "ok"
+    until(lambda: standby.page("/readyz") == "ok")
     cluster.bound(4)
     leader.process.send_signal(signal.SIGSTOP)
     standby.logged("leading")
-    written = len(proxy.writes())
+    written = writes()
     leader.process.send_signal(signal.SIGCONT)
     assert leader.process.wait(DEADLINE) == 1
     assert "lost the lease" in leader.logged("stopped")["error"]
     cluster.assert_filled(10, 10)
     # It may have been frozen between deciding to send one request and sending it.
-    assert len(proxy.writes()) <= written + 1
+    assert writes() <= written + 1
     assert standby.metric('leader_election_master_status{name="vsched"}') == 1

@@ -1,7 +1,8 @@
 import asyncio
 from collections import Counter
 
-from tests.live.harness import node, until
+from tests.live.harness import DEADLINE, node, until
+from tests.live.proxy import Reply
 from vsched.live.cache import Cache
 from vsched.live.client import connect
 from vsched.live.informer import follow
@@ -31,3 +32,16 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
     asyncio.run(watch())
     assert requests(False) == {each.path(): 1 for each in WATCHED}
     assert not any(("", "") in cache.store[each.kind] for each in WATCHED)
+
+
+def test_podgroups_that_cannot_be_listed_hold_up_nothing_else(cluster, proxy):
+    cluster.add(node("a"))
+    proxy.fault = lambda request: Reply(500) if "podgroups" in request.path else None
+    cache = Cache({"vsched"})
+
+    async def watch():
+        async with connect(proxy.kubeconfig, None, 100) as client, background() as tasks:
+            await asyncio.wait_for(follow(client, cache, tasks), DEADLINE)
+
+    asyncio.run(watch())
+    assert ("", "a") in cache.store[Node]

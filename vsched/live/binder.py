@@ -6,6 +6,7 @@ import time
 from collections.abc import Callable
 from functools import partial
 
+from vsched.errors import ConfigError
 from vsched.live import logs, volumes
 from vsched.live.cache import Reservation
 from vsched.live.client import Client
@@ -20,6 +21,7 @@ from vsched.plugins import volumebinding
 
 _IN_FLIGHT = 64
 _VOLUME_SECONDS = 600
+_FORBIDDEN_SECONDS = 60
 _FIRST_DELAY, _LAST_DELAY = 0.1, 2.0
 # A gateway or the server gave up waiting, and the write may yet be made.
 _UNDECIDED = 502, 504
@@ -159,7 +161,10 @@ class Binder:
                 rows = mirror.pending_rows([key])
             ask = partial(objections_to, mirror, key, rows, reservation.node, volumebinding.NAME)
             with self._cache.frozen():
-                reasons = await in_thread(ask) if self.extensions else ask()
+                try:
+                    reasons = await in_thread(ask) if self.extensions else ask()
+                except ConfigError as error:  # of a plugin's `node_values`
+                    reasons = [str(error)]
         if reasons:
             raise ClusterError(", ".join(reasons))
 
@@ -237,13 +242,14 @@ class Binder:
 
     async def _landed(self, reservation: Reservation) -> bool:
         """Ask the server until it answers. Raises if the pod is gone, or is on another node."""
-        delay = _FIRST_DELAY
+        delay, patience = _FIRST_DELAY, time.monotonic() + _FORBIDDEN_SECONDS
         while True:
             try:
                 pod = outline(await self._client.request("GET", PODS.path(reservation.key)))
                 break
             except ClusterError as error:
-                if isinstance(error, StatusError) and error.status in (403, 404):
+                # A server that has just started forbids everything until it has read the roles.
+                if error.status == 404 or (error.status == 403 and time.monotonic() > patience):
                     raise
             await asyncio.sleep(delay)
             delay = min(2 * delay, _LAST_DELAY)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vsched.live import logs
 from vsched.live.cache import Cache
 from vsched.live.client import Client, Pace
-from vsched.live.errors import ClusterError, StatusError
+from vsched.live.errors import ClusterError
 from vsched.live.events import Events
 from vsched.live.resources import PODS, name_of
 from vsched.objects.pod import Pod
@@ -105,7 +105,7 @@ class Conditions:
         try:
             await self._client.request("PATCH", f"{PODS.path(key)}/status", patch, pace=pace, paid=True)
         except ClusterError as error:
-            if not (isinstance(error, StatusError) and error.status in (404, 409)):
+            if error.status not in (404, 409):
                 logs.warning("cannot write a pod's status", pod=name_of(key), error=error)
             return
         entry.written = report

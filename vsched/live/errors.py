@@ -6,6 +6,8 @@ from vsched.errors import VschedError
 class ClusterError(VschedError):
     """A request failed."""
 
+    status: int | None = None  # of the server's answer, if there was one
+
 
 class NoReplyError(ClusterError):
     """No answer came, so the request may or may not have taken effect."""
@@ -13,6 +15,8 @@ class NoReplyError(ClusterError):
 
 class StatusError(ClusterError):
     """The API server answered with an error."""
+
+    status: int
 
     def __init__(self, status: int, message: str) -> None:
         super().__init__(message)

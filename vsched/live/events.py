@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from vsched.live import logs
 from vsched.live.client import Client, Pace
-from vsched.live.errors import ClusterError, StatusError
+from vsched.live.errors import ClusterError
 from vsched.live.resources import key_of, name_of
 from vsched.objects.pod import Pod
 
@@ -85,7 +85,7 @@ class Events:
                 await self._client.request("POST", path, self._body(event), pace=Pace.SPARE)
                 return
             except ClusterError as error:
-                status = error.status if isinstance(error, StatusError) else 500
+                status = error.status or 500
                 if status == 409:  # an earlier try did land
                     return
                 if status < 500 or tries == _MOST_TRIES:

@@ -174,15 +174,17 @@ class _GroupInformer(Informer):
         self._groups, self._forbidden = groups, False
 
     def _broke(self, error: Exception) -> None:
-        if not (isinstance(error, StatusError) and error.status in (403, 404)):
-            super()._broke(error)
-            return
-        if error.status == 404:
+        status = error.status if isinstance(error, StatusError) else 0
+        if status == 404:
             self._cache.receive(self._replace, {})
+        elif status != 403:
+            super()._broke(error)
         elif not self._forbidden:
             logs.warning("cannot read PodGroups, so their pods wait", error=error)
-        self._version, self._forbidden = "", error.status == 403
-        self.listed.set()
+        if status in (403, 404):
+            self._version, self._forbidden = "", status == 403
+        if status:
+            self.listed.set()  # a broken CRD must hold up only its own pods
 
     def _held(self) -> dict[Key, Object]:
         return {key: obj for key, (obj, _) in self._groups[self._resource].items()}

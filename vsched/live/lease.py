@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import itertools
 import math
 import random
 import socket
@@ -42,15 +43,15 @@ class Lease:
         return msgspec.json.decode(reply, type=dict[str, Any])
 
     async def acquire(self) -> None:
-        while True:
+        for tries in itertools.count():
             try:
                 if await self._take():
                     return
             except ClusterError as error:
-                status = error.status if isinstance(error, StatusError) else None
-                if status in (403, 404, 422):
+                # Later on it need not be the set-up: a server that restarts forbids everything for a moment.
+                if not tries and error.status in (403, 404, 422):
                     raise
-                if status != 409:
+                if error.status != 409:
                     logs.warning("cannot take the lease", error=error)
             await asyncio.sleep(self._seconds * _RETRY_PERIOD * random.uniform(1, 1.2))
 

@@ -34,13 +34,13 @@ class Queue:
         self._retried, self._rest = time.monotonic(), 0.0
 
     def activate(self, key: Key) -> None:
-        self._take_out(key)
+        self.take_out(key)
         self.active[key] = None
         if key not in self.records:
             self.records[key] = Record(time.monotonic())
 
     def back_off(self, key: Key) -> None:
-        self._take_out(key)
+        self.take_out(key)
         record = self.records[key]
         delay = min(_FIRST_BACKOFF * 2 ** min(record.errors, 16), _LAST_BACKOFF)
         record.errors += 1
@@ -49,12 +49,17 @@ class Queue:
 
     def park(self, key: Key, *, gated: bool = False) -> None:
         """Only a change to the pod itself wakes a gated one."""
-        self._take_out(key)
+        self.take_out(key)
         (self.gated if gated else self.unschedulable)[key] = None
 
     def remove(self, key: Key) -> Record | None:
-        self._take_out(key)
+        self.take_out(key)
         return self.records.pop(key, None)
+
+    def take_out(self, key: Key) -> None:
+        """It gets no turn until it is put back, but keeps its record."""
+        for place in (self.active, self.backoff, self.unschedulable, self.gated):
+            place.pop(key, None)
 
     def wake(self) -> None:
         """Something has changed that could help an unschedulable pod."""
@@ -78,7 +83,7 @@ class Queue:
 
     def take(self, key: Key) -> None:
         """Give a pod its turn with those of the last `pop`, though it is not due."""
-        self._take_out(key)
+        self.take_out(key)
         self.records[key].attempts += 1
 
     def finish(self) -> None:
@@ -98,7 +103,3 @@ class Queue:
         if not self.unschedulable:
             return math.inf
         return self._retried + min(self._rest if self._woken else math.inf, _RETRY_ALL_SECONDS)
-
-    def _take_out(self, key: Key) -> None:
-        for place in (self.active, self.backoff, self.unschedulable, self.gated):
-            place.pop(key, None)

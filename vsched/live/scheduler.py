@@ -161,6 +161,7 @@ class Scheduler:
                     key, SCHEDULER_ERROR, f"vsched cannot read this pod: {self.mirror.problems[key]}"
                 )
         for reservation in outcome.reservations:
+            self.queue.take_out(reservation.key)  # an eviction that failed during the batch backed it off
             self.binder.submit(reservation)
         evicting = {key for key, victims in outcome.victims.items() if self._preempt(key, victims)}
         for refusal in outcome.refusals:
