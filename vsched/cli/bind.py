@@ -33,9 +33,10 @@ def bind(
     placements, profiles = read_plan(plan), vsched.load_config(config) if config else None
 
     from vsched.live import logs
-    from vsched.live.apply import Fate, Verdict, apply_plan
+    from vsched.live.apply import apply_plan
     from vsched.live.client import connect
     from vsched.live.informer import check_access
+    from vsched.live.review import Fate, Verdict
     from vsched.objects.store import Key
     from vsched_kernels import entries
 

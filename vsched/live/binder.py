@@ -8,23 +8,21 @@ from functools import partial
 
 from vsched.errors import ConfigError
 from vsched.live import logs, volumes
+from vsched.live.binding import has_landed, post_binding
 from vsched.live.cache import Reservation
 from vsched.live.client import Client
 from vsched.live.decisions import objections_to
-from vsched.live.errors import ClusterError, NoReplyError, StatusError
+from vsched.live.errors import ClusterError
 from vsched.live.extensions import Extensions
 from vsched.live.gangs import Gangs
 from vsched.live.mirror import Mirror
-from vsched.live.resources import PODS, name_of, outline
+from vsched.live.resources import name_of
 from vsched.live.tasks import in_thread
 from vsched.plugins import volumebinding
 
 _IN_FLIGHT = 64
 _VOLUME_SECONDS = 600
-_FORBIDDEN_SECONDS = 60
-_FIRST_DELAY, _LAST_DELAY = 0.1, 2.0
-# A gateway or the server gave up waiting, and the write may yet be made.
-_UNDECIDED = 502, 504
+_FIRST_POLL, _LAST_POLL = 0.1, 1.0
 
 
 class Binder:
@@ -137,7 +135,7 @@ class Binder:
             if self._stopping or not cache.holds(reservation):
                 return
             await self._client.request("PATCH", write.resource.path(write.key), write.patch, paid=True)
-        deadline, delay = time.monotonic() + _VOLUME_SECONDS, _FIRST_DELAY
+        deadline, delay = time.monotonic() + _VOLUME_SECONDS, _FIRST_POLL
         while cache.holds(reservation):
             for choice in reservation.claims:
                 if problem := volumes.setback(cache.store, choice, node):
@@ -148,7 +146,7 @@ class Binder:
             if time.monotonic() > deadline:
                 raise ClusterError("timed out waiting for the claims to be bound")
             await asyncio.sleep(delay)
-            delay = min(2 * delay, _LAST_DELAY / 2)
+            delay = min(2 * delay, _LAST_POLL)
 
     async def _check_volumes(self, reservation: Reservation) -> None:
         """A provisioner can make a volume that the node does not reach."""
@@ -202,62 +200,13 @@ class Binder:
                 return
         except ClusterError:
             # It may have failed only after it had bound the pod.
-            if await self._landed(reservation):
+            if await has_landed(self._client, reservation):
                 return
             raise
         try:
-            await self._post(reservation)
+            await post_binding(self._client, reservation)
         except ClusterError as error:
             raise ClusterError(f'running Bind plugin "DefaultBinder": {error}') from None
-
-    async def _post(self, reservation: Reservation) -> None:
-        """Return once the pod is on its node, or raise once it is known not to be."""
-        (namespace, name), uid = reservation.key, reservation.pod.metadata.uid
-        binding = {
-            "apiVersion": "v1",
-            "kind": "Binding",
-            "metadata": {"namespace": namespace, "name": name, "uid": uid},
-            "target": {"kind": "Node", "name": reservation.node},
-        }
-        path, delay, first = f"{PODS.path(reservation.key)}/binding", _FIRST_DELAY, True
-        while True:
-            try:
-                await self._client.request("POST", path, binding, paid=first)
-                return
-            except StatusError as error:
-                if first and error.status != 409 and error.status < 500:
-                    raise
-                failure: ClusterError = error
-                undecided = error.status in _UNDECIDED
-            except NoReplyError as error:
-                failure, undecided = error, True
-            if await self._landed(reservation):
-                return
-            if not undecided:
-                raise failure
-            # The lost request may still arrive. The same one again is harmless, and its answer is final.
-            logs.warning("a binding got no answer", pod=name_of(reservation.key), error=failure)
-            await asyncio.sleep(delay)
-            delay, first = min(2 * delay, _LAST_DELAY), False
-
-    async def _landed(self, reservation: Reservation) -> bool:
-        """Ask the server until it answers. Raises if the pod is gone, or is on another node."""
-        delay, patience = _FIRST_DELAY, time.monotonic() + _FORBIDDEN_SECONDS
-        while True:
-            try:
-                pod = outline(await self._client.request("GET", PODS.path(reservation.key)))
-                break
-            except ClusterError as error:
-                # A server that has just started forbids everything until it has read the roles.
-                if error.status == 404 or (error.status == 403 and time.monotonic() > patience):
-                    raise
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, _LAST_DELAY)
-        if pod.metadata.uid != reservation.pod.metadata.uid:
-            raise ClusterError("another pod has its name now")
-        if pod.spec.node_name not in (None, reservation.node):
-            raise ClusterError(f"it is already bound to node {pod.spec.node_name}")
-        return pod.spec.node_name is not None
 
     def _fail(self, reservation: Reservation, message: str) -> None:
         if self._cache.holds(reservation):

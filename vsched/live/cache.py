@@ -2,47 +2,21 @@
 
 import asyncio
 import contextlib
-from collections.abc import Callable, Collection, Hashable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
-from typing import Generic, TypeVar
-
-from msgspec.structs import replace
 
 from vsched.cluster.volumes import claim_key, claimant
-from vsched.live import logs, volumes
+from vsched.live import essence, logs, volumes
+from vsched.live.index import Index
 from vsched.live.resources import gang_of, name_of
 from vsched.live.volumes import Choice, VolumeWrite
 from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
-from vsched.objects.pod import Pod, PodStatus
+from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from vsched.objects.store import Key, Store
-
-K = TypeVar("K", bound=Hashable)
-
-_NO_STATUS = PodStatus()
-
-
-class Index(Generic[K]):
-    """Sets of keys. An empty one takes no memory."""
-
-    def __init__(self) -> None:
-        self._sets: dict[K, set[Key]] = {}
-
-    def __getitem__(self, under: K) -> Collection[Key]:
-        return self._sets.get(under, ())
-
-    def file(self, under: K | None, key: Key, present: bool) -> None:
-        if under is None:
-            return
-        if present:
-            self._sets.setdefault(under, set()).add(key)
-        elif found := self._sets.get(under):
-            found.discard(key)
-            if not found:
-                del self._sets[under]
 
 
 @dataclass(eq=False, slots=True)
@@ -127,11 +101,11 @@ class Cache:
             assert isinstance(old, Pod | None)
             assert isinstance(obj, Pod | None)
             self._apply_pod(key, old, obj)
-        elif _essence(old) != _essence(obj):
+        elif essence.of_object(old) != essence.of_object(obj):
             self.touch(kind, key, old)
             self._link(key, old, False)
             self._link(key, obj, True)
-            if isinstance(old, Node) and not (isinstance(obj, Node) and _admits(old) == _admits(obj)):
+            if isinstance(old, Node) and essence.of_node(old) != essence.of_node(obj):
                 self._reconsider(key[1])
             if kind is PodGroup:
                 self.on_gang(key)
@@ -208,6 +182,14 @@ class Cache:
     def reserved_on(self, node: str) -> Collection[Key]:
         return self._reserved_on[node]
 
+    def gangs_of(self, keys: Iterable[Key]) -> list[Key]:
+        pods = self.store[Pod]
+        return list(dict.fromkeys(filter(None, (gang_of(pods[key]) for key in keys))))
+
+    def and_gangs(self, keys: Collection[Key]) -> set[Key]:
+        """These pods, and all members of their gangs."""
+        return {*keys, *(key for gang in self.gangs_of(keys) for key in self.members[gang])}
+
     def _unreserve(self, reservation: Reservation) -> None:
         del self.reservations[reservation.key]
         self._reserved_on.file(reservation.node, reservation.key, False)
@@ -227,7 +209,7 @@ class Cache:
             self._apply_pod(key, old, None)
             self.store[Pod][key], old = new, None
         was_on, node = old.spec.node_name if old else None, new.spec.node_name if new else None
-        differs = old is None or new is None or _pod_essence(old) != _pod_essence(new)
+        differs = old is None or new is None or essence.of_pod(old) != essence.of_pod(new)
         if not differs and node == was_on:
             return
         self._file_pod(key, old, False)
@@ -269,26 +251,3 @@ class Cache:
             self.links.file(("", obj.spec.volume_name), key, present)
         elif isinstance(obj, VolumeAttachment):
             self.attachments.file(obj.spec.source.persistent_volume_name, key, present)
-
-
-def _essence(obj: Object | None) -> Object | None:
-    """Objects hold only what scheduling reads, so a node's heartbeat leaves this the same."""
-    if obj is None:
-        return None
-    return replace(obj, kind=None, api_version=None, metadata=replace(obj.metadata, resource_version=None))
-
-
-def _admits(node: Node) -> object:
-    """All of a node but its images."""
-    return node.metadata.labels, node.spec, node.status and node.status.allocatable
-
-
-def _pod_essence(pod: Pod) -> object:
-    """All that is packed of a pod, but for its node."""
-    meta, status = pod.metadata, pod.status or _NO_STATUS
-    return (
-        (meta.labels, meta.annotations, meta.owner_references, meta.deletion_timestamp is None),
-        replace(pod.spec, node_name=None),
-        (status.start_time, status.container_statuses, status.init_container_statuses),
-        (status.condition("PodResizePending"), status.condition("DisruptionTarget")),
-    )

@@ -41,6 +41,10 @@ class Client:
         self.writable_until = -math.inf
         self.replies: Counter[tuple[str, str]] = Counter()  # by method and status
 
+    def check_writable(self) -> None:
+        if time.monotonic() >= self.writable_until:
+            raise ClusterError("not writing: this is a dry run, or not the leader")
+
     async def request(
         self,
         method: str,
@@ -85,8 +89,8 @@ class Client:
         while True:
             if pace is not Pace.FREE and (tries or not paid):
                 await (self.limiter.acquire() if pace is Pace.LIMITED else self.limiter.acquire_spare())
-            if method != "GET" and pace is not Pace.FREE and time.monotonic() >= self.writable_until:
-                raise ClusterError("not writing: this is a dry run, or not the leader")
+            if method != "GET" and pace is not Pace.FREE:
+                self.check_writable()
             headers = {"Content-Type": media}
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization

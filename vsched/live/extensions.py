@@ -133,8 +133,7 @@ class Extensions:
         async with cycle.calling, self._threads:
             if cycle.ended:
                 return None
-            if time.monotonic() >= self._client.writable_until:
-                raise ClusterError("not writing: this is a dry run, or not the leader")
+            self._client.check_writable()
             try:
                 return await in_thread(step)
             except CycleError as error:

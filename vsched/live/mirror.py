@@ -13,7 +13,8 @@ from vsched.cluster.packer import Packer
 from vsched.cluster.volumes import claimant
 from vsched.config.profile import Config
 from vsched.engine.engine import Engine
-from vsched.live.cache import Cache, Index
+from vsched.live.cache import Cache
+from vsched.live.index import Index
 from vsched.live.resources import RAW_FIELDS
 from vsched.objects.fields import NULL, FieldError
 from vsched.objects.gangs import PodGroup

@@ -4,7 +4,6 @@ import asyncio
 import contextlib
 import math
 import time
-from collections.abc import Collection, Iterable
 
 from vsched.config.profile import Config
 from vsched.engine.batch import Status
@@ -15,21 +14,19 @@ from vsched.live.cache import Cache, Reservation
 from vsched.live.client import Client
 from vsched.live.conditions import SCHEDULER_ERROR, UNSCHEDULABLE, Conditions
 from vsched.live.decisions import Outcome, Refusal, decide, note, run_batch
-from vsched.live.errors import ClusterError
 from vsched.live.events import Events
-from vsched.live.eviction import evict
+from vsched.live.eviction import Evictions
 from vsched.live.extensions import Extensions
 from vsched.live.metrics import Metrics
 from vsched.live.mirror import Mirror
 from vsched.live.queue import Queue
-from vsched.live.resources import gang_of, key_of, name_of
+from vsched.live.resources import name_of
 from vsched.live.tasks import in_thread
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key
 
 # While no pod is due, changes gather for this long, so that they share the cost of a sync.
 _GATHER_SECONDS = 0.05
-_EVICTIONS_IN_FLIGHT = 16
 _FLUSH_SECONDS = 3
 
 
@@ -46,12 +43,14 @@ class Scheduler:
         *,
         dry_run: bool,
     ) -> None:
-        self._client, self._metrics, self._tasks, self._dry_run = client, metrics, tasks, dry_run
+        self._metrics, self._dry_run = metrics, dry_run
         self.cache, self.mirror, self.queue = cache, Mirror(cache, config), Queue()
         self.binder = Binder(client, self.mirror, tasks, self._bound, self._failed, dry_run=dry_run)
         self.events = Events(client, tasks, self.binder.idle)
         self._conditions = Conditions(client, cache, self.events, tasks)
-        self._evicting = asyncio.Semaphore(_EVICTIONS_IN_FLIGHT)
+        self._evictions = Evictions(
+            client, cache, self.events, metrics.victims, tasks, self._back_off, dry_run=dry_run
+        )
         self._logged: dict[Key, str] = {}  # in a dry run, each pod's last message
         self._activated = asyncio.Event()
         self._stopping = False
@@ -82,7 +81,7 @@ class Scheduler:
 
     async def stop(self) -> None:
         """Decide and send no more. Return when every binding in flight is settled."""
-        self._stopping = True
+        self._stopping = self._evictions.stopped = True
         await self.binder.stop()
         # A batch that plugins are still deciding leaves more to unreserve.
         async with self.mirror.lock:
@@ -113,23 +112,16 @@ class Scheduler:
             self._conditions.forget(key)
             self._logged.pop(key, None)
 
-    def _gangs_of(self, keys: Iterable[Key]) -> list[Key]:
-        pods = self.cache.store[Pod]
-        return list(dict.fromkeys(filter(None, (gang_of(pods[key]) for key in keys))))
-
-    def _and_gangs(self, keys: Collection[Key]) -> set[Key]:
-        return {*keys, *(key for gang in self._gangs_of(keys) for key in self.cache.members[gang])}
-
     def _with_gangs(self, keys: list[Key]) -> list[Key]:
         """A gang can be judged only with all its waiting members, whether or not they are due."""
-        others = sorted(filter(self.cache.waiting, self._and_gangs(keys).difference(keys)))
+        others = sorted(filter(self.cache.waiting, self.cache.and_gangs(keys).difference(keys)))
         for key in others:
             self.queue.take(key)
         return keys + others
 
     async def _schedule_extended(self, keys: list[Key], extensions: Extensions) -> None:
         """Plugins and extenders can take any time, so the batch runs in a thread."""
-        if late := self._and_gangs(extensions.busy.intersection(keys)):
+        if late := self.cache.and_gangs(extensions.busy.intersection(keys)):
             # Their last cycles have not ended. The end of one wakes them.
             for key in late.intersection(keys):
                 self.queue.park(key)
@@ -146,7 +138,7 @@ class Scheduler:
     def _set_aside(self, keys: list[Key], culprits: list[Key], message: str) -> None:
         """A plugin failed before any pod had its turn. The pods that are not to blame go again at once."""
         logs.warning("a plugin failed", error=message)
-        blamed = self._and_gangs(culprits)
+        blamed = self.cache.and_gangs(culprits)
         for key in keys:
             if key in blamed:
                 self._back_off(key, message)
@@ -163,7 +155,7 @@ class Scheduler:
         for reservation in outcome.reservations:
             self.queue.take_out(reservation.key)  # an eviction that failed during the batch backed it off
             self.binder.submit(reservation)
-        evicting = {key for key, victims in outcome.victims.items() if self._preempt(key, victims)}
+        evicting = {key for key, victims in outcome.victims.items() if self._evictions.preempt(key, victims)}
         for refusal in outcome.refusals:
             if refusal.key in evicting:
                 # Another turn gives the reasons for its message, which preempting does not count.
@@ -200,47 +192,6 @@ class Scheduler:
         if self.cache.waiting(key):
             self.queue.back_off(key)
             self._report(key, SCHEDULER_ERROR, message)
-
-    def _preempt(self, key: Key, victims: list[Key]) -> bool:
-        """Whether any of the victims was not on its way out already."""
-        cache, pods = self.cache, self.cache.store[Pod]
-        # A pod that only holds a reservation need not be deleted.
-        withdrawn = set(filter(cache.withdraw, victims))
-        staying = [
-            each
-            for each in victims
-            if (pods[each].spec.node_name or each in cache.reservations)
-            and not (each in cache.condemned or pods[each].metadata.deletion_timestamp)
-        ]
-        if staying:
-            node = pods[staying[0]].spec.node_name or cache.reservations[staying[0]].node
-            cache.condemned.update(staying)
-            for gang in self._gangs_of(staying):
-                cache.on_gang(gang)
-            self._metrics.victims.observe(len(staying))
-            verb = "would preempt" if self._dry_run else "preempting"
-            logs.info(verb, pod=name_of(key), node=node, victims=list(map(name_of, staying)))
-            if not self._dry_run:
-                self._tasks.create_task(self._evict(pods[key], [pods[each] for each in staying], node))
-        return bool(withdrawn or staying)
-
-    async def _evict(self, preemptor: Pod, victims: list[Pod], node: str) -> None:
-        cache, key = self.cache, key_of(preemptor.metadata)
-        async with self._evicting:
-            try:
-                # Once the preemptor is gone or has found room, the rest are spared.
-                while victims and cache.nominations.get(key) == node and not self._stopping:
-                    if await evict(self._client, victims[0], preemptor.spec.scheduler_name or ""):
-                        self.events.preempted(victims[0], preemptor, node)
-                    del victims[0]
-            except ClusterError as error:
-                logs.warning("cannot preempt", pod=name_of(key), node=node, error=error)
-                cache.nominations.pop(key, None)
-                self._back_off(key, f"preemption: {error}")
-        if spared := [key_of(victim.metadata) for victim in victims]:
-            cache.condemned.difference_update(spared)
-            cache.touch_pods([key, *spared])
-            cache.hopeful = True
 
 
 async def _wait(event: asyncio.Event, seconds: float) -> None:

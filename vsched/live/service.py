@@ -48,6 +48,7 @@ class _Service:
         self._client, self._options, self._metrics = client, options, Metrics(client)
         self._names = [profile.scheduler_name for profile in options.config.profiles]
         self._ready, self._stop = asyncio.Event(), asyncio.Event()
+        self._scheduler: Scheduler | None = None
         self._lease = None
         if options.leader_elect and not options.dry_run:
             self._lease = Lease(client, options.lease_namespace, options.lease_name, options.lease_seconds)
@@ -96,7 +97,7 @@ class _Service:
         scheduler = Scheduler(client, cache, options.config, self._metrics, tasks, dry_run=options.dry_run)
         await scheduler.sync()
         if not self._stop.is_set():
-            self._metrics.scheduler = scheduler
+            self._scheduler = self._metrics.scheduler = scheduler
             self._ready.set()
             logs.info("scheduling", nodes=len(scheduler.mirror.nodes), waiting=len(scheduler.queue.active))
             await scheduler.run()
@@ -104,7 +105,7 @@ class _Service:
     async def _settle(self) -> bool:
         logs.info("stopping")
         self._ready.clear()
-        if scheduler := self._metrics.scheduler:
+        if scheduler := self._scheduler:
             try:
                 await asyncio.wait_for(scheduler.stop(), _STOP_SECONDS)
             except TimeoutError:

@@ -9,7 +9,7 @@ from vsched.live.resources import CLAIMS, VOLUMES, Resource, name_of
 from vsched.objects.meta import Object
 from vsched.objects.storage import ClaimReference, PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key, Store
-from vsched.plugins.volumebinding import SELECTED_NODE, is_bound
+from vsched.plugins.volumebinding import SELECTED_NODE, is_available, is_bound
 
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 
@@ -52,6 +52,24 @@ def assume(store: Store, choice: Choice, node: str) -> VolumeWrite | None:
     }
     taken = replace(volume, spec=replace(volume.spec, claim_ref=reference))
     return VolumeWrite(VOLUMES, ("", choice.volume), volume, taken, patch)
+
+
+def staleness(store: Store, choice: Choice, node: str) -> str | None:
+    """Why a choice that a plan made earlier can no longer be written."""
+    claim = store[PersistentVolumeClaim].get(choice.claim)
+    volume = store.get(PersistentVolume, choice.volume)
+    if claim is None:
+        return f"claim {choice.claim[1]} is gone"
+    if claim.spec.volume_name:
+        return None
+    if claim.metadata.annotation(SELECTED_NODE) not in (None, None if choice.volume else node):
+        return f"claim {choice.claim[1]} is being provisioned otherwise"
+    if choice.volume is None or (volume and is_available(volume)):
+        return None
+    reference = volume.spec.claim_ref if volume and claimant(volume) == choice.claim else None
+    if reference and reference.uid in (None, claim.metadata.uid):
+        return None
+    return f"volume {choice.volume} is no longer available"
 
 
 def is_settled(store: Store, choice: Choice) -> bool:
