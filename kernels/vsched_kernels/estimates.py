@@ -1,7 +1,7 @@
 """A quick upper bound on the two resource scores, in 16 bits, sixteen or more nodes to an instruction.
 
-It covers LeastAllocated, MostAllocated and BalancedAllocation over CPU and memory. It is mostly the exact
-score, but no decision rests on that: the leading node is always scored exactly.
+It covers every strategy, and BalancedAllocation, over CPU and memory. It is mostly the exact score, but no
+decision rests on that: the leading node is always scored exactly.
 
 A share of a node is counted in 256ths of a percent, rounded down. A request's share is the product of two
 factors: the request over a power of two just below it, and that power over the node's allocatable.
@@ -9,7 +9,7 @@ factors: the request over a power of two just below it, and that power over the 
 
 import numpy as np
 
-from vsched_kernels import planes
+from vsched_kernels import planes, ratios
 from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
 from vsched_kernels.compiler.simd import high_product, highest_bit
 from vsched_kernels.profiles import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
@@ -31,8 +31,9 @@ Powers = tuple[int, int, int, int]
 # The sign and offset of a resource's score, the weights of CPU and memory, 65,536 over their sum, and the
 # weights of the two plugins.
 Weights = tuple[U16, U16, U16, U16, U16, U16, U16]
-_AMOUNTS, _ROWS, _WEIGHTS = 0, 4, 8
-TERMS = 15
+# Where those are in `Rows.terms`, and the weight of NodeResourcesFit if its score is looked up instead.
+_AMOUNTS, _ROWS, _WEIGHTS, _RATIO_WEIGHT = 0, 4, 8, 15
+TERMS = 16
 
 
 @kernel
@@ -69,11 +70,7 @@ def prepare(s: State) -> bool:
     for term in range(TERMS):
         terms[term] = 0
     for scored in resources.fit[: resources.fit_count if rows.fit_weight else 0]:
-        if (
-            scored.resource > MEMORY
-            or terms[_WEIGHTS + 2 + scored.resource]
-            or strategy == REQUESTED_TO_CAPACITY_RATIO
-        ):
+        if scored.resource > MEMORY or terms[_WEIGHTS + 2 + scored.resource]:
             return False
         _split(s, NONZERO, scored.resource, scored.amount)
         # Doubled, so that 65,536 over their sum fits 16 bits.
@@ -87,6 +84,9 @@ def prepare(s: State) -> bool:
     terms[_WEIGHTS], terms[_WEIGHTS + 1] = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
     terms[_WEIGHTS + 4] = 65535 // max(terms[_WEIGHTS + 2] + terms[_WEIGHTS + 3], 2) + 1
     terms[_WEIGHTS + 5], terms[_WEIGHTS + 6] = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
+    if strategy == REQUESTED_TO_CAPACITY_RATIO and rows.fit_weight:
+        terms[_RATIO_WEIGHT], terms[_WEIGHTS + 5] = terms[_WEIGHTS + 5], 0
+        ratios.fill(s, terms[_WEIGHTS + 2], terms[_WEIGHTS + 3])
     return True
 
 
@@ -157,13 +157,46 @@ def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weig
 
 
 @inline
+def _step(share: U16) -> U16:
+    return _points(share) + _points(share + _SLACK)
+
+
+@inline
+def _steps(s: State, node: int, amounts: Requests, powers: Powers) -> U16:
+    """The node's place in the table of `ratios`."""
+    cpu = _step(_used(s, node, NONZERO + CPU, amounts[0], powers[0]))
+    return cpu * ratios.STEPS + _step(_used(s, node, NONZERO + MEMORY, amounts[1], powers[1]))
+
+
+@inline
 def of_node(s: State, node: int) -> I16:
     amounts, powers, weights = _terms(s)
-    return _bound(s, node, amounts, powers, weights, NONZERO)
+    bound, weight = _bound(s, node, amounts, powers, weights, NONZERO), s.rows.terms[_RATIO_WEIGHT]
+    if weight:
+        bound += weight * s.rows.ratios[s.cycle.profile, _steps(s, node, amounts, powers)]
+    return bound
+
+
+@inline
+def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
+    _compute(s, bounds, start, stop)
+    if s.rows.terms[_RATIO_WEIGHT]:
+        _look_up(s, bounds, start, stop)
 
 
 @outline
-def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
+def _look_up(s: State, bounds: Column[I16], start: int, stop: int) -> None:
+    amounts, powers, _ = _terms(s)
+    steps, table, weight = s.rows.steps, s.rows.ratios[s.cycle.profile], s.rows.terms[_RATIO_WEIGHT]
+    # Apart, so that the first loop is vectorized.
+    for node in range(start, stop):
+        steps[node] = _steps(s, node, amounts, powers)
+    for node in range(start, stop):
+        bounds[node] += weight * table[steps[node]]
+
+
+@outline
+def _compute(s: State, bounds: Column[I16], start: int, stop: int) -> None:
     amounts, powers, weights = _terms(s)
     same = (
         amounts[0] == amounts[2]

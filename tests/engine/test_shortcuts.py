@@ -1,5 +1,7 @@
 """Every shortcut gives the plain scan's answer."""
 
+import random
+
 import pytest
 
 import vsched
@@ -47,6 +49,7 @@ RATIO = {
     "type": "RequestedToCapacityRatio",
     "requestedToCapacityRatio": {"shape": [{"utilization": 0, "score": 3}, {"utilization": 70, "score": 10}]},
 }
+WITH_STORAGE = {"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name": "ephemeral-storage"}]}
 
 
 @pytest.mark.parametrize(
@@ -58,13 +61,32 @@ RATIO = {
         pytest.param(
             weights(NodeResourcesFit=6000, NodeResourcesBalancedAllocation=4000), id="a common factor"
         ),
-        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=RATIO), id="no estimate"),
+        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=RATIO), id="a looked-up estimate"),
+        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=WITH_STORAGE), id="no estimate"),
         pytest.param({"percentageOfNodesToScore": 0}, id="sampling"),
     ],
 )
 @pytest.mark.parametrize("seed", [None, 9])
 def test_configurations(config, seed):
     assert_as_plain(list(synthetic.generate("mixed", 300, 3000)), config, seed=seed)
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_shape_of_requested_to_capacity_ratio(seed):
+    dice = random.Random(seed)
+    points = sorted(dice.sample(range(101), dice.choice((1, 2, 4, 30))))
+    strategy = {
+        "type": "RequestedToCapacityRatio",
+        "resources": [
+            {"name": name, "weight": dice.choice((1, 2, 100))}
+            for name in dice.sample(("cpu", "memory"), dice.choice((1, 2, 2)))
+        ],
+        "requestedToCapacityRatio": {
+            "shape": [{"utilization": point, "score": dice.choice((0, 0, 3, 7, 10))} for point in points]
+        },
+    }
+    objects = list(synthetic.generate(("unique", "mixed")[seed % 2], 70, 1500, seed=seed))
+    assert_as_plain(objects, plugin_args("NodeResourcesFit", scoringStrategy=strategy))
 
 
 def test_nodes_too_large_for_a_float_to_score_exactly():

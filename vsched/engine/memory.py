@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vsched.engine.spans import column, flatten, longest
-from vsched_kernels import estimates, labels, lists, state
+from vsched_kernels import estimates, labels, lists, ratios, state
 from vsched_kernels.compiler import Struct, grown
 from vsched_kernels.lru import Cache
 from vsched_kernels.plugins import EXTERNAL
@@ -72,6 +72,7 @@ def fit_tables(s: State) -> None:
     grow(s.topologies, "by_tag", tags)
     grow(s.resources, "scalar_used", len(tables.amounts))
     grow(s.resources, "fit balanced fractions", 2 + len(s.profiles.items))
+    grow(s.rows, "ratios", len(s.profiles.profiles), ratios.TABLE_SIZE)
     grow(s.rows, "last_seen", len(tables.requests), fill=-LARGEST)
     grow(s.preemption, "remaining", len(tables.budgets))
     s.preemption.allowed = _extended(s.preemption.allowed, tables.budgets["allowed"])
@@ -100,6 +101,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(s.resources, "allocatable free nonzero", DENSE_RESOURCES, width)
     grow(s.vacancies, "free", DENSE_RESOURCES, width)
     grow(s.rows, "shares", estimates.SHARE_ROWS, width)
+    grow(s.rows, "steps", width)
     grow(s.rows, "least_free", DENSE_RESOURCES, 64 * _words(words), fill=LARGEST)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)
     grow(s.masks, "sums", width)

@@ -2,7 +2,7 @@
 
 from vsched_kernels import groups, masks, planes
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED
+from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import (
     CPU,
@@ -195,17 +195,28 @@ def score_node(s: State, node: int) -> int:
             used = s.resources.nonzero[scored.resource, node]
         used = min(used + scored.amount, allocatable)
         if profile.fit_strategy == LEAST_ALLOCATED:
-            score = (allocatable - used) * 100 // allocatable
+            score, weight = (allocatable - used) * 100 // allocatable, scored.weight
         elif profile.fit_strategy == MOST_ALLOCATED:
-            score = used * 100 // allocatable
+            score, weight = used * 100 // allocatable, scored.weight
         else:
-            score = s.profiles.items[(profile.fit_shape >> 32) + used * 100 // allocatable].value
-            if not score:
-                continue
-        total += score * scored.weight
-        weights += scored.weight
+            score, weight = shaped(s, used * 100 // allocatable, scored.weight)
+        total += score * weight
+        weights += weight
+    return mean(s, total, weights)
+
+
+@inline
+def shaped(s: State, utilization: int, weight: int) -> tuple[int, int]:
+    """RequestedToCapacityRatio's score for a resource, and its weight: one that scores 0 is left out."""
+    score = s.profiles.items[(s.profiles.profiles[s.cycle.profile].fit_shape >> 32) + utilization].value
+    return score, weight if score else 0
+
+
+@inline
+def mean(s: State, total: int, weights: int) -> int:
+    """Only RequestedToCapacityRatio rounds to the nearest."""
     if not weights:
         return 0
-    if profile.fit_strategy == LEAST_ALLOCATED or profile.fit_strategy == MOST_ALLOCATED:
-        return total // weights
-    return (2 * total + weights) // (2 * weights)
+    if s.profiles.profiles[s.cycle.profile].fit_strategy == REQUESTED_TO_CAPACITY_RATIO:
+        return (2 * total + weights) // (2 * weights)
+    return total // weights

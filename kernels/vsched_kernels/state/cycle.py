@@ -81,6 +81,8 @@ class Rows(Struct):
     defaulted: int  # whether any node has been scored on other amounts than its pods request
     filled: Column[Byte]  # by row of shares
     terms: Column[U16]
+    ratios: Grid[Byte]  # by profile, the table of `ratios`
+    steps: Column[U16]  # by node; scratch
     least_free: Grid[int]  # by dense resource and block; a lower bound
     current: int
     prepared: int  # the requests and profile that the fields below are for
