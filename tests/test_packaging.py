@@ -53,7 +53,8 @@ def test_the_wheel_holds_the_two_packages_and_nothing_else(wheel):
     with zipfile.ZipFile(wheel) as archive:
         names = {name for name in archive.namelist() if ".dist-info/" not in name}
     assert {name.split("/")[0] for name in names} == {"vsched", "vsched_kernels"}
-    assert {"vsched/py.typed", "vsched_kernels/py.typed"} <= names
+    others = {"vsched/py.typed", "vsched_kernels/py.typed", "vsched/report/templates/page.html"}
+    assert {name for name in names if not name.endswith(".py")} == others
 
 
 def test_an_editable_install_shadows_no_package_named_kernels():
