@@ -7,7 +7,10 @@ import sys
 from functools import partial
 from pathlib import Path
 
+import yaml
+
 from bench.legacy.cases import V1BETA1, cases
+from bench.legacy.configs import CONFIGS
 from vsched.benchmark.client import Object, object_path
 from vsched.benchmark.plane import ControlPlane
 
@@ -18,15 +21,7 @@ def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object
     """Pending pods are offered one at a time. Ties fall at random, so each node's total is kept too."""
     pending = [each for each in objects if each["kind"] == "Pod" and "nodeName" not in each["spec"]]
     plane.create_all(each for each in objects if each not in pending)
-    path, policy = plane.folder / "legacy.json", plane.folder / "policy.json"
-    flags, settings = [f"--config={path}"], config
-    if config["kind"] == "Policy":
-        # Without a v1beta1 file beside it, v1.22 cannot make the args of the plugins that v1beta2 lacks.
-        policy.write_text(json.dumps(config))
-        flags, settings = [*flags, f"--policy-config-file={policy}"], V1BETA1
-    path.write_text(json.dumps(settings | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
-    flags += ["--leader-elect=false", "--port=0", "--secure-port=0", "--v=10"]
-    scheduler, steps = plane.spawn("kube-scheduler", *flags), []
+    scheduler, steps = plane.spawn("kube-scheduler", *_flags(plane, config), "--v=10"), []
     for pod in pending:
         plane.create(pod)
         scheduler.wait_until(partial(_outcome, plane, pod))
@@ -40,6 +35,32 @@ def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object
     return {"config": config, "objects": objects, "steps": steps}
 
 
+def effective(plane: ControlPlane, config: Object) -> Object:
+    """The order of the filters, the weights, and where default spread constraints come from."""
+    path = plane.folder / "effective.yaml"
+    plane.spawn("kube-scheduler", *_flags(plane, config), f"--write-config-to={path}").wait()
+    (profile,) = yaml.safe_load(path.read_text())["profiles"]
+    filters, scores = (profile["plugins"][point].get("enabled", ()) for point in ("filter", "score"))
+    args = {each["name"]: each["args"] for each in profile["pluginConfig"]}
+    return {
+        "config": config,
+        "filters": [each["name"] for each in filters],
+        "weights": {each["name"]: each["weight"] or 1 for each in scores},
+        "defaultingType": args.get("PodTopologySpread", {}).get("defaultingType"),
+    }
+
+
+def _flags(plane: ControlPlane, config: Object) -> list[str]:
+    path, policy = plane.folder / "legacy.json", plane.folder / "policy.json"
+    flags, settings = [f"--config={path}"], config
+    if config["kind"] == "Policy":
+        # Without a v1beta1 file beside it, v1.22 cannot make the args of the plugins that v1beta2 lacks.
+        policy.write_text(json.dumps(config))
+        flags, settings = [*flags, f"--policy-config-file={policy}"], V1BETA1
+    path.write_text(json.dumps(settings | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
+    return [*flags, "--leader-elect=false", "--port=0", "--secure-port=0"]
+
+
 def _outcome(plane: ControlPlane, pod: Object) -> Object:
     stored = plane.api.request("GET", object_path(pod))
     for condition in stored["status"].get("conditions", ()):
@@ -51,11 +72,16 @@ def _outcome(plane: ControlPlane, pod: Object) -> Object:
     return {}
 
 
+def _save(path: Path, recorded: Object) -> None:
+    path.write_bytes(gzip.compress(json.dumps(recorded).encode(), mtime=0))
+
+
 def main(binaries: str, folder: str) -> None:
+    with ControlPlane(Path(binaries)) as plane:
+        _save(Path(folder, "profiles.json.gz"), {name: effective(plane, CONFIGS[name]) for name in CONFIGS})
     for name, (config, objects) in cases().items():
         with ControlPlane(Path(binaries)) as plane:
-            text = json.dumps(record(plane, config, objects))
-        Path(folder, f"{name}.json.gz").write_bytes(gzip.compress(text.encode(), mtime=0))
+            _save(Path(folder, f"{name}.json.gz"), record(plane, config, objects))
 
 
 if __name__ == "__main__":

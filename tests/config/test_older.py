@@ -67,7 +67,7 @@ def test_a_policy_is_one_profile():
         " ".join(only.plugins["filter"])
         == "NodeUnschedulable NodeResourcesFit TaintToleration NodeLabel InterPodAffinity"
     )
-    assert only.weights == {"NodeResourcesFit": 3, "SelectorSpread": 2, "NodeLabel": 5}
+    assert only.weights == {"NodeResourcesFit": 3, "PodTopologySpread": 2, "NodeLabel": 5}
     assert (only.fit.strategy, only.inter_pod_affinity.hard_pod_affinity_weight) == ("MostAllocated", 10)
     assert only.external_args["NodeLabel"] == {
         "presentLabels": ["rack"],
@@ -98,7 +98,8 @@ def test_a_policys_ratio_is_a_strategy():
 def test_each_version_has_its_own_default_weights():
     assert profile(beta(3)) == DEFAULT
     earlier = DEFAULT.weights | {"TaintToleration": 1, "NodeAffinity": 1, "InterPodAffinity": 1}
-    assert profile(beta(2)).weights == profile(beta(1, healthzBindAddress="")).weights == earlier
+    assert profile(beta(2)).weights == earlier
+    assert profile(beta(1, healthzBindAddress="")).weights == earlier | {"NodePreferAvoidPods": 10_000}
 
 
 @pytest.mark.parametrize(

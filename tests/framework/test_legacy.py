@@ -8,6 +8,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import load, profiles
+from vsched.config.export import export
 
 CASES = [
     "selector-spread",
@@ -19,9 +20,31 @@ CASES = [
 ]
 
 
+def recorded(name):
+    return json.loads(gzip.decompress((Path(__file__).parent / "cases" / f"{name}.json.gz").read_bytes()))
+
+
+@pytest.mark.parametrize("name", recorded("profiles"))
+def test_an_older_configuration_has_the_recorded_filters_and_weights(name):
+    case = recorded("profiles")[name]
+    config = vsched.load_config(case["config"])
+    (profile,), filters = config.profiles, case["filters"]
+    if case["config"]["kind"] != "Policy":
+        filters = [each for each in filters if each not in ("EBSLimits", "GCEPDLimits", "AzureDiskLimits")]
+    # v1.22 lacks DynamicResources, and VolumeBinding scores nothing.
+    assert [each for each in profile.plugins["filter"] if each != "DynamicResources"] == filters
+    weights = {name: weight for name, weight in profile.weights.items() if name != "VolumeBinding"}
+    if "NodeResourcesFit" in weights.keys() - case["weights"].keys():
+        weights[f"NodeResources{profile.fit.strategy}"] = weights.pop("NodeResourcesFit")
+    assert weights == case["weights"]
+    if case["defaultingType"]:
+        args = {each["name"]: each["args"] for each in export(config)["profiles"][0]["pluginConfig"]}
+        assert args["PodTopologySpread"]["defaultingType"] == case["defaultingType"]
+
+
 @pytest.mark.parametrize("name", CASES)
 def test_each_pod_has_the_recorded_feasible_nodes_and_scores(name):
-    case = json.loads(gzip.decompress((Path(__file__).parent / "cases" / f"{name}.json.gz").read_bytes()))
+    case = recorded(name)
     pending = {
         each["metadata"]["name"]: each
         for each in case["objects"]

@@ -1,4 +1,4 @@
-"""A scheduler Policy: predicates, priorities and extenders."""
+"""A scheduler Policy, as v1.22 read it: predicates, priorities and extenders."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -52,6 +52,8 @@ _STRATEGIES = {
     "MostRequestedPriority": "MostAllocated",
     "RequestedToCapacityRatioPriority": _RATIO,
 }
+# Since v1.20 these turn on the default spread constraints.
+_SPREADS_BY_DEFAULT = ("SelectorSpreadPriority", "ServiceSpreadingPriority")
 _PRIORITIES = {
     **dict.fromkeys(_STRATEGIES, "NodeResourcesFit"),
     "BalancedResourceAllocation": "NodeResourcesBalancedAllocation",
@@ -61,8 +63,7 @@ _PRIORITIES = {
     "InterPodAffinityPriority": "InterPodAffinity",
     "NodeAffinityPriority": "NodeAffinity",
     "NodePreferAvoidPodsPriority": "NodePreferAvoidPods",
-    "SelectorSpreadPriority": "SelectorSpread",
-    "ServiceSpreadingPriority": "SelectorSpread",
+    **dict.fromkeys(_SPREADS_BY_DEFAULT, "PodTopologySpread"),
     "TaintTolerationPriority": "TaintToleration",
 }
 _DEFAULT_WEIGHTS = {
@@ -131,7 +132,6 @@ def from_policy(document: Object, warn: Callable[[str], None]) -> Object:
     if policy.always_check_all_predicates:
         warn("alwaysCheckAllPredicates has no effect: a message counts each node's first failing filter")
     args: dict[str, Object] = defaultdict(dict)
-    # A Policy spreads a Service's pods with SelectorSpread, if at all.
     args["PodTopologySpread"] = {"defaultingType": "List"}
     args["InterPodAffinity"] = {"hardPodAffinityWeight": policy.hard_pod_affinity_symmetric_weight or 1}
     filters, weights = _filters(policy, args), _weights(policy, args)
@@ -178,6 +178,7 @@ def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
     defaults = tuple(_Priority(*each) for each in _DEFAULT_WEIGHTS.items())
     weights: Counter[str] = Counter()
     strategies: dict[str, int] = {}
+    named: dict[str, int] = {}
     ratio_args: Object = {}
     for index, priority in enumerate(defaults if policy.priorities is None else policy.priorities):
         path, name, argument = f"priorities[{index}]", priority.name, priority.argument
@@ -197,8 +198,14 @@ def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
             strategies[_STRATEGIES[name]] = priority.weight
         elif name not in _PRIORITIES:
             raise invalid(path, _unknown("priority", name, _PRIORITIES))
-        elif plugin := _PRIORITIES[name]:
-            weights[plugin] = priority.weight
+        else:
+            named[name] = priority.weight
+    # Of two names for one plugin, the first in the alphabet gives the weight.
+    for name in sorted(named):
+        if plugin := _PRIORITIES[name]:
+            weights.setdefault(plugin, named[name])
+        if name in _SPREADS_BY_DEFAULT:
+            args["PodTopologySpread"] = {"defaultingType": "System"}
     # One gets NodeResourcesFit, and the others run as the plugins that they once were.
     for position, name in enumerate(sorted(strategies, key=lambda each: each != _RATIO)):
         weights[f"NodeResources{name}" if position else "NodeResourcesFit"] = strategies[name]

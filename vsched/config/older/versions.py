@@ -5,6 +5,7 @@ from typing import Any
 
 import msgspec
 
+from vsched.config.registry import BUILTINS
 from vsched.config.schema import API_VERSION, KubeSchedulerProfile, PluginSet, decode, invalid
 
 Object = dict[str, Any]
@@ -22,7 +23,9 @@ _STRATEGIES = {
     _RATIO: _RATIO,
 }
 _RENAMED = {"DefaultPodTopologySpread": "SelectorSpread"}
-_REWEIGHTED = ("TaintToleration", "NodeAffinity", "InterPodAffinity")  # from 1, in v1beta3
+# Where the defaults differ from v1's.
+_V1BETA2_WEIGHTS = {"TaintToleration": 1, "NodeAffinity": 1, "InterPodAffinity": 1}
+_V1BETA1_WEIGHTS = _V1BETA2_WEIGHTS | {"NodePreferAvoidPods": 10_000}
 _REMOVED_FIELDS = ("healthzBindAddress", "metricsBindAddress")
 
 
@@ -54,9 +57,22 @@ def _profile(entry: KubeSchedulerProfile, version: str, path: str) -> Object:
     if version in (V1BETA1, V1BETA2):
         if any(plugins["multiPoint"].values()):
             raise invalid(f"{path}.plugins.multiPoint", f"needs {V1BETA3} or later")
-        plugins["multiPoint"]["enabled"] = [{"name": name, "weight": 1} for name in _REWEIGHTED]
+        _keep_default_places(plugins)
+        weights = _V1BETA1_WEIGHTS if version == V1BETA1 else _V1BETA2_WEIGHTS
+        plugins["multiPoint"]["enabled"] = [{"name": name, "weight": weights[name]} for name in weights]
     rest = msgspec.structs.replace(entry, plugins={}, plugin_config=())
     return {**msgspec.to_builtins(rest), "plugins": plugins, "pluginConfig": configs}
+
+
+def _keep_default_places(plugins: dict[str, dict[str, list[Object]]]) -> None:
+    """Enabling a default plugin again did not move it to the front, as it does since v1beta3."""
+    for point, listed in plugins.items():
+        disabled = {each["name"] for each in listed["disabled"]}
+        defaults = [
+            name for name, each in BUILTINS.items() if point in each.points and not {"*", name} & disabled
+        ]
+        if point != "score":  # where the order is of no account, and an entry gives a weight
+            listed["enabled"] = [each for each in listed["enabled"] if each["name"] not in defaults]
 
 
 def _fold_strategies(
