@@ -169,7 +169,8 @@ def test_a_faulty_extender_fails_that_pod_unless_it_is_ignorable(reply, problem)
         }
         if reply is not trickle:
             assert hosts([*OBJECTS, pod("q")], config=config) == {"p": None, "q": "b"}
-        assert {verb for verb, _ in server.requests} == {"filter"}
+        # No redirect is followed. A request that timed out may not have arrived.
+        assert {verb for verb, _ in server.requests} <= {"filter"}
 
 
 def test_a_dead_extender():

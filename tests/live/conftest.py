@@ -31,18 +31,19 @@ def token(_running_control_plane):
             root = "/api/v1" if obj["apiVersion"] == "v1" else f"/apis/{obj['apiVersion']}"
             scope = "/namespaces/kube-system" if "namespace" in obj["metadata"] else ""
             api.request("POST", f"{root}{scope}/{obj['kind'].lower()}s?fieldValidation=Strict", obj)
-    lease = {
-        "namespace": "kube-system",
-        "group": "coordination.k8s.io",
-        "resource": "leases",
-        "verb": "create",
-    }
-    review = {"spec": {"user": "system:serviceaccount:kube-system:vsched", "resourceAttributes": lease}}
+
+    def allowed(**attributes):
+        spec = {"user": "system:serviceaccount:kube-system:vsched", "resourceAttributes": attributes}
+        review = api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", {"spec": spec})
+        return review["status"]["allowed"]
+
+    # The Role and the ClusterRole each take effect in their own time.
     until(
-        lambda: api.request("POST", "/apis/authorization.k8s.io/v1/subjectaccessreviews", review)["status"][
-            "allowed"
-        ]
+        lambda: allowed(
+            verb="create", group="coordination.k8s.io", resource="leases", namespace="kube-system"
+        )
     )
+    until(lambda: allowed(verb="list", resource="nodes"))
     request = {"spec": {"expirationSeconds": 7200}}
     return api.request("POST", "/api/v1/namespaces/kube-system/serviceaccounts/vsched/token", request)[
         "status"

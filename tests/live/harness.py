@@ -72,8 +72,6 @@ class Cluster:
     def add(self, *objects):
         for obj in objects:
             stored = self.plane.create(obj)
-            if obj["kind"] == "PriorityClass":
-                self.api.wait_until_cached(stored)
         return stored
 
     def get(self, obj):

@@ -1,13 +1,16 @@
 """Credentials, and what is said when a cluster cannot be used."""
 
+import asyncio
 import json
+import socket
 import sys
 
 import pytest
+from kubernetes_asyncio.config import incluster_config
 
-from tests.live.harness import node, pod, write_kubeconfig
+from tests.live.harness import node, pod, until, write_kubeconfig
 from tests.live.proxy import Reply
-from vsched.benchmark.process import free_ports
+from vsched.live.client import Pace, connect
 
 
 def one_line(done):
@@ -23,8 +26,10 @@ def as_user(cluster, tmp_path):
 
 
 def test_an_unreachable_cluster(call, tmp_path):
-    server = f"https://127.0.0.1:{free_ports(1)[0]}"
-    done = call("run", write_kubeconfig(tmp_path / "own", server, {"token": "hunter2"}))
+    with socket.socket() as unheard:
+        unheard.bind(("127.0.0.1", 0))
+        server = f"https://127.0.0.1:{unheard.getsockname()[1]}"
+        done = call("run", write_kubeconfig(tmp_path / "own", server, {"token": "hunter2"}))
     assert one_line(done) == f"error: cannot reach {server}: Connection refused"
 
 
@@ -84,6 +89,38 @@ def test_a_token_that_rotates_is_read_again(cluster, start, proxy, token, tmp_pa
     cluster.add(pod("later"))
     assert cluster.host("later") == "a"
     assert not replica.records("cannot bind")
+
+
+def test_in_a_pod_the_token_is_read_again_when_refused_and_as_time_passes(
+    cluster, token, tmp_path, monkeypatch
+):
+    admin = json.loads(cluster.plane.kubeconfig.read_text())["users"][0]["user"]["token"]
+    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
+    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.api.port))
+    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
+    monkeypatch.setattr(
+        incluster_config, "SERVICE_CERT_FILENAME", str(cluster.plane.folder / "apiserver.crt")
+    )
+
+    async def user(client):
+        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+        return json.loads(await client.request("POST", path, {}, pace=Pace.FREE))["status"]["userInfo"][
+            "username"
+        ]
+
+    async def rotate():
+        (tmp_path / "token").write_text("expired")
+        async with connect(None, None, 100) as client:
+            (tmp_path / "token").write_text(token)
+            assert await user(client) == "system:serviceaccount:kube-system:vsched"
+            assert client.replies["POST", "401"] == 1
+        monkeypatch.setattr("vsched.live.credentials._REFRESH_SECONDS", 0.01)
+        async with connect(None, None, 100) as client:
+            (tmp_path / "token").write_text(admin)
+            await asyncio.to_thread(until, lambda: admin in client.credentials.authorization)
+            assert await user(client) == "admin"
+
+    asyncio.run(rotate())
 
 
 @pytest.mark.parametrize(

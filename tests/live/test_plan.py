@@ -87,7 +87,7 @@ def test_it_evicts_only_when_told_to_and_binds_once_the_victim_is_gone(cluster, 
         "needs the room of default/old: pass --evict"
     )
     assert "deletionTimestamp" not in cluster.get(old)["metadata"]
-    assert fates(call("bind", kubeconfig, plan, "--evict", "--timeout", 3))["for-a"].endswith("have not left")
+    assert fates(call("bind", kubeconfig, plan, "--evict", "--timeout", 1))["for-a"].endswith("have not left")
     assert cluster.condition("old", "DisruptionTarget")["reason"] == "PreemptionByScheduler"
     assert "for-a" not in cluster.hosts()
     cluster.api.delete(old)

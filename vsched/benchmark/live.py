@@ -75,14 +75,15 @@ def _vsched(plane: ControlPlane, config: Object) -> Iterator[Scheduler]:
 
 def _drain(metrics: Client) -> tuple[int, float | None]:
     """The pods bound, and their rate from the first reading to the one that shows the last binding."""
-    interval, readings, patience = _FIRST_INTERVAL, list[Progress](), TIMEOUT
-    while not readings or time.monotonic() < readings[-1].at + patience:
+    interval, readings = _FIRST_INTERVAL, list[Progress]()
+    while True:
         at = time.monotonic()
         now = Progress.parse(metrics.text("/metrics"), at)
         if not readings or now.bound > readings[-1].bound:
             readings.append(now)
         quiet = _RETRY_SECONDS if now.failures else _QUIET_SECONDS
-        patience = TIMEOUT if now.queued or now.binding else quiet
+        if at > readings[-1].at + (TIMEOUT if now.queued or now.binding else quiet):
+            break
         time.sleep(interval)
         interval = min(1.2 * interval, _LAST_INTERVAL)
     first, last = readings[0], readings[-1]

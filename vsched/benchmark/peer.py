@@ -61,7 +61,7 @@ def populate(plane: ControlPlane, case: Case) -> None:
     try:
         for _, objects in itertools.groupby(creation_order(case.objects()), key=lambda obj: obj["kind"]):
             stored = pool.map(plane.create, objects)
-            # Admission looks classes up in a cache, and kube-scheduler lists from one.
+            # kube-scheduler lists from a cache.
             plane.api.wait_until_cached(max(stored, key=lambda obj: int(obj["metadata"]["resourceVersion"])))
     finally:
         pool.shutdown(cancel_futures=True)

@@ -18,6 +18,7 @@ import msgspec
 
 from vsched.benchmark.client import KINDS, ApiError, Client, Object, collection_path, object_path
 from vsched.benchmark.process import Process, find_binary, free_ports
+from vsched.synthetic.parts import pod, pod_spec
 
 # For schedulers. kube-scheduler's default of 50 requests a second would be all that one measures.
 QPS = 5000
@@ -100,6 +101,8 @@ class ControlPlane:
             stored = self.api.request("PUT", object_path(obj), body)
         if "uid" in metadata:
             self._uids[metadata["uid"]] = stored["metadata"]["uid"]
+        if kind == "PriorityClass":
+            self._apiserver.wait_until(partial(self._admits, stored))
         # Only a node's status survives creation.
         if obj.get("status") and kind not in ("Node", "Namespace"):
             stored = self.api.patch_status(obj, obj["status"])
@@ -162,6 +165,13 @@ class ControlPlane:
             "kube-scheduler", f"--config={given}", "--secure-port=0", f"--write-config-to={result}"
         ).wait()
         return result.read_text()
+
+    def _admits(self, priority_class: Object) -> bool:
+        """Admission looks classes up in a cache of its own, which only a pod can ask."""
+        spec = pod_spec("probe", priorityClassName=priority_class["metadata"]["name"])
+        path = f"{collection_path('Pod', 'kube-node-lease')}?dryRun=All"
+        admitted = self.api.request("POST", path, pod("probe", "probe", spec, "kube-node-lease"))
+        return bool(admitted["spec"]["priority"] == priority_class["value"])
 
     def _start_etcd(self, port: int, peer_port: int) -> None:
         url, peer_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{peer_port}"

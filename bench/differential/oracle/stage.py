@@ -35,7 +35,7 @@ class Stage:
         objects = creation_order(objects)
         early = [obj for obj in objects if obj["kind"] in ("Namespace", *_ADMISSION_KINDS)]
         self.stored += [self._create(obj) for obj in early]
-        time.sleep(0.1)  # admission reads these from a cache, and nothing tells when it is up to date
+        time.sleep(0.1)  # admission reads these from a cache, and `create` waits only for PriorityClasses
         for obj in objects[len(early) :]:
             try:
                 self.stored.append(
