@@ -15,9 +15,8 @@ from vsched.collector import collector_paused
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
-from vsched.objects.conditions import with_condition_taints, with_current_labels
-from vsched.objects.findings import Findings, InputErrors, and_more, warn
-from vsched.objects.node import Node
+from vsched.objects.conditions import settle_nodes
+from vsched.objects.findings import Findings, InputErrors
 from vsched.objects.store import Store
 
 
@@ -92,13 +91,7 @@ def _read_store(
 def _settle(store: Store, findings: Findings) -> Cluster:
     """Do what the controllers would, and pack the result. This uses up the store."""
     note_unread(store)
-    nodes, old = store[Node], []
-    for key, node in nodes.items():
-        if (current := with_current_labels(node)) is not node:
-            old.append(key)
-        nodes[key] = with_condition_taints(current)
-    if old:
-        warn(f"{store.locate(Node, old[0])}{and_more(len(old))}: beta labels get their current names too")
+    settle_nodes(store)
     expand_workloads(store, findings)
     settle_budgets(store)
     return pack_cluster(store, findings)

@@ -1,4 +1,5 @@
 import random
+import sys
 
 import pandas as pd
 import polars as pl
@@ -166,3 +167,44 @@ def test_damaged_text_is_read_or_refused(save):
         except InputError:
             refused += 1
     assert 0 < refused < 150
+
+
+def test_no_python_runs_for_each_node_of_a_table():
+    def lines_run(count):
+        rows = pl.int_range(count)
+        frame = pl.select(
+            name="n" + rows.cast(pl.String),
+            cpu=rows % 7 + 1,
+            memory_gib=8,
+            gpu=rows % 2,
+            zone=rows % 3,
+            taints=pl.when(rows % 5 == 0).then(pl.lit("gpu:NoSchedule")),
+            **{"label:rack": rows % 11},
+        )
+        events, before = [], sys.gettrace()
+
+        def trace(frame, event, _):
+            events.append(event)
+            return trace
+
+        sys.settrace(trace)
+        try:
+            assert len(load(nodes=frame)[0].nodes) == count
+        finally:
+            sys.settrace(before)
+        return len(events)
+
+    lines_run(20)  # imports, and fills caches
+    assert lines_run(2020) - lines_run(20) < 500
+
+
+def test_a_table_of_nodes_gives_each_its_own_parts(save):
+    text = "name,cpu,memory,gpu,labels,label:disk,zone\na,1,1Gi,1,disk=hdd,ssd,\nb,1,1Gi,1,disk=hdd,,z\n"
+    pods = "name,gpu,node_selector\np,1,disk=ssd\nq,1,topology.kubernetes.io/zone=z\n"
+    pods += "r,0,kubernetes.io/hostname=b\n"
+    assert placed(save("nodes.csv", text), save("pods.csv", pods)) == {"p": "a", "q": "b", "r": "b"}
+
+
+def test_every_fault_of_a_row_is_reported(save):
+    with pytest.raises(InputError, match=r"(?s)row 2: taints: .*row 2: cpu: .*row 2: labels: "):
+        load(save("nodes.csv", "name,cpu,memory,labels,taints\na,x,1Gi,y,z\n"))

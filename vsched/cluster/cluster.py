@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.cluster.gaps import note_gaps
+from vsched.cluster.nodes import DENSE_FIELDS
 from vsched.cluster.packer import Packer
 from vsched.cluster.packing import Packing
 from vsched.columns.catalog import Catalog
@@ -20,8 +21,6 @@ from vsched.objects.store import Store
 from vsched_kernels.tables import LARGEST, NONE
 
 Ids = NDArray[np.int32]
-
-_DENSE = ["cpu", "memory", "ephemeral_storage", "pods"]  # in the order of their tags
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -90,7 +89,7 @@ def _overfilling(cluster: Cluster, pods: Ids) -> Ids:
     left: Counter[tuple[int, int]] = Counter()
     for node in catalog.nodes.array[cluster.nodes]:
         held = [
-            *enumerate(node[_DENSE].tolist()),
+            *enumerate(node[DENSE_FIELDS].tolist()),
             *catalog.amounts.array[span_rows(node["scalars"])].tolist(),
         ]
         left.update({(int(node["name"]), resource): amount for resource, amount in held})
@@ -99,7 +98,9 @@ def _overfilling(cluster: Cluster, pods: Ids) -> Ids:
     def requested(row: int) -> list[tuple[int, int]]:
         own = catalog.requests.array[row]
         scalars = catalog.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]]
-        return [each for each in (*enumerate([*own[_DENSE[:3]].tolist(), 1]), *scalars.tolist()) if each[1]]
+        return [
+            each for each in (*enumerate([*own[DENSE_FIELDS[:3]].tolist(), 1]), *scalars.tolist()) if each[1]
+        ]
 
     for (node, row), count in Counter(rows[cluster.placed][["node", "requests"]].tolist()).items():
         left.subtract({(node, resource): count * amount for resource, amount in requested(row)})

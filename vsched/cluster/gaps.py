@@ -4,6 +4,7 @@ import operator
 from collections.abc import Iterator
 
 from vsched.columns.catalog import Catalog
+from vsched.objects.base import column
 from vsched.objects.findings import warn
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
@@ -31,8 +32,8 @@ def note_gaps(store: Store, catalog: Catalog) -> None:
         warn(f"the input has no {kind}, so {effect}")
     if gaps:
         warn(f"a full dump is: {DUMP_COMMAND}")
-    labels = [node.metadata.labels or {} for node in store[Node].values()]
-    if not any(ZONE in each for each in labels) and any(BETA_ZONE in each for each in labels):
+    keys = set[str]().union(*filter(None, column(column(store[Node].values(), "metadata"), "labels")))
+    if BETA_ZONE in keys and ZONE not in keys:
         warn(f"nodes have {BETA_ZONE} and none has {ZONE}, which default spreading reads")
 
 

@@ -1,6 +1,9 @@
 """Packs the nodes and pods of a store."""
 
-from vsched.cluster.nodes import pack_node
+from collections.abc import Callable
+from typing import TypeVar
+
+from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
 from vsched.cluster.volumes import VolumePacker
 from vsched.columns.catalog import Catalog
@@ -10,10 +13,18 @@ from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.owners import Service
 from vsched.objects.pod import Pod
-from vsched.objects.store import Key, Store
+from vsched.objects.store import Key, ObjectError, Store
 from vsched.plugins import coscheduling
 from vsched.plugins.nodevolumelimits import Attachments
 from vsched_kernels.tables import NONE
+
+K = TypeVar("K", bound=Object)
+# Is told of each invalid object, and is given that object.
+Note = Callable[[ObjectError, Object | None], None]
+
+
+def _refuse(error: ObjectError, obj: Object | None) -> None:
+    raise error from None
 
 
 class Packer:
@@ -27,6 +38,7 @@ class Packer:
         self.store, self.catalog = store, Catalog(store.manifests)
         admission, self.attachments = Admission(store), Attachments(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
+        self._nodes = NodePacker(self.catalog, store, self.attachments)
         self._pods = PodPacker(self.catalog, store, admission, self.volumes)
         self.uncounted, self.budgets = self._pods.uncounted, self._pods.budgets
         self.label_sets = self._pods.label_sets
@@ -44,30 +56,33 @@ class Packer:
 
     def node(self, name: str, node: Node) -> int:
         """A new row of `Tables.nodes`. Raises FieldError."""
-        return pack_node(self.catalog, self.store, self.attachments, name, node)
+        return self._nodes.pack({("", name): node})[0]
 
     def pod(self, key: Key, pod: Pod) -> int:
         """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see. Raises FieldError."""
         return next(iter(self._pods.pack({key: pod})), NONE)
 
-    def nodes(self, nodes: dict[Key, Node]) -> list[int]:
+    def nodes(self, nodes: dict[Key, Node], note: Note = _refuse) -> list[int]:
         """Their new rows of `Tables.nodes`, in the order of names."""
-        rows = []
-        for key in sorted(nodes):
-            try:
-                rows.append(self.node(key[1], nodes[key]))
-            except FieldError as error:
-                raise self.store.invalid(Node, key, error) from None
-        return rows
+        return self._all_or_none(Node, self._nodes.pack, nodes, note)
 
-    def pods(self, pods: dict[Key, Pod]) -> list[int]:
+    def pods(self, pods: dict[Key, Pod], note: Note = _refuse) -> list[int]:
         """The new rows of `Tables.pods` of those that scheduling sees."""
+        return self._all_or_none(Pod, self._pods.pack, pods, note)
+
+    def _all_or_none(
+        self, kind: type[K], pack: Callable[[dict[Key, K]], list[int]], objects: dict[Key, K], note: Note
+    ) -> list[int]:
+        """Packing in bulk does not tell which object is at fault, so then each is tried alone."""
         try:
-            return self._pods.pack(pods)
-        except FieldError:
-            for key, pod in pods.items():
-                try:
-                    self.pod(key, pod)
-                except FieldError as error:
-                    raise self.store.invalid(Pod, key, error) from None
-            raise
+            return pack(objects)
+        except (FieldError, ObjectError):
+            pass
+        for key, obj in objects.items():
+            try:
+                pack({key: obj})
+            except FieldError as error:
+                note(self.store.invalid(kind, key, error), obj)
+            except ObjectError as error:  # of an object that this one refers to
+                note(error, self.store[error.subject[0]].get(error.subject[1]))
+        return []

@@ -1,8 +1,5 @@
 """Packs all of a store, and goes on past invalid objects so that each is reported."""
 
-from collections.abc import Callable
-from typing import TypeVar
-
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +11,6 @@ from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, ObjectError, Store
-
-K = TypeVar("K", bound=Object)
 
 
 class Packing:
@@ -30,7 +25,7 @@ class Packing:
                 self._note(error, store[kind].pop(key))
 
     def nodes(self) -> NDArray[np.int32]:
-        return np.array(self._pack(self.packer.nodes, self._store[Node]), np.int32)
+        return np.array(self.packer.nodes(self._store[Node], self._note), np.int32)
 
     def pods(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
         """All rows in input order, and those that workloads made."""
@@ -57,20 +52,7 @@ class Packing:
         return rows[np.argsort(order, kind="stable")], np.concatenate([np.zeros(0, np.int32), *made])
 
     def _pods(self, pods: dict[Key, Pod]) -> list[int]:
-        return self._pack(self.packer.pods, pods)
-
-    def _pack(self, pack: Callable[[dict[Key, K]], list[int]], objects: dict[Key, K]) -> list[int]:
-        try:
-            return pack(objects)
-        except ObjectError:
-            pass
-        for key, obj in objects.items():
-            try:
-                pack({key: obj})
-            except ObjectError as error:
-                kind, subject = error.subject
-                self._note(error, obj if kind in (Node, Pod) else self._store[kind].get(subject))
-        return []
+        return self.packer.pods(pods, self._note)
 
     def _note(self, error: ObjectError, obj: Object | None) -> None:
         """Packing stops at an object's first fault, and an inspection finds the others."""

@@ -2,14 +2,14 @@
 
 import itertools
 import operator
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from datetime import datetime
-from typing import TypeVar
 
 import msgspec
 
 from vsched.cluster.shapes import pack_shape
 from vsched.cluster.volumes import VolumePacker
+from vsched.columns.bulk import shared
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
 from vsched.objects.admission import Admission, container_fields, host_ports
@@ -22,9 +22,6 @@ from vsched.objects.store import Key, Store
 from vsched.plugins import coscheduling, defaultpreemption, imagelocality, nodeports, noderesourcesfit
 from vsched.plugins.podtopologyspread import DefaultSelectors
 from vsched_kernels.tables import LARGEST, NONE
-
-K = TypeVar("K")
-V = TypeVar("V")
 
 _CHUNK = 512
 _NO_STATUS = PodStatus()
@@ -70,7 +67,7 @@ class PodPacker:
         fields = zip(
             namespaces, typed, marks, map(_identity_fields, metas), map(rule_fields, specs), strict=True
         )
-        identities = _shared(
+        identities = shared(
             self._identities,
             list(map(_encode, fields)),
             lambda at: self._identity(namespaces[at], pods[at], typed[at], marks[at]),
@@ -108,7 +105,7 @@ class PodPacker:
         catalog.pod_tenures += tenures
 
     def _node_tags(self, names: list[str | None]) -> list[int]:
-        return _shared(self._nodes, names, lambda at: self._catalog.tags.node(names[at] or ""))
+        return shared(self._nodes, names, lambda at: self._catalog.tags.node(names[at] or ""))
 
     def forget_owners(self) -> None:
         """Find the default spread selector of each pod anew, since a Service or a controller has changed."""
@@ -193,14 +190,6 @@ class PodPacker:
         if len(every) == 1 and not spec.host_network:
             self._sole_images[_image_and_ports(every[0])] = row
         return row
-
-
-def _shared(known: dict[K, V], keys: list[K], make: Callable[[int], V]) -> list[V]:
-    """The value of each key. One that is not known yet is made from a position that has it."""
-    for key, at in dict(zip(keys, itertools.count(), strict=False)).items():
-        if key not in known:
-            known[key] = make(at)
-    return list(map(known.__getitem__, keys))
 
 
 def _is_seen(pod: Pod) -> bool:

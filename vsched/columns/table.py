@@ -2,7 +2,7 @@
 
 import itertools
 import struct
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -74,6 +74,19 @@ class Table:
         if span is None:
             span = self._spans[rows] = self.extend(rows)
         return span
+
+    def extend_each(self, runs: Sequence[bytes]) -> NDArray[np.int64]:
+        """`extend` for each of some runs of encoded rows."""
+        counts = np.fromiter(map(len, runs), np.int64, len(runs)) // self._dtype.itemsize
+        ends = self.count + np.cumsum(counts)
+        self.extend(b"".join(runs))
+        return np.where(counts, (ends - counts) << 32 | ends, 0)
+
+    def intern_each(self, runs: Sequence[bytes]) -> list[int]:
+        """`intern_encoded` for each of some runs of encoded rows."""
+        new = list(itertools.filterfalse(self._spans.__contains__, dict.fromkeys(runs)))
+        self._spans.update(zip(new, self.extend_each(new).tolist(), strict=True))
+        return list(map(self._spans.__getitem__, runs))
 
     def span(self, rows: Iterable[tuple[int, ...]]) -> int:
         return self.intern_encoded(b"".join(itertools.starmap(self.encode, rows)))

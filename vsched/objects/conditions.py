@@ -1,10 +1,14 @@
 """Brings a node to where its controller and a current kubelet would have it."""
 
 import re
+from itertools import compress
 
 from msgspec.structs import replace
 
+from vsched.objects.base import column
+from vsched.objects.findings import and_more, warn
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, NodeSpec, Taint
+from vsched.objects.store import Store
 
 # By a condition's type and status: the taint, and whether it also evicts.
 _TAINTS: dict[tuple[str | None, str], tuple[str, bool]] = {
@@ -23,6 +27,18 @@ _SUCCESSORS = {
     "beta.kubernetes.io/arch": "kubernetes.io/arch",
 }
 _BEFORE_1_17 = re.compile(r"v?1\.(1[0-6]|[0-9])\.")
+
+
+def settle_nodes(store: Store) -> None:
+    nodes, old = store[Node], []
+    statuses = column(nodes.values(), "status")
+    reports = zip(column(statuses, "conditions"), column(statuses, "node_info"), strict=True)
+    for key in list(compress(nodes, map(any, reports))):
+        if (current := with_current_labels(nodes[key])) is not nodes[key]:
+            old.append(key)
+        nodes[key] = with_condition_taints(current)
+    if old:
+        warn(f"{store.locate(Node, old[0])}{and_more(len(old))}: beta labels get their current names too")
 
 
 def with_condition_taints(node: Node) -> Node:

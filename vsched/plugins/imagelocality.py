@@ -1,8 +1,13 @@
 """ImageLocality."""
 
+import numpy as np
+
+from vsched.columns.bulk import flatten, runs
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
+from vsched.objects.base import column
 from vsched.objects.node import Image
+from vsched_kernels.tables import Amount
 
 NAME = "ImageLocality"
 REASONS: dict[int, str] = {}
@@ -13,10 +18,17 @@ def pack(catalog: Catalog, images: tuple[str, ...]) -> int:
     return catalog.ids.span_of(catalog.tags.of(Space.IMAGE, image) for image in tagged)
 
 
-def pack_node(catalog: Catalog, images: tuple[Image, ...]) -> int:
-    tag, space = catalog.tags.of, Space.IMAGE
-    # Of two with one name, the first counts.
-    sizes = {
-        tag(space, name): image.size_bytes or 0 for image in reversed(images) for name in image.names or ()
-    }
-    return catalog.amounts.span(sorted(sizes.items()))
+def pack_nodes(catalog: Catalog, listed: list[tuple[Image, ...] | None]) -> list[int]:
+    """For each node's images, a span of their sizes."""
+    images, nodes = flatten(listed)
+    if not images:
+        return [0] * len(listed)
+    names, owners = flatten(column(images, "names"))
+    tags, nodes = catalog.tags.many(Space.IMAGE, names), nodes[owners]
+    # A float holds every size exactly, and None as NaN.
+    sizes = np.nan_to_num(np.array(column(images, "size_bytes"), float))[owners]
+    # Of a node's two images with one name, the first counts.
+    kept = np.unique(nodes << 32 | tags, return_index=True)[1]
+    rows = np.zeros(len(kept), Amount.dtype)
+    rows["resource"], rows["amount"] = tags[kept], sizes[kept]
+    return catalog.amounts.intern_each(runs(rows, nodes[kept], len(listed)))

@@ -6,7 +6,8 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.config.profile import FitArgs
-from vsched.objects.fields import FieldError
+from vsched.objects.fields import FieldError, amounts
+from vsched.objects.node import NodeStatus
 from vsched.objects.quantity import ResourceList, millis, native, units
 from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
 from vsched_kernels import profiles
@@ -79,15 +80,17 @@ def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
     )
 
 
-def pack_node(catalog: Catalog, allocatable: Amounts, path: str) -> tuple[list[int], int]:
-    """The dense resources, and a span of the others."""
+def pack_node(catalog: Catalog, status: NodeStatus) -> tuple[int | bytes, ...]:
+    """Each dense resource, and then the others as encoded rows of `Tables.amounts`."""
+    path = "status.allocatable" if status.allocatable else "status.capacity"
+    allocatable = amounts(status.allocatable or status.capacity, path)
     held = {name: native(name, amount) for name, amount in allocatable.items()}
     for name, amount in held.items():
         if amount > MOST_ALLOCATABLE:
             raise FieldError(f"{path}.{name}", "too large; the limit is 64Pi")
     scalars = sorted((catalog.tags.resource(name), held[name]) for name in held if is_scalar(name))
     encoded = b"".join([catalog.amounts.encode(*row) for row in scalars])
-    return [held.get(name, 0) for name in DENSE_RESOURCES], catalog.amounts.extend(encoded)
+    return *(held.get(name, 0) for name in DENSE_RESOURCES), encoded
 
 
 def ignored(catalog: Catalog, args: FitArgs) -> list[int]:

@@ -44,11 +44,9 @@ class Attachments:
     def of_inline(self, volume: Volume) -> int:
         return self._in_tree(volume, {}, None)
 
-    def pack_node(self, name: str) -> tuple[int, int]:
+    def pack_node(self, name: str, found: CSINode) -> tuple[int, int]:
         """Spans of a node's limits, and of the volumes that are attached to it."""
-        catalog, found = self._catalog, self._store.get(CSINode, name)
-        if found is None:
-            return 0, 0
+        catalog = self._catalog
         limits = {
             catalog.drivers(driver.name): driver.allocatable.count
             for driver in found.spec.drivers or ()
@@ -79,6 +77,6 @@ class Attachments:
         return row
 
 
-def migrated_plugins(node: CSINode | None) -> list[str]:
-    listed = node.metadata.annotation(migration.MIGRATED_PLUGINS) if node else None
+def migrated_plugins(node: CSINode) -> list[str]:
+    listed = node.metadata.annotation(migration.MIGRATED_PLUGINS)
     return listed.split(",") if listed else []

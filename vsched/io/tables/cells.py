@@ -1,4 +1,4 @@
-"""One row's cells as a node or a pod without a name."""
+"""One row's cells as a pod without a name, or as a part of a node."""
 
 import functools
 import re
@@ -8,15 +8,14 @@ from typing import Any
 
 import msgspec
 
-from vsched.io.tables.columns import GPU_MODEL, LABEL, QUANTITIES, SCALED, is_resource
-from vsched.objects.node import REGION, ZONE
+from vsched.io.tables.columns import GPU_MODEL, LABEL, NODE_LABELS, resource_of
+from vsched.objects.podtable import SOME_NODE
 from vsched.objects.quantity import millis
 
 Json = dict[str, Any]
 
 DEFAULT_POD_LIMIT = "110"  # the kubelet's
 
-_NODE_LABELS = {"zone": ZONE, "region": REGION, "model": GPU_MODEL}
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _PAIR = re.compile(r"([\w./-]+)\s*(?:=\s*([\w.-]*))?")
 _TAINT = re.compile(_PAIR.pattern + r"(?::(\w+))?")
@@ -29,27 +28,32 @@ class Row:
         self._cells, self._decimal_comma = cells, decimal_comma
         self.problems: list[tuple[str, str]] = []
 
-    def node(self) -> Json:
-        labels = self._labels() | {
-            key: self._get(field, str) for field, key in _NODE_LABELS.items() if field in self._cells
-        }
+    def node_labels(self) -> Json:
+        own = {key: self._get(field, str) for field, key in NODE_LABELS.items() if field in self._cells}
+        return {"metadata": {"labels": self._labels() | own}}
+
+    def node_spec(self) -> Json:
         spec = {"taints": self._get("taints", _taints), "unschedulable": self._get("unschedulable", _truth)}
-        known, resources = len(self.problems), self._resources()
-        if len(self.problems) == known:
+        return {"spec": spec}
+
+    def node_status(self) -> Json:
+        resources = self._resources()
+        if not self.problems:
             self.problems += [
                 (name, "a node needs it") for name in ("cpu", "memory") if name not in resources
             ]
-        status = {"allocatable": {"pods": DEFAULT_POD_LIMIT} | resources}
-        return {"metadata": {"labels": labels}, "spec": spec, "status": status}
+        return {"status": {"allocatable": {"pods": DEFAULT_POD_LIMIT} | resources}}
 
     def pod(self) -> Json:
         container = {"image": self._get("image", str), "resources": {"requests": self._resources()}}
-        spec = {"containers": [container]}
+        spec: Json = {"containers": [container]}
         for field, (name, parse) in _POD_FIELDS.items():
             if field in self._cells:
                 spec[name] = self._get(field, parse)
         if "gpu_spec" in self._cells and "affinity" in self._cells:
             self.problems.append(("gpu_spec", "cannot be given with affinity"))
+        if self._cells.get("placed"):
+            spec["nodeName"] = SOME_NODE
         return {"metadata": {"labels": self._labels()}, "spec": spec}
 
     def _get(self, field: str, parse: Callable[[Any], Any]) -> Any:
@@ -68,7 +72,7 @@ class Row:
     def _resources(self) -> Json:
         found: Json = {}
         for field in self._cells:
-            if (target := _resource_of(field)) is None:
+            if (target := resource_of(field)) is None:
                 continue
             if target[0] in found:
                 self.problems.append((field, f"another column gives {target[0]} too"))
@@ -95,13 +99,6 @@ class Row:
         if ("/" in resource or resource == "pods") and amount % 1000:
             raise ValueError(f"{text} is not a whole number")
         return text + (unit or "")
-
-
-@functools.cache
-def _resource_of(field: str) -> tuple[str, str | None] | None:
-    if field in QUANTITIES or is_resource(field):
-        return QUANTITIES.get(field, field), None
-    return SCALED.get(field)
 
 
 def _json(cell: Any) -> Any:

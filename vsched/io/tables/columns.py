@@ -2,8 +2,11 @@
 
 import re
 
+from vsched.objects.node import REGION, ZONE
+
 GPU, GPU_MODEL = "nvidia.com/gpu", "nvidia.com/gpu.product"
 LABEL = "label:"
+NODE_LABELS = {"zone": ZONE, "region": REGION, "model": GPU_MODEL}
 
 # Columns of plain numbers: their resource and unit.
 SCALED = {
@@ -62,5 +65,8 @@ def field_of(header: str) -> str | None:
     return _BY_HEADER.get(re.sub(r"[\s_().-]", "", header.lower()))
 
 
-def is_resource(field: str) -> bool:
-    return not field.startswith(LABEL) and ("/" in field or field.startswith("hugepages-"))
+def resource_of(field: str) -> tuple[str, str | None] | None:
+    """The resource that a column gives, and its unit if the cells are plain numbers."""
+    if not field.startswith(LABEL) and ("/" in field or field.startswith("hugepages-")):
+        return field, None
+    return (QUANTITIES[field], None) if field in QUANTITIES else SCALED.get(field)

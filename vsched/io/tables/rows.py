@@ -1,22 +1,28 @@
-"""A sheet's rows as nodes and pods. Of rows that differ only in their names, one is parsed."""
+"""A sheet's rows as nodes and pods. Equal cells are parsed once."""
 
+import functools
+import operator
 import os
+from collections.abc import Callable, Iterable
+from itertools import repeat
 from typing import Any
 
 import msgspec
 import polars as pl
-from msgspec.structs import replace
 
 from vsched.errors import InputError
 from vsched.io.reader import Reader, note_replaced
 from vsched.io.tables import columns
-from vsched.io.tables.cells import Row
+from vsched.io.tables.cells import Json, Row
 from vsched.io.tables.sheet import Sheet
+from vsched.objects.base import build, column
 from vsched.objects.findings import warn
+from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import HOSTNAME, Node
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import KEY, SCHEMA, SOME_NODE, PodTable
+from vsched.objects.podtable import KEY, SCHEMA, PodTable
 from vsched.objects.spelling import likely
+from vsched.objects.store import Key
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
 _SUMMARY = r"(?i)^(totals?|sum|subtotal)$"
@@ -130,12 +136,25 @@ class _Rows:
         (self._read_nodes if self._kind == "Node" else self._read_pods)()
 
     def _read_nodes(self) -> None:
-        templates, rows = self._templates(Node)
-        nodes = {}
-        for name, number in rows.select("name", "template").rows():
-            meta = templates[number].metadata
-            meta = replace(meta, name=name, labels={HOSTNAME: name} | (meta.labels or {}))
-            nodes["", name] = replace(templates[number], metadata=meta)
+        """Nodes differ in more columns than pods do, so each part of a node is parsed on its own."""
+        fields = self._frame.columns
+        # Of two columns that give one label, the later of these wins.
+        labelling = [
+            "labels",
+            *(each for each in fields if each.startswith(columns.LABEL)),
+            *columns.NODE_LABELS,
+        ]
+        parts = [
+            self._parse(Node, Row.node_spec, ["taints", "unschedulable"]),
+            self._parse(Node, Row.node_status, list(filter(columns.resource_of, fields))),
+            *(self._parse(Node, Row.node_labels, [field]) for field in labelling if field in fields),
+        ]
+        valid = functools.reduce(operator.and_, (numbers.is_not_null() for _, numbers in parts))
+        names = self._frame["name"].filter(valid).to_list()
+        specs, statuses, *labelled = (
+            map(objects.__getitem__, numbers.filter(valid).to_list()) for objects, numbers in parts
+        )
+        nodes = _assemble(names, specs, statuses, labelled)
         note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
 
     def _read_pods(self) -> None:
@@ -147,7 +166,10 @@ class _Rows:
         self._frame = self._frame.with_columns(created="seconds", placed=pl.col("node").is_not_null()).drop(
             "seconds"
         )
-        templates, rows = self._templates(Pod)
+        templates, numbers = self._parse(
+            Pod, Row.pod, [each for each in self._frame.columns if each not in _OWN]
+        )
+        rows = self._frame.with_columns(template=numbers).drop_nulls("template")
         rows = (
             rows.with_columns(started=None, position=pl.int_range(pl.len()))
             .select(SCHEMA.names())
@@ -157,17 +179,18 @@ class _Rows:
             self._sheet.name, self._reader.store.merge_table(PodTable(self._sheet.name, templates, rows))
         )
 
-    def _templates(self, model: type[Node | Pod]) -> tuple[list[Any], pl.DataFrame]:
-        """The distinct valid objects, and the rows that have one, with its number."""
-        fields = [field for field in self._frame.columns if field not in _OWN]
-        frame = self._frame.with_columns(first=pl.col("row").first().over(fields))
-        templates, valid = [], []
+    def _parse(
+        self, model: type[Node | Pod], parse: Callable[[Row], Json], fields: list[str]
+    ) -> tuple[list[Any], pl.Series]:
+        """An object for each distinct value of some columns, and each row's number among them, or null."""
+        fields = [field for field in fields if field in self._frame]
+        first = pl.col("row").first()
+        frame = self._frame.with_columns(first=first.over(fields) if fields else first)
+        objects, valid = [], []
         for number, *values in frame.filter(pl.col("row") == pl.col("first")).select("row", *fields).rows():
             cells = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
             row, subject = Row(cells, self._sheet.decimal_comma), f"row {number}"
-            found = row.node() if model is Node else row.pod()
-            if cells.get("placed"):
-                found["spec"]["nodeName"] = SOME_NODE
+            found = parse(row)
             for field, problem in row.problems:
                 self._reader.findings.error(
                     f"{self._sheet.name}: {subject}: {self._headers.get(field, field)}: {problem}"
@@ -175,10 +198,10 @@ class _Rows:
             if not row.problems and (
                 obj := self._reader.decode(_encode(found), model, self._sheet.name, subject)
             ):
-                templates.append(obj)
+                objects.append(obj)
                 valid.append(number)
-        numbers = pl.DataFrame({"first": valid}, schema={"first": pl.Int64}).with_row_index("template")
-        return templates, frame.join(numbers, on="first", maintain_order="left")
+        numbers = pl.DataFrame({"first": valid}, schema={"first": pl.Int64}).with_row_index("number")
+        return objects, frame.select("first").join(numbers, "first", "left", maintain_order="left")["number"]
 
     def _refuse(self, field: str, wrong: pl.Expr, problem: str) -> None:
         faulty = self._frame.filter(wrong)
@@ -189,6 +212,18 @@ class _Rows:
             self._reader.findings.error(f"{self._sheet.name}: so for {len(faulty) - _SHOWN:,} more rows")
         if len(faulty):
             self._frame = self._frame.filter(~wrong.fill_null(False))
+
+
+def _assemble(
+    names: list[str], specs: Iterable[Node], statuses: Iterable[Node], labelled: Iterable[Iterable[Node]]
+) -> dict[Key, Node]:
+    """Nodes, each from its name and from nodes that hold one part of it. No Python runs for each."""
+    labels: Iterable[dict[str, str]] = map(dict.fromkeys, repeat([HOSTNAME]), names)
+    for each in labelled:
+        labels = map(operator.or_, labels, map(operator.attrgetter("metadata.labels"), each))
+    metas = build(ObjectMeta, name=names, labels=labels)
+    nodes = build(Node, metadata=metas, spec=column(specs, "spec"), status=column(statuses, "status"))
+    return dict(zip(zip(repeat(""), names), nodes, strict=True))
 
 
 def _seconds(times: pl.Series) -> pl.Series:
