@@ -124,6 +124,21 @@ def fat(bench: Bench) -> Iterator[Figure]:
     yield Figure("realistic: peak memory / file", "GiB", own.peak_bytes / GIB, path.stat().st_size / GIB, 2)
 
 
+def snapshot(bench: Bench) -> Iterator[Figure]:
+    dump, path = bench.generate("realistic"), bench.folder / "snapshot.parquet"
+    run_python("-m", "vsched", "convert", dump, "--out", path)
+    # Only a snapshot needs Polars to load, and any result needs it after that.
+    for name, code in (("", "import polars; " + TIMED_LOAD), (", importing Polars", TIMED_LOAD)):
+        own, plain = bench.compare(["-c", code, path], ["-c", code, dump], timed=True)
+        yield Figure(f"realistic: load a snapshot{name} / the dump", "s", own.seconds, plain.seconds, 1 / 5)
+    yield Figure(
+        "realistic: size of a snapshot / the dump",
+        "GiB",
+        path.stat().st_size / GIB,
+        dump.stat().st_size / GIB,
+    )
+
+
 def yaml(bench: Bench) -> Iterator[Figure]:
     # Smaller, since PyYAML needs minutes and many GiB for a whole cluster.
     for workload, size in (("mixed", 0.1), ("realistic", 0.01)):
@@ -148,7 +163,7 @@ def tenfold(bench: Bench) -> Iterator[Figure]:
     yield Figure("mixed, tenfold: peak memory", "GiB", large.peak_bytes / GIB, None, 6)
 
 
-PARTS = {part.__name__: part for part in (whole, fat, yaml, startup, tenfold)}
+PARTS = {part.__name__: part for part in (whole, fat, snapshot, yaml, startup, tenfold)}
 
 
 def main() -> int:

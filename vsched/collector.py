@@ -14,4 +14,8 @@ def collector_paused() -> Iterator[None]:
         yield
     finally:
         if enabled:
+            if not gc.get_freeze_count():
+                # This makes all objects old at no cost, or the next collection would walk the new ones.
+                gc.freeze()
+                gc.unfreeze()
             gc.enable()

@@ -56,7 +56,7 @@ def load(
 
 def snapshot(sources: Iterable[ClusterSource], namespace: str, strict: bool) -> tuple[bytes, Cluster]:
     """The sources as a Parquet snapshot. They are loaded too, so that their faults show now."""
-    from vsched.io.snapshot import encode_snapshot
+    from vsched.io.snapshot.writing import encode_snapshot
 
     findings = Findings(strict)
     with collector_paused():

@@ -1,4 +1,5 @@
 import json
+import pickle
 from pathlib import Path
 
 import polars as pl
@@ -9,7 +10,7 @@ from typer.testing import CliRunner
 from tests.objects.manifests import decisions, load, node, owned, pending, pod, workload
 from vsched import InputError, synthetic
 from vsched.cli.convert import convert
-from vsched.io.snapshot import METADATA_KEY
+from vsched.io.snapshot.format import METADATA_KEY
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
@@ -56,6 +57,18 @@ def test_workloads_still_make_their_pods(snapshot_of):
     assert pending(snapshot_of(objects), node("b")) == ["p", "web-1", "logs-a", "logs-b", "q"]
 
 
+def test_whole_objects_follow_what_replaces_them(snapshot_of):
+    path = snapshot_of([node("a"), node("b"), pod("p"), pod("q"), pod("r")])
+    tables = {
+        "nodes": pl.DataFrame({"name": ["b"], "cpu": [1], "memory_gib": [1]}),
+        "pods": pl.DataFrame({"name": ["q"]}),
+    }
+    cluster = load(path, pod("r", cpu="3"), **tables)[0]
+    manifests = pickle.loads(pickle.dumps(cluster.catalog.manifests))
+    assert manifests.all("Node") == {("", "a"): node("a")}
+    assert manifests.all("Pod") == {("default", "p"): pod("p"), ("default", "r"): pod("r", cpu="3")}
+
+
 def test_a_table_converts(snapshot_of, tmp_path):
     (tmp_path / "pods.csv").write_text("name,cpu\np,1\nq,9\nr,1\n")
     assert decisions(node("a"), snapshot_of(tmp_path / "pods.csv"))["node"].to_list() == ["a", None, "a"]
@@ -77,6 +90,7 @@ def test_invalid_input_writes_nothing(snapshot_of, tmp_path):
             "the snapshot is damaged",
         ),
         (1, pl.col("object").str.head(9), "the snapshot is damaged"),
+        (1, pl.lit([7], pl.List(pl.UInt32)).alias("images"), "the snapshot is damaged"),
         (1, pl.lit("p").alias("name"), "the snapshot is damaged"),
     ],
 )

@@ -1,7 +1,5 @@
 """What filters and scores see, and how often they are asked."""
 
-import json
-
 import numpy as np
 import pytest
 
@@ -188,9 +186,25 @@ def test_a_workloads_pod_has_its_templates_annotations_and_spec(kind):
     assert list(hosts([*NODES, workload], Pins()).values()) == ["b"]
 
 
-def test_reading_what_a_snapshot_lacks_is_a_warning(tmp_path):
-    (tmp_path / "dump.json").write_text(json.dumps({"kind": "List", "items": [*NODES, pod("p")]}))
-    (tmp_path / "c.parquet").write_bytes(snapshot([str(tmp_path / "dump.json")], "default", False)[0])
-    plugin = type("Reads", (Plugin,), {"filter": lambda _, pod, nodes: nodes.annotation("a") == ""})
-    with pytest.warns(vsched.InputWarning, match="reads whole objects, which a snapshot lacks"):
-        vsched.schedule(vsched.load(tmp_path / "c.parquet"), plugins=[plugin()])
+def test_a_snapshot_shows_whole_objects_as_the_dump_does(tmp_path):
+    owner = {"apiVersion": "example.com/v1", "kind": "Thing", "name": "t", "controller": True, "extra": 1}
+    objects, seen = [node("a"), pod("p"), pod("q"), pod("")], []
+    for number, each in enumerate(objects):
+        each["metadata"] |= {
+            "annotations": {"n": str(number)},
+            "ownerReferences": [owner],
+            "generateName": "g",
+        }
+    (tmp_path / "c.parquet").write_bytes(snapshot([objects], "default", False)[0])
+
+    class Reads(Plugin):
+        def filter(self, pod, nodes):
+            seen.append((pod.annotations["n"], dict(pod.owner), pod.manifest, dict(nodes.objects("Node"))))
+            return nodes.annotation("n") == "0"
+
+    for source in (objects, tmp_path / "c.parquet"):
+        assert (
+            vsched.schedule(vsched.load(source), plugins=[Reads()]).placements["node"].to_list() == ["a"] * 3
+        )
+    assert [each[0] for each in seen] == ["1", "2", "3"] * 2
+    assert seen[:3] == seen[3:]

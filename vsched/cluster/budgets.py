@@ -53,7 +53,7 @@ def _of(amount: int | str, total: int) -> int:
 def _healthy(group: Group) -> bool:
     """A pod that was typed with a node and no conditions is taken to be ready."""
     pod = group.pod
-    if pod.finished or pod.metadata.deletion_timestamp or not group.nodes[0]:
+    if pod.finished or pod.metadata.deletion_timestamp or not pod.spec.node_name:
         return False
     if pod.status is None or not pod.status.conditions:
         return not pod.metadata.resource_version

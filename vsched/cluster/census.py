@@ -1,15 +1,43 @@
 """Which pods a store has, by controller and by label."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from functools import cached_property
+from typing import TYPE_CHECKING, Protocol
 
+import numpy as np
 from msgspec import Struct
+from numpy.typing import NDArray
 
 from vsched.cluster.matching import Labelled
 from vsched.objects.pod import Pod
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.store import Key, Store
+
+if TYPE_CHECKING:
+    import polars as pl
+
+_FEW = 32  # cells, that are quicker to take one by one
+
+
+class Cells(Protocol):
+    def __len__(self) -> int: ...
+    def __iter__(self) -> Iterator[str]: ...
+
+
+class _Picked(Struct, gc=False):
+    """Some cells of a table. Most are only counted, so they become strings when they are read."""
+
+    column: "pl.Series"
+    rows: NDArray[np.intp]
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+    def __iter__(self) -> Iterator[str]:
+        if len(self.rows) < _FEW:
+            return map(self.column.item, self.rows.tolist())
+        return iter(self.column.gather(self.rows).to_list())
 
 
 class Group(Struct, gc=False):
@@ -17,8 +45,8 @@ class Group(Struct, gc=False):
 
     namespace: str
     pod: Pod
-    names: Sequence[str]
-    nodes: Sequence[str | None]
+    names: Cells
+    nodes: Cells  # only if the pod has a nodeName
 
 
 def active(groups: Iterable[Group]) -> int:
@@ -33,11 +61,14 @@ def active(groups: Iterable[Group]) -> int:
 def groups_of(store: Store) -> Iterator[Group]:
     for pods in (store[Pod], *store.made.values()):
         for (namespace, name), pod in pods.items():
-            yield Group(namespace, pod, (name,), (pod.spec.node_name,))
+            yield Group(namespace, pod, (name,), (pod.spec.node_name or "",))
     for table in store.tables:
-        grouped = table.rows.group_by("template", "namespace", maintain_order=True).agg("name", "node")
-        for template, namespace, names, nodes in grouped.rows():
-            yield Group(namespace, table.templates[template], names, nodes)
+        numbers, names, nodes = table.rows["template"].to_numpy(), table.rows["name"], table.rows["node"]
+        order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
+        bounds = [0, *np.cumsum(counts).tolist()]
+        for number, namespace in table.firsts().select("template", "namespace").rows():
+            rows = order[bounds[number] : bounds[number + 1]]
+            yield Group(namespace, table.templates[number], _Picked(names, rows), _Picked(nodes, rows))
 
 
 class ByLabels:

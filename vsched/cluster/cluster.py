@@ -111,7 +111,7 @@ def _overfilling(cluster: Cluster, pods: Ids) -> Ids:
 def _check_sums(cluster: Cluster) -> None:
     """Placed pods need not fit their node, so only this keeps their sum from wrapping."""
     catalog = cluster.catalog
-    requests, pods = catalog.requests.array, catalog.pods.array[cluster.placed]
+    requests, pods = catalog.requests.array, catalog.pods.array
     dense = [
         requests[name] for name in ("cpu", "memory", "ephemeral_storage", "nonzero_cpu", "nonzero_memory")
     ]
@@ -119,7 +119,7 @@ def _check_sums(cluster: Cluster) -> None:
     largest = np.maximum.reduce(
         [*dense, sums[requests["scalars"] & 0xFFFFFFFF] - sums[requests["scalars"] >> 32]]
     )
-    totals = np.bincount(pods["node"], largest[pods["requests"]])
+    totals = np.bincount(pods["node"][cluster.placed], largest[pods["requests"][cluster.placed]])
     if totals.max(initial=0) > LARGEST / 2:
         raise InputError(
             f"Node {catalog.tags.texts[totals.argmax()]}: its pods request more than 2Ei of a resource"

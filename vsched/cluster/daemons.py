@@ -48,8 +48,8 @@ def hosts_of(groups: Iterable[Group]) -> set[str]:
     for group in groups:
         if group.pod.finished:
             continue
-        if group.nodes[0]:
-            hosts.update(filter(None, group.nodes))
+        if group.pod.spec.node_name:
+            hosts.update(group.nodes)
         elif (affinity := read_rules(group.pod.spec).affinity.node_affinity) and affinity.required:
             for term in affinity.required.node_selector_terms or ():
                 hosts.update(

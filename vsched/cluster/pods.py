@@ -117,12 +117,10 @@ class PodPacker:
         if group := group_name(meta):
             gang, unsupported = coscheduling.pack(self._catalog, self._store, (namespace, group))
         shape = self._shape(pod.spec, namespace, meta.labels or {}, typed, unsupported)
-        return (
-            shape,
-            *self._label_set(namespace, meta, marks),
-            gang,
-            self._catalog.tenures(_tenure(pod, typed)),
-        )
+        # Default constraints are only for a pod that has none of its own.
+        defaulted = not self._catalog.shape_rules[shape].spread
+        label_set, default_spread = self._label_set(namespace, meta, marks, defaulted)
+        return shape, label_set, default_spread, gang, self._catalog.tenures(_tenure(pod, typed))
 
     def _shape(
         self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool, unsupported: str | None
@@ -142,13 +140,15 @@ class PodPacker:
             self._shapes[text] = pack_shape(self._catalog, rules, namespace, labels, typed)
         return self._shapes[text]
 
-    def _label_set(self, namespace: str, meta: ObjectMeta, marks: list[int] | None) -> tuple[int, int]:
+    def _label_set(
+        self, namespace: str, meta: ObjectMeta, marks: list[int] | None, defaulted: bool
+    ) -> tuple[int, int]:
         """With it, the counter for default spread constraints."""
         labels, controller = meta.labels or {}, meta.controller
-        text = _encode((namespace, labels, controller, marks))
+        text = _encode((namespace, labels, controller, marks, defaulted))
         if text not in self._labels:
-            default_spread = self.default_selectors.counter(namespace, labels, controller)
-            self._labels[text] = self.label_sets.pack(namespace, labels, marks or []), default_spread
+            counter = self.default_selectors.counter(namespace, labels, controller) if defaulted else NONE
+            self._labels[text] = self.label_sets.pack(namespace, labels, marks or []), counter
         return self._labels[text]
 
     def _pack_containers(

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from vsched.columns.catalog import Catalog
+from vsched.columns.tags import Space
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, PodTable
 from vsched.objects.policies import PodDisruptionBudget
@@ -46,25 +47,26 @@ def pack_table(
     models = np.full(len(table.templates), NONE)
     models[[numbers[catalog.pod_namespaces[row], catalog.pod_names[row]] for row in packed]] = packed
 
-    rows = table.rows.filter(models[table.rows["template"].to_numpy()] != NONE)
-    ids = models[rows["template"].to_numpy()]
-    columns = catalog.pods.array[ids]
-    hosts = rows["node"].drop_nulls().unique(maintain_order=True)
-    tags = pl.Series(list(map(catalog.tags.node, hosts.to_list())), dtype=pl.Int32)
-    columns["node"] = rows["node"].replace_strict(hosts, tags, default=NONE, return_dtype=pl.Int32).to_numpy()
-    for name in ("created", "started"):
-        columns[name] = rows[name].fill_null(LARGEST).to_numpy()
-
-    # The first pod of each template has its row already.
+    rows, ids = table.rows, models[table.rows["template"].to_numpy()]
+    if len(packed) < len(numbers):
+        rows, ids = rows.filter(ids != NONE), ids[ids != NONE]
+    # The first pod of each template has its row already, and the others get copies of it.
     first = rows["template"].is_first_distinct()
-    own, copies = first.to_numpy(), rows.filter(~first)
-    catalog.pods.array[ids[own]] = columns[own]
-    for row, uid in zip(ids[own].tolist(), rows["uid"].filter(first).to_list(), strict=True):
+    copied = ids[~first.to_numpy()]
+    for row, uid in zip(packed, rows["uid"].filter(first).to_list(), strict=True):
         catalog.pod_uids[row] = uid
-    catalog.pod_tenures += map(catalog.pod_tenures.__getitem__, ids[~own].tolist())
-    ids[~own] = catalog.pods.count + np.arange(len(copies))
-    catalog.pods.extend(columns[~own].tobytes())
-    catalog.pod_namespaces += copies["namespace"].to_list()
-    catalog.pod_names += copies["name"].to_list()
-    catalog.pod_uids += copies["uid"].to_list()
+    ids[~first.to_numpy()] = catalog.pods.count + np.arange(len(copied))
+    catalog.pods.copy(copied)
+    for values in (catalog.pod_namespaces, catalog.pod_tenures):
+        values += np.array(values, object)[copied].tolist()
+    catalog.pod_names += rows["name"].filter(~first).to_list()
+    catalog.pod_uids += rows["uid"].filter(~first).to_list()
+
+    hosts = rows["node"].drop_nulls().unique(maintain_order=True)
+    tags, own = catalog.tags.many(Space.NODE, hosts.to_list()), catalog.pods.array
+    own["node"][ids] = (
+        rows["node"].replace_strict(hosts, tags, default=NONE, return_dtype=pl.Int32).to_numpy()
+    )
+    for name in ("created", "started"):
+        own[name][ids] = rows[name].fill_null(LARGEST).to_numpy()
     return ids.astype(np.int32), rows["position"].to_numpy()

@@ -131,13 +131,13 @@ class Catalog:
         priorities = self.shapes.array["priority"]
         # Only preemption reads them, and with one priority there is none.
         done = self._order_ends.count - 1 if (priorities != priorities[:1]).any() else len(self.pod_names)
-        keys = list(
-            map(
-                str.encode,
-                map("\0".join, zip(self.pod_namespaces[done:], self.pod_names[done:], strict=True)),
-            )
-        )
-        ends = self._order_keys.count + np.cumsum(np.fromiter(map(len, keys), np.int64, len(keys)))
-        self._order_keys.extend(b"".join(keys))
-        self._order_ends.extend(ends.tobytes())
+        if done < len(self.pod_names):
+            # Each namespace and each name ends in a zero byte.
+            parts = [""] * (2 * (len(self.pod_names) - done) + 1)
+            parts[:-1:2], parts[1::2] = self.pod_namespaces[done:], self.pod_names[done:]
+            text = "\0".join(parts)
+            sizes = map(len, parts if text.isascii() else map(str.encode, parts))
+            ends = self._order_keys.count + np.cumsum(np.fromiter(sizes, np.int64, len(parts)) + 1)[1::2]
+            self._order_keys.extend(text.encode())
+            self._order_ends.extend(ends.tobytes())
         return self._order_keys.array, self._order_ends.array

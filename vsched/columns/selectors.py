@@ -20,6 +20,8 @@ NOTHING: Program = _op(tables.PUSH_EMPTY, NONE, 0)
 
 def having(*tags: int) -> Program:
     """Whatever has any of these tags."""
+    if len(tags) == 1:
+        return NOTHING + _op(tables.TAG, tags[0], 0)
     return NOTHING + b"".join([_op(tables.TAG, tag, 0) for tag in sorted(set(tags))])
 
 
@@ -37,7 +39,7 @@ def any_of(programs: Iterable[Program]) -> Program:
 
 
 def _join(programs: list[Program], operator: bytes) -> Program:
-    return b"".join(programs[:1] + [program + operator for program in programs[1:]])
+    return programs[0] + operator.join([*programs[1:], b""]) if programs else b""
 
 
 def labelled(tags: Tags, labels: dict[str, str], space: Space = Space.LABEL) -> list[Program]:
@@ -47,8 +49,10 @@ def labelled(tags: Tags, labels: dict[str, str], space: Space = Space.LABEL) -> 
 def label_selector(tags: Tags, selector: LabelSelector | None, space: Space = Space.LABEL) -> Program:
     if selector is None:
         return NOTHING
-    expressions = [requirement(tags, each, space) for each in selector.match_expressions or ()]
-    return all_of(labelled(tags, selector.match_labels or {}, space) + expressions)
+    parts = labelled(tags, selector.match_labels or {}, space)
+    for each in selector.match_expressions or ():
+        parts.append(requirement(tags, each, space))
+    return all_of(parts)
 
 
 def requirement(

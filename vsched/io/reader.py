@@ -1,5 +1,6 @@
 """JSON text as typed objects."""
 
+import functools
 import operator
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -79,10 +80,12 @@ class Reader:
         self._wary, self._decoders = wary, Decoders(wary)
         self._source, self._seen, self._sharing = "", 0, Sharing()
         self._objects: ByKind = {}
+        self._texts: dict[type[Object], list[Raw]] = {}  # beside `_objects`, unless there are errors
         self._positions: dict[Reference, int] = {}
 
     def read(self, source: Source) -> None:
-        self._source, self._seen, self._objects, self._positions = source.name, 0, {}, {}
+        self._source, self._seen = source.name, 0
+        self._objects, self._texts, self._positions = {}, {}, {}
         try:
             runs = documents(source)
             for kind, items in runs:
@@ -95,6 +98,10 @@ class Reader:
             warn(f"{source.name}: is empty")
         note_replaced(source.name, self.store.merge(source.name, self._objects))
         self.store.workload_positions |= self._positions
+        for model, texts in self._texts.items():
+            self.store.manifests.defer(
+                model.__name__, functools.partial(zip, list(self._objects[model]), texts)
+            )
 
     def decode(self, text: bytes, model: type[Object], source: str, subject: str) -> Object | None:
         """One object that is not for the store. None if it is invalid."""
@@ -117,8 +124,7 @@ class Reader:
                 position += 1
             else:
                 end = self._read_run(items, position, header, kind)
-                namespace = self.namespace if kind.namespaced else None
-                self.store.manifests.extend(kind.type.__name__, items[position:end], namespace)
+                self._texts.setdefault(kind.type, []).extend(items[position:end])
                 self._seen += end - position - 1
                 position = end
 

@@ -33,4 +33,4 @@ class PodTable:
 
     def firsts(self) -> pl.DataFrame:
         """The first row of each template that has rows."""
-        return self.rows.unique("template", keep="first", maintain_order=True)
+        return self.rows.filter(self.rows["template"].is_first_distinct())

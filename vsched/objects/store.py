@@ -114,6 +114,7 @@ class Store:
         if self.pods_read:
             keys = set(zip(table.rows["namespace"].to_list(), table.rows["name"].to_list(), strict=True))
             replaced, pods = self._drop_rows(keys), self[Pod]
+            self.manifests.forget("Pod", keys)
             kept = [key not in keys for key in pods]
             self.pod_positions = list(itertools.compress(self.pod_positions, kept))
             for key in sorted(keys & pods.keys()):

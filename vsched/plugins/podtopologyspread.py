@@ -123,12 +123,14 @@ class DefaultSelectors:
         )
         if kind is ReplicationController and owned:
             matched, owned = matched | (owned.match_labels or {}), None
-        if not matched and not owned:
+        peers = _narrowed(owned, matched) if owned else LabelSelector(matched)
+        if peers.empty:
             return NONE
-        parts = [
-            selectors.label_selector(self._catalog.tags, each)
-            for each in (LabelSelector(matched), owned)
-            if each
-        ]
-        program = selectors.all_of(parts)
-        return _counter(self._catalog, program, namespace) if program else NONE
+        return _counter(self._catalog, selectors.label_selector(self._catalog.tags, peers), namespace)
+
+
+def _narrowed(selector: LabelSelector, labels: dict[str, str]) -> LabelSelector:
+    """A Service's labels are mostly among those of the controller's selector, and then add nothing."""
+    own = selector.match_labels or {}
+    added = tuple(key for key, value in labels.items() if own.get(key) != value)
+    return with_label_keys(selector, labels, added) or selector if added else selector

@@ -1,6 +1,5 @@
 """Reads an engine's tables back into what plugins ask for."""
 
-import warnings
 from collections.abc import Mapping
 from functools import cached_property, lru_cache
 from typing import Any
@@ -15,8 +14,6 @@ from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES, Space
 from vsched.engine.engine import Engine
 from vsched.engine.spans import Ints, expand
-from vsched.errors import InputWarning
-from vsched.objects.manifests import Manifests
 from vsched.objects.pod import Pod as PodObject
 from vsched.objects.selectors import LabelSelector
 from vsched_kernels.tables import NONE
@@ -35,22 +32,10 @@ INTERNED = {
 _SET_BY_CONTROLLERS = ("affinity", "tolerations", "volumes")
 
 
-class _WholeObjects:
-    def __init__(self, catalog: Catalog) -> None:
-        self._catalog = catalog
-
-    @cached_property
-    def manifests(self) -> Manifests:
-        for name in self._catalog.manifests.snapshots:
-            problem = "a plugin or extender reads whole objects, which a snapshot lacks; give it the dump"
-            warnings.warn(f"{name}: {problem}", InputWarning, stacklevel=2)
-        return self._catalog.manifests
-
-
 class PodColumns:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._whole, self._labels = _WholeObjects(catalog), lru_cache(4096)(self._read_labels)
+        self._labels = lru_cache(4096)(self._read_labels)
         self._templates: dict[tuple[str, str, str], bytes] = {}
 
     def namespace(self, pod: int) -> str:
@@ -92,11 +77,13 @@ class PodColumns:
     def annotations(self, pod: int) -> dict[str, str]:
         if template := self._template(pod):
             return (template.get("metadata") or {}).get("annotations") or {}
-        return self._whole.manifests.metadata("Pod", (self.namespace(pod), self.name(pod))).annotations or {}
+        return (
+            self._catalog.manifests.metadata("Pod", (self.namespace(pod), self.name(pod))).annotations or {}
+        )
 
     def _template(self, pod: int) -> Object | None:
         """Of a pod made from a workload. The pod itself kept only the fields that built-in plugins read."""
-        manifests, namespace = self._whole.manifests, self.namespace(pod)
+        manifests, namespace = self._catalog.manifests, self.namespace(pod)
         made = manifests.of("Pod").get((namespace, self.name(pod)))
         if not isinstance(made, PodObject) or not (owner := made.metadata.controller):
             return None
@@ -110,12 +97,14 @@ class PodColumns:
         return template
 
     def owner(self, pod: int) -> Object | None:
-        owners = self._whole.manifests.metadata("Pod", (self.namespace(pod), self.name(pod))).owner_references
+        owners = self._catalog.manifests.metadata(
+            "Pod", (self.namespace(pod), self.name(pod))
+        ).owner_references
         return next((each for each in owners or () if each.get("controller")), None)
 
     def manifest(self, pod: int) -> Object:
         """One that came from a table is made up of what the table said."""
-        found = self._whole.manifests.get("Pod", (self.namespace(pod), self.name(pod)))
+        found = self._catalog.manifests.get("Pod", (self.namespace(pod), self.name(pod)))
         if found is None:
             requests = {
                 name: f"{amount}m" if name == "cpu" else str(amount)
@@ -152,7 +141,6 @@ class NodeColumns:
     def __init__(self, engine: Engine) -> None:
         self._engine, self._catalog, self._state = engine, engine.catalog, engine.state
         self.pod_columns = PodColumns(engine.catalog)
-        self._whole = self.pod_columns._whole
         self.slots: Ints = np.array(engine.state.nodes.by_name[: engine.state.nodes.count])
         # Indexes as `slots` does, but mostly much faster.
         in_order = np.array_equal(self.slots, np.arange(len(self.slots)))
@@ -190,13 +178,13 @@ class NodeColumns:
 
     def annotation(self, key: str) -> NDArray[np.str_]:
         if key not in self._annotations:
-            each = (self._whole.manifests.metadata("Node", ("", name)).annotations for name in self.index)
+            each = (self._catalog.manifests.metadata("Node", ("", name)).annotations for name in self.index)
             self._annotations[key] = _frozen(np.array([(found or {}).get(key) or "" for found in each], str))
         return self._annotations[key]
 
     def objects(self, kind: str) -> dict[tuple[str, str], Object]:
         if kind not in self._objects:
-            self._objects[kind] = self._whole.manifests.all(kind)
+            self._objects[kind] = self._catalog.manifests.all(kind)
         return self._objects[kind]
 
     def usage(self, resource: str) -> tuple[NDArray[np.int64], NDArray[np.int64]]:

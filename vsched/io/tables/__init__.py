@@ -8,11 +8,12 @@ from typing import Any
 import polars as pl
 
 from vsched.errors import InputError
-from vsched.io import snapshot
 from vsched.io.reader import Reader
+from vsched.io.snapshot.format import MANIFEST, METADATA_KEY, check_version
+from vsched.io.snapshot.reading import read_snapshot
 from vsched.io.sources import Source
 from vsched.io.tables.rows import read_rows
-from vsched.io.tables.sheet import MOST_ROWS, Sheet
+from vsched.io.tables.sheet import Sheet, check_length
 from vsched.io.tables.text import read_csv
 
 
@@ -22,16 +23,16 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
         read_rows(read_csv(source), kind, reader)
         return
     with _readable(source.name):
-        metadata = pl.read_parquet_metadata(io.BytesIO(source.data))
-        if is_snapshot := snapshot.METADATA_KEY in metadata:
-            snapshot.check_version(source.name, metadata[snapshot.METADATA_KEY])
-        if pl.scan_parquet(io.BytesIO(source.data)).select(pl.len()).collect().item() > MOST_ROWS:
-            raise InputError(f"{source.name}: has more than {MOST_ROWS:,} rows")
-        frame = pl.read_parquet(io.BytesIO(source.data))
-    if is_snapshot:
-        snapshot.read_snapshot(source.name, frame, reader)
-    else:
+        metadata = pl.read_parquet_metadata(io.BytesIO(source.data)).get(METADATA_KEY)
+        if metadata is not None:
+            check_version(source.name, metadata)
+        scan = pl.scan_parquet(source.data)
+        check_length(source.name, scan.select(pl.len()).collect().item())
+        frame = (scan if metadata is None else scan.select(pl.exclude(MANIFEST))).collect()
+    if metadata is None:
         read_rows(Sheet.of_frame(source.name, frame), kind, reader)
+    else:
+        read_snapshot(source, frame, reader.store)
 
 
 def read_frame(name: str, table: Any, kind: str | None, reader: Reader) -> None:

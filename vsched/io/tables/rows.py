@@ -155,6 +155,7 @@ class _Rows:
             map(objects.__getitem__, numbers.filter(valid).to_list()) for objects, numbers in parts
         )
         nodes = _assemble(names, specs, statuses, labelled)
+        self._reader.store.manifests.forget("Node", nodes)
         note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
 
     def _read_pods(self) -> None:

@@ -10,6 +10,11 @@ from vsched.errors import InputError
 MOST_ROWS = 5_000_000
 
 
+def check_length(name: str, rows: int) -> None:
+    if rows > MOST_ROWS:
+        raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
+
+
 @dataclass(frozen=True)
 class Sheet:
     name: str
@@ -19,6 +24,5 @@ class Sheet:
 
     @classmethod
     def of_frame(cls, name: str, frame: pl.DataFrame) -> Self:
-        if len(frame) > MOST_ROWS:
-            raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
+        check_length(name, len(frame))
         return cls(name, frame, pl.int_range(1, len(frame) + 1, eager=True))

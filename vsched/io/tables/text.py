@@ -11,7 +11,7 @@ import polars as pl
 from vsched.errors import InputError
 from vsched.io.sources import Source
 from vsched.io.tables.columns import NAME_HEADERS, field_of
-from vsched.io.tables.sheet import MOST_ROWS, Sheet
+from vsched.io.tables.sheet import Sheet, check_length
 
 _TITLE_ROWS = 50
 _MOST_COLUMNS = 10_000
@@ -20,8 +20,7 @@ _MOST_COLUMNS = 10_000
 def read_csv(source: Source) -> Sheet:
     # DOS ends a file with Ctrl-Z.
     name, text = source.name, source.data.decode().removesuffix("\x1a")
-    if max(text.count("\n"), text.count("\r")) > MOST_ROWS + _TITLE_ROWS:
-        raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
+    check_length(name, max(text.count("\n"), text.count("\r")) - _TITLE_ROWS)
     stream = io.StringIO(text, newline="")
     delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)))
     stream.seek(0)

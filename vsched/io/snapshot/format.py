@@ -1,0 +1,30 @@
+"""The columns and the version of a snapshot."""
+
+import msgspec
+import polars as pl
+
+from vsched.errors import InputError
+from vsched.objects import podtable
+
+FORMAT_VERSION = 1
+METADATA_KEY = "vsched.snapshot"
+
+IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images
+MANIFEST = "manifest"  # the column of whole objects, which loading does not read
+# `object` is JSON. Of the pods of one template, only the first has it. `images` counts among the IMAGE rows.
+SCHEMA = pl.Schema(
+    {"kind": pl.String(), **podtable.SCHEMA, "object": pl.String(), "images": pl.List(pl.UInt32)}
+)
+
+
+class Metadata(msgspec.Struct, rename="camel"):
+    format_version: int
+
+
+def check_version(name: str, metadata: str) -> None:
+    version = msgspec.json.decode(metadata, type=Metadata).format_version
+    if version > FORMAT_VERSION:
+        raise InputError(
+            f"{name}: the snapshot has format version {version}, and this vsched reads up to "
+            f"{FORMAT_VERSION}; upgrade vsched, or convert the dump again"
+        )

@@ -1,0 +1,101 @@
+"""Reads a snapshot."""
+
+import functools
+from collections.abc import Iterator
+from typing import Any
+
+import polars as pl
+from msgspec.structs import force_setattr
+
+from vsched.errors import InputError
+from vsched.io.decoders import plain
+from vsched.io.reader import note_replaced
+from vsched.io.snapshot.format import IMAGE, MANIFEST, SCHEMA
+from vsched.io.sources import Source
+from vsched.objects import podtable
+from vsched.objects.node import Image, Node
+from vsched.objects.owners import WORKLOADS
+from vsched.objects.pod import Pod
+from vsched.objects.podtable import KEY, PodTable
+from vsched.objects.store import FILE_KINDS, ByKind, Key, Store
+
+_DAMAGE = (ValueError, LookupError, TypeError, RecursionError, pl.exceptions.PolarsError)
+
+
+def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
+    """`frame` is the source without its manifests, which stay compressed until they are asked for."""
+    try:
+        _check(frame)
+        others, objects = frame.filter(~pl.col("kind").is_in(["Pod", IMAGE])), ByKind()
+        for (kind,), rows in others.partition_by("kind", as_dict=True).items():
+            model = FILE_KINDS[kind].type
+            found = list(map(plain(model).decode, rows["object"].to_list()))
+            objects[model] = dict(zip(rows.select(KEY).rows(), found, strict=True))
+            if model is Node:
+                _add_images(found, rows["images"], frame.filter(kind=IMAGE))
+        workloads = others.filter(pl.col("kind").is_in([each.__name__ for each in WORKLOADS]))
+        positions = {
+            (FILE_KINDS[kind].type, (namespace, name)): store.pods_read + position
+            for kind, namespace, name, position in workloads.select("kind", *KEY, "position").rows()
+        }
+        table = _pods(source.name, frame.filter(kind="Pod"))
+    except _DAMAGE as error:
+        raise _damaged(source, error) from None
+    store.workload_positions |= positions
+    note_replaced(source.name, store.merge(source.name, objects) + store.merge_table(table))
+    for kind in ("Pod", *(model.__name__ for model in objects)):
+        store.manifests.defer(kind, functools.partial(_manifests, source, kind))
+
+
+def _check(frame: pl.DataFrame) -> None:
+    if any(frame.schema.get(column) != kind for column, kind in SCHEMA.items()):
+        raise ValueError("its columns are not a snapshot's")
+    keys = frame.select("kind", *KEY)
+    # Comparing hashes is several times quicker than comparing names.
+    repeated = keys.hash_rows().n_unique() < len(keys) and keys.is_duplicated().any()
+    if repeated or any(each.has_nulls() for each in keys):
+        raise ValueError("a name is missing or appears twice")
+
+
+def _add_images(nodes: list[Node], numbers: pl.Series, rows: pl.DataFrame) -> None:
+    images = list(map(plain(Image).decode, rows["object"].to_list()))
+    for node, own in zip(nodes, numbers.to_list(), strict=True):
+        if own and node.status:
+            force_setattr(node.status, "images", tuple(map(images.__getitem__, own)))
+
+
+def _pods(name: str, rows: pl.DataFrame) -> PodTable:
+    firsts = rows.filter(pl.col("object").is_not_null())
+    templates: list[Any] = list(map(plain(Pod).decode, firsts["object"].to_list()))
+    numbers = pl.int_range(len(firsts), eager=True)
+    rows = rows.with_columns(
+        pl.col("template").replace_strict(firsts["template"], numbers, return_dtype=pl.Int64)
+    )
+    placed = pl.Series([bool(pod.spec.node_name) for pod in templates], dtype=pl.Boolean)
+    if (
+        rows["template"].has_nulls()
+        or rows["position"].has_nulls()
+        or (
+            (placed.gather(rows["template"]) != rows["node"].is_not_null())
+            | (firsts["namespace"].gather(rows["template"]) != rows["namespace"])
+        ).any()
+    ):
+        raise ValueError("a pod does not agree with its template")
+    return PodTable(name, templates, rows.select(podtable.SCHEMA.names()))
+
+
+def _manifests(source: Source, kind: str) -> Iterator[tuple[Key, bytes | None]]:
+    try:
+        rows = (
+            pl.scan_parquet(source.data)
+            .filter(kind=kind)
+            .select(*KEY, pl.col(MANIFEST).cast(pl.Binary))
+            .collect()
+        )
+    except _DAMAGE as error:
+        raise _damaged(source, error) from None
+    return (((namespace, name), text) for namespace, name, text in rows.iter_rows())
+
+
+def _damaged(source: Source, error: Exception) -> InputError:
+    return InputError(f"{source.name}: the snapshot is damaged: {error}")

@@ -1,0 +1,141 @@
+"""Writes a snapshot."""
+
+import io
+from collections.abc import Iterator
+from datetime import datetime
+from typing import Any
+
+import msgspec
+import polars as pl
+from msgspec.structs import replace
+
+from vsched.io.decoders import plain
+from vsched.io.snapshot.format import FORMAT_VERSION, IMAGE, MANIFEST, METADATA_KEY, SCHEMA, Metadata
+from vsched.objects import podtable
+from vsched.objects.manifests import Manifests
+from vsched.objects.meta import Object
+from vsched.objects.node import Image, Node
+from vsched.objects.pod import Pod, PodSpec, Volume
+from vsched.objects.podtable import KEY, SOME_NODE
+from vsched.objects.rules import read_rules
+from vsched.objects.selectors import only_node
+from vsched.objects.store import FILE_KINDS, Store
+
+_CHUNK = 4096
+_encode = msgspec.json.Encoder().encode
+
+
+def encode_snapshot(store: Store) -> bytes:
+    """For a store as it was read, before workloads have added to it."""
+    frame = pl.concat([pl.DataFrame(list(_others(store)), schema=SCHEMA), _pods(store)], how="diagonal")
+    # A chunk at a time, so that Python never holds a second copy of the dump.
+    whole = [_manifests(store.manifests, chunk) for chunk in frame.iter_slices(_CHUNK)]
+    data = io.BytesIO()
+    frame.with_columns(pl.concat([pl.Series(MANIFEST, dtype=pl.String), *whole])).write_parquet(
+        data, statistics=False, metadata={METADATA_KEY: _encode(Metadata(FORMAT_VERSION)).decode()}
+    )
+    return data.getvalue()
+
+
+def _others(store: Store) -> Iterator[dict[str, Any]]:
+    """Workloads come first, in the order in which they make their pods."""
+    images: dict[Image, int] = {}
+    every = (
+        (kind.type, key) for kind in FILE_KINDS.values() if kind.type is not Pod for key in store[kind.type]
+    )
+    for model, key in dict.fromkeys([*store.workload_positions, *every]):
+        if (obj := store[model].get(key)) is None:
+            continue
+        numbers = None
+        if isinstance(obj, Node) and obj.status and obj.status.images:
+            numbers = [images.setdefault(image, len(images)) for image in obj.status.images]
+            obj = replace(obj, status=replace(obj.status, images=None))
+        yield {
+            "kind": model.__name__,
+            "namespace": key[0],
+            "name": key[1],
+            "position": store.workload_positions.get((model, key)),
+            "object": _text(obj, model),
+            "images": numbers,
+        }
+    for image, number in images.items():
+        yield {"kind": IMAGE, "namespace": "", "name": str(number), "object": _encode(image).decode()}
+
+
+def _pods(store: Store) -> pl.DataFrame:
+    texts: dict[tuple[str, str], int] = {}
+
+    def template(namespace: str, pod: Pod) -> int:
+        return texts.setdefault((namespace, _text(_template(pod), Pod)), len(texts))
+
+    listed = [
+        (template(key[0], pod), *key, pod.metadata.uid, pod.spec.node_name or None, *_times(pod), position)
+        for (key, pod), position in zip(store[Pod].items(), store.pod_positions, strict=True)
+    ]
+    parts = [pl.DataFrame(listed, schema=podtable.SCHEMA, orient="row")]
+    for table in store.tables:
+        firsts = table.firsts().select("template", "namespace").rows()
+        numbers = {number: template(namespace, table.templates[number]) for number, namespace in firsts}
+        parts.append(table.rows.with_columns(pl.col("template").replace(numbers)))
+    pods = pl.concat(parts).sort("position")
+    objects = pl.Series([text for _, text in texts], dtype=pl.String).gather(pods["template"])
+    return pods.with_columns(
+        kind=pl.lit("Pod"), object=pl.when(pl.col("template").is_first_distinct()).then(objects)
+    )
+
+
+def _manifests(manifests: Manifests, rows: pl.DataFrame) -> pl.Series:
+    texts = (
+        manifests.text(kind, (namespace, name)) for kind, namespace, name in rows.select("kind", *KEY).rows()
+    )
+    compact = [text and msgspec.json.format(text, indent=-1) for text in texts]
+    return pl.Series(MANIFEST, compact, dtype=pl.Binary).cast(pl.String)
+
+
+def _text(obj: Object, model: type[Object]) -> str:
+    """Decoding again drops the fields that a wary decoder kept."""
+    return _encode(plain(model).decode(_encode(obj))).decode()
+
+
+def _template(pod: Pod) -> Pod:
+    meta, spec = pod.metadata, pod.spec
+    version = meta.resource_version and "1"
+    # Each node's pod of a DaemonSet would be a template, for an affinity that says no more than its nodeName.
+    if spec.node_name and meta.controller and meta.controller.kind == "DaemonSet":
+        spec = replace(spec, affinity=_unpinned(spec))
+    volumes = plain(tuple[Volume, ...]).decode(_encode(spec.volumes or ()))
+    return Pod(
+        metadata=replace(
+            meta,
+            name=None,
+            generate_name=None,
+            annotations=meta.annotations
+            and replace(meta.annotations, mirror=meta.annotations.mirror and "true"),
+            namespace=None,
+            uid=None,
+            resource_version=version,
+            creation_timestamp=None,
+        ),
+        spec=replace(
+            spec,
+            node_name=spec.node_name and SOME_NODE,
+            volumes=tuple(each for each in volumes if each != Volume(name=each.name)) or None,
+        ),
+        status=pod.status and replace(pod.status, start_time=None),
+    )
+
+
+def _unpinned(spec: PodSpec) -> msgspec.Raw:
+    affinity = read_rules(spec).affinity
+    nodes = affinity.node_affinity
+    if nodes is None or nodes.required != only_node(spec.node_name or ""):
+        return spec.affinity
+    return msgspec.Raw(_encode(replace(affinity, node_affinity=replace(nodes, required=None))))
+
+
+def _times(pod: Pod) -> list[int | None]:
+    times: list[datetime | None] = [
+        pod.metadata.creation_timestamp,
+        pod.status.start_time if pod.status else None,
+    ]
+    return [None if time is None else int(time.timestamp()) for time in times]
