@@ -1,5 +1,7 @@
+from vsched.benchmark.cases import Case
 from vsched.benchmark.metrics import Progress
-from vsched.benchmark.peer import binding_rate, decision_rate
+from vsched.benchmark.peer import PeerOptions, binding_rate, decision_rate
+from vsched.benchmark.run import run_benchmark
 
 PAGE = """\
 # HELP scheduler_pending_pods [STABLE] Number of pending pods, by the queue type.
@@ -52,3 +54,12 @@ def test_binding_goes_on_after_the_queue_is_empty():
         reading(9, 500, 0, bound=500),
     ]
     assert binding_rate(readings) == 100
+
+
+def test_gangs_are_measured_without_kube_scheduler(kubernetes_bin):
+    options, said = PeerOptions(kubernetes_bin, 8, 1), []
+    report = run_benchmark(
+        [Case("gangs-8", 2, 8)], repeats=1, threads=1, peer_options=options, announce=said.append
+    )
+    assert (report.results[0].vsched.pending, report.results[0].kube_scheduler) == (8, None)
+    assert said[-1].endswith("it has no gangs")

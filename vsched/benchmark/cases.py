@@ -33,6 +33,10 @@ class Case:
     def config(self) -> Object | None:
         return synthetic.WORKLOADS[self.workload].config
 
+    @property
+    def has_gangs(self) -> bool:
+        return synthetic.WORKLOADS[self.workload].has_gangs
+
     def objects(self) -> Iterator[Object]:
         return synthetic.generate(self.workload, self.nodes, self.pods, self.seed)
 

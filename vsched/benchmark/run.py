@@ -34,7 +34,9 @@ def run_benchmark(
         announce(f"Measuring vsched on {case}")
         own = measure_own(case, repeats=repeats, threads=threads)
         peer = ratio = live = None
-        if peer_options:
+        if peer_options and case.has_gangs:
+            announce(f"Leaving out kube-scheduler on {case}: it has no gangs")
+        elif peer_options:
             smaller = replace(case, pods=min(case.pods, peer_options.pods))
             if smaller not in peers:
                 announce(f"Measuring kube-scheduler on {smaller}")

@@ -171,7 +171,13 @@ _MOST_ALLOCATED = {
 }
 
 WORKLOADS = {
-    name: Workload(description, build, pods=20_000, config=_MOST_ALLOCATED if build is mixed else None)
+    name: Workload(
+        description,
+        build,
+        pods=20_000,
+        config=_MOST_ALLOCATED if build is mixed else None,
+        has_gangs=name.startswith("gangs"),
+    )
     for name, description, build in (
         ("unplaceable", "Most pods fit nowhere, for five kinds of reason", _unplaceable),
         ("selectors", "Each pod has its own requests, node selector and pod selector", _selectors),

@@ -16,3 +16,4 @@ class Workload:
     nodes: int = 5000
     pods: int = 150_000
     config: Object | None = None  # a KubeSchedulerConfiguration, where the default will not do
+    has_gangs: bool = False  # which kube-scheduler does not know
