@@ -16,7 +16,8 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
     cycle.priority = s.placements[pod].priority
     cycle.nodes, cycle.next_plane = EVERY_NODE, cycle.first_plane
-    cycle.rejection, s.external.failed = NONE, False
+    cycle.rejection = NONE
+    s.external.failed = s.external.supposing = s.external.changing = False
     s.tallies.next_brief = len(s.tallies.cache.slots)
 
 

@@ -17,7 +17,7 @@ from vsched_kernels import (
     vacancies,
     victims,
 )
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Id, inline, kernel, outline
 from vsched_kernels.compiler.simd import lowest_bit
 from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
 from vsched_kernels.state.plugins import Outcome
@@ -69,6 +69,17 @@ def find_node(s: State) -> int:
     if wanted < resolvable:
         _weigh_first(s, nodes, wanted)
         return s.best.node
+    reasons, shortlist = s.queue.reason_count, planes.scratch(s)
+    planes.copy(s, shortlist, nodes)
+    _weigh_all(s, shortlist)
+    if s.external.changing and s.best.node != NONE and not _holds_up(s):
+        s.queue.reason_count, s.best.node = reasons, NONE
+        _weigh_each(s, nodes)
+    return s.best.node
+
+
+@kernel
+def _weigh_all(s: State, nodes: int) -> None:
     involved = planes.scratch(s)
     planes.copy(s, involved, EVERY_NODE if s.plain else NOMINATED)
     for i in range(s.cycle.filter_count):
@@ -77,12 +88,29 @@ def find_node(s: State) -> int:
     planes.drop(s, nodes, involved)
     if planes.first(s, nodes) != NONE:
         _weigh_by_fit(s, nodes)
-    node = planes.first(s, involved)
-    while node != NONE:
+    _weigh_each(s, involved)
+
+
+@outline
+def _weigh_each(s: State, nodes: int) -> None:
+    node = planes.first(s, nodes)
+    while node != NONE and not s.external.failed:
         if _could_win(s, node):
             _weigh(s, node, True)
-        node = planes.after(s, involved, node)
-    return s.best.node
+        node = planes.after(s, nodes, node)
+
+
+@kernel
+def _holds_up(s: State) -> bool:
+    """Whether the best node costs what it was taken to, with every filter asked."""
+    best, trial = s.preemption.scratch[_BEST], s.preemption.scratch[_TRIAL]
+    victims.dry_run(s, s.best.node, False, trial)
+    return _cost(trial) == _cost(best)
+
+
+@inline
+def _cost(outcome: Outcome) -> tuple[Id, Id, Id, int, int]:
+    return outcome.count, outcome.violations, outcome.top_priority, outcome.priority_sum, outcome.started
 
 
 @outline

@@ -156,6 +156,21 @@ def test_nobody_is_evicted_from_a_node_that_a_filter_would_then_refuse():
 
     row = schedule([node("a"), pod("low", "4", on="a"), pod("high", priority=5)], Sociable())["high"]
     assert (row["node"], row["victims"]) == (None, [])
+    assert row["message"].endswith("available: 1 node(s) didn't satisfy plugin(s) [Sociable].")
+
+
+def test_preemption_moves_on_from_a_node_that_a_filter_would_then_refuse():
+    class Sociable(Plugin):
+        def filter(self, pod, nodes):
+            return nodes.requested("pods") > 0
+
+    running = [
+        pod("cheap", "4", on="a"),
+        pod("dear", "3", on="b", priority=1),
+        pod("stays", on="b", priority=9),
+    ]
+    row = schedule([*NODES, *running, pod("high", "2", priority=5)], Sociable())["high"]
+    assert (row["node"], row["victims"]) == ("b", ["default/dear"])
 
 
 def test_a_filter_that_does_not_look_at_what_nodes_hold_is_not_asked_again():

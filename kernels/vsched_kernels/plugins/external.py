@@ -20,7 +20,7 @@ def find_slot(s: State) -> None:
     """Take the slot of the pod's kind, and empty it if another kind had it."""
     external, position = s.external, s.placements[s.cycle.pod].position
     kind = NONE if position == NONE else external.kinds[position]
-    external.slot, external.supposing = max(kind, 0) % len(external.slots), False
+    external.slot = max(kind, 0) % len(external.slots)
     slot = external.slots[external.slot]
     if kind == NONE or slot.kind != kind:
         slot.kind, slot.scored = kind, False
@@ -51,6 +51,7 @@ def prepare_filter(s: State, index: int) -> bool:
         for block in range(planes.blocks(s)):
             failing[block] = ~at_least(external.out, block, 1) & s.planes[EVERY_NODE, block]
         answer.objects = planes.next_bit(failing, 0) != NONE
+    external.changing |= answer.changing
     return answer.objects or answer.changing
 
 
@@ -122,16 +123,24 @@ def _move_if_supposed(s: State, pod: int, node: int, sign: int) -> bool:
 
 @outline
 def declare_filter(s: State, index: int) -> None:
-    plane, failing = planes.scratch(s), s.external.failing[_row(s, index)]
-    for word in range(len(failing)):
-        s.planes[plane, word] = failing[word]
+    plane = planes.scratch(s)
+    planes.clear(s, plane)
+    _add_failing(s, index, plane)
     groups.depend_on(s, plane)
 
 
 @outline
 def involve(s: State, index: int, plane: int) -> None:
+    """A node that passes is taken to pass with fewer pods too. Preemption checks that on its choice."""
     if s.external.answers[s.external.slot, index].changing:
-        planes.copy(s, plane, EVERY_NODE)
+        _add_failing(s, index, plane)
+
+
+@inline
+def _add_failing(s: State, index: int, plane: int) -> None:
+    bits, failing = s.planes[plane], s.external.failing[_row(s, index)]
+    for word in range(len(bits)):
+        bits[word] |= failing[word]
 
 
 @inline

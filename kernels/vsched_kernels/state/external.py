@@ -39,6 +39,7 @@ class External(Struct):
     reserves: int  # whether any wants to hear of a pod that loses its node
     failed: int  # an error has ended the cycle
     supposing: int  # whether any pod has been supposed to come or go in this cycle
+    changing: int  # whether any filter of this cycle has looked at what the nodes hold
     only: int  # the node that a filter is asked about again, or NONE if it is asked about all
     plugins: Grid[Plugin]  # by profile and index
     functions: Column[Function]
