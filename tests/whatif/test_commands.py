@@ -121,6 +121,7 @@ def test_compare(run):
         ("drain --node n1 --out a.csv", "writes table|json|yaml, not csv"),
         ("drain --node n1 --out a.html --report a.html", "the same file"),
         ("drain --node n1 --report absent/a.html", "cannot write"),
+        ("capacity", "See vsched capacity --help."),
         ("capacity --pod absent.yaml", "absent.yaml"),
         ("size", "--node-type or --like"),
         ("size --like n1 --price 3", "expected TYPE=NUMBER"),

@@ -76,7 +76,9 @@ def _status(words: list[str]) -> int:
         try:
             status = app(words or ["--help"], prog_name="vsched", standalone_mode=False)
         except typer.TyperException as error:
-            say(f"error: {' '.join(error.format_message().split())}")
+            context = getattr(error, "ctx", None)
+            hint = f" See {context.command_path} --help." if context else ""
+            say(f"error: {' '.join(error.format_message().split())}{hint}")
             return 2
         except VschedError as error:
             say(f"error: {error}")

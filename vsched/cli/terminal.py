@@ -21,7 +21,7 @@ def say(line: str) -> None:
 def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:
     entries = list(entries)
     if not all(entry.cached for entry in entries):
-        say("compiling the kernels; this takes about half a minute, and later runs skip it")
+        say("compiling the kernels that this command needs, once; this can take half a minute")
     for entry in entries:
         entry.load()
 
