@@ -1,10 +1,15 @@
 """Packs all of a store, and goes on past invalid objects so that each is reported."""
 
+import functools
+
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
 from vsched.cluster.packer import Packer
+from vsched.columns.catalog import Catalog
+from vsched.columns.tags import Space
+from vsched.objects import syntax
 from vsched.objects.findings import Findings
 from vsched.objects.inspection import Inspection
 from vsched.objects.meta import Object
@@ -31,6 +36,8 @@ class Packing:
         """All rows in input order, and those that workloads made."""
         store, catalog = self._store, self.packer.catalog
         listed = self._pods(store[Pod])
+        if store[Pod] and not (listed and _well_formed(catalog)):
+            syntax.check_syntax(Pod, store[Pod], functools.partial(store.locate, Pod), self._findings)
         if not store.tables and not store.made:
             return np.array(listed, np.int32), np.zeros(0, np.int32)
         # A workload comes before the pod that has its position.
@@ -61,3 +68,14 @@ class Packing:
         subject = self._store.locate(kind, key)
         for text in [f"{subject}: {problem}" for problem in problems] or [str(error)]:
             self._findings.error(text)
+
+
+def _well_formed(catalog: Catalog) -> bool:
+    """Whether all that is packed has good syntax. The catalog has each namespace and label only once."""
+    labels = [each for each in catalog.tags.known(Space.LABEL) if isinstance(each, tuple)]
+    return (
+        syntax.NAME.allows(catalog.pod_names)
+        and syntax.NAMESPACE.allows(catalog.tags.known(Space.NAMESPACE))
+        and syntax.LABEL_KEY.allows({key for key, _ in labels})
+        and syntax.LABEL_VALUE.allows([value for _, value in labels])
+    )

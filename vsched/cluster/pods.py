@@ -162,8 +162,8 @@ class PodPacker:
             for spec, each in zip(specs, statuses, strict=True)
         ]
         sole = [
-            None if report else self._admission.sole_requests(spec, namespace)
-            for spec, namespace, report in zip(specs, namespaces, reports, strict=True)
+            None if report else self._admission.sole_requests(spec, namespace, own)
+            for spec, namespace, own, report in zip(specs, namespaces, typed, reports, strict=True)
         ]
         requests = noderesourcesfit.pack_plain(self._catalog, sole)
         containers = [

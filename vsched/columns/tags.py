@@ -1,7 +1,7 @@
 """Interned strings."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from enum import Enum
 from itertools import compress, count, filterfalse, repeat
 from operator import itemgetter
@@ -72,6 +72,10 @@ class Tags:
 
     def find(self, space: Space, text: str) -> int:
         return self._ids[space].get(text, NONE)
+
+    def known(self, space: Space) -> Collection[Any]:
+        """Each text of a space so far, and each label as its key and value."""
+        return self._ids[space].keys()
 
     def label(self, key: str, value: str, space: Space = Space.LABEL) -> int:
         known = self._ids[space]

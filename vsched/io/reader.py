@@ -24,6 +24,7 @@ from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES
 from vsched.objects.spelling import likely
 from vsched.objects.store import FILE_KINDS, ByKind, Key, Kind, Reference, Store, describe
+from vsched.objects.syntax import check_syntax
 
 
 class _Names(Model, frozen=True):
@@ -92,6 +93,7 @@ class Reader:
                 self._read_items(items, kind)
             if self._wary:
                 self._check_specs()
+                self._check_syntax()
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
         if self._wary and not runs:
@@ -230,6 +232,15 @@ class Reader:
                     found[key] = self._inspect(_encode(obj), model, describe(model.__name__, key))
                     if found[key] is None:
                         del found[key]
+
+    def _check_syntax(self) -> None:
+        """Pods are too many for this, and are checked once they are packed."""
+        for model, found in self._objects.items():
+            if model is not Pod:
+                check_syntax(model, found, functools.partial(self._locate, model), self.findings)
+
+    def _locate(self, model: type[Object], key: Key) -> str:
+        return f"{self._source}: {describe(model.__name__, key)}"
 
     def _raw_fields_decode(self, text: bytes) -> bool:
         try:

@@ -5,7 +5,7 @@ import operator
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.pod import PodSpec, Resources, Toleration
 from vsched.objects.policies import LimitRange, PriorityClass, RuntimeClass
-from vsched.objects.quantity import ResourceList
+from vsched.objects.quantity import ResourceList, millis
 from vsched.objects.requests import (
     CONTAINER,
     INIT,
@@ -52,18 +52,16 @@ class Admission:
             self._resolve_priority(spec, rules)
         return rules
 
-    def sole_requests(self, spec: PodSpec, namespace: str) -> ResourceList | None:
+    def sole_requests(self, spec: PodSpec, namespace: str, typed: bool) -> ResourceList | None:
         """The requests of a pod's only container, if nothing else adds to them or stands in for them."""
         if spec.init_containers or spec.resources or spec.overhead or spec.runtime_class_name:
             return None
         if not spec.containers or len(spec.containers) > 1 or namespace in self._default_requests:
             return None
         own = spec.containers[0].resources
-        if (
-            own is None
-            or own.requests is None
-            or (own.limits and not own.limits.keys() <= own.requests.keys())
-        ):
+        if own is None or own.requests is None:
+            return None
+        if typed and own.limits and not _within(own.requests, own.limits):
             return None
         return own.requests
 
@@ -148,7 +146,9 @@ def _demands(spec: PodSpec, with_limits: bool, with_requests: bool = True) -> li
             if resources and with_requests:
                 requests = amounts(resources.requests, "requests")
             if resources and with_limits and resources.limits:
-                requests = amounts(resources.limits, "limits") | requests
+                limits = amounts(resources.limits, "limits")
+                _check_limits(requests, limits, "requests")
+                requests = limits | requests
         except FieldError as error:
             path = f"containers[{index}]" if index >= 0 else f"initContainers[{len(found)}]"
             raise FieldError("", f"spec.{path}.resources.{error}") from None
@@ -157,10 +157,28 @@ def _demands(spec: PodSpec, with_limits: bool, with_requests: bool = True) -> li
     return found
 
 
+def _check_limits(requests: Amounts, limits: Amounts, path: str) -> None:
+    for name, limit in limits.items():
+        if requests.get(name, 0) > limit:
+            raise FieldError(f"{path}.{name}", "more than its limit")
+
+
+def _within(requests: ResourceList, limits: ResourceList) -> bool:
+    """Whether the limits are valid and stand in for no request, so that they change nothing."""
+    try:
+        for name, limit in limits.items():
+            if millis(requests[name]) > millis(limit):
+                return False
+    except (KeyError, ValueError):
+        return False
+    return True
+
+
 def _pod_level(spec: PodSpec, resources: Resources, containers: list[Demand], typed: bool) -> Amounts:
     requests = amounts(resources.requests, "spec.resources.requests")
     limits = amounts(resources.limits, "spec.resources.limits")
     if typed and (requests or limits):
+        _check_limits(requests, limits, "spec.resources.requests")
         summed = aggregate(_demands(spec, True, False))
         limits = {name: summed[name] for name in summed if name.startswith("hugepages-")} | limits
     if typed and limits:
