@@ -8,7 +8,7 @@ from vsched.objects.base import column
 from vsched.objects.findings import warn
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
-from vsched.objects.policies import Namespace
+from vsched.objects.policies import NAMESPACE_NAME, Namespace
 from vsched.objects.rules import Rules
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import KINDS, Store
@@ -78,7 +78,7 @@ def _gaps(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
 
 def _selects_namespaces(rules: Rules) -> bool:
     return any(
-        key != "kubernetes.io/metadata.name"
+        key != NAMESPACE_NAME
         for term in rules.terms
         if (selector := term.namespace_selector)
         for key in (*(selector.match_labels or ()), *(each.key for each in selector.match_expressions or ()))

@@ -1,4 +1,8 @@
-"""Runs selector programs before there is an engine. Controllers need that to find their nodes and pods."""
+"""Runs selector programs before there is an engine. Controllers need that to find their nodes and pods.
+
+The kernels run the same programs, but loading them would slow down commands that only read. A test holds the
+two equal.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence

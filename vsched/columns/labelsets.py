@@ -3,7 +3,7 @@
 from vsched.columns.catalog import Catalog
 from vsched.columns.selectors import Program, having
 from vsched.columns.tags import Space, Tags
-from vsched.objects.policies import Namespace
+from vsched.objects.policies import NAMESPACE_NAME, Namespace
 from vsched.objects.store import Store
 
 UNLABELLED = "unlabelled"
@@ -33,7 +33,7 @@ class LabelSets:
     def _namespace(self, name: str) -> list[int]:
         if name not in self._namespaces:
             tags, found = self._catalog.tags, self._store.get(Namespace, name)
-            labels = ((found.metadata.labels or {}) if found else {}) | {"kubernetes.io/metadata.name": name}
+            labels = ((found.metadata.labels or {}) if found else {}) | {NAMESPACE_NAME: name}
             own = [tags.label(key, value, Space.NAMESPACE_LABEL) for key, value in labels.items()]
             self._namespaces[name] = [tags.of(Space.NAMESPACE, name), *own]
         return self._namespaces[name]

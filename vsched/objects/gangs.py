@@ -30,13 +30,9 @@ class PodGroup(Object, frozen=True):
         tasks = spec.min_task_member or {}
         if len(tasks) > 1 and (spec.min_member or 0) >= sum(tasks.values()) > 0:
             return "minTaskMember"
-        return (
-            "networkTopology"
-            if spec.network_topology
-            else "subGroupPolicy"
-            if spec.sub_group_policy
-            else None
-        )
+        if spec.network_topology:
+            return "networkTopology"
+        return "subGroupPolicy" if spec.sub_group_policy else None
 
 
 def group_name(meta: ObjectMeta) -> str | None:

@@ -49,6 +49,7 @@ class Toleration(Model, frozen=True):
             raise ValueError("operator Exists takes no value")
 
     def tolerates(self, taint: Taint) -> bool:
+        """For controllers, which run before the kernels are loaded. A test holds the two rules equal."""
         return (
             (not self.key or self.key == taint.key)
             and (not self.effect or self.effect == taint.effect)

@@ -8,6 +8,8 @@ from vsched.objects.pod import PreemptionPolicy, Toleration
 from vsched.objects.quantity import ResourceList
 from vsched.objects.selectors import LabelSelector
 
+NAMESPACE_NAME = "kubernetes.io/metadata.name"  # the label that every namespace has
+
 
 class Namespace(Object, frozen=True):
     pass
@@ -58,7 +60,7 @@ class BudgetSpec(Model, frozen=True):
         if self.min_available is not None and self.max_unavailable is not None:
             raise ValueError("minAvailable and maxUnavailable cannot both be set")
         for value in (self.min_available, self.max_unavailable):
-            if isinstance(value, str) and not re.fullmatch("0*(100|[0-9]{1,2})%", value[:20]):
+            if isinstance(value, str) and not re.fullmatch("0{0,16}(100|[0-9]{1,2})%", value):
                 raise ValueError(f"{value[:20]!r} is neither a number without quotes nor a percentage")
 
 

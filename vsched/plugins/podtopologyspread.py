@@ -133,4 +133,4 @@ def _narrowed(selector: LabelSelector, labels: dict[str, str]) -> LabelSelector:
     """A Service's labels are mostly among those of the controller's selector, and then add nothing."""
     own = selector.match_labels or {}
     added = tuple(key for key, value in labels.items() if own.get(key) != value)
-    return with_label_keys(selector, labels, added) or selector if added else selector
+    return with_label_keys(selector, labels, added) or selector

@@ -1,15 +1,15 @@
 """The definition of how vsched reads YAML: values built from libyaml's events by kubectl's rules."""
 
 import base64
-import warnings
 from collections.abc import Iterator
 from typing import Any
 
 import msgspec
 import yaml
 
-from vsched.errors import InputError, InputWarning
+from vsched.errors import InputError
 from vsched.io.yaml.scalars import Scalar, as_key, as_value, resolve
+from vsched.objects.findings import warn
 
 MAX_DEPTH = 200
 # Aliases may add this much text, or 100 times the input if that is more.
@@ -30,9 +30,7 @@ def load(data: bytes, name: str) -> list[Any]:
     try:
         documents = [document for document in builder.documents() if document is not None]
         for line, key in builder.repeats[:_MOST_REPEATS] if name else ():
-            warnings.warn(
-                f"{name}: line {line}: {key} appears twice; the last counts", InputWarning, stacklevel=2
-            )
+            warn(f"{name}: line {line}: {key} appears twice; the last counts")
         return documents
     except yaml.MarkedYAMLError as error:
         line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
