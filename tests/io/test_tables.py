@@ -143,6 +143,8 @@ def test_a_table_decides_as_its_objects_do(seed):
         ("name,cpu,CPU\n", "columns cpu and CPU are the same"),
         ("name,cpu,memory,taints\na,4,1Gi,k:Never\n", "effect: 'Never' is not one of"),
         ("name,cpu,memory,taint\na,4,1Gi,\n", "unknown column taint; did you mean taints"),
+        ('name,cpu,memory_mib\na,4,"1,536.5"\n', "without a unit or grouped digits"),
+        ("name,namespace\np,Shop\n", "namespace 'Shop': a namespace is up to 63 lower-case"),
         ("a,4,1Gi\n", "found no header row"),
     ],
 )

@@ -190,3 +190,19 @@ def test_output_is_in_block_style():
     value = {"pods": [{"name": "web-0", "victims": ("a/b",), "cpu": "100m", "node": None}], "on": "1e3"}
     expected = b'pods:\n- name: web-0\n  victims:\n  - a/b\n  cpu: 100m\n  node: null\n"on": "1e3"\n'
     assert dump_yaml(value) == expected
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("a:\n\tb: 1\n", "indent with spaces, not tabs"),
+        ("a:\xa0b\nc: d\n", "replace the non-breaking spaces"),
+        ("```yaml\na: b\n```\n", "delete the lines with ```"),
+        ('// nodes\n{\n  "a": 1\n}\n', "JSON and YAML have no // comments"),
+        ("a:\n  {{- if .Values.b }}\n  b: 1\n", "render it first"),
+    ],
+    ids=["tab", "non-breaking space", "fence", "comment", "template"],
+)
+def test_an_error_names_what_pasting_left(text, cause):
+    with pytest.raises(InputError, match=f"a.yaml: line .*; .*{cause}"):
+        yaml_to_json(text.encode(), "a.yaml")

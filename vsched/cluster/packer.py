@@ -77,12 +77,16 @@ class Packer:
         try:
             return pack(objects)
         except (FieldError, ObjectError):
-            pass
-        for key, obj in objects.items():
-            try:
-                pack({key: obj})
-            except FieldError as error:
-                note(self.store.invalid(kind, key, error), obj)
-            except ObjectError as error:  # of an object that this one refers to
-                note(error, self.store[error.subject[0]].get(error.subject[1]))
+            faults = 0
+            for key, obj in objects.items():
+                try:
+                    pack({key: obj})
+                    continue
+                except FieldError as error:
+                    note(self.store.invalid(kind, key, error), obj)
+                except ObjectError as error:  # of an object that this one refers to
+                    note(error, self.store[error.subject[0]].get(error.subject[1]))
+                faults += 1
+            if not faults:
+                raise
         return []

@@ -86,6 +86,8 @@ class Inspection:
                 )
             elif annotation is str and isinstance(value, int | float):
                 problem += "; put it in quotes"
+            elif problem.endswith("expected int, got str") and value.lstrip("-").isdecimal():
+                problem += "; take off the quotes"
             self.errors.append(problem)
         except ValueError as error:
             self.errors.append(f"{path}: {error}")

@@ -1,6 +1,8 @@
 """Tells a misspelt or misplaced scheduling field from the many fields that scheduling does not read."""
 
 import functools
+import re
+import unicodedata
 from collections.abc import Iterable
 
 from vsched.objects import affinity, gangs, node, pod, policies, selectors, storage
@@ -98,7 +100,7 @@ def likely(name: str, names: Iterable[str]) -> str | None:
     import difflib
 
     folded = {each.lower(): each for each in names}
-    typed = name[:100].lower().replace("_", "").replace("-", "")
+    typed = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name[:100]).lower())
     # Two swapped letters cost a short name much of its likeness.
     close = difflib.get_close_matches(typed, folded, 1, 0.82) or [
         each for each in folded if sorted(each) == sorted(typed) and each[0] == typed[0]

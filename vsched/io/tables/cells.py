@@ -92,7 +92,9 @@ class Row:
             text = f"{Decimal(text):f}"
         plain = re.fullmatch(r"[-+]?[0-9.]+", text)
         if unit is not None and not plain:
-            raise ValueError(f"{text[:40]!r} is not a plain number")
+            raise ValueError(
+                f"{text[:40]!r} is not a plain number; write it without a unit or grouped digits"
+            )
         amount = millis(text + (unit or ""))
         if resource in ("memory", "ephemeral-storage") and plain and not unit and 0 < amount < 1000 << 20:
             raise ValueError(f"{text} would be bytes; add a unit, such as {text}Gi")
@@ -150,7 +152,7 @@ def _truth(cell: Any) -> bool:
 
 def _integer(cell: Any) -> int:
     if not (parts := re.fullmatch(r"([-+]?[0-9]{1,20})(\.00?)?", str(cell))):
-        raise ValueError(f"{cell!r:.40} is not a whole number")
+        raise ValueError(f"{cell!r:.40} is not a whole number, such as 1000 or -5")
     return int(parts[1])
 
 

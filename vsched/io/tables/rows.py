@@ -23,6 +23,7 @@ from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, SCHEMA, PodTable
 from vsched.objects.spelling import likely
 from vsched.objects.store import Key
+from vsched.objects.syntax import NAMESPACE
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
 _SUMMARY = r"(?i)^(totals?|sum|subtotal)$"
@@ -159,6 +160,8 @@ class _Rows:
         note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
 
     def _read_pods(self) -> None:
+        for namespace in sorted(NAMESPACE.refused(self._frame["namespace"].unique().to_list())):
+            self._reader.findings.misspelt(f"{self._sheet.name}: namespace {namespace!r}", NAMESPACE.text)
         self._frame = self._frame.with_columns(seconds=_seconds(self._frame["created"]))
         unread = pl.col("created").is_not_null() & pl.col("seconds").is_null()
         self._refuse(

@@ -1,6 +1,9 @@
 """The definition of how vsched reads YAML: values built from libyaml's events by kubectl's rules."""
 
 import base64
+import io
+import itertools
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,6 +21,14 @@ MAX_ALIAS_BYTES = 64 << 20
 _MOST_REPEATS = 10
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
+# What pasting leaves in a line, and libyaml's message does not name.
+_CAUSES = {
+    rb" *\t": "indent with spaces, not tabs",
+    rb"[^#\"']*\xc2\xa0": "replace the non-breaking spaces with plain ones",
+    rb"\s*```": "delete the lines with ```",
+    rb"\s*//": "JSON and YAML have no // comments",
+    rb".*\{\{": "if this is a template, render it first, as with helm template",
+}
 
 
 def convert(data: bytes, name: str) -> bytes:
@@ -40,7 +51,14 @@ def load(data: bytes, name: str) -> list[Any]:
         line, problem = data.count(b"\n", 0, error.position), error.reason
     except ValueError as error:
         line, problem = builder.event.start_mark.line, str(error)
-    raise InputError(f"{name}: line {line + 1}: invalid YAML: {problem}")
+    raise InputError(f"{name}: line {line + 1}: invalid YAML: {problem}{_likely_cause(data, line)}")
+
+
+def _likely_cause(data: bytes, line: int) -> str:
+    """libyaml may stumble a line or two after the cause."""
+    lines = list(itertools.islice(io.BytesIO(data), max(line - 2, 0), line + 1))
+    causes = (cause for text in reversed(lines) for form, cause in _CAUSES.items() if re.match(form, text))
+    return next((f"; {cause}" for cause in causes), "")
 
 
 class _Builder:
