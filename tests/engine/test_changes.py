@@ -7,9 +7,9 @@ import pytest
 
 from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, pod, profiles, rows_with, run
+from tests.objects.manifests import read_objects
 from vsched.engine.engine import Engine
 from vsched.engine.usage import Reading
-from vsched.io.reader import encode_objects, read_objects
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
@@ -22,7 +22,7 @@ def ids(rows):
 
 def typed(objects):
     store = Store()
-    read_objects(encode_objects("test", objects), store)
+    read_objects(objects, store)
     return store
 
 

@@ -3,6 +3,8 @@
 import warnings
 
 import vsched
+from vsched.io.reader import Reader, encode_objects
+from vsched.objects.findings import Findings
 
 
 def manifest(kind, name, version="v1", meta=None, **fields):
@@ -46,6 +48,14 @@ def workload(kind, name, pod=None, meta=None, **spec):
 def claim_template(name):
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     return {"metadata": {"name": name}, "spec": spec}
+
+
+def read_objects(objects, store):
+    """Add them as they are written, without what the controllers would add."""
+    findings = Findings()
+    if objects:
+        Reader(store, "default", findings).read(encode_objects("test", objects))
+    findings.report()
 
 
 def load(*sources, **options):

@@ -2,8 +2,7 @@
 
 import pytest
 
-from tests.objects.manifests import manifest
-from vsched.io.reader import encode_objects, read_objects
+from tests.objects.manifests import manifest, read_objects
 from vsched.objects.admission import Admission, host_ports
 from vsched.objects.pod import Pod
 from vsched.objects.requests import resized, totals
@@ -13,7 +12,7 @@ from vsched.objects.store import Store
 
 def admit(spec, *others, status=None):
     store = Store()
-    read_objects(encode_objects("test", [manifest("Pod", "p", spec=spec, status=status), *others]), store)
+    read_objects([manifest("Pod", "p", spec=spec, status=status), *others], store)
     return Admission(store), store[Pod]["default", "p"], store
 
 

@@ -6,10 +6,9 @@ import typing
 import msgspec
 import pytest
 
-from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, workload
+from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, read_objects, workload
 from vsched.benchmark.plane import ControlPlane
 from vsched.cluster.workloads import expand_workloads
-from vsched.io.reader import encode_objects, read_objects
 from vsched.objects import spelling
 from vsched.objects.findings import Findings
 from vsched.objects.inspection import is_model, without_none
@@ -56,7 +55,7 @@ def eventually(observe, expected):
 
 def store_of(objects):
     store = Store()
-    read_objects(encode_objects("test", objects), store)
+    read_objects(objects, store)
     return store
 
 

@@ -2,9 +2,8 @@
 
 import itertools
 
-from tests.objects.manifests import decisions, node, pod
+from tests.objects.manifests import decisions, node, pod, read_objects
 from vsched.cluster.daemons import DaemonHosts
-from vsched.io.reader import encode_objects, read_objects
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
@@ -16,7 +15,7 @@ def assert_both_allow_the_same(nodes, specs):
     for number, ((labels, taints), spec) in enumerate(itertools.product(nodes, specs)):
         own_nodes.append(node(f"n{number}", labels | {"pair": str(number)}, taints))
         pods.append(pod(f"p{number}", nodeSelector={"pair": str(number)}, **spec))
-    read_objects(encode_objects("objects", own_nodes + pods), store := Store())
+    read_objects(own_nodes + pods, store := Store())
     hosts = DaemonHosts(store[Node])
     eligible = {name: hosts.eligible(each.spec, set()) for (_, name), each in store[Pod].items()}
     placed = decisions(own_nodes + pods).select("name", "node").rows()

@@ -12,11 +12,11 @@ from tests.objects.manifests import (
     pending,
     placed,
     pod,
+    read_objects,
     workload,
 )
 from vsched import InputError
 from vsched.cluster.workloads import Controllers
-from vsched.io.reader import encode_objects, read_objects
 from vsched.objects.node import Node
 from vsched.objects.owners import Deployment
 from vsched.objects.store import Store
@@ -164,9 +164,7 @@ def test_a_selector_must_match_its_template():
 
 def test_more_pods_can_be_made_later():
     store = Store()
-    read_objects(
-        encode_objects("", [node("new"), workload("DaemonSet", "logs"), workload("Deployment", "web")]), store
-    )
+    read_objects([node("new"), workload("DaemonSet", "logs"), workload("Deployment", "web")], store)
     controllers, key = Controllers(store), ("default", "web")
     assert list(controllers.daemons(store[Node])) == [("default", "logs-new")]
     first, second = (controllers.copies(key, store[Deployment][key], 2) for _ in range(2))

@@ -28,17 +28,12 @@ _SKIPPED: dict[type, Any] = {dict: Present, list: _Array}
 
 
 class Decoders:
-    """Unless `wary`, they are the plain decoders of the models."""
-
-    def __init__(self, wary: bool) -> None:
-        self._wary = wary
+    def __init__(self) -> None:
         self._learned: dict[type[Model], dict[str, Any]] = defaultdict(dict)
         self._subclasses: dict[type[Model], tuple[list[Any], type]] = {}
         self._decoders: dict[Any, Decoder[Any]] = {}
 
     def of(self, annotation: Any) -> "Decoder[Any]":
-        if not self._wary:
-            return plain(annotation)
         if annotation not in self._decoders:
             self._decoders[annotation] = Decoder(self._closed(annotation))
         return self._decoders[annotation]

@@ -61,13 +61,6 @@ def _as_dict(value: object) -> dict[Any, Any]:
     return dict(value)
 
 
-def read_objects(source: Source, store: Store, namespace: str = "default") -> None:
-    """Add a source's objects to a store, where they replace any of the same name. Spelling is not checked."""
-    findings = Findings()
-    Reader(store, namespace, findings, wary=False).read(source)
-    findings.report()
-
-
 def note_replaced(source: str, replaced: list[str]) -> None:
     if replaced:
         warn(f"{source}: replaces the earlier {replaced[0]}{and_more(len(replaced))}")
@@ -76,9 +69,9 @@ def note_replaced(source: str, replaced: list[str]) -> None:
 class Reader:
     """Adds sources' objects to a store. An invalid object goes to the findings instead."""
 
-    def __init__(self, store: Store, namespace: str, findings: Findings, wary: bool = True) -> None:
+    def __init__(self, store: Store, namespace: str, findings: Findings) -> None:
         self.store, self.namespace, self.findings = store, namespace, findings
-        self._wary, self._decoders = wary, Decoders(wary)
+        self._decoders = Decoders()
         self._source, self._seen, self._sharing = "", 0, Sharing()
         self._objects: ByKind = {}
         self._texts: dict[type[Object], list[Raw]] = {}  # beside `_objects`, unless there are errors
@@ -91,12 +84,11 @@ class Reader:
             runs = documents(source)
             for kind, items in runs:
                 self._read_items(items, kind)
-            if self._wary:
-                self._check_specs()
-                self._check_syntax()
+            self._check_specs()
+            self._check_syntax()
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
-        if self._wary and not runs:
+        if not runs:
             warn(f"{source.name}: is empty")
         note_replaced(source.name, self.store.merge(source.name, self._objects))
         self.store.workload_positions |= self._positions
@@ -208,7 +200,7 @@ class Reader:
         except msgspec.DecodeError as error:  # a number out of range
             self._invalid(subject, str(error))
             return None
-        for field in found.unknown if self._wary else ():
+        for field in found.unknown:
             if not field.problem or self.findings.misspelt(f"{self._source}: {subject}", field.problem):
                 self._decoders.learn(field)
         for problem in found.errors:

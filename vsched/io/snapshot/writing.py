@@ -93,7 +93,7 @@ def _manifests(manifests: Manifests, rows: pl.DataFrame) -> pl.Series:
 
 
 def _text(obj: Object, model: type[Object]) -> str:
-    """Decoding again drops the fields that a wary decoder kept."""
+    """Decoding again drops the fields that the reader's decoders learned."""
     return _encode(plain(model).decode(_encode(obj))).decode()
 
 
