@@ -77,6 +77,25 @@ def test_a_member_that_backs_off_has_its_turn_with_its_gang(monkeypatch):
     assert cache.reservations.keys() == {("default", "g-0"), ("default", "g-1")}
 
 
+def test_a_surplus_member_does_not_cut_short_the_backoff_of_its_gang(monkeypatch):
+    for name in ("_FIRST_BACKOFF", "_LAST_BACKOFF"):
+        monkeypatch.setattr(f"vsched.live.queue.{name}", 3600)
+    group = parts.manifest(PLUGINS.api_version, "PodGroup", {"name": "g"}, spec={"minMember": 1})
+    cache, _ = following(node("a", 1), group, member("g-0"), member("g-1"))
+
+    async def run():
+        async with background() as tasks:
+            client = Client(None, None, 1)
+            scheduler = Scheduler(client, cache, named(None, None), Metrics(client), tasks, dry_run=True)
+            scheduler.queue.back_off(("default", "g-0"))
+            scheduler.queue.park(("default", "g-1"))
+            tasks.create_task(scheduler.run())  # packing the cluster wakes g-1
+            await asyncio.to_thread(until, lambda: cache.reservations or len(scheduler.queue.backoff) == 2)
+
+    asyncio.run(run())
+    assert not cache.reservations
+
+
 def test_a_plan_is_not_applied_to_part_of_a_gang(cluster, groups, call, kubeconfig, make_plan):
     groups.serve(VOLCANO)
     cluster.add(*(node(name, 1) for name in ("stale-0", "stale-1", "whole-0", "whole-1", "whole-2")))

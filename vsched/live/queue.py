@@ -29,9 +29,10 @@ class Queue:
         self.backoff: dict[Key, float] = {}
         self.unschedulable: dict[Key, None] = {}
         self.gated: dict[Key, None] = {}
+        self.retried: dict[Key, None] = {}  # those of the last `pop` that had been unschedulable
         self._expiries: list[tuple[float, Key]] = []
-        self._woken = self._retrying = False
-        self._retried, self._rest = time.monotonic(), 0.0
+        self._woken = False
+        self._retried_at, self._rest = time.monotonic(), 0.0
 
     def activate(self, key: Key) -> None:
         self.take_out(key)
@@ -72,11 +73,15 @@ class Queue:
             expiry, key = heapq.heappop(self._expiries)
             if self.backoff.get(key) == expiry:
                 self.activate(key)
-        due = list(self.active)
+        self.retried = {}
         if now >= self._retry_at():
-            due = [*self.unschedulable, *due]
-            self.unschedulable, self._woken, self._retrying, self._retried = {}, False, True, now
-        self.active = {}
+            self.retried, self.unschedulable, self._woken, self._retried_at = (
+                self.unschedulable,
+                {},
+                False,
+                now,
+            )
+        due, self.active = [*self.retried, *self.active], {}
         for key in due:
             self.records[key].attempts += 1
         return due
@@ -88,9 +93,9 @@ class Queue:
 
     def finish(self) -> None:
         """The pods of the last `pop` have had their turn."""
-        if self._retrying:
-            self._retrying = False
-            self._rest = max(_RETRY_GAP, (time.monotonic() - self._retried) / _RETRY_SHARE)
+        if self.retried:
+            self.retried = {}
+            self._rest = max(_RETRY_GAP, (time.monotonic() - self._retried_at) / _RETRY_SHARE)
 
     @property
     def due_at(self) -> float:
@@ -102,4 +107,4 @@ class Queue:
     def _retry_at(self) -> float:
         if not self.unschedulable:
             return math.inf
-        return self._retried + min(self._rest if self._woken else math.inf, _RETRY_ALL_SECONDS)
+        return self._retried_at + min(self._rest if self._woken else math.inf, _RETRY_ALL_SECONDS)

@@ -70,7 +70,7 @@ class Scheduler:
                 if self._stopping:
                     return
                 self._wake()
-                if keys := self._with_gangs(self.queue.pop()):
+                if keys := self._with_gangs(self._without_resting_gangs(self.queue.pop())):
                     with self._metrics.batch_seconds.time():
                         if self.binder.extensions:
                             await self._schedule_extended(keys, self.binder.extensions)
@@ -111,6 +111,17 @@ class Scheduler:
                 self._metrics.placed(record.attempts, time.monotonic() - record.since)
             self._conditions.forget(key)
             self._logged.pop(key, None)
+
+    def _without_resting_gangs(self, keys: list[Key]) -> list[Key]:
+        """A gang that fails frees room, which wakes its surplus members. That must not end its backoff."""
+        cache, queue = self.cache, self.queue
+        if not (queue.retried and queue.backoff):
+            return keys
+        due = cache.and_gangs([key for key in keys if key not in queue.retried])
+        resting = (cache.and_gangs(queue.backoff) - due).intersection(keys)
+        for key in resting:
+            queue.back_off(key)
+        return [key for key in keys if key not in resting]
 
     def _with_gangs(self, keys: list[Key]) -> list[Key]:
         """A gang can be judged only with all its waiting members, whether or not they are due."""
