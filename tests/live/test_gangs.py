@@ -31,7 +31,8 @@ def test_gangs_are_bound_whole_or_not_at_all(cluster, groups, start):
     cluster.refused("g-3", "its PodGroup has networkTopology")
     assert cluster.hosts() == {}
     groups.put(PLUGINS, "g", 3)
-    assert len(cluster.bound(3)) == 3
+    (surplus,) = {f"g-{index}" for index in range(4)} - cluster.bound(3).keys()
+    cluster.api.delete(member(surplus))  # or it would take room on one of the nodes to come
 
     # One member has room at once, and the other only when its victim has left.
     pool = {"nodeSelector": {"pool": "urgent"}, "priorityClassName": "high"}

@@ -33,11 +33,11 @@ CLUSTER_WIDE = (
 
 def put(cache, obj, present=True):
     """As a watch would."""
-    name, obj = obj["metadata"]["name"], copy.deepcopy(obj)
+    name, obj = obj["metadata"]["name"], dict(obj)
     scope = {} if obj["kind"] in CLUSTER_WIDE else {"namespace": "default"}
     obj["metadata"] = {**scope, "uid": name, **obj["metadata"], "resourceVersion": "1"}
     if obj["kind"] == "Pod":
-        obj["spec"].setdefault("schedulerName", "default-scheduler")
+        obj["spec"] = {"schedulerName": "default-scheduler", **obj["spec"]}
     typed = decode(KINDS[obj["kind"]], msgspec.Raw(msgspec.json.encode(obj)))
     cache.apply(KINDS[obj["kind"]], key_of(typed.metadata), typed if present else None)
 
@@ -182,11 +182,12 @@ def test_a_budget_steers_preemption_as_its_status_changes():
 
 
 def test_memory_stays_flat_under_churn(monkeypatch):
-    monkeypatch.setattr("vsched.live.mirror._SPARE_ROWS", 200)
+    monkeypatch.setattr("vsched.live.mirror._SPARE_ROWS", 100)
     cache, mirror = following(*(node(f"n{index}", 64) for index in range(5)))
 
     def churn(start):
-        for wave in range(start, start + 20):
+        tracemalloc.reset_peak()
+        for wave in range(start, start + 12):
             names = [f"p{wave}-{index}" for index in range(50)]
             pods = [pod(name, app=name, affinity=parts.apart(name, parts.HOSTNAME)) for name in names]
             for obj in pods:
@@ -196,13 +197,13 @@ def test_memory_stays_flat_under_churn(monkeypatch):
                 put(cache, obj, present=False)
         mirror.catch_up()
         gc.collect()
-        return tracemalloc.get_traced_memory()[0]
+        return tracemalloc.get_traced_memory()[1]
 
     tracemalloc.start()
     try:
         sizes = [churn(start) for start in (100, 200, 300)]
     finally:
         tracemalloc.stop()
-    assert mirror.packer.catalog.shapes.count < 400
-    # It rises and falls between repacks. Were nothing released, it would triple.
-    assert sizes[2] < 1.5 * sizes[0]
+    assert mirror.packer.catalog.shapes.count < 300
+    # Peaks, since it rises and falls between repacks. Were nothing released, it would double.
+    assert max(sizes[1:]) < 1.5 * sizes[0]
