@@ -25,11 +25,9 @@ class Parcel:
     @classmethod
     def of(cls, cluster: Cluster, *configs: Config | None) -> "Parcel":
         """The objects' whole texts come along only if one of the configurations reads them."""
-        pickler = _Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
-        pickler.whole = any(config and config.extended for config in configs)
+        extended = any(config and config.extended for config in configs)
         with cluster.catalog.lock:
-            pickler.dump(cluster)
-        return cls(stream.getvalue(), pickler.whole)
+            return cls(_pickled(cluster, extended), extended)
 
     def open(self) -> Cluster:
         cluster: Cluster = pickle.loads(self._data)
@@ -56,6 +54,19 @@ class Parcel:
 
 def private(cluster: Cluster, config: Config | None) -> Cluster:
     return Parcel.of(cluster, config).open()
+
+
+def portable(value: T) -> T:
+    """A copy whose Kubernetes objects are of classes that another process can import."""
+    copy: T = pickle.loads(_pickled(value, True))
+    return copy
+
+
+def _pickled(value: object, whole: bool) -> bytes:
+    pickler = _Pickler(stream := io.BytesIO(), pickle.HIGHEST_PROTOCOL)
+    pickler.whole = whole
+    pickler.dump(value)
+    return stream.getvalue()
 
 
 class _Pickler(pickle.Pickler):

@@ -17,7 +17,7 @@ from vsched.whatif.growth import Growth
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.nodetypes import NodeType, node_types
 from vsched.whatif.outcome import Outcome, outcome_of
-from vsched.whatif.parcel import Parcel
+from vsched.whatif.parcel import Parcel, portable
 from vsched.whatif.search import least
 from vsched.whatif.selection import listed
 
@@ -69,7 +69,7 @@ def size(
     if limit < 1:
         raise InputError("limit must be at least 1")
     given, prices = read_manifests(types, "node type", "default", strict), prices or {}
-    kinds = node_types(cluster.packer.store, given, listed(like), listed(zones))
+    kinds = portable(node_types(cluster.packer.store, given, listed(like), listed(zones)))
     names = [kind.name for kind in kinds]
     for name, price in prices.items():
         if name not in names:
