@@ -2,6 +2,7 @@
 
 import ctypes
 import signal
+import threading
 
 import numpy as np
 import pytest
@@ -277,6 +278,22 @@ def test_a_wait_ends(second, problem):
     assert rows["waits"]["message"] == (problem and f'running Permit plugin "Gate": {problem}')
     assert rows[second]["node"] == "b"  # the waiting pod held its room on a
     assert ledger.held == placed(rows)
+
+
+@pytest.mark.parametrize(
+    ("verb", "message"), [("allow", None), ("reject", 'running Permit plugin "Quick": no')]
+)
+def test_another_thread_can_answer_before_permit_has_returned(verb, message):
+    class Quick(Plugin):
+        def permit(self, pod, node):
+            thread = threading.Thread(target=getattr(self, verb), args=(pod, "no") if message else (pod,))
+            thread.start()
+            thread.join()
+            return Wait(600)
+
+    ledger = Ledger()
+    rows = schedule([*NODES, pod("p")], Quick(), ledger)
+    assert (rows["p"]["message"], ledger.held) == (message, placed(rows))
 
 
 def test_the_room_of_an_expired_wait_goes_to_another_pod():

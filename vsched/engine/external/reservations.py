@@ -21,6 +21,7 @@ class Reservation:
     pod: Pod
     node: str
     deadlines: dict[str, float] = field(default_factory=dict)  # by the name of each plugin that it waits for
+    early: set[str] | None = field(default_factory=set)  # until Permit is over: who has allowed it
     prepared: bool = False  # by PreBind
     refusal: str | None = None
 
@@ -58,12 +59,10 @@ class Reservations:
                     held.deadlines[plugin.name] = time.monotonic() + answer.seconds
                 elif answer is not None:
                     raise failure(plugin, "Permit", f"it must return None or a Wait, not {answer!r}")
+            self._begin_wait(held)
         except CycleError:
             self.unreserve(pod)
             raise
-        if held.deadlines:
-            with self._lock:
-                self._waiting[pod] = held
 
     def restore(self, profile: Profile, pod: Pod, node: str) -> None:
         """Reserve again for a pod that a gang displaced and then put back."""
@@ -76,8 +75,8 @@ class Reservations:
         with self._lock:
             self._waiting.pop(pod, None)
             held = self.held.pop(pod, None)
-            if held and held.refusal:
-                self.refused = [each for each in self.refused if each is not held]
+            if self.refused:  # one that `restore` refused is not held
+                self.refused = [each for each in self.refused if each.pod != pod]
         if held:
             for plugin in reversed(held.profile.externals("reserve")):
                 if plugin.implements("unreserve"):
@@ -105,11 +104,16 @@ class Reservations:
                 held.deadlines.pop(plugin.name, None)
                 if not held.deadlines:
                     del self._waiting[pod]
+            elif (held := self.held.get(pod)) and held.early is not None:
+                held.early.add(plugin.name)
 
     def reject(self, plugin: Plugin, pod: Pod, reason: str) -> None:
+        message = str(failure(plugin, "Permit", reason))
         with self._lock:
             if pod in self._waiting:
-                self._refuse(self._waiting[pod], str(failure(plugin, "Permit", reason)))
+                self._refuse(self._waiting[pod], message)
+            elif (held := self.held.get(pod)) and held.early is not None:
+                held.refusal = message
 
     def expire(self, now: float) -> None:
         with self._lock:
@@ -158,6 +162,17 @@ class Reservations:
         held = self.held.pop(pod)
         for plugin in held.profile.externals("postBind"):
             self._notify(plugin, "PostBind", held)
+
+    def _begin_wait(self, held: Reservation) -> None:
+        """Another thread may have answered already."""
+        with self._lock:
+            allowed, held.early = held.early or (), None
+            if held.refusal:
+                raise CycleError(held.refusal)
+            for name in allowed:
+                held.deadlines.pop(name, None)
+            if held.deadlines:
+                self._waiting[held.pod] = held
 
     def _refuse(self, held: Reservation, message: str) -> None:
         del self._waiting[held.pod]
