@@ -52,8 +52,8 @@ def _score(s: State, scores: Grid[int]) -> None:
         scoring.score_groups(s, s.cycle.scorers[i])
         for group in range(found.count):
             scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
-    if s.profiles.profiles[s.cycle.profile].bonus_weight and external.has_choice(s):
-        external.score(s)
+    if s.profiles.profiles[s.cycle.profile].scores_externally and external.has_choice(s):
+        external.score(s, rows.headroom(s))
     for node in found.node[: found.count]:
         if weights.fit_weight:
             scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)

@@ -13,7 +13,8 @@ NARROW, PREEMPT, POST_FILTER, RESERVE = (1 << bit for bit in range(4))
 BEFORE, AFTER = range(2)
 # PRE_FILTER: return one plugin's rejection, NONE or SKIP.
 # FILTER: put one plugin's answer in `External.out`, and return whether it looked at what the nodes hold.
-# SCORE: put the scores in the pod's slot, and return whether they hold for all pods of its kind.
+# SCORE: fill the pod's slot, which is narrow if no score is above the subject. Return whether its scores hold
+# for all pods of the kind.
 # DIAGNOSE: add the nodes that extenders turned down, and preemption can help, to RESOLVABLE.
 # RELEASE, RESTORE: a pod has left the node that this batch gave it, or is back on it.
 # BROKEN: a compiled function has failed.

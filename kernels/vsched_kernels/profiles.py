@@ -28,7 +28,8 @@ class Profile(Record):
     candidate_percentage: Id
     candidate_count: Id
     hooks: Id  # the bits of `hooks`
-    bonus_weight: int  # of all plugins that are not built in; LARGEST if their scores have no bound
+    scores_externally: bool  # by an extender, or a plugin that is not built in
+    compiled_weight: int  # of all such plugins' compiled functions
 
 
 class Item(Record):

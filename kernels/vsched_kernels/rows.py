@@ -28,8 +28,8 @@ def prepare(s: State) -> None:
     noderesourcesfit.prepare_score(s)
     rows.fit_weight = profile.fit_weight
     rows.balanced_weight = profile.balanced_weight if noderesourcesbalancedallocation.prepare_score(s) else 0
-    rows.unit = 1 if profile.bonus_weight else max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
-    if rows.fit_weight + rows.balanced_weight + profile.bonus_weight > LARGEST_BOUND * rows.unit // 100:
+    rows.unit = 1 if profile.scores_externally else max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
+    if rows.fit_weight + rows.balanced_weight + profile.compiled_weight > LARGEST_BOUND * rows.unit // 100:
         rows.unit = 0
     rows.estimable = rows.unit and estimates.prepare(s)
     rows.filters = False
@@ -84,8 +84,15 @@ def load(s: State) -> int:
     return rows.first_plane + rows.current
 
 
+@inline
+def headroom(s: State) -> int:
+    """How much can be added to any bound of the profile's."""
+    profile = s.profiles.profiles[s.cycle.profile]
+    return LARGEST_BOUND - 100 * (profile.fit_weight + profile.balanced_weight + profile.compiled_weight)
+
+
 @outline
-def add_bonus(s: State) -> None:
+def add_external(s: State) -> None:
     """Make a copy of the row current, with the scores of external plugins added to its bounds."""
     rows, kept, brief = s.rows, s.external.narrow[s.external.slot], s.external.brief
     own, rows.current = rows.bounds[rows.current], len(rows.cache.slots) + 1
@@ -94,8 +101,8 @@ def add_bonus(s: State) -> None:
         bounds[node] = own[node] + kept[node]
     for node in range(len(bounds) if s.external.compiled else 0):
         bounds[node] += brief[node]
-    highest = rows.fit_weight + rows.balanced_weight + s.profiles.profiles[s.cycle.profile].bonus_weight
-    rows.block_bounds[rows.current][: planes.blocks(s)] = 100 * highest
+    highest = LARGEST_BOUND - headroom(s) + s.external.slots[s.external.slot].top
+    rows.block_bounds[rows.current][: planes.blocks(s)] = highest
 
 
 @inline

@@ -14,6 +14,11 @@ from vsched_kernels.tables import LARGEST, NONE
 from vsched_kernels.verdicts import IGNORED
 
 
+@inline
+def _is_external(s: State) -> bool:
+    return s.profiles.profiles[s.cycle.profile].scores_externally
+
+
 @kernel
 def prepare(s: State) -> None:
     """Get the scores ready and group the feasible nodes."""
@@ -25,7 +30,7 @@ def prepare(s: State) -> None:
         if plugins.prepare_score(item.value, s):
             cycle.scorers[cycle.scorer_count], cycle.weights[cycle.scorer_count] = item.value, item.weight
             cycle.scorer_count += 1
-    if not s.rows.unit:
+    if not s.rows.unit or (_is_external(s) and not s.external.slots[s.external.slot].narrow):
         groups.single_out(s, EVERY_NODE)
     groups.partition(s, FEASIBLE)
 
@@ -47,15 +52,15 @@ def score_groups(s: State, plugin: int) -> None:
 def select(s: State) -> int:
     """NONE if an external plugin fails."""
     found = s.groups
-    prepare(s)
-    if s.profiles.profiles[s.cycle.profile].bonus_weight:
+    if _is_external(s):
         if not external.has_choice(s):
             return planes.first(s, FEASIBLE)
-        external.score(s)
+        external.score(s, rows.headroom(s))
         if s.external.failed:
             return NONE
-        if found.cell_count:
-            rows.add_bonus(s)
+    prepare(s)
+    if _is_external(s) and found.cell_count:
+        rows.add_external(s)
     found.total[: found.count] = 0
     # With one group these scores are the same everywhere.
     for i in range(s.cycle.scorer_count if found.count > 1 else 0):
@@ -85,8 +90,7 @@ def best_node(s: State) -> int:
 
 @inline
 def _exact(s: State, node: int) -> int:
-    bonus = external.score_node(s, node) if s.profiles.profiles[s.cycle.profile].bonus_weight else 0
-    return rows.exact_score(s, node) + bonus
+    return rows.exact_score(s, node) + (external.score_node(s, node) if _is_external(s) else 0)
 
 
 @outline

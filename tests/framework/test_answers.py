@@ -133,7 +133,18 @@ def test_a_kernel_that_does_not_compile_stops_the_run():
         hosts([*NODES, pod("p")], Untyped())
 
 
-@pytest.mark.parametrize("plugins", [(ByApp,), (Packs,), (Kernels,), (ByApp, Packs, Kernels)])
+class Heavy(Plugin):
+    """Its scores fit the bounds for some kinds of pods, and not for others."""
+
+    reads, weight = ("requests",), 10_000
+
+    def score(self, pod, nodes):
+        return 50 + np.arange(len(nodes)) % (pod.requests["cpu"] // 50 % 6 + 1)
+
+
+@pytest.mark.parametrize(
+    "plugins", [(ByApp,), (Packs,), (Kernels,), (ByApp, Packs, Kernels), (Heavy, Kernels)]
+)
 @pytest.mark.parametrize(("seed", "nodes"), [(1, 12), (2, 40), (3, 150)])
 def test_shortcuts_equal_the_plain_scan(plugins, seed, nodes):
     objects, config = random_cluster(seed, nodes=nodes, pods=300, features=FEATURES)

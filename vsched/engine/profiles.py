@@ -6,7 +6,7 @@ from vsched import plugins
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import Table
 from vsched.config.profile import Config, Profile
-from vsched.engine.external.hooks import bonus_weight, hooks_of
+from vsched.engine.external.hooks import compiled_weight, hooks_of, scores_externally
 from vsched.engine.spans import column
 from vsched.errors import ConfigError
 from vsched.plugins import (
@@ -108,7 +108,8 @@ def _fields(
         "ignore_existing_preferences": profile.inter_pod_affinity.ignore_preferred_terms_of_existing_pods,
         "preempts": defaultpreemption.NAME in profile.plugins["postFilter"],
         "candidate_percentage": profile.preemption.min_candidate_nodes_percentage,
-        "hooks": hooks_of(profile, config),
-        "bonus_weight": bonus_weight(profile, config),
         "candidate_count": profile.preemption.min_candidate_nodes_absolute,
+        "hooks": hooks_of(profile, config),
+        "scores_externally": scores_externally(profile, config),
+        "compiled_weight": compiled_weight(profile),
     }

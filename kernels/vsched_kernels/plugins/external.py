@@ -150,12 +150,12 @@ def has_choice(s: State) -> bool:
 
 
 @outline
-def score(s: State) -> None:
-    """Get the scores that are not kept. Scores vary too much by node to go into groups."""
+def score(s: State, headroom: int) -> None:
+    """Get the scores that are not kept. They vary too much by node to go into groups."""
     external, slot = s.external, s.external.slots[s.external.slot]
     external.compiled = False
     if not slot.scored:
-        slot.scored = hooks.call(s, hooks.SCORE, 0) > 0
+        slot.scored = hooks.call(s, hooks.SCORE, headroom) > 0
     for plugin in external.plugins[s.cycle.profile]:
         if plugin.score != NONE and not external.failed:
             _add_compiled(s, plugin.score, plugin.weight)
@@ -188,7 +188,8 @@ def _clamped(score: I16) -> I16:
 @inline
 def score_node(s: State, node: int) -> int:
     """The weighted sum of their scores."""
-    external = s.external
-    if s.rows.unit:
-        return external.narrow[external.slot, node] + (external.brief[node] if external.compiled else 0)
-    return external.scores[external.slot, node] + (external.wide[node] if external.compiled else 0)
+    external, slot = s.external, s.external.slot
+    kept = external.narrow[slot, node] if external.slots[slot].narrow else external.scores[slot, node]
+    if not external.compiled:
+        return kept
+    return kept + (external.brief[node] if s.rows.unit else external.wide[node])

@@ -32,6 +32,8 @@ class Answer(Record):
 class Slot(Record):
     kind: Id
     scored: bool  # its scores hold for all pods of the kind
+    top: int  # the highest of them
+    narrow: bool  # they are small enough to be added to bounds
 
 
 class External(Struct):
@@ -49,7 +51,7 @@ class External(Struct):
     answers: Grid[Answer]  # by slot and index
     failing: Grid[int]  # a bitset of nodes for each answer
     scores: Grid[int]  # by slot and node: the weighted sum of all but compiled functions
-    narrow: Grid[I16]  # the same, in its place where there are bounds
+    narrow: Grid[I16]  # the same, in its place for a narrow slot
     compiled: int  # whether compiled functions have scored in this cycle
     wide: Column[int]  # their weighted sum, by node
     brief: Column[I16]  # the same, in its place where there are bounds

@@ -4,7 +4,6 @@ from vsched.config.profile import Config, Profile
 from vsched.engine.external.reservations import POINTS as RESERVING
 from vsched.framework.plugin import Plugin
 from vsched_kernels import hooks
-from vsched_kernels.tables import LARGEST
 
 
 def _scoring(profile: Profile) -> list[Plugin]:
@@ -43,10 +42,9 @@ def hooks_of(profile: Profile, config: Config) -> int:
     return bits | hooks.ASKS if bits or filtering or _scoring(profile) else 0
 
 
-def bonus_weight(profile: Profile, config: Config) -> int:
-    """At least 1 if anything is to be asked while scoring."""
-    if _prioritizes(config):
-        return LARGEST // 2
-    return sum(profile.weights[plugin.name] for plugin in profile.externals("score")) or len(
-        _scoring(profile)
-    )
+def scores_externally(profile: Profile, config: Config) -> bool:
+    return _prioritizes(config) or bool(_scoring(profile))
+
+
+def compiled_weight(profile: Profile) -> int:
+    return sum(profile.weights[plugin.name] for plugin in profile.externals("score") if plugin.score_kernel)

@@ -183,16 +183,18 @@ class Runtime:
         self._state.planes[RESOLVABLE][:] |= self._bits(self._extending.resolvable)
         return 0
 
-    def _score(self, pod: int, _: int) -> int:
+    def _score(self, pod: int, headroom: int) -> int:
         s, feasible = self._state, self._members(FEASIBLE)
         feasible.flags.writeable = False
         self._scores, everywhere = self._answers[s.cycle.profile].score(pod, feasible)
         if self._engine.config.extenders:
             self._scores |= self._extending.prioritize(self._manifest(pod), np.flatnonzero(feasible))
         total = sum(self._scores.values(), np.zeros(len(feasible), np.int64))
-        # The loop takes totals to be at least 0.
-        kept = s.external.narrow if s.rows.unit else s.external.scores
-        kept[s.external.slot][self.columns.by_name] = total - min(total.min(), 0)
+        # Only differences count, and the loop takes totals to be at least 0.
+        total -= total.min()
+        external, slot, top = s.external, s.external.slot, total.max()
+        external.slots["top"][slot], external.slots["narrow"][slot] = top, top <= headroom
+        (external.narrow if top <= headroom else external.scores)[slot][self.columns.by_name] = total
         return everywhere and not scores_late(self._profile, self._engine.config)
 
     def _preempt(self, pod: int, _: int) -> int:

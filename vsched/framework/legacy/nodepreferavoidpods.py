@@ -16,10 +16,10 @@ class NodePreferAvoidPods(Plugin):
     reads = ("owner",)
 
     def score(self, pod: Pod, nodes: Nodes) -> NDArray[np.int64]:
-        owner = pod.owner
-        if not owner or owner.get("kind") not in ("ReplicaSet", "ReplicationController"):
+        owner, annotations = pod.owner or {}, nodes.annotation(_ANNOTATION)
+        if owner.get("kind") not in ("ReplicaSet", "ReplicationController") or not (annotations != "").any():
             return np.full(len(nodes), 100)
-        texts, which = np.unique(nodes.annotation(_ANNOTATION), return_inverse=True)
+        texts, which = np.unique(annotations, return_inverse=True)
         wanted = owner["kind"], owner.get("uid")
         return np.array([0 if wanted in _avoided(text) else 100 for text in texts.tolist()])[which]
 
