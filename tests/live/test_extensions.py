@@ -279,23 +279,45 @@ def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, co
     assert calls("plain")[-5:] == WHOLE[-5:]
 
 
-def test_a_pod_that_is_backed_off_during_its_batch_gets_no_second_turn():
-    class Interrupted(Plugin):
-        def permit(self, pod, node):
-            loop.call_soon_threadsafe(scheduler.queue.back_off, (pod.namespace, pod.name))
+def rehearse(plugin, started=lambda scheduler: None):
+    """Run a scheduler in a dry run, on one node and one pod, until the pod has its reservation."""
 
     async def run():
-        nonlocal loop, scheduler
         async with background() as tasks:
-            client, loop = Client(None, None, 1), asyncio.get_running_loop()  # a dry run makes no request
-            config = named(vsched.load_config({}).with_plugins(Interrupted()), None)
+            client = Client(None, None, 1)  # a dry run makes no request
+            config = named(vsched.load_config({}).with_plugins(plugin), None)
             scheduler = Scheduler(client, cache, config, Metrics(client), tasks, dry_run=True)
+            started(scheduler)
             tasks.create_task(scheduler.run())
             await asyncio.to_thread(until, lambda: cache.reservations)
+            return scheduler.queue
 
-    (cache, _), loop, scheduler = following(node("a"), pod("only")), None, None
-    asyncio.run(run())
-    assert not scheduler.queue.backoff
+    cache, _ = following(node("a"), pod("only"))
+    return asyncio.run(run())
+
+
+def test_a_pod_that_is_backed_off_during_its_batch_gets_no_second_turn():
+    class Interrupted(Plugin):
+        def attach(self, scheduler):
+            self.loop, self.queue = asyncio.get_running_loop(), scheduler.queue
+
+        def permit(self, pod, node):
+            self.loop.call_soon_threadsafe(self.queue.back_off, (pod.namespace, pod.name))
+
+    plugin = Interrupted()
+    assert not rehearse(plugin, plugin.attach).backoff
+
+
+def test_a_pod_that_a_plugin_fails_is_tried_again_after_a_backoff():
+    faults = [ValueError("not yet")]
+
+    class Recovers(Plugin):
+        def pre_filter(self, pod, nodes):
+            if faults:
+                raise faults.pop()
+
+    record = rehearse(Recovers()).records["default", "only"]
+    assert (record.attempts, record.errors) == (2, 1)
 
 
 def test_whole_objects_are_kept_only_on_request_and_only_while_they_exist(cluster, kubeconfig):

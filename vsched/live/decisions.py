@@ -28,6 +28,7 @@ class Refusal(NamedTuple):
     key: Key
     status: Status
     message: str
+    failed: bool  # by a plugin or an extender, which may recover though the cluster does not change
 
 
 @dataclass
@@ -66,7 +67,8 @@ def note(mirror: Mirror, made: Decisions) -> Outcome:
                 message = f"waiting for pods of lower priority to leave node {node}"
             else:
                 message = texts[which[at]]
-            outcome.refusals.append(Refusal(pods[at], status, message))
+            failed = status is Status.Unschedulable and isinstance(made.notes.get(made.pods[at]), str)
+            outcome.refusals.append(Refusal(pods[at], status, message, failed))
     for preemptor, victim in made.evictions.tolist():
         outcome.victims.setdefault(mirror.key(preemptor), []).append(mirror.key(victim))
         mirror.spent_budgets = True

@@ -171,6 +171,8 @@ class Scheduler:
             if refusal.key in evicting:
                 # Another turn gives the reasons for its message, which preempting does not count.
                 self.queue.activate(refusal.key)
+            elif refusal.failed:
+                self._back_off(refusal.key, refusal.message)
             else:
                 self._refused(refusal)
         for key in outcome.denominated:
