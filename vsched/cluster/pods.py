@@ -12,7 +12,7 @@ from vsched.cluster.volumes import VolumePacker
 from vsched.columns.bulk import shared
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
-from vsched.objects.admission import Admission, container_fields, host_ports
+from vsched.objects.admission import Admission, container_fields, demand_fields, host_ports
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import Pod, PodSpec, PodStatus, Tenure, Volume
@@ -22,6 +22,8 @@ from vsched.objects.store import Key, Store
 from vsched.plugins import coscheduling, defaultpreemption, imagelocality, nodeports, noderesourcesfit
 from vsched.plugins.podtopologyspread import DefaultSelectors
 from vsched_kernels.tables import LARGEST, NONE
+
+_Report = tuple[object, object, bool]
 
 _CHUNK = 512
 _NO_STATUS = PodStatus()
@@ -42,6 +44,7 @@ class PodPacker:
         self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
         self._labels: dict[bytes, tuple[int, int]] = {}
         self._identities: dict[bytes, tuple[int, ...]] = {}
+        self._requests: dict[bytes, int] = {}
         self._containers: dict[bytes, tuple[int, int]] = {}
         self._sole_images: dict[object, int] = {}  # rows of `Tables.containers`, for pods with one container
         self._nodes: dict[str | None, int] = {None: NONE, "": NONE}
@@ -176,12 +179,21 @@ class PodPacker:
             spec, report = specs[at], reports[at]
             text = _encode((namespaces[at] if typed[at] else None, container_fields(spec), report))
             if text not in self._containers:
-                demands = self._admission.demands(spec, namespaces[at], typed[at])
-                demands = resized(demands, statuses[at], report[2]) if report else demands
-                row = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
+                row = self._request_row(spec, namespaces[at], typed[at], statuses[at], report)
                 self._containers[text] = row, self._ports_and_images(spec, typed[at])
             requests[at], containers[at] = self._containers[text]
         return requests, containers
+
+    def _request_row(
+        self, spec: PodSpec, namespace: str, typed: bool, status: PodStatus, report: _Report | None
+    ) -> int:
+        """Many containers that differ in their images request the same."""
+        text = _encode((namespace if typed else None, demand_fields(spec), report))
+        if text not in self._requests:
+            demands = self._admission.demands(spec, namespace, typed)
+            demands = resized(demands, status, report[2]) if report else demands
+            self._requests[text] = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
+        return self._requests[text]
 
     def _ports_and_images(self, spec: PodSpec, typed: bool) -> int:
         catalog, every = self._catalog, (spec.init_containers or ()) + (spec.containers or ())
@@ -209,7 +221,7 @@ def _tenure(pod: Pod, typed: bool) -> Tenure:
     return Tenure(kind, name, bytes(pod.spec.tolerations), pod.spec.runtime_class_name, typed)
 
 
-def _reported(status: PodStatus) -> tuple[object, object, bool]:
+def _reported(status: PodStatus) -> _Report:
     """What the kubelet reports of a pod's resources, and whether it has refused to resize them."""
     pending = status.condition("PodResizePending")
     infeasible = pending is not None and pending.reason == "Infeasible"

@@ -24,6 +24,7 @@ from vsched.objects.store import Store
 container_fields = operator.attrgetter(
     "containers", "init_containers", "resources", "overhead", "host_network", "runtime_class_name"
 )
+_demanding = operator.attrgetter("name", "resources", "restart_policy")
 
 _SYSTEM_CLASSES = {
     "system-cluster-critical": PriorityClass(value=2_000_000_000),
@@ -115,6 +116,12 @@ class Admission:
             return amounts(found.overhead.pod_fixed, "overhead.podFixed") if found and found.overhead else {}
         except FieldError as error:
             raise self._store.invalid(RuntimeClass, ("", name), error) from None
+
+
+def demand_fields(spec: PodSpec) -> object:
+    """Two specs with equal such fields have equal demands."""
+    containers = [list(map(_demanding, each or ())) for each in (spec.init_containers, spec.containers)]
+    return containers, spec.resources, spec.overhead, spec.runtime_class_name
 
 
 def host_ports(spec: PodSpec, typed: bool) -> list[tuple[str, int, str]]:

@@ -24,7 +24,12 @@ class Packed(NamedTuple):
     unsupported: str | None
 
 
+_ANY_NODE = Packed(0, 0, NONE, 0, None)
+
+
 def pack(catalog: Catalog, node_selector: dict[str, str], affinity: NodeAffinity | None) -> Packed:
+    if not node_selector and affinity is None:
+        return _ANY_NODE
     affinity = affinity or NodeAffinity()
     required = selectors.labelled(catalog.tags, node_selector)
     names = None

@@ -118,19 +118,15 @@ class DefaultSelectors:
                     matched |= selector
         kind = _OWNERS.get((controller.api_version, controller.kind)) if controller else None
         owner = self._store.get(kind, controller.name, namespace) if kind and controller else None
-        owned = (
-            owner.selector if isinstance(owner, ReplicationController | ReplicaSet | StatefulSet) else None
-        )
-        if kind is ReplicationController and owned:
-            matched, owned = matched | (owned.match_labels or {}), None
-        peers = _narrowed(owned, matched) if owned else LabelSelector(matched)
-        if peers.empty:
+        owned = (owner and owner.selector) or LabelSelector()
+        if kind is ReplicationController:
+            matched, owned = matched | (owned.match_labels or {}), LabelSelector()
+        if not matched and owned.empty:
             return NONE
-        return _counter(self._catalog, selectors.label_selector(self._catalog.tags, peers), namespace)
-
-
-def _narrowed(selector: LabelSelector, labels: dict[str, str]) -> LabelSelector:
-    """A Service's labels are mostly among those of the controller's selector, and then add nothing."""
-    own = selector.match_labels or {}
-    added = tuple(key for key, value in labels.items() if own.get(key) != value)
-    return with_label_keys(selector, labels, added) or selector
+        tags = self._catalog.tags
+        # A Service's labels are mostly among those of the controller's selector.
+        pairs = dict.fromkeys((*matched.items(), *(owned.match_labels or {}).items()))
+        parts = [selectors.having(tags.label(*pair)) for pair in pairs]
+        for each in owned.match_expressions or ():
+            parts.append(selectors.requirement(tags, each))
+        return self._catalog.counter(selectors.all_of([*parts, in_namespaces(tags, namespace)]))
