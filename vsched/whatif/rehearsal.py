@@ -59,13 +59,11 @@ class Rehearsal:
 
     def prepare(self, names: list[str]) -> None:
         """Pack all that nodes will need. The engine takes in new rows best when they come together."""
-        stage, fresh = self.stage, [name for name in names if name not in self._slots]
+        stage, fresh = self.stage, sorted({name for name in names if name not in self._slots})
         slots = stage.engine.slots_named(fresh)
         self._slots.update(zip(fresh, slots.tolist(), strict=True))
-        self._changed[slots] = [
-            stage.cluster.packer.node(name, self._event.changed(stage.store[Node]["", name]))
-            for name in fresh
-        ]
+        changed = {("", name): self._event.changed(stage.store[Node]["", name]) for name in fresh}
+        self._changed[slots] = stage.cluster.packer.nodes(changed)
         pods = self._pods_on(slots.tolist())
         for pod in pods[(self._successors[pods] != NONE) & (self._fates[pods] == _MOVES)].tolist():
             self._successors[pod] = self._claims.renewed(pod)
