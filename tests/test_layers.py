@@ -5,30 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    *(
-        "errors",
-        "collector",
-        "objects",
-        "io",
-        "framework",
-        "config",
-        "columns",
-        "plugins",
-        "cluster",
-        "engine",
-    ),
-    *(
-        "loading",
-        "api",
-        "explanation",
-        "whatif",
-        "report",
-        "live",
-        "synthetic",
-        "benchmark",
-        "cli",
-        "__main__",
-    ),
+    *("errors", "objects", "io", "framework", "config", "columns", "plugins", "cluster", "engine", "loading"),
+    *("api", "explanation", "whatif", "report", "live", "synthetic", "benchmark", "cli", "__main__"),
 ]
 
 

@@ -11,13 +11,13 @@ from vsched.cluster.budgets import settle_budgets
 from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.gaps import note_unread
 from vsched.cluster.workloads import expand_workloads
-from vsched.collector import collector_paused
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
 from vsched.objects.conditions import settle_nodes
 from vsched.objects.findings import Findings, InputErrors
 from vsched.objects.store import Store
+from vsched_kernels.collector import collector_paused
 
 
 class Frame(Protocol):

@@ -1,7 +1,6 @@
 """A profile's `pluginConfig`: each plugin's args, defaulted and validated as upstream does."""
 
 import dataclasses
-import re
 from collections.abc import Callable, Hashable, Sequence
 from typing import Annotated, Any, Literal
 
@@ -16,11 +15,7 @@ from vsched.framework.http.settings import seconds
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 from vsched.objects.base import Model
 from vsched.objects.selectors import NodeSelectorTerm
-
-_NAME = r"[A-Za-z0-9](?:[-A-Za-z0-9_.]{0,61}[A-Za-z0-9])?"
-_DNS_LABEL = r"[a-z0-9](?:[-a-z0-9]*[a-z0-9])?"
-_QUALIFIED_NAME = re.compile(rf"(?:(?=[^/]{{1,253}}/){_DNS_LABEL}(?:\.{_DNS_LABEL})*/)?{_NAME}")
-_LABEL_VALUE = re.compile(rf"(?:{_NAME})?")
+from vsched.objects.syntax import LABEL_KEY, LABEL_VALUE
 
 
 class _Resource(Model, frozen=True):
@@ -191,7 +186,7 @@ def _check_term(term: NodeSelectorTerm, path: str) -> None:
         where = f"{path}.matchExpressions[{index}]"
         check_name(requirement.key, f"{where}.key")
         for value in requirement.values or ():
-            if not _LABEL_VALUE.fullmatch(value):
+            if not LABEL_VALUE.allows([value]):
                 raise invalid(f"{where}.values", f"{value!r} is not a valid label value")
             if requirement.operator in ("Gt", "Lt") and not (value.isdigit() and int(value) < 2**63):
                 raise invalid(f"{where}.values", f"operator {requirement.operator} needs an integer")
@@ -250,7 +245,7 @@ def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
 
 
 def check_name(name: str, path: str) -> None:
-    if not _QUALIFIED_NAME.fullmatch(name):
+    if not LABEL_KEY.allows([name]):
         raise invalid(path, f"{name!r} is not a valid name")
 
 

@@ -4,7 +4,6 @@
 
 import contextlib
 import functools
-import gc
 import marshal
 from collections.abc import Iterator
 from typing import Any
@@ -25,6 +24,7 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.np import arrayobj
 
+from vsched_kernels.collector import collector_paused
 from vsched_kernels.compiler import cache, machine
 from vsched_kernels.compiler.calls import Kernel
 from vsched_kernels.compiler.fingerprints import fingerprint
@@ -47,7 +47,7 @@ _subroutines: dict[Any, Any] = {}
 def call_tree(root: Kernel) -> list[Any]:
     """An LLVM module for a kernel and for each that it reaches, callers first."""
     kernels, modules, stored = [root], [], {}
-    with _collector_paused():
+    with collector_paused():
         for kernel in kernels:
             key = fingerprint(kernel)
             bitcode = _stored().get(key) or _bitcode(kernel)
@@ -67,18 +67,6 @@ def _stored() -> dict[bytes | None, bytes]:
     """The bitcode of kernels in recent builds, by fingerprint."""
     files = cache.read_all_builds(f"*-{machine.processor()}.lowered")
     return {key: bitcode for file in files for key, bitcode in marshal.loads(file).items()}
-
-
-@contextlib.contextmanager
-def _collector_paused() -> Iterator[None]:
-    # Numba's many long-lived objects would be scanned again and again.
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
 
 
 @contextlib.contextmanager

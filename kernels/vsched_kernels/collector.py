@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no garbage cycles, such as loading or importing."""
+    """For work that makes many objects and no garbage cycles, such as loading, importing or compiling."""
     enabled = gc.isenabled()
     gc.disable()
     try:
