@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vsched_kernels import compiler
+from vsched_kernels import collector, compiler
 from vsched_kernels.compiler import Column, Entry, Grid, Id, Struct
 
 CALLEE = """
@@ -94,6 +94,7 @@ class Package:
     def __init__(self, folder):
         self.source, self.cache = folder / "vsched_kernels", folder / "cache"
         shutil.copytree(Path(compiler.__file__).parent, self.source / "compiler")
+        shutil.copy(collector.__file__, self.source)
         for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
             (self.source / f"{name}.py").write_text(text)
 
