@@ -4,6 +4,7 @@ from vsched_kernels import (
     changes,
     filtering,
     hooks,
+    lapses,
     planes,
     plugins,
     preemption,
@@ -153,7 +154,9 @@ def _preempt(s: State) -> int:
         return (
             _TRY_AGAIN if s.queue.eviction_count > evictions else NONE if hooks.has(s, hooks.ASKS) else node
         )
-    changes.nominate(s, pod, node)
-    if node != NONE:
+    if node == NONE:
+        lapses.lapse(s, pod)
+    else:
+        changes.nominate(s, pod, node)
         queue.leave(s, s.placements[pod].position)
     return NONE

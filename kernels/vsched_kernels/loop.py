@@ -1,6 +1,18 @@
 """The sequential loop: pop a pod, run its cycle, and reserve."""
 
-from vsched_kernels import changes, cycle, gangs, hooks, lists, plugins, queue, reasons, streaks, twins
+from vsched_kernels import (
+    changes,
+    cycle,
+    gangs,
+    hooks,
+    lapses,
+    lists,
+    plugins,
+    queue,
+    reasons,
+    streaks,
+    twins,
+)
 from vsched_kernels.compiler import inline, kernel
 from vsched_kernels.state import State
 from vsched_kernels.tables import NONE
@@ -32,6 +44,7 @@ def run(s: State, last_attempt: int) -> int:
             return PAUSED
         position = gangs.step(s) if busy else queue.next_position(s)
         if position == NONE:
+            lapses.restore(s)
             twins.forget(s)
             s.queue.finishing, s.queue.cursor = True, 0
         elif position == gangs.BUSY:

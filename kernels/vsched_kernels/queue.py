@@ -1,6 +1,6 @@
 """Whose turn it is.
 
-The queue goes round until a round changes nothing. A pod that failed would fail again unless something was
+The queue goes round until a round moves no pod. A pod that failed would fail again unless something was
 freed or a pod that it counts was placed, so until then it sleeps through its turns.
 """
 
@@ -49,7 +49,7 @@ def begin(s: State, pods: Column[Id]) -> int:
     """Give the pods their turns, in arrays that are zeroed. Returns how many name a nominated node."""
     queue, nominees = s.queue, 0
     queue.cursor = queue.attempts = queue.progressed = queue.finishing = queue.interrupted = 0
-    queue.failure_count = queue.eviction_count = queue.reason_count = 0
+    queue.failure_count = queue.eviction_count = queue.reason_count = queue.lapsed_round = 0
     queue.round, queue.released_round, queue.released_at = 1, NONE, NONE
     s.cycle.serial += 1
     queue.twins.valid_from = s.cycle.serial

@@ -1,6 +1,6 @@
 """Counts why each node turns a pod down. A histogram is a span of `Queue.reasons`."""
 
-from vsched_kernels import filtering, hooks, planes, preemption, rows, twins
+from vsched_kernels import filtering, hooks, lapses, planes, preemption, rows, twins
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.state import FEASIBLE, RESOLVABLE, State
 from vsched_kernels.tables import NONE, Span
@@ -49,23 +49,29 @@ def record(s: State) -> Span:
 
 @kernel
 def record_all(s: State) -> bool:
-    """Record, in the final state, why each pod from the cursor on has no node. False if it lacks room."""
+    """Record why each pod from the cursor on found no node in the last round. False if it lacks room."""
     while has_room(s):
         position = planes.next_bit(s.queue.waiting, s.queue.cursor)
         if position == NONE:
             return True
         s.queue.cursor = position + 1
-        turn = s.queue.turns[position]
-        gang = s.tables.pods[turn.pod].gang
-        if turn.recorded or (gang != NONE and s.gangs.states[gang].short):
-            continue
-        filtering.begin_cycle(s, turn.pod)
-        slot = twins.slot_of(s)
-        if slot != NONE and s.queue.twins.hit:
-            turn.reasons = s.queue.twin_fates[slot].reasons
-            continue
-        filtering.prefilter(s)
-        turn.reasons = record(s)
-        if slot != NONE:
-            s.queue.twin_fates[slot].reasons = turn.reasons
+        _record_last(s, position)
+        lapses.pass_turn(s, position)
     return False
+
+
+@inline
+def _record_last(s: State, position: int) -> None:
+    turn = s.queue.turns[position]
+    gang = s.tables.pods[turn.pod].gang
+    if turn.recorded or (gang != NONE and s.gangs.states[gang].short):
+        return
+    filtering.begin_cycle(s, turn.pod)
+    slot = twins.slot_of(s)
+    if slot != NONE and s.queue.twins.hit:
+        turn.reasons = s.queue.twin_fates[slot].reasons
+        return
+    filtering.prefilter(s)
+    turn.reasons = record(s)
+    if slot != NONE:
+        s.queue.twin_fates[slot].reasons = turn.reasons

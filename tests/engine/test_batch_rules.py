@@ -222,3 +222,12 @@ class TestNominating:
         engine.remove_pods(cluster.placed)
         assert run(engine, cluster.pending).placements.select("status", "node").rows() == [("Scheduled", "n")]
         assert engine.state.nodes.nominees == 0
+
+
+@pytest.mark.parametrize(("others", "host"), [([], None), ([pod("small", "0")], "a")])
+def test_a_nomination_that_lapses_frees_its_room_only_if_there_is_another_round(others, host):
+    stuck = pod("stuck", "3", nodeSelector={"absent": "label"}, status={"nominatedNodeName": "a"})
+    rows = schedule([node("a"), pod("early", "2"), stuck, pod("late", "4", "9Gi"), *others])
+    assert rows["early"]["node"] == host
+    assert host or "1 Insufficient cpu" in rows["early"]["message"]
+    assert host or "Insufficient cpu" not in rows["late"]["message"]

@@ -10,6 +10,8 @@ class Turn(Record):
     pod: Id
     rest_round: Id  # it sits out the rounds up to this one
     next_member: Id  # the position of the next pod of its gang, or NONE
+    lapsed: Id  # the node of a nomination that it lost
+    lapsed_round: Id  # when, or 0
     trying: bool  # in its gang's trial
     recorded: bool  # its reasons were counted when it failed
     attempt: int  # its latest
@@ -47,6 +49,7 @@ class Queue(Struct):
     attempts: int
     released_at: int  # the last attempt that freed something
     released_round: int
+    lapsed_round: int  # the last in which a nomination lapsed, or 0
     watching: int  # whether a placement could help the cycle's pod
     twins: Cache  # of pods that are alike
     twin_fates: Column[Fate]
