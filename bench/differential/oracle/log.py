@@ -11,10 +11,10 @@ _PROVISIONED = re.compile(
 
 
 class SchedulerLog:
-    def __init__(self, process: Process) -> None:
+    def __init__(self, process: Process, caches: int) -> None:
         self._process = process
         self._start = 0
-        self._caches = 0
+        self._caches = caches
 
     def skip(self) -> None:
         """Look only at what is written from now on."""
@@ -30,10 +30,6 @@ class SchedulerLog:
     def wait_until_cached(self, kind: str, key: str) -> None:
         """For a claim or a volume. Each profile has a cache of its own, and all must have the change."""
         pattern = f'"Adding object to assume cache".*{kind}" cacheKey="{re.escape(key)}"'
-        if not self._caches:
-            # Before the first change, each has logged the object once.
-            before = self._process.log.read_bytes()[: self._start].decode(errors="replace")
-            self._caches = max(1, len(re.findall(pattern, before)))
         self._wait(pattern, self._caches)
 
     def wait_for_placed_pod(self, key: str) -> None:

@@ -5,7 +5,12 @@ from contextlib import closing
 from bench.differential.oracle.batch import Batch
 from bench.differential.oracle.controllers import MARKER
 from bench.differential.oracle.log import SchedulerLog
-from bench.differential.oracle.settings import SCHEDULER_FLAGS, deterministic_config, scheduler_names
+from bench.differential.oracle.settings import (
+    SCHEDULER_FLAGS,
+    deterministic_config,
+    scheduler_names,
+    volume_caches,
+)
 from bench.differential.oracle.stage import Stage
 from bench.differential.oracle.ties import TieBreaker
 from bench.differential.recording import Recording
@@ -39,7 +44,16 @@ def record(
             plane.scheduler(settings, *SCHEDULER_FLAGS) as scheduler,
             closing(plane.api.watch("Pod", marker["metadata"]["resourceVersion"])) as events,
         ):
-            decisions = Batch(plane.api, stage, SchedulerLog(scheduler.process), ties, events).run()
+            log = SchedulerLog(scheduler.process, volume_caches(settings))
+            # kube-scheduler starts before those caches are filled, which they are in the order of keys.
+            for kind in ("PersistentVolume", "PersistentVolumeClaim"):
+                if keys := list(map(_cache_key, stage.of_kind(kind))):
+                    log.wait_until_cached(kind, max(keys))
+            decisions = Batch(plane.api, stage, log, ties, events).run()
     if as_stored:
         return Recording(stage.stored, config, [each for each in decisions if each.status != "Rejected"])
     return Recording(objects, config, decisions)
+
+
+def _cache_key(obj: Object) -> str:
+    return "/".join(filter(None, (obj["metadata"].get("namespace"), obj["metadata"]["name"])))

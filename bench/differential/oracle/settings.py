@@ -20,6 +20,15 @@ def scheduler_names(config: Object) -> set[str]:
     return {profile.get("schedulerName", "default-scheduler") for profile in _profiles(config)}
 
 
+def volume_caches(complete: Object) -> int:
+    """Each profile that has VolumeBinding at any point has its own cache of claims and volumes."""
+    enabled = (
+        [plugin["name"] for point in profile["plugins"].values() for plugin in point.get("enabled", [])]
+        for profile in complete["profiles"]
+    )
+    return sum("VolumeBinding" in names for names in enabled)
+
+
 def deterministic_config(plane: ControlPlane, config: Object, extender: Object, num_nodes: int) -> Object:
     # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
     complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
