@@ -232,7 +232,7 @@ def hot_loops(tmp_path_factory):
         @entry
         def loops(s: State, plane: int, kept: int, bounds: Column[I16]) -> None:
             planes.keep(s, plane, kept)
-            estimates.of_nodes(s, bounds, plane, kept)
+            estimates._compute(s, bounds, plane, kept)
 
         print(loops.compile())
     """
@@ -243,12 +243,12 @@ def hot_loops(tmp_path_factory):
 
 def test_hot_loops_use_vector_instructions(hot_loops):
     assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["planes.keep"])
-    assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["estimates.of_nodes"])
+    assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["estimates._compute"])
 
 
 def test_small_kernels_are_inlined(package, hot_loops):
     assert "caller.doubled(" not in "".join(package.run(code=MAIN + "print(caller.read.compile())"))
-    assert not re.search(r"call .*@vsched_kernels", hot_loops["estimates.of_nodes"])
+    assert not re.search(r"call .*@vsched_kernels", hot_loops["estimates._compute"])
 
 
 def test_a_kernel_that_cannot_raise_returns_no_status(hot_loops):
