@@ -30,7 +30,7 @@ from vsched.objects.storage import (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
-from vsched.objects.store import FILE_KINDS, Key
+from vsched.objects.store import FILE_KINDS, Key, ObjectError
 from vsched_kernels.tables import NONE
 
 PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
@@ -191,7 +191,7 @@ class Mirror:
 
     def _take_nodes(self) -> None:
         names, self._stale_nodes = sorted(self._stale_nodes), set()
-        rows = {name: row for name in names if (row := self._pack_node(name)) != NONE}
+        rows = self._pack_nodes(names)
         if gone := [name for name in names if name in self.nodes and name not in rows]:
             self.engine.remove_nodes(self.engine.slots_named(gone))
             self.nodes.difference_update(gone)
@@ -204,16 +204,26 @@ class Mirror:
                 cache.touch_pods([*cache.pods_on[name], *cache.reserved_on(name)])
             cache.touch_pods(key for key, node in cache.nominations.items() if node in added)
 
-    def _pack_node(self, name: str) -> int:
-        node = self.cache.store.get(Node, name)
-        if node is None:
-            return NONE
-        if self._uncounted[name]:
-            # Nobody knows how much room it has left, so it takes no more pods.
-            status = node.status or NodeStatus()
-            node = replace(
-                node, status=replace(status, allocatable={**(status.allocatable or {}), "pods": 0})
-            )
+    def _pack_nodes(self, names: list[str]) -> dict[str, int]:
+        """The rows of those that exist and are valid. `names` are sorted."""
+        store = self.cache.store[Node]
+        nodes = {("", name): self._as_offered(name, store["", name]) for name in names if ("", name) in store}
+        try:
+            rows = self.packer.nodes(nodes)
+        except ObjectError:
+            return {
+                name: row for (_, name), node in nodes.items() if (row := self._pack_node(name, node)) != NONE
+            }
+        return {name: row for (_, name), row in zip(nodes, rows, strict=True)}
+
+    def _as_offered(self, name: str, node: Node) -> Node:
+        if not self._uncounted[name]:
+            return node
+        # Nobody knows how much room it has left, so it takes no more pods.
+        status = node.status or NodeStatus()
+        return replace(node, status=replace(status, allocatable={**(status.allocatable or {}), "pods": 0}))
+
+    def _pack_node(self, name: str, node: Node) -> int:
         try:
             return self.packer.node(name, node)
         except FieldError as error:
