@@ -55,6 +55,8 @@ def main(args: list[str] | None = None) -> None:
     if args is None:
         # Or the collector would go through all that Numba has made, several times, on the way out.
         atexit.register(gc.freeze)
+        # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
         sys.exit(_status(sys.argv[1:] if args is None else args))
     except (KeyboardInterrupt, typer.Abort):

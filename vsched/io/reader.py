@@ -168,7 +168,7 @@ class Reader:
         """Read objects for as long as they are of one kind. Returns where the run ends."""
         decode, found = self._decoders.of(kind.type).decode, self._objects.setdefault(kind.type, {})
         name, version, namespaced, default = header.kind, header.api_version, kind.namespaced, self.namespace
-        is_workload = kind.type in WORKLOADS
+        is_pod, is_workload = kind.type is Pod, kind.type in WORKLOADS
         for position in range(start, len(items)):
             try:
                 obj = decode(items[position])
@@ -188,7 +188,7 @@ class Reader:
                 if not key[1]:
                     continue
             found[key] = obj
-            if isinstance(obj, Pod) and obj.status is not None:
+            if is_pod and obj.status is not None:
                 self._sharing.share(obj)
             if is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
