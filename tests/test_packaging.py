@@ -79,9 +79,23 @@ def test_an_installed_copy_schedules_the_sample(request, tmp_path, source):
     assert installed["pods"] == json.loads(run(sys.executable, "-m", "vsched", *job).stdout)["pods"]
 
 
+def imports(*words):
+    done = run(sys.executable, "-X", "importtime", "-m", "vsched", *words)
+    return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+
+
 @pytest.mark.parametrize("command", [[], ["schedule"], ["bench"]], ids=lambda words: " ".join(words))
 def test_help_imports_no_heavy_library(command):
-    done = run(sys.executable, "-X", "importtime", "-m", "vsched", *command, "--help")
-    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    imported = imports(*command, "--help")
     assert "typer" in imported
-    assert not imported & {"numba", "polars"}
+    assert not imported & {"llvmlite", "numba", "numpy", "polars"}
+
+
+@pytest.mark.parametrize(
+    "command", [["warmup"], ["schedule", ROOT / "data" / "sample.json.gz"]], ids=["warmup", "schedule"]
+)
+def test_cached_kernels_run_without_numba(command):
+    imports(*command)
+    imported = imports(*command)
+    assert "llvmlite" in imported
+    assert "numba" not in imported

@@ -5,7 +5,7 @@ A claim is named by its index in `Volumes.delayed`.
 
 from vsched_kernels import labels, lists, masks, planes
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import lowest_bit, popcount
+from vsched_kernels.compiler.intrinsics import lowest_bit, popcount
 from vsched_kernels.state import State
 from vsched_kernels.tables import NONE
 

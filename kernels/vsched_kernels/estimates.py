@@ -11,7 +11,7 @@ import numpy as np
 
 from vsched_kernels import planes, ratios
 from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
-from vsched_kernels.compiler.simd import high_product, highest_bit
+from vsched_kernels.compiler.intrinsics import high_product, highest_bit
 from vsched_kernels.profiles import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import WITHOUT_CPU_OR_MEMORY, State
 from vsched_kernels.tables import CPU, MEMORY

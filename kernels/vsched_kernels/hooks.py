@@ -1,7 +1,7 @@
 """Calls out of the loop, to plugins in Python and to extenders, through one function address."""
 
 from vsched_kernels.compiler import inline
-from vsched_kernels.compiler.addresses import call_address
+from vsched_kernels.compiler.intrinsics import call_address
 from vsched_kernels.state import State
 
 # Each event is about the cycle's pod, unless it says otherwise. These are also bits of `Profile.hooks`.

@@ -1,7 +1,7 @@
 """Bitsets of nodes."""
 
 from vsched_kernels.compiler import Column, inline, outline
-from vsched_kernels.compiler.simd import at_least, lowest_bit, popcount
+from vsched_kernels.compiler.intrinsics import at_least, lowest_bit, popcount
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import NONE
 

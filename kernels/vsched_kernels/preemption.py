@@ -18,7 +18,7 @@ from vsched_kernels import (
     victims,
 )
 from vsched_kernels.compiler import Id, inline, kernel, outline
-from vsched_kernels.compiler.simd import lowest_bit
+from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
 from vsched_kernels.state.plugins import Outcome
 from vsched_kernels.tables import NONE

@@ -8,7 +8,7 @@ import math
 
 from vsched_kernels import estimates, lru, planes, team
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import at_least, lowest_bit
+from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
 from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
 from vsched_kernels.state import EVERY_NODE, WITHOUT_CPU_OR_MEMORY, State
 from vsched_kernels.tables import DENSE_RESOURCES, NONE

@@ -6,7 +6,7 @@ finds the best node within it.
 
 from vsched_kernels import groups, planes, plugins, rows, tables
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import at_least, block_max, lowest_bit
+from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit
 from vsched_kernels.plugins import external
 from vsched_kernels.rows import LARGEST_BOUND
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State

@@ -6,7 +6,7 @@ nodes, which stays in its core's cache. The loop does any part that its assistan
 
 from vsched_kernels import estimates, planes
 from vsched_kernels.compiler import kernel
-from vsched_kernels.compiler.atomics import exchange, peek
+from vsched_kernels.compiler.intrinsics import exchange, peek
 from vsched_kernels.state import State
 
 IDLE, READY, TAKEN, DISMISSED = range(4)

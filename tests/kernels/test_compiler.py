@@ -118,9 +118,38 @@ def test_a_second_process_hits_the_cache(package):
     assert package.run() == ["42"]
 
 
-def test_a_warm_start_loads_none_of_numbas_implementations(package):
+def test_a_warm_start_does_not_import_numba(package):
+    report = MAIN + "print('numba' in sys.modules)"
+    assert package.run(code=report) == [COMPILED, "42", "True"]
+    assert package.run(code=report) == ["42", "False"]
+
+
+def test_an_entry_takes_and_returns_each_kind_of_value(package):
+    more = """
+@entry
+def fill(cells: Grid[int], ids: Column[Id], value: int) -> None:
+    cells[len(cells) - 1, ids[len(ids) - 1]] = value
+
+
+@entry
+def negative(value: int) -> bool:
+    return value < 0
+"""
+    package.edit("caller", "import entry, kernel", "import Column, Grid, Id, entry, kernel\n" + more)
+    use = """
+import numpy as np
+from vsched_kernels import caller
+cells = np.zeros((2, 3), np.int64)
+print(caller.fill(cells, np.array([0, 0, 0, 1], np.int32), -(2**62)), cells.tolist())
+print(caller.negative(np.int32(-1)), caller.negative(2**40))
+"""
+    assert package.run(code=use) == [f"None [[0, 0, 0], [0, {-(2**62)}, 0]]", "True False"]
+
+
+def test_code_for_another_processor_has_its_own_cache(package):
     package.run()
-    assert package.run(code=MAIN + "print('numba.np.linalg' in sys.modules)") == ["42", "False"]
+    assert package.run(NUMBA_CPU_NAME="generic") == [COMPILED, "42"]
+    assert package.run() == ["42"]
 
 
 def test_only_the_entry_that_is_called_is_compiled(package):
@@ -147,7 +176,7 @@ def test_an_edit_of_a_callee_in_another_file_recompiles(package, old, new, resul
 
 def test_an_edit_lowers_only_the_kernels_that_it_changes(package):
     report = """
-from vsched_kernels.compiler import lowering
+from vsched_kernels.compiler.backend import lowering
 print(lowering._bitcode.cache_info().misses)
 """
     assert package.run(code=MAIN + report) == [COMPILED, "42", "3"]
@@ -278,10 +307,9 @@ def test_a_struct_rejects_an_array_of_another_layout(field, array):
         setattr(Bundle(), field, array)
 
 
-def test_an_entry_rejects_arguments_that_it_would_misread(monkeypatch):
+def test_an_entry_rejects_arguments_that_it_would_misread():
     def fill(bundle: Bundle, ids: Column[Id]) -> None: ...
 
-    monkeypatch.setattr(Entry, "all", [])
     with pytest.raises(TypeError, match=r"fill\.ids must be a contiguous"):
         Entry(fill)(Bundle(), np.zeros(4, np.int32)[::2])
     with pytest.raises(TypeError, match=r"fill\.bundle must be a Bundle"):

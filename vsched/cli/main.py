@@ -53,7 +53,7 @@ def _options(
 
 def main(args: list[str] | None = None) -> None:
     if args is None:
-        # Or the collector would go through all that Numba has made, several times, on the way out.
+        # Or the collector would go through all that is left, several times, on the way out.
         atexit.register(gc.freeze)
         # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")

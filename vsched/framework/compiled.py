@@ -23,7 +23,7 @@ class Compiled:
         """Of a C function that takes the address of `arguments`, and returns 1 if the user's raises."""
         numba: Any = importlib.import_module("numba")
 
-        from vsched_kernels.compiler.addresses import pointer
+        from vsched_kernels.compiler.backend.instructions import pointer
 
         function = numba.njit(getattr(self.function, "py_func", self.function), error_model="numpy")
         carray = numba.carray

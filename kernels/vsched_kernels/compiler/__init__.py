@@ -1,4 +1,4 @@
-"""How kernels are compiled. All use of Numba's extension points and private options lives here."""
+"""How kernels are declared, compiled, cached and called."""
 
 from vsched_kernels.compiler.jit import Entry, entry, every, inline, kernel, outline, switch
 from vsched_kernels.compiler.layout import I16, U16, Byte, Column, Grid, Id, Record, Struct, grown

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import hashlib
+import importlib.util
 import os
 import shutil
 import sys
@@ -10,7 +11,8 @@ import tempfile
 from pathlib import Path
 
 import llvmlite
-import numba
+
+BOUNDS_CHECKED = os.environ.get("NUMBA_BOUNDSCHECK", "0") not in ("", "0")
 
 _BUILDS = "build-" + "[0-9a-f]" * 20
 _KEPT_BUILDS = 8
@@ -89,9 +91,16 @@ def build_folder() -> Path | None:
 @functools.cache
 def toolchain() -> bytes:
     """A digest of all that shapes the code, other than the kernels themselves."""
-    checked = numba.config.BOUNDSCHECK  # type: ignore[attr-defined]
-    versions = numba.__version__, llvmlite.__version__, sys.version
-    return hashlib.sha256(repr((versions, checked)).encode() + _COMPILER_DIGEST).digest()
+    versions = _numba_version(), llvmlite.__version__, sys.version
+    return hashlib.sha256(repr((versions, BOUNDS_CHECKED)).encode() + _COMPILER_DIGEST).digest()
+
+
+def _numba_version() -> bytes:
+    """Read from its file, since importing Numba would be a third of a warm start."""
+    found = importlib.util.find_spec("numba")
+    if found is None or found.origin is None:
+        raise ModuleNotFoundError("No module named 'numba'", name="numba")
+    return Path(found.origin).with_name("_version.py").read_bytes()
 
 
 def _roots() -> list[Path]:

@@ -4,21 +4,23 @@ An `@entry` is called from Python and cached on disk. A `@kernel` is called only
 compile for the types in their annotations, without reference counts: they never allocate.
 """
 
+import ctypes
 import logging
+import pickle
+import threading
 from collections.abc import Callable, Sequence
 from types import ModuleType
-from typing import Any, ClassVar, Generic, ParamSpec, TypeVar, cast
+from typing import Any, Generic, ParamSpec, TypeVar
 
-from numba.core.compiler_lock import global_compiler_lock
-
-from vsched_kernels.compiler import cache, lowering, machine
-from vsched_kernels.compiler.calls import Broadcast, Kernel, Switch
-from vsched_kernels.compiler.layout import check
+from vsched_kernels.compiler import cache, machine
+from vsched_kernels.compiler.callees import Broadcast, Kernel, Switch
+from vsched_kernels.compiler.layout import check, word_count, words
 
 P = ParamSpec("P")
 R = TypeVar("R")
 
 _log = logging.getLogger("vsched.kernels")
+_loading = threading.Lock()
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -49,42 +51,60 @@ def every(modules: Sequence[ModuleType], hook: Callable[P, None]) -> Callable[P,
     return Broadcast(Kernel(hook), modules)
 
 
-class Entry(Generic[P, R]):
-    """A kernel that Python calls. It releases the GIL while it runs."""
+class _Raised(ctypes.Structure):
+    """The start of Numba's record of an exception."""
 
-    all: ClassVar[list["Entry[Any, Any]"]] = []
+    _fields_ = (("pickled", ctypes.c_void_p), ("size", ctypes.c_int32))
+
+
+class Entry(Generic[P, R]):
+    """A kernel that Python calls. It releases the GIL while it runs.
+
+    It is called as a plain C function, so code from the cache runs without Numba being imported.
+    """
 
     def __init__(self, function: Callable[P, R]) -> None:
-        self.py_func = function
-        self._kernel = Kernel(function, from_python=True)
-        self._run: Callable[P, R] | None = None
-        Entry.all.append(self)
+        self._name, self._kernel = function.__name__, Kernel(function)
+        self._symbol = f"{self._kernel.symbol}.entry"
+        *self._parameters, (_, self._result) = function.__annotations__.items()
+        self._run: Callable[..., int] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
-        for (name, kind), value in zip(self.py_func.__annotations__.items(), args, strict=False):
-            check(self.py_func.__name__, name, value, kind)
-        return (self._run or self.load())(*args, **kwargs)
+        given: list[int] = []
+        for (name, kind), value in zip(self._parameters, args, strict=True):
+            check(self._name, name, value, kind)
+            given += words(value)
+        raised = ctypes.c_void_p()
+        result = (self._run or self.load())(ctypes.byref(raised), *given)
+        if raised.value:
+            record = _Raised.from_address(raised.value)
+            error, arguments, _ = pickle.loads(ctypes.string_at(record.pickled, record.size))
+            raise error(*arguments or ())
+        return self._result and self._result(result)  # type: ignore[no-any-return]
 
     @property
     def cached(self) -> bool:
         return self._run is not None or cache.read(self._file_name()) is not None
 
-    def load(self) -> Callable[P, R]:
+    def load(self) -> Callable[..., int]:
         """Read the machine code from disk, or compile and store it."""
-        with global_compiler_lock:
+        with _loading:
             if self._run is None:
                 code = cache.read(self._file_name())
                 if code is None:
                     code = machine.emit(self.compile())
                     cache.write(self._file_name(), code)
-                self._run = cast("Callable[P, R]", machine.load(code, self._kernel.symbol, self.py_func))
+                given = [ctypes.c_int64] * sum(word_count(kind) for _, kind in self._parameters)
+                prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *given)
+                self._run = prototype(machine.load(code, self._symbol))
             return self._run
 
     def compile(self) -> Any:
         """The optimized LLVM module of the entry and all that it calls. Its `str` is the code."""
-        _log.debug("compiling %s", self.py_func.__qualname__)
-        with global_compiler_lock:
-            return machine.link(lowering.call_tree(self._kernel), self._kernel.symbol)
+        from vsched_kernels.compiler.backend import lowering
+
+        _log.debug("compiling %s", self._name)
+        return machine.link(lowering.call_tree(self._kernel, self._symbol), self._symbol)
 
     def _file_name(self) -> str:
         return f"{self._kernel.symbol}-{machine.processor()}"

@@ -2,19 +2,17 @@
 
 import functools
 import hashlib
-import sys
-from collections.abc import Callable, Sequence
+import os
+from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba import _dynfunc  # type: ignore[attr-defined]
-from numba.core.registry import cpu_target
 
 
 @functools.cache
 def processor() -> str:
     """A name for the instructions that the code may use."""
-    return hashlib.sha256(repr(_codegen().magic_tuple()).encode()).hexdigest()[:12]
+    return hashlib.sha256(repr(_target()).encode()).hexdigest()[:12]
 
 
 def simplify(module: Any, symbol: str) -> bytes:
@@ -43,21 +41,47 @@ def link(modules: Sequence[Any], symbol: str) -> Any:
 
 
 def emit(module: Any) -> bytes:
-    return bytes(_codegen()._tm.emit_object(module))
+    return bytes(_machine().emit_object(module))
 
 
-def load(code: bytes, symbol: str, function: Callable[..., Any]) -> Any:
-    """The symbol in an object file, as a builtin named after `function`."""
-    engine = _codegen()._engine._ee
+def load(code: bytes, symbol: str) -> int:
+    """The address of a symbol of an object file. The code stays loaded."""
+    engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
-    address = engine.get_function_address(symbol)
-    module = sys.modules[function.__module__]
-    return _dynfunc.make_function(module, function.__name__, "", address, _dynfunc.Environment({}), ())
+    return int(engine.get_function_address(symbol))
 
 
-def _codegen() -> Any:
-    return cpu_target.target_context.codegen()
+@functools.cache
+def _target() -> tuple[str, str, str]:
+    """The triple, the CPU and its features. The variables mean what they do to Numba."""
+    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
+    if features is None:
+        features = "" if name == "generic" else _host_features()
+    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
+
+
+def _host_features() -> str:
+    try:
+        return str(llvm.get_host_cpu_features().flatten())
+    except RuntimeError:  # LLVM cannot tell on every platform
+        return ""
+
+
+@functools.cache
+def _machine() -> Any:
+    llvm.initialize_native_target()
+    llvm.initialize_native_asmprinter()
+    triple, name, features = _target()
+    target = llvm.Target.from_triple(triple)
+    # What LLVM's loader of JIT code can relocate.
+    relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
+    return target.create_target_machine(name, features, 3, relocation, "jitdefault", jit=True)
+
+
+@functools.cache
+def _engine() -> Any:
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
 
 
 def _hide_all_but(module: Any, symbol: str) -> None:
@@ -72,4 +96,4 @@ def _pass_builder() -> Any:
     options.loop_vectorization, options.slp_vectorization = True, False
     # Vector loops are still interleaved. Unrolling the rest slows compilation and bloats the code.
     options.loop_unrolling = False
-    return llvm.create_pass_builder(_codegen()._tm, options)
+    return llvm.create_pass_builder(_machine(), options)

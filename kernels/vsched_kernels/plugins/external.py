@@ -6,8 +6,7 @@ kept in a slot, for all pods of one kind. The others, and compiled functions, ar
 
 from vsched_kernels import groups, hooks, planes
 from vsched_kernels.compiler import I16, inline, kernel, outline
-from vsched_kernels.compiler.addresses import call_address
-from vsched_kernels.compiler.simd import at_least
+from vsched_kernels.compiler.intrinsics import at_least, call_address
 from vsched_kernels.plugins import noderesourcesfit
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
 from vsched_kernels.state.external import Function

@@ -2,7 +2,7 @@
 
 from vsched_kernels import groups, labels, lists, masks, planes, probes
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.compiler.simd import lowest_bit
+from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.state import State
 from vsched_kernels.tables import NONE, PREFER_NO_SCHEDULE, Span, Taint, rows
 from vsched_kernels.verdicts import UNRESOLVABLE

@@ -2,7 +2,7 @@
 
 from vsched_kernels import candidates, groups, lists, masks, planes, probes, queue, trail
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.simd import lowest_bit
+from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.mounts import mounts
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import NONE, rows

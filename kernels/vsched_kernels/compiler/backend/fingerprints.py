@@ -8,13 +8,12 @@ from typing import Any, get_args
 
 import numpy as np
 
-from vsched_kernels.compiler import addresses, atomics, simd
 from vsched_kernels.compiler.cache import toolchain
-from vsched_kernels.compiler.calls import Kernel, Switch
+from vsched_kernels.compiler.callees import Intrinsic, Kernel, Switch
 from vsched_kernels.compiler.layout import Record, Struct
 
 # What these do is settled by the toolchain.
-_FIXED_MODULES = ("math", "numpy", addresses.__name__, atomics.__name__, simd.__name__)
+_FIXED_MODULES = ("math", "numpy")
 
 
 class _OpaqueError(Exception):
@@ -27,7 +26,7 @@ def fingerprint(kernel: Kernel) -> bytes | None:
         return None
     try:
         used = list(_globals(kernel.py_func.__globals__, code.co_names, set()))
-        own = _describe(kernel), kernel.inlining, kernel.from_python
+        own = _describe(kernel), kernel.inlining
     except _OpaqueError:
         return None
     body = code.co_code, code.co_consts, code.co_names
@@ -54,6 +53,8 @@ def _describe(value: Any) -> Any:
         return [_describe(item) for item in value]
     if isinstance(value, Kernel):
         return value.symbol, [_layout(kind) for kind in value.py_func.__annotations__.values()]
+    if isinstance(value, Intrinsic):
+        return value.symbol
     if isinstance(value, Switch):
         return _describe(value.default), {index: _describe(case) for index, case in value.cases.items()}
     if getattr(value, "__module__", None) in _FIXED_MODULES:

@@ -9,16 +9,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from llvmlite import binding as llvm
-from numba.core import (
-    bytecode,
-    callwrapper,
-    compiler,
-    funcdesc,
-    lowering,
-    typed_passes,
-    types,
-    untyped_passes,
-)
+from numba.core import bytecode, compiler, config, funcdesc, lowering, typed_passes, types, untyped_passes
+from numba.core.compiler_lock import global_compiler_lock
 from numba.core.compiler_machinery import PassManager
 from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
@@ -26,8 +18,9 @@ from numba.np import arrayobj
 
 from vsched_kernels.collector import collector_paused
 from vsched_kernels.compiler import cache, machine
-from vsched_kernels.compiler.calls import Kernel
-from vsched_kernels.compiler.fingerprints import fingerprint
+from vsched_kernels.compiler.backend import calls
+from vsched_kernels.compiler.backend.fingerprints import fingerprint
+from vsched_kernels.compiler.callees import Kernel
 
 # Numba's other passes serve closures, `with`, array expressions and reference counts.
 _PASSES = (
@@ -44,10 +37,11 @@ _PASSES = (
 _subroutines: dict[Any, Any] = {}
 
 
-def call_tree(root: Kernel) -> list[Any]:
-    """An LLVM module for a kernel and for each that it reaches, callers first."""
-    kernels, modules, stored = [root], [], {}
-    with collector_paused():
+def call_tree(root: Kernel, symbol: str) -> list[Any]:
+    """LLVM modules: a C function of this name that calls a kernel, the kernel, and each that it reaches."""
+    kernels, stored = [root], {}
+    with collector_paused(), global_compiler_lock:
+        modules = [llvm.parse_assembly(str(calls.c_function(root, symbol)))]
         for kernel in kernels:
             key = fingerprint(kernel)
             bitcode = _stored().get(key) or _bitcode(kernel)
@@ -70,16 +64,19 @@ def _stored() -> dict[bytes | None, bytes]:
 
 
 @contextlib.contextmanager
-def _without_wraparound() -> Iterator[None]:
+def _own_indexing() -> Iterator[None]:
     """No kernel counts from the end. This spares a test at every index, and bounds checks then catch NONE."""
-    wrapping = arrayobj.fix_integer_index
+    settings: Any = config
+    before = arrayobj.fix_integer_index, settings.BOUNDSCHECK
     arrayobj.fix_integer_index = lambda context, builder, idxty, idx, size: context.cast(
         builder, idx, idxty, types.intp
     )
+    # Numba's other sources of settings would go unnoticed by the cache.
+    settings.BOUNDSCHECK = cache.BOUNDS_CHECKED
     try:
         yield
     finally:
-        arrayobj.fix_integer_index = wrapping
+        arrayobj.fix_integer_index, settings.BOUNDSCHECK = before
 
 
 @functools.cache
@@ -87,7 +84,7 @@ def _bitcode(kernel: Kernel) -> bytes:
     flags: Any = compiler.Flags()
     flags.error_model, flags.nrt = "numpy", False
     contexts = cpu_target.typing_context, cpu_target.target_context
-    signature = kernel.signature
+    signature = calls.signature(kernel)
     state = compiler.CompilerBase(*contexts, None, signature.args, signature.return_type, flags, {}).state
     state.targetctx.cached_internal_func = _subroutines
     state.func_id = bytecode.FunctionIdentity.from_function(kernel.py_func)
@@ -96,7 +93,7 @@ def _bitcode(kernel: Kernel) -> bytes:
     for step in _PASSES:
         passes.add_pass(step)
     passes.finalize()
-    with ConfigStack().enter(flags), _without_wraparound():
+    with ConfigStack().enter(flags), _own_indexing():
         passes.run(state)
         module = _lower(kernel, state)
     return machine.simplify(module, kernel.symbol)
@@ -111,19 +108,9 @@ def _lower(kernel: Kernel, state: Any) -> Any:
     with context.push_code_library(library):
         lower = lowering.Lower(context, library, description, state.func_ir, state.metadata)
         lower.lower_normal_function(description)
-        if kernel.from_python:
-            _Wrapper(context, lower.module, lower.function, description, None, None, release_gil=True).build()
-        else:
-            kernel.define(context, lower.function)
+        calls.define(kernel, context, lower.function)
     module = llvm.parse_assembly(str(lower.module))
-    if kernel.from_python:
-        module.get_function(description.llvm_cpython_wrapper_name).name = kernel.symbol
     # Numba compiles some builtins, such as `max`, as functions of their own.
     for helper in dict.fromkeys(library._linking_libraries):
         module.link_in(helper._get_module_for_linking(), preserve=True)
     return module
-
-
-class _Wrapper(callwrapper.PyCallWrapper):
-    def get_env(self, api: Any, builder: Any) -> None:
-        """Entries return only numbers, so they need no Python objects to box them with."""

@@ -1,0 +1,1 @@
+"""All use of Numba's extension points and private options. Only compiling imports it."""

@@ -1,0 +1,123 @@
+"""The types and the code of each of `intrinsics`."""
+
+# mypy: allow-untyped-calls, allow-untyped-decorators
+
+from typing import Any
+
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic
+
+from vsched_kernels.compiler.backend.structs import WORD
+
+_BLOCK = 64
+_intrinsic: Any = intrinsic
+
+
+def _block(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
+    column = context.make_array(kind)(context, builder, array)
+    start = builder.mul(block, WORD(_BLOCK))
+    if context.enable_boundscheck:
+        for index in (start, builder.add(start, WORD(_BLOCK - 1))):
+            cgutils.do_boundscheck(context, builder, index, column.nitems)
+    vector = ir.VectorType(context.get_value_type(kind.dtype), _BLOCK)
+    address = builder.bitcast(builder.gep(column.data, [start]), vector.as_pointer())
+    return builder.load(address, align=kind.dtype.bitwidth // 8)
+
+
+@_intrinsic
+def popcount(context: Any, word: Any) -> Any:
+    return types.int64(types.int64), lambda context, builder, _, args: builder.ctpop(args[0])
+
+
+@_intrinsic
+def lowest_bit(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.cttz(args[0], cgutils.false_bit)
+
+    return types.int64(types.int64), generate
+
+
+@_intrinsic
+def highest_bit(context: Any, word: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.sub(WORD(63), builder.ctlz(args[0], cgutils.false_bit))
+
+    return types.int64(types.int64), generate
+
+
+@_intrinsic
+def high_product(context: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        # Written as a widening product, it would be vectorized in lanes of 32 bits.
+        half, scale = ir.IntType(16), ir.IntType(32)
+        kind = ir.FunctionType(half, [half, half, scale])
+        return builder.call(
+            cgutils.get_or_insert_function(builder.module, kind, "llvm.umul.fix.i16"), [*args, scale(16)]
+        )
+
+    return types.uint16(types.uint16, types.uint16), generate
+
+
+@_intrinsic
+def at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items = _block(context, builder, column, args[0], args[1])
+        first = builder.insert_element(items.type(None), args[2], WORD(0))
+        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _BLOCK)(None))
+        return builder.bitcast(builder.icmp_signed(">=", items, spread), WORD)
+
+    return types.int64(column, types.int64, column.dtype), generate
+
+
+@_intrinsic
+def block_max(context: Any, column: Any, block: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items = _block(context, builder, column, args[0], args[1])
+        name = f"llvm.vector.reduce.smax.v{_BLOCK}i{column.dtype.bitwidth}"
+        reduce = cgutils.get_or_insert_function(
+            builder.module, ir.FunctionType(items.type.element, [items.type]), name
+        )
+        return builder.call(reduce, [items])
+
+    return column.dtype(column, types.int64), generate
+
+
+def _address(context: Any, builder: Any, column: Any, args: Any) -> Any:
+    return builder.gep(context.make_array(column)(context, builder, args[0]).data, [args[1]])
+
+
+@_intrinsic
+def peek(context: Any, column: Any, index: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.load_atomic(_address(context, builder, column, args), "acquire", 8)
+
+    return types.int64(column, types.int64), generate
+
+
+@_intrinsic
+def exchange(context: Any, column: Any, index: Any, expected: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        outcome = builder.cmpxchg(_address(context, builder, column, args), *args[2:], "acq_rel", "acquire")
+        return builder.extract_value(outcome, 1)
+
+    return types.boolean(column, types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def call_address(context: Any, address: Any, first: Any, second: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        function = builder.inttoptr(args[0], ir.FunctionType(WORD, [WORD, WORD]).as_pointer())
+        return builder.call(function, args[1:])
+
+    return types.int64(types.int64, types.int64, types.int64), generate
+
+
+@_intrinsic
+def pointer(context: Any, address: Any) -> Any:
+    """For the wrappers of plugins' functions, which Numba compiles in its usual way."""
+
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        return builder.inttoptr(args[0], ir.IntType(8).as_pointer())
+
+    return types.voidptr(types.int64), generate
