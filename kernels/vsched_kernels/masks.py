@@ -1,11 +1,14 @@
-"""Planes that depend only on what nodes are, not on their pods. Each is computed once and cached."""
+"""Planes that are computed once and cached.
+
+Most depend only on what nodes are. REACHED and SHORT follow volumes and pods, and catch up by a journal.
+"""
 
 from vsched_kernels import labels, lru, planes
 from vsched_kernels.compiler import inline, outline
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import Selector
 
-SELECTED, TAGGED, UNTOLERATED, SOFT_TAINTS, REACHED = range(5)
+SELECTED, TAGGED, UNTOLERATED, SOFT_TAINTS, REACHED, SHORT, TOO_SMALL = range(7)
 
 
 @inline

@@ -84,7 +84,7 @@ def refresh(s: State) -> None:
     s.rows.prepared = s.vacancies.clock = NONE
     s.cycle.serial += 1
     s.masks.cache.valid_from = s.tallies.cache.valid_from = s.cycle.serial
-    s.rows.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial
+    s.rows.cache.valid_from = s.gauges.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial
 
 
 @kernel

@@ -42,5 +42,6 @@ class Profiles(Struct):
     items: Column[Item]
     ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
     externals: int  # the most plugins that any profile has beyond the built-in ones
+    scored: int  # the most resources that any profile lists for its two resource scores
     idle: int  # how many tables were empty when the lists of plugins were made
     by_scheduler: Column[Id]  # a scheduler name's profile, or NONE

@@ -1,10 +1,10 @@
-"""RequestedToCapacityRatio's part of the estimate. Its shape can be anything, so the score is looked up.
+"""RequestedToCapacityRatio's part of the estimates. Its shape can be anything, so the score is looked up.
 
 A resource's step is twice its utilization in whole percent, or one more if that may be the next percent.
 A profile's table has the highest score that each pair of steps, of CPU and memory, can stand for.
 """
 
-from vsched_kernels.compiler import inline, outline
+from vsched_kernels.compiler import Byte, Column, inline, outline
 from vsched_kernels.plugins.noderesourcesfit import mean, shaped
 from vsched_kernels.state import State
 
@@ -25,6 +25,14 @@ def fill(s: State, cpu_weight: int, memory_weight: int) -> None:
                 for second in _steps(memory):
                     table[first * STEPS + second] = max(table[first * STEPS + second], score)
     table[TABLE_SIZE - 1] = True
+
+
+@outline
+def fill_steps(s: State, scores: Column[Byte]) -> None:
+    """For one resource, the score at each step that raises a mean the most. A mean leaves out a 0."""
+    for step in range(STEPS):
+        low, high = shaped(s, step // 2, 1)[0], shaped(s, (step + 1) // 2, 1)[0]
+        scores[step] = max(low, high) if (low == 0) == (high == 0) else 100
 
 
 @inline

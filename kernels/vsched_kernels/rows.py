@@ -6,7 +6,7 @@ catches up by redoing just the nodes in the journal, and pods that differ in any
 
 import math
 
-from vsched_kernels import estimates, lru, planes, team
+from vsched_kernels import estimates, gauges, journal, lru, planes, team
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
 from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
@@ -49,10 +49,8 @@ def exact_score(s: State, node: int) -> int:
 @kernel
 def track(s: State, node: int) -> None:
     """Note that a node's pods changed."""
-    nodes, least_free = s.nodes, s.rows.least_free
-    nodes.journal[nodes.clock & (len(nodes.journal) - 1)] = node
-    nodes.changed_at[node] = nodes.clock
-    nodes.clock += 1
+    least_free = s.rows.least_free
+    journal.note(s, node)
     estimates.track(s, node)
     for resource in range(DENSE_RESOURCES):
         least_free[resource, node >> 6] = min(
@@ -64,12 +62,12 @@ def track(s: State, node: int) -> None:
 def load(s: State) -> int:
     """Make the cycle's row current, and return the plane of the nodes with room."""
     rows, nodes = s.rows, s.nodes
-    reach = nodes.end // _NODES_PER_REDO + 8 if rows.estimable else len(nodes.journal)
+    reach = nodes.end // _NODES_PER_REDO + 8 if rows.unit else len(nodes.journal)
     recent = nodes.clock - rows.last_seen[s.cycle.requests] <= 4 * reach
     rows.last_seen[s.cycle.requests] = nodes.clock
     # Requests that seldom recur share one row, which stays in the processor's cache.
     rows.current, behind = len(rows.cache.slots), reach + 1
-    if recent or not rows.estimable:
+    if recent or not rows.unit:
         rows.current = lru.lookup(rows.cache, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.serial)
         if rows.cache.hit:
             behind = nodes.clock - rows.rows[rows.current].clock
@@ -77,8 +75,8 @@ def load(s: State) -> int:
         _build(s)
     else:
         for clock in range(nodes.clock - behind, nodes.clock):
-            node = nodes.journal[clock & (len(nodes.journal) - 1)]
-            if nodes.changed_at[node] == clock:
+            node = journal.changed(s, clock)
+            if node != NONE:
                 _redo(s, node)
     rows.rows[rows.current].clock = nodes.clock
     return rows.first_plane + rows.current
@@ -147,20 +145,32 @@ def _build(s: State) -> None:
                     block = stretch << 6 | lowest_bit(tight)
                     bits[block] &= at_least(free, block, wanted)
                     tight &= tight - 1
+        next_plane = s.cycle.next_plane
         for i in range(resources.scalar_count):
-            planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i))
-            s.cycle.next_plane -= 2
-    bounds, exact = rows.bounds[rows.current], fits
-    if rows.estimable and (
-        not resources.scalar_count or _NODES_PER_REDO * planes.count(s, fits) > s.nodes.end
-    ):
-        team.estimate(s)
-        exact = WITHOUT_CPU_OR_MEMORY
-    else:
-        bounds[:] = 0
-    node = planes.first(s, exact)
-    while node != NONE:
-        bounds[node] = _exact_bound(s, node)
-        node = planes.after(s, exact, node)
+            planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i)[0])
+            s.cycle.next_plane = next_plane
+    _bound_all(s, fits)
     highest = 100 * (rows.fit_weight + rows.balanced_weight) // rows.unit if rows.unit else 0
     rows.block_bounds[rows.current][:blocks] = highest
+
+
+@inline
+def _bound_all(s: State, fits: int) -> None:
+    rows, bounds = s.rows, s.rows.bounds[s.rows.current]
+    few_fit = s.resources.scalar_count and _NODES_PER_REDO * planes.count(s, fits) <= s.nodes.end
+    if few_fit or not rows.unit:
+        bounds[:] = 0
+        _bound_exactly(s, fits)
+    elif rows.estimable:
+        team.estimate(s)
+        _bound_exactly(s, WITHOUT_CPU_OR_MEMORY)
+    else:
+        gauges.estimate(s, bounds)
+
+
+@kernel
+def _bound_exactly(s: State, plane: int) -> None:
+    node = planes.first(s, plane)
+    while node != NONE:
+        s.rows.bounds[s.rows.current, node] = _exact_bound(s, node)
+        node = planes.after(s, plane, node)

@@ -3,7 +3,7 @@
 With this, a preemptor that fits no node even so costs a few vector passes, and not a dry run on each.
 """
 
-from vsched_kernels import filtering, groups, planes, victims
+from vsched_kernels import filtering, groups, journal, planes, victims
 from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.state import State
 from vsched_kernels.state.plugins import Outcome
@@ -43,8 +43,8 @@ def _catch_up(s: State) -> None:
             _measure(s, node)
     else:
         for clock in range(since, nodes.clock):
-            node = nodes.journal[clock & (len(nodes.journal) - 1)]
-            if nodes.changed_at[node] == clock:
+            node = journal.changed(s, clock)
+            if node != NONE:
                 _measure(s, node)
     s.vacancies.clock = nodes.clock
 

@@ -6,8 +6,11 @@ import pytest
 
 import vsched
 from bench.differential.generator import FEATURES, random_cluster
-from tests.engine.builders import load, plugin_args, rows_with
+from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
 from vsched import synthetic
+from vsched.engine.engine import Engine
+
+GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
 
 
 def assert_as_plain(objects, config, **options):
@@ -49,7 +52,7 @@ RATIO = {
     "type": "RequestedToCapacityRatio",
     "requestedToCapacityRatio": {"shape": [{"utilization": 0, "score": 3}, {"utilization": 70, "score": 10}]},
 }
-WITH_STORAGE = {"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name": "ephemeral-storage"}]}
+WITH_STORAGE = {"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name": STORAGE}]}
 
 
 @pytest.mark.parametrize(
@@ -62,7 +65,7 @@ WITH_STORAGE = {"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name":
             weights(NodeResourcesFit=6000, NodeResourcesBalancedAllocation=4000), id="a common factor"
         ),
         pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=RATIO), id="a looked-up estimate"),
-        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=WITH_STORAGE), id="no estimate"),
+        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=WITH_STORAGE), id="gauges"),
         pytest.param({"percentageOfNodesToScore": 0}, id="sampling"),
     ],
 )
@@ -71,22 +74,106 @@ def test_configurations(config, seed):
     assert_as_plain(list(synthetic.generate("mixed", 300, 3000)), config, seed=seed)
 
 
+def random_shape(dice):
+    points = sorted(dice.sample(range(101), dice.choice((1, 2, 4, 30))))
+    return {"shape": [{"utilization": point, "score": dice.choice((0, 0, 3, 7, 10))} for point in points]}
+
+
 @pytest.mark.parametrize("seed", range(12))
 def test_any_shape_of_requested_to_capacity_ratio(seed):
     dice = random.Random(seed)
-    points = sorted(dice.sample(range(101), dice.choice((1, 2, 4, 30))))
     strategy = {
         "type": "RequestedToCapacityRatio",
         "resources": [
             {"name": name, "weight": dice.choice((1, 2, 100))}
             for name in dice.sample(("cpu", "memory"), dice.choice((1, 2, 2)))
         ],
-        "requestedToCapacityRatio": {
-            "shape": [{"utilization": point, "score": dice.choice((0, 0, 3, 7, 10))} for point in points]
-        },
+        "requestedToCapacityRatio": random_shape(dice),
     }
     objects = list(synthetic.generate(("unique", "mixed")[seed % 2], 70, 1500, seed=seed))
     assert_as_plain(objects, plugin_args("NodeResourcesFit", scoringStrategy=strategy))
+
+
+def random_scoring(dice):
+    """Any strategy, over any resources."""
+    names = "cpu", "memory", STORAGE, GPU, "example.com/absent"
+    fit, balanced = (dice.sample(names, dice.randint(1, 5)) for _ in range(2))
+    strategy = {
+        "type": dice.choice(("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio")),
+        "resources": [{"name": name, "weight": dice.choice((1, 1, 3, 100))} for name in fit],
+    }
+    if strategy["type"] == "RequestedToCapacityRatio":
+        strategy["requestedToCapacityRatio"] = random_shape(dice)
+    (profile,) = weights(
+        NodeResourcesFit=dice.choice((1, 2)), NodeResourcesBalancedAllocation=dice.choice((1, 4))
+    )["profiles"]
+    profile["pluginConfig"] = [
+        {"name": "NodeResourcesFit", "args": {"scoringStrategy": strategy}},
+        {
+            "name": "NodeResourcesBalancedAllocation",
+            "args": {"resources": [{"name": name} for name in balanced]},
+        },
+    ]
+    return {"profiles": [profile]}
+
+
+def requesting(name, requests, **fields):
+    return pod(name, container={"resources": {"requests": requests}}, **fields)
+
+
+def crowded_with_devices(dice):
+    """Round amounts put scores right on the edge of the next. Huge ones do not fit a float."""
+    unit, odd = dice.choice((1, 1, 2**20, 2**44)), dice.choice((0, 0, 1))
+
+    def amount(*choices):
+        return str(dice.choice(choices) * unit + dice.randrange(3) * odd)
+
+    for index in range(100):
+        others = {STORAGE: amount(0, 100, 300), GPU: str(dice.choice((0, 3, 4, 8, 50)))}
+        yield node(f"n-{index}", dice.choice(("4", "10", "25")), amount(0, 100, 200, 700), resources=others)
+    for index in range(900):
+        requests = {"cpu": f"{100 * dice.randrange(12)}m", "memory": amount(*range(25))}
+        requests |= {STORAGE: amount(*range(30))} if dice.random() < 0.5 else {}
+        requests |= {GPU: str(dice.choice((1, 1, 2, 5)))} if dice.random() < 0.5 else {}
+        fields = {"on": f"n-{index % 70}"} if index < 200 else {"priority": dice.choice((0, 0, 0, 5))}
+        yield requesting(f"p-{index}", requests, **fields)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_resources_are_scored(seed):
+    dice = random.Random(seed)
+    assert_as_plain(
+        list(crowded_with_devices(dice)), random_scoring(dice), seed=dice.choice((None, None, seed))
+    )
+
+
+@pytest.mark.parametrize("strategy", ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"])
+def test_a_gauge_never_rounds_a_whole_percent_away(strategy):
+    """A decision would show a low bound only if that node should have won."""
+    dice, objects = random.Random(0), [requesting("new", {STORAGE: 999_983})]
+    for index in range(1000):
+        hundredth, percent = dice.randrange(100_000, 200_000), dice.randrange(10, 101)
+        objects.append(node(f"n-{index}", resources={STORAGE: 100 * hundredth}))
+        objects.append(requesting(f"old-{index}", {STORAGE: percent * hundredth - 999_983}, on=f"n-{index}"))
+    scoring = (RATIO if strategy == RATIO["type"] else {"type": strategy}) | {
+        "resources": [{"name": STORAGE}]
+    }
+    cluster, config = load(objects), profiles(plugin_args("NodeResourcesFit", scoringStrategy=scoring))
+    engine, exact = Engine.of(cluster, config), vsched.explain(cluster, "default/new", config).nodes
+    run(engine, cluster.pending)
+    bounds = engine.state.rows.bounds[engine.state.rows.current][engine.slots_named(exact["node"])]
+    # BalancedAllocation skips a pod that requests neither CPU nor memory.
+    assert set(bounds - exact["NodeResourcesFit"].to_numpy()) == {0}
+
+
+def test_a_device_that_an_eviction_frees_is_there_for_the_next_pod():
+    objects = [node(f"n-{index}", resources={GPU: "2"}) for index in range(40)]
+    objects += [requesting(f"low-{index}", {GPU: 2}, on=f"n-{index}") for index in range(40)]
+    objects += [
+        requesting(f"high-{index}", {"cpu": f"{100 + index}m", GPU: 1}, priority=5) for index in range(10)
+    ]
+    assert_as_plain(objects, None)
+    assert [len(row["victims"]) for row in schedule(objects).values()] == [1, 0] * 5
 
 
 def test_nodes_too_large_for_a_float_to_score_exactly():

@@ -139,11 +139,15 @@ def negative(value: int) -> bool:
     use = """
 import numpy as np
 from vsched_kernels import caller
+print(caller.negative(np.int32(-1)), caller.negative(2**40))
 cells = np.zeros((2, 3), np.int64)
 print(caller.fill(cells, np.array([0, 0, 0, 1], np.int32), -(2**62)), cells.tolist())
-print(caller.negative(np.int32(-1)), caller.negative(2**40))
 """
-    assert package.run(code=use) == [f"None [[0, 0, 0], [0, {-(2**62)}, 0]]", "True False"]
+    expected = ["True False", f"None [[0, 0, 0], [0, {-(2**62)}, 0]]"]
+    assert package.run(code=use) == expected
+    # Another build links the kernels as they were lowered, before Numba has compiled anything.
+    package.edit("callee", "STEP = 1", "STEP = 2")
+    assert package.run(code=use) == expected
 
 
 def test_code_for_another_processor_has_its_own_cache(package):
@@ -254,7 +258,7 @@ def test_a_switch_calls_the_function_of_a_module_or_else_the_hook(package):
 def hot_loops(tmp_path_factory):
     """The optimized code of an entry that calls the real hot loops, by function."""
     code = """
-        from vsched_kernels import estimates, planes
+        from vsched_kernels import estimates, gauges, planes
         from vsched_kernels.compiler import I16, Column, entry
         from vsched_kernels.state import State
 
@@ -262,6 +266,7 @@ def hot_loops(tmp_path_factory):
         def loops(s: State, plane: int, kept: int, bounds: Column[I16]) -> None:
             planes.keep(s, plane, kept)
             estimates._compute(s, bounds, plane, kept)
+            gauges.estimate(s, bounds)
 
         print(loops.compile())
     """
@@ -273,6 +278,8 @@ def hot_loops(tmp_path_factory):
 def test_hot_loops_use_vector_instructions(hot_loops):
     assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["planes.keep"])
     assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["estimates._compute"])
+    for name in ("_add_linear", "_add_shaped", "_add_fraction", "_combine"):
+        assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops[f"gauges.{name}"])
 
 
 def test_small_kernels_are_inlined(package, hot_loops):

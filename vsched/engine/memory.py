@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from vsched.engine.spans import column, flatten, longest
-from vsched_kernels import estimates, labels, lists, ratios, state
+from vsched_kernels import estimates, gauges, labels, lists, ratios, state
 from vsched_kernels.compiler import Struct, grown
 from vsched_kernels.lru import Cache
 from vsched_kernels.plugins import EXTERNAL
@@ -50,6 +50,7 @@ def new_state() -> State:
     grow(s.resources, "scalars", state.MOST_SCALARS)
     grow(s.rows, "terms", estimates.TERMS)
     grow(s.rows, "filled", estimates.SHARE_ROWS)
+    grow(s.gauges, "step_scores", ratios.STEPS)
     grow(s.volumes, "journal", 256)
     grow(s.preemption, "scratch", 2)
     return s
@@ -102,6 +103,10 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(s.vacancies, "free", DENSE_RESOURCES, width)
     grow(s.rows, "shares", estimates.SHARE_ROWS, width)
     grow(s.rows, "steps", width)
+    grow(s.gauges.cache, "slots", _power_of_two(2 * s.profiles.scored))
+    grow(s.gauges, "clocks", len(s.gauges.cache.slots))
+    grow(s.gauges, "used unit", len(s.gauges.cache.slots), width)
+    grow(s.gauges, "sums", gauges.SUMS, width)
     grow(s.rows, "least_free", DENSE_RESOURCES, 64 * _words(words), fill=LARGEST)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)
     grow(s.masks, "sums", width)

@@ -39,6 +39,7 @@ def pack_profiles(packed: Profiles, catalog: Catalog, config: Config) -> None:
     for profile in config.profiles:
         rows.add(*rows.values(**_fields(catalog, items, profile, config, idle)))
     packed.externals = max(len(profile.external) for profile in config.profiles)
+    packed.scored = max(len(each.fit.resources) + len(each.balanced_resources) for each in config.profiles)
     packed.profiles, packed.items, packed.idle = (
         column(rows.array),
         column(items.array),

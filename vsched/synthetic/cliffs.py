@@ -30,6 +30,7 @@ _RESOURCE_NAMES = 5000
 _NAMESPACES = 1000
 _TEAMS = 100
 _PREEMPTOR_SHAPES = 100
+_STORAGE, _GPU = "ephemeral-storage", "nvidia.com/gpu"
 
 
 def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
@@ -42,7 +43,7 @@ def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
             app(name, 60_000 + millicores, mebibytes),  # fits until the large nodes have one each
             app(name, millicores, 800_000 + mebibytes),
             app(name, millicores, mebibytes, nodeSelector={"pool": "batch"}),  # without the toleration
-            app(name, millicores, mebibytes, devices={"nvidia.com/gpu": "1"}),
+            app(name, millicores, mebibytes, devices={_GPU: "1"}),
             app(name, millicores, mebibytes, affinity=apart(name, ZONE)),
         ]
         apps.append(kinds[len(apps) % len(kinds)])
@@ -69,6 +70,17 @@ def extended_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
         yield node(index, resources={names[index % len(names)]: supply})
     for index in range(pods):
         yield pod(f"p-{index}", "device", pod_spec("device", devices={names[index % len(names)]: "1"}))
+
+
+def _scored_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    for index in range(nodes):
+        cores = rng.choice((16, 32, 64, 96))
+        others = {_STORAGE: f"{rng.choice((100, 200, 500))}Gi", _GPU: str(rng.choice((0, 4, 8)))}
+        yield node(index, cores * 1000 - 110, cores * 4096 - 1500, resources=others)
+    for index in range(pods):
+        others = {_STORAGE: f"{rng.randrange(100, 8192)}Mi"} | ({_GPU: "1"} if rng.random() < 0.3 else {})
+        spec = pod_spec("job", rng.randrange(50, 2000), rng.randrange(64, 8192), devices=others)
+        yield pod(f"p-{index}", "job", spec)
 
 
 def _daemon_sets(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
@@ -157,17 +169,19 @@ def _gangs(size: int, rng: Random, nodes: int, pods: int) -> Iterator[Object]:
         yield each
 
 
-_MOST_ALLOCATED = {
-    "apiVersion": API_VERSION,
-    "kind": KIND,
-    "profiles": [
-        {
-            "schedulerName": "default-scheduler",
-            "pluginConfig": [
-                {"name": "NodeResourcesFit", "args": {"scoringStrategy": {"type": "MostAllocated"}}}
-            ],
-        }
-    ],
+def _config(**args_by_plugin: Object) -> Object:
+    listed = [{"name": name, "args": args} for name, args in args_by_plugin.items()]
+    profile = {"schedulerName": "default-scheduler", "pluginConfig": listed}
+    return {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}
+
+
+_SCORED = [{"name": name, "weight": 1} for name in ("cpu", "memory", _STORAGE, _GPU)]
+_CONFIGS = {
+    "most-allocated": _config(NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated"}}),
+    "scored-resources": _config(
+        NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated", "resources": _SCORED}},
+        NodeResourcesBalancedAllocation={"resources": _SCORED},
+    ),
 }
 
 WORKLOADS = {
@@ -175,7 +189,7 @@ WORKLOADS = {
         description,
         build,
         pods=20_000,
-        config=_MOST_ALLOCATED if build is mixed else None,
+        config=_CONFIGS.get(name),
         has_gangs=name.startswith("gangs"),
     )
     for name, description, build in (
@@ -188,6 +202,7 @@ WORKLOADS = {
         ("namespaces", "Anti-affinity through namespaceSelector, over 1,000 namespaces", _namespaces),
         ("chain", "Each pod needs the next in the queue to be placed first", _chain),
         ("most-allocated", "The mixed workload, packed by MostAllocated", mixed),
+        ("scored-resources", "Each pod has its own requests; GPUs and storage are scored", _scored_resources),
         ("gangs-8", "The mixed workload, in gangs of 8", partial(_gangs, 8)),
         ("gangs-1000", "The mixed workload, in gangs of 1,000", partial(_gangs, 1000)),
         ("preemptors", "Full nodes, and preemptors of 100 shapes", _preemptors),

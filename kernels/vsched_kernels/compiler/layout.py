@@ -18,6 +18,7 @@ Id = Annotated[int, np.int32]
 I16 = Annotated[int, np.int16]
 Byte = Annotated[int, np.uint8]
 U16 = Annotated[int, np.uint16]
+F32 = Annotated[Any, np.float32]
 
 # A field takes this many words of a struct's header, which is the most that `words` gives.
 _FIELD_WORDS = 3

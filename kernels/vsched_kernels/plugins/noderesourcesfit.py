@@ -1,6 +1,6 @@
 """NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
 
-from vsched_kernels import groups, masks, planes
+from vsched_kernels import groups, journal, masks, planes
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import EVERY_NODE, State
@@ -18,6 +18,9 @@ from vsched_kernels.tables import (
 from vsched_kernels.verdicts import UNRESOLVABLE
 
 # The reasons are a bit for each dense resource, then one for each of the pod's scalar requests.
+
+# Asking this many nodes about a scalar is quicker than keeping their answers.
+_FEW_NODES = 16
 
 
 @inline
@@ -76,27 +79,48 @@ def declare_filter(s: State) -> None:
         if wanted and resource != PODS:
             groups.depend_on(s, planes.below(s, resources.allocatable[resource], wanted))
     for i in range(resources.scalar_count):
-        short = short_of_scalar(s, i)
+        short, too_small = short_of_scalar(s, i)
         groups.depend_on(s, short)
-        groups.depend_on(s, short + 1)
+        groups.depend_on(s, too_small)
 
 
 @outline
-def short_of_scalar(s: State, index: int) -> int:
-    """A scratch plane of the nodes short of one scalar. The next plane has those that could never do."""
-    short, never = planes.scratch(s), planes.scratch(s)
+def short_of_scalar(s: State, index: int) -> tuple[int, int]:
+    """The planes of the nodes that are short of one scalar, and of those that could never do."""
+    scalar = s.resources.scalars[index]
+    offering = masks.tagged(s, scalar.resource)
+    offered = planes.count(s, offering)
+    if offered <= _FEW_NODES:
+        return _survey_scalar(s, index, offering, planes.scratch(s), planes.scratch(s))
+    short = masks.lookup(s, masks.SHORT, scalar.resource, scalar.amount)
+    known, slot = s.masks.cache.hit, short - s.masks.first_plane
+    too_small = masks.lookup(s, masks.TOO_SMALL, scalar.resource, scalar.amount)
+    if known and s.masks.cache.hit and s.nodes.clock - s.masks.clocks[slot] <= offered:
+        for clock in range(s.masks.clocks[slot], s.nodes.clock):
+            node = journal.changed(s, clock)
+            if node != NONE and _filter_scalar(s, index, node):
+                planes.add(s, short, node)
+            elif node != NONE:
+                planes.discard(s, short, node)
+    else:
+        _survey_scalar(s, index, offering, short, too_small)
+    s.masks.clocks[slot] = s.nodes.clock
+    return short, too_small
+
+
+@kernel
+def _survey_scalar(s: State, index: int, offering: int, short: int, too_small: int) -> tuple[int, int]:
     planes.copy(s, short, EVERY_NODE)
-    planes.copy(s, never, EVERY_NODE)
-    offering = masks.tagged(s, s.resources.scalars[index].resource)
+    planes.copy(s, too_small, EVERY_NODE)
     node = planes.first(s, offering)
     while node != NONE:
         verdict = _filter_scalar(s, index, node)
         if not verdict:
             planes.discard(s, short, node)
         if not verdict & UNRESOLVABLE:
-            planes.discard(s, never, node)
+            planes.discard(s, too_small, node)
         node = planes.after(s, offering, node)
-    return short
+    return short, too_small
 
 
 @kernel
@@ -153,6 +177,13 @@ def usage(s: State, node: int, resource: int) -> tuple[int, int]:
     return _scalar_usage(s, node, resource)
 
 
+@inline
+def scored_usage(s: State, node: int, resource: int) -> tuple[int, int]:
+    """As `usage`, but a pod that requests no CPU or no memory counts for some."""
+    used, allocatable = usage(s, node, resource)
+    return s.resources.nonzero[resource, node] if resource <= MEMORY else used, allocatable
+
+
 @outline
 def _scalar_usage(s: State, node: int, resource: int) -> tuple[int, int]:
     row = scalar_row(s, node, resource)
@@ -188,11 +219,9 @@ def score_node(s: State, node: int) -> int:
     total = weights = 0
     for i in range(s.resources.fit_count):
         scored = s.resources.fit[i]
-        used, allocatable = usage(s, node, scored.resource)
+        used, allocatable = scored_usage(s, node, scored.resource)
         if not allocatable:
             continue
-        if scored.resource <= MEMORY:
-            used = s.resources.nonzero[scored.resource, node]
         used = min(used + scored.amount, allocatable)
         if profile.fit_strategy == LEAST_ALLOCATED:
             score, weight = (allocatable - used) * 100 // allocatable, scored.weight

@@ -8,7 +8,7 @@ from vsched_kernels.compiler import Column, Grid, Id, Struct
 from vsched_kernels.profiles import Profiles
 from vsched_kernels.state.batch import Gangs, Queue
 from vsched_kernels.state.cluster import Counters, Nodes, Placement, Topologies, Trail
-from vsched_kernels.state.cycle import Best, Cycle, Groups, Masks, Rows, Streak, Tallies, Team
+from vsched_kernels.state.cycle import Best, Cycle, Gauges, Groups, Masks, Rows, Streak, Tallies, Team
 from vsched_kernels.state.external import External
 from vsched_kernels.state.plugins import Ports, Preemption, Probes, Resources, Vacancies, Volumes
 from vsched_kernels.tables import Tables
@@ -39,6 +39,7 @@ class State(Struct):
     counters: Counters
     tallies: Tallies
     rows: Rows
+    gauges: Gauges
     best: Best
     streak: Streak
     team: Team

@@ -23,8 +23,7 @@ class Nodes(Struct):
     most_soft_taints: int
     tainted: int  # whether any taint filters
     cordoned: int
-    # The journal lets a cached answer catch up on just the nodes whose pods changed.
-    clock: int
+    clock: int  # entries of the journal so far
     journal: Column[Id]  # a ring
     changed_at: Column[int]
 

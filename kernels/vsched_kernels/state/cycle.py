@@ -1,6 +1,6 @@
 """The pod at hand, and what is kept so that its cycle can be short."""
 
-from vsched_kernels.compiler import I16, U16, Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.compiler import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct
 from vsched_kernels.lru import Cache
 
 
@@ -43,7 +43,7 @@ class Masks(Struct):
     cache: Cache
     first_plane: int
     sums: Column[Id]
-    clocks: Column[int]  # by slot: `Volumes.clock` when a REACHED plane was last brought up to date
+    clocks: Column[int]  # by slot: its journal's clock when the plane was last brought up to date
 
 
 class Tally(Record):
@@ -86,11 +86,20 @@ class Rows(Struct):
     least_free: Grid[int]  # by dense resource and block; a lower bound
     current: int
     prepared: int  # the requests and profile that the fields below are for
-    estimable: int
+    estimable: int  # by `estimates`; or else `gauges` gives the bounds
     unit: int  # of a bound, in points of the total score; 0 if there are no bounds
     fit_weight: int  # 0 if the plugin skips this pod
     balanced_weight: int
     filters: int  # whether NodeResourcesFit does
+
+
+class Gauges(Struct):
+    cache: Cache
+    clocks: Column[int]  # by slot: `Nodes.clock` when it was last brought up to date
+    used: Grid[F32]  # by slot and node, in percent
+    unit: Grid[F32]  # the percent that one more takes; 0 where the node has none
+    sums: Grid[F32]  # scratch
+    step_scores: Column[Byte]  # scratch
 
 
 class Best(Struct):

@@ -51,7 +51,8 @@ def define(kernel: Kernel, context: Any, body: Any) -> None:
 def c_function(kernel: Kernel, symbol: str) -> Any:
     """A module with the C function that `Entry` calls.
 
-    That takes a place for an exception and then the words of each argument, and returns one word.
+    That takes a place for an exception and then the words of each argument, and returns an int, a
+    bool or None as one word.
     """
     context, module = cpu_target.target_context, ir.Module()
     module.triple, module.data_layout = llvm.get_process_triple(), str(context.target_data)
@@ -64,7 +65,7 @@ def c_function(kernel: Kernel, symbol: str) -> Any:
     ]
     value, exception = _invoke(kernel, context, builder, args)
     builder.store(exception, function.args[0])
-    builder.ret(context.cast(builder, value, numba_type(result), types.int64) if result else WORD(0))
+    builder.ret(builder.zext(value, WORD) if result else WORD(0))
     return module
 
 
