@@ -145,18 +145,23 @@ def _preempt(s: State) -> int:
     if s.external.failed:
         node = NONE
     if node != NONE and preemption.evict(s, node):
-        # Upstream's dry run can promise too much, as when it discounts a terminating pod that spreading never
-        # counted. The pod then has another cycle, unless nobody is gone for good and it might never end.
-        if not _restart(s):
-            return NONE
-        if _fits(s, node):
-            return node
-        return (
-            _TRY_AGAIN if s.queue.eviction_count > evictions else NONE if hooks.has(s, hooks.ASKS) else node
-        )
+        return _take_room(s, node, s.queue.eviction_count > evictions)
     if node == NONE:
         lapses.lapse(s, pod)
     else:
         changes.nominate(s, pod, node)
         queue.leave(s, s.placements[pod].position)
     return NONE
+
+
+@inline
+def _take_room(s: State, node: int, evicted: bool) -> int:
+    """Upstream's dry run can promise too much, as by discounting a terminating pod that was never counted."""
+    if not _restart(s):
+        return NONE
+    if _fits(s, node):
+        return node
+    if evicted:
+        return _TRY_AGAIN
+    # Nobody is gone for good, so more cycles might never end. The dry run stands, unless a plugin may object.
+    return NONE if hooks.has(s, hooks.ASKS) else node

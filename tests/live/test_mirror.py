@@ -110,6 +110,12 @@ def test_in_place_as_afresh(seed, monkeypatch):
     assert placed
 
 
+def test_an_invalid_node_is_set_aside_and_the_others_serve():
+    cache, mirror = following(node("a", 1), node("b", "1e30"), node("c", 2), pod("web", 2))
+    assert (mirror.nodes, cache.unreadable) == ({"a", "c"}, 1)
+    assert turn(mirror)[0] == [(("default", "web"), "c", [])]
+
+
 def test_frequent_changes_take_no_repack():
     heartbeat = node("a")
     ready = {"type": "Ready", "status": "True", "lastHeartbeatTime": parts.timestamp(0)}

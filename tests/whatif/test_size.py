@@ -124,6 +124,7 @@ def test_a_backlog_that_fits_needs_none():
         ({"like": "n1", "types": node("n1")}, "two types"),
         ({"types": {"kind": "Node", "metadata": {"name": "m"}}}, "status.allocatable: missing"),
         ({"types": node("m", "lots")}, "not a quantity"),
+        ({"types": node("m", "1e30")}, "node type m: status.allocatable.cpu: too large"),
         ({"like": "n1", "prices": {"m": 1}}, "the types are n1"),
         ({"like": "n1", "prices": {"n1": float("nan")}}, "must be a number"),
     ],

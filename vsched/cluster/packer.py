@@ -54,16 +54,12 @@ class Packer:
         coscheduling.pack(self.catalog, self.store, key)
         self._pods.forget_owners()
 
-    def node(self, name: str, node: Node) -> int:
-        """A new row of `Tables.nodes`. Raises FieldError."""
-        return self._nodes.pack({("", name): node})[0]
-
     def pod(self, key: Key, pod: Pod) -> int:
         """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see. Raises FieldError."""
         return next(iter(self._pods.pack({key: pod})), NONE)
 
     def nodes(self, nodes: dict[Key, Node], note: Note = _refuse) -> list[int]:
-        """Their new rows of `Tables.nodes`, in the order of names."""
+        """Their new rows of `Tables.nodes`, in the order of names. There are none if any is invalid."""
         return self._all_or_none(Node, self._nodes.pack, nodes, note)
 
     def pods(self, pods: dict[Key, Pod], note: Note = _refuse) -> list[int]:

@@ -208,12 +208,13 @@ class Mirror:
         """The rows of those that exist and are valid. `names` are sorted."""
         store = self.cache.store[Node]
         nodes = {("", name): self._as_offered(name, store["", name]) for name in names if ("", name) in store}
-        try:
+        faults: list[ObjectError] = []
+        rows = self.packer.nodes(nodes, lambda fault, _: faults.append(fault))
+        if faults:
+            for fault in faults:
+                self.cache.set_aside(*fault.subject, fault.problem)
+                del nodes[fault.subject[1]]
             rows = self.packer.nodes(nodes)
-        except ObjectError:
-            return {
-                name: row for (_, name), node in nodes.items() if (row := self._pack_node(name, node)) != NONE
-            }
         return {name: row for (_, name), row in zip(nodes, rows, strict=True)}
 
     def _as_offered(self, name: str, node: Node) -> Node:
@@ -222,13 +223,6 @@ class Mirror:
         # Nobody knows how much room it has left, so it takes no more pods.
         status = node.status or NodeStatus()
         return replace(node, status=replace(status, allocatable={**(status.allocatable or {}), "pods": 0}))
-
-    def _pack_node(self, name: str, node: Node) -> int:
-        try:
-            return self.packer.node(name, node)
-        except FieldError as error:
-            self.cache.set_aside(Node, ("", name), str(error))
-            return NONE
 
     def _take_pods(self) -> None:
         stale = self.cache.stale_pods

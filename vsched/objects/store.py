@@ -70,6 +70,7 @@ class ObjectError(InputError):
     """An object of a store is invalid."""
 
     subject: Reference
+    problem: str  # the message without the file and the object
 
 
 class Store:
@@ -161,9 +162,9 @@ class Store:
         sources = [f"{source}: " for source, objects in self._origins if key in objects.get(kind, ())]
         return "".join(sources[-1:]) + describe(kind.__name__, key)
 
-    def invalid(self, kind: type[Object], key: Key, error: ValueError) -> ObjectError:
+    def invalid(self, kind: type[Object], key: Key, error: ValueError | str) -> ObjectError:
         invalid = ObjectError(f"{self.locate(kind, key)}: {error}")
-        invalid.subject = kind, key
+        invalid.subject, invalid.problem = (kind, key), str(error)
         return invalid
 
 

@@ -69,11 +69,12 @@ class Copies:
             try:
                 pods = self._pods(template, more * template.count)
                 added.append(self._packer.pods(_peaceful(pods)))
-            except (FieldError, ObjectError) as error:
-                if isinstance(error, ObjectError) and error.subject[0] is not Pod:
+            except FieldError as error:
+                raise self._given.invalid(template.kind, template.key, error) from None
+            except ObjectError as error:
+                if error.subject[0] is not Pod:
                     raise
-                cause = cast(FieldError, error.__context__ if isinstance(error, ObjectError) else error)
-                raise self._given.invalid(template.kind, template.key, cause) from None
+                raise self._given.invalid(template.kind, template.key, error.problem) from None
             template.rows += added[-1]
         self._made = max(self._made, copies)
         return joined(*added)

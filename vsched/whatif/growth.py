@@ -19,6 +19,7 @@ from vsched.objects.node import Node
 from vsched.objects.owners import DaemonSet
 from vsched.objects.pod import PodSpec
 from vsched.objects.storage import CSINode
+from vsched.objects.store import ObjectError
 from vsched.whatif.nodetypes import NodeType
 from vsched.whatif.stage import Stage, joined
 from vsched_kernels.tables import LARGEST, NONE
@@ -74,22 +75,30 @@ class Growth:
 
     def _extend(self, count: int) -> None:
         kind, packer = self._kind, self._cluster.packer
-        for at in range(len(self._nodes), count):
-            name, zone = next(self._names), kind.zones[at % len(kind.zones)]
-            node = kind.make(name, zone)
-            if kind.drivers:
-                self._store[CSINode]["", name] = kind.drivers
-            manifest = msgspec.to_builtins(node)
-            manifest["metadata"] = (kind.manifest or {}).get("metadata", {}) | manifest["metadata"]
-            self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
+        zones = {
+            ("", next(self._names)): kind.zones[at % len(kind.zones)] for at in range(len(self._nodes), count)
+        }
+        nodes = {key: self._make(key[1], zone) for key, zone in zones.items()}
+        try:
+            rows = dict(zip(sorted(nodes), packer.nodes(nodes), strict=True))
+        except ObjectError as error:
+            raise InputError(f"node type {kind.name}: {error.problem}") from None
+        for key, node in nodes.items():
             try:
-                row, daemons = (
-                    packer.node(name, node),
-                    packer.pods(self._controllers.daemons({("", name): node})),
-                )
+                daemons = packer.pods(self._controllers.daemons({key: node}))
             except FieldError as error:
-                raise InputError(f"node type {kind.name}: {error}") from None
-            self._nodes.append(NewNode(name, zone, row, daemons, self._residents(name, node)))
+                raise InputError(f"node type {kind.name}: one of its DaemonSets: {error}") from None
+            self._nodes.append(NewNode(key[1], zones[key], rows[key], daemons, self._residents(key[1], node)))
+
+    def _make(self, name: str, zone: str | None) -> Node:
+        """Its drivers and its manifest go to the store."""
+        kind, node = self._kind, self._kind.make(name, zone)
+        if kind.drivers:
+            self._store[CSINode]["", name] = kind.drivers
+        manifest = msgspec.to_builtins(node)
+        manifest["metadata"] = (kind.manifest or {}).get("metadata", {}) | manifest["metadata"]
+        self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
+        return node
 
     def _unowned(self) -> Iterator[tuple[tuple[str, str], int]]:
         """Pods to copy, for want of a template: of DaemonSets that are not in the input, and mirror pods.

@@ -42,6 +42,7 @@ class Runtime:
         self._kinds, self._extending = Kinds(engine), Extending(engine, self.columns)
         self._answers = [Answers(each, self.columns, self._kinds.key) for each in engine.config.profiles]
         self._plugins = [list(each.external.values()) for each in engine.config.profiles]
+        self._scores_late = [scores_late(each, engine.config) for each in engine.config.profiles]
         self._functions = Functions(engine.state, self.columns)
         self._notes: dict[int, tuple[int, int, Note]] = {}  # by pod, with its position and attempt
         self._scores: dict[str, Ints] = {}  # the last that were asked for
@@ -195,7 +196,7 @@ class Runtime:
         external, slot, top = s.external, s.external.slot, total.max()
         external.slots["top"][slot], external.slots["narrow"][slot] = top, top <= headroom
         (external.narrow if top <= headroom else external.scores)[slot][self.columns.by_name] = total
-        return everywhere and not scores_late(self._profile, self._engine.config)
+        return everywhere and not self._scores_late[s.cycle.profile]
 
     def _preempt(self, pod: int, _: int) -> int:
         s = self._state
