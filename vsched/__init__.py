@@ -47,7 +47,7 @@ __all__ = [
     "warmup",
 ]
 
-# These are imported on first use, since Numba and Polars take most of a second to load.
+# These are imported on first use, since NumPy, LLVM and Polars are slow to load.
 _HOMES = {
     "Capacity": "whatif.headroom",
     "Cluster": "cluster.cluster",

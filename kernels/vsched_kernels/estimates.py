@@ -7,8 +7,6 @@ A share of a node is counted in 256ths of a percent, rounded down. A request's s
 factors: the request over a power of two just below it, and that power over the node's allocatable.
 """
 
-import numpy as np
-
 from vsched_kernels import planes, ratios
 from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import high_product, highest_bit
@@ -25,15 +23,10 @@ _FULL = 100 * 256
 # A sum of shares is short of the truth by less than this, after four roundings.
 _SLACK = 4
 
-# For each row of use: the request's factor, and its row of powers.
+# `Rows.factors`, `Rows.powers` and `Rows.weights` as values, which stay in registers through a loop.
 Requests = tuple[U16, U16, U16, U16]
 Powers = tuple[int, int, int, int]
-# The sign and offset of a resource's score, the weights of CPU and memory, 65,536 over their sum, and the
-# weights of the two plugins.
 Weights = tuple[U16, U16, U16, U16, U16, U16, U16]
-# Where those are in `Rows.terms`, and the weight of NodeResourcesFit if its score is looked up instead.
-_AMOUNTS, _ROWS, _WEIGHTS, _RATIO_WEIGHT = 0, 4, 8, 15
-TERMS = 16
 
 
 @kernel
@@ -65,28 +58,32 @@ def _rounded_down(value: float) -> int:
 @kernel
 def prepare(s: State) -> bool:
     """Whether the cycle's scores can be estimated."""
-    rows, resources, terms = s.rows, s.resources, s.rows.terms
-    strategy = s.profiles.profiles[s.cycle.profile].fit_strategy
-    for term in range(TERMS):
-        terms[term] = 0
+    rows, resources, weights = s.rows, s.resources, s.rows.weights[0]
+    strategy, cpu, memory = s.profiles.profiles[s.cycle.profile].fit_strategy, 0, 0
+    for use in range(POWERS):
+        rows.factors[use] = rows.powers[use] = 0
     for scored in resources.fit[: resources.fit_count if rows.fit_weight else 0]:
-        if scored.resource > MEMORY or terms[_WEIGHTS + 2 + scored.resource]:
+        if scored.resource == CPU and not cpu:
+            cpu = scored.weight
+        elif scored.resource == MEMORY and not memory:
+            memory = scored.weight
+        else:
             return False
         _split(s, NONZERO, scored.resource, scored.amount)
-        # Doubled, so that 65,536 over their sum fits 16 bits.
-        terms[_WEIGHTS + 2 + scored.resource] = 2 * scored.weight
     if rows.balanced_weight:
         first, second = resources.balanced[0], resources.balanced[1]
         if resources.balanced_count != 2 or first.resource + second.resource != CPU + MEMORY:
             return False
         _split(s, REQUESTED, first.resource, first.amount)
         _split(s, REQUESTED, second.resource, second.amount)
-    terms[_WEIGHTS], terms[_WEIGHTS + 1] = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
-    terms[_WEIGHTS + 4] = 65535 // max(terms[_WEIGHTS + 2] + terms[_WEIGHTS + 3], 2) + 1
-    terms[_WEIGHTS + 5], terms[_WEIGHTS + 6] = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
+    weights.sign, weights.offset = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
+    # Doubled, so that 65,536 over their sum fits 16 bits.
+    weights.cpu, weights.memory, weights.mean = 2 * cpu, 2 * memory, 65535 // (2 * max(cpu + memory, 1)) + 1
+    weights.fit, weights.balanced = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
+    weights.ratio = 0
     if strategy == REQUESTED_TO_CAPACITY_RATIO and rows.fit_weight:
-        terms[_RATIO_WEIGHT], terms[_WEIGHTS + 5] = terms[_WEIGHTS + 5], 0
-        ratios.fill(s, terms[_WEIGHTS + 2], terms[_WEIGHTS + 3])
+        weights.ratio, weights.fit = weights.fit, 0
+        ratios.fill(s, cpu, memory)
     return True
 
 
@@ -94,8 +91,8 @@ def prepare(s: State) -> bool:
 def _split(s: State, use: int, resource: int, amount: int) -> None:
     power = highest_bit(amount | 1)
     row = POWERS + 2 * power + resource
-    s.rows.terms[_AMOUNTS + use + resource] = _rounded_down(float(amount) * _FULL / float(1 << power))
-    s.rows.terms[_ROWS + use + resource] = row
+    s.rows.factors[use + resource] = _rounded_down(float(amount) * _FULL / float(1 << power))
+    s.rows.powers[use + resource] = row
     if not s.rows.filled[row]:
         _fill_power(s, resource, power)
 
@@ -117,10 +114,9 @@ def covers(s: State, node: int) -> bool:
 
 @inline
 def _terms(s: State) -> tuple[Requests, Powers, Weights]:
-    """As values, which stay in registers through a loop."""
-    t = s.rows.terms
-    powers = np.int64(t[4]), np.int64(t[5]), np.int64(t[6]), np.int64(t[7])
-    return (t[0], t[1], t[2], t[3]), powers, (t[8], t[9], t[10], t[11], t[12], t[13], t[14])  # type: ignore[return-value]
+    f, p, w = s.rows.factors, s.rows.powers, s.rows.weights[0]
+    weights = w.sign, w.offset, w.cpu, w.memory, w.mean, w.fit, w.balanced
+    return (f[0], f[1], f[2], f[3]), (p[0], p[1], p[2], p[3]), weights
 
 
 @inline
@@ -171,7 +167,7 @@ def _steps(s: State, node: int, amounts: Requests, powers: Powers) -> U16:
 @inline
 def of_node(s: State, node: int) -> I16:
     amounts, powers, weights = _terms(s)
-    bound, weight = _bound(s, node, amounts, powers, weights, NONZERO), s.rows.terms[_RATIO_WEIGHT]
+    bound, weight = _bound(s, node, amounts, powers, weights, NONZERO), s.rows.weights[0].ratio
     if weight:
         bound += weight * s.rows.ratios[s.cycle.profile, _steps(s, node, amounts, powers)]
     return bound
@@ -180,14 +176,14 @@ def of_node(s: State, node: int) -> I16:
 @inline
 def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
     _compute(s, bounds, start, stop)
-    if s.rows.terms[_RATIO_WEIGHT]:
+    if s.rows.weights[0].ratio:
         _look_up(s, bounds, start, stop)
 
 
 @outline
 def _look_up(s: State, bounds: Column[I16], start: int, stop: int) -> None:
     amounts, powers, _ = _terms(s)
-    steps, table, weight = s.rows.steps, s.rows.ratios[s.cycle.profile], s.rows.terms[_RATIO_WEIGHT]
+    steps, table, weight = s.rows.steps, s.rows.ratios[s.cycle.profile], s.rows.weights[0].ratio
     # Apart, so that the first loop is vectorized.
     for node in range(start, stop):
         steps[node] = _steps(s, node, amounts, powers)

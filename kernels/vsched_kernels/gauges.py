@@ -32,6 +32,8 @@ def estimate(s: State, bounds: Column[I16]) -> None:
     for row in range(SUMS):
         sums[row][: s.nodes.end] = 0
     strategy = s.profiles.profiles[s.cycle.profile].fit_strategy
+    if strategy == REQUESTED_TO_CAPACITY_RATIO:
+        ratios.fill_steps(s, s.gauges.step_scores)
     for scored in resources.fit[: resources.fit_count if s.rows.fit_weight else 0]:
         gauge = _load(s, scored.resource, scored.resource <= MEMORY)
         if strategy == REQUESTED_TO_CAPACITY_RATIO:
@@ -48,7 +50,7 @@ def _load(s: State, resource: int, as_scored: bool) -> int:
     """The slot of a gauge, brought up to date."""
     gauges, nodes = s.gauges, s.nodes
     gauge = lru.lookup(gauges.cache, (resource, as_scored, 0, 0), s.cycle.serial)
-    if gauges.cache.hit and nodes.clock - gauges.clocks[gauge] <= nodes.end:
+    if gauges.cache.hit and journal.reaches(s, gauges.clocks[gauge], nodes.end):
         for clock in range(gauges.clocks[gauge], nodes.clock):
             node = journal.changed(s, clock)
             if node != NONE:
@@ -65,8 +67,8 @@ def _measure(s: State, gauge: int, resource: int, as_scored: bool, node: int) ->
     used = allocatable = 0
     if s.nodes.row[node] != NONE:
         used, allocatable = scored_usage(s, node, resource) if as_scored else usage(s, node, resource)
-    unit = 100 / allocatable if allocatable else 0.0
-    s.gauges.used[gauge, node], s.gauges.unit[gauge, node] = used * unit, unit
+    per_item = 100 / allocatable if allocatable else 0.0
+    s.gauges.used[gauge, node], s.gauges.per_item[gauge, node] = used * per_item, per_item
 
 
 @inline
@@ -87,12 +89,12 @@ def _floor(value: F32) -> F32:
 @inline
 def _percent(s: State, gauge: int, node: int, amount: F32) -> F32:
     """How full the node would be with the pod. It is 0 where the node has none of the resource."""
-    return s.gauges.used[gauge, node] + amount * s.gauges.unit[gauge, node]
+    return s.gauges.used[gauge, node] + amount * s.gauges.per_item[gauge, node]
 
 
 @inline
 def _if_present(s: State, gauge: int, node: int, value: F32) -> F32:
-    return value if s.gauges.unit[gauge, node] > _ZERO else _ZERO
+    return value if s.gauges.per_item[gauge, node] > _ZERO else _ZERO
 
 
 @outline
@@ -109,7 +111,6 @@ def _add_linear(s: State, gauge: int, amount: F32, weight: F32, least: bool) -> 
 @outline
 def _add_shaped(s: State, gauge: int, amount: F32, weight: F32) -> None:
     sums, steps, scores = s.gauges.sums, s.rows.steps, s.gauges.step_scores
-    ratios.fill_steps(s, scores)
     # Apart, so that only the look-up is not vectorized.
     for node in range(s.nodes.end):
         percent = _percent(s, gauge, node, amount)

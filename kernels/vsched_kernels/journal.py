@@ -14,7 +14,13 @@ def note(s: State, node: int) -> None:
 
 
 @inline
+def reaches(s: State, since: int, most: int) -> bool:
+    """Whether it has all changes since then, and they are no more than it is worth catching up on."""
+    return s.nodes.clock - since <= min(most, len(s.nodes.journal))
+
+
+@inline
 def changed(s: State, clock: int) -> int:
-    """The node that changed then, or NONE if it changed again later. It reaches back `Nodes.end` at least."""
+    """The node that changed then, or NONE if it changed again later."""
     node = s.nodes.journal[clock & (len(s.nodes.journal) - 1)]
     return node if s.nodes.changed_at[node] == clock else NONE

@@ -66,19 +66,18 @@ def load(s: State) -> int:
     recent = nodes.clock - rows.last_seen[s.cycle.requests] <= 4 * reach
     rows.last_seen[s.cycle.requests] = nodes.clock
     # Requests that seldom recur share one row, which stays in the processor's cache.
-    rows.current, behind = len(rows.cache.slots), reach + 1
+    rows.current, known = len(rows.cache.slots), False
     if recent or not rows.unit:
         rows.current = lru.lookup(rows.cache, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.serial)
-        if rows.cache.hit:
-            behind = nodes.clock - rows.rows[rows.current].clock
-    if behind > reach:
-        _build(s)
-    else:
-        for clock in range(nodes.clock - behind, nodes.clock):
+        known = rows.cache.hit != 0
+    if known and journal.reaches(s, rows.clocks[rows.current], reach):
+        for clock in range(rows.clocks[rows.current], nodes.clock):
             node = journal.changed(s, clock)
             if node != NONE:
                 _redo(s, node)
-    rows.rows[rows.current].clock = nodes.clock
+    else:
+        _build(s)
+    rows.clocks[rows.current] = nodes.clock
     return rows.first_plane + rows.current
 
 

@@ -1,4 +1,4 @@
-"""Shares the one long pass of a cycle, the estimate for all nodes, among threads.
+"""Shares the usual long pass of a cycle, that of `estimates` over all nodes, among threads.
 
 The pass takes microseconds, less than waking a thread, so assistants spin. Each has its own part of the
 nodes, which stays in its core's cache. The loop does any part that its assistant has not begun.

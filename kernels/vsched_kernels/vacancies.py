@@ -5,9 +5,10 @@ With this, a preemptor that fits no node even so costs a few vector passes, and 
 
 from vsched_kernels import filtering, groups, journal, planes, victims
 from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.plugins import noderesourcesfit
 from vsched_kernels.state import State
 from vsched_kernels.state.plugins import Outcome
-from vsched_kernels.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, MEMORY, NONE, PODS
+from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, NONE
 
 
 @kernel
@@ -38,7 +39,7 @@ def drop_hopeless(s: State, nodes: int, trial: Outcome) -> None:
 @kernel
 def _catch_up(s: State) -> None:
     nodes, since = s.nodes, s.vacancies.clock
-    if since == NONE or nodes.clock - since > len(nodes.journal):
+    if since == NONE or not journal.reaches(s, since, LARGEST):
         for node in range(nodes.end):
             _measure(s, node)
     else:
@@ -56,9 +57,5 @@ def _measure(s: State, node: int) -> None:
         free[resource, node] = s.resources.free[resource, node]
     while pod != NONE:
         if s.placements[pod].priority < s.vacancies.priority:
-            requests = s.tables.requests[s.tables.pods[pod].requests]
-            free[CPU, node] += requests.cpu
-            free[MEMORY, node] += requests.memory
-            free[EPHEMERAL_STORAGE, node] += requests.ephemeral_storage
-            free[PODS, node] += 1
+            noderesourcesfit.take(free, node, s.tables.requests[s.tables.pods[pod].requests], -1)
         pod = s.placements[pod].next

@@ -1,6 +1,7 @@
 """Every shortcut gives the plain scan's answer."""
 
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -9,6 +10,7 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
 from vsched import synthetic
 from vsched.engine.engine import Engine
+from vsched_kernels import team
 
 GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
 
@@ -186,6 +188,19 @@ def test_nodes_too_large_for_a_float_to_score_exactly():
         else:
             each["spec"]["containers"][0]["resources"]["requests"]["memory"] = str(2**49 + index * 7**13)
     assert_as_plain(objects, None)
+
+
+def test_an_assistants_failure_is_raised(monkeypatch):
+    def fail(state, part):
+        state.team.flags[part * team.SPACING] = team.TAKEN
+        raise IndexError("in an assistant")
+
+    fail.load = lambda: None
+    monkeypatch.setattr("vsched.engine.threads.NODES_PER_THREAD", 100)
+    monkeypatch.setattr("os.cpu_count", lambda: 2)
+    monkeypatch.setattr("vsched.engine.threads.entries", SimpleNamespace(assist=fail))
+    with pytest.raises(IndexError, match="in an assistant"):
+        vsched.schedule(load(list(synthetic.generate("unique", 1000, 2000))), threads=2)
 
 
 @pytest.mark.parametrize("threads", [2, 3])

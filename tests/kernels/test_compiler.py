@@ -150,6 +150,13 @@ print(caller.fill(cells, np.array([0, 0, 0, 1], np.int32), -(2**62)), cells.toli
     assert package.run(code=use) == expected
 
 
+def test_a_kernel_may_not_need_numbas_own_helpers(package):
+    package.edit("caller", "from vsched_kernels import", "import math\nfrom vsched_kernels import")
+    package.edit("caller", "2 * callee.item(table, index)", "int(math.ldexp(1.0, index))")
+    with pytest.raises(AssertionError, match="needs numba_ldexp"):
+        package.run()
+
+
 def test_code_for_another_processor_has_its_own_cache(package):
     package.run()
     assert package.run(NUMBA_CPU_NAME="generic") == [COMPILED, "42"]
@@ -306,8 +313,9 @@ class Bundle(Struct):
         ("ids", np.zeros(4, np.int64)),
         ("ids", np.zeros(4, np.int32)[::2]),
         ("cells", np.zeros(4, np.int64)),
+        ("ids", np.frombuffer(bytes(16), np.int32)),
     ],
-    ids=["dtype", "strided", "dimensions"],
+    ids=["dtype", "strided", "dimensions", "read-only"],
 )
 def test_a_struct_rejects_an_array_of_another_layout(field, array):
     with pytest.raises(TypeError, match=f"Bundle.{field} must be"):
@@ -321,3 +329,5 @@ def test_an_entry_rejects_arguments_that_it_would_misread():
         Entry(fill)(Bundle(), np.zeros(4, np.int32)[::2])
     with pytest.raises(TypeError, match=r"fill\.bundle must be a Bundle"):
         Entry(fill)(None, np.zeros(4, np.int32))
+    with pytest.raises(TypeError, match="by position"):
+        Entry(fill)(Bundle(), ids=np.zeros(4, np.int32))

@@ -9,9 +9,10 @@ def warmup() -> None:
     from vsched_kernels import entries
     from vsched_kernels.compiler.cache import build_folder
 
-    if build_folder() is None:
-        raise VschedError(
-            "there is nowhere to keep compiled kernels; set VSCHED_CACHE_DIR to a writable folder"
-        )
+    folder, fix = build_folder(), "set VSCHED_CACHE_DIR to a writable folder"
+    if folder is None:
+        raise VschedError(f"there is nowhere to keep compiled kernels; {fix}")
     load_kernels(entries.ALL)
-    say(f"the kernels are ready in {build_folder()}")
+    if not all(entry.stored for entry in entries.ALL):
+        raise VschedError(f"cannot store the compiled kernels in {folder}; make room there, or {fix}")
+    say(f"the kernels are ready in {folder}")

@@ -21,21 +21,17 @@ def overfilling(catalog: Catalog, nodes: Ids, placed: Ids, pods: Ids) -> Ids:
     if not len(pods):
         return pods
     rows = catalog.pods.array
-    left: Counter[tuple[int, int]] = Counter()
+    left: Counter[tuple[int, str]] = Counter()
     for node in catalog.nodes.array[nodes]:
         held = [
             *enumerate(node[DENSE_FIELDS].tolist()),
             *catalog.amounts.array[span_rows(node["scalars"])].tolist(),
         ]
-        left.update({(int(node["name"]), resource): amount for resource, amount in held})
+        left.update({(int(node["name"]), catalog.tags.texts[tag]): amount for tag, amount in held})
 
     @functools.cache
-    def requested(row: int) -> list[tuple[int, int]]:
-        own = catalog.requests.array[row]
-        scalars = catalog.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]]
-        return [
-            each for each in (*enumerate([*own[DENSE_FIELDS[:3]].tolist(), 1]), *scalars.tolist()) if each[1]
-        ]
+    def requested(row: int) -> list[tuple[str, int]]:
+        return [each for each in (*catalog.requests_of(row).items(), ("pods", 1)) if each[1]]
 
     for (node, row), count in Counter(rows[placed][["node", "requests"]].tolist()).items():
         left.subtract({(node, resource): count * amount for resource, amount in requested(row)})

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.columns.selectors import NOTHING, Program
-from vsched.columns.table import Table
+from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.objects.manifests import Manifests
 from vsched.objects.node import Taint
@@ -125,6 +125,21 @@ class Catalog:
 
     def pod_name(self, pod: int) -> str:
         return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"
+
+    def labels_of(self, label_set: int) -> dict[str, str]:
+        tags, texts = self.ids.array[span_rows(self.label_sets.array[label_set])], self.tags.texts
+        return {
+            texts[key]: texts[tag]
+            for tag, key in zip(tags.tolist(), self.tag_rows.array["key"][tags].tolist(), strict=True)
+            if key != NONE and self.tags.find(Space.LABEL, texts[key]) == key
+        }
+
+    def requests_of(self, row: int) -> dict[str, int]:
+        """A row of `Tables.requests`, by the names of resources. Amounts may be 0."""
+        own = self.requests.array[row]
+        scalars = self.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]].tolist()
+        dense = enumerate(own[["cpu", "memory", "ephemeral_storage"]].tolist())
+        return {self.tags.texts[tag]: amount for tag, amount in (*dense, *scalars)}
 
     def pod_order_keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
         """Bytes that sort pods by namespace and name, and where each pod's start."""

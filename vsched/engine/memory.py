@@ -48,7 +48,8 @@ def new_state() -> State:
     s.gangs.open = NONE
     grow(s.resources, "wanted supposed", DENSE_RESOURCES)
     grow(s.resources, "scalars", state.MOST_SCALARS)
-    grow(s.rows, "terms", estimates.TERMS)
+    grow(s.rows, "factors powers", estimates.POWERS)
+    grow(s.rows, "weights", 1)
     grow(s.rows, "filled", estimates.SHARE_ROWS)
     grow(s.gauges, "step_scores", ratios.STEPS)
     grow(s.volumes, "journal", 256)
@@ -105,7 +106,7 @@ def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None
     grow(s.rows, "steps", width)
     grow(s.gauges.cache, "slots", _power_of_two(2 * s.profiles.scored))
     grow(s.gauges, "clocks", len(s.gauges.cache.slots))
-    grow(s.gauges, "used unit", len(s.gauges.cache.slots), width)
+    grow(s.gauges, "used per_item", len(s.gauges.cache.slots), width)
     grow(s.gauges, "sums", gauges.SUMS, width)
     grow(s.rows, "least_free", DENSE_RESOURCES, 64 * _words(words), fill=LARGEST)
     grow(s.groups, "node raw total", width + state.MOST_CELLS)
@@ -150,7 +151,12 @@ def fit_planes(s: State) -> bool:
     tables, width = s.tables, len(s.nodes.row)
     kinds = len(tables.requests) * len(s.profiles.profiles)
     plane_bytes, demand = width // 8, 4 * s.widest + 32
-    masks = _slots(s.masks.cache, len(tables.ops) + len(tables.tags), demand, plane_bytes)
+    masks = _slots(
+        s.masks.cache,
+        len(tables.ops) + len(tables.tags) + 2 * len(tables.scalar_requests),
+        demand,
+        plane_bytes,
+    )
     tallies = _slots(s.tallies.cache, 2 * len(tables.counters), demand, plane_bytes * state.PLANES_PER_TALLY)
     rows = _slots(s.rows.cache, kinds, 4, 2 * width)
     outcomes = _slots(s.preemption.cache, 4 * kinds, 4, Outcome.dtype.itemsize * width)
@@ -176,7 +182,7 @@ def fit_planes(s: State) -> bool:
     renew(s.masks, "clocks", masks)
     renew(s.tallies, "tallies", all_tallies)
     renew(s.tallies, "few", all_tallies, state.FEW_DOMAINS)
-    renew(s.rows, "rows", rows + 2)
+    renew(s.rows, "clocks", rows + 2)
     renew(s.rows, "bounds", rows + 2, width)
     # Blocks past the last node are below every bound that a search asks for.
     s.rows.block_bounds = column(np.full((rows + 2, 64 * _words(width // 64)), -1, np.int16))

@@ -26,8 +26,17 @@ def assisted(s: State, threads: int) -> Iterator[None]:
     s.team.assistants = len(parts)
     with ThreadPoolExecutor(len(parts)) as pool:
         try:
-            for part in parts:
-                pool.submit(entries.assist, s, part)
+            assistants = [pool.submit(_assist, s, part) for part in parts]
             yield
         finally:
             s.team.assistants, s.team.flags[:] = 0, team.DISMISSED
+    for assistant in assistants:
+        assistant.result()
+
+
+def _assist(s: State, part: int) -> None:
+    try:
+        entries.assist(s, part)
+    finally:
+        # After a failure, the loop would wait for this part for ever.
+        s.team.flags[part * team.SPACING] = team.IDLE

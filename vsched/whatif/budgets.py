@@ -11,9 +11,6 @@ import numpy as np
 from vsched.cluster.budgets import disruptions_allowed
 from vsched.cluster.cluster import Ids
 from vsched.cluster.matching import Labelled
-from vsched.columns.catalog import Catalog
-from vsched.columns.table import span_rows
-from vsched.columns.tags import Space
 from vsched.engine.batch import Decisions, Status
 from vsched.objects.policies import PodDisruptionBudget
 from vsched.objects.store import Key
@@ -74,7 +71,7 @@ class Budgets:
         for key, budget in budgets.items():
             sets = by_namespace[key[0]]
             if key[0] not in indexes:
-                indexes[key[0]] = Labelled([_labels(stage.catalog, each) for each in sets])
+                indexes[key[0]] = Labelled([stage.catalog.labels_of(each) for each in sets])
             for position in indexes[key[0]].matching(budget.spec.selector):
                 self._covering[sets[position]].append(key)
 
@@ -93,12 +90,3 @@ class Budgets:
                 if key in changed
                 else (budget.status and budget.status.disruptions_allowed) or 0
             )
-
-
-def _labels(catalog: Catalog, label_set: int) -> dict[str, str]:
-    tags, texts = catalog.ids.array[span_rows(catalog.label_sets.array[label_set])], catalog.tags.texts
-    return {
-        texts[key]: texts[tag]
-        for tag, key in zip(tags.tolist(), catalog.tag_rows.array["key"][tags].tolist(), strict=True)
-        if key != NONE and catalog.tags.find(Space.LABEL, texts[key]) == key
-    }

@@ -13,7 +13,6 @@ from vsched.engine.batch import Status
 from vsched.errors import InputError
 from vsched.whatif.copies import Copies
 from vsched.whatif.manifests import ManifestSources, read_manifests
-from vsched.whatif.measures import requested
 from vsched.whatif.outcome import FILTER_MESSAGE, Outcome
 from vsched.whatif.parcel import private
 from vsched.whatif.search import least
@@ -123,9 +122,10 @@ def _templates(stage: Stage, copies: Copies) -> pl.DataFrame:
             each.count,
             [
                 {"resource": resource, "amount": amount}
-                for resource, amount in requested(
-                    catalog, catalog.pods.array["requests"][each.rows[0]]
+                for resource, amount in catalog.requests_of(
+                    catalog.pods.array["requests"][each.rows[0]]
                 ).items()
+                if amount
             ],
         )
         for each in copies.templates

@@ -7,8 +7,6 @@ import numpy as np
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
-from vsched.columns.catalog import Catalog
-from vsched.columns.table import span_rows
 from vsched.engine.spans import Ints
 from vsched.whatif.outcome import Outcome
 from vsched.whatif.zones import zones_of
@@ -20,14 +18,6 @@ _SHARE = pl.col("after").cast(pl.Float64).sum() / pl.col("allocatable").cast(pl.
 def is_gpu(resource: str) -> bool:
     """As in nvidia.com/gpu, gpu.intel.com/i915 and nvidia.com/mig-1g.5gb, but not a GPU's memory."""
     return ("gpu" in resource or "/mig-" in resource) and "mem" not in resource
-
-
-def requested(catalog: Catalog, row: int) -> dict[str, int]:
-    """A row of `Tables.requests`, by the names of resources."""
-    own = catalog.requests.array[row]
-    scalars = catalog.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]].tolist()
-    dense = enumerate(own[["cpu", "memory", "ephemeral_storage"]].tolist())
-    return {catalog.tags.texts[tag]: amount for tag, amount in (*dense, *scalars) if amount}
 
 
 def resource_use(cluster: Cluster, outcome: Outcome) -> pl.DataFrame:
@@ -70,7 +60,7 @@ def _typical(cluster: Cluster, names: list[str]) -> dict[str, dict[str, int]]:
         rows, which = np.unique(cluster.catalog.pods.array["requests"][pods], return_inverse=True)
         amounts: dict[str, Ints] = defaultdict(functools.partial(np.zeros, len(rows), np.int64))
         for at, row in enumerate(rows.tolist()):
-            for name, amount in requested(cluster.catalog, row).items():
+            for name, amount in cluster.catalog.requests_of(row).items():
                 if name in names:
                     amounts[name][at] = amount
         for name in names:

@@ -6,6 +6,7 @@ compile for the types in their annotations, without reference counts: they never
 
 import ctypes
 import logging
+import os
 import pickle
 import threading
 from collections.abc import Callable, Sequence
@@ -21,6 +22,11 @@ R = TypeVar("R")
 
 _log = logging.getLogger("vsched.kernels")
 _loading = threading.Lock()
+if hasattr(os, "register_at_fork"):
+    # A child would inherit the lock without the thread that holds it.
+    os.register_at_fork(
+        before=_loading.acquire, after_in_parent=_loading.release, after_in_child=_loading.release
+    )
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
@@ -67,9 +73,13 @@ class Entry(Generic[P, R]):
         self._name, self._kernel = function.__name__, Kernel(function)
         self._symbol = f"{self._kernel.symbol}.entry"
         *self._parameters, (_, self._result) = function.__annotations__.items()
+        if self._result not in (int, bool, None):
+            raise TypeError(f"{self._name} must return an int, a bool or None")
         self._run: Callable[..., int] | None = None
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        if kwargs:
+            raise TypeError(f"{self._name} takes its arguments by position")
         given: list[int] = []
         for (name, kind), value in zip(self._parameters, args, strict=True):
             check(self._name, name, value, kind)
@@ -83,8 +93,12 @@ class Entry(Generic[P, R]):
         return self._result and self._result(result)  # type: ignore[no-any-return]
 
     @property
+    def stored(self) -> bool:
+        return cache.read(self._file_name()) is not None
+
+    @property
     def cached(self) -> bool:
-        return self._run is not None or cache.read(self._file_name()) is not None
+        return self._run is not None or self.stored
 
     def load(self) -> Callable[..., int]:
         """Read the machine code from disk, or compile and store it."""

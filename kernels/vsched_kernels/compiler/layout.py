@@ -138,20 +138,16 @@ def word_count(kind: Any) -> int:
 def check(owner: str, name: str, value: Any, kind: Any) -> None:
     """Reject an array or struct that compiled code, which trusts the annotation, would misread."""
     if expected := _array_layout(kind):
-        if (
-            not isinstance(value, np.ndarray)
-            or (value.dtype, value.ndim, value.flags.c_contiguous) != expected
-        ):
-            raise TypeError(f"{owner}.{name} must be a contiguous {kind}")
+        usable = isinstance(value, np.ndarray) and value.flags.c_contiguous and value.flags.writeable
+        if not usable or (value.dtype, value.ndim) != expected:
+            raise TypeError(f"{owner}.{name} must be a contiguous, writable {kind}")
     elif is_a(kind, Struct) and not isinstance(value, kind):
         raise TypeError(f"{owner}.{name} must be a {kind.__name__}")
 
 
 @functools.cache
-def _array_layout(kind: Any) -> tuple[np.dtype[Any], int, bool] | None:
-    return (
-        (dtype_of(get_args(kind)[0]), dimensions(kind), True) if get_origin(kind) in (Column, Grid) else None
-    )
+def _array_layout(kind: Any) -> tuple[np.dtype[Any], int] | None:
+    return (dtype_of(get_args(kind)[0]), dimensions(kind)) if get_origin(kind) in (Column, Grid) else None
 
 
 def dimensions(kind: Any) -> int:

@@ -8,6 +8,9 @@ from typing import Any
 
 from llvmlite import binding as llvm
 
+# The functions that kernels may call outside their own code. Every Python process has them.
+_C_LIBRARY = ("log", "sqrt", "sqrtf")
+
 
 @functools.cache
 def processor() -> str:
@@ -37,6 +40,9 @@ def link(modules: Sequence[Any], symbol: str) -> Any:
     _hide_all_but(module, symbol)
     builder = _pass_builder()
     builder.getModulePassManager().run(module, builder)
+    for value in (*module.functions, *module.global_variables):
+        if value.is_declaration and not value.name.startswith("llvm.") and value.name not in _C_LIBRARY:
+            raise TypeError(f"{symbol} needs {value.name}, which a process may lack unless it imports Numba")
     return module
 
 

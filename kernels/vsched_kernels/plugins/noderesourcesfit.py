@@ -1,7 +1,7 @@
 """NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
 
 from vsched_kernels import groups, journal, masks, planes
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Grid, inline, kernel, outline
 from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import EVERY_NODE, State
 from vsched_kernels.tables import (
@@ -11,6 +11,7 @@ from vsched_kernels.tables import (
     MEMORY,
     NONE,
     PODS,
+    Requests,
     Span,
     find_amount,
     rows,
@@ -95,7 +96,7 @@ def short_of_scalar(s: State, index: int) -> tuple[int, int]:
     short = masks.lookup(s, masks.SHORT, scalar.resource, scalar.amount)
     known, slot = s.masks.cache.hit, short - s.masks.first_plane
     too_small = masks.lookup(s, masks.TOO_SMALL, scalar.resource, scalar.amount)
-    if known and s.masks.cache.hit and s.nodes.clock - s.masks.clocks[slot] <= offered:
+    if known and s.masks.cache.hit and journal.reaches(s, s.masks.clocks[slot], offered):
         for clock in range(s.masks.clocks[slot], s.nodes.clock):
             node = journal.changed(s, clock)
             if node != NONE and _filter_scalar(s, index, node):
@@ -144,13 +145,19 @@ def forget(s: State) -> None:
         s.resources.scalars[i].supposed = 0
 
 
+@inline
+def take(free: Grid[int], node: int, requests: Requests, sign: int) -> None:
+    """Take what a pod requests of the dense resources from a node's, or give it back."""
+    free[CPU, node] -= sign * requests.cpu
+    free[MEMORY, node] -= sign * requests.memory
+    free[EPHEMERAL_STORAGE, node] -= sign * requests.ephemeral_storage
+    free[PODS, node] -= sign
+
+
 @kernel
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
     resources, requests = s.resources, s.tables.requests[s.tables.pods[pod].requests]
-    resources.free[CPU, node] -= sign * requests.cpu
-    resources.free[MEMORY, node] -= sign * requests.memory
-    resources.free[EPHEMERAL_STORAGE, node] -= sign * requests.ephemeral_storage
-    resources.free[PODS, node] -= sign
+    take(resources.free, node, requests, sign)
     resources.nonzero[CPU, node] += sign * requests.nonzero_cpu
     resources.nonzero[MEMORY, node] += sign * requests.nonzero_memory
     for row in rows(requests.scalars):

@@ -64,15 +64,22 @@ class Tallies(Struct):
     dirty: Column[Id]
 
 
-class Row(Record):
-    clock: int
+class EstimateWeights(Record):
+    sign: U16  # of a resource's score, and its offset
+    offset: U16
+    cpu: U16
+    memory: U16
+    mean: U16  # 65,536 over the sum of those two
+    fit: U16
+    balanced: U16
+    ratio: U16  # in place of `fit`, if that score is looked up
 
 
 class Rows(Struct):
     """For each kind of request: the nodes with room for it, and a bound on each one's resource scores."""
 
     cache: Cache
-    rows: Column[Row]  # the cache's slots, then two that are never kept
+    clocks: Column[int]  # by row: the cache's slots, then two that are never kept
     bounds: Grid[I16]
     block_bounds: Grid[I16]
     first_plane: int
@@ -80,7 +87,9 @@ class Rows(Struct):
     shares: Grid[U16]  # for estimates
     defaulted: int  # whether any node has been scored on other amounts than its pods request
     filled: Column[Byte]  # by row of shares
-    terms: Column[U16]
+    factors: Column[U16]  # by row of shares in use: the request's factor, and its row of powers
+    powers: Column[int]
+    weights: Column[EstimateWeights]  # one
     ratios: Grid[Byte]  # by profile, the table of `ratios`
     steps: Column[U16]  # by node; scratch
     least_free: Grid[int]  # by dense resource and block; a lower bound
@@ -97,7 +106,7 @@ class Gauges(Struct):
     cache: Cache
     clocks: Column[int]  # by slot: `Nodes.clock` when it was last brought up to date
     used: Grid[F32]  # by slot and node, in percent
-    unit: Grid[F32]  # the percent that one more takes; 0 where the node has none
+    per_item: Grid[F32]  # the percent that one more takes; 0 where the node has none
     sums: Grid[F32]  # scratch
     step_scores: Column[Byte]  # scratch
 

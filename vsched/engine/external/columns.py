@@ -35,7 +35,7 @@ _SET_BY_CONTROLLERS = ("affinity", "tolerations", "volumes")
 class PodColumns:
     def __init__(self, catalog: Catalog) -> None:
         self._catalog = catalog
-        self._labels = lru_cache(4096)(self._read_labels)
+        self._labels = lru_cache(4096)(catalog.labels_of)
         self._templates: dict[tuple[str, str, str], bytes] = {}
 
     def namespace(self, pod: int) -> str:
@@ -47,22 +47,8 @@ class PodColumns:
     def labels(self, pod: int) -> dict[str, str]:
         return dict(self._labels(int(self._catalog.pods.array["labels"][pod])))
 
-    def _read_labels(self, label_set: int) -> dict[str, str]:
-        catalog = self._catalog
-        tags = catalog.ids.array[span_rows(catalog.label_sets.array[label_set])]
-        texts, keys = catalog.tags.texts, catalog.tag_rows.array["key"][tags].tolist()
-        return {
-            texts[key]: texts[tag]
-            for tag, key in zip(tags.tolist(), keys, strict=True)
-            if key != NONE and catalog.tags.find(Space.LABEL, texts[key]) == key
-        }
-
     def requests(self, pod: int) -> dict[str, int]:
-        catalog = self._catalog
-        row = catalog.requests.array[catalog.pods.array["requests"][pod]]
-        scalars = catalog.scalar_requests.array[span_rows(row["scalars"])].tolist()
-        dense = {name: int(row[name.replace("-", "_")]) for name in DENSE_RESOURCES if name != "pods"}
-        return dense | {catalog.tags.texts[tag]: amount for tag, amount, _ in scalars}
+        return self._catalog.requests_of(self._catalog.pods.array["requests"][pod])
 
     def scored_requests(self, pod: int) -> dict[str, int]:
         row = self._catalog.requests.array[self._catalog.pods.array["requests"][pod]]

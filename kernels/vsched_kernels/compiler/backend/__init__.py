@@ -1,1 +1,1 @@
-"""All use of Numba's extension points and private options. Only compiling imports it."""
+"""All code that imports Numba, with its extension points and private options. Only compiling needs it."""
