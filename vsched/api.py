@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Progress
 from vsched.engine.engine import Engine
 from vsched.engine.external.functions import compile_all
@@ -31,6 +32,7 @@ def schedule(
     now and then with the number of pods that have had a turn, and their total. `plugins` are enabled in
     every profile.
     """
+    check_arguments(cluster, config)
     if threads < 1:
         raise InputError("threads must be at least 1")
     config = config or default_config()

@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import os
 import time
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from vsched.cluster.budgets import settle_budgets
@@ -27,7 +27,7 @@ class Frame(Protocol):
 
 
 Path = str | os.PathLike[str]
-ClusterSource = Path | Frame | Mapping[str, Any] | Iterable[Mapping[str, Any]]
+ClusterSource = Path | Frame | Mapping[str, Any] | Iterable[Mapping[str, Any]] | Sequence[Path]
 
 
 def load(
@@ -37,7 +37,7 @@ def load(
     namespace: str = "default",
     strict: bool = False,
 ) -> Cluster:
-    """Read a cluster from files, folders, "-" for standard input, tables, dicts or lists of dicts.
+    """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
     `nodes` and `pods` are for tables whose columns do not show which they hold, and are read last. An object
     in a later source replaces one of the same name in an earlier. `namespace` is for those that name none.
@@ -49,7 +49,7 @@ def load(
     started, findings = time.perf_counter(), Findings(strict)
     with collector_paused():
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
-        store = _read_store([*((None, given) for given in sources), *tables], namespace, findings)
+        store = _read_store([*((None, given) for given in _unlisted(sources)), *tables], namespace, findings)
         cluster = _settle(store, findings)
     return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
 
@@ -62,6 +62,19 @@ def snapshot(sources: Iterable[ClusterSource], namespace: str, strict: bool) -> 
     with collector_paused():
         store = _read_store([(None, given) for given in sources], namespace, findings)
         return encode_snapshot(store), _settle(store, findings)
+
+
+def _unlisted(sources: Iterable[ClusterSource]) -> Iterator[ClusterSource]:
+    """A list of paths stands for each of them."""
+    for given in sources:
+        if (
+            isinstance(given, list | tuple)
+            and given
+            and all(isinstance(each, str | os.PathLike) for each in given)
+        ):
+            yield from given
+        else:
+            yield given
 
 
 def _read_store(

@@ -20,8 +20,12 @@ def test_the_tutorial_runs():
     exec(compile(script, "plugins.md", "exec"), {"__name__": "tutorial"})
 
 
-def test_the_configuration_of_the_shipped_plugins_loads(tmp_path, monkeypatch):
-    (tmp_path / "usage.csv").write_text("node,cpu,memory\na,1,1Gi\n")
+def test_the_configuration_of_the_shipped_plugins_serves_the_sample(tmp_path, monkeypatch):
+    sample = vsched.load(DOCS.parent / "data" / "sample.json.gz")
+    usual = vsched.schedule(sample)
+    (tmp_path / "usage.csv").write_text(f"node,cpu,memory\n{usual.utilisation['node'][0]},1,1Gi\n")
     monkeypatch.chdir(tmp_path)
     (text,) = blocks("plugins.md", "yaml")
-    assert list(vsched.load_config(yaml.safe_load(text)).profiles[0].external) == ["NodeCost", "LoadAware"]
+    config = vsched.load_config(yaml.safe_load(text))
+    assert list(config.profiles[0].external) == ["NodeCost", "LoadAware"]
+    assert vsched.schedule(sample, config).summary.scheduled > 0.9 * usual.summary.scheduled

@@ -14,6 +14,7 @@ from tests.framework.helpers import hosts, schedule
 from tests.framework.server import offered, response, serving
 from vsched.benchmark.client import object_path
 from vsched.framework.extender import ExtenderError
+from vsched.loading import snapshot
 
 OBJECTS = [node("a"), node("b"), pod("p")]
 VERBS = {f"{verb}Verb": verb for verb in ("filter", "prioritize", "preempt", "bind")}
@@ -186,6 +187,20 @@ def test_a_dead_extender():
         assert hosts(OBJECTS, config=filtering(url, filterVerb="", prioritizeVerb="x", weight=1)) == {
             "p": "a"
         }
+
+
+def test_a_snapshot_sends_what_its_dump_does(tmp_path):
+    whole = pod(
+        "p", container={"env": [{"name": "MODE", "value": "fast"}]}, metadata={"annotations": {"a": "b"}}
+    )
+    objects, path, sent = [node("a"), node("b"), whole], tmp_path / "cluster.parquet", []
+    path.write_bytes(snapshot([objects], "default", False)[0])
+    with serving(lambda verb, request: sent.append(request) or opinionated(verb, request)) as server:
+        config = vsched.load_config(filtering(server.url, nodeCacheCapable=False))
+        for source in (objects, path):
+            assert vsched.schedule(vsched.load(source), config).summary.scheduled == 1
+    assert sent[0] == sent[1]
+    assert sent[1]["Pod"]["spec"]["containers"][0]["env"] == [{"name": "MODE", "value": "fast"}]
 
 
 @pytest.mark.parametrize(("weight", "host"), [(1, "b"), (9, "a")])

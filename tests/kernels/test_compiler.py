@@ -157,6 +157,10 @@ def test_a_kernel_may_not_need_numbas_own_helpers(package):
         package.run()
 
 
+def test_kernels_are_compiled_even_if_numba_is_told_not_to(package):
+    assert package.run(NUMBA_DISABLE_JIT="1") == [COMPILED, "42"]
+
+
 def test_code_for_another_processor_has_its_own_cache(package):
     package.run()
     assert package.run(NUMBA_CPU_NAME="generic") == [COMPILED, "42"]

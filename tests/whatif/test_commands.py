@@ -119,7 +119,7 @@ def test_compare(run):
         ("drain --each zone", f"did you mean {ZONE}?"),
         ("drain --node n1 --dask x", "needs --each"),
         ("drain --node n1 --out a.csv", "writes table|json|yaml, not csv"),
-        ("drain --node n1 --out a.html --report a.html", "the same file"),
+        ("drain --node n1 --out a.json --report a.json", "the same file"),
         ("drain --node n1 --report absent/a.html", "cannot write"),
         ("capacity", "See vsched capacity --help."),
         ("capacity --pod absent.yaml", "absent.yaml"),
@@ -133,3 +133,45 @@ def test_bad_usage_gets_one_line(run, args, message):
     status, out, err = run(*args.split(), "cluster.json")
     assert (status, out, err.count("\n")) == (2, "", 1)
     assert message in err
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "schedule cluster.json --out ./cluster.json",
+        "schedule cluster.json --config packing.json --out packing.json",
+        "capacity cluster.json --pod release.json --report release.json",
+        "size cluster.json --node-type roomy.json --out roomy.json",
+        "compare --cluster cluster.json --cluster roomy.json --out roomy.json",
+        "config packing.json --out packing.json",
+    ],
+)
+def test_no_input_is_written_over(run, tmp_path, words):
+    target = tmp_path / words.split()[-1]
+    before = target.read_bytes()
+    status, _, errors = run(*words.split())
+    assert (status, "is also an input" in errors, target.read_bytes()) == (2, True, before)
+
+
+@pytest.mark.parametrize(
+    ("words", "hint"),
+    [
+        ("schedule cluster.json --out page.html", "--report"),
+        ("compare --seed 1 --seed 2", "--cluster"),
+        ("schedule cluster.json --threads 0", "1. See vsched schedule --help."),
+    ],
+)
+def test_a_mistake_names_its_fix(run, words, hint):
+    status, _, errors = run(*words.split())
+    assert (status, hint in errors) == (2, True)
+
+
+def test_clusters_are_compared_without_a_backlog(run):
+    status, out, _ = run("compare", "--cluster", "cluster.json", "--cluster", "roomy.json", "-o", "json")
+    assert (status, [each["nodes"] for each in json.loads(out)["variants"]]) == (0, [2, 1])
+
+
+@pytest.mark.parametrize("words", [["config"], ["drain", "cluster.json", "--node", "n1"]])
+def test_the_word_default_is_a_configuration(run, words):
+    assert run(*words, "--config", "default")[:2] == run(*words)[:2]
+    assert run(*words, "-h")[1].startswith("Usage: ")

@@ -18,7 +18,7 @@ def test_it_agrees_with_scheduling_each_variant_afresh():
         assert found.outcomes[row["variant"]].placements.equals(expected.placements)
         assert (row["placed"], row["preempted"]) == (expected.summary.scheduled, expected.summary.preempted)
         cpu = expected.utilisation.filter(resource="cpu")
-        assert row["cpu"] == pytest.approx(cpu["after"].sum() / cpu["allocatable"].sum())
+        assert row["cpu_share"] == pytest.approx(cpu["after"].sum() / cpu["allocatable"].sum())
 
 
 def test_packing_uses_fewer_nodes_and_skews_the_zones():
@@ -51,12 +51,12 @@ def test_what_is_free_beside_an_exhausted_resource_is_stranded():
     objects += [pod("hog", "4", on="g1"), pod("cache", "1", "8Gi", on="n1"), pod("train", container=train)]
     row = vsched.compare(load(objects), CONFIGS).variants.row(0, named=True)
     assert (row["stranded_gpu"], row["stranded_cpu"], row["stranded_memory"]) == (4, 3000, 7 << 30)
-    assert row["gpu"] == 1 / 8
+    assert row["gpu_share"] == 1 / 8
 
 
 def test_empty_clusters():
     found = vsched.compare({"bare": load([pod("web")]), "idle": load([node("n1")])})
-    assert found.variants["nodes", "unplaced", "cpu"].rows() == [(0, 1, None), (1, 0, 0)]
+    assert found.variants["nodes", "unplaced", "cpu_share"].rows() == [(0, 1, None), (1, 0, 0)]
 
 
 def test_one_variant_is_no_comparison():

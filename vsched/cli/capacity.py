@@ -22,9 +22,11 @@ from vsched.cli.whatif import answering, load_whatif_kernels
 
 def capacity(
     files: Files,
-    pod: Annotated[
+    templates: Annotated[
         list[str],
-        typer.Option(metavar="FILE", help="A pod or a workload to copy; several are a mix. May be repeated."),
+        typer.Option(
+            "--pod", metavar="FILE", help="A pod or a workload to copy; several are a mix. May be repeated."
+        ),
     ],
     limit: Annotated[
         int | None, typer.Option(min=1, metavar="N", help="Stop counting at this many copies.")
@@ -53,7 +55,7 @@ def capacity(
         found = headroom.capacity(
             cluster,
             profiles,
-            pod=pod,
+            pod=templates,
             limit=limit,
             exclude_nodes=exclude_nodes or (),
             namespace=namespace,

@@ -10,7 +10,6 @@ from vsched.cli.inputs import load_profiles, note_other_schedulers
 from vsched.cli.options import (
     AllRows,
     Dask,
-    Files,
     Namespace,
     Out,
     Output,
@@ -25,7 +24,12 @@ from vsched.errors import InputError
 
 
 def compare(
-    files: Files,
+    files: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="FILE", help="As for schedule. With --cluster, a backlog to add to each, if any."
+        ),
+    ] = None,
     configs: Annotated[
         list[str] | None,
         typer.Option(
@@ -63,7 +67,9 @@ def compare(
     from vsched.report import answers, documents, pages
     from vsched.whatif import comparison
 
-    settings, places = _named(configs or ["default"]), _named(clusters or [])
+    if not files and not clusters:
+        raise InputError("name the files of a cluster, or give --cluster")
+    files, settings, places = files or [], _named(configs or ["default"]), _named(clusters or [])
     if len(settings) * max(1, len(places)) * len(set(seeds or [0])) == 1:
         if set(settings.values()) == {"default"}:
             raise InputError("there is nothing to compare: repeat --config, --cluster or --seed")
@@ -71,10 +77,7 @@ def compare(
     if len(places) > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
         raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
     with answering(output, out, all_rows, report) as answer:
-        profiles = {
-            name: load_profiles(None if path == "default" else Path(path), scheduler_names)
-            for name, path in settings.items()
-        }
+        profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in settings.items()}
         sources = {name: [path, *files] for name, path in places.items()} or {"cluster": files}
         loaded = {name: load(*own, namespace=namespace, strict=strict) for name, own in sources.items()}
         for each in profiles.values():

@@ -5,6 +5,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from vsched.cli.inputs import load_profiles
 from vsched.cli.options import ConfigFile, Out, output_option
 from vsched.cli.output import choose_format, encoded, open_result
 from vsched.errors import InputError
@@ -22,10 +23,9 @@ def config(
 ) -> None:
     """Print the profiles that vsched would run, as a v1 KubeSchedulerConfiguration."""
     from vsched.config.export import export
-    from vsched.config.loader import load_config
 
     if file and config:
         raise InputError("name the configuration once: as FILE or with --config")
     chosen = choose_format(output, out, _Formats)
     with open_result(out) as stream:
-        stream.write(encoded(export(load_config(file or config or {})), chosen))
+        stream.write(encoded(export(load_profiles(file or config, None)), chosen))

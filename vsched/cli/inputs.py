@@ -35,7 +35,9 @@ def load_inputs(
 def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) -> "Config":
     from vsched.config.loader import default_config, load_config
 
-    return _with_names(load_config(config) if config else default_config(), scheduler_names or ())
+    if config is None or (config == Path("default") and not config.is_file()):
+        return _with_names(default_config(), scheduler_names or ())
+    return _with_names(load_config(config), scheduler_names or ())
 
 
 @contextlib.contextmanager

@@ -18,6 +18,7 @@ from vsched.cli.convert import convert
 from vsched.cli.drain import drain
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
+from vsched.cli.output import sparing_inputs
 from vsched.cli.run import run
 from vsched.cli.schedule import schedule
 from vsched.cli.size import size
@@ -27,10 +28,15 @@ from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
 # Rich's help shows a switch as if it took a <bool>.
-app = typer.Typer(add_completion=False, pretty_exceptions_enable=False, rich_markup_mode=None)
+app = typer.Typer(
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
 _WHAT_IF = capacity, drain, size, compare
 for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(command)
+    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(sparing_inputs(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -80,7 +86,8 @@ def _status(words: list[str]) -> int:
         except typer.TyperException as error:
             context = getattr(error, "ctx", None)
             hint = f" See {context.command_path} --help." if context else ""
-            say(f"error: {' '.join(error.format_message().split())}{hint}")
+            message = " ".join(error.format_message().replace("Value error, ", "").split())
+            say(f"error: {message if message.endswith(('.', '?', '?)')) else message + '.'}{hint}")
             return 2
         except VschedError as error:
             say(f"error: {error}")

@@ -1,9 +1,10 @@
 """Where a command's result goes, and in which format."""
 
 import contextlib
+import functools
 import gzip
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO, cast, get_args
 
@@ -11,13 +12,42 @@ from vsched.errors import InputError
 from vsched.io.atomic import open_output
 
 _SUFFIXES = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".csv": "csv", ".parquet": "parquet"}
+# The parameters of commands that name files.
+_INPUTS = "files", "file", "config", "configs", "clusters", "templates", "types", "kubeconfig"
+_OUTPUTS = {"--out": "out", "--report": "report", "--config-out": "config_out"}
+
+
+def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
+    """Makes a command refuse to write over a file that it reads."""
+
+    @functools.wraps(command)
+    def checked(**given: Any) -> None:
+        values = [given.get(name) for name in _INPUTS]
+        read = [each for value in values if value for each in (value if isinstance(value, list) else [value])]
+        for flag, name in _OUTPUTS.items():
+            if (path := given.get(name)) and any(_same_file(path, each) for each in read):
+                raise InputError(
+                    f"{flag} {path}: that is also an input, and would be lost; name another file"
+                )
+        command(**given)
+
+    return checked
+
+
+def _same_file(path: Path, other: str | Path) -> bool:
+    try:
+        return path.is_file() and path.samefile(other)
+    except (OSError, ValueError):
+        return False
 
 
 def choose_format(output: str | None, out: Path | None, formats: Any) -> str:
     """That of -o, or else the one that the suffix of --out says, or else the first of a Literal's formats."""
     offered: tuple[str, ...] = get_args(formats)
-    implied = _SUFFIXES.get(Path(out.name.lower().removesuffix(".gz")).suffix) if out else None
-    chosen = output or implied or offered[0]
+    suffix = Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
+    if suffix == ".html" and not output:
+        raise InputError(f"--out {out}: it writes no HTML; commands that make a page take --report")
+    chosen = output or _SUFFIXES.get(suffix) or offered[0]
     if chosen not in offered:
         raise InputError(f"--out {out}: this command writes {'|'.join(offered)}, not {chosen}")
     if chosen == "parquet" and out is None and sys.stdout.isatty():

@@ -8,7 +8,7 @@ from typing import Any
 from vsched.config.registry import BUILTINS, COSCHEDULING, COSCHEDULING_POINTS
 from vsched.config.schema import LARGEST_WEIGHT, invalid
 from vsched.errors import ConfigError
-from vsched.framework.plugin import POD_FIELDS, Plugin
+from vsched.framework.plugin import POD_FIELDS, Plugin, implements, points_of
 
 ENTRY_POINT_GROUP = "vsched.plugins"
 
@@ -51,7 +51,7 @@ class Registry:
             return COSCHEDULING_POINTS
         if name not in self._found and (plugin := _shipped(name) or _installed(name)):
             self._found[name] = plugin
-        return self._found[name].points() if name in self._found else None
+        return points_of(self._found[name]) if name in self._found else None
 
     def unknown(self, name: str) -> str:
         known = {*BUILTINS, COSCHEDULING, *_SHIPPED, *self._found, *(each.name for each in _entry_points())}
@@ -103,7 +103,7 @@ def _check_type(plugin: object) -> None:
     kind = plugin if isinstance(plugin, type) else type(plugin)
     if not issubclass(kind, Plugin) or kind is Plugin:
         raise ConfigError(f"{plugin!r} is not a subclass of vsched.framework.Plugin, or an instance of one")
-    if not kind.points():
+    if not points_of(kind):
         raise ConfigError(f"plugin {kind.name}: it implements no extension point")
 
 
@@ -130,8 +130,8 @@ def _problem(plugin: Plugin) -> str | None:
         if not isinstance(getattr(plugin, kernel), Compiled | None):
             return f"{kernel} must be marked @compiled"
         for method in displaced:
-            if plugin.implements(kernel) and plugin.implements(method):
+            if implements(plugin, kernel) and implements(plugin, method):
                 return f"it cannot have both {kernel} and {method}"
-    if plugin.implements("normalize_score") and not plugin.implements("score"):
+    if implements(plugin, "normalize_score") and not implements(plugin, "score"):
         return "it has normalize_score but no score"
     return None

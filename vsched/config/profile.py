@@ -6,7 +6,7 @@ from typing import Any, Literal
 from vsched.config.external import Provided, Registry
 from vsched.errors import ConfigError
 from vsched.framework.extender import Extender
-from vsched.framework.plugin import Plugin
+from vsched.framework.plugin import Plugin, points_of
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 
 
@@ -65,7 +65,7 @@ class Profile:
         name, plugins, weights = plugin.name, dict(self.plugins), dict(self.weights)
         if name in self.external:
             raise ConfigError(f"plugin {name}: profile {self.scheduler_name} has it already")
-        for point in plugin.points():
+        for point in points_of(plugin):
             if point == "queueSort" and self.externals(point):
                 raise ConfigError(f"plugin {name}: {plugins[point][0]} sorts the queue already")
             # DefaultBinder takes every pod that gets to it.

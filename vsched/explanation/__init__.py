@@ -9,6 +9,7 @@ import polars as pl
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Status
 from vsched.engine.engine import Engine
 from vsched.engine.result import pod_messages
@@ -48,6 +49,7 @@ def explain(
     cluster: Cluster, pod: str, config: Config | None = None, *, seed: int | None = None
 ) -> Explanation:
     """Explain a pending pod, "namespace/name", at the turn that placed it or else in the final state."""
+    check_arguments(cluster, config)
     config, catalog, row = config or default_config(), cluster.catalog, _find(cluster, pod)
     engine = Engine.of(cluster, config, seed=seed)
     made = Batch(engine, cluster.pending).run()

@@ -25,6 +25,8 @@ class Compiled:
 
         from vsched_kernels.compiler.backend.instructions import pointer
 
+        if numba.config.DISABLE_JIT:
+            raise RuntimeError("a kernel has to be compiled; unset NUMBA_DISABLE_JIT")
         function = numba.njit(getattr(self.function, "py_func", self.function), error_model="numpy")
         carray = numba.carray
         int16, int64, float64 = numba.int16, numba.int64, numba.float64

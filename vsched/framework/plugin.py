@@ -84,14 +84,6 @@ class Plugin:
         if "name" not in vars(cls):
             cls.name = cls.__name__
 
-    @classmethod
-    def implements(cls, method: str) -> bool:
-        return getattr(cls, method) is not getattr(Plugin, method)
-
-    @classmethod
-    def points(cls) -> tuple[str, ...]:
-        return tuple(point for point, methods in POINTS.items() if any(map(cls.implements, methods)))
-
     def queue_sort(self, pod: "Pod") -> Any:
         """A key. The smallest goes first, and equal ones keep the order of priority, age and input."""
         raise NotImplementedError
@@ -159,3 +151,15 @@ class Plugin:
 
     def __getstate__(self) -> dict[str, Any]:
         return {name: value for name, value in vars(self).items() if name != "_reservations"}
+
+
+# These are not methods, so that they take no names from a plugin's own attributes.
+def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
+    kind = plugin if isinstance(plugin, type) else type(plugin)
+    return getattr(kind, method) is not getattr(Plugin, method)
+
+
+def points_of(plugin: Plugin | type[Plugin]) -> tuple[str, ...]:
+    return tuple(
+        point for point, methods in POINTS.items() if any(implements(plugin, each) for each in methods)
+    )

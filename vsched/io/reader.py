@@ -48,7 +48,7 @@ _RawFields = msgspec.defstruct("_RawFields", RAW_TYPES.items(), bases=(Model,), 
 _encode = msgspec.json.Encoder().encode
 
 
-def encode_objects(name: str, objects: Iterable[Mapping[str, Any]]) -> Source:
+def encode_objects(name: str, objects: Iterable[object]) -> Source:
     try:
         return Source(name, msgspec.json.Encoder(enc_hook=_as_dict).encode_lines(objects))
     except (TypeError, ValueError, RecursionError) as error:

@@ -124,8 +124,8 @@ def of_comparison(found: Comparison) -> list[Section]:
         for name in ("pending", "placed", "unplaced", "preempted", "nodes", "nodes_used")
     }
     for name in ("cpu", "memory", "gpu"):
-        if variants[name].count():
-            measures[f"{name} requested"] = list(map(_share, variants[name]))
+        if (shares := variants[f"{name}_share"]).count():
+            measures[f"{name} requested"] = list(map(_share, shares))
             measures[f"{name} stranded"] = [
                 "-" if amount is None else format_amount(name, int(amount))
                 for amount in variants[f"stranded_{name}"]

@@ -11,6 +11,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
 from vsched.errors import InputError
 from vsched.whatif.executors import Task, sweep
@@ -24,8 +25,8 @@ _POD = ["namespace", "name"]
 _VARIANTS = (
     dict.fromkeys(("variant", "cluster", "config"), pl.String)
     | dict.fromkeys(("seed", "pending", "placed", "unplaced", "preempted", "nodes", "nodes_used"), pl.Int64)
-    | {f"{prefix}{name}": pl.Float64 for prefix in ("", "stranded_") for name in ("cpu", "memory", "gpu")}
-    | {"zone_skew": pl.Float64}
+    | dict.fromkeys(("cpu_share", "memory_share", "gpu_share"), pl.Float64)
+    | dict.fromkeys(("stranded_cpu", "stranded_memory", "stranded_gpu", "zone_skew"), pl.Float64)
 )
 
 
@@ -50,10 +51,14 @@ def compare(
 
     A pod differs if its status does, or its node within one cluster.
     """
+    if isinstance(clusters, list | tuple) or isinstance(configs, list | tuple):
+        raise TypeError("give several clusters or configurations as a dict, by name")
     places = dict(clusters) if isinstance(clusters, Mapping) else {"cluster": clusters}
     settings = (
         dict(configs) if isinstance(configs, Mapping) else {"config" if configs else "default": configs}
     )
+    for cluster in places.values():
+        check_arguments(cluster, *settings.values())
     axes: tuple[list[Any], ...] = list(places), list(settings), list(dict.fromkeys(seeds))
     grid = list(itertools.product(*axes))
     if len(grid) < 2:
@@ -106,14 +111,14 @@ def _run(
         "preempted": summary.preempted,
         "nodes": summary.nodes,
         "nodes_used": _nodes_used(stage),
-        "zone_skew": zones.select(pl.col("cpu").max() - pl.col("cpu").min()).item(),
+        "zone_skew": zones.select(pl.col("cpu_share").max() - pl.col("cpu_share").min()).item(),
     }
     gpus = list(filter(is_gpu, use["resource"]))
     for name, resources in (("cpu", ["cpu"]), ("memory", ["memory"]), ("gpu", gpus)):
         own = use.filter(pl.col("resource").is_in(resources)).drop("resource")
         allocatable, requested, stranded = own.sum().row(0)
         if allocatable:
-            row |= {name: requested / allocatable, f"stranded_{name}": stranded}
+            row |= {f"{name}_share": requested / allocatable, f"stranded_{name}": stranded}
     return row, zones, outcome
 
 

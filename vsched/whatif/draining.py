@@ -13,6 +13,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
 from vsched.errors import InputError
 from vsched.objects.findings import warn
@@ -78,6 +79,7 @@ def drain(
     With `lose` they become unreachable instead, and with `taints` (KEY[=VALUE]:EFFECT) they only get those.
     A pod without a controller is lost, unless `recreate` says that somebody would make it again.
     """
+    check_arguments(cluster, config)
     event, names = Event.of(lose, taints, recreate), select_nodes(cluster.packer.store, nodes, selector)
     if not names:
         raise InputError("name the nodes, or give a selector")
@@ -120,6 +122,7 @@ def drain_each(
     `nodes` and `selector` narrow the sweep. It runs on `threads` (all cores), or on the Dask scheduler at the
     address `dask`. `progress` is called with the number of domains done, and their total.
     """
+    check_arguments(cluster, config)
     started, store, event = time.perf_counter(), cluster.packer.store, Event.of(lose, taints, recreate)
     names = select_nodes(store, nodes, selector) or sorted(name for _, name in store[Node])
     groups = list(group_nodes(store, names, each).items())

@@ -9,6 +9,7 @@ import polars as pl
 from vsched.cluster.cluster import Cluster
 from vsched.cluster.workloads import MOST_PODS
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Status
 from vsched.errors import InputError
 from vsched.whatif.copies import Copies
@@ -49,6 +50,7 @@ def capacity(
     `pod` is a file, an object or a list of them. A copy of a lone pod or workload is one pod; a copy of
     several is all of them, each with its replicas. The count stops at `limit`, and at a million pods.
     """
+    check_arguments(cluster, config)
     if limit is not None and limit < 1:
         raise InputError("limit must be at least 1")
     excluded, own = select_nodes(cluster.packer.store, exclude_nodes), private(cluster, config)

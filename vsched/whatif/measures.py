@@ -46,7 +46,7 @@ def zone_use(cluster: Cluster, outcome: Outcome) -> pl.DataFrame:
         nodes.join(pods, on="node", how="left")
         .drop_nulls("zone")
         .group_by("zone")
-        .agg(pl.len().alias("nodes"), pl.col("placed").sum(), cpu=_SHARE.fill_nan(None))
+        .agg(pl.len().alias("nodes"), pl.col("placed").sum(), cpu_share=_SHARE.fill_nan(None))
         .sort("zone")
     )
 

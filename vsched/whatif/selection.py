@@ -76,9 +76,9 @@ def group_nodes(store: Store, names: list[str], label: str) -> dict[str, list[st
         raise InputError("the cluster has no nodes")
     if not groups:
         known = store[Node]["", names[0]].metadata.labels or ()
-        alike = [key for key in known if key.endswith(f"/{label}")] or get_close_matches(
-            label, [*known, "node"]
-        )
+        # The shortest, since a deprecated label has a longer prefix than its successor.
+        alike = sorted((key for key in known if key.endswith(f"/{label}")), key=len)
+        alike = alike or get_close_matches(label, [*known, "node"])
         raise InputError(
             f"no node has the label {label!r}" + (f"; did you mean {alike[0]}?" if alike else "")
         )

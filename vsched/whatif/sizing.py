@@ -10,6 +10,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
+from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
 from vsched.whatif.executors import Task, sweep
@@ -66,6 +67,7 @@ def size(
     `types` holds Node manifests, and `like` names nodes of the cluster. `prices` go by those names. The
     answer preempts no pod that more nodes would spare, and has at most `limit` nodes.
     """
+    check_arguments(cluster, config)
     if limit < 1:
         raise InputError("limit must be at least 1")
     given, prices = read_manifests(types, "node type", "default", strict), prices or {}

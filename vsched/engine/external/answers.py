@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from vsched.config.profile import Profile
 from vsched.engine.external.columns import NodeColumns
 from vsched.engine.external.errors import call, failure
-from vsched.framework.plugin import Plugin, Skip, Unschedulable
+from vsched.framework.plugin import Plugin, Skip, Unschedulable, implements
 from vsched.framework.views import Nodes, Pod
 
 Array = NDArray[Any]
@@ -54,7 +54,7 @@ class Answers:
         raw = [self._raw_scores(plugin, pod, feasible) for plugin in due]
         weighted, everywhere = {}, True
         for plugin, scores in zip(due, raw, strict=True):
-            if plugin.implements("normalize_score"):
+            if implements(plugin, "normalize_score"):
                 scores = self._normalized(plugin, pod, scores, feasible)
             if not (valid := (scores >= 0) & (scores < 101)).all():
                 if len(odd := scores[feasible & ~valid]):

@@ -2,7 +2,7 @@
 
 from vsched.config.profile import Config, Profile
 from vsched.engine.external.reservations import POINTS as RESERVING
-from vsched.framework.plugin import Plugin
+from vsched.framework.plugin import Plugin, implements
 from vsched_kernels import hooks
 
 
@@ -17,7 +17,7 @@ def _prioritizes(config: Config) -> bool:
 def scores_late(profile: Profile, config: Config) -> bool:
     """Whether any score that Python gives depends on which nodes are feasible, or on what they hold."""
     return _prioritizes(config) or any(
-        not plugin.score_kernel and (plugin.reads is None or plugin.implements("normalize_score"))
+        not plugin.score_kernel and (plugin.reads is None or implements(plugin, "normalize_score"))
         for plugin in _scoring(profile)
     )
 

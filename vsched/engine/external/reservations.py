@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 
 from vsched.config.profile import Config, Profile
 from vsched.engine.external.errors import CycleError, call, failure
-from vsched.framework.plugin import Plugin, Skip, Wait
+from vsched.framework.plugin import Plugin, Skip, Wait, implements
 from vsched.framework.views import Pod
 
 POINTS = ("reserve", "permit", "preBind", "bind", "postBind")
@@ -51,7 +51,7 @@ class Reservations:
         held = self.held[pod] = Reservation(profile, pod, node)
         try:
             for plugin in profile.externals("reserve"):
-                if plugin.implements("reserve"):
+                if implements(plugin, "reserve"):
                     call(plugin, "Reserve", plugin.reserve, pod, node)
             for plugin in profile.externals("permit"):
                 answer = call(plugin, "Permit", plugin.permit, pod, node)
@@ -79,7 +79,7 @@ class Reservations:
                 self.refused = [each for each in self.refused if each.pod != pod]
         if held:
             for plugin in reversed(held.profile.externals("reserve")):
-                if plugin.implements("unreserve"):
+                if implements(plugin, "unreserve"):
                     self._notify(plugin, "Unreserve", held)
 
     def find(self, pod: Pod) -> Reservation | None:

@@ -64,19 +64,19 @@ def _stored() -> dict[bytes | None, bytes]:
 
 
 @contextlib.contextmanager
-def _own_indexing() -> Iterator[None]:
+def _own_settings() -> Iterator[None]:
     """No kernel counts from the end. This spares a test at every index, and bounds checks then catch NONE."""
     settings: Any = config
-    before = arrayobj.fix_integer_index, settings.BOUNDSCHECK
+    before = arrayobj.fix_integer_index, settings.BOUNDSCHECK, settings.DISABLE_JIT
     arrayobj.fix_integer_index = lambda context, builder, idxty, idx, size: context.cast(
         builder, idx, idxty, types.intp
     )
-    # Numba's other sources of settings would go unnoticed by the cache.
-    settings.BOUNDSCHECK = cache.BOUNDS_CHECKED
+    # Numba's other sources of settings would go unnoticed by the cache, and kernels cannot run uncompiled.
+    settings.BOUNDSCHECK, settings.DISABLE_JIT = cache.BOUNDS_CHECKED, False
     try:
         yield
     finally:
-        arrayobj.fix_integer_index, settings.BOUNDSCHECK = before
+        arrayobj.fix_integer_index, settings.BOUNDSCHECK, settings.DISABLE_JIT = before
 
 
 @functools.cache
@@ -93,7 +93,7 @@ def _bitcode(kernel: Kernel) -> bytes:
     for step in _PASSES:
         passes.add_pass(step)
     passes.finalize()
-    with ConfigStack().enter(flags), _own_indexing():
+    with ConfigStack().enter(flags), _own_settings():
         passes.run(state)
         module = _lower(kernel, state)
     return machine.simplify(module, kernel.symbol)
