@@ -21,7 +21,7 @@ P = ParamSpec("P")
 R = TypeVar("R")
 
 _log = logging.getLogger("vsched.kernels")
-_loading = threading.Lock()
+_loading = threading.RLock()
 if hasattr(os, "register_at_fork"):
     # A child would inherit the lock without the thread that holds it.
     os.register_at_fork(
