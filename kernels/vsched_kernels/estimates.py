@@ -27,6 +27,8 @@ _SLACK = 4
 Requests = tuple[U16, U16, U16, U16]
 Powers = tuple[int, int, int, int]
 Weights = tuple[U16, U16, U16, U16, U16, U16, U16]
+# Those of kube-scheduler's default profile: LeastAllocated, and every weight 1.
+_DEFAULT_WEIGHTS = 65535, _FULL, 2, 2, 65536 // 4, 1, 1
 
 
 @kernel
@@ -120,9 +122,10 @@ def _terms(s: State) -> tuple[Requests, Powers, Weights]:
 
 
 @inline
-def _used(s: State, node: int, use: int, amount: U16, power: int) -> U16:
-    added = _capped(high_product(amount, s.rows.shares[power, node]))
-    return _capped(s.rows.shares[use, node] + added)
+def _used(s: State, node: int, use: int, amount: U16, power: int, fits: bool) -> U16:
+    """If the pod `fits`, the sum cannot overflow."""
+    used, added = s.rows.shares[use, node], high_product(amount, s.rows.shares[power, node])
+    return _capped(used + (added if fits else _capped(added)))
 
 
 @inline
@@ -141,13 +144,15 @@ def _distance(first: U16, second: U16) -> U16:
 
 
 @inline
-def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights, fit_use: int) -> I16:
+def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights, plain: bool) -> I16:
+    """A `plain` pod fits the node, and both are scored on what is really requested."""
+    use = REQUESTED if plain else NONZERO
     sign, offset, cpu_weight, memory_weight, mean, fit_weight, balanced_weight = weights
-    cpu = _points(offset + sign * _used(s, node, fit_use + CPU, amounts[0], powers[0]))
-    memory = _points(offset + sign * _used(s, node, fit_use + MEMORY, amounts[1], powers[1]))
+    cpu = _points(offset + sign * _used(s, node, use + CPU, amounts[0], powers[0], plain))
+    memory = _points(offset + sign * _used(s, node, use + MEMORY, amounts[1], powers[1], plain))
     fit = high_product(cpu * cpu_weight + memory * memory_weight, mean)
-    cpu = _used(s, node, REQUESTED + CPU, amounts[2], powers[2])
-    memory = _used(s, node, REQUESTED + MEMORY, amounts[3], powers[3])
+    cpu = _used(s, node, REQUESTED + CPU, amounts[2], powers[2], plain)
+    memory = _used(s, node, REQUESTED + MEMORY, amounts[3], powers[3], plain)
     balanced = _points(2 * _FULL + _SLACK - _distance(cpu, memory)) >> 1
     return fit * fit_weight + balanced * balanced_weight
 
@@ -160,14 +165,14 @@ def _step(share: U16) -> U16:
 @inline
 def _steps(s: State, node: int, amounts: Requests, powers: Powers) -> U16:
     """The node's place in the table of `ratios`."""
-    cpu = _step(_used(s, node, NONZERO + CPU, amounts[0], powers[0]))
-    return cpu * ratios.STEPS + _step(_used(s, node, NONZERO + MEMORY, amounts[1], powers[1]))
+    cpu = _step(_used(s, node, NONZERO + CPU, amounts[0], powers[0], False))
+    return cpu * ratios.STEPS + _step(_used(s, node, NONZERO + MEMORY, amounts[1], powers[1], False))
 
 
 @inline
 def of_node(s: State, node: int) -> I16:
     amounts, powers, weights = _terms(s)
-    bound, weight = _bound(s, node, amounts, powers, weights, NONZERO), s.rows.weights[0].ratio
+    bound, weight = _bound(s, node, amounts, powers, weights, False), s.rows.weights[0].ratio
     if weight:
         bound += weight * s.rows.ratios[s.cycle.profile, _steps(s, node, amounts, powers)]
     return bound
@@ -200,12 +205,18 @@ def _compute(s: State, bounds: Column[I16], start: int, stop: int) -> None:
         and powers[0] == powers[2]
         and powers[1] == powers[3]
     )
-    if s.rows.defaulted or not same:
+    if s.rows.defaulted or not same or not s.rows.filters:
         for node in range(start, stop):
-            bounds[node] = _bound(s, node, amounts, powers, weights, NONZERO)
+            bounds[node] = _bound(s, node, amounts, powers, weights, False)
         return
     # Both scores start from the same shares, and written so the compiler works them out once.
     amounts = amounts[2], amounts[3], amounts[2], amounts[3]
     powers = powers[2], powers[3], powers[2], powers[3]
-    for node in range(start, stop):
-        bounds[node] = _bound(s, node, amounts, powers, weights, REQUESTED)
+    # The bound of a node that is far too small may be any number, and is never asked for.
+    if weights == _DEFAULT_WEIGHTS:
+        # As constants they need no multiplications.
+        for node in range(start, stop):
+            bounds[node] = _bound(s, node, amounts, powers, _DEFAULT_WEIGHTS, True)
+    else:
+        for node in range(start, stop):
+            bounds[node] = _bound(s, node, amounts, powers, weights, True)

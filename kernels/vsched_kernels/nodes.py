@@ -77,6 +77,7 @@ def refresh(s: State) -> None:
             least = min(s.rows.least_free[resource, node >> 6], s.resources.free[resource, node])
             s.rows.least_free[resource, node >> 6] = least
     nodes.count, nodes.cordoned = planes.count(s, EVERY_NODE), planes.count(s, CORDONED)
+    nodes.without_cpu_or_memory = planes.count(s, WITHOUT_CPU_OR_MEMORY)
     _survey_taints(s)
     for key in range(len(s.tables.topologies)):
         topology.refresh(s, key)

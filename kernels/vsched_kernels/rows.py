@@ -162,7 +162,8 @@ def _bound_all(s: State, fits: int) -> None:
         _bound_exactly(s, fits)
     elif rows.estimable:
         team.estimate(s)
-        _bound_exactly(s, WITHOUT_CPU_OR_MEMORY)
+        if s.nodes.without_cpu_or_memory:
+            _bound_exactly(s, WITHOUT_CPU_OR_MEMORY)
     else:
         gauges.estimate(s, bounds)
 

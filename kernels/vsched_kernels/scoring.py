@@ -75,8 +75,9 @@ def best_node(s: State) -> int:
     """Of the groups as they have been scored."""
     found, best = s.groups, s.best
     best.node, best.total = NONE, -1
-    if found.cell_count and not s.seeded:
-        # The bound of the leader is mostly its score, and then no other node needs an exact one.
+    if found.cell_count and not s.seeded and rows.is_kept(s):
+        # The bound of the leader is mostly its score, and then no other node needs an exact one. But without
+        # a kept row's tight bounds for blocks, the odd second search would cost more than that saves.
         _pick(s, False)
         if best.cell == NONE:
             return best.node

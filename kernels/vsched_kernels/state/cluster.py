@@ -23,6 +23,7 @@ class Nodes(Struct):
     most_soft_taints: int
     tainted: int  # whether any taint filters
     cordoned: int
+    without_cpu_or_memory: int
     clock: int  # entries of the journal so far
     journal: Column[Id]  # a ring
     changed_at: Column[int]
