@@ -59,9 +59,9 @@ def _gaps(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
         yield "PersistentVolumes", "pending pods with bound claims fit nowhere"
     if not store[StorageClass] and any(not claim.spec.volume_name for claim in claims):
         yield "StorageClasses", "pods with unbound claims fit nowhere"
-    if lacking := [
-        kind.__name__ for kind in (ReplicaSet, StatefulSet, ReplicationController) if not store[kind]
-    ]:
+    named = {tenure.kind for tenure in catalog.tenures.values}
+    kinds = ReplicaSet, StatefulSet, ReplicationController
+    if lacking := [kind.__name__ for kind in kinds if kind.__name__ in named and not store[kind]]:
         owners = {
             owner.kind
             for pod in filter(operator.attrgetter("metadata.owner_references"), store.every_pod())

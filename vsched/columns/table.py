@@ -46,11 +46,11 @@ class Table:
 
     def intern_all(self, rows: list[bytes]) -> list[int]:
         """`intern` for each of some encoded rows."""
-        known = self._rows
-        new = [row for row in dict.fromkeys(rows) if row not in known]
-        known.update(zip(new, itertools.count(self.count), strict=False))
-        self.extend(b"".join(new))
-        return list(map(known.__getitem__, rows))
+        known, before = self._rows, len(self._rows)
+        offset, find = self.count - before, known.setdefault
+        found = [find(row, len(known) + offset) for row in rows]
+        self.extend(b"".join(list(itertools.islice(reversed(known), len(known) - before))[::-1]))
+        return found
 
     def values(self, **fields: int) -> list[int]:
         """A wide row's values, given by name."""

@@ -76,10 +76,11 @@ class Reader:
         self._objects: ByKind = {}
         self._texts: dict[type[Object], list[Raw]] = {}  # beside `_objects`, unless there are errors
         self._positions: dict[Reference, int] = {}
+        self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
 
     def read(self, source: Source) -> None:
         self._source, self._seen = source.name, 0
-        self._objects, self._texts, self._positions = {}, {}, {}
+        self._objects, self._texts, self._positions, self._pod_rules = {}, {}, {}, set()
         try:
             runs = documents(source)
             for kind, items in runs:
@@ -168,7 +169,7 @@ class Reader:
         """Read objects for as long as they are of one kind. Returns where the run ends."""
         decode, found = self._decoders.of(kind.type).decode, self._objects.setdefault(kind.type, {})
         name, version, namespaced, default = header.kind, header.api_version, kind.namespaced, self.namespace
-        is_pod, is_workload = kind.type is Pod, kind.type in WORKLOADS
+        is_pod, is_workload, last_rules = kind.type is Pod, kind.type in WORKLOADS, None
         for position in range(start, len(items)):
             try:
                 obj = decode(items[position])
@@ -188,9 +189,13 @@ class Reader:
                 if not key[1]:
                     continue
             found[key] = obj
-            if is_pod and obj.status is not None:
-                self._sharing.share(obj)
-            if is_workload:
+            if is_pod:
+                # This is cheapest now, while the pod is in the processor's cache.
+                if (rules := _raw_fields(obj.spec)) != last_rules:
+                    self._pod_rules.add(_encode(last_rules := rules))
+                if obj.status is not None:
+                    self._sharing.share(obj)
+            elif is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
         return len(items)
 
@@ -212,7 +217,11 @@ class Reader:
         for model in (Pod, *WORKLOADS):
             found = self._objects.get(model, {})
             spec = operator.attrgetter("spec" if model is Pod else "spec.template.spec")
-            texts = set(map(_encode, map(_raw_fields, map(spec, found.values()))))
+            texts = (
+                self._pod_rules
+                if model is Pod
+                else set(map(_encode, map(_raw_fields, map(spec, found.values()))))
+            )
             bad = {text for text in texts if not self._raw_fields_decode(text)}
             if model is Pod and not bad:
                 continue

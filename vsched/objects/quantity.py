@@ -32,15 +32,20 @@ def _parse(quantity: Quantity) -> int:
 class _Parsed(dict[Quantity, int]):
     """A hit costs a third of one in `lru_cache`, and there are two for each pod."""
 
+    def __init__(self, unit: int) -> None:
+        self._unit = unit  # in thousandths
+
     def __missing__(self, quantity: Quantity) -> int:
         if len(self) > 1 << 16:
             self.clear()
-        parsed = self[quantity] = _parse(quantity)
+        parsed = self[quantity] = -(-_parse(quantity) // self._unit)
         return parsed
 
 
 # Thousandths, rounded up as the API server's defaulting does. Raises ValueError.
-millis: Callable[[Quantity], int] = _Parsed().__getitem__
+millis: Callable[[Quantity], int] = _Parsed(1).__getitem__
+# The same in whole units.
+wholes: Callable[[Quantity], int] = _Parsed(1000).__getitem__
 
 
 def units(amount: int) -> int:

@@ -1,6 +1,7 @@
 """NodeResourcesFit."""
 
 import itertools
+import operator
 
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
@@ -8,7 +9,7 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.config.profile import FitArgs
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
-from vsched.objects.quantity import ResourceList, millis, native, units
+from vsched.objects.quantity import ResourceList, millis, native, units, wholes
 from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
 from vsched_kernels import profiles
 from vsched_kernels.state import MOST_SCALARS
@@ -27,7 +28,7 @@ STRATEGIES = {
 MOST_ALLOCATABLE = 2**56
 # A larger request fits no node either, so it is cut down to this.
 _TOO_MUCH = MOST_ALLOCATABLE + 1
-_CPU_AND_MEMORY = frozenset(("cpu", "memory"))
+_cpu, _memory = operator.itemgetter("cpu"), operator.itemgetter("memory")
 _DENSE = frozenset(DENSE_RESOURCES)
 
 
@@ -48,19 +49,21 @@ def pack(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
 
 def pack_plain(catalog: Catalog, requests: list[ResourceList | None]) -> list[int]:
     """The same, faster, for many pods that ask for just CPU and memory. NONE for any other."""
-    plain = [at for at, each in enumerate(requests) if each and each.keys() == _CPU_AND_MEMORY]
-    chosen, rows = [requests[at] or {} for at in plain], [NONE] * len(requests)
+    plain = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
     try:
-        cpu = [millis(each["cpu"]) for each in chosen]
-        memory = [-(-millis(each["memory"]) // 1000) for each in chosen]
+        cpu, memory = list(map(millis, map(_cpu, plain))), list(map(wholes, map(_memory, plain)))
     except ValueError:
+        return [NONE] * len(requests)
+    if not plain or max(max(cpu), max(memory)) > _TOO_MUCH:
+        return [NONE] * len(requests)
+    none = itertools.repeat(0)
+    rows = catalog.requests.intern_all(
+        list(map(catalog.requests.encode, cpu, memory, none, cpu, memory, cpu, memory, none))
+    )
+    if len(plain) == len(requests):
         return rows
-    if plain and max(*cpu, *memory) <= _TOO_MUCH:
-        none = itertools.repeat(0)
-        encoded = list(map(catalog.requests.encode, cpu, memory, none, cpu, memory, cpu, memory, none))
-        for at, row in zip(plain, catalog.requests.intern_all(encoded), strict=True):
-            rows[at] = row
-    return rows
+    by_identity = dict(zip(map(id, plain), rows, strict=True))
+    return list(map(by_identity.get, map(id, requests), itertools.repeat(NONE)))
 
 
 def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
