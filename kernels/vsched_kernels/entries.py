@@ -27,7 +27,7 @@ from vsched_kernels.state import State
 from vsched_kernels.tables import NONE
 
 # What `move_pods` can do to each pod.
-ADMIT, PLACE, REMOVE, NOMINATE = range(4)
+PLACE, REMOVE, NOMINATE = range(3)
 
 _Entries = tuple[Entry[..., Any], ...]
 
@@ -67,17 +67,28 @@ def refresh_nodes(s: State) -> bool:
 
 
 @entry
+def admit_pods(s: State, pods: Column[Id], slots: Column[Id]) -> int:
+    """Make pods known, on the nodes that they name. `slots` goes by name. Returns how many it got to."""
+    for i in range(len(pods)):
+        row, placement = s.tables.pods[pods[i]], s.placements[pods[i]]
+        placement.node = placement.nominated = placement.position = NONE
+        placement.priority = s.tables.shapes[row.shape].priority
+        placement.terminating, placement.preempted = row.terminating, row.preempted
+        slot = NONE if row.node == NONE else slots[row.node]
+        if slot != NONE and s.nodes.row[slot] != NONE:
+            if not loop.has_room(s):
+                return i
+            changes.place(s, pods[i], slot)
+    return len(pods)
+
+
+@entry
 def move_pods(s: State, action: int, pods: Column[Id], targets: Column[Id]) -> int:
     """Do one thing to each pod, with a node where that takes one. Returns how many it got to."""
     for i in range(len(pods)):
         if not loop.has_room(s):
             return i
         pod = pods[i]
-        if action == ADMIT:
-            row, placement = s.tables.pods[pod], s.placements[pod]
-            placement.node = placement.nominated = placement.position = NONE
-            placement.priority = s.tables.shapes[row.shape].priority
-            placement.terminating, placement.preempted = row.terminating, row.preempted
         if action == REMOVE and s.placements[pod].node != NONE:
             changes.remove(s, pod)
         if action == REMOVE or action == NOMINATE:
@@ -184,6 +195,7 @@ SCHEDULING: _Entries = (
     match_counters,
     assign_nodes,
     refresh_nodes,
+    admit_pods,
     move_pods,
     in_queue_order,
     begin_batch,

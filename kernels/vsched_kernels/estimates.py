@@ -36,14 +36,13 @@ def track(s: State, node: int) -> None:
     """Bring a node's shares in use up to date."""
     resources = s.resources
     for resource in range(MEMORY + 1):
-        allocatable = resources.allocatable[resource, node]
-        s.rows.shares[NONZERO + resource, node] = _share(resources.nonzero[resource, node], allocatable)
-        s.rows.shares[REQUESTED + resource, node] = _share(
-            allocatable - resources.free[resource, node], allocatable
-        )
-        s.rows.defaulted |= (
-            s.rows.shares[NONZERO + resource, node] != s.rows.shares[REQUESTED + resource, node]
-        )
+        allocatable, nonzero = resources.allocatable[resource, node], resources.nonzero[resource, node]
+        requested = allocatable - resources.free[resource, node]
+        share = scored = _share(requested, allocatable)
+        if nonzero != requested:
+            scored = _share(nonzero, allocatable)
+            s.rows.defaulted |= scored != share
+        s.rows.shares[REQUESTED + resource, node], s.rows.shares[NONZERO + resource, node] = share, scored
 
 
 @inline

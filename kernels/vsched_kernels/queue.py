@@ -7,7 +7,7 @@ freed or a pod that it counts was placed, so until then it sleeps through its tu
 from vsched_kernels import lists, planes
 from vsched_kernels.compiler import Column, Id, Record, inline, kernel, outline
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, Span
+from vsched_kernels.tables import NONE
 
 # What became of a pod. The last four get no turn.
 SCHEDULED, UNSCHEDULABLE, NOMINATED, GATED, OTHER_SCHEDULER, UNSUPPORTED, REJECTED = range(7)
@@ -19,8 +19,6 @@ FOREVER = 2**31 - 1
 class Decision(Record):
     status: Id
     node: Id  # where it is placed or nominated, or NONE
-    attempt: int  # its latest, counted from 1; 0 if it had none
-    reasons: Span
 
 
 @kernel
@@ -68,7 +66,7 @@ def end(s: State, decisions: Column[Decision]) -> None:
     for position in range(len(decisions)):
         turn, decision = s.queue.turns[position], decisions[position]
         placement = s.placements[turn.pod]
-        decision.node, decision.attempt, decision.reasons = placement.node, turn.attempt, turn.reasons
+        decision.node = placement.node
         if placement.position == NONE:
             decision.status = _held_back(s, turn.pod)
         elif is_waiting(s, position):

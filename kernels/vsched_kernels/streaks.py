@@ -6,7 +6,7 @@ The groups and their scores then carry over from one pod to the next, as long as
 from vsched_kernels import planes, plugins, rows, scoring, tables
 from vsched_kernels.compiler import inline, kernel
 from vsched_kernels.state import EVERY_NODE, State
-from vsched_kernels.tables import NONE
+from vsched_kernels.tables import MEMORY, NONE
 
 _TIE_REACH = 8
 
@@ -47,11 +47,30 @@ def _find_tie(s: State) -> bool:
     wanted, bounds = best.total - s.groups.total[0], s.rows.bounds[s.rows.current]
     for node in range(best.node, min(best.node + _TIE_REACH, s.nodes.end)):
         if bounds[node] * s.rows.unit >= wanted and planes.has(s, s.groups.first_plane, node):
-            exact = rows.exact_score(s, node)
+            exact = _exact_score(s, node)
             if exact >= wanted:
                 best.node, best.total = node, exact + s.groups.total[0]
                 return True
     return False
+
+
+@inline
+def _exact_score(s: State, node: int) -> int:
+    """The nodes of a pool fill up in step, so the last that was scored here was mostly just like this one."""
+    streak, resources = s.streak, s.resources
+    same = s.rows.estimable != 0 and streak.scored == s.cycle.serial
+    for resource in range(MEMORY + 1):
+        last = streak.amounts[resource]
+        own = (
+            resources.allocatable[resource, node],
+            resources.free[resource, node],
+            resources.nonzero[resource, node],
+        )
+        same &= (last.allocatable == own[0]) & (last.free == own[1]) & (last.nonzero == own[2])
+        last.allocatable, last.free, last.nonzero = own
+    if not same:
+        streak.scored, streak.score = s.cycle.serial, rows.exact_score(s, node)
+    return streak.score
 
 
 @kernel

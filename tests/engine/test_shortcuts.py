@@ -178,6 +178,17 @@ def test_a_device_that_an_eviction_frees_is_there_for_the_next_pod():
     assert [len(row["victims"]) for row in schedule(objects).values()] == [1, 0] * 5
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_a_streak_tells_apart_nodes_that_are_a_byte_apart(seed):
+    dice, objects = random.Random(seed), []
+    for index in range(60):
+        objects.append(node(f"n-{index:02}", "100", str(10**10 + dice.choice((-1, 0, 0, 0)))))
+        own = dice.choice(({"memory": 10**8}, {"memory": 10**8}, {"memory": 10**8 + 1}))
+        objects.append(requesting(f"old-{index}", {"cpu": 1, **own}, on=f"n-{index:02}"))
+    objects += [requesting(f"new-{index}", {"cpu": 1, "memory": 10**8}) for index in range(600)]
+    assert_as_plain(objects, None)
+
+
 def test_nodes_too_large_for_a_float_to_score_exactly():
     objects = list(synthetic.generate("unique", 200, 1000))
     for index, each in enumerate(objects):

@@ -100,18 +100,19 @@ class Batch:
         finally:
             entries.end_batch(s, made)
             s.external.reserves = False
+        turns = s.queue.turns  # the next batch gets new ones
         return Decisions(
             pods=self.pods,
             status=made["status"],
             node=made["node"],
-            attempt=made["attempt"],
-            reasons=made["reasons"],
+            attempt=turns["attempt"],
+            reasons=turns["reasons"],
             histograms=np.array(s.queue.reasons[: s.queue.reason_count]),
             evictions=np.array(s.queue.evictions[: s.queue.eviction_count]),
             claims=self._settled_claims(made["status"]),
             node_count=s.nodes.count,
             gangs=np.array(s.gangs.states),
-            notes=self._runtime.notes(made["attempt"]) if self._runtime else {},
+            notes=self._runtime.notes(turns["attempt"]) if self._runtime else {},
         )
 
     def advance(self, last_attempt: int) -> bool:

@@ -117,8 +117,10 @@ class Engine:
 
     def add_pods(self, pods: Ids) -> None:
         """Make pods known, once each. One that names a node of the cluster goes on it."""
-        self._take_tables()
-        self._move(entries.ADMIT, pods, self.slots(self.state.tables.pods["node"][pods]))
+        self.refresh()
+        pods = column(pods, np.int32)
+        while len(pods := pods[entries.admit_pods(self.state, pods, column(self._slots)) :]):
+            memory.make_room(self.state)
 
     def place(self, pods: Ids, slots: Ids) -> None:
         """Put known pods that are on no node on these, whether or not they fit."""

@@ -11,7 +11,7 @@ from vsched_kernels.lru import Cache
 from vsched_kernels.plugins import EXTERNAL
 from vsched_kernels.state import State
 from vsched_kernels.state.plugins import Outcome, Probes
-from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, NONE
+from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, MEMORY, NONE
 
 # Planes are padded to whole rounds of the vector loops.
 _WORD_STEP = 16
@@ -50,6 +50,7 @@ def new_state() -> State:
     grow(s.resources, "scalars", state.MOST_SCALARS)
     grow(s.rows, "factors powers", estimates.POWERS)
     grow(s.rows, "weights", 1)
+    grow(s.streak, "amounts", MEMORY + 1)
     grow(s.rows, "filled", estimates.SHARE_ROWS)
     grow(s.gauges, "step_scores", ratios.STEPS)
     grow(s.volumes, "journal", 256)

@@ -57,7 +57,9 @@ class Result:
             decisions,
             readings,
         )
-        counts = np.bincount(decisions.status, minlength=len(Status)).tolist()
+        # Comparing bytes is several times as fast as bincount, which widens them first.
+        statuses = decisions.status.astype(np.uint8)
+        counts = [int(np.count_nonzero(statuses == status.value)) for status in sorted(Status)]
         self.summary = Summary(
             nodes=decisions.node_count,
             pending=len(decisions.pods),

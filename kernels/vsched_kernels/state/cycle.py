@@ -118,10 +118,19 @@ class Best(Struct):
     cell: int  # NONE for a single node
 
 
+class NodeAmounts(Record):
+    allocatable: int
+    free: int
+    nonzero: int
+
+
 class Streak(Struct):
     serial: int  # of the last cycle that placed a pod by its score
     clock: int  # of the nodes, after that
     checked: int  # the last cycle that was found fit to continue
+    scored: int  # the last cycle that scored a node exactly in its streak
+    score: int  # that node's, and its CPU and memory at the time
+    amounts: Column[NodeAmounts]
 
 
 class Team(Struct):
