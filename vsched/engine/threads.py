@@ -10,7 +10,7 @@ from vsched_kernels import entries, team
 from vsched_kernels.state import State
 
 # With a smaller part, handing it over costs about what it saves.
-NODES_PER_THREAD = 10_000
+NODES_PER_THREAD = 100_000
 
 
 @contextlib.contextmanager
