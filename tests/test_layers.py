@@ -5,7 +5,8 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 LAYERS = [
-    *("errors", "objects", "io", "framework", "config", "columns", "plugins", "cluster", "engine", "loading"),
+    *("errors", "objects", "validation", "io", "framework", "config", "columns", "controlplane", "plugins"),
+    *("cluster", "engine", "loading"),
     *("api", "explanation", "whatif", "report", "live", "synthetic", "benchmark", "cli", "__main__"),
 ]
 

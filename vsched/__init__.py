@@ -13,11 +13,11 @@ if TYPE_CHECKING:
     from vsched.engine.result import Result, Summary
     from vsched.explanation import Explanation, explain
     from vsched.loading import load
-    from vsched.whatif.comparison import Comparison, compare
-    from vsched.whatif.draining import Drain, Losses, drain, drain_each
-    from vsched.whatif.headroom import Capacity, capacity
+    from vsched.whatif.capacity.count import Capacity, capacity
+    from vsched.whatif.compare.variants import Comparison, compare
+    from vsched.whatif.drain.results import Drain, Losses, drain, drain_each
     from vsched.whatif.outcome import Outcome
-    from vsched.whatif.sizing import Sizing, size
+    from vsched.whatif.size.search import Sizing, size
 
 __all__ = [
     "Capacity",
@@ -49,26 +49,26 @@ __all__ = [
 
 # These are imported on first use, since NumPy, LLVM and Polars are slow to load.
 _HOMES = {
-    "Capacity": "whatif.headroom",
+    "Capacity": "whatif.capacity.count",
     "Cluster": "cluster.cluster",
-    "Comparison": "whatif.comparison",
+    "Comparison": "whatif.compare.variants",
     "Config": "config.profile",
-    "Drain": "whatif.draining",
+    "Drain": "whatif.drain.results",
     "Explanation": "explanation",
-    "Losses": "whatif.draining",
+    "Losses": "whatif.drain.results",
     "Outcome": "whatif.outcome",
     "Result": "engine.result",
-    "Sizing": "whatif.sizing",
+    "Sizing": "whatif.size.search",
     "Summary": "engine.result",
-    "capacity": "whatif.headroom",
-    "compare": "whatif.comparison",
-    "drain": "whatif.draining",
-    "drain_each": "whatif.draining",
+    "capacity": "whatif.capacity.count",
+    "compare": "whatif.compare.variants",
+    "drain": "whatif.drain.results",
+    "drain_each": "whatif.drain.results",
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",
     "schedule": "api",
-    "size": "whatif.sizing",
+    "size": "whatif.size.search",
     "warmup": "api",
 }
 

@@ -11,7 +11,6 @@ from vsched.engine.batch import Batch, Progress
 from vsched.engine.engine import Engine
 from vsched.engine.external.functions import compile_all
 from vsched.engine.result import Result, Seconds
-from vsched.engine.usage import Reading
 from vsched.errors import InputError
 from vsched.framework.plugin import Plugin
 from vsched_kernels import entries
@@ -40,10 +39,10 @@ def schedule(
     _load_kernels(config, threads)
     started = time.perf_counter()
     engine = Engine.of(cluster, config, seed=seed)
-    before = Reading(engine.state)
+    before = engine.read_utilisation()
     decisions = Batch(engine, cluster.pending, threads=threads).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
-    return Result(cluster.catalog, engine.names, decisions, (before, Reading(engine.state)), seconds)
+    return Result(cluster.catalog, engine.names, decisions, (before, engine.read_utilisation()), seconds)
 
 
 def _load_kernels(config: Config, threads: int) -> None:

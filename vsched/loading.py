@@ -7,17 +7,17 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from vsched.cluster.budgets import settle_budgets
 from vsched.cluster.cluster import Cluster, pack_cluster
-from vsched.cluster.gaps import note_unread
-from vsched.cluster.workloads import expand_workloads
+from vsched.cluster.missing_kinds import note_unread
+from vsched.controlplane.disruption import settle_budgets
+from vsched.controlplane.node_lifecycle import settle_nodes
+from vsched.controlplane.workloads import expand_workloads
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
-from vsched.objects.conditions import settle_nodes
 from vsched.objects.findings import Findings, InputErrors
 from vsched.objects.store import Store
-from vsched_kernels.collector import collector_paused
+from vsched_kernels.gc_pause import collector_paused
 
 
 class Frame(Protocol):

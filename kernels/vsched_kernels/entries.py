@@ -5,26 +5,23 @@ One that can lack room returns before it changes anything more; Python makes roo
 
 from typing import Any
 
-from vsched_kernels import (
-    changes,
-    counters,
-    explanation,
-    gangs,
-    labels,
-    lists,
-    loop,
-    masks,
-    nodes,
-    preemption,
-    queue,
-    team,
-)
+from vsched_kernels import queue
+from vsched_kernels.bounds import threads as team
+from vsched_kernels.cluster import nodes
+from vsched_kernels.cluster import pods as changes
+from vsched_kernels.columns import label_index as labels
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.lists import Lists
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
-from vsched_kernels.lists import Lists
-from vsched_kernels.loop import DONE, NEEDS_ROOM
+from vsched_kernels.nodesets import cached as masks
 from vsched_kernels.plugins import tainttoleration, volumebinding
+from vsched_kernels.podcounts import pod_selectors as counters
+from vsched_kernels.preemption import candidates as preemption
+from vsched_kernels.scheduler import explain as explanation
+from vsched_kernels.scheduler import gangs, loop
+from vsched_kernels.scheduler.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE
 
 # What `move_pods` can do to each pod.
 PLACE, REMOVE, NOMINATE = range(3)

@@ -4,10 +4,11 @@ The queue goes round until a round moves no pod. A pod that failed would fail ag
 freed or a pod that it counts was placed, so until then it sleeps through its turns.
 """
 
-from vsched_kernels import lists, planes
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Column, Id, Record, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE
 
 # What became of a pod. The last four get no turn.
 SCHEDULED, UNSCHEDULABLE, NOMINATED, GATED, OTHER_SCHEDULER, UNSUPPORTED, REJECTED = range(7)

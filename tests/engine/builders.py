@@ -7,7 +7,7 @@ from vsched.config.loader import default_config
 from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
-from vsched.engine.usage import Reading
+from vsched.engine.utilisation import Reading
 from vsched.synthetic.parts import HOSTNAME, timestamp
 
 

@@ -9,7 +9,7 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, pod, profiles, rows_with, run
 from tests.objects.manifests import read_objects
 from vsched.engine.engine import Engine
-from vsched.engine.usage import Reading
+from vsched.engine.utilisation import Reading
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store

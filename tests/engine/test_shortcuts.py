@@ -10,7 +10,7 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
 from vsched import synthetic
 from vsched.engine.engine import Engine
-from vsched_kernels import team
+from vsched_kernels.bounds import threads
 
 GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
 
@@ -203,7 +203,7 @@ def test_nodes_too_large_for_a_float_to_score_exactly():
 
 def test_an_assistants_failure_is_raised(monkeypatch):
     def fail(state, part):
-        state.team.flags[part * team.SPACING] = team.TAKEN
+        state.team.flags[part * threads.SPACING] = threads.TAKEN
         raise IndexError("in an assistant")
 
     fail.load = lambda: None

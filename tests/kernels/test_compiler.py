@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from vsched_kernels import collector, compiler
+from vsched_kernels import compiler, gc_pause
 from vsched_kernels.compiler import Column, Entry, Grid, Id, Struct
 
 CALLEE = """
@@ -94,7 +94,7 @@ class Package:
     def __init__(self, folder):
         self.source, self.cache = folder / "vsched_kernels", folder / "cache"
         shutil.copytree(Path(compiler.__file__).parent, self.source / "compiler")
-        shutil.copy(collector.__file__, self.source)
+        shutil.copy(gc_pause.__file__, self.source)
         for name, text in {"__init__": "", "callee": CALLEE, "caller": CALLER}.items():
             (self.source / f"{name}.py").write_text(text)
 
@@ -269,15 +269,16 @@ def test_a_switch_calls_the_function_of_a_module_or_else_the_hook(package):
 def hot_loops(tmp_path_factory):
     """The optimized code of an entry that calls the real hot loops, by function."""
     code = """
-        from vsched_kernels import estimates, gauges, planes
+        from vsched_kernels.bounds import any_resources, cpu_memory
+        from vsched_kernels.nodesets import bitsets
         from vsched_kernels.compiler import I16, Column, entry
         from vsched_kernels.state import State
 
         @entry
         def loops(s: State, plane: int, kept: int, bounds: Column[I16]) -> None:
-            planes.keep(s, plane, kept)
-            estimates._compute(s, bounds, plane, kept)
-            gauges.estimate(s, bounds)
+            bitsets.keep(s, plane, kept)
+            cpu_memory._compute(s, bounds, plane, kept)
+            any_resources.estimate(s, bounds)
 
         print(loops.compile())
     """
@@ -287,19 +288,19 @@ def hot_loops(tmp_path_factory):
 
 
 def test_hot_loops_use_vector_instructions(hot_loops):
-    assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["planes.keep"])
-    assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["estimates._compute"])
+    assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["nodesets.bitsets.keep"])
+    assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["bounds.cpu_memory._compute"])
     for name in ("_add_linear", "_add_shaped", "_add_fraction", "_combine"):
-        assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops[f"gauges.{name}"])
+        assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops[f"bounds.any_resources.{name}"])
 
 
 def test_small_kernels_are_inlined(package, hot_loops):
     assert "caller.doubled(" not in "".join(package.run(code=MAIN + "print(caller.read.compile())"))
-    assert not re.search(r"call .*@vsched_kernels", hot_loops["estimates._compute"])
+    assert not re.search(r"call .*@vsched_kernels", hot_loops["bounds.cpu_memory._compute"])
 
 
 def test_a_kernel_that_cannot_raise_returns_no_status(hot_loops):
-    assert " void @" in hot_loops["planes.keep"].splitlines()[0]
+    assert " void @" in hot_loops["nodesets.bitsets.keep"].splitlines()[0]
 
 
 def test_the_code_counts_no_references(hot_loops):

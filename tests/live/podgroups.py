@@ -2,7 +2,7 @@
 
 from tests.live.harness import pod, until
 from vsched.benchmark.client import ApiError
-from vsched.live.resources import POD_GROUPS
+from vsched.live.api.resources import POD_GROUPS
 from vsched.synthetic import parts
 
 PLUGINS, VOLCANO = POD_GROUPS

@@ -10,7 +10,7 @@ from kubernetes_asyncio.config import incluster_config
 
 from tests.live.harness import node, pod, until, write_kubeconfig
 from tests.live.proxy import Reply
-from vsched.live.client import Pace, connect
+from vsched.live.api.client import Pace, connect
 
 
 def one_line(done):
@@ -114,7 +114,7 @@ def test_in_a_pod_the_token_is_read_again_when_refused_and_as_time_passes(
             (tmp_path / "token").write_text(token)
             assert await user(client) == "system:serviceaccount:kube-system:vsched"
             assert client.replies["POST", "401"] == 1
-        monkeypatch.setattr("vsched.live.credentials._REFRESH_SECONDS", 0.01)
+        monkeypatch.setattr("vsched.live.api.credentials._REFRESH_SECONDS", 0.01)
         async with connect(None, None, 100) as client:
             (tmp_path / "token").write_text(admin)
             await asyncio.to_thread(until, lambda: admin in client.credentials.authorization)

@@ -13,9 +13,9 @@ from tests.live.harness import DEADLINE, claim, fates, mounting, node, pod, stor
 from tests.live.podgroups import PLUGINS, member
 from tests.live.test_mirror import following
 from vsched.framework import Plugin
-from vsched.live.cache import Cache
-from vsched.live.client import Client, connect
-from vsched.live.informer import follow
+from vsched.live.api.client import Client, connect
+from vsched.live.cache.cache import Cache
+from vsched.live.cache.informer import follow
 from vsched.live.metrics import Metrics
 from vsched.live.profiles import named
 from vsched.live.scheduler import Scheduler

@@ -12,9 +12,9 @@ import pytest
 from tests.live.conftest import LEASE
 from tests.live.harness import DEADLINE, node, pod, until
 from tests.live.proxy import LOSE_REPLY, LOSE_REQUEST, Reply
-from vsched.live.client import connect
-from vsched.live.errors import StatusError
-from vsched.live.lease import Lease
+from vsched.live.api.client import connect
+from vsched.live.api.errors import StatusError
+from vsched.live.api.lease import Lease
 from vsched.synthetic import parts
 
 

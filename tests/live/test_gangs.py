@@ -6,7 +6,7 @@ import json
 from tests.live.harness import claim, fates, mounting, node, pod, storage_class, until
 from tests.live.podgroups import PLUGINS, VOLCANO, member
 from tests.live.test_mirror import following, put
-from vsched.live.client import Client
+from vsched.live.api.client import Client
 from vsched.live.metrics import Metrics
 from vsched.live.profiles import named
 from vsched.live.scheduler import Scheduler

@@ -3,17 +3,17 @@ from collections import Counter
 
 from tests.live.harness import DEADLINE, node, until
 from tests.live.proxy import Reply
-from vsched.live.cache import Cache
-from vsched.live.client import connect
-from vsched.live.informer import follow
-from vsched.live.resources import WATCHED
+from vsched.live.api.client import connect
+from vsched.live.api.resources import WATCHED
+from vsched.live.cache.cache import Cache
+from vsched.live.cache.informer import follow
 from vsched.live.tasks import background
 from vsched.objects.node import Node
 
 
 def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monkeypatch):
     # The server sends a bookmark shortly before it ends a watch.
-    monkeypatch.setattr("vsched.live.informer._WATCH_SECONDS", (4, 4))
+    monkeypatch.setattr("vsched.live.cache.informer._WATCH_SECONDS", (4, 4))
     bookmarks, cache = [], Cache({"vsched"})
     proxy.rewrite = lambda line: (b'"BOOKMARK"' in line and bookmarks.append(line)) or line
 

@@ -11,11 +11,11 @@ import pytest
 import vsched
 from bench.differential.generator import random_cluster
 from tests.live.harness import claim, mounting, node, pod, storage_class, volume
-from vsched.live.cache import Cache
+from vsched.live.api.resources import POD_GROUPS, WATCHED, decode, key_of
+from vsched.live.cache.cache import Cache
+from vsched.live.cache.engine_sync import Mirror
 from vsched.live.decisions import decide
-from vsched.live.mirror import Mirror
 from vsched.live.profiles import named
-from vsched.live.resources import POD_GROUPS, WATCHED, decode, key_of
 from vsched.objects.pod import Pod
 from vsched.synthetic import parts
 
@@ -83,7 +83,7 @@ def cluster_of(seed):
 @pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 @pytest.mark.parametrize("seed", range(30))
 def test_in_place_as_afresh(seed, monkeypatch):
-    monkeypatch.setattr("vsched.live.mirror._REST", -1)
+    monkeypatch.setattr("vsched.live.cache.engine_sync._REST", -1)
     (objects, config), (others, _), dice = cluster_of(seed), cluster_of(seed + 1000), random.Random(seed)
     cache = Cache({each.scheduler_name for each in config.profiles})
     for obj in objects:
@@ -188,7 +188,7 @@ def test_a_budget_steers_preemption_as_its_status_changes():
 
 
 def test_memory_stays_flat_under_churn(monkeypatch):
-    monkeypatch.setattr("vsched.live.mirror._SPARE_ROWS", 100)
+    monkeypatch.setattr("vsched.live.cache.engine_sync._SPARE_ROWS", 100)
     cache, mirror = following(*(node(f"n{index}", 64) for index in range(5)))
 
     def churn(start):

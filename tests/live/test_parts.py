@@ -9,7 +9,7 @@ import pytest
 import vsched
 from vsched.errors import InputError
 from vsched.live import profiles
-from vsched.live.limiter import Limiter
+from vsched.live.api.limiter import Limiter
 from vsched.live.queue import Queue
 from vsched.objects.selectors import NodeRequirement
 from vsched.synthetic import parts

@@ -106,7 +106,7 @@ def test_a_pod_that_always_fits_stops_at_the_limit(monkeypatch):
         {"profiles": [{"plugins": {"multiPoint": {"disabled": [{"name": "NodeResourcesFit"}]}}}]}
     )
     assert vsched.capacity(load(CLUSTER), endless, pod=pod("web"), limit=700).copies == 700
-    monkeypatch.setattr("vsched.whatif.headroom.MOST_PODS", 3000)
+    monkeypatch.setattr("vsched.whatif.capacity.count.MOST_PODS", 3000)
     found = vsched.capacity(load(CLUSTER), endless, pod=pod("web"))
     assert (found.copies, found.limit_reached, len(found.next)) == (3000, True, 0)
 

@@ -19,8 +19,8 @@ from tests.whatif.test_plugins import CLUSTER, extended
 from vsched import synthetic
 from vsched.framework import Plugin
 from vsched.whatif import executors
-from vsched.whatif.parcel import Parcel
-from vsched.whatif.stage import Stage
+from vsched.whatif.pickled import Parcel
+from vsched.whatif.simulator import Stage
 
 
 @pytest.fixture(scope="module")

@@ -28,15 +28,15 @@ def bind(
     import asyncio
 
     import vsched
-    from vsched.live.plan import read_plan
+    from vsched.live.plan.read import read_plan
 
     placements, profiles = read_plan(plan), vsched.load_config(config) if config else None
 
     from vsched.live import logs
-    from vsched.live.apply import apply_plan
-    from vsched.live.client import connect
-    from vsched.live.informer import check_access
-    from vsched.live.review import Fate, Verdict
+    from vsched.live.api.client import connect
+    from vsched.live.cache.informer import check_access
+    from vsched.live.plan.apply import apply_plan
+    from vsched.live.plan.check import Fate, Verdict
     from vsched.objects.store import Key
     from vsched_kernels import entries
 

@@ -47,12 +47,12 @@ def capacity(
 ) -> None:
     """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
     from vsched.report import answers, documents, pages
-    from vsched.whatif import headroom
+    from vsched.whatif.capacity import count
 
     with answering(output, out, all_rows, report) as answer:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
-        found = headroom.capacity(
+        found = count.capacity(
             cluster,
             profiles,
             pod=templates,

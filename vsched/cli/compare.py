@@ -65,7 +65,7 @@ def compare(
     """Schedule one backlog under several configurations or on several clusters, side by side."""
     from vsched.loading import load
     from vsched.report import answers, documents, pages
-    from vsched.whatif import comparison
+    from vsched.whatif.compare import variants
 
     if not files and not clusters:
         raise InputError("name the files of a cluster, or give --cluster")
@@ -84,7 +84,7 @@ def compare(
             note_other_schedulers(next(iter(loaded.values())), each)
         load_whatif_kernels()
         with sweep_progress("variants") as progress:
-            found = comparison.compare(
+            found = variants.compare(
                 loaded, profiles, seeds=seeds or [None], threads=threads, dask=dask, progress=progress
             )
         answer.write(

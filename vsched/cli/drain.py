@@ -72,7 +72,7 @@ def drain(
     import polars as pl
 
     from vsched.report import answers, documents, pages
-    from vsched.whatif import draining
+    from vsched.whatif.drain import results
 
     if each is None and not nodes and selector is None:
         raise InputError("choose nodes with --node, --selector or --each")
@@ -84,12 +84,12 @@ def drain(
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
         if each is None:
-            found = draining.drain(cluster, profiles, **question)
+            found = results.drain(cluster, profiles, **question)
             answer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
             failed = found.placements["node"].has_nulls() or len(found.lost) or found.budgets["blocks"].any()
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
-                losses = draining.drain_each(
+                losses = results.drain_each(
                     cluster, profiles, each=each, threads=threads, dask=dask, progress=progress, **question
                 )
             question |= {"nodes": losses.members[losses.ranking["domain"][0]], "selector": None}
@@ -97,7 +97,7 @@ def drain(
                 losses,
                 answers.of_losses,
                 documents.of_losses,
-                lambda: pages.of_losses(losses, draining.drain(cluster, profiles, **question), cluster),
+                lambda: pages.of_losses(losses, results.drain(cluster, profiles, **question), cluster),
             )
             harm = pl.col("stranded") + pl.col("lost") + pl.col("blocking_budgets").list.len()
             failed = len(losses.ranking.filter(harm > 0))

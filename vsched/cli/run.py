@@ -54,7 +54,7 @@ def run(
         chosen = profiles.confined(chosen, node_selector)
 
     from vsched.live import service
-    from vsched.live.errors import LeaseLostError
+    from vsched.live.api.errors import LeaseLostError
 
     options = service.Options(
         kubeconfig=kubeconfig,

@@ -19,7 +19,7 @@ from vsched.cli.options import (
 )
 from vsched.cli.output import choose_format, open_result, open_second
 from vsched.cli.terminal import load_kernels, progress_bar
-from vsched_kernels.collector import collector_paused
+from vsched_kernels.gc_pause import collector_paused
 
 _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
 

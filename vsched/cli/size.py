@@ -60,7 +60,7 @@ def size(
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import answers, documents, pages
-    from vsched.whatif import sizing
+    from vsched.whatif.size import search
 
     if not types and not like:
         raise InputError("give a type of node with --node-type or --like")
@@ -69,7 +69,7 @@ def size(
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
         with sweep_progress("types") as progress:
-            found = sizing.size(
+            found = search.size(
                 cluster,
                 profiles,
                 types=types or (),

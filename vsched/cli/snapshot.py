@@ -16,7 +16,7 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
 
     from vsched.io.lists import write_json_list
     from vsched.live import logs
-    from vsched.live.client import connect
+    from vsched.live.api.client import connect
     from vsched.live.snapshot import take_snapshot
 
     async def read() -> tuple[str, list[dict[str, Any]]]:

@@ -1,79 +1,60 @@
-"""Gives a disruption budget that has no status the one that its controller would compute."""
+"""DefaultPreemption."""
 
-from collections import Counter
-from typing import cast
-
-from msgspec.structs import replace
-
-from vsched.cluster.census import ByLabels, Census, Group, groups_of
-from vsched.cluster.workloads import deployments_of_sets
-from vsched.objects.owners import Deployment, ReplicaSet, ReplicationController, StatefulSet
-from vsched.objects.policies import BudgetSpec, BudgetStatus, PodDisruptionBudget
+from vsched.columns import selectors
+from vsched.columns.catalog import Catalog
+from vsched.columns.labelsets import UNLABELLED, in_namespaces
+from vsched.objects.pod import PodStatus
+from vsched.objects.policies import BudgetStatus, PodDisruptionBudget
 from vsched.objects.store import Key, Store
 
-_Scaled = Deployment | ReplicaSet | ReplicationController | StatefulSet
-_SCALED = {kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)}
+_UNLIMITED = 2**31 - 1
 
 
-def settle_budgets(store: Store) -> None:
-    budgets = store[PodDisruptionBudget]
-    unsettled = [
-        key for key, each in budgets.items() if not each.status or each.status.disruptions_allowed is None
-    ]
-    if not unsettled:
-        return
-    pods, deployments = ByLabels(groups_of(store)), deployments_of_sets(store, Census(store))
-    for key in unsettled:
-        budget = budgets[key]
-        groups = pods.matching(key[0], budget.spec.selector)
-        healthy = sum(len(group.names) for group in groups if _healthy(group))
-        allowed = disruptions_allowed(budget.spec, healthy, _expected(store, groups, deployments))
-        budgets[key] = replace(
-            budget, status=replace(budget.status or BudgetStatus(), disruptions_allowed=allowed)
-        )
+class Budgets:
+    """Packs disruption budgets. One that is gone keeps its row, and allows everything."""
+
+    def __init__(self, catalog: Catalog, store: Store) -> None:
+        self._catalog, self._store = catalog, store
+        self._rows: dict[Key, dict[int, int]] = {}  # by budget and counter
+        self._disrupted: dict[Key, set[str]] = {}
+        # For each pod that a budget lists as disrupted already, the marks that exempt it.
+        self.exempt: dict[Key, list[int]] = {}
+        for key in store[PodDisruptionBudget]:
+            self.update(key)
+
+    def update(self, key: Key) -> tuple[list[int], list[Key]]:
+        """Pack a budget as the store has it now. Returns its rows, and the pods whose marks changed."""
+        catalog, budget = self._catalog, self._store[PodDisruptionBudget].get(key)
+        status = (budget.status if budget else None) or BudgetStatus()
+        selector, rows = budget.spec.selector if budget else None, self._rows.setdefault(key, {})
+        for row in rows.values():
+            catalog.budgets.array["allowed"][row] = _UNLIMITED
+        if selector is None or selector.empty:
+            return list(rows.values()), self._mark(key, set())
+        tags, disrupted = catalog.tags, set(status.disrupted_pods or ())
+        marks = [tags.mark(UNLABELLED), *([tags.mark("disrupted", key[1])] if disrupted else [])]
+        counted = [
+            in_namespaces(tags, key[0]),
+            selectors.label_selector(tags, selector),
+            selectors.negation(selectors.having(*marks)),
+        ]
+        counter, allowed = catalog.counter(selectors.all_of(counted)), status.disruptions_allowed or 0
+        if counter in rows:
+            catalog.budgets.array["allowed"][rows[counter]] = allowed
+        else:
+            rows[counter] = catalog.budgets.add(counter, allowed)
+        return list(rows.values()), self._mark(key, disrupted)
+
+    def _mark(self, budget: Key, disrupted: set[str]) -> list[Key]:
+        changed = [(budget[0], name) for name in sorted(self._disrupted.pop(budget, set()) ^ disrupted)]
+        if disrupted:
+            self._disrupted[budget] = disrupted
+        for pod in changed:
+            if marks := set(self.exempt.pop(pod, ())) ^ {self._catalog.tags.mark("disrupted", budget[1])}:
+                self.exempt[pod] = sorted(marks)
+        return changed
 
 
-def disruptions_allowed(spec: BudgetSpec, healthy: int, expected: int) -> int:
-    if isinstance(spec.min_available, int):
-        return max(healthy - spec.min_available, 0)
-    if spec.min_available is not None:
-        desired = _of(spec.min_available, expected)
-    elif spec.max_unavailable is not None:
-        desired = max(expected - _of(spec.max_unavailable, expected), 0)
-    else:
-        return 0
-    return max(healthy - desired, 0) if expected else 0
-
-
-def _of(amount: int | str, total: int) -> int:
-    """A percentage is rounded up."""
-    return amount if isinstance(amount, int) else -(-int(amount[:-1]) * total // 100)
-
-
-def _healthy(group: Group) -> bool:
-    """A pod that was typed with a node and no conditions is taken to be ready."""
-    pod = group.pod
-    if pod.finished or pod.metadata.deletion_timestamp or not pod.spec.node_name:
-        return False
-    if pod.status is None or not pod.status.conditions:
-        return not pod.metadata.resource_version
-    ready = pod.status.condition("Ready")
-    return ready is not None and str(ready.status) == "True"
-
-
-def _expected(store: Store, groups: list[Group], deployments: dict[Key, Key]) -> int:
-    """The replicas of the pods' controllers. For one that is not in the input, its pods are counted."""
-    counts: Counter[tuple[str, Key]] = Counter()
-    for group in groups:
-        if owner := group.pod.metadata.controller:
-            if owner.kind in ("DaemonSet", "Job"):
-                return 0  # they have no scale, so the controller fails and allows nothing
-            kind, key = owner.kind or "", (group.namespace, owner.name or "")
-            if kind == "ReplicaSet" and key in deployments:
-                kind, key = "Deployment", deployments[key]
-            counts[kind, key] += len(group.names)
-    total = 0
-    for (kind, key), count in counts.items():
-        found = store[_SCALED[kind]].get(key) if kind in _SCALED else None
-        total += cast(_Scaled, found).spec.replicas if found else count
-    return total
+def was_preempted(status: PodStatus) -> bool:
+    found = status.condition("DisruptionTarget")
+    return found is not None and found.status in ("True", True) and found.reason == "PreemptionByScheduler"

@@ -1,19 +1,20 @@
 """A cluster, packed and ready to schedule."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from numpy.typing import NDArray
 
-from vsched.cluster.gaps import note_gaps
+from vsched.cluster.copying import structural_copy
+from vsched.cluster.missing_kinds import note_gaps
 from vsched.cluster.overfill import check_sums, overfilling
 from vsched.cluster.packer import Packer
-from vsched.cluster.packing import Packing
+from vsched.cluster.whole_store import Packing
 from vsched.columns.catalog import Catalog
 from vsched.objects.findings import Findings, warn
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 Ids = NDArray[np.int32]
 
@@ -31,6 +32,11 @@ class Cluster:
     @property
     def catalog(self) -> Catalog:
         return self.packer.catalog
+
+    def copy(self) -> "Cluster":
+        """Return a cluster whose store and catalog can be changed without changing this one."""
+        with self.catalog.lock:
+            return replace(self, packer=structural_copy(self.packer))
 
     def __repr__(self) -> str:
         return (

@@ -17,7 +17,7 @@ from vsched.objects.storage import CSINode
 from vsched.objects.store import Key, Store
 from vsched.plugins import imagelocality, noderesourcesfit
 from vsched.plugins.nodevolumelimits import Attachments, migrated_plugins
-from vsched_kernels import tables
+from vsched_kernels.columns import tables
 
 DENSE_FIELDS = ["cpu", "memory", "ephemeral_storage", "pods"]  # in the order of their tags
 

@@ -10,7 +10,7 @@ from vsched.cluster.nodes import DENSE_FIELDS
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.errors import InputError
-from vsched_kernels.tables import LARGEST
+from vsched_kernels.columns.tables import LARGEST
 
 Ids = NDArray[np.int32]
 

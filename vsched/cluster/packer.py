@@ -3,20 +3,20 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from vsched.cluster.gangs import pack_gang
 from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
 from vsched.cluster.volumes import VolumePacker
 from vsched.columns.catalog import Catalog
-from vsched.objects.admission import Admission
+from vsched.controlplane.admission import Admission
 from vsched.objects.fields import FieldError
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.owners import Service
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, ObjectError, Store
-from vsched.plugins import coscheduling
 from vsched.plugins.nodevolumelimits import Attachments
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 K = TypeVar("K", bound=Object)
 # Is told of each invalid object, and is given that object.
@@ -51,7 +51,7 @@ class Packer:
 
     def update_gang(self, key: Key) -> None:
         """A PodGroup has changed. Its pods must be packed again, since it can make them Unsupported."""
-        coscheduling.pack(self.catalog, self.store, key)
+        pack_gang(self.catalog, self.store, key)
         self._pods.forget_owners()
 
     def pod(self, key: Key, pod: Pod) -> int:

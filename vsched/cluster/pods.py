@@ -7,21 +7,23 @@ from datetime import datetime
 
 import msgspec
 
+from vsched.cluster.budgets import Budgets, was_preempted
+from vsched.cluster.gangs import pack_gang
 from vsched.cluster.shapes import pack_shape
 from vsched.cluster.volumes import VolumePacker
 from vsched.columns.bulk import shared
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
-from vsched.objects.admission import Admission, container_fields, demand_fields, host_ports
+from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
-from vsched.objects.pod import Pod, PodSpec, PodStatus, Tenure, Volume
+from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.requests import resized
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
-from vsched.plugins import coscheduling, defaultpreemption, imagelocality, nodeports, noderesourcesfit
+from vsched.plugins import imagelocality, nodeports, noderesourcesfit
 from vsched.plugins.podtopologyspread import DefaultSelectors
-from vsched_kernels.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import LARGEST, NONE
 
 _Report = tuple[object, object, bool]
 
@@ -38,7 +40,7 @@ class PodPacker:
     def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
         self._catalog, self._store, self._admission, self._volumes = catalog, store, admission, volumes
         self.label_sets, self.default_selectors = LabelSets(catalog, store), DefaultSelectors(catalog, store)
-        self.budgets = defaultpreemption.Budgets(catalog, store)
+        self.budgets = Budgets(catalog, store)
         self._exempt = self.budgets.exempt
         self._shapes: dict[bytes, int] = {}
         self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
@@ -62,21 +64,24 @@ class PodPacker:
     def _pack(self, keys: Sequence[Key], pods: Sequence[Pod]) -> None:
         catalog, (namespaces, names) = self._catalog, zip(*keys, strict=True)
         metas, specs = [pod.metadata for pod in pods], [pod.spec for pod in pods]
-        statuses, typed = (
-            [pod.status or _NO_STATUS for pod in pods],
-            [not meta.resource_version for meta in metas],
-        )
+        statuses = [pod.status or _NO_STATUS for pod in pods]
+        needs_admission = [not meta.resource_version for meta in metas]
         marks = list(map(self._exempt.get, keys)) if self._exempt else [None] * len(pods)
         fields = zip(
-            namespaces, typed, marks, map(_identity_fields, metas), map(rule_fields, specs), strict=True
+            namespaces,
+            needs_admission,
+            marks,
+            map(_identity_fields, metas),
+            map(rule_fields, specs),
+            strict=True,
         )
         identities = shared(
             self._identities,
             list(map(_encode, fields)),
-            lambda at: self._identity(namespaces[at], pods[at], typed[at], marks[at]),
+            lambda at: self._identity(namespaces[at], pods[at], needs_admission[at], marks[at]),
         )
-        shapes, labels, default_spreads, gangs, tenures = zip(*identities, strict=True)
-        requests, containers = self._pack_containers(namespaces, specs, statuses, typed)
+        shapes, labels, default_spreads, gangs, eviction_infos = zip(*identities, strict=True)
+        requests, containers = self._pack_containers(namespaces, specs, statuses, needs_admission)
         volumes = [
             self._volumes.pack(key, meta, used)
             if spec.volumes and (used := list(filter(_matters, spec.volumes)))
@@ -94,18 +99,11 @@ class PodPacker:
             catalog.pods.encode,
             *(shapes, requests, containers, labels, volumes, default_spreads, gangs),
             *(self._node_tags(hosts), self._node_tags(nominations), terminating),
-            [
-                going and defaultpreemption.was_preempted(each)
-                for going, each in zip(terminating, statuses, strict=True)
-            ],
+            [going and was_preempted(each) for going, each in zip(terminating, statuses, strict=True)],
             _seconds([meta.creation_timestamp for meta in metas]),
             _seconds([status.start_time for status in statuses]),
         )
-        catalog.pods.extend(b"".join(rows))
-        catalog.pod_namespaces += namespaces
-        catalog.pod_names += names
-        catalog.pod_uids += [meta.uid for meta in metas]
-        catalog.pod_tenures += tenures
+        catalog.add_pods(b"".join(rows), namespaces, names, [meta.uid for meta in metas], eviction_infos)
 
     def _node_tags(self, names: list[str | None]) -> list[int]:
         return shared(self._nodes, names, lambda at: self._catalog.tags.node(names[at] or ""))
@@ -115,32 +113,45 @@ class PodPacker:
         self._labels.clear()
         self._identities.clear()
 
-    def _identity(self, namespace: str, pod: Pod, typed: bool, marks: list[int] | None) -> tuple[int, ...]:
+    def _identity(
+        self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None
+    ) -> tuple[int, ...]:
         meta, gang, unsupported = pod.metadata, NONE, None
         if group := group_name(meta):
-            gang, unsupported = coscheduling.pack(self._catalog, self._store, (namespace, group))
-        shape = self._shape(pod.spec, namespace, meta.labels or {}, typed, unsupported)
+            gang, unsupported = pack_gang(self._catalog, self._store, (namespace, group))
+        shape = self._shape(pod.spec, namespace, meta.labels or {}, needs_admission, unsupported)
         # Default constraints are only for a pod that has none of its own.
         defaulted = not self._catalog.shape_rules[shape].spread
         label_set, default_spread = self._label_set(namespace, meta, marks, defaulted)
-        return shape, label_set, default_spread, gang, self._catalog.tenures(_tenure(pod, typed))
+        return (
+            shape,
+            label_set,
+            default_spread,
+            gang,
+            self._catalog.eviction_infos(_eviction_info(pod, needs_admission)),
+        )
 
     def _shape(
-        self, spec: PodSpec, namespace: str, labels: dict[str, str], typed: bool, unsupported: str | None
+        self,
+        spec: PodSpec,
+        namespace: str,
+        labels: dict[str, str],
+        needs_admission: bool,
+        unsupported: str | None,
     ) -> int:
-        text = _encode((namespace, typed, unsupported, rule_fields(spec)))
+        text = _encode((namespace, needs_admission, unsupported, rule_fields(spec)))
         if text in self._shapes:
             return self._shapes[text]
         if text in self._labelled_rules:
             rules, keys = self._labelled_rules[text]
         else:
-            rules = self._admission.rules(spec, typed)
+            rules = self._admission.rules(spec, needs_admission)
             rules.unsupported, keys = rules.unsupported or unsupported, rules.label_keys
         if keys:
             self._labelled_rules[text] = rules, keys
             text += _encode([labels.get(key) for key in keys])
         if text not in self._shapes:
-            self._shapes[text] = pack_shape(self._catalog, rules, namespace, labels, typed)
+            self._shapes[text] = pack_shape(self._catalog, rules, namespace, labels, needs_admission)
         return self._shapes[text]
 
     def _label_set(
@@ -155,7 +166,11 @@ class PodPacker:
         return self._labels[text]
 
     def _pack_containers(
-        self, namespaces: Sequence[str], specs: list[PodSpec], statuses: list[PodStatus], typed: list[bool]
+        self,
+        namespaces: Sequence[str],
+        specs: list[PodSpec],
+        statuses: list[PodStatus],
+        needs_admission: list[bool],
     ) -> tuple[list[int], list[int]]:
         """Rows of `Tables.requests` and of `Tables.containers`."""
         reports = [
@@ -166,7 +181,7 @@ class PodPacker:
         ]
         sole = [
             None if report else self._admission.sole_requests(spec, namespace, own)
-            for spec, namespace, own, report in zip(specs, namespaces, typed, reports, strict=True)
+            for spec, namespace, own, report in zip(specs, namespaces, needs_admission, reports, strict=True)
         ]
         requests = noderesourcesfit.pack_plain(self._catalog, sole)
         containers = [
@@ -177,28 +192,28 @@ class PodPacker:
         ]
         for at in [at for at, row in enumerate(containers) if row == NONE]:
             spec, report = specs[at], reports[at]
-            text = _encode((namespaces[at] if typed[at] else None, container_fields(spec), report))
+            text = _encode((namespaces[at] if needs_admission[at] else None, container_fields(spec), report))
             if text not in self._containers:
-                row = self._request_row(spec, namespaces[at], typed[at], statuses[at], report)
-                self._containers[text] = row, self._ports_and_images(spec, typed[at])
+                row = self._request_row(spec, namespaces[at], needs_admission[at], statuses[at], report)
+                self._containers[text] = row, self._ports_and_images(spec, needs_admission[at])
             requests[at], containers[at] = self._containers[text]
         return requests, containers
 
     def _request_row(
-        self, spec: PodSpec, namespace: str, typed: bool, status: PodStatus, report: _Report | None
+        self, spec: PodSpec, namespace: str, needs_admission: bool, status: PodStatus, report: _Report | None
     ) -> int:
         """Many containers that differ in their images request the same."""
-        text = _encode((namespace if typed else None, demand_fields(spec), report))
+        text = _encode((namespace if needs_admission else None, demand_fields(spec), report))
         if text not in self._requests:
-            demands = self._admission.demands(spec, namespace, typed)
+            demands = self._admission.demands(spec, namespace, needs_admission)
             demands = resized(demands, status, report[2]) if report else demands
             self._requests[text] = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
         return self._requests[text]
 
-    def _ports_and_images(self, spec: PodSpec, typed: bool) -> int:
+    def _ports_and_images(self, spec: PodSpec, needs_admission: bool) -> int:
         catalog, every = self._catalog, (spec.init_containers or ()) + (spec.containers or ())
         images = imagelocality.pack(catalog, tuple(each.image or "" for each in every))
-        row = catalog.containers.intern(nodeports.pack(catalog, host_ports(spec, typed)), images)
+        row = catalog.containers.intern(nodeports.pack(catalog, host_ports(spec, needs_admission)), images)
         if len(every) == 1 and not spec.host_network:
             self._sole_images[_image_and_ports(every[0])] = row
         return row
@@ -214,11 +229,11 @@ def _seconds(times: list[datetime | None]) -> list[int]:
     return [LARGEST if time is None else int(time.timestamp()) for time in times]
 
 
-def _tenure(pod: Pod, typed: bool) -> Tenure:
+def _eviction_info(pod: Pod, needs_admission: bool) -> EvictionInfo:
     owner, annotations = pod.metadata.controller, pod.metadata.annotations
     mirror = annotations is not None and annotations.mirror is not None
     kind, name = ("Node", None) if mirror else (owner.kind, owner.name) if owner else (None, None)
-    return Tenure(kind, name, bytes(pod.spec.tolerations), pod.spec.runtime_class_name, typed)
+    return EvictionInfo(kind, name, bytes(pod.spec.tolerations), pod.spec.runtime_class_name, needs_admission)
 
 
 def _reported(status: PodStatus) -> _Report:

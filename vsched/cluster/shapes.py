@@ -5,10 +5,14 @@ from vsched.objects.rules import Rules
 from vsched.plugins import interpodaffinity, nodeaffinity, podtopologyspread, tainttoleration
 
 
-def pack_shape(catalog: Catalog, rules: Rules, namespace: str, labels: dict[str, str], typed: bool) -> int:
+def pack_shape(
+    catalog: Catalog, rules: Rules, namespace: str, labels: dict[str, str], needs_admission: bool
+) -> int:
     """A row of `Tables.shapes`. Of the labels, only those in `rules.label_keys` matter."""
     nodes = nodeaffinity.pack(catalog, rules.node_selector, rules.affinity.node_affinity)
-    terms, peers = interpodaffinity.pack(catalog, rules.affinity, namespace, labels if typed else {})
+    terms, peers = interpodaffinity.pack(
+        catalog, rules.affinity, namespace, labels if needs_admission else {}
+    )
     row = catalog.shapes.values(
         scheduler=catalog.schedulers(rules.scheduler_name),
         priority=rules.priority,

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vsched.columns.catalog import Catalog
-from vsched.objects.admission import Admission
+from vsched.controlplane.admission import Admission
 from vsched.objects.fields import FieldError
 from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Volume
@@ -14,7 +14,7 @@ from vsched.objects.storage import CSIStorageCapacity, PersistentVolume, Persist
 from vsched.objects.store import Key, Store
 from vsched.plugins import volumebinding, volumerestrictions, volumezone
 from vsched.plugins.nodevolumelimits import Attachments
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 
 class _Claim(NamedTuple):

@@ -1,6 +1,7 @@
 """Every table of a cluster, with the strings behind their numbers."""
 
 import threading
+from collections.abc import Iterable
 
 import numpy as np
 from numpy.typing import NDArray
@@ -10,10 +11,10 @@ from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.objects.manifests import Manifests
 from vsched.objects.node import Taint
-from vsched.objects.pod import Tenure
+from vsched.objects.pod import EvictionInfo
 from vsched.objects.rules import Rules
-from vsched_kernels import tables
-from vsched_kernels.tables import NOBODY, NONE
+from vsched_kernels.columns import tables
+from vsched_kernels.columns.tables import NOBODY, NONE
 
 EFFECTS = {
     "NoSchedule": tables.NO_SCHEDULE,
@@ -69,7 +70,7 @@ class Catalog:
         self.capacity_classes: Names[str] = Names()
         self.zones: Names[tuple[str, str]] = Names()
         self.port_groups: Names[tuple[str, int]] = Names()
-        self.tenures: Names[Tenure] = Names()
+        self.eviction_infos: Names[EvictionInfo] = Names()
         # Each of these runs beside the table of its name.
         self.port_names: Names[tuple[str, int, str]] = Names()
         self.taint_names: Names[Taint] = Names()
@@ -80,7 +81,7 @@ class Catalog:
         self.pod_namespaces: list[str] = []
         self.pod_names: list[str] = []
         self.pod_uids: list[str | None] = []
-        self.pod_tenures: list[int] = []
+        self.pod_eviction_infos: list[int] = []
 
         self._order_keys = Table(np.dtype(np.uint8))
         self._order_ends = Table(np.dtype(np.int64))
@@ -122,6 +123,36 @@ class Catalog:
 
     def text(self, text: str | None) -> int:
         return NONE if text is None else self.texts(text)
+
+    def add_pods(
+        self,
+        rows: bytes,
+        namespaces: Iterable[str],
+        names: Iterable[str],
+        uids: Iterable[str | None],
+        eviction_infos: Iterable[int],
+    ) -> None:
+        """Append encoded rows to `pods`, and each pod's item to the lists that run beside that table."""
+        self.pods.extend(rows)
+        self.pod_namespaces += namespaces
+        self.pod_names += names
+        self.pod_uids += uids
+        self.pod_eviction_infos += eviction_infos
+
+    def copy_pods(self, models: NDArray[np.int64], names: list[str], uids: list[str | None]) -> None:
+        """Append a copy of each of these pods, under a name and a UID of its own."""
+        # As raw bytes, since NumPy copies the fields of a record one by one.
+        rows = self.pods.array.view(f"V{tables.Pod.dtype.itemsize}")[models]
+        namespaces = np.array(self.pod_namespaces, object)[models].tolist()
+        eviction_infos = np.array(self.pod_eviction_infos, object)[models].tolist()
+        self.add_pods(rows.tobytes(), namespaces, names, uids, eviction_infos)
+
+    def copy_pod(self, model: int, name: str | None = None, **fields: int) -> int:
+        """Append a copy of a pod, without its UID and with some fields replaced. Return its row."""
+        row = self.pods.encode(*self.pods.changed(model, **fields))
+        names = [name or self.pod_names[model]]
+        self.add_pods(row, [self.pod_namespaces[model]], names, [None], [self.pod_eviction_infos[model]])
+        return self.pods.count - 1
 
     def pod_name(self, pod: int) -> str:
         return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"

@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from vsched.columns.table import Table
 from vsched.columns.tags import Space, Tags, integer
 from vsched.objects.selectors import LabelRequirement, LabelSelector, NodeRequirement, NodeSelectorTerm
-from vsched_kernels import tables
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns import tables
+from vsched_kernels.columns.tables import NONE
 
 # Encoded rows of `Tables.ops`.
 Program = bytes

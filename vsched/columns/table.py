@@ -75,13 +75,6 @@ class Table:
             span = self._spans[rows] = self.extend(rows)
         return span
 
-    def copy(self, rows: NDArray[np.int64]) -> None:
-        """Append a copy of each of these rows."""
-        copies, start = self.array.view(f"V{self._dtype.itemsize}")[rows], self.count
-        self._stored = self.count = start + len(rows)
-        self._array = grown(self._array, self.count)
-        self._array.view(copies.dtype)[start : self.count] = copies
-
     def extend_each(self, runs: Sequence[bytes]) -> NDArray[np.int64]:
         """`extend` for each of some runs of encoded rows."""
         counts = np.fromiter(map(len, runs), np.int64, len(runs)) // self._dtype.itemsize

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.columns.table import Table
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 T = TypeVar("T")
 

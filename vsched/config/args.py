@@ -15,7 +15,7 @@ from vsched.framework.http.settings import seconds
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 from vsched.objects.base import Model
 from vsched.objects.selectors import NodeSelectorTerm
-from vsched.objects.syntax import LABEL_KEY, LABEL_VALUE
+from vsched.validation.names import LABEL_KEY, LABEL_VALUE
 
 
 class _Resource(Model, frozen=True):

@@ -56,6 +56,8 @@ BUILTINS = {
     "DefaultBinder": Builtin(("bind",)),
 }
 
+DEFAULT_PREEMPTION = "DefaultPreemption"
+
 # Gangs are always on. A configuration for scheduler-plugins may still enable this where that has it.
 COSCHEDULING = "Coscheduling"
 COSCHEDULING_POINTS = ("preEnqueue", "queueSort", "preFilter", "postFilter", "reserve", "permit", "postBind")

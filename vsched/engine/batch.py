@@ -9,16 +9,16 @@ from enum import IntEnum
 import numpy as np
 
 from vsched.cluster.cluster import Ids
+from vsched.columns.arrays import Ints, column, expand
 from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
-from vsched.engine.spans import Ints, column, expand
 from vsched.engine.threads import assisted
 from vsched_kernels import entries, queue
-from vsched_kernels.loop import DONE, NEEDS_ROOM
+from vsched_kernels.columns.tables import NONE
+from vsched_kernels.scheduler.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE
 
 # Takes the pods that have had a turn, and their total.
 Progress = Callable[[int, int], None]

@@ -1,22 +1,25 @@
 """The state of one cluster: which nodes it has, and where its pods are."""
 
-from collections.abc import Iterable
+import contextlib
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import numpy as np
 
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.columns.arrays import Ints, column, sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
-from vsched.config.profile import Config
+from vsched.config.profile import Config, Profile
 from vsched.engine import memory, order
 from vsched.engine.profiles import index_profiles, pack_profiles
-from vsched.engine.spans import Ints, column, sizes
-from vsched_kernels import entries, lists
+from vsched.engine.utilisation import Reading
+from vsched_kernels import entries
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.lists import Lists
+from vsched_kernels.columns.tables import LARGEST, NONE, Tables
 from vsched_kernels.compiler import grown
-from vsched_kernels.lists import Lists
-from vsched_kernels.loop import NEEDS_ROOM
-from vsched_kernels.tables import NONE, Tables
+from vsched_kernels.scheduler.loop import NEEDS_ROOM
 
 
 class Mark(NamedTuple):
@@ -114,6 +117,55 @@ class Engine:
     def slots_named(self, names: Iterable[str]) -> Ids:
         self._take_tables()
         return self.slots(np.array([self.catalog.tags.find(Space.NODE, name) for name in names], np.int32))
+
+    def node_name(self, slot: int) -> str:
+        """Return the name of the node in a slot."""
+        return self.catalog.tags.texts[int(self.names[slot])]
+
+    def node_rows(self) -> Ids:
+        """Return, by slot, each node's row of the catalog's nodes, or NONE if the node was removed."""
+        return np.array(self.state.nodes.row[: len(self.names)])
+
+    def node_of(self, pods: Ints | list[int]) -> Ids:
+        """Return the slot of the node that each pod is on, or NONE."""
+        return np.asarray(self.state.placements["node"][np.asarray(pods, np.intp)])
+
+    def nominated_node_of(self, pods: Ints | list[int]) -> Ids:
+        """Return the slot of the node that each pod is nominated to, or NONE."""
+        return np.asarray(self.state.placements["nominated"][np.asarray(pods, np.intp)])
+
+    def profile_of(self, pod: int) -> Profile:
+        """Return the profile that schedules a pod. The pod's schedulerName must have one."""
+        tables = self.state.tables
+        scheduler = tables.shapes["scheduler"][tables.pods["shape"][pod]]
+        return self.config.profiles[int(self.state.profiles.by_scheduler[scheduler])]
+
+    def claim_binding(self, claim: int) -> tuple[int, int]:
+        """Return the volume that the engine gave a claim, and the name tag of its selected node, or NONE."""
+        claims = self.state.volumes.claims
+        return int(claims["volume"][claim]), int(claims["selected_node"][claim])
+
+    def read_utilisation(self) -> Reading:
+        """Copy how much of each resource the nodes' pods request now."""
+        return Reading(self.state)
+
+    @contextlib.contextmanager
+    def recreated(self, pods: Ids, volumes: Ints) -> Iterator[None]:
+        """Within the block, treat pods that are on no node as their replacements: not started, new volumes.
+
+        A replacement keeps its pod's row, so that a seed breaks its ties alike whatever was asked before.
+        This rewrites rows of the catalog, which must be a copy that no other engine reads. A pod whose
+        volumes differ must be off its node again when the block ends.
+        """
+        rows = self.state.tables.pods
+        old_started, old_volumes = rows["started"][pods], rows["volumes"][pods]
+        rows["started"][pods] = LARGEST
+        rows["volumes"][pods] = volumes
+        try:
+            yield
+        finally:
+            rows["started"][pods] = old_started
+            rows["volumes"][pods] = old_volumes
 
     def add_pods(self, pods: Ids) -> None:
         """Make pods known, once each. One that names a node of the cluster goes on it."""

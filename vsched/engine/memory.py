@@ -4,14 +4,19 @@ from typing import Any
 
 import numpy as np
 
-from vsched.engine.spans import column, flatten, longest
-from vsched_kernels import estimates, gauges, labels, lists, ratios, state
+from vsched.columns.arrays import column, flatten, longest
+from vsched_kernels import state
+from vsched_kernels.bounds import any_resources as gauges
+from vsched_kernels.bounds import cpu_memory as estimates
+from vsched_kernels.bounds import ratio_table as ratios
+from vsched_kernels.columns import label_index as labels
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.lru import Cache
+from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, MEMORY, NONE
 from vsched_kernels.compiler import Struct, grown
-from vsched_kernels.lru import Cache
 from vsched_kernels.plugins import EXTERNAL
 from vsched_kernels.state import State
 from vsched_kernels.state.plugins import Outcome, Probes
-from vsched_kernels.tables import DENSE_RESOURCES, LARGEST, MEMORY, NONE
 
 # Planes are padded to whole rounds of the vector loops.
 _WORD_STEP = 16

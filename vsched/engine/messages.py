@@ -4,16 +4,20 @@ from collections import Counter
 
 from vsched import plugins
 from vsched.columns.catalog import Catalog
-from vsched.plugins import defaultpreemption, noderesourcesfit
-from vsched_kernels import verdicts
+from vsched.plugins import noderesourcesfit
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins import EXTERNAL, FIT
+from vsched_kernels.state import filter_status as verdicts
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 NO_NODES = "no nodes available to schedule pods"
 
 _FRAMEWORK = {
     verdicts.NOT_NAMED: "node(s) didn't satisfy plugin(s) [NodeAffinity]",
-    **defaultpreemption.REASONS,
+    verdicts.NOT_HELPFUL: "Preemption is not helpful for scheduling",
+    verdicts.NO_VICTIMS: "No preemption victims found for incoming pod",
+    verdicts.NEVER_PREEMPTS: "not eligible due to preemptionPolicy=Never.",
+    verdicts.AWAITS_VICTIMS: "not eligible due to a terminating pod on the nominated node.",
 }
 
 
@@ -56,3 +60,13 @@ def fit_error(
 
 def _listed(counts: Counter[str]) -> str:
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
+
+
+def gang_shortfall(catalog: Catalog, gang: int, fit: int, lacking: int) -> str:
+    name, wanted = "/".join(catalog.gang_names.values[gang]), int(catalog.gangs.array["min_members"][gang])
+    if wanted == NONE:
+        return f"PodGroup {name} not found"
+    if lacking != NONE:
+        resource = catalog.tags.texts[lacking]
+        return f"PodGroup {name} needs more {resource} (minResources) than the cluster has free"
+    return f"PodGroup {name} needs {wanted} members, and {fit} would fit"

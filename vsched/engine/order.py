@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vsched.engine.spans import Ints
+from vsched.columns.arrays import Ints
 from vsched_kernels.state import State
 
 

@@ -3,24 +3,24 @@
 import numpy as np
 
 from vsched import plugins
+from vsched.columns.arrays import column
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import Table
 from vsched.config.profile import Config, Profile
+from vsched.config.registry import DEFAULT_PREEMPTION
 from vsched.engine.external.hooks import compiled_weight, hooks_of, scores_externally
-from vsched.engine.spans import column
 from vsched.errors import ConfigError
 from vsched.plugins import (
-    defaultpreemption,
     nodeaffinity,
     noderesourcesbalancedallocation,
     noderesourcesfit,
     podtopologyspread,
 )
-from vsched_kernels import profiles
+from vsched_kernels.columns import profiles
+from vsched_kernels.columns.profiles import Profiles
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import grown
 from vsched_kernels.plugins import EXTERNAL, PLUGINS
-from vsched_kernels.profiles import Profiles
-from vsched_kernels.tables import NONE
 
 # The kernels keep these two scores in rows of their own.
 _RESOURCE_SCORERS = (noderesourcesfit.NAME, noderesourcesbalancedallocation.NAME)
@@ -107,7 +107,7 @@ def _fields(
         "default_spread": podtopologyspread.pack_defaults(catalog, profile.spread),
         "hard_pod_affinity_weight": profile.inter_pod_affinity.hard_pod_affinity_weight,
         "ignore_existing_preferences": profile.inter_pod_affinity.ignore_preferred_terms_of_existing_pods,
-        "preempts": defaultpreemption.NAME in profile.plugins["postFilter"],
+        "preempts": DEFAULT_PREEMPTION in profile.plugins["postFilter"],
         "candidate_percentage": profile.preemption.min_candidate_nodes_percentage,
         "candidate_count": profile.preemption.min_candidate_nodes_absolute,
         "hooks": hooks_of(profile, config),

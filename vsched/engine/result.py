@@ -6,14 +6,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.engine import messages
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.spans import Ints
-from vsched.engine.usage import Reading
-from vsched.plugins import coscheduling
-from vsched_kernels.tables import NONE
+from vsched.engine.utilisation import Reading
+from vsched_kernels.columns.tables import NONE
 
 
 @dataclass(frozen=True)
@@ -164,7 +163,7 @@ def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
         if gang == NONE:
             return fit_error(pod, made.reasons[position])
         fit, lacking, example, reasons = made.gangs[["fit", "lacking", "example", "reasons"]][gang].tolist()
-        text = coscheduling.shortfall(catalog, gang, fit, lacking)
+        text = messages.gang_shortfall(catalog, gang, fit, lacking)
         return (
             text
             if example == NONE

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 
 from vsched.engine import memory
-from vsched_kernels import entries, team
+from vsched_kernels import entries
+from vsched_kernels.bounds import threads as team
 from vsched_kernels.state import State
 
 # With a smaller part, handing it over costs about what it saves.

@@ -12,12 +12,12 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Status
 from vsched.engine.engine import Engine
+from vsched.engine.inspection import Turn
 from vsched.engine.result import pod_messages
 from vsched.errors import InputError
 from vsched.explanation.causes import Cause, find_causes
-from vsched.explanation.changes import Change, find_changes
-from vsched.explanation.turn import Turn
-from vsched_kernels.tables import NONE
+from vsched.explanation.suggestions import Change, find_changes
+from vsched_kernels.columns.tables import NONE
 
 __all__ = ["Change", "Explanation", "explain"]
 
@@ -50,6 +50,8 @@ def explain(
 ) -> Explanation:
     """Explain a pending pod, "namespace/name", at the turn that placed it or else in the final state."""
     check_arguments(cluster, config)
+    # Suggested changes are tried on new rows of the catalog.
+    cluster = cluster.copy()
     config, catalog, row = config or default_config(), cluster.catalog, _find(cluster, pod)
     engine = Engine.of(cluster, config, seed=seed)
     made = Batch(engine, cluster.pending).run()

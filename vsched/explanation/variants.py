@@ -9,7 +9,7 @@ from vsched.objects.affinity import NodeAffinity
 from vsched.objects.node import Taint
 from vsched.objects.pod import Toleration
 from vsched.plugins import nodeaffinity, tainttoleration
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 
 class Variants:
@@ -22,12 +22,7 @@ class Variants:
         self._rules = catalog.shape_rules[self._row["shape"]]
 
     def edited(self, **fields: int) -> int:
-        catalog, pod = self._catalog, self._pod
-        for names in (catalog.pod_namespaces, catalog.pod_names):
-            names.append(names[pod])
-        catalog.pod_uids.append(None)
-        catalog.pod_tenures.append(catalog.pod_tenures[pod])
-        return catalog.pods.add(*catalog.pods.changed(pod, node=NONE, gang=NONE, nominated=NONE, **fields))
+        return self._catalog.copy_pod(self._pod, None, node=NONE, gang=NONE, nominated=NONE, **fields)
 
     def reshaped(self, **fields: int) -> int:
         # Added, not interned: a real pod of this shape must get its own rules.

@@ -13,9 +13,9 @@ import msgspec
 from msgspec.json import Decoder
 
 from vsched.objects.base import Model
-from vsched.objects.inspection import Unknown, is_model, without_none
 from vsched.objects.pod import Present
-from vsched.objects.spelling import UNCHECKED
+from vsched.validation.fields import Unknown, is_model, without_none
+from vsched.validation.spelling import UNCHECKED
 
 _MOST_LEARNED = 200  # fields of one model; decoding looks through them in turn
 

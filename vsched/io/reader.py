@@ -17,14 +17,14 @@ from vsched.io.sources import Source
 from vsched.objects.base import Model
 from vsched.objects.fields import field_error
 from vsched.objects.findings import Findings, and_more, warn
-from vsched.objects.inspection import Inspection
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES
-from vsched.objects.spelling import likely
 from vsched.objects.store import FILE_KINDS, ByKind, Key, Kind, Reference, Store, describe
-from vsched.objects.syntax import check_syntax
+from vsched.validation.fields import Inspection
+from vsched.validation.names import check_syntax
+from vsched.validation.spelling import likely
 
 
 class _Names(Model, frozen=True):

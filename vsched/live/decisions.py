@@ -14,14 +14,14 @@ from vsched.engine.external.columns import NodeColumns
 from vsched.engine.external.errors import CycleError
 from vsched.engine.external.extending import Extending
 from vsched.engine.external.reservations import Reservations
+from vsched.engine.inspection import filter_reasons
 from vsched.engine.result import pod_messages
-from vsched.explanation.turn import Turn
-from vsched.live.cache import Reservation
-from vsched.live.mirror import Mirror
-from vsched.live.volumes import Choice
+from vsched.live.cache.assumed_volumes import Choice
+from vsched.live.cache.cache import Reservation
+from vsched.live.cache.engine_sync import Mirror
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 
 class Refusal(NamedTuple):
@@ -73,7 +73,7 @@ def note(mirror: Mirror, made: Decisions) -> Outcome:
         outcome.victims.setdefault(mirror.key(preemptor), []).append(mirror.key(victim))
         mirror.spent_budgets = True
     if len(placed) < len(pods) and (nominees := [key for key in cache.nominations if key in mirror.rows]):
-        slots = mirror.engine.state.placements["nominated"][[mirror.rows[key] for key in nominees]]
+        slots = mirror.engine.nominated_node_of([mirror.rows[key] for key in nominees])
         outcome.denominated = [nominees[at] for at in np.flatnonzero(slots == NONE).tolist()]
         for key in outcome.denominated:
             del cache.nominations[key]
@@ -98,20 +98,10 @@ def objections_to(mirror: Mirror, key: Key, rows: Ids, node: str, only: str | No
     if rules.gated:
         return [messages.GATED]
     unsupported = catalog.shapes.array["unsupported"][catalog.pods.array["shape"][rows[0]]] != NONE
-    turn = None if unsupported else Turn(engine, int(rows[0]))
-    # The turn's callback dies with it, so later changes to the engine must not call out.
-    engine.state.external.reserves = False
-    if turn is None or turn.rejected:
+    reasons = None if unsupported else filter_reasons(engine, int(rows[0]), node, only)
+    if reasons is None:
         # No node is looked at, so a batch gives the reason and places nothing.
         return pod_messages(catalog, Batch(engine, rows, nominations=False).run())[0]
-    scalars = int(catalog.requests.array["scalars"][catalog.pods.array["requests"][rows[0]]])
-    slot = engine.slots_named([node])[0]
-    reasons = [
-        reason
-        for plugin, verdicts in turn.verdicts.items()
-        if verdicts[slot] and only in (None, plugin)
-        for reason in messages.reasons(catalog, int(verdicts[slot]), scalars)
-    ]
     if reasons or only or not engine.config.extenders:
         return reasons
     columns = NodeColumns(engine)
@@ -125,14 +115,16 @@ def objections_to(mirror: Mirror, key: Key, rows: Ids, node: str, only: str | No
 
 def unplanned_claims(mirror: Mirror, key: Key, choices: list[Choice]) -> list[Key]:
     """The claims of a waiting pod that wait for a scheduler, and that these choices would not bind."""
-    catalog, tables = mirror.packer.catalog, mirror.engine.state.tables
-    if (volumes := tables.pods["volumes"][mirror.rows[key]]) == NONE:
+    catalog = mirror.packer.catalog
+    if (volumes := catalog.pods.array["volumes"][mirror.rows[key]]) == NONE:
         return []
     chosen, left = dict(choices), []
-    for row in tables.mounts["claim"][span_rows(tables.pod_volumes["mounts"][volumes])].tolist():
-        if row != NONE and tables.claims["delayed"][row]:
+    for row in catalog.mounts.array["claim"][
+        span_rows(catalog.pod_volumes.array["mounts"][volumes])
+    ].tolist():
+        if row != NONE and catalog.claims.array["delayed"][row]:
             name = catalog.claim_names[row]
-            if name not in chosen or (chosen[name] and tables.claims["reserved"][row] == NONE):
+            if name not in chosen or (chosen[name] and catalog.claims.array["reserved"][row] == NONE):
                 left.append(name)
     return left
 

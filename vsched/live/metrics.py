@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 from yarl import URL
 
-from vsched.live.client import Client
+from vsched.live.api.client import Client
 
 if TYPE_CHECKING:
     from vsched.live.scheduler import Scheduler

@@ -9,18 +9,18 @@ from vsched.config.profile import Config
 from vsched.engine.batch import Status
 from vsched.errors import ConfigError
 from vsched.live import logs
-from vsched.live.binder import Binder
-from vsched.live.cache import Cache, Reservation
-from vsched.live.client import Client
-from vsched.live.conditions import SCHEDULER_ERROR, UNSCHEDULABLE, Conditions
+from vsched.live.api.client import Client
+from vsched.live.api.events import Events
+from vsched.live.api.resources import name_of
+from vsched.live.binding.cycle import Binder
+from vsched.live.binding.eviction import Evictions
+from vsched.live.binding.plugins import Extensions
+from vsched.live.binding.pod_status import SCHEDULER_ERROR, UNSCHEDULABLE, Conditions
+from vsched.live.cache.cache import Cache, Reservation
+from vsched.live.cache.engine_sync import Mirror
 from vsched.live.decisions import Outcome, Refusal, decide, note, run_batch
-from vsched.live.events import Events
-from vsched.live.eviction import Evictions
-from vsched.live.extensions import Extensions
 from vsched.live.metrics import Metrics
-from vsched.live.mirror import Mirror
 from vsched.live.queue import Queue
-from vsched.live.resources import name_of
 from vsched.live.tasks import in_thread
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key

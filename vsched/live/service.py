@@ -9,11 +9,11 @@ from pathlib import Path
 
 from vsched.config.profile import Config
 from vsched.live import logs
-from vsched.live.cache import Cache
-from vsched.live.client import Client, connect
+from vsched.live.api.client import Client, connect
+from vsched.live.api.lease import Lease
+from vsched.live.cache.cache import Cache
+from vsched.live.cache.informer import check_access, follow
 from vsched.live.endpoints import serve
-from vsched.live.informer import check_access, follow
-from vsched.live.lease import Lease
 from vsched.live.metrics import Metrics
 from vsched.live.scheduler import Scheduler
 from vsched.live.tasks import background

@@ -5,10 +5,10 @@ from typing import Any
 import msgspec
 
 from vsched.live import logs
-from vsched.live.client import Client
-from vsched.live.errors import StatusError
-from vsched.live.informer import pages
-from vsched.live.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.api.client import Client
+from vsched.live.api.errors import StatusError
+from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.cache.informer import pages
 from vsched.objects.fields import field_error
 from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.storage import BETA_CLASS

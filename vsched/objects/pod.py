@@ -140,11 +140,11 @@ class Pod(Object, frozen=True):
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
 
 
-class Tenure(NamedTuple):
+class EvictionInfo(NamedTuple):
     """What eviction reads of a pod and scheduling does not. A shape has no tolerationSeconds."""
 
     kind: str | None  # of its controller; a mirror pod's is Node
     controller: str | None
     tolerations: bytes  # as written
     runtime_class_name: str | None
-    typed: bool
+    needs_admission: bool

@@ -7,7 +7,7 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.base import column
 from vsched.objects.node import Image
-from vsched_kernels.tables import Amount
+from vsched_kernels.columns.tables import Amount
 
 NAME = "ImageLocality"
 REASONS: dict[int, str] = {}

@@ -6,8 +6,8 @@ from vsched.columns.labelsets import in_namespaces
 from vsched.columns.tags import Space
 from vsched.objects.affinity import Affinity, PodAffinityTerm
 from vsched.objects.rules import with_label_keys
+from vsched_kernels.columns.tables import NONE, PREFERRED, REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY
 from vsched_kernels.plugins.interpodaffinity import AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY
-from vsched_kernels.tables import NONE, PREFERRED, REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY
 
 NAME = "InterPodAffinity"
 REASONS = {

@@ -6,8 +6,8 @@ from vsched.columns import selectors
 from vsched.columns.catalog import Catalog
 from vsched.objects.affinity import NodeAffinity
 from vsched.objects.selectors import NodeSelectorTerm
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.nodeaffinity import ENFORCED, OWN
-from vsched_kernels.tables import NONE
 
 NAME = "NodeAffinity"
 REASONS = {

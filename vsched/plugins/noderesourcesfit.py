@@ -11,9 +11,9 @@ from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
 from vsched.objects.quantity import ResourceList, millis, native, units, wholes
 from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
-from vsched_kernels import profiles
+from vsched_kernels.columns import profiles
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import MOST_SCALARS
-from vsched_kernels.tables import NONE
 
 NAME = "NodeResourcesFit"
 REASONS: dict[int, str] = {}  # they depend on the pod: see `reasons`

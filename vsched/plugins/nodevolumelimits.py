@@ -7,7 +7,7 @@ from vsched.objects import migration
 from vsched.objects.pod import Volume
 from vsched.objects.storage import CSINode, PersistentVolume, StorageClass, VolumeAttachment, VolumeSource
 from vsched.objects.store import Key, Store
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 NAME = "NodeVolumeLimits"
 REASONS = {1: "node(s) exceed max volume count"}

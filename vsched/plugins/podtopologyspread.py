@@ -14,8 +14,8 @@ from vsched.objects.owners import ReplicaSet, ReplicationController, Service, St
 from vsched.objects.rules import with_label_keys
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.store import Key, Store
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.podtopologyspread import MISSING_LABEL, SKEWED
-from vsched_kernels.tables import NONE
 
 NAME = "PodTopologySpread"
 REASONS = {

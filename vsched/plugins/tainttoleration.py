@@ -3,7 +3,7 @@
 from vsched.columns.catalog import EFFECTS, Catalog
 from vsched.columns.tags import Space
 from vsched.objects.pod import Toleration
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 NAME = "TaintToleration"
 REASONS = {1: "node(s) had untolerated taint(s)"}

@@ -18,13 +18,13 @@ from vsched.objects.storage import (
     VolumeSpec,
 )
 from vsched.objects.store import Key, Store
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.volumebinding import (
     BIND_CONFLICT,
     NODE_CONFLICT,
     NOT_ENOUGH_SPACE,
     VOLUME_MISSING,
 )
-from vsched_kernels.tables import NONE
 
 NAME = "VolumeBinding"
 REASONS = {

@@ -7,10 +7,10 @@ from vsched.report.frames import POD, by_message, victims
 from vsched.report.layout import some
 from vsched.report.sections import Section, cell
 from vsched.report.text import counted
-from vsched.whatif.comparison import Comparison
-from vsched.whatif.draining import Drain, Losses
-from vsched.whatif.headroom import Capacity
-from vsched.whatif.sizing import Sizing
+from vsched.whatif.capacity.count import Capacity
+from vsched.whatif.compare.variants import Comparison
+from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.size.search import Sizing
 
 _EVENTS = {"drain": "Draining", "lose": "Losing", "taint": "Tainting"}
 

@@ -9,7 +9,7 @@ import polars as pl
 
 from vsched.report.frames import resource_totals
 from vsched.report.text import printable
-from vsched.whatif.measures import is_gpu
+from vsched.whatif.compare.measures import is_gpu
 
 Figure = dict[str, Any]
 

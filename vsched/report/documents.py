@@ -5,10 +5,10 @@ from typing import Any
 import polars as pl
 
 from vsched.report.formats import FORMAT_VERSION, camel, summary_fields
-from vsched.whatif.comparison import Comparison
-from vsched.whatif.draining import Drain, Losses
-from vsched.whatif.headroom import Capacity
-from vsched.whatif.sizing import Sizing
+from vsched.whatif.capacity.count import Capacity
+from vsched.whatif.compare.variants import Comparison
+from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.size.search import Sizing
 
 Document = dict[str, Any]
 

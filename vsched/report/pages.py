@@ -10,10 +10,10 @@ from vsched.report import answers, charts
 from vsched.report.sections import Section
 from vsched.report.text import counted
 from vsched.report.webpage import View, render
-from vsched.whatif.comparison import Comparison
-from vsched.whatif.draining import Drain, Losses
-from vsched.whatif.headroom import Capacity
-from vsched.whatif.sizing import Sizing
+from vsched.whatif.capacity.count import Capacity
+from vsched.whatif.compare.variants import Comparison
+from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.size.search import Sizing
 from vsched.whatif.zones import zones_of
 
 _AFFECTED = {"drain": "a drained node", "lose": "a lost node", "taint": "a tainted node"}

@@ -18,7 +18,7 @@ from typing import Any, Generic, NamedTuple, Protocol, TypeVar
 
 from vsched.engine.batch import Progress
 from vsched.errors import InputError, VschedError
-from vsched.whatif.parcel import Parcel
+from vsched.whatif.pickled import Parcel
 
 T = TypeVar("T")
 

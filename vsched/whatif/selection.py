@@ -7,7 +7,7 @@ from difflib import get_close_matches
 
 import msgspec
 
-from vsched.cluster.matching import Labelled
+from vsched.columns.matching import Labelled
 from vsched.errors import InputError
 from vsched.objects.node import Node, Taint
 from vsched.objects.selectors import LabelRequirement, LabelSelector

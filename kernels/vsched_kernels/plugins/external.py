@@ -4,14 +4,16 @@ A verdict is the text of the plugin's reason, plus one. What a plugin that decla
 kept in a slot, for all pods of one kind. The others, and compiled functions, are asked in every cycle.
 """
 
-from vsched_kernels import groups, hooks, planes
+from vsched_kernels.columns.tables import CPU, EPHEMERAL_STORAGE, MEMORY, NONE, PODS
 from vsched_kernels.compiler import I16, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, call_address
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import classes as groups
 from vsched_kernels.plugins import noderesourcesfit
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.state import callbacks as hooks
 from vsched_kernels.state.external import Function
-from vsched_kernels.tables import CPU, EPHEMERAL_STORAGE, MEMORY, NONE, PODS
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 
 @outline

@@ -1,9 +1,13 @@
 """ImageLocality: prefers nodes that already hold the pod's images, the more so the more nodes hold them."""
 
-from vsched_kernels import groups, lists, masks, planes, probes
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import NONE, find_amount, rows, size
 from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, find_amount, rows, size
 
 _LEAST = 23 * 2**20
 _MOST_PER_CONTAINER = 1000 * 2**20

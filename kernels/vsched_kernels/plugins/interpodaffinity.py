@@ -1,11 +1,25 @@
 """InterPodAffinity: the pod's terms against placed pods, and placed pods' terms against the pod."""
 
-from vsched_kernels import counters, groups, lists, planes, probes, queue, tallies, topology
+from vsched_kernels import queue
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import (
+    NONE,
+    PREFERRED,
+    REQUIRED_AFFINITY,
+    REQUIRED_ANTI_AFFINITY,
+    Span,
+    rows,
+)
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.podcounts import by_domain as tallies
+from vsched_kernels.podcounts import domains as topology
+from vsched_kernels.podcounts import pod_selectors as counters
 from vsched_kernels.state import State
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 from vsched_kernels.state.plugins import Probes
-from vsched_kernels.tables import NONE, PREFERRED, REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY, Span, rows
-from vsched_kernels.verdicts import UNRESOLVABLE
 
 AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 4
 

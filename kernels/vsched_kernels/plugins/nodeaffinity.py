@@ -1,10 +1,13 @@
 """NodeAffinity: the pod's nodeSelector and node affinity, and the profile's addedAffinity."""
 
-from vsched_kernels import groups, masks, planes, probes
+from vsched_kernels.columns.tables import NONE, Span, rows
 from vsched_kernels.compiler import kernel
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, Span, rows
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 ENFORCED, OWN = 1, 2
 

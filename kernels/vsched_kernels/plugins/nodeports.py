@@ -3,10 +3,13 @@
 As upstream, a node's used ports are a set, not counts: of two pods that hold the same one, either frees it.
 """
 
-from vsched_kernels import groups, lists, planes, trail
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import NONE, Span, rows
 from vsched_kernels.compiler import Grid, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import classes as groups
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, Span, rows
+from vsched_kernels.state import undo_log as trail
 
 
 @inline

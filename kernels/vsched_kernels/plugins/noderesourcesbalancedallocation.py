@@ -2,10 +2,10 @@
 
 import math
 
+from vsched_kernels.columns.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, MEMORY, NONE, rows
 from vsched_kernels.compiler import kernel
 from vsched_kernels.plugins.noderesourcesfit import request_row, usage
 from vsched_kernels.state import State
-from vsched_kernels.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, MEMORY, NONE, rows
 
 
 @kernel

@@ -1,10 +1,7 @@
 """NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
 
-from vsched_kernels import groups, journal, masks, planes
-from vsched_kernels.compiler import Grid, inline, kernel, outline
-from vsched_kernels.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
-from vsched_kernels.state import EVERY_NODE, State
-from vsched_kernels.tables import (
+from vsched_kernels.columns.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
+from vsched_kernels.columns.tables import (
     CPU,
     DENSE_RESOURCES,
     EPHEMERAL_STORAGE,
@@ -16,7 +13,13 @@ from vsched_kernels.tables import (
     find_amount,
     rows,
 )
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.compiler import Grid, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.state import EVERY_NODE, State
+from vsched_kernels.state import changed_nodes as journal
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 # The reasons are a bit for each dense resource, then one for each of the pod's scalar requests.
 

@@ -1,11 +1,12 @@
 """NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon."""
 
-from vsched_kernels import groups, planes
+from vsched_kernels.columns.tables import CORDON
 from vsched_kernels.compiler import kernel
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import classes as groups
 from vsched_kernels.plugins.tainttoleration import tolerates
 from vsched_kernels.state import CORDONED, State
-from vsched_kernels.tables import CORDON
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 
 @kernel

@@ -1,10 +1,14 @@
 """NodeVolumeLimits: a node attaches only so many volumes of each CSI driver."""
 
-from vsched_kernels import counters, groups, planes, probes, queue
+from vsched_kernels import queue
+from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.mounts import mounts
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.plugins.helper.pod_volumes import mounts
+from vsched_kernels.podcounts import pod_selectors as counters
 from vsched_kernels.state import State
-from vsched_kernels.tables import LARGEST, NONE, find_amount, rows
 
 
 @inline

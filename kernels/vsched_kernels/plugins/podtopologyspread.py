@@ -2,13 +2,20 @@
 
 import math
 
-from vsched_kernels import counters, groups, masks, planes, probes, queue, tallies, topology
+from vsched_kernels import queue
+from vsched_kernels.columns.tables import EACH_NODE, LARGEST, NOBODY, NONE, Selector, rows
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
 from vsched_kernels.plugins.tainttoleration import untolerated
+from vsched_kernels.podcounts import by_domain as tallies
+from vsched_kernels.podcounts import domains as topology
+from vsched_kernels.podcounts import pod_selectors as counters
 from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
+from vsched_kernels.state.filter_status import IGNORED, UNRESOLVABLE
 from vsched_kernels.state.plugins import Probes
-from vsched_kernels.tables import EACH_NODE, LARGEST, NOBODY, NONE, Selector, rows
-from vsched_kernels.verdicts import IGNORED, UNRESOLVABLE
 
 # The bits above these tell which constraint failed.
 SKEWED, MISSING_LABEL = 1, 2

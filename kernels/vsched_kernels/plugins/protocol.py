@@ -3,8 +3,8 @@
 Those below are what a plugin does when it leaves one out. All but `count_pod` are about `s.cycle.pod`.
 """
 
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE
 
 
 def prefilter(s: State) -> int:

@@ -1,11 +1,16 @@
 """TaintToleration: hard taints filter, and PreferNoSchedule taints lower the score."""
 
-from vsched_kernels import groups, labels, lists, masks, planes, probes
+from vsched_kernels.columns import label_index as labels
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import NONE, PREFER_NO_SCHEDULE, Span, Taint, rows
 from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import terms as probes
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, PREFER_NO_SCHEDULE, Span, Taint, rows
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 
 @kernel

@@ -1,12 +1,19 @@
 """VolumeBinding: bound volumes must reach the node; delayed claims need a volume or a provisioner there."""
 
-from vsched_kernels import candidates, groups, lists, masks, planes, probes, queue, trail
+from vsched_kernels import queue
+from vsched_kernels.columns import lists
+from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
-from vsched_kernels.mounts import mounts
+from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.plugins.helper import pv_matching as candidates
+from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.plugins.helper.pod_volumes import mounts
 from vsched_kernels.state import EVERY_NODE, State
-from vsched_kernels.tables import NONE, rows
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state import undo_log as trail
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 NODE_CONFLICT, BIND_CONFLICT, NOT_ENOUGH_SPACE, VOLUME_MISSING = 1, 2, 4, 8
 

@@ -1,10 +1,12 @@
 """VolumeRestrictions: inline disks that pods on a node cannot share, and ReadWriteOncePod claims."""
 
-from vsched_kernels import counters, probes, tallies
+from vsched_kernels.columns.tables import EACH_NODE, NONE, rows
 from vsched_kernels.compiler import kernel
-from vsched_kernels.mounts import disks, mounts
+from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.plugins.helper.pod_volumes import disks, mounts
+from vsched_kernels.podcounts import by_domain as tallies
+from vsched_kernels.podcounts import pod_selectors as counters
 from vsched_kernels.state import State
-from vsched_kernels.tables import EACH_NODE, NONE, rows
 
 DISK_CONFLICT, CLAIM_IN_USE = 1, 2
 

@@ -1,11 +1,12 @@
 """VolumeZone: a bound volume's zone and region labels must match the node's."""
 
-from vsched_kernels import masks, probes
+from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import kernel
-from vsched_kernels.mounts import mounts
+from vsched_kernels.nodesets import cached as masks
+from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.plugins.helper.pod_volumes import mounts
 from vsched_kernels.state import State
-from vsched_kernels.tables import NONE, rows
-from vsched_kernels.verdicts import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE
 
 
 @kernel

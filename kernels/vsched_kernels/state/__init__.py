@@ -4,14 +4,14 @@ A node is a slot, which it keeps while others come and go. A plane is a bitset o
 `State.planes`, named by its index.
 """
 
+from vsched_kernels.columns.profiles import Profiles
+from vsched_kernels.columns.tables import Tables
 from vsched_kernels.compiler import Column, Grid, Id, Struct
-from vsched_kernels.profiles import Profiles
 from vsched_kernels.state.batch import Gangs, Queue
 from vsched_kernels.state.cluster import Counters, Nodes, Placement, Topologies, Trail
 from vsched_kernels.state.cycle import Best, Cycle, Gauges, Groups, Masks, Rows, Streak, Tallies, Team
 from vsched_kernels.state.external import External
 from vsched_kernels.state.plugins import Ports, Preemption, Probes, Resources, Vacancies, Volumes
-from vsched_kernels.tables import Tables
 
 # The planes with a fixed meaning.
 EVERY_NODE, CORDONED, NOMINATED, FEASIBLE, SINGLES, RESOLVABLE, WITHOUT_CPU_OR_MEMORY = range(7)

@@ -1,9 +1,9 @@
 """The queue of one batch, and its gangs."""
 
+from vsched_kernels.columns.lists import Lists
+from vsched_kernels.columns.lru import Cache
+from vsched_kernels.columns.tables import Span
 from vsched_kernels.compiler import Column, Id, Record, Struct
-from vsched_kernels.lists import Lists
-from vsched_kernels.lru import Cache
-from vsched_kernels.tables import Span
 
 
 class Turn(Record):

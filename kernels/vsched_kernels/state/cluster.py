@@ -1,8 +1,8 @@
 """The nodes, where pods are, and the record of changes."""
 
+from vsched_kernels.columns.label_index import Index
+from vsched_kernels.columns.lists import Lists
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
-from vsched_kernels.labels import Index
-from vsched_kernels.lists import Lists
 
 
 class Nodes(Struct):

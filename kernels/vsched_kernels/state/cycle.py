@@ -1,7 +1,7 @@
 """The pod at hand, and what is kept so that its cycle can be short."""
 
+from vsched_kernels.columns.lru import Cache
 from vsched_kernels.compiler import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct
-from vsched_kernels.lru import Cache
 
 
 class Cycle(Struct):

@@ -1,10 +1,10 @@
 """What the plugins keep."""
 
+from vsched_kernels.columns.label_index import Index
+from vsched_kernels.columns.lists import Lists
+from vsched_kernels.columns.lru import Cache
+from vsched_kernels.columns.tables import Claim
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
-from vsched_kernels.labels import Index
-from vsched_kernels.lists import Lists
-from vsched_kernels.lru import Cache
-from vsched_kernels.tables import Claim
 
 
 class ScoredResource(Record):

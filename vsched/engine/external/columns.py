@@ -8,15 +8,15 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from vsched.cluster.matching import Labelled
+from vsched.columns.arrays import Ints, expand
 from vsched.columns.catalog import Catalog
+from vsched.columns.matching import Labelled
 from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES, Space
 from vsched.engine.engine import Engine
-from vsched.engine.spans import Ints, expand
 from vsched.objects.pod import Pod as PodObject
 from vsched.objects.selectors import LabelSelector
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 Object = dict[str, Any]
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 
 import numpy as np
 
+from vsched.columns.arrays import Ints
 from vsched.engine.engine import Engine
 from vsched.engine.external.columns import NodeColumns, Object
 from vsched.engine.external.errors import CycleError
-from vsched.engine.spans import Ints
 from vsched.framework.extender import Extender, ExtenderError, Victims
 from vsched_kernels import entries
-from vsched_kernels.tables import NONE
+from vsched_kernels.columns.tables import NONE
 
 # An extender scores from 0 to 10, and a plugin from 0 to 100.
 _SCALE = 10

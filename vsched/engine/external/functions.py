@@ -6,17 +6,17 @@ from typing import NamedTuple
 
 import numpy as np
 
+from vsched.columns.arrays import Ints, column
 from vsched.config.profile import Config
 from vsched.engine.external.columns import NodeColumns
 from vsched.engine.external.errors import CycleError, call, failure
-from vsched.engine.spans import Ints, column
 from vsched.errors import ConfigError
 from vsched.framework.compiled import Compiled, arguments
 from vsched.framework.plugin import Plugin
 from vsched.framework.views import Nodes
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import State
 from vsched_kernels.state.external import Function
-from vsched_kernels.tables import NONE
 
 # The type of all that the loop calls by address.
 CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)

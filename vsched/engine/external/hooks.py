@@ -3,7 +3,7 @@
 from vsched.config.profile import Config, Profile
 from vsched.engine.external.reservations import POINTS as RESERVING
 from vsched.framework.plugin import Plugin, implements
-from vsched_kernels import hooks
+from vsched_kernels.state import callbacks as hooks
 
 
 def _scoring(profile: Profile) -> list[Plugin]:

@@ -5,9 +5,9 @@ from collections.abc import Hashable
 import msgspec
 import numpy as np
 
+from vsched.columns.arrays import Ints
 from vsched.engine.engine import Engine
 from vsched.engine.external.columns import INTERNED, PodColumns
-from vsched.engine.spans import Ints
 
 
 class Kinds:

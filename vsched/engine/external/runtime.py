@@ -8,7 +8,9 @@ from typing import Any
 
 import numpy as np
 
+from vsched.columns.arrays import Ints, column
 from vsched.config.profile import Profile
+from vsched.config.registry import DEFAULT_PREEMPTION
 from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.answers import Answers
@@ -20,14 +22,12 @@ from vsched.engine.external.hooks import scores_late
 from vsched.engine.external.interrupts import Interrupts
 from vsched.engine.external.kinds import Kinds
 from vsched.engine.external.reservations import Reservations
-from vsched.engine.spans import Ints, column
 from vsched.errors import ConfigError
 from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import Nodes, Pod
-from vsched.plugins import defaultpreemption
-from vsched_kernels import hooks
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import FEASIBLE, RESOLVABLE
-from vsched_kernels.tables import NONE
+from vsched_kernels.state import callbacks as hooks
 
 # A message in place of a pod's usual one, or reasons to add to that.
 Note = str | Counter[str]
@@ -205,7 +205,7 @@ class Runtime:
 
     def _post_filter(self, pod: int, which: int) -> int:
         names = self._profile.plugins["postFilter"]
-        middle = names.index(defaultpreemption.NAME) if defaultpreemption.NAME in names else 0
+        middle = names.index(DEFAULT_PREEMPTION) if DEFAULT_PREEMPTION in names else 0
         due = names[:middle] if which == hooks.BEFORE else names[middle:]
         for plugin in filter(None, map(self._profile.external.get, due)):
             name = call(plugin, "PostFilter", plugin.post_filter, self.pod(pod), Nodes(self.columns, True))

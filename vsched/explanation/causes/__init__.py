@@ -7,10 +7,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched import plugins
+from vsched.engine.inspection import Turn
 from vsched.explanation.causes import nodes, topology, volumes
 from vsched.explanation.causes.found import NOMINEES, Finder, Found, Subject
-from vsched.explanation.turn import Turn
-from vsched_kernels.verdicts import REASONS
+from vsched_kernels.state.filter_status import REASONS
 
 _REASONS = dict(zip(plugins.NAMES, plugins.REASONS, strict=True))
 _FINDERS: dict[str, Callable[[Turn], Finder]] = {

@@ -3,11 +3,11 @@
 import numpy as np
 
 from vsched.columns import selectors
+from vsched.columns.arrays import Ints, column
 from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES, Space
-from vsched.engine.spans import Ints, column
+from vsched.engine.inspection import Turn
 from vsched.explanation.causes.found import NOMINEES, Finder, Found
-from vsched.explanation.turn import Turn
 from vsched.objects.affinity import NodeAffinity
 from vsched.objects.quantity import format_amount
 from vsched.objects.selectors import NodeRequirement, NodeSelectorTerm

@@ -2,11 +2,11 @@
 
 from collections import defaultdict
 
+from vsched.engine.inspection import Turn
 from vsched.explanation.causes.found import Finder, Found
-from vsched.explanation.turn import Turn
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins import interpodaffinity, podtopologyspread
 from vsched_kernels.state.plugins import Probes
-from vsched_kernels.tables import NONE
 
 
 def spread(turn: Turn) -> Finder:

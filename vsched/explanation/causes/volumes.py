@@ -2,9 +2,9 @@
 
 from collections.abc import Callable
 
-from vsched.engine.spans import Ints
+from vsched.columns.arrays import Ints
+from vsched.engine.inspection import Turn
 from vsched.explanation.causes.found import Finder, Found
-from vsched.explanation.turn import Turn
 from vsched_kernels.plugins import volumerestrictions
 from vsched_kernels.state.plugins import Probes
 

@@ -21,9 +21,9 @@ from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import HOSTNAME, Node
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, SCHEMA, PodTable
-from vsched.objects.spelling import likely
 from vsched.objects.store import Key
-from vsched.objects.syntax import NAMESPACE
+from vsched.validation.names import NAMESPACE
+from vsched.validation.spelling import likely
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
 _SUMMARY = r"(?i)^(totals?|sum|subtotal)$"

@@ -16,11 +16,11 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.np import arrayobj
 
-from vsched_kernels.collector import collector_paused
 from vsched_kernels.compiler import cache, machine
 from vsched_kernels.compiler.backend import calls
 from vsched_kernels.compiler.backend.fingerprints import fingerprint
 from vsched_kernels.compiler.callees import Kernel
+from vsched_kernels.gc_pause import collector_paused
 
 # Numba's other passes serve closures, `with`, array expressions and reference counts.
 _PASSES = (

@@ -1,0 +1,1 @@
+"""The packed input, and the containers that the state is built from."""

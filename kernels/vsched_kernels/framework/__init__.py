@@ -1,0 +1,1 @@
+"""Runs a profile's plugins over the nodes: filtering, sampling and scoring."""

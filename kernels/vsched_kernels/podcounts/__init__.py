@@ -1,0 +1,1 @@
+"""Counts the pods that a selector matches, by topology domain."""

@@ -1,0 +1,1 @@
+"""The scheduling loop, and the cycle that it runs for each pod."""

@@ -1,0 +1,210 @@
+"""vsched against the real kube-controller-manager and the API server's schema."""
+
+import time
+import typing
+
+import msgspec
+import pytest
+
+from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, read_objects, workload
+from vsched.benchmark.plane import ControlPlane
+from vsched.controlplane.workloads import expand_workloads
+from vsched.objects.findings import Findings
+from vsched.objects.pod import Pod, PodSpec
+from vsched.objects.rules import RAW_TYPES, read_rules
+from vsched.objects.storage import PersistentVolumeClaim
+from vsched.objects.store import FILE_KINDS, Store
+from vsched.validation import spelling
+from vsched.validation.fields import is_model, without_none
+
+CONTROLLERS = (
+    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,ephemeral-volume,disruption"
+)
+OPAQUE = (
+    "pod-template-hash",
+    "controller-revision-hash",
+    "controller-uid",
+    "batch.kubernetes.io/controller-uid",
+)
+
+
+@pytest.fixture(scope="module")
+def plane(kubernetes_bin):
+    """One of its own, since clearing the shared one would leave Deployments and Jobs behind."""
+    with ControlPlane(kubernetes_bin) as plane:
+        flags = f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0"
+        plane.spawn("kube-controller-manager", *flags, f"--controllers={CONTROLLERS}")
+        yield plane
+
+
+def path(version, kind, namespace):
+    return f"/{'apis' if '/' in version else 'api'}/{version}/namespaces/{namespace}/{kind.lower()}s"
+
+
+def listed(plane, namespace, version, kind):
+    items = plane.api.request("GET", path(version, kind, namespace))["items"]
+    return [item | {"apiVersion": version, "kind": kind} for item in items]
+
+
+def eventually(observe, expected):
+    deadline = time.monotonic() + 60
+    while (found := observe()) != expected and time.monotonic() < deadline:
+        time.sleep(0.2)
+    return found
+
+
+def store_of(objects):
+    store = Store()
+    read_objects(objects, store)
+    return store
+
+
+def outline(name, made):
+    """All that scheduling reads and a controller sets, without random names and hashes."""
+    rules, owner = read_rules(made.spec), made.metadata.controller
+    return msgspec.json.encode(
+        [
+            (owner.api_version, owner.kind, owner.name.partition("-")[0]),
+            {key: key in OPAQUE or value for key, value in made.metadata.labels.items()},
+            sorted(repr(each) for each in rules.tolerations if each.toleration_seconds is None),
+            rules.affinity,
+            made.spec.node_name,
+            sorted(
+                each.persistent_volume_claim.claim_name
+                for each in made.spec.volumes or ()
+                if each.persistent_volume_claim
+            ),
+            name if owner.kind == "StatefulSet" else None,
+        ],
+        order="sorted",
+    ).decode()
+
+
+def test_workloads_make_the_pods_that_their_controllers_make(plane):
+    nodes = [
+        node("plain", {"rank": "3"}),
+        node("low", {"rank": "1"}),
+        node("bare"),
+        node("gpu", {"rank": "5"}, [{"key": "gpu", "value": "yes", "effect": "NoSchedule"}]),
+        node("soft", {"rank": "5"}, [{"key": "spot", "effect": "PreferNoSchedule"}]),
+        node("pressed", None, [{"key": "node.kubernetes.io/disk-pressure", "effect": "NoSchedule"}]),
+        node("offline", None, [{"key": "node.kubernetes.io/network-unavailable", "effect": "NoSchedule"}]),
+    ]
+    terms = [{"matchExpressions": [{"key": "rank", "operator": "Gt", "values": ["2"]}]}]
+    affinity = {
+        "nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": terms}}
+    }
+    scratch = {"name": "tmp", "ephemeral": {"volumeClaimTemplate": {"spec": claim_template("")["spec"]}}}
+    workloads = [
+        workload("Deployment", "web", replicas=3),
+        workload("Deployment", "paused", paused=True),
+        workload("ReplicaSet", "cache", {"nodeName": "plain"}, replicas=2),
+        workload("ReplicationController", "old"),
+        workload(
+            "StatefulSet",
+            "db",
+            {"volumes": [scratch]},
+            replicas=2,
+            ordinals={"start": 4},
+            podManagementPolicy="Parallel",
+            volumeClaimTemplates=[claim_template("data")],
+        ),
+        workload("DaemonSet", "logs"),
+        workload("DaemonSet", "net", {"hostNetwork": True}),
+        workload(
+            "DaemonSet", "ranked", {"affinity": affinity, "tolerations": [{"key": "gpu", "value": "yes"}]}
+        ),
+        workload("Job", "once"),
+        workload("Job", "few", parallelism=5, completions=2),
+        workload("Job", "indexed", parallelism=2, completions=9, completionMode="Indexed"),
+        workload("Job", "held", suspend=True),
+    ]
+    store = store_of(nodes + workloads)
+    expand_workloads(store, Findings())
+    expected = sorted(outline(key[1], each) for made in store.made.values() for key, each in made.items())
+
+    plane.create_all(nodes)
+    for each in workloads:
+        plane.api.request("POST", path(each["apiVersion"], each["kind"], "default"), each)
+
+    def real_pods():
+        pods = store_of(listed(plane, "default", "v1", "Pod"))[Pod]
+        return sorted(outline(key[1], each) for key, each in pods.items())
+
+    def real_claims():
+        return set(store_of(listed(plane, "default", "v1", "PersistentVolumeClaim"))[PersistentVolumeClaim])
+
+    assert len(expected) == 27
+    assert eventually(real_pods, expected) == expected
+    assert eventually(real_claims, set(store[PersistentVolumeClaim])) == set(store[PersistentVolumeClaim])
+
+    # A dump of the result lacks no pod.
+    kinds = {(each["apiVersion"], each["kind"]) for each in workloads} | {("v1", "Pod")}
+    dump = store_of(nodes + [item for kind in kinds for item in listed(plane, "default", *kind)])
+    expand_workloads(dump, Findings())
+    assert dump.made == {}
+
+
+def test_budgets_allow_what_their_controller_allows(plane):
+    plane.create(manifest("Namespace", "budgets"))
+    here = {"namespace": "budgets"}
+    # One at a time, and its first pod never becomes ready: so the controller leaves the others alone.
+    database = workload("StatefulSet", "db", meta=here, replicas=5, updateStrategy={"type": "OnDelete"})
+    uid = plane.create(database)["metadata"]["uid"]
+    ready = {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}
+    for ordinal in (1, 2, 3):
+        meta = owned("StatefulSet", "db", app="db") | here
+        meta["ownerReferences"][0]["uid"] = uid
+        plane.create(pod(f"db-{ordinal}", meta, ready, nodeName="plain"))
+    specs = [{"minAvailable": value} for value in (1, 4, "30%")]
+    specs += [{"maxUnavailable": value} for value in (1, 3, "70%", 9)]
+    budgets = [
+        manifest(
+            "PodDisruptionBudget",
+            f"b{n}",
+            "policy/v1",
+            here,
+            spec=spec | {"selector": {"matchLabels": {"app": "db"}}},
+        )
+        for n, spec in enumerate(specs)
+    ]
+    plane.create_all(budgets)
+    cluster, _ = load(database, budgets, listed(plane, "budgets", "v1", "Pod"))
+    expected = cluster.catalog.budgets.array["allowed"].tolist()
+
+    def real():
+        found = listed(plane, "budgets", "policy/v1", "PodDisruptionBudget")
+        return [each["status"]["disruptionsAllowed"] for each in found]
+
+    assert len(set(expected)) == 4
+    assert eventually(real, expected) == expected
+
+
+def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
+    schemas = plane.api.request("GET", "/openapi/v2")["definitions"]
+    suspected, seen = set(), set()
+
+    def compare(annotation, schema):
+        annotation = without_none(annotation)
+        if typing.get_origin(annotation) is tuple:
+            return compare(annotation.__args__[0], schema["items"])
+        if not is_model(annotation) or annotation in spelling.UNCHECKED:
+            return None
+        seen.add(annotation)
+        raw = RAW_TYPES if annotation is PodSpec else {}
+        fields = {
+            each.encode_name: raw.get(each.name, each.type) for each in msgspec.structs.fields(annotation)
+        }
+        for name, inner in schemas[schema["$ref"].rpartition("/")[2]].get("properties", {}).items():
+            if name in fields:
+                compare(fields[name], inner)
+            elif spelling.suspect(annotation, name):
+                suspected.add(f"{annotation.__name__}.{name}")
+        return None
+
+    # PodGroup is a custom resource, so the server has no schema for it.
+    for name in FILE_KINDS.keys() - {"PodGroup"}:
+        schema = next(each for each in schemas if each.endswith(f".v1.{name}"))
+        compare(FILE_KINDS[name].type, {"$ref": schema})
+    assert len(seen) > 60
+    assert suspected == set()

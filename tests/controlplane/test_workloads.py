@@ -1,0 +1,212 @@
+import re
+
+import pytest
+
+from tests.objects.manifests import (
+    claim_template,
+    decisions,
+    load,
+    manifest,
+    node,
+    owned,
+    pending,
+    placed,
+    pod,
+    read_objects,
+    workload,
+)
+from vsched import InputError
+from vsched.controlplane.workloads import Controllers
+from vsched.objects.node import Node
+from vsched.objects.owners import Deployment
+from vsched.objects.store import Store
+
+NODES = [node("a"), node("b")]
+DELETED = {"deletionTimestamp": "2025-01-01T00:00:00Z"}
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "ReplicaSet", "ReplicationController", "StatefulSet"])
+def test_replicas_are_spread_by_default(kind):
+    # Without spreading, the node that stays emptier would take both.
+    nodes = [node("a", cpu="4"), node("b", cpu="64")]
+    assert set(placed(nodes, workload(kind, "web", {"cpu": "200m"}, replicas=2)).values()) == {"a", "b"}
+    assert set(placed(nodes, workload("Job", "web", {"cpu": "200m"}, parallelism=2)).values()) == {"b"}
+
+
+def test_an_old_version_needs_no_selector_and_has_one_replica():
+    old = workload("Deployment", "web", selector=None) | {"apiVersion": "extensions/v1beta1"}
+    (name,) = pending(NODES, old)
+    assert re.fullmatch("web-[0-9a-f]{10}-0", name)
+
+
+def test_pods_keep_the_place_of_their_workload():
+    objects = [pod("first"), workload("ReplicaSet", "web", replicas=2), workload("Job", "job"), pod("last")]
+    assert pending(NODES, objects) == ["first", "web-0", "web-1", "job-0", "last"]
+
+
+def test_only_missing_pods_are_added():
+    mine = owned("ReplicaSet", "web", app="web")
+    pods = [
+        pod("web-0", mine, nodeName="a"),
+        pod("orphan", {"labels": {"app": "web"}}, nodeName="a"),
+        pod("failed", mine, {"phase": "Failed"}, nodeName="a"),
+        pod("leaving", mine | DELETED, nodeName="a"),
+        pod("foreign", owned("ReplicaSet", "other", app="web"), nodeName="a"),
+    ]
+    assert pending(NODES, pods, workload("ReplicaSet", "web", replicas=4)) == ["web-1", "web-2"]
+
+
+@pytest.mark.parametrize("with_set", [True, False])
+def test_a_deployment_counts_once_and_keeps_its_revision(with_set):
+    labels = {"app": "web", "pod-template-hash": "abc"}
+    replica_set = workload("ReplicaSet", "web-abc", meta=owned("Deployment", "web"), replicas=3)
+    replica_set["spec"]["template"]["metadata"]["labels"] = labels
+    replica_set["spec"]["selector"] = {"matchLabels": labels}
+    running = pod("web-abc-x", owned("ReplicaSet", "web-abc", **labels), nodeName="a")
+    objects = [workload("Deployment", "web", replicas=3), running, *[replica_set] * with_set]
+    assert pending(NODES, objects) == ["web-abc-0", "web-abc-1"]
+
+
+def test_a_later_file_replaces_a_workload():
+    cluster, notes = load(NODES, *(workload("Deployment", "web", replicas=count) for count in (5, 2)))
+    assert len(cluster.pending) == 2
+    assert notes == ["source 3: replaces the earlier Deployment default/web"]
+
+
+def test_a_stateful_set_fills_its_gaps_and_claims_storage():
+    storage = manifest(
+        "StorageClass",
+        "fast",
+        "storage.k8s.io/v1",
+        {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}},
+        provisioner="disk.example.com",
+        volumeBindingMode="WaitForFirstConsumer",
+    )
+    scratch = {"name": "tmp", "ephemeral": {"volumeClaimTemplate": claim_template("")}}
+    database = workload(
+        "StatefulSet", "db", {"volumes": [scratch]}, replicas=3, volumeClaimTemplates=[claim_template("data")]
+    )
+    mine = owned("StatefulSet", "db", app="db")
+    pods = [pod("db-1", mine, nodeName="a"), pod("db-2", mine, {"phase": "Failed"}, nodeName="a")]
+    rows = decisions(NODES, storage, database, pods).rows_by_key("name", named=True, unique=True)
+    assert {
+        name: (row["status"], [each["claim"] for each in row["volumes"]]) for name, row in rows.items()
+    } == {
+        "db-0": ("Scheduled", ["data-db-0", "db-0-tmp"]),
+        "db-2": ("Scheduled", ["data-db-2", "db-2-tmp"]),
+    }
+
+
+def test_a_daemon_set_has_a_pod_for_each_eligible_node():
+    linux = {"os": "linux"}
+    nodes = [
+        node("plain", linux),
+        node("served", linux),
+        node("windows", {"os": "windows"}),
+        node("tainted", linux, [{"key": "gpu", "effect": "NoSchedule"}]),
+        node("pressed", linux, conditions=[{"type": "DiskPressure", "status": "True"}]),
+        node("full", linux, cpu="1m"),
+    ]
+    running = pod("logs-x", owned("DaemonSet", "logs"), nodeName="served")
+    assert placed(nodes, running, workload("DaemonSet", "logs", {"nodeSelector": linux})) == {
+        "logs-full": None,
+        "logs-plain": "plain",
+        "logs-pressed": "pressed",
+    }
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "names"),
+    [
+        ({}, {}, ["job-0"]),
+        ({"parallelism": 3, "completions": 2}, {}, ["job-0", "job-1"]),
+        ({"parallelism": 3, "completions": 5}, {"succeeded": 4}, ["job-0"]),
+        ({"parallelism": 3}, {"succeeded": 1}, []),
+        ({"suspend": True}, {}, []),
+        ({}, {"conditions": [{"type": "Failed", "status": "True"}]}, []),
+        (
+            {"parallelism": 2, "completions": 6, "completionMode": "Indexed"},
+            {"succeeded": 3, "completedIndexes": "0-1,3"},
+            ["job-2", "job-4"],
+        ),
+    ],
+)
+def test_a_job_runs_what_is_left(spec, status, names):
+    assert pending(NODES, workload("Job", "job", **spec) | {"status": status}) == names
+
+
+@pytest.mark.parametrize(
+    ("host", "note"), [("a", "overfills the node"), ("z", "a node that is not in the input")]
+)
+def test_a_template_with_a_node_name_bypasses_scheduling(host, note):
+    cluster, (text,) = load(NODES, workload("ReplicaSet", "web", {"nodeName": host, "cpu": "3"}, replicas=2))
+    assert len(cluster.pending) == 0
+    assert text.startswith("source 2: ReplicaSet default/web")
+    assert note in text
+    assert load(NODES, workload("ReplicaSet", "web", {"nodeName": "a", "cpu": "2"}, replicas=2))[1] == []
+
+
+def test_the_pods_of_a_stored_template_are_admitted():
+    stored = workload("Deployment", "web", {"priorityClassName": "nope"}, {"resourceVersion": "7"})
+    assert decisions(NODES, stored)["status"].to_list() == ["Rejected"]
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet", "Job"])
+def test_replicas_are_bounded(kind):
+    with pytest.raises(InputError, match=r"needs 2,000,000,000 pods; .* may make 1,000,000"):
+        load(workload(kind, "web", **{"parallelism" if kind == "Job" else "replicas": 2 * 10**9}))
+
+
+def test_a_selector_must_match_its_template():
+    with pytest.raises(InputError, match=r"default/web: spec\.selector: does not match"):
+        load(workload("Deployment", "web", selector={"matchLabels": {"app": "other"}}))
+
+
+def test_more_pods_can_be_made_later():
+    store = Store()
+    read_objects([node("new"), workload("DaemonSet", "logs"), workload("Deployment", "web")], store)
+    controllers, key = Controllers(store), ("default", "web")
+    assert list(controllers.daemons(store[Node])) == [("default", "logs-new")]
+    first, second = (controllers.copies(key, store[Deployment][key], 2) for _ in range(2))
+    assert len(first | second) == 4
+
+
+@pytest.mark.parametrize(
+    ("condition", "status", "taint"),
+    [
+        ("Ready", "False", "not-ready"),
+        ("Ready", False, "not-ready"),
+        ("Ready", "Unknown", "unreachable"),
+        ("MemoryPressure", "True", "memory-pressure"),
+        ("PIDPressure", "True", "pid-pressure"),
+    ],
+)
+def test_a_condition_taints_its_node(condition, status, taint):
+    tolerant = pod("tolerant", tolerations=[{"key": f"node.kubernetes.io/{taint}", "operator": "Exists"}])
+    sick = node("a", conditions=[{"type": condition, "status": status}])
+    assert placed(sick, pod("plain"), tolerant) == {"plain": None, "tolerant": "a"}
+
+
+@pytest.mark.parametrize(("kubelet", "host"), [("v1.14.10-gke.27", "a"), ("v1.30.1", None)])
+def test_only_an_old_node_has_its_beta_labels_renamed(kubelet, host):
+    old = node("a", {"failure-domain.beta.kubernetes.io/zone": "z"}, nodeInfo={"kubeletVersion": kubelet})
+    assert placed(old, pod("p", nodeSelector={"topology.kubernetes.io/zone": "z"})) == {"p": host}
+    assert "beta" in load(old)[1][0]
+
+
+@pytest.mark.parametrize(
+    ("spec", "status", "allowed"),
+    [
+        ({"minAvailable": 1}, None, 2),
+        ({"minAvailable": "30%"}, None, 1),
+        ({"maxUnavailable": 1}, None, 0),
+        ({"maxUnavailable": "75%"}, {}, 2),
+        ({"minAvailable": 1}, {"disruptionsAllowed": 0}, 0),
+    ],
+)
+def test_a_budget_without_status_is_computed(spec, status, allowed):
+    pods = [pod(f"p{n}", owned("ReplicaSet", "web", app="web"), nodeName="a") for n in range(3)]
+    spec = spec | {"selector": {"matchLabels": {"app": "web"}}}
+    budget = manifest("PodDisruptionBudget", "web", "policy/v1", spec=spec, status=status)
+    cluster, _ = load(NODES, pods, budget, workload("ReplicaSet", "web", replicas=4))
+    assert cluster.catalog.budgets.array["allowed"].tolist() == [allowed]

@@ -1,0 +1,1 @@
+"""What admission and the controllers do to objects before the scheduler sees them."""

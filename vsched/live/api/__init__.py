@@ -1,0 +1,1 @@
+"""Talks to the API server: credentials, requests, events and leases."""

@@ -1,0 +1,1 @@
+"""Turns decisions into API writes: bindings, evictions and pod status."""

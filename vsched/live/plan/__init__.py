@@ -1,0 +1,1 @@
+"""Reads a saved plan, checks it against the cluster, and applies it."""

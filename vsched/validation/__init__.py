@@ -1,0 +1,1 @@
+"""Finds what the API server would refuse in an object: bad fields, misspelt keys and invalid names."""

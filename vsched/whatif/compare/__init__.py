@@ -1,0 +1,1 @@
+"""One backlog on several clusters, under several configurations, with several seeds."""

@@ -1,0 +1,1 @@
+"""How many new nodes a backlog needs."""
