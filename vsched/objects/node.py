@@ -1,6 +1,7 @@
 """Nodes."""
 
-from typing import Annotated, Literal
+import re
+from typing import Annotated, Literal, Self, cast, get_args
 
 from msgspec import Meta
 
@@ -12,11 +13,31 @@ HOSTNAME = "kubernetes.io/hostname"
 ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
 BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
 
+Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+# KEY[=VALUE][:EFFECT]. A taint needs the effect; a toleration in a table is written alike and may omit it.
+TAINT_SYNTAX = re.compile(r"(?P<key>[\w./-]+)\s*(?:=\s*(?P<value>[\w./-]*))?(?::(?P<effect>\w+))?")
+
 
 class Taint(Model, frozen=True):
+    """A mark on a node that repels the pods that do not tolerate it."""
+
     key: Annotated[str, Meta(min_length=1)]
-    effect: Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
+    effect: Effect
     value: str | None = None
+
+    @classmethod
+    def parse(cls, text: str) -> Self:
+        """Read a taint as `kubectl taint` spells it, such as `gpu=yes:NoSchedule`, or raise ValueError."""
+        parts = TAINT_SYNTAX.fullmatch(text)
+        if parts is None or parts["effect"] is None:
+            raise ValueError(f"{text[:60]!r} is not a taint; expected KEY[=VALUE]:EFFECT")
+        effects = get_args(Effect)
+        if parts["effect"] not in effects:
+            raise ValueError(
+                f"effect: {parts['effect'][:60]!r} is not one of {', '.join(effects)}; "
+                "expected KEY[=VALUE]:EFFECT"
+            )
+        return cls(parts["key"], cast(Effect, parts["effect"]), parts["value"])
 
     def __str__(self) -> str:
         return f"{self.key}{'=' + self.value if self.value else ''}:{self.effect}"

@@ -9,6 +9,7 @@ from typing import Any
 import msgspec
 
 from vsched.io.tables.columns import GPU_MODEL, LABEL, NODE_LABELS, resource_of
+from vsched.objects.node import TAINT_SYNTAX, Taint
 from vsched.objects.podtable import SOME_NODE
 from vsched.objects.quantity import millis
 
@@ -18,7 +19,6 @@ DEFAULT_POD_LIMIT = "110"  # the kubelet's
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _PAIR = re.compile(r"([\w./-]+)\s*(?:=\s*([\w.-]*))?")
-_TAINT = re.compile(_PAIR.pattern + r"(?::(\w+))?")
 
 
 class Row:
@@ -129,19 +129,33 @@ def _pairs(cell: Any) -> Json:
     return pairs
 
 
-def _taints(cell: Any, tolerating: bool = False) -> list[Any]:
-    found, items = [], _items(cell)
-    for item in [items] if isinstance(items, dict) else items:
-        if not isinstance(item, str):
-            found.append(item)
-        elif tolerating and item == "*":
-            found.append({"operator": "Exists"})
-        elif (parts := _TAINT.fullmatch(item)) and (tolerating or parts[3]):
-            exists = {"operator": "Exists"} if tolerating and parts[2] is None else {}
-            found.append({"key": parts[1], "value": parts[2], "effect": parts[3]} | exists)
-        else:
-            raise ValueError(f"{item[:60]!r} is not key=value:Effect")
-    return found
+def _entries(cell: Any, parse: Callable[[str], Any]) -> list[Any]:
+    """Return the items of a cell as a list, with `parse` applied to those that are text."""
+    items = _items(cell)
+    if isinstance(items, dict):
+        return [items]
+    return [parse(item) if isinstance(item, str) else item for item in items]
+
+
+def _taints(cell: Any) -> list[Any]:
+    return _entries(cell, Taint.parse)
+
+
+def _tolerations(cell: Any) -> list[Any]:
+    return _entries(cell, _toleration)
+
+
+def _toleration(text: str) -> Json:
+    """Read a toleration that is spelt like a taint. A missing value or effect matches any, and `*` all."""
+    if text == "*":
+        return {"operator": "Exists"}
+    parts = TAINT_SYNTAX.fullmatch(text)
+    if parts is None:
+        raise ValueError(f"{text[:60]!r} is not key=value:Effect")
+    toleration = parts.groupdict()
+    if parts["value"] is None:
+        toleration["operator"] = "Exists"
+    return toleration
 
 
 def _truth(cell: Any) -> bool:
@@ -167,7 +181,7 @@ _POD_FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "priority_class": ("priorityClassName", str),
     "scheduler": ("schedulerName", str),
     "node_selector": ("nodeSelector", _pairs),
-    "tolerations": ("tolerations", functools.partial(_taints, tolerating=True)),
+    "tolerations": ("tolerations", _tolerations),
     "affinity": ("affinity", _json),
     "topology_spread_constraints": ("topologySpreadConstraints", _json),
     "gpu_spec": ("affinity", _on_models),
