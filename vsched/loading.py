@@ -9,8 +9,8 @@ from typing import Any, Protocol
 
 from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.missing_kinds import note_unread
-from vsched.controlplane.disruption import settle_budgets
-from vsched.controlplane.node_lifecycle import settle_nodes
+from vsched.controlplane.disruption import reconcile_budgets
+from vsched.controlplane.node_lifecycle import reconcile_nodes
 from vsched.controlplane.workloads import expand_workloads
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
@@ -104,9 +104,9 @@ def _read_store(
 def _settle(store: Store, findings: Findings) -> Cluster:
     """Do what the controllers would, and pack the result. This uses up the store."""
     note_unread(store)
-    settle_nodes(store)
+    reconcile_nodes(store)
     expand_workloads(store, findings)
-    settle_budgets(store)
+    reconcile_budgets(store)
     return pack_cluster(store, findings)
 
 

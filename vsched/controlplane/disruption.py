@@ -15,7 +15,7 @@ _Scaled = Deployment | ReplicaSet | ReplicationController | StatefulSet
 _SCALED = {kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)}
 
 
-def settle_budgets(store: Store) -> None:
+def reconcile_budgets(store: Store) -> None:
     budgets = store[PodDisruptionBudget]
     unsettled = [
         key for key, each in budgets.items() if not each.status or each.status.disruptions_allowed is None

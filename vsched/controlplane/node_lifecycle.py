@@ -29,7 +29,7 @@ _SUCCESSORS = {
 _BEFORE_1_17 = re.compile(r"v?1\.(1[0-6]|[0-9])\.")
 
 
-def settle_nodes(store: Store) -> None:
+def reconcile_nodes(store: Store) -> None:
     nodes, old = store[Node], []
     statuses = column(nodes.values(), "status")
     reports = zip(column(statuses, "conditions"), column(statuses, "node_info"), strict=True)

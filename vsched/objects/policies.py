@@ -66,6 +66,8 @@ class BudgetSpec(Model, frozen=True):
 
 class BudgetStatus(Model, frozen=True):
     disruptions_allowed: Count | None = None
+    current_healthy: Count | None = None
+    expected_pods: Count | None = None
     disrupted_pods: dict[str, str | None] | None = None
 
 
