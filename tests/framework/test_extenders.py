@@ -29,7 +29,7 @@ def only_b(verb, request):
 
 
 def opinionated(verb, request):
-    """It refuses n0, and all nodes for one pod; it prefers later names; it spares whatever runs on n1."""
+    """Answer as an extender that refuses n0 (all nodes, for one pod), prefers later names and spares n1."""
     if verb == "preempt":
         whole = request["NodeNameToVictims"] or {}
         victims = request["NodeNameToMetaVictims"] or {
@@ -48,10 +48,10 @@ def opinionated(verb, request):
     return reply | {"NodeNames": [name for name in names if name not in refused]}
 
 
-def essence(value, key=None):
-    """A request without what the API server changes as time passes, and with nodes in order."""
+def comparable(value, key=None):
+    """Return a request without what the API server changes as time passes, and with nodes in order."""
     if isinstance(value, list):
-        items = list(map(essence, value))
+        items = list(map(comparable, value))
         return sorted(items, key=json.dumps) if key in ("items", "NodeNames") else items
     if isinstance(value, dict) and "spec" in value:
         return [
@@ -60,13 +60,13 @@ def essence(value, key=None):
             value["metadata"]["labels"],
             value["spec"],
         ]
-    return {key: essence(item, key) for key, item in value.items()} if isinstance(value, dict) else value
+    return {key: comparable(item, key) for key, item in value.items()} if isinstance(value, dict) else value
 
 
 def distinct(requests):
-    """Each scheduler tries a pod again as often as it sees fit."""
+    """Drop repeated requests, since each scheduler tries a pod again as often as it sees fit."""
     return list(
-        dict.fromkeys(json.dumps([verb, essence(request)], sort_keys=True) for verb, request in requests)
+        dict.fromkeys(json.dumps([verb, comparable(request)], sort_keys=True) for verb, request in requests)
     )
 
 
@@ -140,9 +140,21 @@ def trickle(out):
         time.sleep(0.01)
 
 
+def trickle_body(out):
+    out.write(response(b" " * 400)[:-400])
+    for _ in range(400):
+        out.write(b" ")
+        time.sleep(0.01)
+
+
+def hang_up(out):
+    pass
+
+
+SLOW = trickle, trickle_body
 FAULTS = [
-    (lambda out: None, "filter: Remote end closed connection"),
-    (trickle, "filter: no answer within 0.2s"),
+    (hang_up, "filter: Remote end closed connection"),
+    *((reply, "filter: no answer within 0.2s") for reply in SLOW),
     (lambda out: out.write(b"nonsense\r\n"), "filter: the reply is not valid HTTP"),
     (lambda out: out.write(response(b"{}", b"500 Oops")), "filter: status 500"),
     (lambda out: out.write(response(b"{}", b"307 Moved\r\nLocation: /x/elsewhere")), "filter: status 307"),
@@ -161,14 +173,14 @@ def test_a_faulty_extender_fails_that_pod_unless_it_is_ignorable(reply, problem)
         return reply if request["Pod"]["metadata"]["name"] == "p" else only_b(verb, request)
 
     with serving(answer) as server:
-        config = filtering(server.url, httpTimeout="200ms" if reply is trickle else "1m")
+        config = filtering(server.url, httpTimeout="200ms" if reply in SLOW else "1m")
         assert schedule(OBJECTS, config=config)["p"]["message"].startswith(
             f"extender {server.url}: {problem}"
         )
         assert hosts(OBJECTS, config={"extenders": [config["extenders"][0] | {"ignorable": True}]}) == {
             "p": "a"
         }
-        if reply is not trickle:
+        if reply not in SLOW:
             assert hosts([*OBJECTS, pod("q")], config=config) == {"p": None, "q": "b"}
         # No redirect is followed. A request that timed out may not have arrived.
         assert {verb for verb, _ in server.requests} <= {"filter"}
@@ -243,6 +255,30 @@ def test_a_kept_connection_that_the_server_closed_is_replaced():
         assert hosts([*OBJECTS, pod("q")], config=filtering(server.url)) == {"p": "b", "q": "b"}
 
 
+def test_a_binding_is_sent_once_on_a_connection_of_its_own():
+    pod = {"metadata": {"name": "p", "namespace": "default", "uid": "1"}}
+    with serving(lambda verb, request: hang_up if verb == "bind" else only_b(verb, request)) as server:
+        (extender,) = vsched.load_config(filtering(server.url, bindVerb="bind")).extenders
+        extender.filter(pod, ["b"], None)
+        with pytest.raises(ExtenderError, match="bind: Remote end closed connection"):
+            extender.bind(pod, "b")
+    assert ([verb for verb, _ in server.requests], len(server.clients)) == (["filter", "bind"], 2)
+
+
+def test_a_filter_is_sent_again_if_the_server_hangs_up_on_it():
+    replies = iter([{"NodeNames": ["b"]}, hang_up, {"NodeNames": ["b"]}])
+    with serving(lambda *_: next(replies)) as server:
+        assert hosts([*OBJECTS, pod("q")], config=filtering(server.url)) == {"p": "b", "q": "b"}
+
+
+def test_a_reply_that_is_too_large_is_refused(monkeypatch):
+    monkeypatch.setattr("vsched.framework.http.transport._LARGEST_REPLY", 10)
+    with serving(only_b) as server:
+        assert (
+            "filter: the reply is larger" in schedule(OBJECTS, config=filtering(server.url))["p"]["message"]
+        )
+
+
 def test_a_config_that_has_been_used_can_be_pickled():
     with serving(only_b) as server:
         config = vsched.load_config(filtering(server.url))
@@ -257,6 +293,7 @@ def test_a_refused_binding_is_an_error():
             extender.bind({"metadata": {"name": "p", "namespace": "default", "uid": "1"}}, "a")
 
 
+@pytest.mark.filterwarnings("error::urllib3.exceptions.InsecureRequestWarning")
 def test_tls_is_verified_unless_insecure(tmp_path):
     cert, key = tmp_path / "cert.pem", tmp_path / "key.pem"
     command = "openssl req -x509 -nodes -newkey rsa:2048 -subj /CN=x -addext subjectAltName=DNS:extender.test"

@@ -1,12 +1,11 @@
-"""What a plugin is."""
+"""The base class of plugins in Python, and the signals that they give the scheduler."""
 
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
 if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
-    from vsched.engine.external.reservations import Reservations
     from vsched.framework.compiled import Compiled
     from vsched.framework.views import Nodes, Pod
 
@@ -41,16 +40,20 @@ POD_FIELDS = (
 
 
 class Unschedulable(Exception):
-    """Turns the pod down, with this text as the reason."""
+    """A plugin raises this to turn the pod down. The text is the reason."""
 
 
 class Skip(Exception):
-    """From `pre_filter` or `pre_score`: leave out the step that follows. From `bind`: leave it to another."""
+    """A plugin raises this to take no part.
+
+    From `pre_filter` or `pre_score`, it leaves out the plugin's `filter` or `score`. From `bind`, it leaves
+    the pod to the next plugin.
+    """
 
 
 @dataclass(frozen=True)
 class Wait:
-    """From `permit`: hold the pod's room until `allow` or `reject` is called, or so many seconds pass."""
+    """`permit` returns this to hold the pod's room until `allow` or `reject` is called, or the time is up."""
 
     seconds: float
 
@@ -59,15 +62,24 @@ class Wait:
             raise ValueError(f"cannot wait {self.seconds} seconds")
 
 
-class Plugin:
-    """Override the methods of the extension points that you need. A configuration's args go to `__init__`.
+class WaitingPods(Protocol):
+    """The scheduler's record of the pods that wait at Permit. It backs the last three methods of `Plugin`."""
 
+    def waiting_for(self, plugin: "Plugin") -> "list[Pod]": ...
+    def allow(self, plugin: "Plugin", pod: "Pod") -> None: ...
+    def reject(self, plugin: "Plugin", pod: "Pod", reason: str) -> None: ...
+
+
+class Plugin:
+    """A scheduling plugin. Override the methods of the extension points that you need.
+
+    A configuration's args go to `__init__`.
     Any exception but `Unschedulable` and `Skip` fails the pod at hand, with the plugin's name in its message.
     """
 
-    name: ClassVar[str]  # the class's, unless set
-    weight: int = 1  # unless a configuration gives one
-    reason: str | None = None  # of the nodes that `filter` turns down
+    name: ClassVar[str]  # the name of the class, unless the class sets another
+    weight: int = 1  # multiplies the scores, unless a configuration gives another
+    reason: str | None = None  # what a pod's message says of the nodes that `filter` turns down
 
     # The attributes of a `Pod` that the filtering and scoring methods read. Pods that are equal in these
     # share one answer, and the loop stays compiled. With None the plugin is asked about each pod, and may
@@ -78,88 +90,99 @@ class Plugin:
     filter_kernel: "ClassVar[Compiled | None]" = None
     score_kernel: "ClassVar[Compiled | None]" = None
 
-    _reservations: "Reservations | None" = None
+    _reservations: WaitingPods | None = None  # set by the scheduler that runs the plugin
 
     def __init_subclass__(cls) -> None:
         if "name" not in vars(cls):
             cls.name = cls.__name__
 
     def queue_sort(self, pod: "Pod") -> Any:
-        """A key. The smallest goes first, and equal ones keep the order of priority, age and input."""
+        """Return a sort key. The smallest goes first; ties keep the order of priority, age and input."""
         raise NotImplementedError
 
     def pre_filter(self, pod: "Pod", nodes: "Nodes") -> None:
+        """Prepare to filter. Raise `Unschedulable` to turn the pod down, or `Skip` to leave out `filter`."""
         raise NotImplementedError
 
     def filter(self, pod: "Pod", nodes: "Nodes") -> "ArrayLike":
-        """For each node, whether the pod may go there.
+        """Return, for each node, whether the pod may go there.
 
-        If it looks at what the nodes hold, preemption asks it again about a node without its victims.
+        If this reads what the nodes hold, preemption calls it again for a node without its victims.
         """
         raise NotImplementedError
 
     def post_filter(self, pod: "Pod", nodes: "Nodes") -> str | None:
-        """When no node fits: the name of one to try again now, or None to leave it to the next plugin."""
+        """Help a pod that fits nowhere: return the name of a node to try again, or None to pass."""
         raise NotImplementedError
 
     def pre_score(self, pod: "Pod", nodes: "Nodes") -> None:
+        """Prepare to score. Raise `Skip` to leave out `score`."""
         raise NotImplementedError
 
     def score(self, pod: "Pod", nodes: "Nodes") -> "ArrayLike":
-        """For each node, 0 to 100 unless `normalize_score` makes it so. Fractions are cut off."""
+        """Score each node from 0 to 100, or on any scale with `normalize_score`. Fractions are cut off."""
         raise NotImplementedError
 
     def normalize_score(self, pod: "Pod", scores: "NDArray[Any]") -> "ArrayLike":
-        """Takes the scores of the feasible nodes alone, so it is called for each pod."""
+        """Map the feasible nodes' scores to the range 0 to 100. This is called for each pod."""
         raise NotImplementedError
 
     def node_values(self, nodes: "Nodes") -> "ArrayLike":
-        """Numbers for the compiled functions: a row, or several, with one for each node."""
+        """Return the `values` for the plugin's kernels: one or more rows, with a number for each node."""
         return [[0.0] * len(nodes)]
 
     def reserve(self, pod: "Pod", node: str) -> None:
+        """Take note that the pod has been given a node. Raise `Unschedulable` to turn the pod down."""
         raise NotImplementedError
 
     def unreserve(self, pod: "Pod", node: str) -> None:
-        """The pod has lost the node. It is called even if this plugin's `reserve` was not reached."""
+        """Undo `reserve` for a pod that has lost its node. This is called even if `reserve` was not."""
         raise NotImplementedError
 
     def permit(self, pod: "Pod", node: str) -> Wait | None:
+        """Return None to let the pod be bound, or `Wait` to hold it. Raise `Unschedulable` to refuse it."""
         raise NotImplementedError
 
     def pre_bind(self, pod: "Pod", node: str) -> None:
+        """Do what must be done before the pod is bound."""
         raise NotImplementedError
 
     def bind(self, pod: "Pod", node: str) -> None:
-        """Called only in a real cluster."""
+        """Bind the pod, or raise `Skip` to leave it to the next plugin. Offline, this is never called."""
         raise NotImplementedError
 
     def post_bind(self, pod: "Pod", node: str) -> None:
+        """Take note that the pod has been bound."""
         raise NotImplementedError
 
     def waiting_pods(self) -> "list[Pod]":
-        """Those that wait for this plugin's permit."""
+        """Return the pods that this plugin's `permit` has made wait."""
         return self._reservations.waiting_for(self) if self._reservations else []
 
     def allow(self, pod: "Pod") -> None:
+        """End a pod's wait for this plugin. The pod is bound once it waits for no other."""
         if self._reservations:
             self._reservations.allow(self, pod)
 
     def reject(self, pod: "Pod", reason: str) -> None:
+        """Turn down a waiting pod, which frees its room."""
         if self._reservations:
             self._reservations.reject(self, pod, reason)
 
     def __getstate__(self) -> dict[str, Any]:
+        """Leave the running scheduler out of a pickle."""
         return {name: value for name, value in vars(self).items() if name != "_reservations"}
 
 
 # These are not methods, so that they take no names from a plugin's own attributes.
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
+    """Return whether a plugin overrides a method or a kernel of `Plugin`."""
     kind = plugin if isinstance(plugin, type) else type(plugin)
     return getattr(kind, method) is not getattr(Plugin, method)
 
 
 def points_of(plugin: Plugin | type[Plugin]) -> tuple[str, ...]:
+    """Return the extension points that a plugin implements, under their names in a configuration."""
     return tuple(
         point for point, methods in POINTS.items() if any(implements(plugin, each) for each in methods)
     )

@@ -3,74 +3,81 @@
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.framework.sources import NodeSource, PodSource
 from vsched.objects.quantity import millis, native
-
-if TYPE_CHECKING:
-    from vsched.engine.external.columns import NodeColumns, PodColumns
 
 
 def quantity(resource: str, amount: str | float) -> int:
-    """A quantity such as "250m" in the units of `Pod.requests`. Raises ValueError."""
+    """Convert a quantity such as "250m" to the units of `Pod.requests`, or raise ValueError."""
     return native(resource, millis(amount))
 
 
 class UndeclaredError(Exception):
-    """A plugin has read something that its answers, being shared, must not depend on."""
+    """A plugin has read something that its `reads` does not declare, so its answer cannot be shared."""
 
 
 class Pod:
-    """Two are equal if they stand for the same pod."""
+    """A read-only view of one pod. Two views are equal if they have the same namespace and name."""
 
-    def __init__(self, columns: "PodColumns", row: int, reads: tuple[str, ...] | None = None) -> None:
-        self._columns, self._row, self._reads = columns, row, reads
+    def __init__(self, columns: PodSource, row: int, reads: tuple[str, ...] | None = None) -> None:
+        self._columns = columns
+        self._row = row
+        self._reads = reads  # the attributes that the plugin may read, or None for all
 
     def _get(self, field: str) -> Any:
+        """Read an attribute, if the plugin has declared it."""
         if self._reads is not None and field not in self._reads:
             raise UndeclaredError(f"it reads pod.{field}, which is not in its `reads`")
         return getattr(self._columns, field)(self._row)
 
     @property
     def namespace(self) -> str:
+        """The pod's namespace."""
         return str(self._get("namespace"))
 
     @property
     def name(self) -> str:
+        """The pod's name, without its namespace."""
         return str(self._get("name"))
 
     @property
     def labels(self) -> Mapping[str, str]:
+        """The pod's labels."""
         return MappingProxyType(self._get("labels"))
 
     @property
     def annotations(self) -> Mapping[str, str]:
+        """The pod's annotations. A row of a table has none."""
         return MappingProxyType(self._get("annotations"))
 
     @property
     def requests(self) -> Mapping[str, int]:
-        """In all, after defaulting: millicores for CPU, and whole units for the rest."""
+        """The pod's total requests after defaulting: millicores for CPU, and whole units for the rest."""
         return MappingProxyType(self._get("requests"))
 
     @property
     def scored_requests(self) -> Mapping[str, int]:
-        """As NodeResourcesFit scores them: a container that requests no CPU or memory counts for some."""
+        """The requests that NodeResourcesFit scores: a container without CPU or memory counts for some."""
         return MappingProxyType(self._get("scored_requests"))
 
     @property
     def priority(self) -> int:
+        """The pod's priority, from its spec or from its PriorityClass."""
         return int(self._get("priority"))
 
     @property
     def node_selector(self) -> Mapping[str, str]:
+        """The labels that the pod's nodeSelector demands of a node."""
         return MappingProxyType(self._get("node_selector"))
 
     @property
     def owner(self) -> Mapping[str, Any] | None:
-        """The ownerReference of its controller."""
+        """The ownerReference of the pod's controller, if it has one."""
         found = self._get("owner")
         return None if found is None else MappingProxyType(found)
 
@@ -94,75 +101,86 @@ class Pod:
 
 
 class Nodes:
-    """All nodes, in the order of their names. Each array has an item for each, and is read-only."""
+    """A view of all nodes, in the order of their names. Each array is read-only, with an item a node."""
 
     def __init__(
         self,
-        columns: "NodeColumns",
+        columns: NodeSource,
         changing: bool,
         feasible: NDArray[np.bool_] | None = None,
         only: int | None = None,
     ) -> None:
-        self._columns, self._changing, self._feasible, self._only = columns, changing, feasible, only
-        self._looked = False  # at anything that changes
+        self._columns = columns
+        self._changing = changing  # whether the plugin may read what changes as pods are placed
+        self._looked = False  # whether it has done so, in which case preemption must ask it again
+        self._feasible = feasible  # None until the filters have run
+        self._only = only  # the index of the one node that preemption is trying, if any
 
     def __len__(self) -> int:
         return len(self._columns.slots)
 
     @property
     def names(self) -> NDArray[np.str_]:
+        """The name of each node."""
         return self._columns.names
 
     def label(self, key: str) -> NDArray[np.str_]:
-        """Empty where a node lacks it."""
+        """Return each node's value of a label, which is empty where the node lacks it."""
         return self._columns.label(key)[0]
 
     def has_label(self, key: str) -> NDArray[np.bool_]:
+        """Return whether each node has a label."""
         return self._columns.label(key)[1]
 
     def annotation(self, key: str) -> NDArray[np.str_]:
+        """Return each node's value of an annotation, which is empty where the node lacks it."""
         return self._columns.annotation(key)
 
     def allocatable(self, resource: str) -> NDArray[np.int64]:
+        """Return each node's allocatable amount of a resource, in the units of `Pod.requests`."""
         return self._columns.usage(resource)[0]
 
     def objects(self, kind: str) -> Mapping[tuple[str, str], dict[str, Any]]:
-        """The objects of a kind that vsched reads, by namespace (or "") and name. Do not change them."""
+        """Return the objects of a kind that vsched reads, by namespace (or "") and name. Do not edit them."""
         return MappingProxyType(self._columns.objects(kind))
 
     def requested(self, resource: str) -> NDArray[np.int64]:
-        """By the pods that each node holds now."""
-        return self._now("requested").usage(resource)[1]
+        """Return how much of a resource is requested by the pods that each node holds now."""
+        self._note_changing("requested")
+        return self._columns.usage(resource)[1]
 
     def scored_requested(self, resource: str) -> NDArray[np.int64]:
-        """The same, as NodeResourcesFit scores it."""
-        return self._now("scored_requested").scored_usage(resource)
+        """Return the sum of `Pod.scored_requests` for a resource, over the pods that each node holds now."""
+        self._note_changing("scored_requested")
+        return self._columns.scored_usage(resource)
 
     def count_pods(self, namespace: str, selector: Mapping[str, Any]) -> NDArray[np.int64]:
-        """Those that match a labelSelector and are not terminating."""
-        return self._now("count_pods").count_pods(namespace, selector)
+        """Count each node's pods in a namespace that match a labelSelector and are not terminating."""
+        self._note_changing("count_pods")
+        return self._columns.count_pods(namespace, selector)
 
     def pods(self, on: NDArray[np.bool_] | None = None) -> list[tuple[Pod, int]]:
-        """Every pod on a node, or on one of some nodes, with that node's index."""
-        columns = self._now("pods")
-        return [(Pod(columns.pod_columns, pod), node) for pod, node in columns.placed(on)]
+        """Return each placed pod with the index of its node. The mask `on` limits that to some nodes."""
+        self._note_changing("pods")
+        source = self._columns.pod_columns
+        return [(Pod(source, pod), node) for pod, node in self._columns.placed(on)]
 
     @property
     def asked(self) -> NDArray[np.bool_]:
-        """While filtering: the nodes whose answers count. That is all, or the one that preemption tries."""
-        self._now("asked")
+        """The nodes whose answers count while filtering: all of them, or the one that preemption tries."""
+        self._note_changing("asked")
         return np.ones(len(self), bool) if self._only is None else np.arange(len(self)) == self._only
 
     @property
     def feasible(self) -> NDArray[np.bool_]:
-        """While scoring: the nodes that passed every filter. Only their scores count."""
-        self._now("feasible")
+        """The nodes that passed every filter, which is known while scoring. Only their scores count."""
+        self._note_changing("feasible")
         if self._feasible is None:
             raise UndeclaredError("it reads nodes.feasible before the filters have run")
         return self._feasible
 
-    def _now(self, name: str) -> "NodeColumns":
+    def _note_changing(self, name: str) -> None:
+        """Record that the plugin reads something that changes as pods are placed, or raise if it may not."""
         if not self._changing:
             raise UndeclaredError(f"it reads nodes.{name}, which changes, so its `reads` must be None")
         self._looked = True
-        return self._columns

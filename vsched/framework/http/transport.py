@@ -1,172 +1,162 @@
-"""POSTs to one server over kept connections. It uses no proxy and follows no redirect."""
+"""Sends an extender its requests, through urllib3. No proxy is used and no redirect is followed."""
 
 import http.client
-import io
 import os
-import socket
 import ssl
 import tempfile
 import time
-import weakref
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import SplitResult, urlsplit
+
+import urllib3
+from urllib3.exceptions import HTTPError, ReadTimeoutError
 
 from vsched.framework.extender import ExtenderError
+from vsched.framework.http.deadline import DeadlineConnection, DeadlineTLSConnection, seconds_until
 from vsched.framework.http.settings import TLSConfig
+from vsched.framework.http.tls import client_context
 
 _LARGEST_REPLY = 1 << 30
+_KEPT_CONNECTIONS = 64  # more threads than this can call at once, but their connections are not kept
 
 
 class Transport:
-    """Threads may share it. The constructor and `post` raise ExtenderError."""
+    """POSTs to one server. Threads may share it. The constructor and `post` raise ExtenderError."""
 
     def __init__(self, prefix: str, seconds: float, tls: TLSConfig) -> None:
-        try:
-            url = urlsplit(prefix)
-            port = url.port
-        except ValueError as error:
-            raise ExtenderError(f"urlPrefix: {error}") from None
-        if url.scheme not in ("http", "https") or not url.hostname:
-            raise ExtenderError(f"urlPrefix must be an http:// or https:// URL, not {prefix!r}")
-        if "@" in url.netloc or url.query or url.fragment:
-            raise ExtenderError("urlPrefix cannot have a user, a query or a fragment")
-        self._tls = _context(tls) if url.scheme == "https" else None
-        self._address = url.hostname, (443 if self._tls else 80) if port is None else port
-        self._server_name, self._path = tls.server_name or url.hostname, url.path.rstrip("/")
-        self._seconds = seconds
-        self._idle: dict[int, list[http.client.HTTPConnection]] = {}  # by process: a fork must not share them
-        weakref.finalize(self, _close, self._idle)
+        self._url = _parse_prefix(prefix)
+        self._seconds = seconds  # for the whole of a call
+        self._tls = _tls_context(tls) if self._url.scheme == "https" else None
+        self._server_name = tls.server_name or None
+        # By process ID, since a fork must not share its parent's connections.
+        self._pools: dict[int, urllib3.HTTPConnectionPool] = {}
 
     def post(self, verb: str, body: bytes, *, repeatable: bool = True) -> bytes:
-        deadline, idle = time.monotonic() + self._seconds, self._idle.setdefault(os.getpid(), [])
-        try:
-            # The server may have closed a kept connection, which shows only once the request is sent.
-            if repeatable and (kept := _take(idle)):
-                try:
-                    return self._exchange(kept, verb, body, deadline, idle)
-                except (ConnectionError, ssl.SSLEOFError):
-                    pass
-            return self._exchange(self._connect(deadline), verb, body, deadline, idle if repeatable else None)
-        except TimeoutError:
-            raise ExtenderError(f"{verb}: no answer within {self._seconds:g}s") from None
-        except (OSError, ValueError) as error:
-            raise ExtenderError(f"{verb}: {getattr(error, 'strerror', None) or error}") from None
-        except http.client.HTTPException as error:
-            raise ExtenderError(f"{verb}: the reply is not valid HTTP ({type(error).__name__})") from None
+        """Send JSON to the URL of a verb, and return the body of the reply.
 
-    def _connect(self, deadline: float) -> http.client.HTTPConnection:
-        connection = http.client.HTTPConnection(*self._address)
-        sock = socket.create_connection(self._address, _left(deadline))
-        sock.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-        connection.sock = (
-            self._tls.wrap_socket(sock, server_hostname=self._server_name) if self._tls else sock
+        A server may close a kept connection just as a request is sent on it. So a repeatable request is sent
+        once more if the server hangs up, and any other is sent once, on a connection of its own.
+        """
+        deadline = time.monotonic() + self._seconds
+        try:
+            if not repeatable:
+                with self._new_pool() as pool:
+                    return self._exchange(pool, verb, body, deadline)
+            try:
+                return self._exchange(self._kept_pool(), verb, body, deadline)
+            except HTTPError as error:
+                if not isinstance(_cause(error), ConnectionResetError | BrokenPipeError | ssl.SSLEOFError):
+                    raise
+            return self._exchange(self._kept_pool(), verb, body, deadline)
+        except (HTTPError, OSError, ValueError) as error:
+            raise ExtenderError(f"{verb}: {self._describe(_cause(error))}") from None
+
+    def _kept_pool(self) -> urllib3.HTTPConnectionPool:
+        process = os.getpid()
+        if process not in self._pools:
+            self._pools[process] = self._new_pool()
+        return self._pools[process]
+
+    def _new_pool(self) -> urllib3.HTTPConnectionPool:
+        """Return a pool for the server. It connects only when a request is made."""
+        host = self._url.hostname or ""
+        if self._tls is None:
+            pool = urllib3.HTTPConnectionPool(host, self._url.port, maxsize=_KEPT_CONNECTIONS)
+            pool.ConnectionCls = DeadlineConnection
+        else:
+            pool = urllib3.HTTPSConnectionPool(
+                host,
+                self._url.port,
+                maxsize=_KEPT_CONNECTIONS,
+                ssl_context=self._tls,
+                server_hostname=self._server_name,
+            )
+            pool.ConnectionCls = DeadlineTLSConnection
+        return pool
+
+    def _exchange(self, pool: urllib3.HTTPConnectionPool, verb: str, body: bytes, deadline: float) -> bytes:
+        """Make one request, and read its reply by the deadline."""
+        response = pool.urlopen(
+            "POST",
+            f"{self._url.path.rstrip('/')}/{verb}",
+            body,
+            {"Content-Type": "application/json"},
+            timeout=urllib3.Timeout(total=seconds_until(deadline)),
+            retries=False,
+            redirect=False,
+            preload_content=False,
+            decode_content=False,
+            enforce_content_length=False,  # a reply that is cut short is reported as not being JSON
         )
-        connection.auto_open = 0  # it would reconnect without TLS
-        return connection
+        # A connection goes back to the pool when its reply has been read whole. Otherwise this closes it.
+        with response:
+            if response.status != 200:
+                raise ExtenderError(f"{verb}: status {response.status}")
+            reply = bytearray()
+            while part := response.read(1 << 20):
+                reply += part
+                if len(reply) > _LARGEST_REPLY:
+                    raise ExtenderError(f"{verb}: the reply is larger than 1 GiB")
+        return bytes(reply)
 
-    def _exchange(
-        self,
-        connection: http.client.HTTPConnection,
-        verb: str,
-        body: bytes,
-        deadline: float,
-        idle: list[http.client.HTTPConnection] | None,
-    ) -> bytes:
-        reusable = False
-        try:
-            connection.sock.settimeout(_left(deadline))
-            connection.response_class = _response_by(deadline)
-            connection.request("POST", f"{self._path}/{verb}", body, {"Content-Type": "application/json"})
-            with connection.getresponse() as response:
-                if response.status != 200:
-                    raise ExtenderError(f"{verb}: status {response.status}")
-                reply = bytearray()
-                while part := response.read(1 << 20):
-                    reply += part
-                    if len(reply) > _LARGEST_REPLY:
-                        raise ExtenderError(f"{verb}: the reply is larger than 1 GiB")
-                reusable = not response.will_close and not response.length
-            return bytes(reply)
-        finally:
-            if reusable and idle is not None:
-                idle.append(connection)
-            else:
-                connection.close()
+    def _describe(self, error: BaseException) -> str:
+        """Say in a few words why a call failed."""
+        if isinstance(error, TimeoutError | ReadTimeoutError):
+            return f"no answer within {self._seconds:g}s"
+        if isinstance(error, OSError):
+            return error.strerror or str(error)
+        if isinstance(error, http.client.HTTPException):
+            return f"the reply is not valid HTTP ({type(error).__name__})"
+        return str(error)
 
 
-def _take(idle: list[http.client.HTTPConnection]) -> http.client.HTTPConnection | None:
+def _cause(error: Exception) -> BaseException:
+    """Return the error of the socket, of ssl or of http.client that one of urllib3's wraps, if any."""
+    if not isinstance(error, HTTPError):
+        return error
+    wrapped = [argument for argument in error.args if isinstance(argument, Exception)]
+    return wrapped[0] if wrapped else error.__cause__ or error
+
+
+def _parse_prefix(prefix: str) -> SplitResult:
+    """Split a urlPrefix, which may have only a scheme, a host, a port and a path."""
     try:
-        return idle.pop()
-    except IndexError:
-        return None
+        url = urlsplit(prefix)
+        _ = url.port  # which is checked only when it is read
+    except ValueError as error:
+        raise ExtenderError(f"urlPrefix: {error}") from None
+    if url.scheme not in ("http", "https") or not url.hostname:
+        raise ExtenderError(f"urlPrefix must be an http:// or https:// URL, not {prefix!r}")
+    if "@" in url.netloc or url.query or url.fragment:
+        raise ExtenderError("urlPrefix cannot have a user, a query or a fragment")
+    return url
 
 
-def _close(idle: dict[int, list[http.client.HTTPConnection]]) -> None:
-    for connection in idle.get(os.getpid(), ()):
-        connection.close()
-
-
-def _left(deadline: float) -> float:
-    if (seconds := deadline - time.monotonic()) <= 0:
-        raise TimeoutError
-    return seconds
-
-
-class _Reader(io.RawIOBase):
-    """A socket's timeout is for each read, so a reply that trickles in would never meet it."""
-
-    def __init__(self, sock: socket.socket, deadline: float) -> None:
-        self._sock, self._file, self._deadline = sock, sock.makefile("rb", buffering=0), deadline
-
-    def readable(self) -> bool:
-        return True
-
-    def readinto(self, buffer: Any) -> int | None:
-        self._sock.settimeout(_left(self._deadline))
-        return self._file.readinto(buffer)
-
-    def close(self) -> None:
-        self._file.close()
-        super().close()
-
-
-def _response_by(deadline: float) -> type[http.client.HTTPResponse]:
-    class Response(http.client.HTTPResponse):
-        def __init__(self, sock: socket.socket, *args: Any, **options: Any) -> None:
-            super().__init__(sock, *args, **options)
-            plain, self.fp = self.fp, io.BufferedReader(_Reader(sock, deadline))
-            plain.close()
-
-    return Response
-
-
-def _context(tls: TLSConfig) -> ssl.SSLContext:
+def _tls_context(tls: TLSConfig) -> ssl.SSLContext:
+    """Read the certificates of a tlsConfig into a context."""
     if tls.insecure and (tls.ca_file or tls.ca_data):
         raise ExtenderError("tlsConfig cannot be insecure and have a CA")
     try:
-        authority = _pem(tls.ca_data, tls.ca_file)
-        context = ssl.create_default_context(
-            cadata=authority.decode("ascii", "replace").replace("\ufffd", "?") or None
-        )
-        # Python 3.13 turns this on, and it refuses certificates that Kubernetes accepts.
-        context.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        if tls.insecure:
-            context.check_hostname, context.verify_mode = False, ssl.CERT_NONE
-        if (pair := (_pem(tls.cert_data, tls.cert_file), _pem(tls.key_data, tls.key_file))) != (b"", b""):
-            # The ssl module reads a key only from a file.
-            with tempfile.TemporaryDirectory() as folder:
-                path = Path(folder, "client.pem")
-                path.write_bytes(b"\n".join(pair))
-                context.load_cert_chain(path, password="")
+        # The ssl module takes only ASCII, and a bundle may have other letters in its comments.
+        ca_text = _pem(tls.ca_data, tls.ca_file).decode("ascii", "replace").replace("\ufffd", "?") or None
+        certificate = _pem(tls.cert_data, tls.cert_file)
+        key = _pem(tls.key_data, tls.key_file)
+        if not certificate and not key:
+            return client_context(verify=not tls.insecure, ca_text=ca_text)
+        # It reads a key only from a file.
+        with tempfile.TemporaryDirectory() as folder:
+            path = Path(folder, "client.pem")
+            path.write_bytes(certificate + b"\n" + key)
+            return client_context(verify=not tls.insecure, ca_text=ca_text, cert_file=str(path))
     except (OSError, ValueError, TypeError) as error:
         raise ExtenderError(f"tlsConfig: {error}") from None
-    return context
 
 
 def _pem(data: bytes, file: str) -> bytes:
+    """Return the data if there is any, or else what the file holds, or else nothing."""
     if data or not file:
         return data
-    if not (text := Path(file).read_bytes()):
+    text = Path(file).read_bytes()
+    if not text:
         raise ValueError(f"{file} is empty")
     return text
