@@ -106,7 +106,7 @@ def _microseconds_per_pod(result: Measurement) -> float:
 def _canvas(report: Report, height: float) -> tuple[Figure, Axes]:
     figure = Figure(figsize=(9, height), layout="constrained")
     machine = report.machine
-    caption = f"{machine.processor}, {machine.cores} cores; vsched --threads {report.threads}"
+    caption = f"{machine.processor}, {machine.cores} cores"
     if version := machine.versions.get("kube-scheduler"):
         caption += f"; kube-scheduler {version}"
     figure.supxlabel(caption, fontsize="small", color="0.4")

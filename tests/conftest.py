@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from vsched.benchmark.plane import ControlPlane
+from bench.plane import ReusableControlPlane
 
 INSTALL_FOLDER = Path(__file__).parent.parent / ".kubernetes"
 PACKAGES = ("kubernetes-server=1.34.3", "etcd")
@@ -48,7 +48,7 @@ def _installed():
 
 @pytest.fixture(scope="session")
 def _running_control_plane(kubernetes_bin):
-    with ControlPlane(kubernetes_bin) as plane:
+    with ReusableControlPlane(kubernetes_bin) as plane:
         yield plane
 
 

@@ -20,7 +20,7 @@ from bench.differential.generator import random_cluster
 from bench.differential.oracle import APISERVER_FLAGS, UnrecordableError, record
 from bench.differential.recording import Recording, find_recordings
 from bench.differential.totals import Totals
-from vsched.benchmark.plane import ControlPlane
+from bench.plane import ReusableControlPlane
 from vsched.errors import InputError, VschedError
 
 
@@ -86,7 +86,7 @@ def _replay(folders: list[Path]) -> Generator[Path, None, None]:
 
 def _record(options: argparse.Namespace, totals: Totals) -> Generator[Path, None, None]:
     with (
-        ControlPlane(options.binaries, apiserver_flags=APISERVER_FLAGS) as plane,
+        ReusableControlPlane(options.binaries, apiserver_flags=APISERVER_FLAGS) as plane,
         tempfile.TemporaryDirectory() as scratch,
     ):
         deadline = time.monotonic() + options.seconds

@@ -11,13 +11,13 @@ import yaml
 
 from bench.legacy.cases import V1BETA1, cases
 from bench.legacy.configs import CONFIGS
+from bench.plane import ReusableControlPlane
 from vsched.benchmark.client import Object, object_path
-from vsched.benchmark.plane import ControlPlane
 
 _SCORE = re.compile(r'"Calculated node\'s final score for pod" pod="default/(\S+)" node="(\S+)" score=(\d+)')
 
 
-def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object:
+def record(plane: ReusableControlPlane, config: Object, objects: list[Object]) -> Object:
     """Pending pods are offered one at a time. Ties fall at random, so each node's total is kept too."""
     pending = [each for each in objects if each["kind"] == "Pod" and "nodeName" not in each["spec"]]
     plane.create_all(each for each in objects if each not in pending)
@@ -35,10 +35,10 @@ def record(plane: ControlPlane, config: Object, objects: list[Object]) -> Object
     return {"config": config, "objects": objects, "steps": steps}
 
 
-def effective(plane: ControlPlane, config: Object) -> Object:
+def effective(plane: ReusableControlPlane, config: Object) -> Object:
     """The order of the filters, the weights, and where default spread constraints come from."""
     path = plane.folder / "effective.yaml"
-    plane.spawn("kube-scheduler", *_flags(plane, config), f"--write-config-to={path}").wait()
+    plane.run("kube-scheduler", *_flags(plane, config), f"--write-config-to={path}")
     (profile,) = yaml.safe_load(path.read_text())["profiles"]
     filters, scores = (profile["plugins"][point].get("enabled", ()) for point in ("filter", "score"))
     args = {each["name"]: each["args"] for each in profile["pluginConfig"]}
@@ -50,7 +50,7 @@ def effective(plane: ControlPlane, config: Object) -> Object:
     }
 
 
-def _flags(plane: ControlPlane, config: Object) -> list[str]:
+def _flags(plane: ReusableControlPlane, config: Object) -> list[str]:
     path, policy = plane.folder / "legacy.json", plane.folder / "policy.json"
     flags, settings = [f"--config={path}"], config
     if config["kind"] == "Policy":
@@ -61,7 +61,7 @@ def _flags(plane: ControlPlane, config: Object) -> list[str]:
     return [*flags, "--leader-elect=false", "--port=0", "--secure-port=0"]
 
 
-def _outcome(plane: ControlPlane, pod: Object) -> Object:
+def _outcome(plane: ReusableControlPlane, pod: Object) -> Object:
     stored = plane.api.request("GET", object_path(pod))
     for condition in stored["status"].get("conditions", ()):
         return {
@@ -77,10 +77,10 @@ def _save(path: Path, recorded: Object) -> None:
 
 
 def main(binaries: str, folder: str) -> None:
-    with ControlPlane(Path(binaries)) as plane:
+    with ReusableControlPlane(Path(binaries)) as plane:
         _save(Path(folder, "profiles.json.gz"), {name: effective(plane, CONFIGS[name]) for name in CONFIGS})
     for name, (config, objects) in cases().items():
-        with ControlPlane(Path(binaries)) as plane:
+        with ReusableControlPlane(Path(binaries)) as plane:
             _save(Path(folder, f"{name}.json.gz"), record(plane, config, objects))
 
 

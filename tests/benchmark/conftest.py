@@ -1,12 +1,12 @@
 import pytest
 
-from vsched.benchmark.results import Machine, Measurement, Own, Peer, Report, Stage
+from vsched.benchmark.results import Machine, Measurement, Own, Peer, Report, Timing
 
 
 @pytest.fixture
 def report():
     """Made-up figures: a workload with a ratio, and at a second size one without."""
-    own = Own(2_000_000, 1000, 990, 10, 3, Stage(0.5, [0.5]), Stage(0.01, [0.01]), 100_000)
+    own = Own(2_000_000, 1000, 990, 10, 3, Timing(0.5, [0.5]), Timing(0.01, [0.01]), 100_000)
     results = [
         Measurement("mixed", 100, 1000, own, Peer(500, 400, timed_by="clock", binding_rate=150), 250),
         Measurement("mixed", 10, 1000, own, Peer(500, attempt_rate=20), None),

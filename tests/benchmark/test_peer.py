@@ -1,5 +1,5 @@
 from vsched.benchmark.cases import Case
-from vsched.benchmark.metrics import Progress
+from vsched.benchmark.metrics import Reading
 from vsched.benchmark.peer import PeerOptions, binding_rate, decision_rate
 from vsched.benchmark.run import run_benchmark
 
@@ -20,11 +20,11 @@ scheduler_scheduling_algorithm_duration_seconds_count 70
 
 
 def reading(at, attempts, queued, *, failures=0, bound=0, binding=0):
-    return Progress(at, attempts, attempts / 1000, failures, bound, queued, binding)
+    return Reading(at, attempts, attempts / 1000, failures, bound, queued, binding)
 
 
 def test_metrics_are_summed_over_their_labels():
-    assert Progress.parse(PAGE, 9) == Progress(
+    assert Reading.parse(PAGE, 9) == Reading(
         at=9, attempts=70, algorithm_seconds=0.25, failures=6, bound=1e6, queued=32, binding=4
     )
 

@@ -6,8 +6,8 @@ import typing
 import msgspec
 import pytest
 
+from bench.plane import ReusableControlPlane
 from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, read_objects, workload
-from vsched.benchmark.plane import ControlPlane
 from vsched.controlplane.workloads import expand_workloads
 from vsched.objects.findings import Findings
 from vsched.objects.pod import Pod, PodSpec
@@ -31,7 +31,7 @@ OPAQUE = (
 @pytest.fixture(scope="module")
 def plane(kubernetes_bin):
     """One of its own, since clearing the shared one would leave Deployments and Jobs behind."""
-    with ControlPlane(kubernetes_bin) as plane:
+    with ReusableControlPlane(kubernetes_bin) as plane:
         flags = f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0"
         plane.spawn("kube-controller-manager", *flags, f"--controllers={CONTROLLERS}")
         yield plane

@@ -5,19 +5,32 @@ import os
 import pytest
 
 from bench.differential.generator import FEATURES, random_cluster
-from vsched.benchmark.client import KINDS, ApiError, collection_path
-from vsched.benchmark.plane import ControlPlane
+from bench.plane import ReusableControlPlane
+from vsched.benchmark.client import ApiError, collection_path
 from vsched.benchmark.process import ComponentError
 from vsched.errors import InputError
+from vsched.objects.kinds import BUILT_IN_KINDS
 
 
 def names(plane, kind):
     return {item["metadata"]["name"] for item in plane.api.request("GET", collection_path(kind))["items"]}
 
 
+def workloads():
+    """Yield an object of each kind of workload that the generator does not make."""
+    labels = {"app": "any"}
+    pod_spec = {"containers": [{"name": "main", "image": "any"}]}
+    template = {"metadata": {"labels": labels}, "spec": pod_spec}
+    for kind in ("Deployment", "DaemonSet"):
+        spec = {"selector": {"matchLabels": labels}, "template": template}
+        yield {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "any"}, "spec": spec}
+    spec = {"template": {"spec": pod_spec | {"restartPolicy": "Never"}}}
+    yield {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "any"}, "spec": spec}
+
+
 def test_a_missing_binary_is_named(tmp_path):
     with pytest.raises(InputError, match="has no etcd"):
-        ControlPlane(tmp_path)
+        ReusableControlPlane(tmp_path)
 
 
 def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
@@ -25,8 +38,9 @@ def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
     objects, _ = random_cluster(1, nodes=6, pods=60, features=features)
     limits = {"limits": [{"type": "Container", "min": {"cpu": "0"}}]}
     objects.append({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "any"}, "spec": limits})
+    objects += workloads()
     stored = {(obj["kind"], obj["metadata"]["name"]): obj for obj in control_plane.create_all(objects)}
-    assert {kind for kind, _ in stored} == set(KINDS)
+    assert {kind for kind, _ in stored} == set(BUILT_IN_KINDS)
     for given in objects:
         obj = stored[given["kind"], given["metadata"]["name"]]
         assert ("deletionTimestamp" in obj["metadata"]) == ("deletionTimestamp" in given["metadata"])
@@ -39,7 +53,7 @@ def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
             assert obj["status"][field] == given["status"][field]
 
     control_plane.clear()
-    for kind in KINDS:
+    for kind in BUILT_IN_KINDS:
         assert all(name.startswith(("default", "kube", "system-")) for name in names(control_plane, kind))
 
 
@@ -52,11 +66,11 @@ def test_the_scheduler_serves_metrics_and_ends_with_its_block(control_plane):
     with control_plane.scheduler({}) as scheduler:
         assert "scheduler_pending_pods" in scheduler.client.text("/metrics")
     with pytest.raises(ProcessLookupError):
-        os.kill(scheduler.process.pid, 0)
+        os.kill(scheduler.process.child.pid, 0)
 
 
 def test_a_component_that_cannot_start_leaves_no_files(kubernetes_bin):
-    plane = ControlPlane(kubernetes_bin, apiserver_flags=["--no-such-flag"])
+    plane = ReusableControlPlane(kubernetes_bin, apiserver_flags=["--no-such-flag"])
     with pytest.raises(ComponentError, match=r"kube-apiserver exited: .*no-such-flag"), plane:
         pass
     assert not plane.folder.exists()

@@ -9,7 +9,7 @@ import time
 from collections import Counter
 from contextlib import closing, suppress
 
-from vsched.benchmark.client import ApiError, Client, collection_path, object_path
+from vsched.benchmark.client import ApiError, LoopbackClient, collection_path, object_path
 from vsched.synthetic import parts
 from vsched_kernels.compiler.cache import build_folder
 
@@ -168,7 +168,7 @@ class Replica:
     def page(self, path):
         """None if it answers with an error."""
         port = int(self.logged("connected")["listening"].rpartition(":")[2])
-        with closing(Client(port)) as client, suppress(ApiError):
+        with closing(LoopbackClient(port)) as client, suppress(ApiError):
             return client.text(path)
 
     def metric(self, series):

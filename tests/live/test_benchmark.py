@@ -8,7 +8,7 @@ from vsched.benchmark.results import Measurement, Report
 
 
 def test_both_schedulers_end_to_end(kubernetes_bin, monkeypatch):
-    monkeypatch.setattr("vsched.benchmark.live._PROBES", 4)
+    monkeypatch.setattr("vsched.benchmark.live._IDLE_PODS", 4)
     monkeypatch.setattr("vsched.benchmark.live._QUIET_SECONDS", 0.5)
     vsched.warmup()
     live = measure_live(Case("basic", 10, 60), kubernetes_bin)

@@ -11,6 +11,7 @@ from vsched.io.lists import write_json_list
 from vsched.synthetic import cliffs, scheduler_perf, standard
 from vsched.synthetic.workload import Object
 
+# The names that stand for several workloads on the command line.
 GROUPS = {
     "standard": list(standard.WORKLOADS),
     "cliffs": list(cliffs.WORKLOADS),
@@ -21,6 +22,8 @@ GROUPS = {
 
 @dataclass(frozen=True)
 class Case:
+    """One workload at one size."""
+
     workload: str
     nodes: int
     pods: int
@@ -31,16 +34,20 @@ class Case:
 
     @property
     def config(self) -> Object | None:
+        """The scheduler configuration that the workload needs, if not the default one."""
         return synthetic.WORKLOADS[self.workload].config
 
     @property
     def has_gangs(self) -> bool:
+        """Whether the workload has PodGroups, which kube-scheduler does not know."""
         return synthetic.WORKLOADS[self.workload].has_gangs
 
     def objects(self) -> Iterator[Object]:
+        """Generate the cluster's manifests."""
         return synthetic.generate(self.workload, self.nodes, self.pods, self.seed)
 
     def write(self, path: Path) -> None:
+        """Write the cluster to a file, as a JSON list."""
         with open_output(path) as stream:
             write_json_list(self.objects(), stream)
 
@@ -48,7 +55,7 @@ class Case:
 def select_cases(
     names: Sequence[str], nodes: Sequence[int] = (), pods: Sequence[int] = (), seed: int = 0
 ) -> list[Case]:
-    """Each named workload or group, at every combination of sizes. A size not given is the workload's own."""
+    """Return each named workload at every combination of sizes. A size not given is the workload's own."""
     workloads = [workload for name in names or ["standard"] for workload in _expand(name)]
     cases = (
         Case(workload, node_count, pod_count, seed)
@@ -60,6 +67,7 @@ def select_cases(
 
 
 def _expand(name: str) -> list[str]:
+    """Return the workloads that a name stands for."""
     if name in GROUPS:
         return GROUPS[name]
     if name not in synthetic.WORKLOADS:

@@ -1,40 +1,20 @@
 """A small blocking client for the servers of a throwaway control plane."""
 
-import http.client
 import ssl
-from collections import deque
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
+from contextlib import contextmanager
 from typing import Any
 
 import msgspec
+import urllib3
 
 from vsched.errors import InputError, VschedError
+from vsched.objects.kinds import BUILT_IN_KINDS, url_path
 
 Object = dict[str, Any]
 
 TIMEOUT = 120.0  # seconds; generous, since the machine may be busy
-
-# kind: (apiVersion, resource, namespaced). An object refers by UID or by admission only to kinds above it.
-KINDS = {
-    "Namespace": ("v1", "namespaces", False),
-    "PriorityClass": ("scheduling.k8s.io/v1", "priorityclasses", False),
-    "RuntimeClass": ("node.k8s.io/v1", "runtimeclasses", False),
-    "LimitRange": ("v1", "limitranges", True),
-    "StorageClass": ("storage.k8s.io/v1", "storageclasses", False),
-    "Node": ("v1", "nodes", False),
-    "CSINode": ("storage.k8s.io/v1", "csinodes", False),
-    "CSIDriver": ("storage.k8s.io/v1", "csidrivers", False),
-    "CSIStorageCapacity": ("storage.k8s.io/v1", "csistoragecapacities", True),
-    "VolumeAttachment": ("storage.k8s.io/v1", "volumeattachments", False),
-    "Service": ("v1", "services", True),
-    "ReplicationController": ("v1", "replicationcontrollers", True),
-    "ReplicaSet": ("apps/v1", "replicasets", True),
-    "StatefulSet": ("apps/v1", "statefulsets", True),
-    "PodDisruptionBudget": ("policy/v1", "poddisruptionbudgets", True),
-    "Pod": ("v1", "pods", True),
-    "PersistentVolumeClaim": ("v1", "persistentvolumeclaims", True),
-    "PersistentVolume": ("v1", "persistentvolumes", False),
-}
+_KEPT_CONNECTIONS = 32
 
 
 class ApiError(VschedError):
@@ -47,47 +27,58 @@ class ApiError(VschedError):
 
 
 def collection_path(kind: str, namespace: str | None = None) -> str:
-    """The URL path of a kind's objects: those of one namespace, or all."""
-    if kind not in KINDS:
+    """Return the URL path of a kind's objects: those of one namespace, or all."""
+    if kind not in BUILT_IN_KINDS:
         raise InputError(f"the control plane does not hold objects of kind {kind}")
-    version, resource, namespaced = KINDS[kind]
-    scope = f"/namespaces/{namespace}" if namespaced and namespace else ""
-    return f"/{'apis' if '/' in version else 'api'}/{version}{scope}/{resource}"
+    known = BUILT_IN_KINDS[kind]
+    return url_path(known.api_versions[0], known.plural, namespace if known.namespaced and namespace else "")
 
 
 def object_path(obj: Object) -> str:
+    """Return the URL path of an object, given its manifest."""
     metadata = obj["metadata"]
     return f"{collection_path(obj['kind'], metadata.get('namespace', 'default'))}/{metadata['name']}"
 
 
-class Client:
-    """Talks to one port on 127.0.0.1. Threads may share it: each request borrows a connection."""
+class LoopbackClient:
+    """Talks to one port on 127.0.0.1. Threads may share it.
+
+    An error status raises ApiError, and a request that gets no whole reply raises ConnectionError.
+    """
 
     def __init__(self, port: int, tls: ssl.SSLContext | None = None, token: str | None = None) -> None:
         self.port = port
-        self._tls = tls
         self._headers = {"Authorization": f"Bearer {token}"} if token else {}
-        self._idle: deque[http.client.HTTPConnection] = deque()
+        options: dict[str, Any] = {"timeout": TIMEOUT, "maxsize": _KEPT_CONNECTIONS, "retries": False}
+        if tls is None:
+            self._pool = urllib3.HTTPConnectionPool("127.0.0.1", port, **options)
+        else:
+            self._pool = urllib3.HTTPSConnectionPool("127.0.0.1", port, ssl_context=tls, **options)
 
     def close(self) -> None:
-        while self._idle:
-            self._idle.pop().close()
+        """Close the connections. The client cannot be used again."""
+        self._pool.close()
 
     def text(self, path: str) -> str:
-        return self._exchange("GET", path, None).decode()
+        """Get a page as text."""
+        with self._open("GET", path) as reply:
+            return reply.read().decode()
 
     def request(self, method: str, path: str, body: Object | None = None) -> Object:
         """Send and receive JSON. The body of a PATCH is a merge patch."""
-        reply = self._exchange(method, path, None if body is None else msgspec.json.encode(body))
-        return msgspec.json.decode(reply, type=Object)
+        with self._open(method, path, None if body is None else msgspec.json.encode(body)) as reply:
+            return msgspec.json.decode(reply.read(), type=Object)
 
-    def patch(self, obj: Object, changes: Object) -> Object:
-        return self.request("PATCH", object_path(obj), changes)
+    def patch(self, obj: Object, changes: Object, subresource: str = "") -> Object:
+        """Merge changes into an object, or into a subresource such as "/status", and return the result."""
+        return self.request("PATCH", object_path(obj) + subresource, changes)
 
     def patch_status(self, obj: Object, status: Object) -> Object:
-        return self.request("PATCH", f"{object_path(obj)}/status", {"status": status})
+        """Merge fields into an object's status, and return the object."""
+        return self.patch(obj, {"status": status}, "/status")
 
     def delete(self, obj: Object, grace_seconds: int = 0) -> Object:
+        """Delete an object. A grace period leaves a pod terminating, since no kubelet ends it."""
         return self.request("DELETE", f"{object_path(obj)}?gracePeriodSeconds={grace_seconds}")
 
     def wait_until_cached(self, stored: Object) -> None:
@@ -97,48 +88,31 @@ class Client:
     def watch(self, kind: str, resource_version: str) -> Generator[tuple[str, Object], None, None]:
         """Yield (event type, object) for each change after a resourceVersion, until closed."""
         path = f"{collection_path(kind)}?watch=true&resourceVersion={resource_version}"
-        connection = self._connect()
-        try:
-            connection.request("GET", path, headers=self._headers)
-            with connection.getresponse() as reply:
-                if reply.status != 200:
-                    raise ApiError(f"GET {path}", reply.status, _error_text(reply.read()))
-                for line in reply:
-                    event = msgspec.json.decode(line)
-                    if event["type"] == "ERROR":
-                        raise ApiError(f"GET {path}", event["object"]["code"], event["object"]["message"])
-                    yield event["type"], event["object"]
-        finally:
-            connection.close()
+        with self._open("GET", path) as reply:
+            for line in reply:
+                event = msgspec.json.decode(line)
+                if event["type"] == "ERROR":
+                    raise ApiError(f"GET {path}", event["object"]["code"], event["object"]["message"])
+                yield event["type"], event["object"]
 
-    def _connect(self) -> http.client.HTTPConnection:
-        if self._tls is None:
-            return http.client.HTTPConnection("127.0.0.1", self.port, timeout=TIMEOUT)
-        return http.client.HTTPSConnection("127.0.0.1", self.port, timeout=TIMEOUT, context=self._tls)
-
-    def _exchange(self, method: str, path: str, body: bytes | None) -> bytes:
-        try:
-            connection, reused = self._idle.pop(), True
-        except IndexError:
-            connection, reused = self._connect(), False
+    @contextmanager
+    def _open(self, method: str, path: str, body: bytes | None = None) -> Iterator[urllib3.BaseHTTPResponse]:
+        """Send a request, and give its reply for reading. A reply left unread closes its connection."""
         content_type = "application/merge-patch+json" if method == "PATCH" else "application/json"
+        headers = {**self._headers, "Content-Type": content_type}
         try:
-            connection.request(method, path, body, {**self._headers, "Content-Type": content_type})
-            reply = connection.getresponse()
-            data = reply.read()
-        except BaseException as error:
-            connection.close()
-            # The server hangs up on connections that were idle for long.
-            if reused and isinstance(error, ConnectionError | ssl.SSLEOFError):
-                return self._exchange(method, path, body)
-            raise
-        self._idle.append(connection)
-        if reply.status >= 300:
-            raise ApiError(f"{method} {path}", reply.status, _error_text(data))
-        return data
+            with self._pool.urlopen(
+                method, path, body, headers, redirect=False, preload_content=False
+            ) as reply:
+                if reply.status >= 300:
+                    raise ApiError(f"{method} {path}", reply.status, _error_text(reply.read()))
+                yield reply
+        except urllib3.exceptions.HTTPError as error:
+            raise ConnectionError(f"{method} {path}: {error}") from error
 
 
 def _error_text(reply: bytes) -> str:
+    """Return the message of a Status object, or else the reply on one line."""
     try:
         return str(msgspec.json.decode(reply)["message"])
     except (msgspec.DecodeError, KeyError, TypeError):

@@ -1,120 +1,137 @@
-"""Measure both schedulers end to end, in the same way, each on a control plane of its own."""
+"""Measures both schedulers end to end, in the same way, each on a control plane of its own."""
 
 import statistics
 import sys
 import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
-from http.client import HTTPException
 from pathlib import Path
 
 import msgspec
 
 from vsched.benchmark.cases import Case
-from vsched.benchmark.client import TIMEOUT, Client, Object, collection_path
-from vsched.benchmark.metrics import Progress
+from vsched.benchmark.client import TIMEOUT, LoopbackClient, Object, collection_path
+from vsched.benchmark.metrics import Reading
 from vsched.benchmark.peer import populate
-from vsched.benchmark.plane import QPS, ControlPlane, Scheduler
+from vsched.benchmark.plane import QPS, ControlPlane, RunningScheduler
 from vsched.benchmark.process import ComponentError, Process, free_ports
 from vsched.benchmark.results import EndToEnd, Live
 from vsched.config.schema import API_VERSION, KIND
 from vsched.synthetic.parts import pod, pod_spec
 from vsched_kernels.compiler.cache import build_folder
 
-_FIRST_INTERVAL, _LAST_INTERVAL = 0.02, 0.25
-_QUIET_SECONDS = 2  # without a binding, or an event, the scheduler is taken to be done
+_FIRST_INTERVAL, _LAST_INTERVAL = 0.02, 0.25  # seconds between readings, which thin out in a long run
+_QUIET_SECONDS = 2  # after this long without a binding, or an event, the scheduler is taken to be done
 _RETRY_SECONDS = 15  # the same, if a pod may be waiting for victims or backing off
-_PROBES, _PROBE_GAP = 41, 0.05
+_IDLE_PODS = 41  # how many pods are timed on an idle scheduler
+_IDLE_GAP = 0.05  # seconds between them
 _EVENTS = "/apis/events.k8s.io/v1/events"
 
 
 def measure_live(case: Case, binaries: Path) -> Live:
-    """The kernels must be warm."""
+    """Have vsched and then kube-scheduler bind a case's pods. The kernels must be compiled already."""
     try:
-        own, peer = (_measure(case, binaries.absolute(), each) for each in (True, False))
-    except (OSError, HTTPException) as error:
+        own = _measure(case, binaries.absolute(), own=True)
+        peer = _measure(case, binaries.absolute(), own=False)
+    except OSError as error:
         raise ComponentError(f"{case}: the control plane failed: {error}") from error
     ratio = own.binding_rate / peer.binding_rate if own.binding_rate and peer.binding_rate else None
     return Live(case.pods, own, peer, ratio)
 
 
-def _measure(case: Case, binaries: Path, own: bool) -> EndToEnd:
+def _measure(case: Case, binaries: Path, *, own: bool) -> EndToEnd:
+    """Measure vsched, if `own`, or else kube-scheduler, on a new control plane."""
     with ControlPlane(binaries) as plane:
         populate(plane, case)
         config = case.config or {}
         with _vsched(plane, config) if own else plane.scheduler(config) as scheduler:
-            bound, rate = _drain(scheduler.client)
+            bound, rate = _wait_for_bindings(scheduler.client)
             written = _scheduled_events(plane.api)
             latency = _idle_latency(plane)
     return EndToEnd(bound, rate, written, max(bound - written, 0), latency)
 
 
 @contextmanager
-def _vsched(plane: ControlPlane, config: Object) -> Iterator[Scheduler]:
-    """The block starts once it has read the cluster."""
-    (port,), path = free_ports(1), plane.folder / "vsched.json"
+def _vsched(plane: ControlPlane, config: Object) -> Iterator[RunningScheduler]:
+    """Run `vsched run` against a control plane. The block starts once it has read the cluster."""
+    (port,) = free_ports(1)
+    path = plane.folder / "vsched.json"
     path.write_bytes(msgspec.json.encode({"apiVersion": API_VERSION, "kind": KIND, **config}))
     flags = [
         f"--kubeconfig={plane.kubeconfig}",
         f"--config={path}",
         f"--listen=127.0.0.1:{port}",
         f"--qps={QPS}",
+        "--scheduler-name=default-scheduler",
+        "--no-leader-elect",
     ]
-    flags += ["--scheduler-name=default-scheduler", "--no-leader-elect"]
+    # The child gets a home of its own, but shares this process's compiled kernels.
     settings = {"HOME": str(plane.folder), "VSCHED_CACHE_DIR": str((build_folder() or path).parent)}
-    process = Process(
-        Path(sys.executable), ["-m", "vsched", "run", *flags], plane.folder / "vsched.log", settings
-    )
+    log = plane.folder / "vsched.log"
+    process = Process(Path(sys.executable), ["-m", "vsched", "run", *flags], log, settings)
     try:
-        with closing(Client(port)) as client:
+        with closing(LoopbackClient(port)) as client:
             process.wait_until(lambda: client.text("/readyz"))
-            yield Scheduler(process, client)
+            yield RunningScheduler(process, client)
     finally:
         process.stop()
 
 
-def _drain(metrics: Client) -> tuple[int, float | None]:
-    """The pods bound, and their rate from the first reading to the one that shows the last binding."""
-    interval, readings = _FIRST_INTERVAL, list[Progress]()
+def _wait_for_bindings(metrics: LoopbackClient) -> tuple[int, float | None]:
+    """Wait until a scheduler binds no more pods, and return their number and their rate.
+
+    The rate runs from the first reading to the one that shows the last binding.
+    """
+    interval = _FIRST_INTERVAL
+    readings: list[Reading] = []  # the first, and each that shows more pods bound
     while True:
         at = time.monotonic()
-        now = Progress.parse(metrics.text("/metrics"), at)
+        now = Reading.parse(metrics.text("/metrics"), at)
         if not readings or now.bound > readings[-1].bound:
             readings.append(now)
-        quiet = _RETRY_SECONDS if now.failures else _QUIET_SECONDS
-        if at > readings[-1].at + (TIMEOUT if now.queued or now.binding else quiet):
+        if at > readings[-1].at + _patience(now):
             break
         time.sleep(interval)
         interval = min(1.2 * interval, _LAST_INTERVAL)
     first, last = readings[0], readings[-1]
-    return int(last.bound), (last.bound - first.bound) / (last.at - first.at) if last is not first else None
+    rate = None if last is first else (last.bound - first.bound) / (last.at - first.at)
+    return int(last.bound), rate
 
 
-def _scheduled_events(api: Client) -> int:
-    """As the API server has them, once no more are coming."""
-    count = None
-    while count != (
-        count := api.request("GET", f"{_EVENTS}?limit=1")["metadata"].get("remainingItemCount", 0)
-    ):
+def _patience(now: Reading) -> float:
+    """Return how many seconds to wait for another binding."""
+    if now.queued or now.binding:
+        return TIMEOUT
+    return _RETRY_SECONDS if now.failures else _QUIET_SECONDS
+
+
+def _scheduled_events(api: LoopbackClient) -> int:
+    """Wait until no more Events reach the API server, and count those with the reason Scheduled."""
+    previous = None
+    while True:
+        count = api.request("GET", f"{_EVENTS}?limit=1")["metadata"].get("remainingItemCount", 0)
+        if count == previous:
+            return len(api.request("GET", f"{_EVENTS}?fieldSelector=reason=Scheduled")["items"])
+        previous = count
         time.sleep(_QUIET_SECONDS)
-    return len(api.request("GET", f"{_EVENTS}?fieldSelector=reason=Scheduled")["items"])
 
 
 def _idle_latency(plane: ControlPlane) -> float | None:
-    """The median seconds from creating a small pod until a watch shows it bound. None if it fits nowhere."""
+    """Return the median seconds from creating a small pod to seeing it bound, or None if it fits nowhere."""
     version = plane.api.request("GET", f"{collection_path('Pod')}?limit=1")["metadata"]["resourceVersion"]
     samples = []
     with closing(plane.api.watch("Pod", version)) as changes:
-        for index in range(_PROBES):
-            time.sleep(_PROBE_GAP)
-            name, started = f"probe-{index}", time.perf_counter()
+        for index in range(_IDLE_PODS):
+            time.sleep(_IDLE_GAP)
+            name = f"probe-{index}"
+            started = time.perf_counter()
             plane.create(pod(name, "probe", pod_spec("probe", 1, 1)))
-            seen = next(
+            decided = next(
                 each
                 for _, each in changes
                 if each["metadata"]["name"] == name and each["status"].get("conditions")
             )
-            if not seen["spec"].get("nodeName"):
+            if not decided["spec"].get("nodeName"):
                 return None
             samples.append(time.perf_counter() - started)
     # The first also waited for the watch to open.

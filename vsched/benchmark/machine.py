@@ -12,6 +12,7 @@ _PACKAGES = ("vsched", "numba", "llvmlite", "numpy", "msgspec", "polars")
 
 
 def describe_machine() -> Machine:
+    """Describe this machine, and the packages that bear on speed."""
     return Machine(
         processor=_processor(),
         cores=len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1,
@@ -22,6 +23,7 @@ def describe_machine() -> Machine:
 
 
 def _processor() -> str:
+    """Return the processor's model, or its architecture where the model is not known."""
     with contextlib.suppress(OSError):
         for line in Path("/proc/cpuinfo").read_text().splitlines():
             if line.startswith("model name"):

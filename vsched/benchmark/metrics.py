@@ -6,17 +6,20 @@ from typing import Self
 
 
 @dataclass(frozen=True)
-class Progress:
+class Reading:
+    """The counters of a scheduler at one moment."""
+
     at: float  # seconds on the observer's clock
-    attempts: float
-    algorithm_seconds: float
-    failures: float
-    bound: float
-    queued: float
-    binding: float
+    attempts: float  # scheduling cycles so far
+    algorithm_seconds: float  # the time that they have spent in filters and scores
+    failures: float  # attempts that ended as unschedulable, or in an error
+    bound: float  # pods bound so far
+    queued: float  # pods that wait for an attempt, or are backing off
+    binding: float  # bindings under way
 
     @classmethod
     def parse(cls, page: str, at: float) -> Self:
+        """Read the /metrics page of kube-scheduler or of vsched."""
         outcomes = "scheduler_schedule_attempts_total"
         return cls(
             at=at,
@@ -31,5 +34,6 @@ class Progress:
 
 
 def _total(page: str, name: str, label: str = "") -> float:
+    """Sum the samples of a metric whose labels match a pattern or, without one, that have no labels."""
     labels = rf"\{{.*{label}.*\}}" if label else ""
     return sum(map(float, re.findall(rf"^{name}{labels} (\S+)$", page, re.MULTILINE)))

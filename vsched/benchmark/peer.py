@@ -1,4 +1,4 @@
-"""Measure the real kube-scheduler, on a throwaway control plane."""
+"""Measures the peer, which is the real kube-scheduler, on a throwaway control plane."""
 
 import itertools
 import subprocess
@@ -6,30 +6,31 @@ import time
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from http.client import HTTPException
 from pathlib import Path
 
 from vsched.benchmark.cases import Case
 from vsched.benchmark.client import TIMEOUT, Object
-from vsched.benchmark.metrics import Progress
+from vsched.benchmark.metrics import Reading
 from vsched.benchmark.plane import ControlPlane, creation_order
 from vsched.benchmark.process import ComponentError, find_binary
 from vsched.benchmark.results import Peer
 from vsched.errors import InputError
 
-_CONNECTIONS = 8
+_CONNECTIONS = 8  # how many objects are created at once
 # Serving its metrics takes time from kube-scheduler, so readings thin out once a run proves long.
 _FIRST_INTERVAL, _LAST_INTERVAL = 0.05, 0.5
 
 
 @dataclass(frozen=True)
 class PeerOptions:
+    """What to measure of kube-scheduler, and with which binaries."""
+
     binaries: Path
-    pods: int  # at most
-    seconds: float  # for each rate, at most
-    all_nodes: bool = False
-    bind: bool = False
-    live: bool = False  # measure both schedulers end to end
+    pods: int  # the most pods to give it
+    seconds: float  # the longest to observe it for one rate
+    all_nodes: bool = False  # also measure it scoring every node
+    bind: bool = False  # also measure it binding
+    live: bool = False  # also measure both schedulers end to end
 
     def __post_init__(self) -> None:
         for name in ("kube-scheduler", "kube-apiserver", "etcd"):
@@ -37,6 +38,7 @@ class PeerOptions:
 
 
 def peer_version(binaries: Path) -> str:
+    """Ask kube-scheduler for its version, such as "v1.34.3"."""
     scheduler = find_binary(binaries, "kube-scheduler")
     try:
         output = subprocess.check_output(
@@ -48,15 +50,17 @@ def peer_version(binaries: Path) -> str:
 
 
 def measure_peer(case: Case, options: PeerOptions) -> Peer:
+    """Put a case on a new control plane, and measure kube-scheduler on it."""
     try:
         with ControlPlane(options.binaries.absolute()) as plane:
             populate(plane, case)
             return _measure(plane, case, options)
-    except (OSError, HTTPException) as error:
+    except OSError as error:
         raise ComponentError(f"{case}: the control plane failed: {error}") from error
 
 
 def populate(plane: ControlPlane, case: Case) -> None:
+    """Create a case's objects, and return once a scheduler that starts would list them all."""
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
         for _, objects in itertools.groupby(creation_order(case.objects()), key=lambda obj: obj["kind"]):
@@ -68,8 +72,10 @@ def populate(plane: ControlPlane, case: Case) -> None:
 
 
 def _measure(plane: ControlPlane, case: Case, options: PeerOptions) -> Peer:
-    peer, config = Peer(case.pods), case.config or {}
-    readings = _watch(plane, config, options.seconds, throttled=True)
+    """Run kube-scheduler once for each rate that is wanted."""
+    peer = Peer(case.pods)
+    config = case.config or {}
+    readings = _observe(plane, config, options.seconds, throttled=True)
     # The loop itself reports a pod that fits nowhere to the API server. Throttled, it then stands still, and
     # unthrottled it waits for the write, so neither way gives a decision rate.
     stalled = bool(readings[-1].failures)
@@ -79,35 +85,36 @@ def _measure(plane: ControlPlane, case: Case, options: PeerOptions) -> Peer:
             peer.timed_by = "clock" if _attempt_rate(readings) else "algorithm"
         if options.all_nodes:
             every_node = {**config, "percentageOfNodesToScore": 100}
-            readings = _watch(plane, every_node, options.seconds, throttled=True)
+            readings = _observe(plane, every_node, options.seconds, throttled=True)
             peer.all_nodes_decision_rate = decision_rate(readings)
-    # Last, since it uses up the pending pods.
+    # This run comes last, since it uses up the pending pods.
     if stalled or options.bind:
-        readings = _watch(plane, config, options.seconds, throttled=False)
+        readings = _observe(plane, config, options.seconds, throttled=False)
         peer.attempt_rate = _attempt_rate(readings) if stalled else None
         peer.binding_rate = binding_rate(readings) if options.bind else None
     return peer
 
 
-def _watch(plane: ControlPlane, config: Object, seconds: float, *, throttled: bool) -> list[Progress]:
+def _observe(plane: ControlPlane, config: Object, seconds: float, *, throttled: bool) -> list[Reading]:
     """Run kube-scheduler until it has nothing left to do or the time is up, and read its progress."""
-    readings: list[Progress] = []
+    readings: list[Reading] = []
     with plane.scheduler(config, throttled=throttled) as scheduler:
         interval = _FIRST_INTERVAL
         while True:
             # The page is a snapshot from the start of the request.
             at = time.monotonic()
-            now = Progress.parse(scheduler.client.text("/metrics"), at)
+            now = Reading.parse(scheduler.client.text("/metrics"), at)
             readings.append(now)
-            over = (now.failures or not now.queued) if throttled else not (now.queued or now.binding)
-            if over or at - readings[0].at >= seconds:
+            # A throttled scheduler never finishes its bindings, and stands still after a failure.
+            done = (now.failures or not now.queued) if throttled else not (now.queued or now.binding)
+            if done or at - readings[0].at >= seconds:
                 return readings
             time.sleep(interval)
             interval = min(1.5 * interval, _LAST_INTERVAL)
 
 
-def decision_rate(readings: Sequence[Progress]) -> float | None:
-    """Pods decided per second by a throttled kube-scheduler, or None if one of them failed."""
+def decision_rate(readings: Sequence[Reading]) -> float | None:
+    """Return the pods that a throttled kube-scheduler decided per second, or None if one failed."""
     last = readings[-1]
     if last.failures or not last.algorithm_seconds:
         return None
@@ -115,16 +122,18 @@ def decision_rate(readings: Sequence[Progress]) -> float | None:
     return _attempt_rate(readings) or last.attempts / last.algorithm_seconds
 
 
-def binding_rate(readings: Sequence[Progress]) -> float | None:
+def binding_rate(readings: Sequence[Reading]) -> float | None:
+    """Return the pods bound per second while any were queued or being bound."""
     return _slope([each for each in readings if each.queued or each.binding], lambda each: each.bound)
 
 
-def _attempt_rate(readings: Sequence[Progress]) -> float | None:
+def _attempt_rate(readings: Sequence[Reading]) -> float | None:
+    """Return the attempts per second while pods were queued."""
     return _slope([each for each in readings if each.queued], lambda each: each.attempts)
 
 
-def _slope(busy: Sequence[Progress], count: Callable[[Progress], float]) -> float | None:
-    """The growth of a counter between readings with work under way, so that no idle time is counted."""
+def _slope(busy: Sequence[Reading], count: Callable[[Reading], float]) -> float | None:
+    """Return a counter's growth per second, from the first reading at which it had started to the last."""
     started = [each for each in busy if count(each)]
     if len(started) < 2 or count(started[0]) == count(started[-1]):
         return None

@@ -3,11 +3,10 @@
 No kubelet or controller runs, so objects stay exactly as they were created.
 """
 
-import base64
 import secrets
 import ssl
 import tempfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
 from functools import partial
@@ -16,46 +15,51 @@ from typing import Self
 
 import msgspec
 
-from vsched.benchmark.client import KINDS, ApiError, Client, Object, collection_path, object_path
+from vsched.benchmark.client import ApiError, LoopbackClient, Object, collection_path, object_path
 from vsched.benchmark.process import Process, find_binary, free_ports
+from vsched.objects.kinds import KINDS
 from vsched.synthetic.parts import pod, pod_spec
 
-# For schedulers. kube-scheduler's default of 50 requests a second would be all that one measures.
+# The requests a second that a scheduler may make. At kube-scheduler's default of 50, only that is measured.
 QPS = 5000
-# These add tokens, taints and finalizers that only a controller would complete or take away.
+# These plugins add tokens, taints and finalizers that only a controller would complete or take away.
 _DISABLED_ADMISSION = "ServiceAccount,TaintNodesByCondition,StorageObjectInUseProtection"
-_ETCD_FOLDERS = {"Node": "minions", "Service": "services/specs", "ReplicationController": "controllers"}
-_SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
+# Admission reads these kinds when other objects are created.
+CREATED_FIRST = ("Namespace", "PriorityClass", "RuntimeClass", "LimitRange", "StorageClass")
+# Each of these may refer by UID to an object before it: a pod to its owner, a claim to a pod, and so on.
+_CREATED_LAST = ("Pod", "PersistentVolumeClaim", "PersistentVolume")
 
 
 def creation_order(objects: Iterable[Object]) -> list[Object]:
-    positions = {kind: position for position, kind in enumerate(KINDS)}
+    """Sort objects by kind, so that each comes after those that it needs."""
+    between = [kind for kind in KINDS if kind not in CREATED_FIRST + _CREATED_LAST]
+    positions = {kind: position for position, kind in enumerate([*CREATED_FIRST, *between, *_CREATED_LAST])}
     return sorted(objects, key=lambda obj: positions.get(obj["kind"], -1))
 
 
 @dataclass(frozen=True)
-class Scheduler:
-    """A running scheduler."""
+class RunningScheduler:
+    """The process of a scheduler that is ready."""
 
     process: Process
-    client: Client  # for /metrics
+    client: LoopbackClient  # for its /metrics
 
 
 class ControlPlane:
-    """Starts on entering a `with` block, and leaves no process or file behind it."""
+    """etcd and an API server. They start on entering a `with` block, and leave no process or file behind."""
 
-    folder: Path
-    kubeconfig: Path
-    api: Client
+    folder: Path  # a temporary one, for data, keys and logs
+    kubeconfig: Path  # an administrator's
+    api: LoopbackClient
     _apiserver: Process
 
-    def __init__(self, binaries: Path, *, apiserver_flags: Sequence[str] = ()) -> None:
+    def __init__(self, binaries: Path) -> None:
         for name in ("etcd", "kube-apiserver"):
             find_binary(binaries, name)
         self.binaries = binaries
-        self._apiserver_flags = apiserver_flags
         self._cleanup = ExitStack()
-        self._uids: dict[str, str] = {}  # as given -> as the server assigned
+        self._uids: dict[str, str] = {}  # the UID that the server assigned, by the one that a manifest gave
 
     def __enter__(self) -> Self:
         try:
@@ -77,28 +81,22 @@ class ControlPlane:
         self._cleanup.callback(process.stop)
         return process
 
-    def restart_apiserver(self) -> None:
-        """Kill it, and return once another serves the same objects on the same port."""
-        self._apiserver.stop()
-        self._apiserver = self.spawn("kube-apiserver", *self._apiserver_command)
-        self._apiserver.wait_until(partial(self.api.text, "/readyz"), interval=0.1)
-
     def create(self, obj: Object) -> Object:
         """Create an object with its status, and return it as the server stores it.
 
-        One with a deletionTimestamp is left terminating. The server assigns new UIDs, so owner and claim
-        references to objects created earlier are rewritten to match.
+        An object with a deletionTimestamp is left terminating. The server assigns new UIDs, so owner and
+        claim references to objects created earlier are rewritten to match.
         """
-        kind, metadata = obj["kind"], obj["metadata"]
+        kind = obj["kind"]
+        metadata = obj["metadata"]
+        path = collection_path(kind, metadata.get("namespace", "default"))
         body = self._request_body(obj)
         try:
-            stored = self.api.request(
-                "POST", collection_path(kind, metadata.get("namespace", "default")), body
-            )
+            stored = self.api.request("POST", path, body)
         except ApiError as error:
             if kind != "Namespace" or error.status != 409:
                 raise
-            stored = self.api.request("PUT", object_path(obj), body)
+            stored = self.api.request("PUT", object_path(obj), body)  # one that the server made itself
         if "uid" in metadata:
             self._uids[metadata["uid"]] = stored["metadata"]["uid"]
         if kind == "PriorityClass":
@@ -110,34 +108,11 @@ class ControlPlane:
             stored = self.api.delete(obj, grace_seconds=metadata.get("deletionGracePeriodSeconds") or 30)
         return stored
 
-    def create_all(self, objects: Iterable[Object]) -> list[Object]:
-        """Create objects so that each comes after those it refers to. The result is in that order."""
-        return [self.create(obj) for obj in creation_order(objects)]
-
-    def clear(self) -> None:
-        """Remove all objects but Kubernetes' own.
-
-        This goes straight to etcd: it is quicker, and no controller is there to clear finalizers.
-        """
-        for kind, (_, resource, _) in KINDS.items():
-            prefix = f"/registry/{_ETCD_FOLDERS.get(kind, resource)}/"
-            if kind not in ("Namespace", "PriorityClass"):
-                self._delete_keys(prefix, prefix + "~")
-                continue
-            for item in self.api.request("GET", collection_path(kind))["items"]:
-                name = item["metadata"]["name"]
-                if kind == "Namespace" and name in _SYSTEM_NAMESPACES:
-                    self.create({"apiVersion": "v1", "kind": kind, "metadata": {"name": name}})
-                elif kind == "Namespace" or not name.startswith("system-"):
-                    self._delete_keys(prefix + name, prefix + name + "\0")
-        self._delete_keys("/registry/ipaddresses/", "/registry/ipaddresses/~")  # of the Services
-        self._uids.clear()
-
     @contextmanager
-    def scheduler(self, config: Object, *flags: str, throttled: bool = False) -> Iterator[Scheduler]:
+    def scheduler(self, config: Object, *flags: str, throttled: bool = False) -> Iterator[RunningScheduler]:
         """Run kube-scheduler with a configuration. The block starts once it has read the cluster.
 
-        Throttled, it may make few more requests than that takes, so its bindings wait.
+        A throttled scheduler may make few more requests than that reading takes, so its bindings wait.
         """
         (port,) = free_ports(1)
         process = self.spawn(
@@ -151,30 +126,23 @@ class ControlPlane:
             *flags,
         )
         try:
-            with closing(Client(port, self._tls)) as client:
+            with closing(LoopbackClient(port, self._tls)) as client:
                 process.wait_until(lambda: client.text("/readyz"))
-                yield Scheduler(process, client)
+                yield RunningScheduler(process, client)
         finally:
             process.stop()
 
-    def complete_scheduler_config(self, config: Object) -> str:
-        """A configuration with kube-scheduler's defaults merged in, as YAML."""
-        result = self.folder / "scheduler-complete.yaml"
-        given = self._write_scheduler_config(config)
-        self.spawn(
-            "kube-scheduler", f"--config={given}", "--secure-port=0", f"--write-config-to={result}"
-        ).wait()
-        return result.read_text()
-
     def _admits(self, priority_class: Object) -> bool:
-        """Admission looks classes up in a cache of its own, which only a pod can ask."""
+        """Return whether admission knows a PriorityClass yet. Only a dry run of a pod can ask its cache."""
         spec = pod_spec("probe", priorityClassName=priority_class["metadata"]["name"])
         path = f"{collection_path('Pod', 'kube-node-lease')}?dryRun=All"
         admitted = self.api.request("POST", path, pod("probe", "probe", spec, "kube-node-lease"))
         return bool(admitted["spec"]["priority"] == priority_class["value"])
 
     def _start_etcd(self, port: int, peer_port: int) -> None:
-        url, peer_url = f"http://127.0.0.1:{port}", f"http://127.0.0.1:{peer_port}"
+        """Start etcd, and wait until it is healthy."""
+        url = f"http://127.0.0.1:{port}"
+        peer_url = f"http://127.0.0.1:{peer_port}"
         process = self.spawn(
             "etcd",
             f"--data-dir={self.folder / 'etcd'}",
@@ -186,15 +154,12 @@ class ControlPlane:
             "--unsafe-no-fsync",
             "--quota-backend-bytes=8000000000",
         )
-        self._etcd = self._cleanup.enter_context(closing(Client(port)))
+        self._etcd = self._cleanup.enter_context(closing(LoopbackClient(port)))
         process.wait_until(lambda: self._etcd.text("/health"))
 
-    def _start_apiserver(self, port: int) -> None:
-        # The server makes this pair before it reads any key, so the key can sign service accounts too.
-        self._certificate, self._key = self.folder / "apiserver.crt", self.folder / "apiserver.key"
-        token = secrets.token_hex(16)
-        (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
-        self._apiserver_command = (
+    def _apiserver_flags(self, port: int) -> list[str]:
+        """Return the flags of an API server that listens on loopback alone."""
+        return [
             f"--etcd-servers=http://127.0.0.1:{self._etcd.port}",
             "--bind-address=127.0.0.1",
             "--advertise-address=127.0.0.1",
@@ -209,18 +174,26 @@ class ControlPlane:
             "--service-cluster-ip-range=10.96.0.0/16",
             "--allow-privileged",
             f"--disable-admission-plugins={_DISABLED_ADMISSION}",
-            *self._apiserver_flags,
-        )
-        process = self._apiserver = self.spawn("kube-apiserver", *self._apiserver_command)
+        ]
+
+    def _start_apiserver(self, port: int) -> None:
+        """Start the API server, wait until it has made its namespaces, and write a kubeconfig for it."""
+        # The server makes this pair before it reads any key, so the key can sign service accounts too.
+        self._certificate = self.folder / "apiserver.crt"
+        self._key = self.folder / "apiserver.key"
+        token = secrets.token_hex(16)
+        (self.folder / "tokens.csv").write_text(f"{token},admin,admin,system:masters\n")
+        process = self._apiserver = self.spawn("kube-apiserver", *self._apiserver_flags(port))
         process.wait_until(self._key.exists)  # written after the certificate
         self._tls = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)
         self._tls.load_verify_locations(self._certificate)
-        self.api = self._cleanup.enter_context(closing(Client(port, self._tls, token)))
-        for path in ("/readyz", *(f"/api/v1/namespaces/{name}" for name in _SYSTEM_NAMESPACES)):
+        self.api = self._cleanup.enter_context(closing(LoopbackClient(port, self._tls, token)))
+        for path in ("/readyz", *(f"/api/v1/namespaces/{name}" for name in SYSTEM_NAMESPACES)):
             process.wait_until(partial(self.api.text, path), interval=0.1)
         self._write_kubeconfig(port, token)
 
     def _write_kubeconfig(self, port: int, token: str) -> None:
+        """Write the kubeconfig that the schedulers use."""
         cluster = {"server": f"https://127.0.0.1:{port}", "certificate-authority": str(self._certificate)}
         kubeconfig = {
             "apiVersion": "v1",
@@ -234,6 +207,7 @@ class ControlPlane:
         self.kubeconfig.write_bytes(msgspec.json.encode(kubeconfig))
 
     def _write_scheduler_config(self, config: Object, throttled: bool = False) -> Path:
+        """Write a configuration that points kube-scheduler at this control plane, and return its path."""
         qps, burst = (0.01, 25) if throttled else (QPS, QPS)
         config = {
             "apiVersion": "kubescheduler.config.k8s.io/v1",
@@ -247,6 +221,7 @@ class ControlPlane:
         return path
 
     def _request_body(self, obj: Object) -> Object:
+        """Return a manifest without the fields that the server assigns, and with its references updated."""
         metadata = {
             field: value
             for field, value in obj["metadata"].items()
@@ -254,18 +229,14 @@ class ControlPlane:
         }
         body = {**obj, "metadata": metadata}
         if owners := metadata.get("ownerReferences"):
-            metadata["ownerReferences"] = [self._follow(owner) for owner in owners]
+            metadata["ownerReferences"] = [self._with_assigned_uid(owner) for owner in owners]
         if claim := obj.get("spec", {}).get("claimRef"):
-            body["spec"] = {**obj["spec"], "claimRef": self._follow(claim)}
+            body["spec"] = {**obj["spec"], "claimRef": self._with_assigned_uid(claim)}
         # Only a pod on a node outlives its deletion without a finalizer.
         if metadata.get("deletionTimestamp") and not obj.get("spec", {}).get("nodeName"):
             metadata["finalizers"] = metadata.get("finalizers") or ["vsched.example/terminating"]
         return body
 
-    def _follow(self, reference: Object) -> Object:
+    def _with_assigned_uid(self, reference: Object) -> Object:
         uid = self._uids.get(reference.get("uid", ""))
         return {**reference, "uid": uid} if uid else reference
-
-    def _delete_keys(self, start: str, end: str) -> None:
-        key, range_end = (base64.b64encode(text.encode()).decode() for text in (start, end))
-        self._etcd.request("POST", "/v3/kv/deleterange", {"key": key, "range_end": range_end})

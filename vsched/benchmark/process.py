@@ -16,6 +16,7 @@ class ComponentError(VschedError):
 
 
 def find_binary(folder: Path, name: str) -> Path:
+    """Return the path of a program in a folder, or raise InputError with where to get it."""
     path = folder / name
     if not (path.is_file() and os.access(path, os.X_OK)):
         raise InputError(f"{folder} has no {name}; conda-forge ships it in kubernetes-server or etcd")
@@ -23,6 +24,7 @@ def find_binary(folder: Path, name: str) -> Path:
 
 
 def free_ports(count: int) -> list[int]:
+    """Return distinct ports on loopback that nothing listens on now."""
     # Holding them all at once keeps them distinct.
     listeners = [socket.create_server(("127.0.0.1", 0)) for _ in range(count)]
     ports = [listener.getsockname()[1] for listener in listeners]
@@ -32,6 +34,8 @@ def free_ports(count: int) -> list[int]:
 
 
 class Process:
+    """A program that runs with its output in a log file. `settings` are added to its environment."""
+
     def __init__(
         self, binary: Path, flags: Sequence[str], log: Path, settings: Mapping[str, str] | None = None
     ) -> None:
@@ -44,36 +48,31 @@ class Process:
             if not name.startswith(("KUBE", "ETCD_")) and not name.lower().endswith("_proxy")
         }
         with log.open("wb") as output:
-            self._child = subprocess.Popen(
+            self.child = subprocess.Popen(
                 [binary, *flags], stdin=subprocess.DEVNULL, stdout=output, stderr=output, env=environment
             )
-        self.pid = self._child.pid
 
     def stop(self) -> None:
-        # Its state is thrown away, so a graceful shutdown would only cost time.
-        self._child.kill()
-        self._child.wait()
+        """Kill the process. Its state is thrown away, so a graceful shutdown would only cost time."""
+        self.child.kill()
+        self.child.wait()
 
-    def wait(self) -> None:
-        """Wait for a successful exit."""
-        if self._child.wait(TIMEOUT):
-            raise self._failure("failed")
-
-    def wait_until(self, probe: Callable[[], object], interval: float = 0.02) -> None:
-        """Call `probe` until it returns something true. Errors of a server still starting count as false."""
+    def wait_until(self, condition: Callable[[], object], interval: float = 0.02) -> None:
+        """Call `condition` until it is true. The errors of a server that is still starting count as false."""
         deadline = time.monotonic() + TIMEOUT
         while True:
             try:
-                if probe():
+                if condition():
                     return
             except (OSError, ApiError):
                 pass
-            if self._child.poll() is not None:
-                raise self._failure("exited")
+            if self.child.poll() is not None:
+                raise self.failure("exited")
             if time.monotonic() > deadline:
-                raise self._failure(f"kept us waiting for {TIMEOUT:.0f} s")
+                raise self.failure(f"kept us waiting for {TIMEOUT:.0f} s")
             time.sleep(interval)
 
-    def _failure(self, what: str) -> ComponentError:
+    def failure(self, what: str) -> ComponentError:
+        """Return an error that says what the process did, with the last line of its log."""
         lines = self.log.read_text(errors="replace").strip().splitlines()
         return ComponentError(f"{self.name} {what}: {lines[-1] if lines else 'no output'}")

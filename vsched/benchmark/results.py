@@ -1,4 +1,4 @@
-"""What a benchmark run finds. `vsched bench -o json` prints a Report. Rates are per second."""
+"""What a benchmark run finds. `vsched bench -o json` prints a Report. Rates are in pods per second."""
 
 from typing import Literal
 
@@ -6,63 +6,71 @@ import msgspec
 
 
 class Machine(msgspec.Struct, rename="camel"):
+    """The hardware and software that a run was made on."""
+
     processor: str
-    cores: int  # that this process may use
+    cores: int  # those that this process may use
     memory_bytes: int | None
     system: str
-    versions: dict[str, str]
+    versions: dict[str, str]  # by package or program
 
 
-class Stage(msgspec.Struct, rename="camel"):
-    seconds: float  # the median
+class Timing(msgspec.Struct, rename="camel"):
+    """How long one stage took."""
+
+    seconds: float  # the median of the samples
     samples: list[float]
 
 
 class Own(msgspec.Struct, rename="camel"):
-    """vsched on one case. It works in memory here, so there is no figure for binding."""
+    """vsched's figures for one case. It works in memory here, so there is none for binding."""
 
-    file_bytes: int
+    file_bytes: int  # the size of the cluster as JSON
     pending: int
     scheduled: int
     unschedulable: int
     preempted: int
-    load: Stage
-    decide: Stage
+    load: Timing
+    decide: Timing
     decision_rate: float | None  # None if no pod is pending
 
 
 class Peer(msgspec.Struct, rename="camel"):
-    """kube-scheduler on the same workload and nodes. A rate is None if it was not or could not be taken."""
+    """kube-scheduler's figures for the same workload and nodes. A rate is None if it was not taken."""
 
-    pods: int
-    # Its scheduling loop alone, with bindings held back.
+    pods: int  # how many it was given, which may be fewer than vsched was
+    # These two are of its scheduling loop alone, with bindings held back.
     decision_rate: float | None = None
-    all_nodes_decision_rate: float | None = None
+    all_nodes_decision_rate: float | None = None  # with percentageOfNodesToScore: 100
     # "algorithm" if it finished too soon to be watched, so that its own timer of filters and scores was read.
     timed_by: Literal["clock", "algorithm"] | None = None
-    # End to end, API writes included. Never to be compared with a decision rate.
+    # These two are end to end, API writes included. They must not be compared with a decision rate.
     attempt_rate: float | None = None
     binding_rate: float | None = None
 
 
 class EndToEnd(msgspec.Struct, rename="camel"):
-    """One scheduler against a real API server."""
+    """One scheduler's figures against a real API server."""
 
     bound: int
     binding_rate: float | None  # None if it was done too soon to be watched
-    events_written: int  # with the reason Scheduled
-    events_dropped: int
+    events_written: int  # Events with the reason Scheduled
+    events_dropped: int  # bindings that got no such Event
     idle_seconds: float | None  # the median from creating a pod to seeing it bound; None if it fit nowhere
 
 
 class Live(msgspec.Struct, rename="camel"):
+    """Both schedulers' figures against a real API server."""
+
     pods: int
     vsched: EndToEnd
     kube_scheduler: EndToEnd
-    ratio: float | None  # of the binding rates
+    ratio: float | None  # vsched's binding rate over kube-scheduler's
 
 
 class Measurement(msgspec.Struct, rename="camel"):
+    """All the figures for one case."""
+
     workload: str
     nodes: int
     pods: int
@@ -73,10 +81,12 @@ class Measurement(msgspec.Struct, rename="camel"):
 
 
 class Report(msgspec.Struct, rename="camel", kw_only=True):
+    """A whole run."""
+
     format_version: Literal[1] = 1
-    started: str
+    started: str  # an ISO 8601 time, in UTC
     machine: Machine
     seed: int
     repeats: int
-    threads: int
+    threads: int  # the value of --threads, which has no effect on the figures
     results: list[Measurement]

@@ -21,7 +21,10 @@ def run_benchmark(
     peer_options: PeerOptions | None,
     announce: Callable[[str], None],
 ) -> Report:
-    """The two never run at once, so each has the whole machine."""
+    """Measure each case, and say through `announce` what is being measured.
+
+    The two schedulers never run at once, so each has the whole machine. `threads` is only recorded.
+    """
     started = datetime.now(UTC).isoformat(timespec="seconds")
     machine = describe_machine()
     if peer_options:
@@ -29,10 +32,10 @@ def run_benchmark(
     vsched.warmup()
 
     results = []
-    peers: dict[Case, Peer] = {}
+    peers: dict[Case, Peer] = {}  # cases that differ only above --peer-pods share one measurement
     for case in cases:
         announce(f"Measuring vsched on {case}")
-        own = measure_own(case, repeats=repeats, threads=threads)
+        own = measure_own(case, repeats=repeats)
         peer = ratio = live = None
         if peer_options and case.has_gangs:
             announce(f"Leaving out kube-scheduler on {case}: it has no gangs")

@@ -3,31 +3,33 @@
 from collections.abc import Iterator, Sequence
 
 from vsched.benchmark.results import Machine, Measurement, Peer, Report
+from vsched.report.layout import columns
 
-_Compared = Sequence[tuple[Measurement, Peer]]
+_Compared = Sequence[tuple[Measurement, Peer]]  # the cases on which kube-scheduler was measured too
 
 
 def render_benchmark(report: Report) -> str:
+    """Return the tables that have any rows, and then a description of the machine."""
     compared = [(result, result.kube_scheduler) for result in report.results if result.kube_scheduler]
     sections = [_own(report), _decisions(compared), _end_to_end(compared), machine_lines(report.machine)]
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
 def machine_lines(machine: Machine) -> Iterator[str]:
+    """Yield a line about the hardware, and one about the versions."""
     memory = f", {machine.memory_bytes / 2**30:.0f} GiB" if machine.memory_bytes else ""
     yield f"{machine.processor}, {machine.cores} cores{memory}, {machine.system}"
     yield ", ".join(f"{name} {version}" for name, version in machine.versions.items())
 
 
-def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]]) -> Iterator[str]:
-    """The first column is aligned left, and the others right."""
-    first, *widths = (max(map(len, column)) for column in zip(header, *rows, strict=True))
-    for name, *cells in (header, *rows):
-        yield "  ".join([name.ljust(first), *map(str.rjust, cells, widths)]).rstrip()
+def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[str]:
+    """Lay out a table whose first column holds names, and whose others hold figures."""
+    return columns([header, *rows], right=range(1, len(header)))
 
 
 def _own(report: Report) -> Iterator[str]:
-    yield f"vsched, in memory (seed {report.seed}, threads {report.threads}, median of {report.repeats})"
+    """Yield the table of vsched's own figures."""
+    yield f"vsched, in memory (seed {report.seed}, median of {report.repeats})"
     header = ["Workload", "Nodes", "Pending", "Placed", "Evicted", "JSON MB", "Load s", "Decide s", "Pods/s"]
     rows = []
     for result in report.results:
@@ -39,24 +41,28 @@ def _own(report: Report) -> Iterator[str]:
 
 
 def _decisions(compared: _Compared) -> Iterator[str]:
+    """Yield the table that compares the rates of deciding, and its footnotes."""
     if not compared:
         return
     yield "Pods decided per second, without binding"
     header = ["Workload", "Nodes", "vsched", "kube-scheduler", "on pods", "Ratio"]
     all_nodes = any(peer.all_nodes_decision_rate for _, peer in compared)
-    rows = [
-        [
+    if all_nodes:
+        header.append("kube-scheduler, all nodes")
+    rows = []
+    for result, peer in compared:
+        row = [
             result.workload,
             _whole(result.nodes),
             _whole(result.vsched.decision_rate),
             _whole(peer.decision_rate) + ("*" if peer.timed_by == "algorithm" else ""),
             _whole(peer.pods),
             f"{result.ratio:,.1f}x" if result.ratio else "-",
-            *([_whole(peer.all_nodes_decision_rate)] if all_nodes else []),
         ]
-        for result, peer in compared
-    ]
-    yield from table_lines([*header, "kube-scheduler, all nodes"] if all_nodes else header, rows)
+        if all_nodes:
+            row.append(_whole(peer.all_nodes_decision_rate))
+        rows.append(row)
+    yield from table_lines(header, rows)
     yield "vsched scores every node. By default kube-scheduler scores a sample, of at least 100."
     if any(peer.timed_by == "algorithm" for _, peer in compared):
         yield "* Too quick to watch: from its own timer of filters and scores, which favours it."
@@ -65,6 +71,7 @@ def _decisions(compared: _Compared) -> Iterator[str]:
 
 
 def _end_to_end(compared: _Compared) -> Iterator[str]:
+    """Yield the table of kube-scheduler's rates that include API writes."""
     rows = [
         [result.workload, *map(_whole, (result.nodes, peer.pods, peer.attempt_rate, peer.binding_rate))]
         for result, peer in compared

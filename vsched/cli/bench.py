@@ -1,4 +1,4 @@
-"""`vsched bench`."""
+"""`vsched bench`, which measures vsched alone or beside kube-scheduler."""
 
 import signal
 from collections.abc import Iterator
@@ -27,7 +27,9 @@ def bench(
     repeats: Annotated[
         int, typer.Option(metavar="N", help="Report the median of this many runs of vsched.")
     ] = 3,
-    threads: Annotated[int, typer.Option(metavar="N", help="Threads that vsched may use.")] = 1,
+    threads: Annotated[
+        int, typer.Option(metavar="N", help="Accepted, and has no effect: scheduling uses one thread.")
+    ] = 1,
     output: Output = None,
     out: Out = None,
     list_workloads: ListWorkloads = False,
@@ -104,6 +106,7 @@ def bench(
 
 
 def _counts(flag: str, text: str | None) -> list[int]:
+    """Parse the counts that a flag gives with commas between them."""
     if text is None:
         return []
     try:
@@ -116,23 +119,21 @@ def _counts(flag: str, text: str | None) -> list[int]:
 
 
 def _list_workloads() -> None:
+    """Print each workload with its group, its default size and its description."""
     from vsched.benchmark.cases import GROUPS
-    from vsched.benchmark.table import table_lines
+    from vsched.report.layout import columns
     from vsched.synthetic import WORKLOADS
 
-    rows = []
+    rows = [["Workload", "Group", "Nodes", "Pods", "Description"]]
     for name, workload in WORKLOADS.items():
         group = next(group for group, members in GROUPS.items() if name in members)
-        rows.append([name, group, f"{workload.nodes:,}", f"{workload.pods:,}"])
-    lines = table_lines(["Workload", "Group", "Nodes", "Pods"], rows)
-    descriptions = ["Description", *(workload.description for workload in WORKLOADS.values())]
-    for line, description in zip(lines, descriptions, strict=True):
-        typer.echo(f"{line}  {description}")
+        rows.append([name, group, f"{workload.nodes:,}", f"{workload.pods:,}", workload.description])
+    typer.echo("\n".join(columns(rows, right=(2, 3))))
 
 
 @contextmanager
 def _terminate_as_interrupt() -> Iterator[None]:
-    """SIGTERM would otherwise leave the control plane running and large files behind."""
+    """Treat SIGTERM as Ctrl-C, so that the control plane is stopped and large files are removed."""
     previous = signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
         yield

@@ -1,4 +1,4 @@
-"""`vsched generate`."""
+"""`vsched generate`, which writes a synthetic cluster."""
 
 from pathlib import Path
 from typing import Annotated, Literal

@@ -1,4 +1,4 @@
-"""Says what the input leaves out, and what that changes."""
+"""Warnings about the kinds that the input leaves out, and what that changes."""
 
 import operator
 from collections.abc import Iterator
@@ -6,69 +6,58 @@ from collections.abc import Iterator
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
 from vsched.objects.findings import warn
+from vsched.objects.kinds import BUILT_IN_KINDS, KINDS
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
 from vsched.objects.policies import NAMESPACE_NAME, Namespace
 from vsched.objects.rules import Rules
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
-from vsched.objects.store import KINDS, Store
+from vsched.objects.store import Store
 
-DUMP_COMMAND = (
-    "kubectl get -A -o json nodes,pods,namespaces,services,rc,rs,sts,deploy,ds,jobs,pdb,limitranges,"
-    "priorityclasses,runtimeclasses,pvc,pv,sc,csinodes,csidrivers,csistoragecapacities,volumeattachments"
+# Custom resources are left out, since kubectl fails on a kind that the cluster does not serve.
+DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
+    kind.short or kind.plural for kind in BUILT_IN_KINDS.values()
 )
 
 
 def note_unread(store: Store) -> None:
+    """Warn of the objects whose kinds vsched does not read."""
     if store.unread:
         counts = ", ".join(f"{count:,} {kind}" for kind, count in store.unread.most_common())
         warn(f"not read: {counts}")
 
 
 def note_gaps(store: Store, catalog: Catalog) -> None:
-    """Warn of each kind that pods refer to and the input wholly lacks."""
-    gaps = list(_gaps(store, catalog))
-    for kind, effect in gaps:
+    """Warn of each kind that pods refer to and the input wholly lacks, and of outdated zone labels."""
+    missing = list(_missing_kinds(store, catalog))
+    for kind, effect in missing:
         warn(f"the input has no {kind}, so {effect}")
-    if gaps:
+    if missing:
         warn(f"a full dump is: {DUMP_COMMAND}")
-    keys = set[str]().union(*filter(None, column(column(store[Node].values(), "metadata"), "labels")))
+    node_labels = column(column(store[Node].values(), "metadata"), "labels")
+    keys = set[str]().union(*filter(None, node_labels))
     if BETA_ZONE in keys and ZONE not in keys:
         warn(f"nodes have {BETA_ZONE} and none has {ZONE}, which default spreading reads")
 
 
-def _gaps(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
-    rules = catalog.shape_rules
+def _missing_kinds(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """Yield the plural of each kind that is needed and missing, with the effect of its absence.
+
+    The catalog is asked first where it can be, so that most loads never look at each pod.
+    """
     if not store[Node]:
         yield "nodes", "no pod can be placed"
     claims = store[PersistentVolumeClaim].values()
-    if (
-        not claims
-        and catalog.pod_volumes.count
-        and any(
-            volume.persistent_volume_claim or volume.ephemeral
-            for pod in filter(operator.attrgetter("spec.volumes"), store.every_pod())
-            for volume in pod.spec.volumes or ()
-        )
-    ):
-        yield (
-            "PersistentVolumeClaims",
-            "pending pods with claims fit nowhere, and attached volumes go uncounted",
-        )
+    if not claims and catalog.pod_volumes.count and _any_pod_has_claim(store):
+        effect = "pending pods with claims fit nowhere, and attached volumes go uncounted"
+        yield "PersistentVolumeClaims", effect
     if not store[PersistentVolume] and any(claim.spec.volume_name for claim in claims):
         yield "PersistentVolumes", "pending pods with bound claims fit nowhere"
     if not store[StorageClass] and any(not claim.spec.volume_name for claim in claims):
         yield "StorageClasses", "pods with unbound claims fit nowhere"
-    named = {info.kind for info in catalog.eviction_infos.values}
-    kinds = ReplicaSet, StatefulSet, ReplicationController
-    if lacking := [kind.__name__ for kind in kinds if kind.__name__ in named and not store[kind]]:
-        owners = {
-            owner.kind
-            for pod in filter(operator.attrgetter("metadata.owner_references"), store.every_pod())
-            if not pod.spec.node_name and (owner := pod.metadata.controller)
-        }
-        for kind in filter(owners.__contains__, lacking):
-            yield f"{kind}s", "their pending pods are not spread among their siblings by default"
+    for kind in _missing_controllers(store, catalog):
+        yield f"{kind}s", "their pending pods are not spread among their siblings by default"
+    rules = catalog.shape_rules
     if not store[Namespace] and any(map(_selects_namespaces, rules)):
         yield "Namespaces", "a namespaceSelector sees no label but kubernetes.io/metadata.name"
     for kind in ("PriorityClass", "RuntimeClass"):
@@ -76,7 +65,31 @@ def _gaps(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
             yield f"{kind}es", "pods that name one are rejected"
 
 
+def _any_pod_has_claim(store: Store) -> bool:
+    return any(
+        volume.persistent_volume_claim or volume.ephemeral
+        for pod in filter(operator.attrgetter("spec.volumes"), store.every_pod())
+        for volume in pod.spec.volumes or ()
+    )
+
+
+def _missing_controllers(store: Store, catalog: Catalog) -> list[str]:
+    """Return the kinds that default spreading reads, that own a pending pod, and that the input lacks."""
+    own_any_pod = {info.kind for info in catalog.eviction_infos.values}
+    kinds = ReplicaSet, StatefulSet, ReplicationController
+    missing = [kind.__name__ for kind in kinds if kind.__name__ in own_any_pod and not store[kind]]
+    if not missing:
+        return []
+    own_pending_pod = {
+        owner.kind
+        for pod in filter(operator.attrgetter("metadata.owner_references"), store.every_pod())
+        if not pod.spec.node_name and (owner := pod.metadata.controller)
+    }
+    return [kind for kind in missing if kind in own_pending_pod]
+
+
 def _selects_namespaces(rules: Rules) -> bool:
+    """Return whether an affinity term selects namespaces by a label other than their name."""
     return any(
         key != NAMESPACE_NAME
         for term in rules.terms

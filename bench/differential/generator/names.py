@@ -1,6 +1,7 @@
 """The small vocabulary that all of a cluster shares, so that selectors often match."""
 
-from vsched.benchmark.client import KINDS, Object
+from vsched.benchmark.client import Object
+from vsched.objects.kinds import KINDS
 
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
@@ -38,7 +39,7 @@ IMAGES = {
 
 def manifest(kind: str, name: str, namespace: str | None = None, **fields: object) -> Object:
     metadata = {"name": name} if namespace is None else {"name": name, "namespace": namespace}
-    return {"apiVersion": KINDS[kind][0], "kind": kind, "metadata": metadata, **fields}
+    return {"apiVersion": KINDS[kind].api_versions[0], "kind": kind, "metadata": metadata, **fields}
 
 
 def requirement(key: str, operator: str, *values: str) -> Object:

@@ -12,7 +12,8 @@ from bench.differential.generator.node_rules import (
     random_tolerations,
 )
 from bench.differential.generator.pod_rules import random_pod_affinity, random_spread
-from vsched.benchmark.client import KINDS, Object
+from vsched.benchmark.client import Object
+from vsched.objects.kinds import KINDS
 
 
 class Workload:
@@ -70,7 +71,7 @@ class Workload:
     def _add_controller(self) -> None:
         dice = self._dice
         kind = dice.weighted({"ReplicaSet": 3, "StatefulSet": 2, "ReplicationController": 1.5, "Job": 0.5})
-        version = KINDS[kind][0] if kind in KINDS else "batch/v1"
+        version = KINDS[kind].api_versions[0]
         self._owner = {"apiVersion": version, "kind": kind, "name": self.name, "uid": f"uid-{self.name}"}
         self._owner["controller"] = dice.chance(0.93)
         if kind == "Job" or dice.chance(0.1):

@@ -9,13 +9,13 @@ from bench.differential.oracle.log import SchedulerLog
 from bench.differential.oracle.stage import PARKED, Stage
 from bench.differential.oracle.ties import TieBreaker
 from bench.differential.recording import Decision
-from vsched.benchmark.client import Client, Object
+from vsched.benchmark.client import LoopbackClient, Object
 
 
 class Batch:
     def __init__(
         self,
-        api: Client,
+        api: LoopbackClient,
         stage: Stage,
         log: SchedulerLog,
         ties: TieBreaker,

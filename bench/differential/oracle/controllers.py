@@ -4,7 +4,7 @@ from bench.differential.manifests import key_of, namespace_of, selects
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.log import SchedulerLog
 from bench.differential.oracle.stage import Stage
-from vsched.benchmark.client import ApiError, Client, Object
+from vsched.benchmark.client import ApiError, LoopbackClient, Object
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
@@ -19,7 +19,7 @@ MARKER: Object = {
 
 
 class Kubelet:
-    def __init__(self, api: Client, log: SchedulerLog) -> None:
+    def __init__(self, api: LoopbackClient, log: SchedulerLog) -> None:
         self._api = api
         self._log = log
         self._removals = 0
@@ -40,7 +40,7 @@ class Kubelet:
 
 
 class DisruptionController:
-    def __init__(self, api: Client, stage: Stage) -> None:
+    def __init__(self, api: LoopbackClient, stage: Stage) -> None:
         self._api = api
         self._budgets = stage.of_kind("PodDisruptionBudget")
         self._allowed = {key_of(budget): budget["status"]["disruptionsAllowed"] for budget in self._budgets}
@@ -69,7 +69,7 @@ def _counts(budget: Object, pod: Object) -> bool:
 class VolumeController:
     """Binds a claim to the volume reserved for it. A claim to be provisioned only gets its selected node."""
 
-    def __init__(self, api: Client, log: SchedulerLog, stage: Stage) -> None:
+    def __init__(self, api: LoopbackClient, log: SchedulerLog, stage: Stage) -> None:
         self._api = api
         self._log = log
         self._nodes = {node["metadata"]["name"]: node for node in stage.of_kind("Node")}

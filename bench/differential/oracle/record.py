@@ -14,8 +14,8 @@ from bench.differential.oracle.settings import (
 from bench.differential.oracle.stage import Stage
 from bench.differential.oracle.ties import TieBreaker
 from bench.differential.recording import Recording
+from bench.plane import ReusableControlPlane
 from vsched.benchmark.client import Object
-from vsched.benchmark.plane import ControlPlane
 
 # Only for speed: kube-scheduler would write an Event for each attempt.
 APISERVER_FLAGS = (
@@ -25,7 +25,7 @@ APISERVER_FLAGS = (
 
 
 def record(
-    plane: ControlPlane, objects: list[Object], config: Object, *, as_stored: bool = False
+    plane: ReusableControlPlane, objects: list[Object], config: Object, *, as_stored: bool = False
 ) -> Recording:
     """What kube-scheduler decides for a cluster. The control plane is cleared first.
 

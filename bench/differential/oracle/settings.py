@@ -4,8 +4,8 @@ import yaml
 
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.ties import WEIGHT_SCALE
+from bench.plane import ReusableControlPlane
 from vsched.benchmark.client import Object
-from vsched.benchmark.plane import ControlPlane
 
 _DAY = 86_400
 
@@ -29,7 +29,9 @@ def volume_caches(complete: Object) -> int:
     return sum("VolumeBinding" in names for names in enabled)
 
 
-def deterministic_config(plane: ControlPlane, config: Object, extender: Object, num_nodes: int) -> Object:
+def deterministic_config(
+    plane: ReusableControlPlane, config: Object, extender: Object, num_nodes: int
+) -> Object:
     # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
     complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
     for given, profile in zip(_profiles(config), complete["profiles"], strict=True):

@@ -13,11 +13,10 @@ from bench.differential.manifests import is_pending, key_of, namespace_of
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.ties import Standing
 from vsched.benchmark.client import ApiError, Object
-from vsched.benchmark.plane import ControlPlane, creation_order
+from vsched.benchmark.plane import CREATED_FIRST, ControlPlane, creation_order
 
 PARKED = "Failed"
 _HOLD = {"name": "vsched.example/hold"}
-_ADMISSION_KINDS = ("PriorityClass", "RuntimeClass", "LimitRange", "StorageClass")
 
 
 class Stage:
@@ -33,7 +32,7 @@ class Stage:
         self.held: set[str] = set()
 
         objects = creation_order(objects)
-        early = [obj for obj in objects if obj["kind"] in ("Namespace", *_ADMISSION_KINDS)]
+        early = [obj for obj in objects if obj["kind"] in CREATED_FIRST]
         self.stored += [self._create(obj) for obj in early]
         time.sleep(0.1)  # admission reads these from a cache, and `create` waits only for PriorityClasses
         for obj in objects[len(early) :]:

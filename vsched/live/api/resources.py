@@ -5,96 +5,93 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import force_setattr
 
-from vsched.objects import owners, policies, storage
+from vsched.objects import owners
 from vsched.objects.base import Model
 from vsched.objects.fields import NULL, amounts
 from vsched.objects.gangs import PodGroup, group_name
+from vsched.objects.kinds import KINDS, Use, url_path
 from vsched.objects.meta import Object, ObjectMeta
-from vsched.objects.node import Node
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.store import Key
 
+# The fields of a pod's spec that stay undecoded until they are packed.
 RAW_FIELDS = [field.name for field in msgspec.structs.fields(PodSpec) if field.type is msgspec.Raw]
 
 
 class Resource(NamedTuple):
+    """A kind as one API group serves it."""
+
     kind: type[Object]
     api_version: str
     plural: str
 
     def path(self, key: Key = ("", "")) -> str:
-        """Of one object, or without a name of all."""
-        root = f"/apis/{self.api_version}" if "/" in self.api_version else f"/api/{self.api_version}"
-        scope = f"/namespaces/{key[0]}" if key[0] else ""
-        return f"{root}{scope}/{self.plural}" + (f"/{key[1]}" if key[1] else "")
+        """Return the URL path of one object or, by default, of all."""
+        return url_path(self.api_version, self.plural, *key)
 
     @property
     def query(self) -> dict[str, str]:
+        """The parameters of a list or a watch, which leave out finished pods."""
         unfinished = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
         return unfinished if self.kind is Pod else {}
 
 
-_STORAGE = "storage.k8s.io/v1"
-PODS = Resource(Pod, "v1", "pods")
-CLAIMS = Resource(storage.PersistentVolumeClaim, "v1", "persistentvolumeclaims")
-VOLUMES = Resource(storage.PersistentVolume, "v1", "persistentvolumes")
-WATCHED = (
-    Resource(Node, "v1", "nodes"),
-    PODS,
-    CLAIMS,
-    VOLUMES,
-    Resource(policies.Namespace, "v1", "namespaces"),
-    Resource(policies.PodDisruptionBudget, "policy/v1", "poddisruptionbudgets"),
-    Resource(owners.Service, "v1", "services"),
-    Resource(owners.ReplicationController, "v1", "replicationcontrollers"),
-    Resource(owners.ReplicaSet, "apps/v1", "replicasets"),
-    Resource(owners.StatefulSet, "apps/v1", "statefulsets"),
-    Resource(storage.StorageClass, _STORAGE, "storageclasses"),
-    Resource(storage.CSIDriver, _STORAGE, "csidrivers"),
-    Resource(storage.CSINode, _STORAGE, "csinodes"),
-    Resource(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities"),
-    Resource(storage.VolumeAttachment, _STORAGE, "volumeattachments"),
-)
-# A cluster need not serve these. Of two with one name the later counts, as it does in files.
-POD_GROUPS = (
-    Resource(PodGroup, "scheduling.x-k8s.io/v1alpha1", "podgroups"),
-    Resource(PodGroup, "scheduling.volcano.sh/v1beta1", "podgroups"),
-)
+def _resources(use: Use) -> tuple[Resource, ...]:
+    """Return a resource for each API group of each kind that is used in this way."""
+    return tuple(
+        Resource(kind.type, api_version, kind.plural)
+        for kind in KINDS.values()
+        if kind.use is use
+        for api_version in kind.api_versions
+    )
+
+
+WATCHED = _resources(Use.WATCHED)
+# A cluster need not serve these.
+POD_GROUPS = tuple(each for each in _resources(Use.CUSTOM) if each.kind is PodGroup)
 # These matter only for the pods and nodes that someone adds to a snapshot.
-OPTIONAL = (
-    Resource(owners.DaemonSet, "apps/v1", "daemonsets"),
-    Resource(policies.PriorityClass, "scheduling.k8s.io/v1", "priorityclasses"),
-    Resource(policies.RuntimeClass, "node.k8s.io/v1", "runtimeclasses"),
-    Resource(policies.LimitRange, "v1", "limitranges"),
-)
+OPTIONAL = _resources(Use.SNAPSHOT)
+
+_BY_PLURAL = {each.plural: each for each in WATCHED}
+PODS = _BY_PLURAL["pods"]
+CLAIMS = _BY_PLURAL["persistentvolumeclaims"]
+VOLUMES = _BY_PLURAL["persistentvolumes"]
 
 
 class PodMeta(ObjectMeta, frozen=True):
+    """Metadata with the generation, which the API server raises when a pod's spec changes."""
+
     generation: int | None = None
 
 
 class WatchedPod(Pod, frozen=True):
+    """A pod from a live cluster, with its generation."""
+
     metadata: PodMeta = PodMeta()
 
 
-class Whereabouts(Model, frozen=True):
+class OutlineSpec(Model, frozen=True):
+    """The fields of a pod's spec that say where it runs, and which scheduler is to place it."""
+
     node_name: str | None = None
     scheduler_name: str | None = None
 
 
 class Outline(Model, frozen=True):
-    """What can be read of any object."""
+    """The little that can be read of any object, even one that is invalid as a whole."""
 
     metadata: PodMeta = PodMeta()
-    spec: Whereabouts = Whereabouts()
+    spec: OutlineSpec = OutlineSpec()
 
 
 class _Selector(Model, frozen=True):
+    """The one field of a controller's spec that a scheduler reads."""
+
     selector: msgspec.Raw = NULL
 
 
 class _Controller(Model, frozen=True):
-    """A scheduler reads neither its template nor its count of replicas."""
+    """A controller without its template and its count of replicas, which a scheduler does not read."""
 
     metadata: msgspec.Raw
     spec: _Selector = _Selector()
@@ -109,28 +106,32 @@ outline = msgspec.json.Decoder(Outline).decode
 
 
 def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
-    """Raises msgspec.ValidationError or FieldError."""
+    """Decode a watched object. An invalid one raises msgspec.ValidationError or FieldError."""
     if kind in _CONTROLLERS:
         raw = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(raw, type=_Controller)))
     obj: Object = _DECODERS[kind].decode(raw)
     if isinstance(obj, Pod):
         # A raw field is a view, and would keep the whole reply in memory.
         for name in RAW_FIELDS:
-            if (view := getattr(obj.spec, name)) is not NULL:
+            view = getattr(obj.spec, name)
+            if view is not NULL:
                 force_setattr(obj.spec, name, view.copy())
     elif isinstance(obj, PodGroup):
-        amounts(obj.spec.min_resources, "spec.minResources")
+        amounts(obj.spec.min_resources, "spec.minResources")  # only to check the quantities
     return obj
 
 
 def key_of(metadata: ObjectMeta) -> Key:
+    """Return an object's namespace and name."""
     return metadata.namespace or "", metadata.name or ""
 
 
 def gang_of(pod: Pod) -> Key | None:
+    """Return the key of the PodGroup that a pod belongs to, if any."""
     name = group_name(pod.metadata)
     return (pod.metadata.namespace or "", name) if name else None
 
 
 def name_of(key: Key) -> str:
+    """Return "namespace/name", or the name alone if there is no namespace."""
     return f"{key[0]}/{key[1]}" if key[0] else key[1]

@@ -1,0 +1,88 @@
+"""The kinds of object that vsched reads.
+
+The file readers, the watches, `vsched snapshot` and the advised dump command all follow this table, and tests
+hold deploy/rbac.yaml and the manual to it.
+"""
+
+from dataclasses import dataclass
+from enum import Enum, auto
+from functools import cached_property
+
+from vsched.objects import gangs, owners, policies, storage
+from vsched.objects.meta import Object
+from vsched.objects.node import Node
+from vsched.objects.pod import Pod
+
+
+class Use(Enum):
+    """How a kind is read from a live cluster. Every kind is read from files."""
+
+    WATCHED = auto()  # `vsched run` watches it, and a snapshot needs it
+    CUSTOM = auto()  # a custom resource, which is watched if the cluster serves it
+    SNAPSHOT = auto()  # only what-if questions need it, so a snapshot takes it if that is allowed
+    FILES = auto()  # not at all: in a cluster, its controller has already made the pods
+
+
+@dataclass(frozen=True)
+class Kind:
+    """One kind, with the names that the API gives it."""
+
+    type: type[Object]  # the model that decodes it, which is named after the kind
+    api_versions: tuple[str, ...]  # "group/version" for each group that serves it; a built-in kind has one
+    plural: str
+    use: Use
+    namespaced: bool = True
+    short: str | None = None  # kubectl's abbreviation, where the dump command uses it
+    former_group: str | None = None  # a group that served it once, and that old manifests still name
+
+    @cached_property
+    def groups(self) -> tuple[str, ...]:
+        """The API groups that a manifest may name. Others have kinds of the same name, as Knative has."""
+        current = tuple(api_version.rpartition("/")[0] for api_version in self.api_versions)
+        return (*current, self.former_group) if self.former_group else current
+
+
+_CORE = ("v1",)
+_APPS = ("apps/v1",)
+_STORAGE = ("storage.k8s.io/v1",)
+# If both groups have a PodGroup of one name, the later counts, as the later of two files does.
+_GANGS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1")
+
+_TABLE = (
+    Kind(Node, _CORE, "nodes", Use.WATCHED, namespaced=False),
+    Kind(Pod, _CORE, "pods", Use.WATCHED),
+    Kind(policies.Namespace, _CORE, "namespaces", Use.WATCHED, namespaced=False),
+    Kind(owners.Service, _CORE, "services", Use.WATCHED),
+    Kind(owners.ReplicationController, _CORE, "replicationcontrollers", Use.WATCHED, short="rc"),
+    Kind(owners.ReplicaSet, _APPS, "replicasets", Use.WATCHED, short="rs", former_group="extensions"),
+    Kind(owners.StatefulSet, _APPS, "statefulsets", Use.WATCHED, short="sts", former_group="extensions"),
+    Kind(owners.Deployment, _APPS, "deployments", Use.FILES, short="deploy", former_group="extensions"),
+    Kind(owners.DaemonSet, _APPS, "daemonsets", Use.SNAPSHOT, short="ds", former_group="extensions"),
+    Kind(owners.Job, ("batch/v1",), "jobs", Use.FILES, former_group="extensions"),
+    Kind(policies.PodDisruptionBudget, ("policy/v1",), "poddisruptionbudgets", Use.WATCHED, short="pdb"),
+    Kind(policies.LimitRange, _CORE, "limitranges", Use.SNAPSHOT),
+    Kind(
+        policies.PriorityClass, ("scheduling.k8s.io/v1",), "priorityclasses", Use.SNAPSHOT, namespaced=False
+    ),
+    Kind(policies.RuntimeClass, ("node.k8s.io/v1",), "runtimeclasses", Use.SNAPSHOT, namespaced=False),
+    Kind(storage.PersistentVolumeClaim, _CORE, "persistentvolumeclaims", Use.WATCHED, short="pvc"),
+    Kind(storage.PersistentVolume, _CORE, "persistentvolumes", Use.WATCHED, namespaced=False, short="pv"),
+    Kind(storage.StorageClass, _STORAGE, "storageclasses", Use.WATCHED, namespaced=False, short="sc"),
+    Kind(storage.CSINode, _STORAGE, "csinodes", Use.WATCHED, namespaced=False),
+    Kind(storage.CSIDriver, _STORAGE, "csidrivers", Use.WATCHED, namespaced=False),
+    Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
+    Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
+    Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
+)
+
+KINDS = {kind.type.__name__: kind for kind in _TABLE}
+# Every API server serves these.
+BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use is not Use.CUSTOM}
+
+
+def url_path(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:
+    """Return the API server's path for an object or, without a name, for a collection."""
+    path = f"/apis/{api_version}" if "/" in api_version else f"/api/{api_version}"
+    if namespace:
+        path += f"/namespaces/{namespace}"
+    return f"{path}/{plural}/{name}" if name else f"{path}/{plural}"
