@@ -18,7 +18,7 @@ WORKLOADS: dict[str, Workload] = {
 
 
 def generate(name: str, nodes: int, pods: int, seed: int = 0) -> Iterator[Object]:
-    """The objects of a workload: the same ones for the same arguments.
+    """Generate the objects of a workload, which are the same for the same arguments.
 
     `pods` counts the pending pods, unless the workload's description says otherwise. Objects share nested
     values, so copy one deeply before changing it.

@@ -1,6 +1,7 @@
 """Workloads that each defeat one of a batch scheduler's shortcuts."""
 
 import itertools
+import math
 from collections.abc import Iterator
 from functools import partial
 from random import Random
@@ -23,21 +24,24 @@ from vsched.synthetic.parts import (
     spread,
     together,
 )
-from vsched.synthetic.standard import App, app, app_names, backlog, fleet, mixed
+from vsched.synthetic.standard import AppTemplate, app, app_names, backlog, fleet, mixed
 from vsched.synthetic.workload import Object, Workload
 
 _RESOURCE_NAMES = 5000
 _NAMESPACES = 1000
 _TEAMS = 100
 _PREEMPTOR_SHAPES = 100
-_STORAGE, _GPU = "ephemeral-storage", "nvidia.com/gpu"
+_STORAGE = "ephemeral-storage"
+_GPU = "nvidia.com/gpu"
 
 
 def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield apps of six kinds in turn, five of which run out of nodes or never had one."""
     yield from fleet(rng, nodes)
-    apps: list[App] = []
+    apps: list[AppTemplate] = []
     for name in app_names(max(pods, 1000)):
-        millicores, mebibytes = rng.randrange(100, 2000), rng.randrange(128, 4096)
+        millicores = rng.randrange(100, 2000)
+        mebibytes = rng.randrange(128, 4096)
         kinds = [
             app(name, millicores, mebibytes),
             app(name, 60_000 + millicores, mebibytes),  # fits until the large nodes have one each
@@ -51,6 +55,7 @@ def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _selectors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield pods that share no requests or selectors, so that nothing worked out for one serves another."""
     yield from fleet(rng, nodes)
     for index in range(pods):
         name = f"job-{index}"
@@ -64,8 +69,9 @@ def _selectors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def extended_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield nodes that each have their own extended resource, and pods that each ask for one of those."""
     names = [f"example.com/device-{index}" for index in range(min(nodes, _RESOURCE_NAMES))]
-    supply = str(max(1, -(-pods // len(names))))
+    supply = str(max(1, math.ceil(pods / len(names))))
     for index in range(nodes):
         yield node(index, resources={names[index % len(names)]: supply})
     for index in range(pods):
@@ -73,17 +79,21 @@ def extended_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _scored_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield nodes with GPUs and ephemeral storage, and pods that each request their own amounts."""
     for index in range(nodes):
         cores = rng.choice((16, 32, 64, 96))
         others = {_STORAGE: f"{rng.choice((100, 200, 500))}Gi", _GPU: str(rng.choice((0, 4, 8)))}
         yield node(index, cores * 1000 - 110, cores * 4096 - 1500, resources=others)
     for index in range(pods):
-        others = {_STORAGE: f"{rng.randrange(100, 8192)}Mi"} | ({_GPU: "1"} if rng.random() < 0.3 else {})
+        others = {_STORAGE: f"{rng.randrange(100, 8192)}Mi"}
+        if rng.random() < 0.3:
+            others[_GPU] = "1"
         spec = pod_spec("job", rng.randrange(50, 2000), rng.randrange(64, 8192), devices=others)
         yield pod(f"p-{index}", "job", spec)
 
 
 def _daemon_sets(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield a pod for each node from one DaemonSet after another."""
     yield from fleet(rng, nodes)
     for index in range(pods):
         name = f"agent-{index // nodes}"
@@ -93,6 +103,7 @@ def _daemon_sets(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _csi_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield pods that each have a claim that is bound to a volume in one zone."""
     yield volumes.storage_class("zonal")
     yield from fleet(rng, nodes)
     yield from (volumes.csi_node(node_name(index), 39) for index in range(nodes))
@@ -104,9 +115,10 @@ def _csi_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _local_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield local volumes on every node, and pods that each have an unbound claim for one."""
     yield volumes.storage_class("local", "kubernetes.io/no-provisioner")
     yield from fleet(rng, nodes)
-    # Half as many again as there are claims, because the pods may not use the batch pool's.
+    # Half as many again as there are claims, because the pods cannot use those on the tainted batch pool.
     for index in range(pods + pods // 2):
         host = volumes.reachable_from(HOSTNAME, node_name(index % nodes))
         disk = {"path": f"/mnt/disks/{index // nodes}"}
@@ -117,10 +129,12 @@ def _local_volumes(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _database(index: int) -> Object:
+    """Return a pod that mounts the claim of the same number."""
     return pod(f"p-{index}", "db", pod_spec("db", 250, 512, volumes=[volumes.mount(f"data-{index}")]))
 
 
 def _namespaces(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield pods whose anti-affinity covers the namespaces of their team."""
     yield from (namespace(f"ns-{index}", {"team": f"team-{index % _TEAMS}"}) for index in range(_NAMESPACES))
     yield from fleet(rng, nodes)
     for index in range(pods):
@@ -132,6 +146,7 @@ def _namespaces(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _chain(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield pods that each have affinity to the next, so that a round of the queue places only one."""
     yield from fleet(rng, nodes)
     for index in range(pods):
         spec = pod_spec("link", 100, 128)
@@ -141,6 +156,7 @@ def _chain(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _preemptors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield nodes that ten pods each nearly fill, and a backlog of higher priority."""
     yield priority_class("high", 10)
     yield from (node(index, 16_000, 65_536) for index in range(nodes))
     for index in range(10 * nodes):
@@ -154,6 +170,7 @@ def _preemptors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _gangs(size: int, rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield the mixed workload, with each run of `size` pods in one PodGroup."""
     for first in range(0, pods, size):
         spec = {"minMember": min(size, pods - first)}
         yield manifest(
@@ -162,14 +179,14 @@ def _gangs(size: int, rng: Random, nodes: int, pods: int) -> Iterator[Object]:
     numbers = itertools.count()
     for each in mixed(rng, nodes, pods):
         if each["kind"] == "Pod":
-            labels = each["metadata"]["labels"] | {
-                "scheduling.x-k8s.io/pod-group": f"gang-{next(numbers) // size}"
-            }
+            gang = f"gang-{next(numbers) // size}"
+            labels = each["metadata"]["labels"] | {"scheduling.x-k8s.io/pod-group": gang}
             each = {**each, "metadata": {**each["metadata"], "labels": labels}}
         yield each
 
 
 def _config(**args_by_plugin: Object) -> Object:
+    """Return a configuration that gives plugins these args."""
     listed = [{"name": name, "args": args} for name, args in args_by_plugin.items()]
     profile = {"schedulerName": "default-scheduler", "pluginConfig": listed}
     return {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}

@@ -1,4 +1,4 @@
-"""Small Kubernetes objects and pieces of specs, as a person would type them."""
+"""Small Kubernetes objects and pieces of specs, as a person would write them."""
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
@@ -15,14 +15,17 @@ Labels = Mapping[str, str]
 
 
 def manifest(api_version: str, kind: str, metadata: Object, **fields: Any) -> Object:
+    """Return an object with these top-level fields."""
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, **fields}
 
 
 def timestamp(seconds: int) -> str:
+    """Return the time that is so many seconds into 2026, in the API's format."""
     return (datetime(2026, 1, 1) + timedelta(seconds=seconds)).isoformat() + "Z"
 
 
 def node_name(index: int) -> str:
+    """Return the name of a node. Names sort as their indexes do."""
     return f"node-{index:06d}"
 
 
@@ -36,6 +39,7 @@ def node(
     taints: Sequence[Object] = (),
     resources: Labels | None = None,
 ) -> Object:
+    """Return a node, in a zone that its index decides. `resources` adds to its capacity, or overrides it."""
     name = node_name(index)
     size = {"cpu": f"{millicores}m", "memory": f"{mebibytes}Mi", "pods": "110", **(resources or {})}
     metadata = {"name": name, "labels": {HOSTNAME: name, ZONE: f"zone-{index % zones}", **(labels or {})}}
@@ -46,6 +50,7 @@ def node(
 def pod_spec(
     app: str, millicores: int = 100, mebibytes: int = 500, *, devices: Labels | None = None, **fields: Any
 ) -> Object:
+    """Return the spec of a pod with one container. `devices` are further resources, with limits."""
     resources: Object = {}
     if millicores or mebibytes:
         resources["requests"] = {"cpu": f"{millicores}m", "memory": f"{mebibytes}Mi", **(devices or {})}
@@ -57,10 +62,12 @@ def pod_spec(
 
 
 def pod(name: str, app: str, spec: Object, namespace: str = "default") -> Object:
+    """Return a pod with the label `app`."""
     return manifest("v1", "Pod", {"name": name, "namespace": namespace, "labels": {"app": app}}, spec=spec)
 
 
 def running(pending: Object, host: int, started: int) -> Object:
+    """Return a copy of a pod that has run on the node of index `host` since the second `started`."""
     return {
         **pending,
         "spec": {**pending["spec"], "nodeName": node_name(host)},
@@ -69,14 +76,17 @@ def running(pending: Object, host: int, started: int) -> Object:
 
 
 def namespace(name: str, labels: Labels) -> Object:
+    """Return a Namespace."""
     return manifest("v1", "Namespace", {"name": name, "labels": dict(labels)})
 
 
 def priority_class(name: str, value: int) -> Object:
+    """Return a PriorityClass."""
     return manifest("scheduling.k8s.io/v1", "PriorityClass", {"name": name}, value=value)
 
 
 def spread(app: str, key: str, *, hard: bool, **fields: Any) -> Object:
+    """Return a constraint that spreads an app's pods over the values of a node label."""
     return {
         "maxSkew": 1,
         "topologyKey": key,
@@ -87,23 +97,25 @@ def spread(app: str, key: str, *, hard: bool, **fields: Any) -> Object:
 
 
 def together(app: str, key: str, weight: int | None = None, **fields: Any) -> Object:
-    """Affinity to an app's pods: required, or preferred if it has a weight."""
+    """Return affinity to an app's pods: required, or preferred if it has a weight."""
     term = {"topologyKey": key, "labelSelector": {"matchLabels": {"app": app}}, **fields}
-    rule = (
-        {REQUIRED: [term]} if weight is None else {PREFERRED: [{"weight": weight, "podAffinityTerm": term}]}
-    )
-    return {"podAffinity": rule}
+    if weight is None:
+        return {"podAffinity": {REQUIRED: [term]}}
+    return {"podAffinity": {PREFERRED: [{"weight": weight, "podAffinityTerm": term}]}}
 
 
 def apart(app: str, key: str, weight: int | None = None, **fields: Any) -> Object:
+    """Return anti-affinity to an app's pods: required, or preferred if it has a weight."""
     return {"podAntiAffinity": together(app, key, weight, **fields)["podAffinity"]}
 
 
 def node_selector(key: str, operator: str, *values: str) -> Object:
+    """Return a NodeSelector with one requirement, on a label or on metadata.name."""
     requirement = {"key": key, "operator": operator, "values": list(values)}
     kind = "matchFields" if key == "metadata.name" else "matchExpressions"
     return {"nodeSelectorTerms": [{kind: [requirement]}]}
 
 
 def node_affinity(key: str, operator: str, *values: str) -> Object:
+    """Return required node affinity with one requirement."""
     return {"nodeAffinity": {REQUIRED: node_selector(key, operator, *values)}}

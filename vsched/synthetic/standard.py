@@ -15,23 +15,27 @@ _POOL_TAINTS = {
 _PRIORITIES = {"low": 10, "mid": 100, "high": 1000}
 
 
-class App(NamedTuple):
+class AppTemplate(NamedTuple):
+    """The pod spec that an app's replicas share, with its requests as numbers."""
+
     name: str
     millicores: int
     mebibytes: int
     spec: Object
 
 
-def app(name: str, millicores: int, mebibytes: int, **fields: Any) -> App:
-    return App(name, millicores, mebibytes, pod_spec(name, millicores, mebibytes, **fields))
+def app(name: str, millicores: int, mebibytes: int, **fields: Any) -> AppTemplate:
+    """Return an app whose pod spec has these requests and further fields."""
+    return AppTemplate(name, millicores, mebibytes, pod_spec(name, millicores, mebibytes, **fields))
 
 
 def app_names(pods: int) -> list[str]:
+    """Return the names of enough apps to have about a hundred pods each."""
     return [f"app-{index}" for index in range(max(1, pods // 100))]
 
 
 def fleet(rng: Random, nodes: int) -> Iterator[Object]:
-    """Nodes of twelve sizes, less what the system reserves, in three zones and three pools."""
+    """Yield nodes of twelve sizes, less what the system reserves, in three zones and three pools."""
     for index in range(nodes):
         cores = rng.choice((16, 32, 64, 96))
         (pool,) = rng.choices(list(_POOL_TAINTS), weights=(6, 2, 2))
@@ -41,8 +45,8 @@ def fleet(rng: Random, nodes: int) -> Iterator[Object]:
         )
 
 
-def backlog(rng: Random, apps: Sequence[App], pods: int) -> Iterator[Object]:
-    """The apps' pods, interleaved at random."""
+def backlog(rng: Random, apps: Sequence[AppTemplate], pods: int) -> Iterator[Object]:
+    """Yield pending pods, each of an app picked at random."""
     for index in range(pods):
         (chosen,) = rng.choices(apps)
         yield pod(f"p-{index}", chosen.name, chosen.spec)
@@ -60,6 +64,7 @@ def _unique(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _spread(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield apps that must spread over zones, and prefer to spread over nodes."""
     yield from fleet(rng, nodes)
     apps = []
     for name in app_names(pods):
@@ -75,11 +80,13 @@ def _anti_affinity(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def mixed(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield mixed nodes, and the pods of apps that differ in size and in rules."""
     yield from fleet(rng, nodes)
     yield from backlog(rng, [_mixed_app(rng, name) for name in app_names(pods)], pods)
 
 
-def _mixed_app(rng: Random, name: str) -> App:
+def _mixed_app(rng: Random, name: str) -> AppTemplate:
+    """Return an app of a random size, which may spread, keep apart, or need the batch pool."""
     rules: list[Object] = [
         {"topologySpreadConstraints": [spread(name, ZONE, hard=True)]},
         {"topologySpreadConstraints": [spread(name, key, hard=False) for key in (ZONE, HOSTNAME)]},
@@ -94,7 +101,7 @@ def _mixed_app(rng: Random, name: str) -> App:
 
 
 def crowded(nodes: int) -> Iterator[Object]:
-    """Small nodes that four pods of priority 0 nearly fill, and the class `high` to displace them."""
+    """Yield small nodes that four pods of priority 0 nearly fill, and the class `high` to displace them."""
     yield priority_class("high", 10)
     yield from map(node, range(nodes))
     spec = pod_spec("low", 900, 500)
@@ -108,6 +115,7 @@ def _preemption(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 def _busy(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield nodes that are nearly full of running pods, and a backlog of the same apps."""
     yield from (priority_class(name, value) for name, value in _PRIORITIES.items())
     sizes = []
     for host in fleet(rng, nodes):
@@ -118,16 +126,17 @@ def _busy(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
         (each.spec["priorityClassName"],) = rng.choices(list(_PRIORITIES), weights=(3, 5, 2))
     count = 0
     for index, size in enumerate(sizes):
-        for tenant in _tenants(rng, apps, size):
-            yield running(pod(f"old-{count}", tenant.name, tenant.spec), index, count)
+        for each in _running_apps(rng, apps, size):
+            yield running(pod(f"old-{count}", each.name, each.spec), index, count)
             count += 1
     yield from backlog(rng, apps, pods // 5)
 
 
-def _tenants(rng: Random, apps: Sequence[App], size: Object) -> Iterator[App]:
+def _running_apps(rng: Random, apps: Sequence[AppTemplate], size: Object) -> Iterator[AppTemplate]:
+    """Yield the app of each pod that runs on a node of this size, up to 90% of its CPU."""
     millicores = 0.9 * int(size["cpu"].removesuffix("m"))
     mebibytes = int(size["memory"].removesuffix("Mi"))
-    exclusive = set()
+    exclusive = set()  # the apps with anti-affinity that have a pod here already
     for candidate in rng.choices(apps, k=100):
         if (
             candidate.millicores > millicores

@@ -20,24 +20,28 @@ _STORES = ("postgres", "redis", "kafka", "elasticsearch")
 
 @dataclass
 class App:
+    """An application, with what its controller and its pods are made from."""
+
     name: str
     namespace: str
     kind: Literal["ReplicaSet", "StatefulSet", "DaemonSet"]
     replicas: int
-    millicores: int
+    millicores: int  # this and the next two are what each pod requests
     mebibytes: int
     gpus: int = 0
     priority_class: str = "standard"
     rules: Object = field(default_factory=dict)  # the fields of its pod spec that constrain placement
-    exclusive: bool = False  # never two on a node
-    pending: int = 0  # of its replicas, the least that have no node
+    exclusive: bool = False  # whether two of its pods may never share a node
+    pending: int = 0  # how many of its replicas have no node, at least
 
     @property
     def image(self) -> str:
+        """The image of its container, with a version that differs between apps."""
         return f"registry.example.com/{self.namespace}/{self.name}:v1.{len(self.name)}.{self.replicas % 10}"
 
 
-def daemons(nodes: int) -> list[App]:
+def daemon_apps(nodes: int) -> list[App]:
+    """Return the DaemonSets that run on every node."""
     rules = {"tolerations": [{"operator": "Exists"}]}
     return [
         App(name, "kube-system", "DaemonSet", nodes, millicores, mebibytes, 0, "system-node-critical", rules)
@@ -45,13 +49,13 @@ def daemons(nodes: int) -> list[App]:
     ]
 
 
-def troubled(nodes: int) -> list[App]:
-    """Apps with pods that will preempt or stay pending, each for its own reason."""
+def troubled_apps(nodes: int) -> list[App]:
+    """Return apps with pods that will preempt or stay pending, each for its own reason."""
     on_gpus = {
         "nodeSelector": {POOL: "gpu"},
         "tolerations": [{"effect": "NoSchedule", "key": GPU, "operator": "Exists"}],
     }
-    trainers = 2 * sum(pool_of(index) == "gpu" for index in range(nodes))  # take every GPU
+    trainers = 2 * sum(pool_of(index) == "gpu" for index in range(nodes))  # enough to take every GPU
     urgent = 1 + trainers // 8
     one_per_zone = {"affinity": apart("zookeeper", ZONE)}
     on_arm = {"nodeSelector": {"kubernetes.io/arch": "arm64"}}
@@ -64,20 +68,21 @@ def troubled(nodes: int) -> list[App]:
     ]
 
 
-def ordinary(rng: Random, index: int, most: int, nodes: int) -> App:
+def ordinary_app(rng: Random, index: int, most: int, nodes: int) -> App:
+    """Return a random database or stateless service, with at most `most` replicas."""
     namespace = rng.choice(NAMESPACES[:-1])
     if rng.random() < 0.15:
         name = f"{rng.choice(_STORES)}-{index}"
         app = App(name, namespace, "StatefulSet", min(most, 3), 1000, rng.choice((2048, 4096, 8192)))
-        app.rules, app.exclusive = {"affinity": apart(name, HOSTNAME)}, True
+        app.rules = {"affinity": apart(name, HOSTNAME)}
+        app.exclusive = True
     else:
         name = f"{rng.choice(_SERVICES)}-{index}"
         # Most apps are small, and a few hold most of the pods.
         replicas = min(most, 1 + nodes, 1000, int(8 * rng.paretovariate(0.9)) - 6)
         millicores = rng.choice((50, 100, 100, 250, 250, 500, 1000))
-        app = App(
-            name, namespace, "ReplicaSet", replicas, millicores, rng.choice((128, 256, 512, 1024, 2048))
-        )
+        mebibytes = rng.choice((128, 256, 512, 1024, 2048))
+        app = App(name, namespace, "ReplicaSet", replicas, millicores, mebibytes)
         choices: list[Object] = [
             {"topologySpreadConstraints": [spread(name, ZONE, hard=True)]},
             {"topologySpreadConstraints": [spread(name, key, hard=False) for key in (ZONE, HOSTNAME)]},
@@ -92,11 +97,13 @@ def ordinary(rng: Random, index: int, most: int, nodes: int) -> App:
 
 
 def cached_image(rng: Random, app: App) -> Object:
+    """Return an app's image as a node's status lists it."""
     names = [f"{app.image.rpartition(':')[0]}@sha256:{digest(rng)}", app.image]
     return {"names": names, "sizeBytes": rng.randrange(20_000_000, 900_000_000)}
 
 
 def controller(rng: Random, app: App) -> Object:
+    """Return the ReplicaSet, StatefulSet or DaemonSet of an app."""
     revision = suffix(rng, 10)
     labels = {"app": app.name, "app.kubernetes.io/name": app.name, "app.kubernetes.io/part-of": app.namespace}
     selector = {"app": app.name}
@@ -126,6 +133,7 @@ def controller(rng: Random, app: App) -> Object:
 
 
 def service(rng: Random, app: App, index: int) -> Object:
+    """Return the Service of an app. `index` decides its address."""
     # There is room for 64,000 addresses; the Services after those are headless.
     headless = app.kind == "StatefulSet" or index >= 64_000
     ip = "None" if headless else f"10.96.{1 + index // 256}.{index % 256}"
@@ -145,7 +153,10 @@ def service(rng: Random, app: App, index: int) -> Object:
 
 
 def _pod_spec(app: App) -> Object:
-    limits = {"memory": _memory(app.mebibytes), **({GPU: str(app.gpus)} if app.gpus else {})}
+    """Return the spec of an app's pod template, with the API server's defaults."""
+    limits = {"memory": _memory(app.mebibytes)}
+    if app.gpus:
+        limits[GPU] = str(app.gpus)
     cpu = f"{app.millicores}m" if app.millicores % 1000 else str(app.millicores // 1000)
     container = {
         "env": [

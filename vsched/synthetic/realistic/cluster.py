@@ -1,4 +1,4 @@
-"""Choose the apps, and put their running pods where they fit."""
+"""Chooses the apps, and puts their running pods where they fit."""
 
 import itertools
 from collections import defaultdict
@@ -15,10 +15,11 @@ from vsched.synthetic.realistic.pods import PodMaker
 from vsched.synthetic.workload import Object
 
 _DAY = 86_400
-_PROBES = 20
+_TRIES = 20  # how many random nodes a pod is tried on before it is left pending
 
 
 def build(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
+    """Yield the whole cluster: namespaces and classes, nodes, and then each app with its pods."""
     for name in ("kube-system", *apps.NAMESPACES):
         active = {"spec": {"finalizers": ["kubernetes"]}, "status": {"phase": "Active"}}
         yield stamp(rng, {**namespace(name, {"kubernetes.io/metadata.name": name}), **active})
@@ -35,43 +36,48 @@ def build(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
         yield node
         yield stamp(rng, volumes.csi_node(host.name, MAX_VOLUMES), index)
 
-    cluster = _Cluster(rng, hosts)
+    placer = _Placer(rng, hosts)
     for index, app in enumerate(chosen):
         controller = apps.controller(rng, app)
         if app.kind != "DaemonSet":
             yield apps.service(rng, app, index)
             yield controller
-        yield from cluster.deploy(app, PodMaker(rng, app, controller))
+        yield from placer.deploy(app, PodMaker(rng, app, controller))
 
 
 def _choose_apps(rng: Random, nodes: int, pods: int) -> list[App]:
+    """Return apps with `pods` replicas in all. DaemonSets and troubled apps get at most half."""
     chosen = []
     left = pods
-    for app in (*apps.daemons(nodes), *apps.troubled(nodes)):
+    for app in (*apps.daemon_apps(nodes), *apps.troubled_apps(nodes)):
         if app.replicas <= left - pods // 2:
             chosen.append(app)
             left -= app.replicas
     while left:
-        chosen.append(apps.ordinary(rng, len(chosen), left, nodes))
+        chosen.append(apps.ordinary_app(rng, len(chosen), left, nodes))
         left -= chosen[-1].replicas
     return chosen
 
 
-class _Cluster:
+class _Placer:
+    """Gives running pods a node with room, without the help of a scheduler."""
+
     def __init__(self, rng: Random, hosts: list[Host]) -> None:
         self._rng = rng
         self._hosts = hosts
-        self._numbers = itertools.count()
+        self._numbers = itertools.count()  # of running pods, for their addresses
         self._gpu_hosts = [host for host in hosts if host.gpus]
-        self._zones: dict[str, list[Host]] = defaultdict(list)
+        self._zones: dict[str, list[Host]] = defaultdict(list)  # the hosts without GPUs
         for host in hosts:
             if not host.gpus:
                 self._zones[host.zone].append(host)
 
     def deploy(self, app: App, maker: PodMaker) -> Iterator[Object]:
+        """Yield an app's pods, the running ones first, with any claims and volumes that they have."""
         rng = self._rng
-        taken: set[str] = set()
-        started, scaled = _DAY + rng.randrange(8 * _DAY), 10 * _DAY + rng.randrange(600)
+        taken: set[str] = set()  # the names of the hosts that have one of the app's pods
+        started = _DAY + rng.randrange(8 * _DAY)  # when the running pods were created
+        scaled = 10 * _DAY + rng.randrange(600)  # and when the pending ones were
         running = app.replicas - app.pending
         for ordinal in range(app.replicas):
             # Going round the zones, and stopping at the first pod without room, keeps an app's skew at 1.
@@ -90,18 +96,20 @@ class _Cluster:
             yield pod
 
     def _find(self, app: App, ordinal: int, zone: str, taken: set[str]) -> Host | None:
+        """Return a host for one of an app's pods, or None if none that was tried has room."""
         if app.kind == "DaemonSet":
             return self._hosts[ordinal]
         if app.gpus:
             return self._gpu_hosts[ordinal % len(self._gpu_hosts)]
-        for host in self._rng.choices(self._zones[zone], k=_PROBES):
+        for host in self._rng.choices(self._zones[zone], k=_TRIES):
             if _fits(host, app) and not (app.exclusive and host.name in taken):
                 return host
         return None
 
     def _storage(self, pod: Object, host: Host | None, created: int) -> Iterator[Object]:
-        """A pending pod's claim waits for its volume to be provisioned."""
-        rng, metadata = self._rng, pod["metadata"]
+        """Yield a pod's claim and, if the pod runs, its volume. A pending pod's is yet to be provisioned."""
+        rng = self._rng
+        metadata = pod["metadata"]
         claim = volumes.claim(f"data-{metadata['name']}", apps.STORAGE_CLASS, 100, metadata["namespace"])
         stamp(rng, claim, created)
         if host is None:
@@ -114,6 +122,7 @@ class _Cluster:
 
 
 def _fits(host: Host, app: App) -> bool:
+    """Return whether a host is in the right pool for an app's pod, and has room for it."""
     return (
         app.rules.get("nodeSelector", {}).get(POOL, host.pool) == host.pool
         and app.millicores <= host.millicores
@@ -124,7 +133,9 @@ def _fits(host: Host, app: App) -> bool:
 
 
 def _reserve(host: Host, app: App) -> None:
+    """Take what an app's pod needs from what a host has free."""
     host.millicores -= app.millicores
     host.mebibytes -= app.mebibytes
     host.pods -= 1
-    host.volumes -= app.kind == "StatefulSet"
+    if app.kind == "StatefulSet":
+        host.volumes -= 1

@@ -25,6 +25,7 @@ _TAINTS = {
     "gpu": {"effect": "NoSchedule", "key": GPU, "value": "present"},
     "spot": {"effect": "PreferNoSchedule", "key": "example.com/spot", "value": "true"},
 }
+# Type, status, reason and message.
 _CONDITIONS = (
     ("MemoryPressure", "False", "KubeletHasSufficientMemory", "kubelet has sufficient memory available"),
     ("DiskPressure", "False", "KubeletHasNoDiskPressure", "kubelet has no disk pressure"),
@@ -45,21 +46,27 @@ class Host:
     mebibytes: int
     gpus: int
     pods: int = 110
-    volumes: int = MAX_VOLUMES
+    volumes: int = MAX_VOLUMES  # how many more it can attach
 
 
 def address(network: int, index: int) -> str:
+    """Return the IP address of a node or a pod, counting from 10.`network`.0.0."""
     return f"10.{network + (index >> 16) % 96}.{(index >> 8) % 256}.{index % 256}"
 
 
 def pool_of(index: int) -> str:
-    return "gpu" if index % 16 == 4 else "spot" if index % 5 == 3 else "general"
+    """Return the name of the pool that the node of an index is in."""
+    if index % 16 == 4:
+        return "gpu"
+    return "spot" if index % 5 == 3 else "general"
 
 
 def cloud_node(rng: Random, index: int, images: Sequence[Object]) -> tuple[Host, Object]:
+    """Make a node that has some of the images, and return the record of its room and its manifest."""
     pool = pool_of(index)
     instance_type, cores, gibibytes, gpus = _GPU_TYPE if pool == "gpu" else rng.choice(_TYPES)
-    ip, zone = address(0, 10 + 7 * index), ZONES[index % len(ZONES)]
+    ip = address(0, 10 + 7 * index)
+    zone = ZONES[index % len(ZONES)]
     name = f"ip-{ip.replace('.', '-')}.ec2.internal"
     # Machines of one type differ a little in what their firmware and kernel keep.
     kibibytes = gibibytes * 1_012_000 - 4 * rng.randrange(8)
@@ -70,8 +77,11 @@ def cloud_node(rng: Random, index: int, images: Sequence[Object]) -> tuple[Host,
         "ephemeral-storage": "104779756Ki",
         "memory": f"{kibibytes}Ki",
         "pods": "110",
+        "hugepages-1Gi": "0",
+        "hugepages-2Mi": "0",
     }
-    capacity |= {"hugepages-1Gi": "0", "hugepages-2Mi": "0", **({GPU: str(gpus)} if gpus else {})}
+    if gpus:
+        capacity[GPU] = str(gpus)
     usable = {"cpu": f"{host.millicores}m", "ephemeral-storage": "95491281146"}
     times = {
         "lastHeartbeatTime": timestamp(864_000 + rng.randrange(300)),
@@ -106,6 +116,7 @@ def cloud_node(rng: Random, index: int, images: Sequence[Object]) -> tuple[Host,
 
 
 def _labels(host: Host, instance_type: str) -> dict[str, str]:
+    """Return the labels that EKS gives a node."""
     return {
         "beta.kubernetes.io/arch": "amd64",
         "beta.kubernetes.io/instance-type": instance_type,
@@ -124,6 +135,7 @@ def _labels(host: Host, instance_type: str) -> dict[str, str]:
 
 
 def _node_info(rng: Random) -> Object:
+    """Return a node's status.nodeInfo."""
     machine = uid(rng)
     return {
         "architecture": "amd64",

@@ -40,7 +40,8 @@ class PodMaker:
         self._app = app
         self._names: set[str] = set()
         self._image_id = f"{app.image.rpartition(':')[0]}@sha256:{digest(rng)}"
-        name, template = controller["metadata"]["name"], controller["spec"]["template"]
+        name = controller["metadata"]["name"]
+        template = controller["spec"]["template"]
         self._metadata = {
             **template["metadata"],
             "generateName": f"{name}-",
@@ -51,6 +52,7 @@ class PodMaker:
                 **self._metadata["labels"],
                 "controller-revision-hash": suffix(rng, 10),
             }
+        # What the controller manager owns in each pod, for managedFields.
         self._fields = field_set({"metadata": self._metadata, "spec": template["spec"]})
         self._spec = {
             **template["spec"],
@@ -64,6 +66,7 @@ class PodMaker:
             self._spec["tolerations"] = [*self._spec.get("tolerations", ()), *_DEFAULT_TOLERATIONS]
 
     def pending(self, ordinal: int, created: int, pinned_to: Host | None = None) -> Object:
+        """Return a replica that has no node yet. A DaemonSet's pod is `pinned_to` the node that it is for."""
         name = self._name(ordinal)
         token = f"kube-api-access-{suffix(self._rng, 5)}"
         mounts: list[Object] = [{"mountPath": _TOKEN_PATH, "name": token, "readOnly": True}]
@@ -90,7 +93,8 @@ class PodMaker:
 
     def start(self, pod: Object, host: Host, number: int) -> None:
         """Change a pending pod into the cluster's `number`th running one."""
-        time, ip = pod["metadata"]["creationTimestamp"], address(128, 2 + number)
+        time = pod["metadata"]["creationTimestamp"]
+        ip = address(128, 2 + number)
         container = pod["spec"]["containers"][0]
         report = {
             "allocatedResources": container["resources"]["requests"],
@@ -126,10 +130,12 @@ class PodMaker:
         pod["metadata"]["managedFields"].append(managed("kubelet", time, field_set({"status": status})))
 
     def _name(self, ordinal: int) -> str:
+        """Return a pod's name: by its ordinal in a StatefulSet, and otherwise with a new random suffix."""
         prefix: str = self._metadata["generateName"]
         if self._app.kind == "StatefulSet":
             return f"{prefix}{ordinal}"
-        while (name := prefix + suffix(self._rng, 5)) in self._names:
-            pass
+        name = prefix + suffix(self._rng, 5)
+        while name in self._names:
+            name = prefix + suffix(self._rng, 5)
         self._names.add(name)
         return name
