@@ -32,6 +32,7 @@ NUMBER = StrMethodFormatter("{x:,.10g}")
 
 
 def against_kube_scheduler(report: Report) -> Figure | None:
+    """Draw both schedulers' rates for each workload, if the report compares them."""
     compared: dict[str, Measurement] = {}  # each workload at its largest size
     for result in report.results:
         if result.ratio:
@@ -60,10 +61,12 @@ def against_kube_scheduler(report: Report) -> Figure | None:
 
 
 def against_nodes(report: Report) -> Figure | None:
+    """Draw the cost of a pod against the number of nodes, if the report has several."""
     return _cost(report, "nodes", "pods", "Microseconds per pending pod", _microseconds_per_pod)
 
 
 def against_pods(report: Report) -> Figure | None:
+    """Draw the time of a batch against the number of pods, if the report has several."""
     return _cost(report, "pods", "nodes", "Milliseconds", lambda result: 1e3 * result.vsched.decide.seconds)
 
 
@@ -73,6 +76,7 @@ CHARTS = {"kube-scheduler": against_kube_scheduler, "nodes": against_nodes, "pod
 def _cost(
     report: Report, varied: str, fixed: str, unit: str, cost: Callable[[Measurement], float]
 ) -> Figure | None:
+    """Draw a cost against the size `varied`, with a line for each workload and value of the size `fixed`."""
     series: dict[tuple[str, int], dict[int, float]] = defaultdict(dict)
     for result in report.results:
         if result.vsched.decision_rate:
@@ -104,6 +108,7 @@ def _microseconds_per_pod(result: Measurement) -> float:
 
 
 def _canvas(report: Report, height: float) -> tuple[Figure, Axes]:
+    """Return an empty chart whose caption names the machine."""
     figure = Figure(figsize=(9, height), layout="constrained")
     machine = report.machine
     caption = f"{machine.processor}, {machine.cores} cores"
@@ -118,6 +123,7 @@ def _label(axes: Axes, text: str, x: float, y: float) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    """Draw the charts, print their paths, and return the exit status."""
     parser = argparse.ArgumentParser(prog="python -m bench.charts", description=__doc__)
     parser.add_argument(
         "reports", nargs="+", type=Path, help="each chart is from the first that has its data"

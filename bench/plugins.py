@@ -12,7 +12,7 @@ from vsched.framework import Nodes, Plugin, Pod, compiled
 
 
 class Static(Plugin):
-    """Has another answer for each app, and many different scores."""
+    """A plugin in Python, with another answer for each app and many different scores."""
 
     reads = ("labels",)
 
@@ -24,6 +24,8 @@ class Static(Plugin):
 
 
 class FewestPods(Plugin):
+    """A plugin in Numba, which prefers the nodes with the fewest pods."""
+
     @compiled
     def score_kernel(requests: Any, allocatable: Any, free: Any, values: Any, out: Any) -> None:
         for node in range(len(out)):
@@ -31,6 +33,7 @@ class FewestPods(Plugin):
 
 
 def main() -> None:
+    """Print the rate of deciding with no plugin, and with each of the two."""
     parser = argparse.ArgumentParser(prog="python -m bench.plugins", description=__doc__)
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=150_000)

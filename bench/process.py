@@ -34,27 +34,34 @@ TIMED_DECIDE = "import sys, vsched; print(vsched.schedule(vsched.load(sys.argv[1
 
 
 class Cost(NamedTuple):
+    """What one process took."""
+
     seconds: float
     peak_bytes: int
 
 
 @dataclass(frozen=True)
 class Figure:
+    """One measurement, with its yardstick and its target."""
+
     name: str
     unit: Literal["s", "GiB"]
     measured: float
-    yardstick: float | None  # without one, the target is for the measured value itself
-    at_most: float | None = None
+    yardstick: float | None  # what it is divided by; without one, the target is for the measured value itself
+    at_most: float | None = None  # the target
 
     @property
     def value(self) -> float:
+        """The number that the target is for."""
         return self.measured / self.yardstick if self.yardstick else self.measured
 
     @property
     def met(self) -> bool | None:
+        """Whether the target is met, or None if there is none."""
         return None if self.at_most is None else self.value <= self.at_most
 
     def cells(self) -> list[str]:
+        """Format the figure as a row of the table."""
         unit = "x" if self.yardstick else f" {self.unit}"
         return [
             self.name,
@@ -67,7 +74,10 @@ class Figure:
 
 
 def run_python(*args: object, timed: bool = False) -> Cost:
-    """A child's peak memory starts from its parent's, so all heavy work is left to children."""
+    """Run Python and return its cost. If `timed`, the seconds are those that it prints.
+
+    A child's peak memory starts from its parent's, so all heavy work is left to children.
+    """
     start = time.perf_counter()
     with subprocess.Popen([sys.executable, *map(str, args)], stdout=subprocess.PIPE) as child:
         output = child.stdout.read()
@@ -82,25 +92,33 @@ def run_python(*args: object, timed: bool = False) -> Cost:
 
 @dataclass(frozen=True)
 class Bench:
+    """The folder and the settings that one part of the run works with."""
+
     folder: Path
     scale: float
     repeats: int
 
     def generate(self, workload: str, size: float = 1, suffix: str = "json") -> Path:
+        """Write a workload at `size` times the run's scale, and return its path."""
         nodes, pods = (math.ceil(count * self.scale) * size for count in (NODES, PODS))
         return self.generate_exactly(workload, math.ceil(nodes), math.ceil(pods), suffix)
 
     def generate_exactly(self, workload: str, nodes: int, pods: int, suffix: str = "json") -> Path:
+        """Write a workload of this size unless it is there already, and return its path."""
         path = self.folder / f"{workload}-{nodes}-{pods}.{suffix}"
         if not path.exists():
             run_python("-m", "vsched", "generate", workload, "--nodes", nodes, "--pods", pods, "--out", path)
         return path
 
     def schedule(self, path: Path) -> list[object]:
+        """Return the arguments of Python that schedule a file into a Parquet plan."""
         return ["-m", "vsched", "schedule", path, "-o", "parquet", "--out", self.folder / "plan.parquet"]
 
     def compare(self, *commands: list[object], timed: bool = False) -> list[Cost]:
-        """The median time and the highest peak of each. They take turns, so that noise falls on all alike."""
+        """Return the median time and the highest peak of each command.
+
+        The commands take turns, so that noise falls on all alike.
+        """
         rounds = [[run_python(*command, timed=timed) for command in commands] for _ in range(self.repeats)]
         return [
             Cost(statistics.median(cost.seconds for cost in costs), max(cost.peak_bytes for cost in costs))
@@ -109,15 +127,18 @@ class Bench:
 
 
 def whole(bench: Bench) -> Iterator[Figure]:
+    """Measure a whole `vsched schedule` against json.load alone, on the standard workloads."""
     for workload in ("mixed", "basic", "unique", "spread", "antiaffinity", "busy"):
         path = bench.generate(workload)
         own, plain = bench.compare(bench.schedule(path), ["-c", JSON_LOAD, path])
-        ratio, memory = (1.25, 1) if workload == "mixed" else (1.5, None)
+        ratio = 1.25 if workload == "mixed" else 1.5
+        memory = 1 if workload == "mixed" else None
         yield Figure(f"{workload}: JSON to Parquet / json.load", "s", own.seconds, plain.seconds, ratio)
         yield Figure(f"{workload}: peak memory", "GiB", own.peak_bytes / GIB, None, memory)
 
 
 def fat(bench: Bench) -> Iterator[Figure]:
+    """Measure loading a realistic dump, whose objects are mostly fields that scheduling ignores."""
     path = bench.generate("realistic")
     own, plain = bench.compare(["-c", TIMED_LOAD, path], ["-c", TIMED_JSON, path], timed=True)
     yield Figure("realistic: load / json.load", "s", own.seconds, plain.seconds, 1 / 4)
@@ -125,6 +146,7 @@ def fat(bench: Bench) -> Iterator[Figure]:
 
 
 def snapshot(bench: Bench) -> Iterator[Figure]:
+    """Measure loading a Parquet snapshot against loading its dump."""
     dump, path = bench.generate("realistic"), bench.folder / "snapshot.parquet"
     run_python("-m", "vsched", "convert", dump, "--out", path)
     # Only a snapshot needs Polars to load, and any result needs it after that.
@@ -140,6 +162,7 @@ def snapshot(bench: Bench) -> Iterator[Figure]:
 
 
 def yaml(bench: Bench) -> Iterator[Figure]:
+    """Measure loading YAML against PyYAML's C loader."""
     # Smaller, since PyYAML needs minutes and many GiB for a whole cluster.
     for workload, size in (("mixed", 0.1), ("realistic", 0.01)):
         path = bench.generate(workload, size, "yaml")
@@ -148,12 +171,14 @@ def yaml(bench: Bench) -> Iterator[Figure]:
 
 
 def startup(bench: Bench) -> Iterator[Figure]:
+    """Measure a run on a tiny cluster against importing Numba and Polars."""
     path = bench.generate_exactly("mixed", 10, 100)
     own, plain = bench.compare(["-m", "vsched", "schedule", path], ["-c", "import numba, polars"])
     yield Figure("ten nodes: warm run / import numba, polars", "s", own.seconds, plain.seconds, 3)
 
 
 def tenfold(bench: Bench) -> Iterator[Figure]:
+    """Measure a cluster with ten times the nodes and pods against the usual one."""
     paths = bench.generate("mixed", 10), bench.generate("mixed")
     # Ten times the time per pod is a hundred times the time.
     large, usual = bench.compare(*(["-c", TIMED_DECIDE, path] for path in paths), timed=True)
@@ -167,6 +192,7 @@ PARTS = {part.__name__: part for part in (whole, fat, snapshot, yaml, startup, t
 
 
 def main() -> int:
+    """Measure the chosen parts, print the figures, and return the exit status."""
     options = _parse_arguments()
     figures: list[Figure] = []
     try:
@@ -192,6 +218,7 @@ def main() -> int:
 
 
 def _parse_arguments() -> argparse.Namespace:
+    """Read and check the command line."""
     parser = argparse.ArgumentParser(prog="python -m bench.process", description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=f"{', '.join(PARTS)}; by default all")
     parser.add_argument("--scale", type=float, default=1, help=f"1 is {NODES:,} nodes and {PODS:,} pods")

@@ -7,6 +7,7 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: vsched}
 rules:
+  # The kinds that vsched/objects/kinds.py marks as watched.
   - apiGroups: [""]
     resources:
       [namespaces, nodes, persistentvolumeclaims, persistentvolumes, pods, replicationcontrollers, services]

@@ -16,14 +16,14 @@ PACKAGES = ("kubernetes-server=1.34.3", "etcd")
 
 
 def pytest_configure():
-    # A shell starts a background job with SIGINT ignored, which the commands under test would inherit.
+    """Restore SIGINT, which a shell ignores in a background job and the commands under test would inherit."""
     if signal.getsignal(signal.SIGINT) == signal.SIG_IGN:
         signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
 @pytest.fixture(scope="session")
 def kubernetes_bin():
-    """The folder of etcd, kube-apiserver and kube-scheduler."""
+    """Return the folder of etcd, kube-apiserver and kube-scheduler."""
     if setting := os.environ.get("VSCHED_KUBERNETES_BIN"):
         return Path(setting)
     # Each of pytest's worker processes comes here, and only one may install.
@@ -33,6 +33,7 @@ def kubernetes_bin():
 
 
 def _installed():
+    """Install the binaries from conda-forge unless they are there, and return their folder."""
     folder = INSTALL_FOLDER / "bin"
     if all((folder / name).exists() for name in ("etcd", "kube-apiserver", "kube-scheduler")):
         return folder
@@ -48,13 +49,14 @@ def _installed():
 
 @pytest.fixture(scope="session")
 def _running_control_plane(kubernetes_bin):
+    """Start the one control plane that the tests of a process share."""
     with ReusableControlPlane(kubernetes_bin) as plane:
         yield plane
 
 
 @pytest.fixture
 def control_plane(_running_control_plane):
-    """An API server that holds no objects but Kubernetes' own."""
+    """Return a control plane that holds no objects but Kubernetes' own."""
     _running_control_plane.clear()
     return _running_control_plane
 
@@ -70,6 +72,7 @@ def pytest_make_collect_report():
 
 
 def _fail_if_skipped_in_ci(report):
+    """Turn a skip into a failure if CI=true."""
     if report.skipped and os.environ.get("CI") == "true" and not hasattr(report, "wasxfail"):
         _, _, reason = report.longrepr
         report.outcome, report.longrepr = "failed", f"CI=true allows no skip. {reason}"

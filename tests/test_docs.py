@@ -10,7 +10,7 @@ from vsched.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# Those that need no file but the sample.
+# The manual's commands that need no file but the sample.
 COMMANDS = sorted(
     {
         line
@@ -46,6 +46,7 @@ def test_python_examples(page, capsys):
 
 
 def anchors(page):
+    """Return the anchors that GitHub gives a page's headings."""
     headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
     return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
 

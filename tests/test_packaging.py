@@ -32,7 +32,7 @@ def wheel(tmp_path_factory):
 
 @pytest.fixture
 def git_url(tmp_path):
-    """A repository of the working tree, so that edits are tested before they are committed."""
+    """Commit the working tree to a new repository, so that edits are tested before they are committed."""
     if not shutil.which("git"):
         pytest.skip("git is not installed")
     repository = tmp_path / "repository"
@@ -80,6 +80,7 @@ def test_an_installed_copy_schedules_the_sample(request, tmp_path, source):
 
 
 def imports(*words):
+    """Run a vsched command, and return the names of the modules that it imported."""
     done = run(sys.executable, "-X", "importtime", "-m", "vsched", *words)
     return {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
 

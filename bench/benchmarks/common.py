@@ -12,11 +12,15 @@ SCALE = float(os.environ.get("VSCHED_BENCH_SCALE", "1"))
 
 
 def run_vsched(*args):
+    """Run a vsched command in another process, and discard its output."""
     subprocess.run([sys.executable, "-m", "vsched", *map(str, args)], check=True, stdout=subprocess.DEVNULL)
 
 
 def cluster_file(workload, scale, suffix="json"):
-    """Written on first use, by another process so that it does not count towards peak memory."""
+    """Return the path of a workload's file, which is written on first use.
+
+    Another process writes it, so that this does not count towards peak memory.
+    """
     path = Path(f"{workload}-{scale}.{suffix}")
     if not path.exists():
         usual = WORKLOADS[workload]
@@ -26,6 +30,8 @@ def cluster_file(workload, scale, suffix="json"):
 
 
 class Suite:
+    """The settings of a benchmark that runs on each workload."""
+
     # The scale is a parameter so that results at different sizes are never compared.
     params = (["realistic", *GROUPS["standard"], *GROUPS["cliffs"]], [SCALE])
     param_names = ("workload", "scale")

@@ -7,6 +7,8 @@ from .common import Suite, cluster_file
 
 
 class Backlog(Suite):
+    """Measures scheduling a cluster that is loaded already."""
+
     def setup(self, workload, scale):
         config = WORKLOADS[workload].config
         self.config = vsched.load_config(config) if config else None

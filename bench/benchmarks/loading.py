@@ -6,6 +6,8 @@ from .common import SCALE, Suite, cluster_file
 
 
 class Json(Suite):
+    """Measures loading JSON."""
+
     def setup(self, workload, scale):
         self.path = cluster_file(workload, scale)
         vsched.load(cluster_file(workload, 0))  # pays for the imports
@@ -18,6 +20,8 @@ class Json(Suite):
 
 
 class Yaml(Json):
+    """Measures loading YAML, on clusters a tenth of the size."""
+
     params = (["realistic", "mixed"], [SCALE / 10])
 
     def setup(self, workload, scale):

@@ -9,6 +9,8 @@ from .common import Suite, run_vsched
 
 
 class Startup(Suite):
+    """Measures starting up with the kernels compiled."""
+
     params = param_names = ()
 
     def setup(self):
@@ -22,6 +24,8 @@ class Startup(Suite):
 
 
 class FirstRun:
+    """Measures compiling the kernels."""
+
     number = rounds = repeat = 1
     warmup_time = 0
 

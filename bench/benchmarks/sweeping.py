@@ -9,11 +9,14 @@ from .common import SCALE, Suite, cluster_file
 
 
 class Drain(Suite):
+    """Measures draining each node in turn, with every pod running where vsched placed it."""
+
     params = (["mixed"], [SCALE])
     timeout = 300
 
     def setup(self, workload, scale):
-        source, running = cluster_file(workload, scale), Path(f"{workload}-{scale}-running.json")
+        source = cluster_file(workload, scale)
+        running = Path(f"{workload}-{scale}-running.json")
         if not running.exists():
             hosts = dict(vsched.schedule(vsched.load(source)).placements["name", "node"].rows())
             objects = json.loads(source.read_text())

@@ -25,6 +25,7 @@ from vsched.errors import InputError, VschedError
 
 
 def main() -> int:
+    """Record or replay clusters, print each result and the totals, and return the exit status."""
     options = _parse_arguments()
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the control plane is stopped too
     totals = Totals()
@@ -32,11 +33,11 @@ def main() -> int:
         with closing(_replay(options.replay) if options.replay else _record(options, totals)) as folders:
             for folder in folders:
                 recording = Recording.read(folder)
-                verdict, detail = ("recorded", "") if options.no_compare else _compare(folder, recording)
-                totals.add(recording, verdict)
-                if verdict != "same" or not options.replay:
+                result, detail = ("recorded", "") if options.no_compare else _compare(folder, recording)
+                totals.add(recording, result)
+                if result != "same" or not options.replay:
                     print(
-                        f"{folder.name}: {len(recording.decisions)} decisions, {verdict}{detail}", flush=True
+                        f"{folder.name}: {len(recording.decisions)} decisions, {result}{detail}", flush=True
                     )
     except KeyboardInterrupt:
         print("interrupted", file=sys.stderr)
@@ -48,6 +49,7 @@ def main() -> int:
 
 
 def _parse_arguments() -> argparse.Namespace:
+    """Read the command line."""
     parser = argparse.ArgumentParser(prog="python -m bench.differential", description=__doc__)
     source = parser.add_mutually_exclusive_group(required=True)
     source.add_argument("--seconds", type=float, default=math.inf, help="record clusters for this long")
@@ -78,6 +80,7 @@ def _parse_arguments() -> argparse.Namespace:
 
 
 def _replay(folders: list[Path]) -> Generator[Path, None, None]:
+    """Yield the folder of each recording in or below the given folders."""
     for folder in folders:
         if not (found := find_recordings(folder)):
             raise InputError(f"{folder} holds no recording")
@@ -85,6 +88,7 @@ def _replay(folders: list[Path]) -> Generator[Path, None, None]:
 
 
 def _record(options: argparse.Namespace, totals: Totals) -> Generator[Path, None, None]:
+    """Record one seed after another until the run is long enough, and yield each recording's folder."""
     with (
         ReusableControlPlane(options.binaries, apiserver_flags=APISERVER_FLAGS) as plane,
         tempfile.TemporaryDirectory() as scratch,
@@ -105,6 +109,7 @@ def _record(options: argparse.Namespace, totals: Totals) -> Generator[Path, None
 
 
 def _compare(folder: Path, recording: Recording) -> tuple[str, str]:
+    """Return "same" or "different", and the text that describes the difference."""
     try:
         difference = first_difference(folder, recording.decisions)
     except Exception as error:  # a crash on one cluster is a finding, and no reason to end a long run

@@ -1,14 +1,14 @@
-"""Comparing vsched's decisions with a recording's."""
+"""Compares vsched's decisions with a recording's."""
 
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 import vsched
-from bench.differential.recording import Decision
+from bench.differential.recording import RecordedDecision
 from vsched.benchmark.client import Object
 
-# kube-scheduler has no text for these, so vsched's is its own.
+# kube-scheduler has no message for these statuses, so vsched's is its own.
 _OWN_MESSAGE = ("Rejected", "OtherScheduler")
 # What the DynamicResources plugin adds to the message of a pod that has no devices.
 _DEVICE_ARTEFACTS = re.compile(
@@ -16,8 +16,11 @@ _DEVICE_ARTEFACTS = re.compile(
 )
 
 
-def first_difference(folder: Path, expected: list[Decision]) -> str | None:
-    """Schedule a recorded cluster with vsched. What follows a difference may only be its consequence."""
+def first_difference(folder: Path, expected: list[RecordedDecision]) -> str | None:
+    """Schedule a recorded cluster with vsched, and describe the first difference, if any.
+
+    Later differences may only be consequences of the first.
+    """
     config = folder / "config.yaml"
     result = vsched.schedule(
         vsched.load(folder / "cluster.json.gz"), vsched.load_config(config) if config.exists() else None
@@ -25,8 +28,8 @@ def first_difference(folder: Path, expected: list[Decision]) -> str | None:
     return next(differences(result.placements.to_dicts(), expected), None)
 
 
-def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
-    """Between the rows of vsched's placements and kube-scheduler's decisions, earliest decision first."""
+def differences(rows: list[Object], expected: list[RecordedDecision]) -> Iterator[str]:
+    """Yield each difference between vsched's placements and kube-scheduler's decisions, earliest first."""
     keys = [f"{row['namespace']}/{row['name']}" for row in rows]
     if sorted(keys) != sorted(decision.pod for decision in expected):
         odd = sorted(set(keys) ^ {decision.pod for decision in expected})
@@ -34,6 +37,7 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
         return
     by_key = dict(zip(keys, rows, strict=True))
     in_turn = sorted(expected, key=lambda decision: (decision.step is None, decision.step))
+    # Namespace, claim and volume, for each claim that kube-scheduler settled.
     settled = {
         (decision.pod.partition("/")[0], *given)
         for decision in expected
@@ -55,8 +59,9 @@ def differences(rows: list[Object], expected: list[Decision]) -> Iterator[str]:
 
 
 def _fields(
-    row: Object, decision: Decision, settled: set[tuple[str, str, str | None]]
+    row: Object, decision: RecordedDecision, settled: set[tuple[str, str, str | None]]
 ) -> Iterator[tuple[str, object, object]]:
+    """Yield the name, vsched's value and kube-scheduler's value of each field that must agree."""
     yield "node", row["node"], decision.node
     yield "status", row["status"], decision.outcome
     yield "victims", sorted(row["victims"]), decision.victims
@@ -74,6 +79,7 @@ def _fields(
 
 
 def _order(what: str, ours: list[str], theirs: list[str]) -> Iterator[str]:
+    """Describe the first position at which two orders differ, if any."""
     for position, (our, their) in enumerate(zip(ours, theirs, strict=False)):
         if our != their:
             yield f"{what} {position} is {our}, expected {their}"

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import msgspec
 
 from bench.differential.manifests import key_of, namespace_of
-from bench.differential.recording import Decision, Recording
+from bench.differential.recording import RecordedDecision, Recording
 from vsched.benchmark.client import Object
 
 # Features that show as a piece of JSON in a field of the pod's spec.
@@ -56,6 +56,7 @@ _IN_SPEC = {
     },
     "volumes": {"volumes: ephemeral": '"ephemeral"'},
 }
+# Features that show as a piece of JSON in the pod's profile.
 _IN_PROFILE = {
     "config: MostAllocated": "MostAllocated",
     "config: RequestedToCapacityRatio": "RequestedToCapacityRatio",
@@ -66,6 +67,7 @@ _IN_PROFILE = {
         for name in ("ignoredResource", "addedAffinity", "defaultConstraints", "hardPodAffinityWeight")
     },
 }
+# Features that show in the pod's message.
 _IN_MESSAGE = {
     "reason: cordon": "were unschedulable",
     "reason: taint": "untolerated taint",
@@ -92,8 +94,9 @@ _IN_MESSAGE = {
     "reason: preemptionPolicy": "preemptionPolicy=Never",
     "reason: victim still terminating": "terminating pod on the nominated node",
 }
+# Features that the methods below work out.
 _FROM_OBJECTS = (
-    *("objects as stored", "objects as typed", "images", "resized pods"),
+    *("objects as stored", "objects as written", "images", "resized pods"),
     *("config: several profiles", "config: sampling", "spread: no selector"),
     *(
         f"spread: default by {kind}"
@@ -113,6 +116,8 @@ ALL = frozenset(_FROM_OBJECTS).union(_IN_PROFILE, _IN_MESSAGE, *_IN_SPEC.values(
 
 
 class Features:
+    """Finds the features of the decisions in one recording."""
+
     def __init__(self, recording: Recording) -> None:
         self._objects: dict[str, dict[str, Object]] = {}
         for obj in recording.objects:
@@ -120,16 +125,16 @@ class Features:
         self._config = recording.config
         self._of_cluster = set(self._cluster_features())
 
-    def of(self, decision: Decision) -> set[str]:
+    def of(self, decision: RecordedDecision) -> set[str]:
+        """Return the names of the features that a decision involves."""
         pod = self._all("Pod")[decision.pod]
         fields = pod["spec"] | pod["spec"].get("affinity", {})
         found = self._of_cluster | _found(_IN_MESSAGE, decision.message or "")
         for field, pieces in _IN_SPEC.items():
             found |= _found(pieces, _json(fields.get(field)))
+        scheduler_name = fields.get("schedulerName", "default-scheduler")
         for profile in self._config.get("profiles", []):
-            if profile.get("schedulerName", "default-scheduler") == fields.get(
-                "schedulerName", "default-scheduler"
-            ):
+            if profile.get("schedulerName", "default-scheduler") == scheduler_name:
                 found |= _found(_IN_PROFILE, _json(profile))
         return found.union(self._spread(pod), self._volumes(pod, decision), self._preemption(pod, decision))
 
@@ -137,11 +142,12 @@ class Features:
         return self._objects.get(kind, {})
 
     def _cluster_features(self) -> Iterator[str]:
+        """Yield the features that every decision in the cluster shares."""
         nodes, pods = self._all("Node").values(), self._all("Pod").values()
         yield (
             "objects as stored"
             if any("resourceVersion" in pod["metadata"] for pod in pods)
-            else "objects as typed"
+            else "objects as written"
         )
         if any(node["status"].get("images") for node in nodes):
             yield "images"
@@ -155,6 +161,7 @@ class Features:
             yield "config: sampling"
 
     def _spread(self, pod: Object) -> Iterator[str]:
+        """Yield the features of a pod's spreading that do not show in its spec."""
         constraints = pod["spec"].get("topologySpreadConstraints", [])
         if any("labelSelector" not in constraint for constraint in constraints):
             yield "spread: no selector"
@@ -169,7 +176,8 @@ class Features:
             if selector and namespace_of(service) == namespace_of(pod) and selector.items() <= labels:
                 yield "spread: default by Service"
 
-    def _volumes(self, pod: Object, decision: Decision) -> Iterator[str]:
+    def _volumes(self, pod: Object, decision: RecordedDecision) -> Iterator[str]:
+        """Yield the features of a pod's claims, and of the volumes that they were given."""
         for volume in pod["spec"].get("volumes", []):
             name = volume.get("persistentVolumeClaim", {}).get("claimName")
             if claim := self._all("PersistentVolumeClaim").get(f"{namespace_of(pod)}/{name}"):
@@ -187,7 +195,8 @@ class Features:
             else:
                 yield "volumes: matched"
 
-    def _preemption(self, pod: Object, decision: Decision) -> Iterator[str]:
+    def _preemption(self, pod: Object, decision: RecordedDecision) -> Iterator[str]:
+        """Yield the features of a pod's nomination and of its victims."""
         if nominated := pod.get("status", {}).get("nominatedNodeName"):
             yield "nominated: placed there" if decision.node == nominated else "nominated: not placed there"
         if decision.displaced:
@@ -205,4 +214,5 @@ def _json(value: object) -> str:
 
 
 def _found(pieces: dict[str, str], text: str) -> set[str]:
+    """Return the features whose piece of text occurs in a text."""
     return {feature for feature, piece in pieces.items() if piece in text}

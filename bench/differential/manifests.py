@@ -1,17 +1,20 @@
-"""Reading plain manifests. The oracle shares no code with vsched's objects, so that it shares no bug."""
+"""Reads plain manifests. The oracle shares no code with vsched's objects, so that it shares no bug."""
 
 from vsched.benchmark.client import Object
 
 
 def namespace_of(obj: Object) -> str:
+    """Return an object's namespace, which is "default" if it names none."""
     return str(obj["metadata"].get("namespace", "default"))
 
 
 def key_of(obj: Object) -> str:
+    """Return "namespace/name", even for a kind that has no namespace."""
     return f"{namespace_of(obj)}/{obj['metadata']['name']}"
 
 
 def is_pending(obj: Object) -> bool:
+    """Return whether an object is a pod that waits for a node."""
     return (
         obj["kind"] == "Pod"
         and not obj["spec"].get("nodeName")
@@ -21,7 +24,7 @@ def is_pending(obj: Object) -> bool:
 
 
 def selects(selector: Object, obj: Object) -> bool:
-    """Whether a label selector, or a node selector term without Gt and Lt, matches an object's labels."""
+    """Return whether a label selector, or a node selector term without Gt and Lt, matches an object."""
     labels = obj["metadata"].get("labels", {})
     return all(labels.get(key) == value for key, value in selector.get("matchLabels", {}).items()) and all(
         _satisfies(labels.get(requirement["key"]), requirement)
@@ -30,6 +33,7 @@ def selects(selector: Object, obj: Object) -> bool:
 
 
 def _satisfies(value: str | None, requirement: Object) -> bool:
+    """Return whether a label's value, or None for an absent label, meets a requirement."""
     values = requirement.get("values", [])
     return {
         "In": value in values,

@@ -13,13 +13,13 @@ from vsched.benchmark.client import Object
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 
 
-class Decision(msgspec.Struct, omit_defaults=True):
+class RecordedDecision(msgspec.Struct, omit_defaults=True):
     """What became of one pending pod."""
 
     pod: str  # namespace/name
     node: str | None
-    step: int | None
-    victims: list[str]
+    step: int | None  # its place in the order of placements
+    victims: list[str]  # the running pods that it evicted
     message: str | None
     status: str | None = None  # only where the other fields do not tell
     volumes: dict[str, str | None] | None = None  # claim name: its volume, or None if to be provisioned
@@ -27,23 +27,29 @@ class Decision(msgspec.Struct, omit_defaults=True):
 
     @property
     def outcome(self) -> str:
+        """The status that vsched must give the pod."""
         if self.node:
             return "Scheduled"
         return self.status or ("Gated" if self.message == GATED else "Unschedulable")
 
 
 class _Expected(msgspec.Struct):
-    pods: list[Decision]
+    """The contents of expected.json."""
+
+    pods: list[RecordedDecision]
 
 
 @dataclass(frozen=True)
 class Recording:
+    """A cluster, its configuration, and what kube-scheduler decided for it."""
+
     objects: list[Object]
     config: Object
-    decisions: list[Decision]  # in queue order
+    decisions: list[RecordedDecision]  # in queue order
 
     @classmethod
     def read(cls, folder: Path) -> Self:
+        """Read the recording in a folder."""
         cluster = msgspec.json.decode(gzip.decompress((folder / "cluster.json.gz").read_bytes()))
         config = folder / "config.yaml"
         expected = msgspec.json.decode((folder / "expected.json").read_bytes(), type=_Expected)
@@ -52,6 +58,7 @@ class Recording:
         )
 
     def write(self, folder: Path) -> None:
+        """Write the recording to a folder, in files that depend on nothing but its contents."""
         folder.mkdir(parents=True, exist_ok=True)
         cluster = b'{"apiVersion":"v1","kind":"List","items":[\n%b\n]}\n' % _lines(self.objects)
         (folder / "cluster.json.gz").write_bytes(gzip.compress(cluster, mtime=0))
@@ -65,10 +72,10 @@ class Recording:
 
 
 def find_recordings(folder: Path) -> list[Path]:
-    """The recordings in or below a folder, seed-2 before seed-10."""
+    """Return the recordings in or below a folder, with seed-2 before seed-10."""
     found = [path.parent for path in folder.rglob("expected.json")]
     return sorted(found, key=lambda path: (path.parent, len(path.name), path.name))
 
 
-def _lines(items: list[Object] | list[Decision]) -> bytes:
+def _lines(items: list[Object] | list[RecordedDecision]) -> bytes:
     return b",\n".join(map(msgspec.json.encode, items))

@@ -7,23 +7,28 @@ from bench.differential.recording import Recording
 
 
 class Totals:
+    """Counts clusters, decisions and features."""
+
     def __init__(self) -> None:
-        self.clusters: Counter[str] = Counter()  # by verdict
-        self.outcomes: Counter[str] = Counter()
-        self.features = Counter(dict.fromkeys(ALL, 0))  # so that a gap shows
+        self.clusters: Counter[str] = Counter()  # by result
+        self.outcomes: Counter[str] = Counter()  # decisions, by the pod's status
+        self.features = Counter(dict.fromkeys(ALL, 0))  # decisions, from 0 so that a gap shows
 
     @property
     def decisions(self) -> int:
+        """How many decisions have been counted."""
         return self.outcomes.total()
 
-    def add(self, recording: Recording, verdict: str) -> None:
-        self.clusters[verdict] += 1
+    def add(self, recording: Recording, result: str) -> None:
+        """Count a recording, and the result of comparing it."""
+        self.clusters[result] += 1
         features = Features(recording)
         for decision in recording.decisions:
             self.outcomes[decision.outcome] += 1
             self.features.update(features.of(decision))
 
     def report(self) -> str:
+        """Return the counts as text."""
         sections = {
             "Decisions by feature": self.features,
             f"{self.decisions:,} decisions, one for each pending pod": self.outcomes,

@@ -1,4 +1,7 @@
-"""python -m bench.legacy BINARIES FOLDER. BINARIES has etcd and kubernetes-server=1.22.4 of conda-forge."""
+"""Record kube-scheduler v1.22: python -m bench.legacy BINARIES FOLDER.
+
+BINARIES is a folder with conda-forge's etcd and kubernetes-server=1.22.4.
+"""
 
 import gzip
 import json
@@ -18,10 +21,14 @@ _SCORE = re.compile(r'"Calculated node\'s final score for pod" pod="default/(\S+
 
 
 def record(plane: ReusableControlPlane, config: Object, objects: list[Object]) -> Object:
-    """Pending pods are offered one at a time. Ties fall at random, so each node's total is kept too."""
+    """Offer the pending pods one at a time, and record each outcome.
+
+    Ties fall at random, so each node's total score is kept too.
+    """
     pending = [each for each in objects if each["kind"] == "Pod" and "nodeName" not in each["spec"]]
     plane.create_all(each for each in objects if each not in pending)
-    scheduler, steps = plane.spawn("kube-scheduler", *_flags(plane, config), "--v=10"), []
+    scheduler = plane.spawn("kube-scheduler", *_flags(plane, config), "--v=10")
+    steps = []
     for pod in pending:
         plane.create(pod)
         scheduler.wait_until(partial(_outcome, plane, pod))
@@ -36,7 +43,7 @@ def record(plane: ReusableControlPlane, config: Object, objects: list[Object]) -
 
 
 def effective(plane: ReusableControlPlane, config: Object) -> Object:
-    """The order of the filters, the weights, and where default spread constraints come from."""
+    """Ask kube-scheduler for its filters in order, its weights, and its source of default spreading."""
     path = plane.folder / "effective.yaml"
     plane.run("kube-scheduler", *_flags(plane, config), f"--write-config-to={path}")
     (profile,) = yaml.safe_load(path.read_text())["profiles"]
@@ -51,17 +58,22 @@ def effective(plane: ReusableControlPlane, config: Object) -> Object:
 
 
 def _flags(plane: ReusableControlPlane, config: Object) -> list[str]:
-    path, policy = plane.folder / "legacy.json", plane.folder / "policy.json"
-    flags, settings = [f"--config={path}"], config
+    """Write a configuration or a Policy to files, and return the flags that make kube-scheduler use it."""
+    path = plane.folder / "legacy.json"
+    flags = [f"--config={path}"]
+    settings = config
     if config["kind"] == "Policy":
         # Without a v1beta1 file beside it, v1.22 cannot make the args of the plugins that v1beta2 lacks.
+        settings = V1BETA1
+        policy = plane.folder / "policy.json"
         policy.write_text(json.dumps(config))
-        flags, settings = [*flags, f"--policy-config-file={policy}"], V1BETA1
+        flags.append(f"--policy-config-file={policy}")
     path.write_text(json.dumps(settings | {"clientConnection": {"kubeconfig": str(plane.kubeconfig)}}))
     return [*flags, "--leader-elect=false", "--port=0", "--secure-port=0"]
 
 
 def _outcome(plane: ReusableControlPlane, pod: Object) -> Object:
+    """Return a pod's node and message, or nothing if it has not been tried yet."""
     stored = plane.api.request("GET", object_path(pod))
     for condition in stored["status"].get("conditions", ()):
         return {
@@ -77,6 +89,7 @@ def _save(path: Path, recorded: Object) -> None:
 
 
 def main(binaries: str, folder: str) -> None:
+    """Record every configuration and every case into a folder."""
     with ReusableControlPlane(Path(binaries)) as plane:
         _save(Path(folder, "profiles.json.gz"), {name: effective(plane, CONFIGS[name]) for name in CONFIGS})
     for name, (config, objects) in cases().items():

@@ -6,12 +6,14 @@ import random
 from vsched.benchmark.client import Object
 from vsched.synthetic.parts import HOSTNAME, ZONE, manifest
 
-Case = tuple[Object, list[Object]]
+Case = tuple[Object, list[Object]]  # a configuration and a cluster
 
 V1BETA1 = {"apiVersion": "kubescheduler.config.k8s.io/v1beta1", "kind": "KubeSchedulerConfiguration"}
 
 
 def cases() -> dict[str, Case]:
+    """Return each case by its name."""
+
     def policy(predicates: list[Object], priorities: list[Object]) -> Object:
         return {"apiVersion": "v1", "kind": "Policy", "predicates": predicates, "priorities": priorities}
 
@@ -23,7 +25,8 @@ def cases() -> dict[str, Case]:
             "profiles": [{"plugins": {"score": score, **points}, "pluginConfig": configs}],
         }
 
-    general, avoid = {"name": "GeneralPredicates"}, {"name": "NodePreferAvoidPodsPriority", "weight": 10_000}
+    general = {"name": "GeneralPredicates"}
+    avoid = {"name": "NodePreferAvoidPodsPriority", "weight": 10_000}
     together = {"name": "Region", "argument": {"serviceAffinity": {"labels": ["region"]}}}
     apart = [
         {"name": key, "weight": 1, "argument": {"serviceAntiAffinity": {"label": key}}}
@@ -67,7 +70,9 @@ def _spec(cpu: str = "100m", **fields: object) -> Object:
 
 
 def _apps(seed: int) -> list[Object]:
-    dice, objects = random.Random(seed), []
+    """Return eight labelled nodes, and pods of a Service, of a ReplicaSet and of neither."""
+    dice = random.Random(seed)
+    objects = []
     owner = {
         "apiVersion": "apps/v1",
         "kind": "ReplicaSet",
@@ -104,7 +109,7 @@ def _apps(seed: int) -> list[Object]:
         metadata = {
             "name": f"{app}-{index}",
             "labels": {"app": app},
-            "ownerReferences": [owner] * (app == "api"),
+            "ownerReferences": [owner] if app == "api" else [],
         }
         selector = {"region": "r1"} if app != "web" and dice.random() < 0.3 else {}
         spec = _spec(dice.choice(("100m", "500m", "2")), nodeSelector=selector)
@@ -113,6 +118,7 @@ def _apps(seed: int) -> list[Object]:
 
 
 def _disks() -> list[Object]:
+    """Return nodes with different limits, and pods with just enough or too many disks of each cloud."""
     sources = {
         "aws-ebs": lambda name: {"awsElasticBlockStore": {"volumeID": name}},
         "gce-pd": lambda name: {"gcePersistentDisk": {"pdName": name}},
@@ -130,7 +136,8 @@ def _disks() -> list[Object]:
     counts = [(cloud, count) for cloud in sources for count in (2, 3, 4, 16, 17)]
     counts += [("aws-ebs", count) for count in (25, 26, 39, 40)] + [("cinder", 256), ("cinder", 257)]
     for cloud, source in sources.items():
-        size, modes = {"storage": "1Gi"}, ["ReadWriteOnce"]
+        size = {"storage": "1Gi"}
+        modes = ["ReadWriteOnce"]
         spec = {"capacity": size, "accessModes": modes, **source("claimed")}
         objects.append(manifest("v1", "PersistentVolume", {"name": cloud}, spec=spec))
         spec = {"resources": {"requests": size}, "accessModes": modes, "volumeName": cloud}

@@ -20,6 +20,7 @@ def _names(text: str) -> list[Object]:
 
 
 def _policy(predicates: str, priorities: str, *custom: Object) -> Object:
+    """Return a Policy with the named predicates and priorities, each priority with another weight."""
     weighted = [each | {"weight": weight} for weight, each in enumerate(_names(priorities), 2)]
     return _POLICY | {"predicates": [*custom, *_names(predicates)], "priorities": weighted}
 

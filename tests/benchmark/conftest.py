@@ -1,3 +1,5 @@
+"""A report for the tests of tables and charts."""
+
 import pytest
 
 from vsched.benchmark.results import Machine, Measurement, Own, Peer, Report, Timing
@@ -5,7 +7,7 @@ from vsched.benchmark.results import Machine, Measurement, Own, Peer, Report, Ti
 
 @pytest.fixture
 def report():
-    """Made-up figures: a workload with a ratio, and at a second size one without."""
+    """Return made-up figures: a workload with a ratio, and the same at a second size without one."""
     own = Own(2_000_000, 1000, 990, 10, 3, Timing(0.5, [0.5]), Timing(0.01, [0.01]), 100_000)
     results = [
         Measurement("mixed", 100, 1000, own, Peer(500, 400, timed_by="clock", binding_rate=150), 250),

@@ -1,3 +1,5 @@
+"""Names and sizes on the command line select the cases to measure."""
+
 from vsched.benchmark.cases import GROUPS, Case, select_cases
 
 

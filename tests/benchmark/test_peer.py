@@ -1,5 +1,7 @@
+"""kube-scheduler's rates are worked out from its metrics, without its idle time."""
+
 from vsched.benchmark.cases import Case
-from vsched.benchmark.metrics import Reading
+from vsched.benchmark.metrics import MetricsReading
 from vsched.benchmark.peer import PeerOptions, binding_rate, decision_rate
 from vsched.benchmark.run import run_benchmark
 
@@ -20,11 +22,11 @@ scheduler_scheduling_algorithm_duration_seconds_count 70
 
 
 def reading(at, attempts, queued, *, failures=0, bound=0, binding=0):
-    return Reading(at, attempts, attempts / 1000, failures, bound, queued, binding)
+    return MetricsReading(at, attempts, attempts / 1000, failures, bound, queued, binding)
 
 
 def test_metrics_are_summed_over_their_labels():
-    assert Reading.parse(PAGE, 9) == Reading(
+    assert MetricsReading.parse(PAGE, 9) == MetricsReading(
         at=9, attempts=70, algorithm_seconds=0.25, failures=6, bound=1e6, queued=32, binding=4
     )
 
@@ -57,7 +59,8 @@ def test_binding_goes_on_after_the_queue_is_empty():
 
 
 def test_gangs_are_measured_without_kube_scheduler(kubernetes_bin):
-    options, said = PeerOptions(kubernetes_bin, 8, 1), []
+    options = PeerOptions(kubernetes_bin, 8, 1)
+    said = []
     report = run_benchmark(
         [Case("gangs-8", 2, 8)], repeats=1, threads=1, peer_options=options, announce=said.append
     )

@@ -1,3 +1,5 @@
+"""`vsched bench` measures, reports, and refuses bad arguments."""
+
 import json
 import statistics
 import subprocess

@@ -1,3 +1,5 @@
+"""`vsched generate` writes a workload and its configuration."""
+
 import json
 
 import pytest

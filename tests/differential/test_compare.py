@@ -3,13 +3,13 @@
 import pytest
 
 from bench.differential.compare import differences
-from bench.differential.recording import Decision
+from bench.differential.recording import RecordedDecision
 
 FULL = "0/1 nodes are available: 1 Insufficient cpu."
 EXPECTED = [
-    Decision("shop/db", "n1", 0, ["lab/job"], None, volumes={"data": "pv-1"}),
-    Decision("shop/web", "n2", 1, [], None),
-    Decision("shop/big", None, None, [], f"{FULL} no new claims to deallocate, preemption: no."),
+    RecordedDecision("shop/db", "n1", 0, ["lab/job"], None, volumes={"data": "pv-1"}),
+    RecordedDecision("shop/web", "n2", 1, [], None),
+    RecordedDecision("shop/big", None, None, [], f"{FULL} no new claims to deallocate, preemption: no."),
 ]
 
 

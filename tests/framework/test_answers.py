@@ -15,6 +15,8 @@ NODES = [node("b", labels={"pool": "spot"}), node("a"), node("c", "8")]
 
 
 class ByApp(Plugin):
+    """Filters and scores by a pod's labels alone, and notes each app that it is asked about."""
+
     reads = ("labels",)
     reason = "node(s) were not for this app"
 
@@ -30,6 +32,8 @@ class ByApp(Plugin):
 
 
 class Packs(Plugin):
+    """Prefers the nodes with the most pods, which changes with each placement."""
+
     weight = 3
 
     def score(self, pod, nodes):
@@ -40,6 +44,8 @@ class Packs(Plugin):
 
 
 class Kernels(Plugin):
+    """Caps a node's pods in compiled code. A pod of 777m makes it raise, and one of 778m score too high."""
+
     weight = 5
     reason = "node(s) had enough pods"
 
@@ -60,7 +66,10 @@ class Kernels(Plugin):
 
 
 class KernelsInNumPy(Plugin):
-    weight, reason = Kernels.weight, Kernels.reason
+    """Does what `Kernels` does, in Python."""
+
+    weight = Kernels.weight
+    reason = Kernels.reason
 
     def filter(self, pod, nodes):
         return nodes.requested("pods") < 2 * (np.arange(len(nodes)) % 3 + 1)
@@ -108,7 +117,7 @@ def test_the_largest_weights_do_not_overflow():
     assert hosts([*NODES, pod("p")], prefers("A", [100, 99, 0]), prefers("B", [98, 100, 100])) == {"p": "b"}
 
 
-def test_compiled_functions_decide_as_their_numpy_twins():
+def test_compiled_functions_decide_as_their_numpy_equivalents():
     objects = [*NODES, *(pod(f"p{index}", "10m", "1Mi") for index in range(13))]
     rows = schedule(objects, Kernels())
     assert rows == schedule(objects, KernelsInNumPy())
@@ -134,9 +143,10 @@ def test_a_kernel_that_does_not_compile_stops_the_run():
 
 
 class Heavy(Plugin):
-    """Its scores fit the bounds for some kinds of pods, and not for others."""
+    """Gives weighted scores that fit the engine's bounds for some kinds of pod, and not for others."""
 
-    reads, weight = ("requests",), 10_000
+    reads = ("requests",)
+    weight = 10_000
 
     def score(self, pod, nodes):
         return 50 + np.arange(len(nodes)) % (pod.requests["cpu"] // 50 % 6 + 1)
@@ -148,7 +158,8 @@ class Heavy(Plugin):
 @pytest.mark.parametrize(("seed", "nodes"), [(1, 12), (2, 40), (3, 150)])
 def test_shortcuts_equal_the_plain_scan(plugins, seed, nodes):
     objects, config = random_cluster(seed, nodes=nodes, pods=300, features=FEATURES)
-    cluster, config = load(objects), profiles(config).with_plugins(*plugins)
+    cluster = load(objects)
+    config = profiles(config).with_plugins(*plugins)
     plain, quick = (
         run(Engine.of(cluster, config, plain=each), cluster.pending).placements for each in (True, False)
     )
@@ -157,7 +168,8 @@ def test_shortcuts_equal_the_plain_scan(plugins, seed, nodes):
 
 
 def test_explain_shows_a_plugins_reason_and_scores():
-    cluster, config = load([*NODES, pod("x")]), profiles(None).with_plugins(ByApp())
+    cluster = load([*NODES, pod("x")])
+    config = profiles(None).with_plugins(ByApp())
     found = vsched.explain(cluster, "default/x", config)
     rows = {row["node"]: row for row in found.nodes.to_dicts()}
     assert [each["reason"] for each in rows["c"]["failures"]] == [ByApp.reason]
@@ -199,7 +211,8 @@ def test_a_workloads_pod_has_its_templates_annotations_and_spec(kind):
 
 def test_a_snapshot_shows_whole_objects_as_the_dump_does(tmp_path):
     owner = {"apiVersion": "example.com/v1", "kind": "Thing", "name": "t", "controller": True, "extra": 1}
-    objects, seen = [node("a"), pod("p"), pod("q"), pod("")], []
+    objects = [node("a"), pod("p"), pod("q"), pod("")]
+    seen = []
     for number, each in enumerate(objects):
         each["metadata"] |= {
             "annotations": {"n": str(number)},

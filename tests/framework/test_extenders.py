@@ -1,3 +1,5 @@
+"""Extenders over HTTP get kube-scheduler's requests, and a faulty one fails only the pod at hand."""
+
 import base64
 import json
 import pickle
@@ -72,7 +74,8 @@ def distinct(requests):
 
 @pytest.mark.parametrize("brief", [True, False])
 def test_kube_scheduler_sends_the_same_requests_and_decides_alike(control_plane, brief):
-    api, bound = control_plane.api, {}
+    api = control_plane.api
+    bound = {}
 
     def answer(verb, request):
         if verb != "bind":
@@ -205,7 +208,9 @@ def test_a_snapshot_sends_what_its_dump_does(tmp_path):
     whole = pod(
         "p", container={"env": [{"name": "MODE", "value": "fast"}]}, metadata={"annotations": {"a": "b"}}
     )
-    objects, path, sent = [node("a"), node("b"), whole], tmp_path / "cluster.parquet", []
+    objects = [node("a"), node("b"), whole]
+    path = tmp_path / "cluster.parquet"
+    sent = []
     path.write_bytes(snapshot([objects], "default", False)[0])
     with serving(lambda verb, request: sent.append(request) or opinionated(verb, request)) as server:
         config = vsched.load_config(filtering(server.url, nodeCacheCapable=False))

@@ -28,7 +28,8 @@ def recorded(name):
 def test_an_older_configuration_has_the_recorded_filters_and_weights(name):
     case = recorded("profiles")[name]
     config = vsched.load_config(case["config"])
-    (profile,), filters = config.profiles, case["filters"]
+    (profile,) = config.profiles
+    filters = case["filters"]
     if case["config"]["kind"] != "Policy":
         filters = [each for each in filters if each not in ("EBSLimits", "GCEPDLimits", "AzureDiskLimits")]
     # v1.22 lacks DynamicResources, and VolumeBinding scores nothing.
@@ -50,10 +51,8 @@ def test_each_pod_has_the_recorded_feasible_nodes_and_scores(name):
         for each in case["objects"]
         if each["kind"] == "Pod" and "nodeName" not in each["spec"]
     }
-    config, objects = (
-        profiles(case["config"]),
-        [each for each in case["objects"] if each not in pending.values()],
-    )
+    config = profiles(case["config"])
+    objects = [each for each in case["objects"] if each not in pending.values()]
     assert len(case["steps"]) == len(pending) > 20
     for step in case["steps"]:
         pod = pending[step["pod"]]

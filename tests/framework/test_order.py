@@ -15,7 +15,7 @@ NODES = [node("a"), node("b")]
 
 
 def listing(point, *names, plugins):
-    """The point has exactly these plugins, in this order. The others of `plugins` have their usual place."""
+    """Return a configuration with exactly these plugins at one point, and `plugins` as usual elsewhere."""
     own = {point: {"disabled": [{"name": "*"}], "enabled": [{"name": name} for name in names]}}
     own["multiPoint"] = {"enabled": [{"name": each.name} for each in plugins]}
     return vsched.load_config({"profiles": [{"plugins": own}]}, plugins=plugins)
@@ -26,6 +26,7 @@ def rows(objects, config):
 
 
 def refusing(name, passing, reads):
+    """Return a filter plugin that always gives the answer `passing`."""
     fields = {"reads": reads, "reason": f"refused by {name}", "filter": lambda *_: np.array(passing)}
     return type(name, (Plugin,), fields)
 
@@ -120,8 +121,9 @@ class FitCompiled(Plugin):
 
 
 def crowded(seed):
-    """Only CPU runs short. Some pending pods come with a nomination."""
-    dice, names = random.Random(seed), [f"n{index}" for index in range(8)]
+    """Return a cluster in which only CPU runs short, and some pending pods have a nomination."""
+    dice = random.Random(seed)
+    names = [f"n{index}" for index in range(8)]
 
     def one(name, **fields):
         return pod(name, f"{dice.randint(1, 8) * 250}m", "1Mi", priority=dice.randint(0, 4), **fields)

@@ -28,7 +28,9 @@ class Recorder(Plugin):
     """Logs each call. `faults` has an exception to raise, by method and pod."""
 
     def __init__(self, log, name="Recorder", faults=None):
-        self.log, self.name, self.faults = log, name, faults or {}
+        self.log = log
+        self.name = name
+        self.faults = faults or {}
 
     def note(self, method, pod, answer=None):
         self.log.append((method, self.name, pod.name))
@@ -74,8 +76,11 @@ class Recorder(Plugin):
 
 
 class Ledger(Plugin):
+    """Keeps account of the pods that are reserved, and of those that were unreserved."""
+
     def __init__(self):
-        self.held, self.released = {}, []
+        self.held = {}
+        self.released = []
 
     def reserve(self, pod, node):
         assert pod.name not in self.held
@@ -258,6 +263,8 @@ def test_a_pod_that_a_failed_gang_displaced_is_reserved_again():
 
 
 class Gate(Plugin):
+    """Makes the pod "waits" wait, until the pod "allows" or "rejects" comes."""
+
     def permit(self, pod, node):
         if pod.labels["app"] == "waits":
             return Wait(60)
@@ -322,17 +329,16 @@ def test_ctrl_c_in_a_plugin_ends_the_run(method):
 
 
 def test_ctrl_c_in_the_compiled_loop_is_not_lost_in_the_next_call_of_a_plugin():
-    send, number = (
-        ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None))),
-        int(signal.SIGINT),
-    )
+    send = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_int)(("raise", ctypes.CDLL(None)))
+    number = int(signal.SIGINT)
 
     class Interrupts(Ledger):
         @compiled
         def score_kernel(requests, allocatable, free, values, out):
             send(number)
 
-    plugin, before = Interrupts(), signal.signal(signal.SIGINT, signal.default_int_handler)
+    plugin = Interrupts()
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
     try:
         with pytest.raises(KeyboardInterrupt):
             hosts([*NODES, pod("p"), pod("q")], plugin)

@@ -1,3 +1,5 @@
+"""Each synthetic workload is repeatable, has the size asked for, and is a consistent cluster."""
+
 import gzip
 import io
 import itertools
@@ -89,7 +91,7 @@ def test_realistic_pods_are_fat_and_mostly_running():
     assert owners == {"ReplicaSet", "StatefulSet", "DaemonSet"}
 
 
-def test_a_realistic_dump_stays_on_the_fast_yaml_lane(monkeypatch):
+def test_a_realistic_dump_needs_only_the_fast_yaml_reader(monkeypatch):
     objects = list(generate("realistic", 10, 200))
     stream = io.BytesIO()
     write_yaml_list(objects, stream)

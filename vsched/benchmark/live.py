@@ -11,7 +11,7 @@ import msgspec
 
 from vsched.benchmark.cases import Case
 from vsched.benchmark.client import TIMEOUT, LoopbackClient, Object, collection_path
-from vsched.benchmark.metrics import Reading
+from vsched.benchmark.metrics import MetricsReading
 from vsched.benchmark.peer import populate
 from vsched.benchmark.plane import QPS, ControlPlane, RunningScheduler
 from vsched.benchmark.process import ComponentError, Process, free_ports
@@ -83,10 +83,10 @@ def _wait_for_bindings(metrics: LoopbackClient) -> tuple[int, float | None]:
     The rate runs from the first reading to the one that shows the last binding.
     """
     interval = _FIRST_INTERVAL
-    readings: list[Reading] = []  # the first, and each that shows more pods bound
+    readings: list[MetricsReading] = []  # the first, and each that shows more pods bound
     while True:
         at = time.monotonic()
-        now = Reading.parse(metrics.text("/metrics"), at)
+        now = MetricsReading.parse(metrics.text("/metrics"), at)
         if not readings or now.bound > readings[-1].bound:
             readings.append(now)
         if at > readings[-1].at + _patience(now):
@@ -98,7 +98,7 @@ def _wait_for_bindings(metrics: LoopbackClient) -> tuple[int, float | None]:
     return int(last.bound), rate
 
 
-def _patience(now: Reading) -> float:
+def _patience(now: MetricsReading) -> float:
     """Return how many seconds to wait for another binding."""
     if now.queued or now.binding:
         return TIMEOUT

@@ -6,7 +6,7 @@ from typing import Self
 
 
 @dataclass(frozen=True)
-class Reading:
+class MetricsReading:
     """The counters of a scheduler at one moment."""
 
     at: float  # seconds on the observer's clock

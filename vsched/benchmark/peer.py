@@ -10,7 +10,7 @@ from pathlib import Path
 
 from vsched.benchmark.cases import Case
 from vsched.benchmark.client import TIMEOUT, Object
-from vsched.benchmark.metrics import Reading
+from vsched.benchmark.metrics import MetricsReading
 from vsched.benchmark.plane import ControlPlane, creation_order
 from vsched.benchmark.process import ComponentError, find_binary
 from vsched.benchmark.results import Peer
@@ -95,15 +95,15 @@ def _measure(plane: ControlPlane, case: Case, options: PeerOptions) -> Peer:
     return peer
 
 
-def _observe(plane: ControlPlane, config: Object, seconds: float, *, throttled: bool) -> list[Reading]:
+def _observe(plane: ControlPlane, config: Object, seconds: float, *, throttled: bool) -> list[MetricsReading]:
     """Run kube-scheduler until it has nothing left to do or the time is up, and read its progress."""
-    readings: list[Reading] = []
+    readings: list[MetricsReading] = []
     with plane.scheduler(config, throttled=throttled) as scheduler:
         interval = _FIRST_INTERVAL
         while True:
             # The page is a snapshot from the start of the request.
             at = time.monotonic()
-            now = Reading.parse(scheduler.client.text("/metrics"), at)
+            now = MetricsReading.parse(scheduler.client.text("/metrics"), at)
             readings.append(now)
             # A throttled scheduler never finishes its bindings, and stands still after a failure.
             done = (now.failures or not now.queued) if throttled else not (now.queued or now.binding)
@@ -113,7 +113,7 @@ def _observe(plane: ControlPlane, config: Object, seconds: float, *, throttled: 
             interval = min(1.5 * interval, _LAST_INTERVAL)
 
 
-def decision_rate(readings: Sequence[Reading]) -> float | None:
+def decision_rate(readings: Sequence[MetricsReading]) -> float | None:
     """Return the pods that a throttled kube-scheduler decided per second, or None if one failed."""
     last = readings[-1]
     if last.failures or not last.algorithm_seconds:
@@ -122,17 +122,17 @@ def decision_rate(readings: Sequence[Reading]) -> float | None:
     return _attempt_rate(readings) or last.attempts / last.algorithm_seconds
 
 
-def binding_rate(readings: Sequence[Reading]) -> float | None:
+def binding_rate(readings: Sequence[MetricsReading]) -> float | None:
     """Return the pods bound per second while any were queued or being bound."""
     return _slope([each for each in readings if each.queued or each.binding], lambda each: each.bound)
 
 
-def _attempt_rate(readings: Sequence[Reading]) -> float | None:
+def _attempt_rate(readings: Sequence[MetricsReading]) -> float | None:
     """Return the attempts per second while pods were queued."""
     return _slope([each for each in readings if each.queued], lambda each: each.attempts)
 
 
-def _slope(busy: Sequence[Reading], count: Callable[[Reading], float]) -> float | None:
+def _slope(busy: Sequence[MetricsReading], count: Callable[[MetricsReading], float]) -> float | None:
     """Return a counter's growth per second, from the first reading at which it had started to the last."""
     started = [each for each in busy if count(each)]
     if len(started) < 2 or count(started[0]) == count(started[-1]):

@@ -7,27 +7,30 @@ from bench.differential.generator.names import manifest
 from bench.differential.generator.storage import DISK_DRIVER, Storage, mark_deleted
 from vsched.benchmark.client import Object
 
+# The ways in which a pod may use a volume, with their weights.
 _USES = {
-    "bound": 3,
-    "delayed": 6,
-    "prebound": 0.8,
-    "pinned": 0.6,
-    "shared": 2,
-    "exclusive": 1,
+    "bound": 3,  # its claim is bound already
+    "delayed": 6,  # its claim waits for the first consumer
+    "prebound": 0.8,  # a volume's claimRef names its claim
+    "pinned": 0.6,  # its claim has a selected node
+    "shared": 2,  # the pods of a workload have one claim
+    "exclusive": 1,  # the same, but ReadWriteOncePod
     "ephemeral": 1.5,
     "inline": 2.5,
-    "broken": 0.8,
+    "broken": 0.8,  # its claim cannot be used
 }
 _DELAYED_CLASSES = {"local": 3, "zonal": 3, "metered": 3, "legacy": 1.0}
 
 
 def plan_volumes(dice: Dice) -> list[tuple[str, Object]]:
-    """For each volume of a workload: its use, and a claim's spec or an inline source."""
+    """Choose a workload's volumes. Each is a use, with a claim's spec or an inline source."""
     uses = [dice.weighted(_USES) for _ in range(dice.choice((1, 1, 1, 2, 2, 3)))]
     return [(use, _inline_source(dice) if use == "inline" else _claim_spec(dice)) for use in uses]
 
 
-class Claims:
+class ClaimMaker:
+    """Gives pods their volumes, and collects the claims that those need."""
+
     def __init__(self, dice: Dice, storage: Storage) -> None:
         self._dice = dice
         self._storage = storage
@@ -35,9 +38,11 @@ class Claims:
 
     @property
     def objects(self) -> list[Object]:
+        """The claims made so far."""
         return list(self._claims.values())
 
     def mount(self, pod: Object, workload: str, plan: list[tuple[str, Object]]) -> None:
+        """Add the volumes of its workload's plan to a pod, and make any claims that are missing."""
         for number, (use, spec) in enumerate(copy.deepcopy(plan)):
             name = f"v{number}"
             if use == "inline":
@@ -53,7 +58,10 @@ class Claims:
             pod["spec"].setdefault("volumes", []).append({"name": name, **source})
 
     def _add(self, pod: Object, name: str, spec: Object, use: str) -> Object:
-        dice, namespace, node = self._dice, pod["metadata"]["namespace"], pod["spec"].get("nodeName")
+        """Make a claim for a pod, in the state that its use calls for. That of a running pod is bound."""
+        dice = self._dice
+        namespace = pod["metadata"]["namespace"]
+        node = pod["spec"].get("nodeName")
         claim = self._claims[namespace, name] = manifest("PersistentVolumeClaim", name, namespace, spec=spec)
         if use == "exclusive":
             spec["accessModes"] = ["ReadWriteOncePod"]
@@ -71,6 +79,7 @@ class Claims:
         return claim
 
     def _add_ephemeral(self, pod: Object, volume: str, spec: Object) -> None:
+        """Make the claim of a pod's ephemeral volume. Now and then it is missing, or is not the pod's."""
         metadata = pod["metadata"]
         metadata["uid"] = f"uid-{metadata['name']}"
         if self._dice.chance(0.06):  # its controller has not made it yet
@@ -83,6 +92,7 @@ class Claims:
             claim["metadata"]["ownerReferences"] = [{**owner, "controller": True}]
 
     def _reserve(self, claim: Object, node: str | None) -> Object:
+        """Make a volume whose claimRef names a claim, and return it."""
         spec = claim["spec"]
         host = (node or self._storage.random_node()) if spec["storageClassName"] == "local" else None
         volume = self._storage.volume(spec["storageClassName"], "30Gi", host)
@@ -90,14 +100,17 @@ class Claims:
         return volume
 
     def _bind(self, claim: Object, node: str | None) -> None:
+        """Bind a claim to a new volume, which may be attached to a node."""
         volume = self._reserve(claim, node)
         claim["metadata"]["annotations"] = {"pv.kubernetes.io/bind-completed": "yes"}
         claim["spec"]["volumeName"] = volume["metadata"]["name"]
-        claim["status"], volume["status"] = {"phase": "Bound"}, {"phase": "Bound"}
+        claim["status"] = {"phase": "Bound"}
+        volume["status"] = {"phase": "Bound"}
         if "local" not in volume["spec"] and self._dice.chance(0.4):
             self._storage.attach(volume, node or self._storage.random_node())
 
     def _break(self, claim: Object) -> None:
+        """Make a claim unusable, in one of the ways that kube-scheduler tells apart."""
         metadata, spec = claim["metadata"], claim["spec"]
         match self._dice.choice(
             ("missing", "immediate", "no class", "half bound", "lost", "no volume", "deleted")
@@ -119,6 +132,7 @@ class Claims:
 
 
 def _claim_spec(dice: Dice) -> Object:
+    """Return the spec of a claim whose class waits for the first consumer."""
     spec: Object = {
         "storageClassName": dice.weighted(_DELAYED_CLASSES),
         "accessModes": ["ReadWriteMany" if dice.chance(0.1) else "ReadWriteOnce"],
@@ -134,7 +148,9 @@ def _claim_spec(dice: Dice) -> Object:
 
 
 def _inline_source(dice: Dice) -> Object:
-    disk, read_only = dice.choice("ab"), dice.chance(0.4)
+    """Return the source of an inline volume. There are few disks, so that pods conflict over them."""
+    disk = dice.choice("ab")
+    read_only = dice.chance(0.4)
     monitors = dice.some(("192.0.2.1:6789", "192.0.2.2:6789"), 1, 2)
     iqn = f"iqn.2001-04.com.example:{disk}"
     sources: list[Object] = [

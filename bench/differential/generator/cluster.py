@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 
-from bench.differential.generator.claims import Claims
+from bench.differential.generator.claims import ClaimMaker
 from bench.differential.generator.config import random_config
 from bench.differential.generator.containers import resize_status
 from bench.differential.generator.dice import Dice
@@ -12,43 +12,45 @@ from bench.differential.generator.node_rules import REQUIRED
 from bench.differential.generator.nodes import millicores, random_nodes
 from bench.differential.generator.policies import random_budgets, random_policies, random_priority_class
 from bench.differential.generator.storage import Storage, mark_deleted
-from bench.differential.generator.workloads import Workload
+from bench.differential.generator.workloads import RandomWorkload
 from vsched.benchmark.client import Object
 
 
 def random_cluster(
     seed: int, *, nodes: int | None = None, pods: int | None = None, features: Collection[str] | None = None
 ) -> tuple[list[Object], Object]:
-    """Objects as a user would type them, and a KubeSchedulerConfiguration (empty for the default).
+    """Return objects as a user would write them, and a KubeSchedulerConfiguration (empty for the default).
 
-    `pods` counts the pending pods; about as many run already. `features` takes names from FEATURES.
-    The seed decides what is not given.
+    `pods` counts the pending pods; about as many run already. `features` takes names from FEATURES. The seed
+    decides what is not given.
     """
     dice = Dice(seed, features)
     if nodes is None:
         nodes = dice.randint(130, 260) if dice.chance(0.08) else dice.randint(3, 20)
     if pods is None:
         pods = dice.randint(40, 110)
-    cluster = _Cluster(dice, nodes, pods)
+    cluster = _RandomCluster(dice, nodes, pods)
     return cluster.objects, cluster.config
 
 
-class _Cluster:
+class _RandomCluster:
+    """Builds the `objects` and the `config` of one cluster."""
+
     def __init__(self, dice: Dice, num_nodes: int, num_pending: int) -> None:
         self._dice = dice
         nodes = random_nodes(dice, num_nodes)
         self._node_names = [node["metadata"]["name"] for node in nodes]
         self.config = random_config(dice, self._node_names)
         storage = Storage(dice, nodes) if dice.has("volumes") else None
-        self._claims = Claims(dice, storage) if storage else None
+        self._claims = ClaimMaker(dice, storage) if storage else None
 
         num_running = max(num_nodes // 2, int(num_pending * dice.uniform(0.4, 0.9)))
         capacities = [millicores(node) for node in nodes]
         demand = sum(capacities) * dice.uniform(0.7, 1.25)
         self._typical_millicores = int(min(demand / max(1, num_running + num_pending), max(capacities) * 0.6))
-        self._workloads: list[Workload] = []
-        self._going: list[str] = []  # nodes with a victim of an earlier preemption still on them
-        self._times = iter(dice.sample(range(10 * num_running + 10), num_running))
+        self._workloads: list[RandomWorkload] = []
+        self._nodes_with_victims: list[str] = []  # where a pod that was evicted earlier still terminates
+        self._start_times = iter(dice.sample(range(10 * num_running + 10), num_running))
 
         hosts = iter(dice.choices(self._node_names, capacities, k=num_running))
         running = [
@@ -68,8 +70,8 @@ class _Cluster:
         self.objects += [obj for workload in self._workloads for obj in workload.objects]
         self.objects += [*running, *pending]
 
-    def _replicas(self, count: int, *, running: bool) -> Iterator[tuple[Workload, Object]]:
-        """Pods in runs from one workload, which may be one that has pods already."""
+    def _replicas(self, count: int, *, running: bool) -> Iterator[tuple[RandomWorkload, Object]]:
+        """Yield pods with their workloads, in runs from one workload, which may have pods already."""
         dice = self._dice
         profiles = [profile["schedulerName"] for profile in self.config.get("profiles", [])]
         longest = max(5, count // 25)
@@ -77,7 +79,7 @@ class _Cluster:
             if self._workloads and dice.chance(0.25):
                 workload = dice.choice(self._workloads)
             else:
-                workload = Workload(
+                workload = RandomWorkload(
                     dice, f"w{len(self._workloads)}", self._typical_millicores, self._node_names
                 )
                 self._workloads.append(workload)
@@ -92,10 +94,11 @@ class _Cluster:
                 pod["spec"] |= shared
                 yield workload, pod
 
-    def _running_pod(self, workload: Workload, pod: Object, node: str) -> Object:
+    def _running_pod(self, workload: RandomWorkload, pod: Object, node: str) -> Object:
+        """Put a pod on a node. It may have finished, or be resizing or terminating."""
         dice = self._dice
         pod["spec"]["nodeName"] = node
-        status = pod["status"] = {"phase": "Running", "startTime": _timestamp(next(self._times))}
+        status = pod["status"] = {"phase": "Running", "startTime": _timestamp(next(self._start_times))}
         if dice.chance(0.04):
             status["phase"] = dice.choice(("Succeeded", "Failed", "Pending"))
             return self._mount(workload, pod)
@@ -107,10 +110,11 @@ class _Cluster:
                 ("PreemptionByScheduler", "PreemptionByScheduler", "EvictionByEvictionAPI", "")
             ):
                 status["conditions"] = [{"type": "DisruptionTarget", "status": "True", "reason": reason}]
-                self._going.append(node)
+                self._nodes_with_victims.append(node)
         return self._mount(workload, pod)
 
-    def _pending_pod(self, workload: Workload, pod: Object) -> Object:
+    def _pending_pod(self, workload: RandomWorkload, pod: Object) -> Object:
+        """Complete a pending pod. It may be gated, invalid, another scheduler's, deleted or nominated."""
         dice = self._dice
         if dice.chance(0.4):
             pod["metadata"]["creationTimestamp"] = _timestamp(dice.randrange(20))
@@ -123,11 +127,15 @@ class _Cluster:
         elif dice.has("terminating", 0.01):
             mark_deleted(pod)
         elif dice.has("nominations", 0.15):
-            node = dice.choice(self._going if self._going and dice.chance(0.5) else self._node_names)
+            node = dice.choice(
+                self._nodes_with_victims
+                if self._nodes_with_victims and dice.chance(0.5)
+                else self._node_names
+            )
             pod["status"] = {"nominatedNodeName": "n-gone" if dice.chance(0.04) else node}
         return self._mount(workload, pod)
 
-    def _mount(self, workload: Workload, pod: Object) -> Object:
+    def _mount(self, workload: RandomWorkload, pod: Object) -> Object:
         if self._claims:
             self._claims.mount(pod, workload.name, workload.volumes)
         return pod

@@ -1,4 +1,4 @@
-"""KubeSchedulerConfigurations."""
+"""Random KubeSchedulerConfigurations."""
 
 from bench.differential.generator.dice import Dice
 from bench.differential.generator.names import DONGLE, GPU, HUGEPAGES
@@ -6,6 +6,7 @@ from bench.differential.generator.node_rules import random_node_affinity
 from bench.differential.generator.pod_rules import random_spread
 from vsched.benchmark.client import Object
 
+# The plugins that both filter and score.
 _BOTH = ("TaintToleration", "NodeAffinity", "NodeResourcesFit", "PodTopologySpread", "InterPodAffinity")
 _SCORES = (*_BOTH, "NodeResourcesBalancedAllocation", "ImageLocality")
 _FILTERS = (*_BOTH, "NodeUnschedulable", "NodePorts", "VolumeRestrictions", "NodeVolumeLimits", "VolumeZone")
@@ -13,7 +14,7 @@ _RESOURCES = ("cpu", "memory", "ephemeral-storage", GPU, DONGLE, HUGEPAGES)
 
 
 def random_config(dice: Dice, node_names: list[str]) -> Object:
-    """Empty for the default configuration."""
+    """Return a configuration, which is empty where the default one is meant."""
     config: Object = {}
     if dice.has("profiles"):
         names = ("default-scheduler", "packer", "spreader")[: dice.randint(1, 3)]
@@ -28,6 +29,7 @@ def random_config(dice: Dice, node_names: list[str]) -> Object:
 
 
 def _profile(dice: Dice, name: str, node_names: list[str]) -> Object:
+    """Return a profile, which may change the plugins and their args."""
     profile: Object = {"schedulerName": name}
     if plugins := _plugins(dice):
         profile["plugins"] = plugins
@@ -37,6 +39,7 @@ def _profile(dice: Dice, name: str, node_names: list[str]) -> Object:
 
 
 def _plugins(dice: Dice) -> Object:
+    """Return a profile's `plugins`, with some disabled, reordered or given other weights."""
     plugins: Object = {}
     # Disabled everywhere, so that no point may enable them: a score without its preScore is an error.
     gone = dice.some((*_FILTERS, *_SCORES[-2:], "DefaultPreemption"), 1, 2) if dice.chance(0.3) else []
@@ -63,11 +66,13 @@ def _named(names: list[str]) -> list[Object]:
 
 
 def _weighted(dice: Dice, names: list[str]) -> list[Object]:
+    """Return entries for the named plugins, most of them with a weight."""
     weights = ({}, {"weight": 0}, *({"weight": weight} for weight in (1, 2, 3, 5, 10, 40, 10_000)))
     return [{"name": name, **dice.choice(weights)} for name in names]
 
 
 def _plugin_args(dice: Dice, node_names: list[str]) -> Object:
+    """Return args for some plugins, by plugin name."""
     args: Object = {}
     if dice.chance(0.7):
         args["NodeResourcesFit"] = _fit_args(dice)
@@ -90,6 +95,7 @@ def _plugin_args(dice: Dice, node_names: list[str]) -> Object:
 
 
 def _fit_args(dice: Dice) -> Object:
+    """Return the args of NodeResourcesFit."""
     strategy: Object = {"type": dice.choice(("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"))}
     if dice.chance(0.7):
         names = dice.some(_RESOURCES[:2], 1, 2) + dice.some(_RESOURCES[2:], 0, 3)

@@ -9,7 +9,7 @@ DEFAULT_MILLICORES, DEFAULT_MIB = 50, 64
 
 
 def random_containers(dice: Dice, typical_millicores: int) -> Object:
-    """The part of a pod's spec that says what it runs and needs."""
+    """Return the part of a pod's spec that says what it runs and needs."""
     cpu = max(10, round(typical_millicores * dice.choice((0.25, 0.5, 0.5, 1, 1, 1, 1.5, 2.5)), -1))
     shares = {"main": 1.0}
     if dice.has("resources", 0.3):
@@ -40,7 +40,7 @@ def random_containers(dice: Dice, typical_millicores: int) -> Object:
 
 
 def resize_status(dice: Dice, spec: Object) -> Object:
-    """The status of a running pod whose containers do not yet have what its spec asks."""
+    """Return the status of a running pod whose containers do not yet have what its spec asks."""
 
     def amounts() -> Object:
         return {"cpu": f"{dice.choice((50, 300, 900, 1500))}m", "memory": f"{dice.choice((64, 700, 2048))}Mi"}
@@ -62,6 +62,7 @@ def _image(dice: Dice) -> str:
 
 
 def _resources(dice: Dice, cpu: int, memory: int) -> Object:
+    """Return a container's `resources`, at times in an unusual form or notation."""
     amounts = {"cpu": f"{cpu}m", "memory": f"{memory}Mi"}
     if not dice.has("resources", 0.45):
         return {"requests": amounts}
@@ -80,13 +81,14 @@ def _resources(dice: Dice, cpu: int, memory: int) -> Object:
 
 
 def _pod_level(dice: Dice, cpu: int, memory: int) -> Object:
-    """The amounts must cover all that the containers request."""
+    """Return pod-level resources, which must cover all that the containers request."""
     amounts = {"cpu": f"{cpu + dice.choice((0, 200))}m", "memory": f"{memory + dice.choice((0, 512))}Mi"}
     chosen = {name: amounts[name] for name in dice.some(list(amounts), 1, 2)}
     return {field: dict(chosen) for field in dice.some(("requests", "limits"), 1, 2)}
 
 
 def _add_scalar(dice: Dice, container: Object) -> None:
+    """Make a container ask for devices, ephemeral storage or huge pages."""
     resources = container["resources"]
     choices = {GPU: ("0", "1", "1", "2"), DONGLE: ("1", "2"), "ephemeral-storage": ("1Gi", "6Gi", "15G")}
     if resources:  # huge pages are valid only beside cpu or memory
@@ -99,6 +101,7 @@ def _add_scalar(dice: Dice, container: Object) -> None:
 
 
 def _add_ports(dice: Dice, spec: Object) -> None:
+    """Give a pod's containers some ports, most of them on the host."""
     if host_network := dice.chance(0.2):
         spec["hostNetwork"] = True
     for number in dice.some((53, 80, 8080, 9100), 1, 2):

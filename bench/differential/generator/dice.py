@@ -6,7 +6,7 @@ from typing import TypeVar
 
 T = TypeVar("T")
 
-# How many clusters have each. With all of them at once, hardly a pod would fit anywhere.
+# The share of clusters that have each feature. With all of them at once, hardly a pod would fit anywhere.
 FEATURES = {
     "resources": 0.6,
     "taints": 0.5,
@@ -29,6 +29,8 @@ FEATURES = {
 
 
 class Dice(random.Random):
+    """A seeded random generator that also knows which features its cluster has."""
+
     def __init__(self, seed: int, features: Collection[str] | None) -> None:
         super().__init__(seed)
         if features is None:
@@ -38,18 +40,21 @@ class Dice(random.Random):
         self._features = frozenset(features)
 
     def chance(self, probability: float) -> bool:
+        """Return True with this probability."""
         return self.random() < probability
 
     def has(self, feature: str, probability: float = 1.0) -> bool:
-        """True with that probability in a cluster that has the feature."""
+        """Return True with this probability if the cluster has the feature, and otherwise False."""
         return feature in self._features and self.chance(probability)
 
     def some(self, items: Sequence[T], fewest: int, most: int) -> list[T]:
+        """Pick from `fewest` to `most` distinct items."""
         return self.sample(items, min(len(items), self.randint(fewest, most)))
 
     def weighted(self, weights: dict[T, float]) -> T:
+        """Pick a key, with a chance in proportion to its weight."""
         return self.choices(list(weights), list(weights.values()))[0]
 
     def few(self) -> range:
-        """To repeat something once, or now and then twice."""
+        """Return a range that repeats something once, or now and then twice."""
         return range(1 + self.chance(0.25))

@@ -27,7 +27,7 @@ NODE_LABELS = {
 }
 TAINTS = (("dedicated", "batch"), ("dedicated", "db"), ("spot", ""), ("maintenance", "soon"))
 
-# The name in a pod: the names on a node, and the size in MiB.
+# By the name that a pod gives an image: the names that a node lists it under, and its size in MiB.
 IMAGES = {
     "registry.example/app:1": (("registry.example/app:1",), 310),
     "registry.example/model": (("registry.example/model:latest", "registry.example/model:7"), 2400),
@@ -38,9 +38,11 @@ IMAGES = {
 
 
 def manifest(kind: str, name: str, namespace: str | None = None, **fields: object) -> Object:
+    """Return an object of a kind, with these top-level fields."""
     metadata = {"name": name} if namespace is None else {"name": name, "namespace": namespace}
     return {"apiVersion": KINDS[kind].api_versions[0], "kind": kind, "metadata": metadata, **fields}
 
 
 def requirement(key: str, operator: str, *values: str) -> Object:
+    """Return one requirement of a label selector or a node selector."""
     return {"key": key, "operator": operator, **({"values": list(values)} if values else {})}

@@ -23,6 +23,7 @@ _SIZES = ((2000, 4096), (3920, 7600), (4000, 16384), (6000, 12288), (7910, 14900
 
 
 def random_nodes(dice: Dice, count: int) -> list[Object]:
+    """Return nodes of up to four sizes, in two to four zones."""
     sizes = dice.some(_SIZES, 1, 4)
     zones = ZONES[: dice.randint(2, 4)]
     # Unpadded numbers in no order: neither counting nor input order may pass for bytewise order.
@@ -32,10 +33,12 @@ def random_nodes(dice: Dice, count: int) -> list[Object]:
 
 
 def millicores(node: Object) -> int:
+    """Return the CPU capacity of a generated node."""
     return int(node["status"]["capacity"]["cpu"].removesuffix("m"))
 
 
 def _node(dice: Dice, name: str, size: tuple[int, int], zones: tuple[str, ...]) -> Object:
+    """Return a node, which may be tainted or cordoned, have images, or state only its capacity."""
     node = manifest("Node", name, spec={}, status={"capacity": _capacity(dice, *size)})
     node["metadata"]["labels"] = _labels(dice, name, dice.choice(zones))
     if not dice.has("resources", 0.1):
@@ -57,6 +60,7 @@ def _node(dice: Dice, name: str, size: tuple[int, int], zones: tuple[str, ...]) 
 
 
 def _capacity(dice: Dice, cpu: int, memory: int) -> Object:
+    """Return a node's capacity, which may include further resources or allow few pods."""
     capacity = {"cpu": f"{cpu}m", "memory": f"{memory}Mi", "pods": "110"}
     if dice.has("resources", 0.15):
         capacity["pods"] = str(dice.randint(3, 8))
@@ -72,6 +76,7 @@ def _capacity(dice: Dice, cpu: int, memory: int) -> Object:
 
 
 def _labels(dice: Dice, name: str, zone: str) -> Object:
+    """Return a node's labels. Any of them may be missing, even the hostname."""
     labels = {key: dice.choice(values) for key, values in NODE_LABELS.items() if dice.chance(0.85)}
     if dice.chance(0.98):
         labels[HOSTNAME] = name

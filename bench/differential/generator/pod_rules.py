@@ -17,7 +17,10 @@ _TOPOLOGY_KEYS = {HOSTNAME: 4, ZONE: 4, RACK: 2, REGION: 0.5}
 
 
 def random_selector(dice: Dice, own_labels: Object) -> Object:
-    """Never on `revision`, which is kept for matchLabelKeys: a key may not be in both."""
+    """Return a selector of pods, which often matches the given labels.
+
+    It is never on `revision`, which is kept for matchLabelKeys: a key may not be in both.
+    """
     key = dice.choice(("app", "app", "tier"))
     form = dice.weighted({"own": 6, "other": 2, "expressions": 2.5, "empty": 0.5})
     if form == "own" and key in own_labels:
@@ -31,7 +34,7 @@ def random_selector(dice: Dice, own_labels: Object) -> Object:
 
 
 def random_spread(dice: Dice, own_labels: Object | None) -> list[Object]:
-    """Without labels, constraints for a configuration, which take no selector."""
+    """Return spread constraints. If `own_labels` is None they are a configuration's, with no selector."""
     # A pair of key and action may appear only once.
     pairs = dict.fromkeys(
         (dice.weighted(_TOPOLOGY_KEYS), dice.choice(("DoNotSchedule", "ScheduleAnyway")))
@@ -58,7 +61,7 @@ def random_spread(dice: Dice, own_labels: Object | None) -> list[Object]:
 
 
 def random_pod_affinity(dice: Dice, own_labels: Object) -> Object:
-    """`podAffinity`, `podAntiAffinity` or both."""
+    """Return an affinity with `podAffinity`, `podAntiAffinity` or both."""
     affinity: Object = {}
     kinds = [(field, when) for field in ("podAffinity", "podAntiAffinity") for when in (REQUIRED, PREFERRED)]
     for field, when in dice.some(kinds, 1, 2):
@@ -76,6 +79,7 @@ def random_pod_affinity(dice: Dice, own_labels: Object) -> Object:
 
 
 def _term(dice: Dice, own_labels: Object, topology_key: str) -> Object:
+    """Return a pod affinity term, which may reach into other namespaces."""
     term: Object = {"topologyKey": topology_key}
     if dice.chance(0.96):
         term["labelSelector"] = random_selector(dice, own_labels)
@@ -91,6 +95,7 @@ def _term(dice: Dice, own_labels: Object, topology_key: str) -> Object:
 
 
 def _namespace_selector(dice: Dice) -> Object:
+    """Return a selector of the cluster's namespaces."""
     # None is made of negative requirements alone: v1.34 wrongly takes such a one to match every namespace.
     selectors: list[Object] = [
         {},

@@ -11,6 +11,7 @@ _PRIORITIES = {"scavenger": -5, "low": 10, "medium": 100, "patient": 500, "high"
 
 
 def random_policies(dice: Dice) -> list[Object]:
+    """Return the namespaces, with the LimitRanges and classes that the cluster's features need."""
     objects = []
     for name, labels in NAMESPACES.items():
         objects.append(manifest("Namespace", name))
@@ -37,7 +38,10 @@ def random_policies(dice: Dice) -> list[Object]:
 
 
 def random_priority_class(dice: Dice, running: bool) -> str:
-    """Running pods lean low and pending pods high, so that there is much to preempt. Empty for no class."""
+    """Return the name of a class, or "" for none.
+
+    Running pods lean low and pending pods high, so that there is much to preempt.
+    """
     if running:
         return dice.weighted({"": 3, "scavenger": 2, "low": 3, "medium": 2, "high": 0.7})
     return dice.weighted(
@@ -46,6 +50,7 @@ def random_priority_class(dice: Dice, running: bool) -> str:
 
 
 def random_budgets(dice: Dice, running: list[Object]) -> list[Object]:
+    """Return disruption budgets that mostly select running pods, and allow few disruptions."""
     budgets = []
     for number, pod in enumerate(dice.some(running, 2, 3 + len(running) // 8)):
         spec: Object = {"maxUnavailable": 1}

@@ -4,8 +4,11 @@ from bench.differential.generator.dice import Dice
 from bench.differential.generator.names import BETA_ZONE, HOSTNAME, REGION, ZONE, manifest, requirement
 from vsched.benchmark.client import Object
 
-DISK_DRIVER, METERED_DRIVER = "disk.csi.example", "metered.csi.example"
+DISK_DRIVER = "disk.csi.example"
+METERED_DRIVER = "metered.csi.example"  # reports its storage capacity
+# The CSI driver that each in-tree provisioner has migrated to.
 _IN_TREE = {"kubernetes.io/aws-ebs": "ebs.csi.aws.com", "kubernetes.io/gce-pd": "pd.csi.storage.gke.io"}
+# By storage class.
 _PROVISIONERS = {
     "local": "kubernetes.io/no-provisioner",
     "zonal": DISK_DRIVER,
@@ -16,6 +19,8 @@ _PROVISIONERS = {
 
 
 class Storage:
+    """The storage objects of one cluster, which collect in `objects`."""
+
     def __init__(self, dice: Dice, nodes: list[Object]) -> None:
         self._dice = dice
         self._node_names: list[str] = [node["metadata"]["name"] for node in nodes]
@@ -59,9 +64,11 @@ class Storage:
         return volume
 
     def random_node(self) -> str:
+        """Return the name of any node."""
         return self._dice.choice(self._node_names)
 
     def attach(self, volume: Object, node: str) -> None:
+        """Add the VolumeAttachment of a volume to a node."""
         name = volume["metadata"]["name"]
         attacher = volume["spec"].get("csi", {}).get("driver", _IN_TREE["kubernetes.io/aws-ebs"])
         spec = {"attacher": attacher, "nodeName": node, "source": {"persistentVolumeName": name}}
@@ -70,6 +77,7 @@ class Storage:
         )
 
     def _source(self, storage_class: str, name: str) -> Object:
+        """Return the source of a volume of a class: local, CSI or in-tree."""
         if storage_class == "local":
             return {"local": {"path": f"/mnt/{name}"}}
         if storage_class != "legacy":
@@ -79,6 +87,7 @@ class Storage:
         return {"gcePersistentDisk": {"pdName": name}}
 
     def _class(self, name: str) -> Object:
+        """Return the StorageClass of a name. It may be the default, or be confined to some zones."""
         mode = "Immediate" if name == "instant" else "WaitForFirstConsumer"
         storage_class = manifest(
             "StorageClass", name, provisioner=_PROVISIONERS[name], volumeBindingMode=mode
@@ -91,6 +100,7 @@ class Storage:
         return storage_class
 
     def _add_capacities(self) -> None:
+        """Add CSIStorageCapacities for the metered class, by zone and by node."""
         dice = self._dice
         topologies: list[Object | None] = [{"matchLabels": {ZONE: zone}} for zone in self._zones]
         topologies += [{"matchLabels": {HOSTNAME: name}} for name in dice.some(self._node_names, 0, 3)]
@@ -109,6 +119,7 @@ class Storage:
             self.objects.append(capacity)
 
     def _add_to_node(self, name: str) -> None:
+        """Add a node's local volumes, perhaps a leftover attachment, and mostly a CSINode."""
         dice = self._dice
         for size in dice.some(("1Gi", "5Gi", "10Gi", "20Gi"), 0, 3):
             self._vary(self.volume("local", size, name))
@@ -118,12 +129,12 @@ class Storage:
             self.attach(volume, name)
         if dice.chance(0.1):
             return
-        drivers = [
-            {"name": driver, "nodeID": name}
-            | ({"allocatable": {"count": dice.choice((0, 1, 1, 2, 2, 3, 5))}} if dice.chance(0.8) else {})
-            for driver in (DISK_DRIVER, METERED_DRIVER, *_IN_TREE.values())
-            if dice.chance(0.85)
-        ]
+        drivers: list[Object] = []
+        for driver in (DISK_DRIVER, METERED_DRIVER, *_IN_TREE.values()):
+            if dice.chance(0.85):
+                drivers.append({"name": driver, "nodeID": name})
+                if dice.chance(0.8):
+                    drivers[-1]["allocatable"] = {"count": dice.choice((0, 1, 1, 2, 2, 3, 5))}
         csi_node = manifest("CSINode", name, spec={"drivers": drivers})
         if dice.chance(0.6):
             csi_node["metadata"]["annotations"] = {
@@ -133,7 +144,8 @@ class Storage:
 
     def _vary(self, volume: Object) -> None:
         """Give a free volume traits that only some claims accept."""
-        dice, spec = self._dice, volume["spec"]
+        dice = self._dice
+        spec = volume["spec"]
         if dice.chance(0.4):
             volume["metadata"].setdefault("labels", {})["speed"] = dice.choice(("fast", "slow"))
         if dice.chance(0.3):
@@ -149,6 +161,7 @@ class Storage:
 
 
 def mark_deleted(obj: Object) -> None:
+    """Make an object terminating, with a finalizer that keeps it."""
     obj["metadata"] |= {"deletionTimestamp": "2025-06-01T00:00:00Z", "finalizers": ["example.com/keep"]}
 
 

@@ -16,7 +16,9 @@ from vsched.benchmark.client import Object
 from vsched.objects.kinds import KINDS
 
 
-class Workload:
+class RandomWorkload:
+    """A random pod template, perhaps with a controller and a Service."""
+
     def __init__(self, dice: Dice, name: str, typical_millicores: int, node_names: list[str]) -> None:
         self._dice = dice
         self._replicas = 0
@@ -29,8 +31,8 @@ class Workload:
         }
         self.spec = random_containers(dice, typical_millicores) | self._rules(node_names)
         self.volumes = plan_volumes(dice) if dice.has("volumes", 0.6) else []
-        self.objects: list[Object] = []
-        self._owner: Object | None = None
+        self.objects: list[Object] = []  # its controller and its Service, if it has them
+        self._owner: Object | None = None  # the ownerReference of its pods
         if self.labels and dice.has("default_spread", 0.6):
             self._add_controller()
         if self.labels and dice.has("default_spread", 0.3):
@@ -43,6 +45,7 @@ class Workload:
             self.objects.append(manifest("Service", name, self.namespace, spec=spec))
 
     def new_pod(self) -> Object:
+        """Return another replica, without its volumes."""
         pod = manifest("Pod", f"{self.name}-{self._replicas}", self.namespace, spec=copy.deepcopy(self.spec))
         self._replicas += 1
         if self.labels:
@@ -52,6 +55,7 @@ class Workload:
         return pod
 
     def _rules(self, node_names: list[str]) -> Object:
+        """Return the fields of the pod spec that constrain placement."""
         dice = self._dice
         spec: Object = {}
         if dice.has("resources", 0.1):
@@ -69,6 +73,7 @@ class Workload:
         return spec
 
     def _add_controller(self) -> None:
+        """Give the pods an owner, which is mostly in the cluster too."""
         dice = self._dice
         kind = dice.weighted({"ReplicaSet": 3, "StatefulSet": 2, "ReplicationController": 1.5, "Job": 0.5})
         version = KINDS[kind].api_versions[0]

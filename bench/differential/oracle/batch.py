@@ -1,4 +1,4 @@
-"""Offering pods to kube-scheduler one at a time, round after round."""
+"""Offers pods to kube-scheduler one at a time, round after round."""
 
 from collections.abc import Iterator
 
@@ -6,17 +6,19 @@ from bench.differential.manifests import key_of, namespace_of
 from bench.differential.oracle.controllers import DisruptionController, Kubelet, VolumeController
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.log import SchedulerLog
-from bench.differential.oracle.stage import PARKED, Stage
+from bench.differential.oracle.stage import PARKED, StagedCluster
 from bench.differential.oracle.ties import TieBreaker
-from bench.differential.recording import Decision
+from bench.differential.recording import RecordedDecision
 from vsched.benchmark.client import LoopbackClient, Object
 
 
-class Batch:
+class BatchRecorder:
+    """Takes kube-scheduler through one batch, and notes what becomes of each pending pod."""
+
     def __init__(
         self,
         api: LoopbackClient,
-        stage: Stage,
+        stage: StagedCluster,
         log: SchedulerLog,
         ties: TieBreaker,
         events: Iterator[tuple[str, Object]],
@@ -29,11 +31,14 @@ class Batch:
         self._kubelet = Kubelet(api, log)
         self._disruptions = DisruptionController(api, stage)
         self._volumes = VolumeController(api, log, stage)
-        self._decisions = {key: Decision(key, None, None, [], None, volumes={}) for key in stage.queue()}
-        self._backing_off: set[str] = set()  # failed, and still hold the room of a nomination
-        self._steps = 0
+        self._decisions = {
+            key: RecordedDecision(key, None, None, [], None, volumes={}) for key in stage.queue()
+        }
+        self._backing_off: set[str] = set()  # pods that failed, and may still hold a nomination's room
+        self._steps = 0  # placements so far
 
-    def run(self) -> list[Decision]:
+    def run(self) -> list[RecordedDecision]:
+        """Offer the queue until a round places no pod, and return the decisions in queue order."""
         for key in sorted(self._stage.held):
             pod = self._stage.pods[key]
             self._api.patch_status(pod, {"nominatedNodeName": pod["status"]["nominatedNodeName"]})
@@ -44,11 +49,13 @@ class Batch:
             for decision in [decision for decision in queue if not decision.node]:
                 self._decide(decision)
         rejected = [
-            Decision(key, None, None, [], why, "Rejected") for key, why in self._stage.rejected.items()
+            RecordedDecision(key, None, None, [], why, "Rejected")
+            for key, why in self._stage.rejected.items()
         ]
         return [*self._decisions.values(), *rejected]
 
-    def _is_attempted(self, decision: Decision) -> bool:
+    def _is_attempted(self, decision: RecordedDecision) -> bool:
+        """Return whether kube-scheduler will try a pod. If it will not, note why in the decision."""
         pod = self._stage.pods[decision.pod]
         if not self._stage.is_ours(pod):
             decision.status = "OtherScheduler"
@@ -58,7 +65,8 @@ class Batch:
             return True
         return False
 
-    def _decide(self, decision: Decision) -> None:
+    def _decide(self, decision: RecordedDecision) -> None:
+        """Offer a pod and note the outcome. If it preempts, remove its victims and offer it again at once."""
         pod = self._offer(decision.pod)
         if self._ties.victims:
             node = pod["status"]["nominatedNodeName"]
@@ -71,7 +79,8 @@ class Batch:
                 )
         decision.node = pod["spec"].get("nodeName")
         if decision.node:
-            decision.step, decision.message = self._steps, None
+            decision.step = self._steps
+            decision.message = None
             self._steps += 1
             volumes = self._log.reserved_volumes()
             self._volumes.bind(namespace_of(pod), volumes, decision.node)
@@ -98,6 +107,7 @@ class Batch:
         return pod
 
     def _outcome(self, key: str, offered_version: int) -> Object:
+        """Watch until a pod is bound or marked unschedulable after its offer, and return it."""
         for _, pod in self._events:
             if key_of(pod) == key and int(pod["metadata"]["resourceVersion"]) > offered_version:
                 condition = _scheduled_condition(pod)
@@ -107,7 +117,8 @@ class Batch:
                     return pod
         raise ConnectionError("the API server ended the watch of pods")
 
-    def _evict(self, preemptor: Decision, keys: list[str]) -> None:
+    def _evict(self, preemptor: RecordedDecision, keys: list[str]) -> None:
+        """Remove a preemptor's victims. Those that this batch placed are created again, as pending pods."""
         victims = [key for key in keys if key not in self._decisions]
         preemptor.victims = sorted(preemptor.victims + victims)
         self._disruptions.spend([self._stage.pods[key] for key in victims])
@@ -120,5 +131,6 @@ class Batch:
 
 
 def _scheduled_condition(pod: Object) -> Object:
+    """Return a pod's PodScheduled condition, or an empty one."""
     conditions = pod["status"].get("conditions", [])
     return next((condition for condition in conditions if condition["type"] == "PodScheduled"), {})

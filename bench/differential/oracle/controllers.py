@@ -3,7 +3,7 @@
 from bench.differential.manifests import key_of, namespace_of, selects
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.log import SchedulerLog
-from bench.differential.oracle.stage import Stage
+from bench.differential.oracle.stage import StagedCluster
 from vsched.benchmark.client import ApiError, LoopbackClient, Object
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -19,12 +19,15 @@ MARKER: Object = {
 
 
 class Kubelet:
+    """Ends the pods that preemption evicts."""
+
     def __init__(self, api: LoopbackClient, log: SchedulerLog) -> None:
         self._api = api
         self._log = log
         self._removals = 0
 
     def remove(self, pods: list[Object]) -> None:
+        """Delete pods for good, and return once kube-scheduler's cache has dropped them."""
         for pod in pods:
             try:
                 if pod["metadata"].get("finalizers"):
@@ -40,22 +43,28 @@ class Kubelet:
 
 
 class DisruptionController:
-    def __init__(self, api: LoopbackClient, stage: Stage) -> None:
+    """Keeps the status of disruption budgets up to date."""
+
+    def __init__(self, api: LoopbackClient, stage: StagedCluster) -> None:
         self._api = api
         self._budgets = stage.of_kind("PodDisruptionBudget")
         self._allowed = {key_of(budget): budget["status"]["disruptionsAllowed"] for budget in self._budgets}
 
     def spend(self, victims: list[Object]) -> None:
-        """Call before removing the victims: budgets leave no line in the log, so they need the head start."""
+        """Take victims off the disruptions that their budgets allow.
+
+        Call this before removing the victims: budgets leave no line in the log, so they need the head start.
+        """
         for budget in self._budgets:
             key = key_of(budget)
-            left = max(0, self._allowed[key] - sum(_counts(budget, victim) for victim in victims))
+            left = max(0, self._allowed[key] - sum(_counts_against(budget, victim) for victim in victims))
             if left != self._allowed[key]:
                 self._allowed[key] = left
                 self._api.wait_until_cached(self._api.patch_status(budget, {"disruptionsAllowed": left}))
 
 
-def _counts(budget: Object, pod: Object) -> bool:
+def _counts_against(budget: Object, pod: Object) -> bool:
+    """Return whether kube-scheduler counts a pod's eviction against a budget."""
     selector = budget["spec"].get("selector") or {}
     return (
         namespace_of(budget) == namespace_of(pod)
@@ -69,7 +78,7 @@ def _counts(budget: Object, pod: Object) -> bool:
 class VolumeController:
     """Binds a claim to the volume reserved for it. A claim to be provisioned only gets its selected node."""
 
-    def __init__(self, api: LoopbackClient, log: SchedulerLog, stage: Stage) -> None:
+    def __init__(self, api: LoopbackClient, log: SchedulerLog, stage: StagedCluster) -> None:
         self._api = api
         self._log = log
         self._nodes = {node["metadata"]["name"]: node for node in stage.of_kind("Node")}
@@ -81,6 +90,7 @@ class VolumeController:
         }
 
     def bind(self, namespace: str, volumes: dict[str, str | None], node: str) -> None:
+        """Complete the claims that kube-scheduler has reserved for a pod on a node."""
         chosen = [self._available.pop(name) for name in volumes.values() if name in self._available]
         for volume in chosen:
             self._check_unrivalled(volume, node)
@@ -103,7 +113,10 @@ class VolumeController:
                 )
 
     def _take(self, name: str, claim: Object) -> None:
-        """Only the profile that reserved a volume knows of that, until the volume says so itself."""
+        """Point a volume at its claim.
+
+        Until then, only the profile that reserved it knows that it is taken.
+        """
         reference = {field: claim["metadata"][field] for field in ("namespace", "name", "uid")}
         volume = {"apiVersion": "v1", "kind": "PersistentVolume", "metadata": {"name": name}}
         self._log.skip()
@@ -113,21 +126,24 @@ class VolumeController:
         self._log.wait_until_cached("PersistentVolume", name)
 
     def _update(self, key: str, changes: Object) -> None:
+        """Patch a claim, and wait until kube-scheduler has the change."""
         self._log.skip()
         self._claims[key] = self._api.patch(self._claims[key], changes)
         self._log.wait_until_cached("PersistentVolumeClaim", key)
 
     def _check_unrivalled(self, chosen: Object, node: str) -> None:
+        """Raise UnrecordableError if an equal volume with an earlier name could have been chosen."""
         for name, rival in self._available.items():
             terms = rival["spec"].get("nodeAffinity", {}).get("required", {}).get("nodeSelectorTerms", [{}])
             if (
                 name < chosen["metadata"]["name"]
-                and _offer(rival) == _offer(chosen)
+                and _matched_fields(rival) == _matched_fields(chosen)
                 and any(selects(term, self._nodes[node]) for term in terms)
             ):
                 raise UnrecordableError(f"volume {chosen['metadata']['name']} won by chance over {name}")
 
 
-def _offer(volume: Object) -> list[object]:
+def _matched_fields(volume: Object) -> list[object]:
+    """Return the fields in which two volumes must be equal for the choice between them to be chance."""
     fields = ("storageClassName", "capacity", "volumeMode", "volumeAttributesClassName")
     return [volume["spec"].get(field) for field in fields]

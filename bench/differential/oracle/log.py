@@ -11,28 +11,31 @@ _PROVISIONED = re.compile(
 
 
 class SchedulerLog:
+    """Reads and waits for lines in the log of a running kube-scheduler."""
+
     def __init__(self, process: Process, caches: int) -> None:
         self._process = process
-        self._start = 0
-        self._caches = caches
+        self._start = 0  # the offset in the log from which to read
+        self._caches = caches  # how many caches of claims and volumes the scheduler has
 
     def skip(self) -> None:
         """Look only at what is written from now on."""
         self._start = self._process.log.stat().st_size
 
     def reserved_volumes(self) -> dict[str, str | None]:
-        """The volume for each claim, by name; None where one is to be provisioned."""
+        """Return the volume reserved for each claim since `skip`, or None where one is to be provisioned."""
         text = self._read()
         return {claim: volume for volume, claim in _MATCHED.findall(text)} | dict.fromkeys(
             _PROVISIONED.findall(text)
         )
 
     def wait_until_cached(self, kind: str, key: str) -> None:
-        """For a claim or a volume. Each profile has a cache of its own, and all must have the change."""
+        """Wait until a change to a claim or a volume has reached the cache of every profile."""
         pattern = f'"Adding object to assume cache".*{kind}" cacheKey="{re.escape(key)}"'
         self._wait(pattern, self._caches)
 
     def wait_for_placed_pod(self, key: str) -> None:
+        """Wait until kube-scheduler has seen a change to a pod that has a node."""
         self._wait(f'"Update event for scheduled pod".* pod="{re.escape(key)}"')
 
     def _wait(self, pattern: str, times: int = 1) -> None:

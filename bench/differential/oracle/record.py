@@ -1,8 +1,8 @@
-"""Recording one cluster on a control plane that is used again for the next."""
+"""Records one cluster, on a control plane that is used again for the next."""
 
 from contextlib import closing
 
-from bench.differential.oracle.batch import Batch
+from bench.differential.oracle.batch import BatchRecorder
 from bench.differential.oracle.controllers import MARKER
 from bench.differential.oracle.log import SchedulerLog
 from bench.differential.oracle.settings import (
@@ -11,7 +11,7 @@ from bench.differential.oracle.settings import (
     scheduler_names,
     volume_caches,
 )
-from bench.differential.oracle.stage import Stage
+from bench.differential.oracle.stage import StagedCluster
 from bench.differential.oracle.ties import TieBreaker
 from bench.differential.recording import Recording
 from bench.plane import ReusableControlPlane
@@ -27,17 +27,17 @@ APISERVER_FLAGS = (
 def record(
     plane: ReusableControlPlane, objects: list[Object], config: Object, *, as_stored: bool = False
 ) -> Recording:
-    """What kube-scheduler decides for a cluster. The control plane is cleared first.
+    """Clear the control plane, and record what kube-scheduler decides for a cluster.
 
     With `as_stored`, the recording holds the objects as the API server stores them, not as they were given.
     """
     plane.clear()
-    stage = Stage(plane, objects, scheduler_names(config))
+    stage = StagedCluster(plane, objects, scheduler_names(config))
     marker = plane.create(MARKER)
     # kube-scheduler's first lists must be whole: they are in name order, which sampling depends on.
     for last in {obj["kind"]: obj for obj in [*stage.stored, marker]}.values():
         plane.api.wait_until_cached(last)
-    ties = TieBreaker(stage.standings)
+    ties = TieBreaker(stage.ranks)
     with ties.serve() as extender:
         settings = deterministic_config(plane, config, extender, len(stage.of_kind("Node")))
         with (
@@ -49,11 +49,12 @@ def record(
             for kind in ("PersistentVolume", "PersistentVolumeClaim"):
                 if keys := list(map(_cache_key, stage.of_kind(kind))):
                     log.wait_until_cached(kind, max(keys))
-            decisions = Batch(plane.api, stage, log, ties, events).run()
+            decisions = BatchRecorder(plane.api, stage, log, ties, events).run()
     if as_stored:
         return Recording(stage.stored, config, [each for each in decisions if each.status != "Rejected"])
     return Recording(objects, config, decisions)
 
 
 def _cache_key(obj: Object) -> str:
+    """Return the key under which kube-scheduler caches a claim or a volume."""
     return "/".join(filter(None, (obj["metadata"].get("namespace"), obj["metadata"]["name"])))

@@ -17,11 +17,12 @@ SCHEDULER_FLAGS = (
 
 
 def scheduler_names(config: Object) -> set[str]:
+    """Return the schedulerName of each profile of a configuration."""
     return {profile.get("schedulerName", "default-scheduler") for profile in _profiles(config)}
 
 
 def volume_caches(complete: Object) -> int:
-    """Each profile that has VolumeBinding at any point has its own cache of claims and volumes."""
+    """Count the caches of claims and volumes: one for each profile that enables VolumeBinding anywhere."""
     enabled = (
         [plugin["name"] for point in profile["plugins"].values() for plugin in point.get("enabled", [])]
         for profile in complete["profiles"]
@@ -32,11 +33,12 @@ def volume_caches(complete: Object) -> int:
 def deterministic_config(
     plane: ReusableControlPlane, config: Object, extender: Object, num_nodes: int
 ) -> Object:
+    """Return a configuration that prefers what the given one does, but leaves nothing to chance."""
     # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
     complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
     for given, profile in zip(_profiles(config), complete["profiles"], strict=True):
         _scale_weights(profile["plugins"])
-        _weigh_every_candidate(given, profile, num_nodes)
+        _try_every_candidate(given, profile, num_nodes)
         # Waiting for volumes takes a second at best, and for ever without a provisioner.
         pre_bind = profile["plugins"].setdefault("preBind", {})
         pre_bind.setdefault("disabled", []).append({"name": "VolumeBinding"})
@@ -56,12 +58,14 @@ def _profiles(config: Object) -> list[Object]:
 
 
 def _scale_weights(plugins: Object) -> None:
+    """Multiply the weights of scores, so that the extender's scores only break ties."""
     for point in ("multiPoint", "score"):
         for plugin in plugins.get(point, {}).get("enabled", []):
             plugin["weight"] = (plugin.get("weight") or 1) * WEIGHT_SCALE
 
 
-def _weigh_every_candidate(given: Object, profile: Object, num_nodes: int) -> None:
+def _try_every_candidate(given: Object, profile: Object, num_nodes: int) -> None:
+    """Make preemption consider every node, unless the given profile asks for fewer."""
     args = _preemption_args(profile)
     if not args:  # the plugin is disabled
         return
@@ -76,5 +80,6 @@ def _weigh_every_candidate(given: Object, profile: Object, num_nodes: int) -> No
 
 
 def _preemption_args(profile: Object) -> Object:
+    """Return a profile's args for DefaultPreemption, which are empty if it has none."""
     entries = profile.get("pluginConfig", [])
     return next((entry["args"] for entry in entries if entry["name"] == "DefaultPreemption"), {})

@@ -2,8 +2,8 @@
 
 kube-scheduler does not watch finished pods, so a pending pod is *parked* in phase Failed until its turn. It
 keeps its UID that way, which ephemeral claims refer to. A nominated pod must be seen to hold its room, so a
-scheduling gate *holds* it instead. So it does for a pod created again while kube-scheduler runs, which
-would be decided before it could be parked.
+scheduling gate *holds* it instead. A gate also holds a pod that is created again while kube-scheduler runs,
+which would be decided before it could be parked.
 """
 
 import time
@@ -11,7 +11,7 @@ from datetime import UTC, datetime, timedelta
 
 from bench.differential.manifests import is_pending, key_of, namespace_of
 from bench.differential.oracle.errors import UnrecordableError
-from bench.differential.oracle.ties import Standing
+from bench.differential.oracle.ties import VictimRank
 from vsched.benchmark.client import ApiError, Object
 from vsched.benchmark.plane import CREATED_FIRST, ControlPlane, creation_order
 
@@ -19,17 +19,19 @@ PARKED = "Failed"
 _HOLD = {"name": "vsched.example/hold"}
 
 
-class Stage:
+class StagedCluster:
+    """A cluster that has been created on the API server, with its pending pods parked or held."""
+
     def __init__(self, plane: ControlPlane, objects: list[Object], scheduler_names: set[str]) -> None:
         self._plane = plane
         self._scheduler_names = scheduler_names
         self._given = {key_of(obj): obj for obj in objects if obj["kind"] == "Pod"}
         self._start_times = _distinct_start_times(list(self._given.values()))
         self.stored: list[Object] = []  # as the server would hold the input, without what the oracle adds
-        self.pods: dict[str, Object] = {}
-        self.standings: dict[str, Standing] = {}
-        self.rejected: dict[str, str] = {}  # pod: admission's reason
-        self.held: set[str] = set()
+        self.pods: dict[str, Object] = {}  # the pods among those, by namespace/name
+        self.ranks: dict[str, VictimRank] = {}  # by UID
+        self.rejected: dict[str, str] = {}  # admission's reason, by pod
+        self.held: set[str] = set()  # the pods that have the oracle's scheduling gate
 
         objects = creation_order(objects)
         early = [obj for obj in objects if obj["kind"] in CREATED_FIRST]
@@ -48,10 +50,11 @@ class Stage:
                 self.rejected[key_of(obj)] = error.message
 
     def of_kind(self, kind: str) -> list[Object]:
+        """Return the stored objects of a kind."""
         return [obj for obj in self.stored if obj["kind"] == kind]
 
     def queue(self) -> list[str]:
-        """The pending pods in queue order."""
+        """Return the pending pods in queue order."""
 
         def position(key: str) -> tuple[int, bool, str]:
             created = self._given[key]["metadata"].get("creationTimestamp")
@@ -60,11 +63,14 @@ class Stage:
         return sorted((key for key in self.pods if is_pending(self._given[key])), key=position)
 
     def is_ours(self, pod: Object) -> bool:
+        """Return whether one of the configuration's profiles schedules a pod."""
         return pod["spec"].get("schedulerName", "default-scheduler") in self._scheduler_names
 
     def create_pod(self, key: str, *, again: bool = False) -> Object:
+        """Create a pod, parked or held if it has no node, and return it as it would be stored otherwise."""
         pod = self._given[key]
-        spec, given_status = pod["spec"], pod.get("status", {})
+        spec = pod["spec"]
+        given_status = pod.get("status", {})
         status = {**given_status, "startTime": self._start_times[key]}
         # kube-scheduler takes note of a gated pod's nomination only when it changes, so that comes later.
         nomination = status.pop("nominatedNodeName", None)
@@ -84,10 +90,11 @@ class Stage:
         if created := pod["metadata"].get("creationTimestamp"):
             stored["metadata"]["creationTimestamp"] = created
         self.pods[key] = stored
-        self.standings[stored["metadata"]["uid"]] = Standing(key, stored["spec"]["priority"], _started(pod))
+        self.ranks[stored["metadata"]["uid"]] = VictimRank(key, stored["spec"]["priority"], _started(pod))
         return stored
 
     def _create(self, obj: Object) -> Object:
+        """Create an object, and return it as stored but without managedFields."""
         if obj["kind"] == "PersistentVolume" and not obj.get("status") and not obj["spec"].get("claimRef"):
             obj = {**obj, "status": {"phase": "Available"}}  # as the volume controller would
         stored = self._plane.create(obj)
@@ -96,12 +103,16 @@ class Stage:
 
 
 def _started(pod: Object) -> tuple[bool, str]:
+    """Return a key that sorts pods by start time, with those that have none last."""
     start = pod.get("status", {}).get("startTime")
     return not start, start or ""
 
 
 def _distinct_start_times(pods: list[Object]) -> dict[str, str]:
-    """Times in the order of the given ones, absent last. This settles by name which equal pod is spared."""
+    """Give each pod its own start time, in the order of the given times and then of names.
+
+    This settles by name which of two equal pods preemption spares.
+    """
     ranked = sorted(pods, key=lambda pod: (_started(pod), namespace_of(pod), pod["metadata"]["name"]))
     first = datetime(2020, 1, 1, tzinfo=UTC)
     return {

@@ -16,29 +16,32 @@ WEIGHT_SCALE = 100_000
 
 
 @dataclass(frozen=True)
-class Standing:
+class VictimRank:
     """What preemption ranks a pod by."""
 
     pod: str
     priority: int
-    started: tuple[bool, str]
+    started: tuple[bool, str]  # sorts by start time, with an absent one last
 
 
 @dataclass
 class TieBreaker:
-    standings: dict[str, Standing] = field(default_factory=dict)  # by UID
+    """The extender. It also notes the victims that kube-scheduler proposes."""
+
+    ranks: dict[str, VictimRank] = field(default_factory=dict)  # by UID
     victims: dict[str, list[str]] = field(default_factory=dict)  # of the last preemption, by candidate node
 
     def prioritize(self, request: Object) -> list[Object]:
+        """Score nodes so that the smallest name gets the most."""
         names = sorted(request["NodeNames"], reverse=True)
         return [{"Host": name, "Score": score} for score, name in enumerate(names)]
 
     def preempt(self, request: Object) -> Object:
-        """Of candidates that are equal in all that kube-scheduler compares, keep the smallest name."""
+        """Keep only the smallest name among candidates that are equal in all that kube-scheduler compares."""
         candidates = request["NodeNameToMetaVictims"]
         kept: dict[object, str] = {}
         for node, candidate in sorted(candidates.items()):
-            victims = [self.standings[pod["UID"]] for pod in candidate["Pods"]]
+            victims = [self.ranks[pod["UID"]] for pod in candidate["Pods"]]
             self.victims[node] = sorted(victim.pod for victim in victims)
             priorities = [victim.priority for victim in victims]
             top = max(priorities)

@@ -1,3 +1,5 @@
+"""A report is printed as tables."""
+
 from vsched.benchmark.table import render_benchmark
 
 
