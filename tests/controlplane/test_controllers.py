@@ -10,10 +10,11 @@ from bench.plane import ReusableControlPlane
 from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, read_objects, workload
 from vsched.controlplane.workloads import expand_workloads
 from vsched.objects.findings import Findings
+from vsched.objects.kinds import KINDS
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES, read_rules
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import FILE_KINDS, Store
+from vsched.objects.store import Store
 from vsched.validation import spelling
 from vsched.validation.fields import is_model, without_none
 
@@ -203,8 +204,8 @@ def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
         return None
 
     # PodGroup is a custom resource, so the server has no schema for it.
-    for name in FILE_KINDS.keys() - {"PodGroup"}:
+    for name in KINDS.keys() - {"PodGroup"}:
         schema = next(each for each in schemas if each.endswith(f".v1.{name}"))
-        compare(FILE_KINDS[name].type, {"$ref": schema})
+        compare(KINDS[name].type, {"$ref": schema})
     assert len(seen) > 60
     assert suspected == set()

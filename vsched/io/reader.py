@@ -17,11 +17,12 @@ from vsched.io.sources import Source
 from vsched.objects.base import Model
 from vsched.objects.fields import field_error
 from vsched.objects.findings import Findings, and_more, warn
+from vsched.objects.kinds import KINDS, Kind
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES
-from vsched.objects.store import FILE_KINDS, ByKind, Key, Kind, Reference, Store, describe
+from vsched.objects.store import ByKind, Key, Reference, Store, describe
 from vsched.validation.fields import Inspection
 from vsched.validation.names import check_syntax
 from vsched.validation.spelling import likely
@@ -141,7 +142,7 @@ class Reader:
         if name is None:
             self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
             return None, None
-        kind = FILE_KINDS.get(name)
+        kind = KINDS.get(name)
         if kind and (header.api_version is None or header.api_version.rpartition("/")[0] in kind.groups):
             return header, kind
         self._pass_over(name, header, item)
@@ -152,7 +153,7 @@ class Reader:
         group, unread = (version or "").rpartition("/")[0], self.store.unread
         if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
             warn(f"{subject}: a scheduler configuration takes effect only through --config")
-        elif name in FILE_KINDS:
+        elif name in KINDS:
             # The groups of custom resources have a dot.
             if "." not in group:
                 self.findings.misspelt(subject, f"apiVersion: {version} has no kind {name}")
@@ -160,7 +161,7 @@ class Reader:
         elif is_list(name) and (meant := _likely_items(item)):
             self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
         elif name not in unread:
-            known = [each for each, kind in FILE_KINDS.items() if group in kind.groups]
+            known = [each for each, kind in KINDS.items() if group in kind.groups]
             if meant := likely(name, ["List", *(f"{each}List" for each in known)] if header.items else known):
                 self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
         unread[name] += 1

@@ -6,7 +6,6 @@ from vsched.objects.base import Model
 from vsched.objects.meta import Count, Object, ObjectMeta
 from vsched.objects.quantity import ResourceList
 
-GROUPS = ("scheduling.x-k8s.io", "scheduling.volcano.sh")
 _LABEL = "scheduling.x-k8s.io/pod-group"
 
 

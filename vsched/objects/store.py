@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from vsched.errors import InputError
 from vsched.objects.kinds import KINDS
-from vsched.objects.kinds import Kind as Kind
 from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
 from vsched.objects.pod import Pod
@@ -21,7 +20,6 @@ K = TypeVar("K", bound=Object)
 Key = tuple[str, str]
 ByKind = dict[type[Object], dict[Key, Any]]
 Reference = tuple[type[Object], Key]  # names one object of a store
-FILE_KINDS = KINDS
 
 
 class ObjectError(InputError):

@@ -13,11 +13,12 @@ from vsched.io.reader import note_replaced
 from vsched.io.snapshot.format import IMAGE, MANIFEST, SCHEMA
 from vsched.io.sources import Source
 from vsched.objects import podtable
+from vsched.objects.kinds import KINDS
 from vsched.objects.node import Image, Node
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, PodTable
-from vsched.objects.store import FILE_KINDS, ByKind, Key, Store
+from vsched.objects.store import ByKind, Key, Store
 
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError, pl.exceptions.PolarsError)
 
@@ -28,14 +29,14 @@ def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
         _check(frame)
         others, objects = frame.filter(~pl.col("kind").is_in(["Pod", IMAGE])), ByKind()
         for (kind,), rows in others.partition_by("kind", as_dict=True).items():
-            model = FILE_KINDS[kind].type
+            model = KINDS[kind].type
             found = list(map(plain(model).decode, rows["object"].to_list()))
             objects[model] = dict(zip(rows.select(KEY).rows(), found, strict=True))
             if model is Node:
                 _add_images(found, rows["images"], frame.filter(kind=IMAGE))
         workloads = others.filter(pl.col("kind").is_in([each.__name__ for each in WORKLOADS]))
         positions = {
-            (FILE_KINDS[kind].type, (namespace, name)): store.pods_read + position
+            (KINDS[kind].type, (namespace, name)): store.pods_read + position
             for kind, namespace, name, position in workloads.select("kind", *KEY, "position").rows()
         }
         table = _pods(source.name, frame.filter(kind="Pod"))

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 from vsched.io.decoders import plain
 from vsched.io.snapshot.format import FORMAT_VERSION, IMAGE, MANIFEST, METADATA_KEY, SCHEMA, Metadata
 from vsched.objects import podtable
+from vsched.objects.kinds import KINDS
 from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
 from vsched.objects.node import Image, Node
@@ -19,7 +20,7 @@ from vsched.objects.pod import Pod, PodSpec, Volume
 from vsched.objects.podtable import KEY, SOME_NODE
 from vsched.objects.rules import read_rules
 from vsched.objects.selectors import only_node
-from vsched.objects.store import FILE_KINDS, Store
+from vsched.objects.store import Store
 
 _CHUNK = 4096
 _encode = msgspec.json.Encoder().encode
@@ -40,9 +41,7 @@ def encode_snapshot(store: Store) -> bytes:
 def _others(store: Store) -> Iterator[dict[str, Any]]:
     """Workloads come first, in the order in which they make their pods."""
     images: dict[Image, int] = {}
-    every = (
-        (kind.type, key) for kind in FILE_KINDS.values() if kind.type is not Pod for key in store[kind.type]
-    )
+    every = ((kind.type, key) for kind in KINDS.values() if kind.type is not Pod for key in store[kind.type])
     for model, key in dict.fromkeys([*store.workload_positions, *every]):
         if (obj := store[model].get(key)) is None:
             continue

@@ -18,6 +18,7 @@ from vsched.live.cache.cache import Cache
 from vsched.live.cache.index import Index
 from vsched.objects.fields import NULL, FieldError
 from vsched.objects.gangs import PodGroup
+from vsched.objects.kinds import KINDS
 from vsched.objects.meta import Object
 from vsched.objects.node import Node, NodeStatus
 from vsched.objects.owners import ReplicaSet, ReplicationController, Service, StatefulSet
@@ -30,7 +31,7 @@ from vsched.objects.storage import (
     PersistentVolumeClaim,
     VolumeAttachment,
 )
-from vsched.objects.store import FILE_KINDS, Key, ObjectError
+from vsched.objects.store import Key, ObjectError
 from vsched_kernels.columns.tables import NONE
 
 PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
@@ -134,7 +135,7 @@ class Mirror:
         # This is on the way of every new pod, and pods and nodes alone mostly settle it.
         if excess <= 2 * (len(store[Pod]) + len(store[Node])):
             return False
-        return excess > 2 * sum(len(store[kind.type]) for kind in FILE_KINDS.values())
+        return excess > 2 * sum(len(store[kind.type]) for kind in KINDS.values())
 
     def _take(self, kind: type[Object], key: Key, old: Object | None) -> None:
         cache, packer = self.cache, self.packer

@@ -13,6 +13,7 @@ from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
 from vsched.objects.fields import FieldError
 from vsched.objects.gangs import PodGroup
+from vsched.objects.kinds import KINDS
 from vsched.objects.meta import Object
 from vsched.objects.owners import (
     WORKLOADS,
@@ -27,7 +28,7 @@ from vsched.objects.owners import (
 from vsched.objects.pod import Pod
 from vsched.objects.policies import PodDisruptionBudget, PriorityClass, RuntimeClass
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import FILE_KINDS, Key, ObjectError, Store, describe
+from vsched.objects.store import Key, ObjectError, Store, describe
 from vsched.whatif.simulator import joined
 
 # What a release may bring along: the packer looks these up when it meets a pod. No copy preempts, so a
@@ -103,7 +104,7 @@ class Copies:
         return pods
 
     def _take_companions(self) -> None:
-        for kind in (each.type for each in FILE_KINDS.values()):
+        for kind in (each.type for each in KINDS.values()):
             for key, obj in self._given[kind].items():
                 if kind is DaemonSet:
                     raise InputError(f"{self._given.locate(kind, key)}: has one pod a node, so no copies")
