@@ -1,42 +1,57 @@
-"""Files, folders and standard input, each as JSON text, CSV text or Parquet."""
+"""Read files, folders and standard input, and tell their formats apart."""
 
-import codecs
+import contextlib
 import gzip
 import io
+import itertools
 import os
 import re
 import stat
 import sys
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import BinaryIO, Literal
 
 from vsched.errors import InputError
+from vsched.io.encoding import to_utf8
 from vsched.io.yaml import yaml_to_json
 
 SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".parquet")
 MAX_FILE_BYTES = 8 << 30
 MAX_DECOMPRESSED_BYTES = 8 << 30  # a dump of about 800,000 real pods
-# Past this size, gzip data may expand only so many times. Dumps reach about 100, and a run of one byte 1,000.
-MAX_EXPANSION, _ANY_EXPANSION_BYTES = 400, 256 << 20
+# How many times gzip data may expand. Dumps reach about 100, and a run of one byte 1,000.
+MAX_EXPANSION = 400
+_ANY_EXPANSION_BYTES = 256 << 20  # up to this size, MAX_EXPANSION does not apply
 
-_BLOCK = 1 << 22
+_BLOCK = 1 << 16  # small, so that a block stays in the processor's cache while it is decoded
+_STANDARD_INPUT = "standard input"
+_TABLE_SUFFIXES = (".csv", ".tsv")
 _GZIP_MAGIC = b"\x1f\x8b"
+_PARQUET_MAGIC = b"PAR1"
+_ZIP_MAGIC = b"PK\3\4"
 _JSON_START = re.compile(rb"[ \t\r\n]*[{\[]")
-# A first line of words with separators between them, which is no manifest.
-_CSV_START = re.compile(rb'\s*(?:sep=.|"?\w[\w ./-]{0,200}"?[,;\t][^\n]*)\r?\n')
+# A first line that no manifest has.
+_CSV_START = re.compile(
+    rb"""\s*+ (?: sep=.                                # Excel's name for the separator
+                | "?\w[\w ./-]{0,200}"? [;\t] [^\n]*   # words before a semicolon or a tab
+                | [^\n:#{\[]{0,203} , [^\n]*           # a comma before any of YAML's punctuation
+              ) \r?\n""",
+    re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
 class Source:
-    """In the format "json", UTF-8 text of any number of JSON values, with whitespace between them.
+    """The content of one file, ready for the reader of its format.
 
-    Text that starts like JSON is not parsed here. It may yet be malformed, or be YAML in flow style.
+    In the format "json", `data` is UTF-8 text of any number of JSON values, with whitespace between them.
+    YAML has been converted to that. Text that starts like JSON is not parsed here: it may yet be malformed,
+    or be YAML in flow style.
     """
 
-    name: str
+    name: str  # for messages
     data: bytes = field(repr=False)
     format: Literal["json", "csv", "parquet"] = "json"
 
@@ -48,17 +63,43 @@ def read_sources(path: str | os.PathLike[str]) -> Iterator[Source]:
     in a folder: `.git` holds no manifests, and a mounted ConfigMap has each file twice.
     """
     name = os.fspath(path)
-    try:
+    with _reading(name):
         if name == "-":
-            yield _source("standard input", _drain("standard input", sys.stdin.buffer))
+            yield as_source(_STANDARD_INPUT, _content(_STANDARD_INPUT, sys.stdin.buffer))
         elif os.path.isdir(name):
             files = list(_manifests(Path(name), set()))
             if not files:
                 raise InputError(f"{name}: the folder has no {', '.join(SUFFIXES)} files")
-            for file in files:
-                yield _source(str(file), _read(file))
+            for file in map(str, files):
+                yield as_source(file, read_file(file))
         else:
-            yield _source(name, _read(name))
+            yield as_source(name, read_file(name))
+
+
+def read_file(name: str) -> bytes:
+    """Return a file's content, decompressed: Parquet as it is, and anything else as UTF-8 text."""
+    with _reading(name), open(name, "rb") as stream:
+        status = os.fstat(stream.fileno())
+        if stat.S_ISREG(status.st_mode):
+            _check_size(name, status.st_size)
+        return _content(name, stream)
+
+
+def as_source(name: str, content: bytes) -> Source:
+    """Tell the format of what `read_file` returned, and convert it to JSON if it is YAML."""
+    if content.startswith(_PARQUET_MAGIC):
+        return Source(name, content, "parquet")
+    suffix = _suffix(name)
+    if suffix in _TABLE_SUFFIXES or (suffix not in SUFFIXES and _CSV_START.match(content)):
+        return Source(name, content, "csv")
+    return Source(name, content if _JSON_START.match(content) else yaml_to_json(content, name))
+
+
+@contextlib.contextmanager
+def _reading(name: str) -> Iterator[None]:
+    """Turn the system's errors into an InputError that names the file."""
+    try:
+        yield
     except OSError as error:
         raise InputError(f"{error.filename or name}: cannot read: {error.strerror or error}") from None
     except MemoryError:
@@ -66,6 +107,7 @@ def read_sources(path: str | os.PathLike[str]) -> Iterator[Source]:
 
 
 def _manifests(folder: Path, visited: set[Path]) -> Iterator[Path]:
+    """Yield the files under a folder that have a known suffix. `visited` stops a loop of symbolic links."""
     visited.add(folder.resolve())
     for entry in sorted(folder.iterdir()):
         if entry.name.startswith("."):
@@ -73,26 +115,46 @@ def _manifests(folder: Path, visited: set[Path]) -> Iterator[Path]:
         if entry.is_dir():
             if entry.resolve() not in visited:
                 yield from _manifests(entry, visited)
-        elif entry.name.lower().removesuffix(".gz").endswith(SUFFIXES):
+        elif _suffix(entry.name) in SUFFIXES:
             yield entry
 
 
-def _read(path: str | Path) -> bytes:
-    # Unbuffered, and past any byte order mark, so that the text is allocated once.
-    with open(path, "rb", buffering=0) as stream:
-        status = os.fstat(stream.fileno())
-        if not stat.S_ISREG(status.st_mode):
-            return _drain(str(path), stream)
-        _check_size(str(path), status.st_size)
-        _skip_mark(stream)
-        return stream.readall()
+def _suffix(name: str) -> str:
+    return os.path.splitext(name.lower().removesuffix(".gz"))[1]
 
 
-def _drain(name: str, stream: BinaryIO) -> bytes:
-    text = io.BytesIO()
+def _content(name: str, stream: BinaryIO) -> bytes:
+    """Read a stream to its end, and return what `read_file` would."""
+    start, blocks = _peek(_blocks(name, stream))
+    if start.startswith(_GZIP_MAGIC):
+        start, blocks = _peek(_decompress(name, _join(blocks)))
+    if start.startswith(_PARQUET_MAGIC):
+        return _join(blocks)
+    if start.startswith(_ZIP_MAGIC):
+        raise InputError(f"{name}: a zip archive or a workbook; unpack it, or save the sheet as CSV")
+    return to_utf8(name, blocks, table=_suffix(name) in _TABLE_SUFFIXES)
+
+
+def _blocks(name: str, stream: BinaryIO) -> Iterator[bytes]:
+    """Yield a stream's bytes in blocks, and stop with an error once there are too many."""
+    size = 0
     while block := stream.read(_BLOCK):
-        _check_size(name, text.tell() + text.write(block))
-    return text.getvalue()
+        size += len(block)
+        _check_size(name, size)
+        yield block
+
+
+def _peek(blocks: Iterator[bytes]) -> tuple[bytes, Iterator[bytes]]:
+    """Return the first block, and an iterator that still yields it."""
+    first = next(blocks, b"")
+    return first, itertools.chain([first], blocks)
+
+
+def _join(blocks: Iterable[bytes]) -> bytes:
+    """Concatenate blocks without holding them all beside the result, as `bytes.join` would."""
+    joined = io.BytesIO()
+    joined.writelines(blocks)
+    return joined.getvalue()
 
 
 def _check_size(name: str, size: int) -> None:
@@ -100,71 +162,21 @@ def _check_size(name: str, size: int) -> None:
         raise InputError(f"{name}: larger than {MAX_FILE_BYTES / 2**30:g} GiB; split it into several files")
 
 
-def _skip_mark(stream: BinaryIO | gzip.GzipFile) -> None:
-    start = stream.tell()
-    if stream.read(len(codecs.BOM_UTF8)) != codecs.BOM_UTF8:
-        stream.seek(start)
-
-
-def _source(name: str, data: bytes) -> Source:
-    if data.startswith(_GZIP_MAGIC):
-        data = _decompress(name, data)
-    if data.startswith(b"PAR1"):
-        return Source(name, data, "parquet")
-    if data.startswith(b"PK\3\4"):
-        raise InputError(f"{name}: a zip archive or a workbook; unpack it, or save the sheet as CSV")
-    suffix = os.path.splitext(name.lower().removesuffix(".gz"))[1]
-    data = _to_utf8(name, data, table=suffix in (".csv", ".tsv"))
-    if suffix in (".csv", ".tsv") or (suffix not in SUFFIXES and _CSV_START.match(data)):
-        return Source(name, data, "csv")
-    return Source(name, data if _JSON_START.match(data) else yaml_to_json(data, name))
-
-
-def _decompress(name: str, data: bytes) -> bytes:
-    text, packed = io.BytesIO(), io.BytesIO(data)
+def _decompress(name: str, data: bytes) -> Iterator[bytes]:
+    """Yield what gzip data expands to, in blocks, and stop with an error if that is implausibly much."""
+    packed = io.BytesIO(data)
+    size = 0
     try:
         with gzip.GzipFile(fileobj=packed) as stream:
-            _skip_mark(stream)
             while block := stream.read(_BLOCK):
-                text.write(block)
-                if text.tell() > MAX_DECOMPRESSED_BYTES:
+                size += len(block)
+                if size > MAX_DECOMPRESSED_BYTES:
                     limit = f"{MAX_DECOMPRESSED_BYTES / 2**30:g} GiB"
                     raise InputError(f"{name}: expands to more than {limit}; split it into several files")
-                if text.tell() > max(_ANY_EXPANSION_BYTES, MAX_EXPANSION * packed.tell()):
+                if size > max(_ANY_EXPANSION_BYTES, MAX_EXPANSION * packed.tell()):
                     raise InputError(f"{name}: expands more than {MAX_EXPANSION} times; decompress it first")
+                yield block
     except EOFError:
         raise InputError(f"{name}: the gzip data is truncated") from None
     except (gzip.BadGzipFile, zlib.error) as error:
         raise InputError(f"{name}: the gzip data is damaged: {error}") from None
-    return text.getvalue()
-
-
-def _to_utf8(name: str, data: bytes, table: bool) -> bytes:
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):  # what `>` writes in Windows PowerShell
-        try:
-            data = data.decode("utf-16").encode()
-        except UnicodeDecodeError as error:
-            raise InputError(f"{name}: not valid UTF-16: {error.reason}") from None
-    data = data.removeprefix(codecs.BOM_UTF8)
-    if data.find(b"\0", 0, _BLOCK) >= 0:
-        raise InputError(f"{name}: a binary file, not JSON, YAML, CSV or Parquet")
-    if not data.isascii():
-        try:
-            _check_utf8(name, data)
-        except InputError:
-            if not table:
-                raise
-            # Excel saves in a code page. All that is read of a table is ASCII, which they share.
-            return data.decode("cp1252", "replace").encode()
-    return data
-
-
-def _check_utf8(name: str, data: bytes) -> None:
-    start = 0
-    while start < len(data):
-        end = start + _BLOCK
-        try:
-            start += codecs.utf_8_decode(data[start:end], "strict", end >= len(data))[1]
-        except UnicodeDecodeError as error:
-            line = data.count(b"\n", 0, start + error.start) + 1
-            raise InputError(f"{name}: line {line}: not valid UTF-8") from None
