@@ -1,4 +1,4 @@
-"""`vsched schedule`."""
+"""`vsched schedule`, which decides every pending pod."""
 
 from typing import Annotated, Literal
 
@@ -40,7 +40,7 @@ def schedule(
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
     threads: Annotated[
-        int, typer.Option(min=1, metavar="N", help="Threads to use. The result is the same.")
+        int, typer.Option(min=1, metavar="N", help="Has no effect: scheduling uses one thread.")
     ] = 1,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
