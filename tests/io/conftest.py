@@ -3,7 +3,7 @@ import pytest
 
 @pytest.fixture
 def save(tmp_path):
-    """Writes text or bytes under a name, and returns the path."""
+    """Return a function that writes text or bytes under a name, and returns the path."""
 
     def save(name, content):
         path = tmp_path / name

@@ -11,8 +11,8 @@ from vsched.io.sources import read_file
 TEXTS = {
     "one accent": "é",
     "a short row": "name,zone\na,Zürich\n",
-    "what looks like mojibake": "Ã©Ã¨ â‚¬ ÿ",
-    "messy": "§¶±×÷¤¦\x01\x02\x1b[0m¿¡€™ŠšŒ" * 40,
+    "what looks like mojibake": "Ã©Ã¨ â‚¬ ÿ",  # noqa: RUF001
+    "messy": "§¶±÷¤¦\x01\x02\x1b[0m¿¡€™ŠšŒ" * 40,
     "a declared encoding": "# coding: cp1252\nname: é\n",
     "a late accent": "name,zone\n" + "a,b\n" * 50_000 + "c,Besançon – 5 €\n",  # noqa: RUF001
 }

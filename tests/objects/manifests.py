@@ -1,4 +1,4 @@
-"""Small manifests, and views of what loading makes of them."""
+"""Small manifests for tests, and shortcuts for loading and scheduling them."""
 
 import warnings
 
@@ -29,12 +29,13 @@ def pod(name, meta=None, status=None, **spec):
 
 
 def owned(kind, name, **labels):
+    """Return the metadata of a pod that has a controller and these labels."""
     owner = {"apiVersion": "apps/v1", "kind": kind, "name": name, "uid": "u", "controller": True}
     return {"ownerReferences": [owner], "labels": labels}
 
 
 def workload(kind, name, pod=None, meta=None, **spec):
-    """Its pods have the label app=NAME."""
+    """Return a workload whose pods have the label app=NAME."""
     labels = {"app": name}
     template = {"metadata": {"labels": labels}, "spec": pod_spec(**(pod or {}))}
     if kind == "Job":
@@ -51,7 +52,7 @@ def claim_template(name):
 
 
 def read_objects(objects, store):
-    """Add them as they are written, without what the controllers would add."""
+    """Add objects to a store as they are written, without what the controllers would add."""
     findings = Findings()
     if objects:
         Reader(store, "default", findings).read(encode_objects("test", objects))
@@ -59,7 +60,7 @@ def read_objects(objects, store):
 
 
 def load(*sources, **options):
-    """The cluster, and the texts of the warnings."""
+    """Return the cluster, and the texts of the warnings that loading it gave."""
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always")
         cluster = vsched.load(*sources, **options)
@@ -67,13 +68,16 @@ def load(*sources, **options):
 
 
 def pending(*sources, **options):
+    """Return the names of the pending pods."""
     cluster, _ = load(*sources, **options)
     return [cluster.catalog.pod_names[row] for row in cluster.pending]
 
 
 def decisions(*sources, **options):
+    """Schedule the sources, and return the frame of placements."""
     return vsched.schedule(load(*sources, **options)[0]).placements
 
 
 def placed(*sources, **options):
+    """Schedule the sources, and return each pending pod's node by its name."""
     return dict(decisions(*sources, **options).select("name", "node").rows())

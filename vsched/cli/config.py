@@ -1,4 +1,4 @@
-"""`vsched config`."""
+"""`vsched config`, which prints a configuration with every default written out."""
 
 from pathlib import Path
 from typing import Annotated, Literal

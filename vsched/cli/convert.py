@@ -1,4 +1,4 @@
-"""`vsched convert`."""
+"""`vsched convert`, which turns dumps into a Parquet snapshot."""
 
 from typing import Literal
 

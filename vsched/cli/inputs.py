@@ -1,4 +1,4 @@
-"""Loads what the shared arguments name, in the same way for every command."""
+"""Load what the shared arguments name, in the same way for every command."""
 
 import contextlib
 import dataclasses
@@ -23,6 +23,7 @@ def load_inputs(
     strict: bool = False,
     scheduler_names: Sequence[str] | None = None,
 ) -> "tuple[Cluster, Config]":
+    """Load the cluster and the configuration. The configuration goes first, since it fails faster."""
     from vsched.loading import load
 
     profiles = load_profiles(config, scheduler_names)
@@ -33,6 +34,7 @@ def load_inputs(
 
 
 def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) -> "Config":
+    """Load what --config names, or the default, with a profile for each --scheduler-name."""
     from vsched.config.loader import default_config, load_config
 
     if config is None or (config == Path("default") and not config.is_file()):
@@ -42,7 +44,10 @@ def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) ->
 
 @contextlib.contextmanager
 def reading() -> Iterator[None]:
-    """Surrounds reading. Gives each of several errors its own line; the last goes on, to end the command."""
+    """Wrap the reading of input, so that Ctrl-C interrupts it and each error gets its own line.
+
+    Of several errors, all but the last are printed here. The last is raised, and ends the command.
+    """
     from vsched.objects.findings import InputErrors
 
     # Importing Polars makes a read resume after Ctrl-C, which would leave a command waiting on its pipe.
@@ -57,7 +62,7 @@ def reading() -> Iterator[None]:
 
 
 def _with_names(config: "Config", names: Sequence[str]) -> "Config":
-    """A name that no profile has gets a copy of the first."""
+    """Add a copy of the first profile for each scheduler name that has no profile."""
     profiles = {profile.scheduler_name: profile for profile in config.profiles}
     for name in names:
         profiles.setdefault(name, dataclasses.replace(config.profiles[0], scheduler_name=name))
@@ -65,11 +70,13 @@ def _with_names(config: "Config", names: Sequence[str]) -> "Config":
 
 
 def note_other_schedulers(cluster: "Cluster", config: "Config") -> None:
+    """Warn if no pending pod has a profile, and name the flags that would take the pods."""
     import numpy as np
 
     catalog = cluster.catalog
-    wanted = np.bincount(catalog.shapes.array["scheduler"][catalog.pods.array["shape"][cluster.pending]])
-    names = [catalog.schedulers.values[number] for number in np.flatnonzero(wanted).tolist()]
+    shapes = catalog.pods.array["shape"][cluster.pending]
+    pods_by_scheduler = np.bincount(catalog.shapes.array["scheduler"][shapes])
+    names = [catalog.schedulers.values[number] for number in np.flatnonzero(pods_by_scheduler).tolist()]
     if names and all(profile.scheduler_name not in names for profile in config.profiles):
         flags = " ".join(f"--scheduler-name {name}" for name in names[:5])
         say(f"warning: every pending pod belongs to another scheduler; take them with {flags}")

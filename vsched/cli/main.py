@@ -27,11 +27,10 @@ from vsched.cli.terminal import say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
-# Rich's help shows a switch as if it took a <bool>.
 app = typer.Typer(
     add_completion=False,
     pretty_exceptions_enable=False,
-    rich_markup_mode=None,
+    rich_markup_mode=None,  # Rich's help shows a switch as if it took a <bool>
     context_settings={"help_option_names": ["--help", "-h"]},
 )
 _WHAT_IF = capacity, drain, size, compare
@@ -40,6 +39,7 @@ for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bi
 
 
 def _show_version(wanted: bool) -> None:
+    """Print the version and end the command, if --version was given."""
     if wanted:
         from importlib.metadata import version
 
@@ -58,13 +58,14 @@ def _options(
 
 
 def main(args: list[str] | None = None) -> None:
+    """Run the command line and exit with its status. `args` stands in for the process's arguments."""
     if args is None:
-        # Or the collector would go through all that is left, several times, on the way out.
+        # Freezing spares the garbage collector several passes over all that is left at exit.
         atexit.register(gc.freeze)
         # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     try:
-        sys.exit(_status(sys.argv[1:] if args is None else args))
+        sys.exit(_run(sys.argv[1:] if args is None else args))
     except (KeyboardInterrupt, typer.Abort):
         sys.exit(130)
     except (BrokenPipeError, SystemExit) as error:
@@ -77,7 +78,8 @@ def main(args: list[str] | None = None) -> None:
         sys.exit(141)
 
 
-def _status(words: list[str]) -> int:
+def _run(words: list[str]) -> int:
+    """Run a command and return its exit status. Each warning and error is one line on standard error."""
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
@@ -87,9 +89,13 @@ def _status(words: list[str]) -> int:
             context = getattr(error, "ctx", None)
             hint = f" See {context.command_path} --help." if context else ""
             message = " ".join(error.format_message().replace("Value error, ", "").split())
-            say(f"error: {message if message.endswith(('.', '?', '?)')) else message + '.'}{hint}")
+            if not message.endswith((".", "?", "?)")):
+                message += "."
+            say(f"error: {message}{hint}")
             return 2
         except VschedError as error:
             say(f"error: {error}")
             return 2
-    return (status or 0) if words else 2
+    if not words:  # the help was shown in place of a usage error
+        return 2
+    return status or 0

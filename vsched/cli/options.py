@@ -40,6 +40,7 @@ Seed = Annotated[
 
 
 def output_option(default: str) -> Any:
+    """Return the option -o, for a command whose format is otherwise `default`."""
     return typer.Option("--output", "-o", help=f"The format: by default what --out ends in, or {default}.")
 
 

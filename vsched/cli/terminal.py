@@ -1,4 +1,4 @@
-"""What commands tell the user on standard error."""
+"""Messages and progress, which commands show on standard error."""
 
 import contextlib
 import sys
@@ -15,10 +15,12 @@ _QUIET_SECONDS = 5  # between lines of progress where there is no terminal
 
 
 def say(line: str) -> None:
+    """Print a line on standard error, with its control characters escaped."""
     print(printable(line), file=sys.stderr, flush=True)
 
 
 def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:
+    """Load compiled kernels. Tell the user first if some must be compiled, which takes a while."""
     entries = list(entries)
     if not all(entry.cached for entry in entries):
         say("compiling the kernels that this command needs, once; this can take half a minute")
@@ -28,8 +30,12 @@ def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:
 
 @contextlib.contextmanager
 def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
-    """Shows that input is being read, and then how many pods have had a turn. Only on a terminal."""
-    if not sys.stderr.isatty() or (sys.stdin and sys.stdin.isatty() and "-" in sys.argv):
+    """Show that input is being read, and then how many pods have been tried.
+
+    Yield the callback for `schedule(progress=)`, or None where there is no terminal to draw on.
+    """
+    user_types_input = sys.stdin and sys.stdin.isatty() and "-" in sys.argv
+    if not sys.stderr.isatty() or user_types_input:
         yield None
         return
     from rich.console import Console
@@ -43,7 +49,10 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
 
 @contextlib.contextmanager
 def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
-    """A bar on a terminal. Elsewhere a line now and then, so that a short sweep prints none."""
+    """Show how many of a sweep's `noun` have been tried, and yield the callback that updates the count.
+
+    A terminal gets a bar. Anything else gets a line every few seconds, so a short sweep prints none.
+    """
     if sys.stderr.isatty():
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
@@ -53,7 +62,8 @@ def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
             task = bar.add_task("", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
         return
-    counts, ended = [0, 0], threading.Event()
+    counts = [0, 0]  # done, and total
+    ended = threading.Event()
 
     def tell() -> None:
         while not ended.wait(_QUIET_SECONDS):
@@ -62,8 +72,9 @@ def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
     def note(done: int, total: int) -> None:
         counts[:] = done, total
 
-    # On a clock of its own, since one step can be long.
-    (teller := threading.Thread(target=tell)).start()
+    # A thread prints the lines, since one step of the sweep can take long.
+    teller = threading.Thread(target=tell)
+    teller.start()
     try:
         yield note
     finally:

@@ -1,4 +1,4 @@
-"""`vsched warmup`."""
+"""`vsched warmup`, which fills the cache of compiled kernels."""
 
 from vsched.cli.terminal import load_kernels, say
 from vsched.errors import VschedError
@@ -9,7 +9,8 @@ def warmup() -> None:
     from vsched_kernels import entries
     from vsched_kernels.compiler.cache import build_folder
 
-    folder, fix = build_folder(), "set VSCHED_CACHE_DIR to a writable folder"
+    folder = build_folder()
+    fix = "set VSCHED_CACHE_DIR to a writable folder"
     if folder is None:
         raise VschedError(f"there is nowhere to keep compiled kernels; {fix}")
     load_kernels(entries.ALL)

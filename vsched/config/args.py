@@ -1,4 +1,4 @@
-"""A profile's `pluginConfig`: each plugin's args, defaulted and validated as upstream does."""
+"""Apply a profile's `pluginConfig`: each plugin's args, defaulted and validated as upstream does."""
 
 import dataclasses
 from collections.abc import Callable, Hashable, Sequence
@@ -19,65 +19,89 @@ from vsched.validation.names import LABEL_KEY, LABEL_VALUE
 
 
 class _Resource(Model, frozen=True):
+    """A resource that a plugin scores. A weight of 0 stands for 1."""
+
     name: str
     weight: Percentage = 0
 
 
 class _ShapePoint(Model, frozen=True):
+    """A point of the curve from utilization to score."""
+
     utilization: Percentage = 0
     score: Annotated[int, Meta(ge=0, le=10)] = 0
 
 
 class _Ratio(Model, frozen=True):
+    """The curve of the strategy RequestedToCapacityRatio."""
+
     shape: Annotated[tuple[_ShapePoint, ...], Meta(min_length=1)]
 
 
 class _ScoringStrategy(Model, frozen=True):
+    """How NodeResourcesFit scores."""
+
     type: Literal["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"]
     resources: tuple[_Resource, ...] = ()
     requested_to_capacity_ratio: _Ratio | None = None
 
 
 class _FitArgs(Model, frozen=True):
+    """The args of NodeResourcesFit, as they are written."""
+
     scoring_strategy: _ScoringStrategy | None = None
     ignored_resources: tuple[str, ...] = ()
     ignored_resource_groups: tuple[str, ...] = ()
 
 
 class _BalancedAllocationArgs(Model, frozen=True):
+    """The args of NodeResourcesBalancedAllocation."""
+
     resources: tuple[_Resource, ...] = ()
 
 
 class _NodeAffinityArgs(Model, frozen=True):
+    """The args of NodeAffinity."""
+
     added_affinity: NodeAffinity | None = None
 
 
 class _SpreadArgs(Model, frozen=True):
+    """The args of PodTopologySpread, as they are written."""
+
     default_constraints: tuple[TopologySpreadConstraint, ...] = ()
     defaulting_type: Literal["", "System", "List"] = ""
 
 
 class _InterPodAffinityArgs(Model, frozen=True):
+    """The args of InterPodAffinity, as they are written."""
+
     hard_pod_affinity_weight: Percentage = 1
     ignore_preferred_terms_of_existing_pods: bool = False
 
 
 class _PreemptionArgs(Model, frozen=True):
+    """The args of DefaultPreemption, as they are written."""
+
     min_candidate_nodes_percentage: Percentage | None = None
     min_candidate_nodes_absolute: Count | None = None
 
 
 class _VolumeBindingArgs(Model, frozen=True):
+    """The args of VolumeBinding, which are checked and not used."""
+
     bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
     shape: tuple[_ShapePoint, ...] | None = None
 
 
 class _DynamicResourcesArgs(Model, frozen=True):
+    """The args of DynamicResources, which are checked and not used."""
+
     filter_timeout: str = "10s"
 
 
 class _CoschedulingArgs(Model, frozen=True):
-    """A gang is decided in one go, so none of these bears on it."""
+    """The args of Coscheduling, which are checked and not used: a gang is decided in one go."""
 
     permit_waiting_time_seconds: Count = 60
     pod_group_backoff_seconds: Count = 0
@@ -90,12 +114,15 @@ class _CoschedulingArgs(Model, frozen=True):
 def apply_plugin_config(
     base: Profile, entries: Sequence[PluginConfig], registry: Registry, path: str, warn: Callable[[str], None]
 ) -> Profile:
-    """This also makes the enabled plugins that are not built in."""
+    """Return a profile with its plugins' args applied, and with the plugins that are not built in made."""
     _check_distinct([entry.name for entry in entries], path)
     enabled = dict.fromkeys(name for names in base.plugins.values() for name in names if name not in BUILTINS)
-    external, external_args = {}, {}
+    external = {}
+    external_args = {}
     for index, entry in enumerate(entries):
-        where, name, args = f"{path}[{index}]", entry.name, dict(entry.args)
+        where = f"{path}[{index}]"
+        name = entry.name
+        args = dict(entry.args)
         if registry.points(name) is None:
             raise invalid(where, registry.unknown(name))
         if name in _READERS or name in enabled:
@@ -105,11 +132,13 @@ def apply_plugin_config(
         if name in _READERS:
             base = _READERS[name](base, args, f"{where}.args")
         elif name in enabled:
-            external[name], external_args[name] = registry.make(name, args, f"{where}.args"), args
+            external[name] = registry.make(name, args, f"{where}.args")
+            external_args[name] = args
         elif name not in BUILTINS:
             warn(f"{where} has no effect: {name} is not enabled")
         elif args:
             warn(f"{where} has no effect: {name} takes no args")
+    # The enabled plugins that have no entry are made without args.
     external = {
         name: external[name] if name in external else registry.make(name, {}, path) for name in enabled
     }
@@ -118,11 +147,13 @@ def apply_plugin_config(
 
 
 def _coscheduling(base: Profile, raw: object, path: str) -> Profile:
+    """Check the args of Coscheduling."""
     decode(raw, _CoschedulingArgs, path)
     return base
 
 
 def _fit(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of NodeResourcesFit."""
     args = decode(raw, _FitArgs, path)
     for index, name in enumerate(args.ignored_resources):
         check_name(name, f"{path}.ignoredResources[{index}]")
@@ -132,10 +163,8 @@ def _fit(base: Profile, raw: object, path: str) -> Profile:
         check_name(group, f"{path}.ignoredResourceGroups[{index}]")
 
     strategy = args.scoring_strategy or _ScoringStrategy("LeastAllocated")
-    ratio, ratio_path = (
-        strategy.requested_to_capacity_ratio,
-        f"{path}.scoringStrategy.requestedToCapacityRatio",
-    )
+    ratio = strategy.requested_to_capacity_ratio
+    ratio_path = f"{path}.scoringStrategy.requestedToCapacityRatio"
     shape = tuple((point.utilization, point.score) for point in ratio.shape) if ratio else ()
     for index in range(1, len(shape)):
         if shape[index][0] <= shape[index - 1][0]:
@@ -145,10 +174,10 @@ def _fit(base: Profile, raw: object, path: str) -> Profile:
     elif not shape:
         raise invalid(ratio_path, "this strategy needs a shape")
 
+    resources = tuple((entry.name, entry.weight or 1) for entry in strategy.resources)
     fit = profile.FitArgs(
         strategy=strategy.type,
-        resources=tuple((entry.name, entry.weight or 1) for entry in strategy.resources)
-        or base.fit.resources,
+        resources=resources or base.fit.resources,
         shape=shape,
         ignored_resources=frozenset(args.ignored_resources),
         ignored_resource_groups=frozenset(args.ignored_resource_groups),
@@ -157,6 +186,7 @@ def _fit(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _balanced_allocation(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of NodeResourcesBalancedAllocation."""
     resources = decode(raw, _BalancedAllocationArgs, path).resources
     for index, resource in enumerate(resources):
         if resource.weight > 1:
@@ -167,6 +197,7 @@ def _balanced_allocation(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _node_affinity(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of NodeAffinity."""
     affinity = decode(raw, _NodeAffinityArgs, path).added_affinity
     if affinity is None:
         return base
@@ -182,6 +213,7 @@ def _node_affinity(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _check_term(term: NodeSelectorTerm, path: str) -> None:
+    """Raise ConfigError if a node selector term has an invalid key or value."""
     for index, requirement in enumerate(term.match_expressions or ()):
         where = f"{path}.matchExpressions[{index}]"
         check_name(requirement.key, f"{where}.key")
@@ -196,6 +228,7 @@ def _check_term(term: NodeSelectorTerm, path: str) -> None:
 
 
 def _topology_spread(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of PodTopologySpread."""
     args = decode(raw, _SpreadArgs, path)
     constraints = args.default_constraints
     if args.defaulting_type != "List":
@@ -214,18 +247,23 @@ def _topology_spread(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _inter_pod_affinity(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of InterPodAffinity."""
     args = decode(raw, _InterPodAffinityArgs, path)
-    weight, ignore = args.hard_pod_affinity_weight, args.ignore_preferred_terms_of_existing_pods
-    return dataclasses.replace(base, inter_pod_affinity=profile.InterPodAffinityArgs(weight, ignore))
+    affinity = profile.InterPodAffinityArgs(
+        args.hard_pod_affinity_weight, args.ignore_preferred_terms_of_existing_pods
+    )
+    return dataclasses.replace(base, inter_pod_affinity=affinity)
 
 
 def _preemption(base: Profile, raw: object, path: str) -> Profile:
+    """Apply the args of DefaultPreemption."""
     args = decode(raw, _PreemptionArgs, path)
     percentage, absolute = args.min_candidate_nodes_percentage, args.min_candidate_nodes_absolute
     if percentage is None and absolute is None:
         return base
     if percentage == absolute == 0:
         raise invalid(path, "minCandidateNodesPercentage and minCandidateNodesAbsolute cannot both be 0")
+    # Once either is set, the other has kube-scheduler's default.
     counts = profile.PreemptionArgs(
         10 if percentage is None else percentage, 100 if absolute is None else absolute
     )
@@ -233,18 +271,21 @@ def _preemption(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
+    """Check the args of VolumeBinding."""
     if decode(raw, _VolumeBindingArgs, path).shape is not None:
         raise invalid(f"{path}.shape", "not supported: it needs the alpha feature StorageCapacityScoring")
     return base
 
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
+    """Check the args of DynamicResources."""
     if seconds(decode(raw, _DynamicResourcesArgs, path).filter_timeout) is None:
         raise invalid(f"{path}.filterTimeout", "must be a duration that is not negative, such as 10s")
     return base
 
 
 def check_name(name: str, path: str) -> None:
+    """Raise ConfigError unless `name` has the syntax of a label's key, as a resource's name must too."""
     if not LABEL_KEY.allows([name]):
         raise invalid(path, f"{name!r} is not a valid name")
 
@@ -255,6 +296,8 @@ def _check_distinct(values: Sequence[Hashable], path: str) -> None:
             raise invalid(f"{path}[{index}]", f"{value!r} is listed twice")
 
 
+# For each built-in plugin that takes args: a function of a profile, the args and their path in the file,
+# which returns the profile with the args applied. A plugin without args needs no entry.
 _READERS: dict[str, Callable[[Profile, dict[str, Any], str], Profile]] = {
     "NodeResourcesFit": _fit,
     "NodeResourcesBalancedAllocation": _balanced_allocation,

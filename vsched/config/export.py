@@ -1,32 +1,36 @@
-"""A Config as a kubescheduler.config.k8s.io/v1 document that leaves nothing to defaults."""
+"""Write a Config as a kubescheduler.config.k8s.io/v1 document that leaves nothing to defaults."""
 
 from typing import Any
 
 import msgspec
 
-from vsched.config.profile import Config, Profile
+from vsched.config.profile import Config, FitArgs, Profile, SpreadArgs
 from vsched.config.schema import API_VERSION, KIND
 from vsched.framework.http.extender import HTTPExtender
 
-Object = dict[str, Any]
+Json = dict[str, Any]
 
 
-def export(config: Config) -> Object:
+def export(config: Config) -> Json:
+    """Return a configuration as plain dicts and lists, with only the extenders that are called over HTTP."""
     document = {"apiVersion": API_VERSION, "kind": KIND, "profiles": list(map(_profile, config.profiles))}
     if extenders := [_extender(each) for each in config.extenders if isinstance(each, HTTPExtender)]:
         document["extenders"] = extenders
-    return msgspec.json.decode(msgspec.json.encode(document), type=Object)
+    # The round trip turns structs and tuples into dicts and lists.
+    return msgspec.json.decode(msgspec.json.encode(document), type=Json)
 
 
-def _extender(extender: HTTPExtender) -> Object:
-    entry: Object = msgspec.to_builtins(extender.config)
+def _extender(extender: HTTPExtender) -> Json:
+    """Return an entry of `extenders`, without its private key."""
+    entry: Json = msgspec.to_builtins(extender.config)
     if "keyData" in entry.get("tlsConfig", ()):
         entry["tlsConfig"]["keyData"] = "DATA+OMITTED"
     return entry
 
 
-def _profile(profile: Profile) -> Object:
-    plugins: Object = {"multiPoint": {"disabled": [{"name": "*"}]}}
+def _profile(profile: Profile) -> Json:
+    """Return an entry of `profiles` that disables the defaults and lists every plugin."""
+    plugins: Json = {"multiPoint": {"disabled": [{"name": "*"}]}}
     for point, names in profile.plugins.items():
         if point == "score" and names:
             plugins[point] = {"enabled": [{"name": name, "weight": profile.weights[name]} for name in names]}
@@ -41,20 +45,9 @@ def _profile(profile: Profile) -> Object:
     }
 
 
-def _args(profile: Profile) -> dict[str, Object]:
-    fit, spread, affinity = profile.fit, profile.spread, profile.inter_pod_affinity
-    strategy: Object = {
-        "type": fit.strategy,
-        "resources": [{"name": name, "weight": weight} for name, weight in fit.resources],
-    }
-    if fit.shape:
-        shape = [{"utilization": utilization, "score": score} for utilization, score in fit.shape]
-        strategy["requestedToCapacityRatio"] = {"shape": shape}
-    ignored = {
-        "ignoredResources": fit.ignored_resources,
-        "ignoredResourceGroups": fit.ignored_resource_groups,
-    }
-    listed = {"defaultingType": "List", "defaultConstraints": spread.default_constraints}
+def _args(profile: Profile) -> dict[str, Json]:
+    """Return each plugin's args, by its name."""
+    affinity = profile.inter_pod_affinity
     return {
         "DefaultPreemption": {
             "minCandidateNodesPercentage": profile.preemption.min_candidate_nodes_percentage,
@@ -68,8 +61,31 @@ def _args(profile: Profile) -> dict[str, Object]:
         "NodeResourcesBalancedAllocation": {
             "resources": [{"name": name, "weight": 1} for name in profile.balanced_resources]
         },
-        "NodeResourcesFit": {"scoringStrategy": strategy}
-        | {field: sorted(names) for field, names in ignored.items() if names},
-        "PodTopologySpread": {"defaultingType": "System"} if spread.system_defaulted else listed,
+        "NodeResourcesFit": _fit_args(profile.fit),
+        "PodTopologySpread": _spread_args(profile.spread),
         **profile.external_args,
     }
+
+
+def _fit_args(fit: FitArgs) -> Json:
+    """Return the args of NodeResourcesFit."""
+    strategy: Json = {
+        "type": fit.strategy,
+        "resources": [{"name": name, "weight": weight} for name, weight in fit.resources],
+    }
+    if fit.shape:
+        shape = [{"utilization": utilization, "score": score} for utilization, score in fit.shape]
+        strategy["requestedToCapacityRatio"] = {"shape": shape}
+    args: Json = {"scoringStrategy": strategy}
+    if fit.ignored_resources:
+        args["ignoredResources"] = sorted(fit.ignored_resources)
+    if fit.ignored_resource_groups:
+        args["ignoredResourceGroups"] = sorted(fit.ignored_resource_groups)
+    return args
+
+
+def _spread_args(spread: SpreadArgs) -> Json:
+    """Return the args of PodTopologySpread."""
+    if spread.system_defaulted:
+        return {"defaultingType": "System"}
+    return {"defaultingType": "List", "defaultConstraints": spread.default_constraints}

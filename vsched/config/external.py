@@ -1,4 +1,4 @@
-"""Finds the plugins that are not built in, checks them, and makes them from their args."""
+"""Find the plugins that are not built in, check them, and make them from their args."""
 
 import importlib
 import re
@@ -12,9 +12,10 @@ from vsched.framework.plugin import POD_FIELDS, Plugin, implements, points_of
 
 ENTRY_POINT_GROUP = "vsched.plugins"
 
-Provided = Plugin | type[Plugin]
+Provided = Plugin | type[Plugin]  # a class is instantiated with the args in the configuration
 
-# Each with its module under vsched.framework, which is imported when a configuration names it.
+# The plugins that come with vsched and are written in Python, each with its module under vsched.framework.
+# A module is imported only when a configuration names its plugin.
 _SHIPPED = {
     "NodeCost": "shipped.nodecost",
     "LoadAware": "shipped.loadaware",
@@ -32,19 +33,22 @@ _SHIPPED = {
 
 
 class Registry:
-    """Every plugin that a configuration may name. One that is given hides any other of its name."""
+    """Every plugin that a configuration may name: built in, given by the caller, shipped or installed.
+
+    A given plugin hides a shipped or installed one of the same name.
+    """
 
     def __init__(self, given: Iterable[Provided] = ()) -> None:
-        self._found: dict[str, Provided] = {}
+        self._found: dict[str, Provided] = {}  # those given, and those looked up so far
         for plugin in given:
             _check_type(plugin)
             if plugin.name in (*self._found, *BUILTINS, COSCHEDULING):
                 raise ConfigError(f"plugin {plugin.name}: another plugin has that name")
             self._found[plugin.name] = plugin
-        self.given = tuple(self._found)
+        self.given = tuple(self._found)  # the names of those that the caller gave
 
     def points(self, name: str) -> tuple[str, ...] | None:
-        """None if no plugin has the name."""
+        """Return the extension points of a plugin, importing it if need be, or None if it is unknown."""
         if name in BUILTINS:
             return BUILTINS[name].points
         if name == COSCHEDULING:
@@ -54,11 +58,15 @@ class Registry:
         return points_of(self._found[name]) if name in self._found else None
 
     def unknown(self, name: str) -> str:
+        """Return the message for a name that no plugin has."""
         known = {*BUILTINS, COSCHEDULING, *_SHIPPED, *self._found, *(each.name for each in _entry_points())}
         return f"unknown plugin {name!r}; the known ones are {', '.join(sorted(known))}"
 
     def make(self, name: str, args: Mapping[str, Any], path: str) -> Plugin:
-        """An arg such as `pricePerCore` becomes the keyword `price_per_core`."""
+        """Return a checked instance of a plugin that was given, or that `points` has found.
+
+        An arg such as `pricePerCore` becomes the keyword `price_per_core`.
+        """
         plugin = self._found[name]
         if isinstance(plugin, type):
             keywords = {re.sub(r"(?<=[a-z0-9])(?=[A-Z])", "_", key).lower(): args[key] for key in args}
@@ -70,13 +78,17 @@ class Registry:
             raise invalid(path, f"{name} was given as an instance, so it takes no args; give its class")
         if plugin.name != name:
             raise invalid(path, f"the plugin registered as {name} calls itself {plugin.name}")
-        _check(plugin)
+        if problem := _problem(plugin):
+            raise ConfigError(f"plugin {name}: {problem}")
         return plugin
 
 
 def _shipped(name: str) -> Provided | None:
-    module = importlib.import_module(f"vsched.framework.{_SHIPPED[name]}") if name in _SHIPPED else None
-    return getattr(module, name) if module else None
+    """Import the plugin of this name that comes with vsched, if there is one."""
+    if name not in _SHIPPED:
+        return None
+    plugin: Provided = getattr(importlib.import_module(f"vsched.framework.{_SHIPPED[name]}"), name)
+    return plugin
 
 
 def _entry_points() -> Any:
@@ -86,20 +98,23 @@ def _entry_points() -> Any:
 
 
 def _installed(name: str) -> Provided | None:
+    """Import the plugin that an installed package offers under this name, if there is one."""
     entries = {entry.value: entry for entry in _entry_points() if entry.name == name}
     if len(entries) > 1:
         raise ConfigError(f"plugin {name}: several are installed: {', '.join(sorted(entries))}")
-    for target, entry in entries.items():
-        try:
-            plugin: Provided = entry.load()
-        except Exception as error:
-            raise ConfigError(f"plugin {name}: cannot load {target}: {error!r}") from error
-        _check_type(plugin)
-        return plugin
-    return None
+    if not entries:
+        return None
+    target, entry = entries.popitem()
+    try:
+        plugin: Provided = entry.load()
+    except Exception as error:
+        raise ConfigError(f"plugin {name}: cannot load {target}: {error!r}") from error
+    _check_type(plugin)
+    return plugin
 
 
 def _check_type(plugin: object) -> None:
+    """Raise ConfigError unless this is a Plugin class or instance with an extension point."""
     kind = plugin if isinstance(plugin, type) else type(plugin)
     if not issubclass(kind, Plugin) or kind is Plugin:
         raise ConfigError(f"{plugin!r} is not a subclass of vsched.framework.Plugin, or an instance of one")
@@ -107,12 +122,8 @@ def _check_type(plugin: object) -> None:
         raise ConfigError(f"plugin {kind.name}: it implements no extension point")
 
 
-def _check(plugin: Plugin) -> None:
-    if problem := _problem(plugin):
-        raise ConfigError(f"plugin {plugin.name}: {problem}")
-
-
 def _problem(plugin: Plugin) -> str | None:
+    """Return what is wrong with a plugin's attributes and methods, or None."""
     from vsched.framework.compiled import Compiled
 
     reads = plugin.reads
@@ -122,7 +133,7 @@ def _problem(plugin: Plugin) -> str | None:
         return f"weight must be a whole number from 1 to {LARGEST_WEIGHT}, not {plugin.weight!r}"
     if not isinstance(plugin.reason, str | None):
         return f"reason must be a string, not {plugin.reason!r}"
-    # The loop calls a kernel whatever the plugin's methods would have said.
+    # The loop calls a plugin's kernel in place of these methods, which would silently never run.
     for kernel, displaced in (
         ("filter_kernel", ("filter",)),
         ("score_kernel", ("score", "pre_score", "normalize_score")),

@@ -26,11 +26,12 @@ from vsched.errors import ConfigError, InputError, InputWarning
 from vsched.io.sources import Source, read_sources
 from vsched.io.yaml import yaml_to_json
 
+# Tells which values of a ConfigMap are worth parsing.
 _MENTION = re.compile(rf"""kind"?\s*:\s*["']?({KIND}|Policy)\b""")
 
 
 def default_config() -> Config:
-    """What kube-scheduler runs without `--config`, on every node."""
+    """Return what kube-scheduler runs without `--config`, except that every node is considered."""
     return load_config({})
 
 
@@ -45,7 +46,8 @@ def load_config(
     Raises ConfigError. An entry that upstream accepts and then ignores gives an InputWarning.
     """
     if isinstance(source, Mapping):
-        name, document = "scheduler configuration", {"apiVersion": API_VERSION, "kind": KIND, **source}
+        name = "scheduler configuration"
+        document = {"apiVersion": API_VERSION, "kind": KIND, **source}
     else:
         name, document = _read(source)
     notes: list[str] = []
@@ -61,6 +63,7 @@ def load_config(
 
 
 def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
+    """Return the one configuration in a file, after the name that messages give it."""
     try:
         documents = [(source.name, value) for source in read_sources(path) for value in _values(source)]
     except InputError as error:
@@ -76,6 +79,7 @@ def _read(path: str | os.PathLike[str]) -> tuple[str, dict[str, Any]]:
 
 
 def _configurations(name: str, document: Any) -> Iterator[tuple[str, Any]]:
+    """Yield each configuration in a document, with its name. Lists and ConfigMaps are searched too."""
     match document:
         case {"kind": "KubeSchedulerConfiguration" | "Policy", **fields} if "metadata" not in fields:
             yield name, document
@@ -95,16 +99,18 @@ def _configurations(name: str, document: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _values(source: Source) -> list[Any]:
+    """Return the documents of a source as Python values."""
     if source.format != "json":
         raise InputError(f"{source.name}: a table, not a {KIND}")
     decoder = msgspec.json.Decoder()
     try:
         return decoder.decode_lines(source.data)
-    except (msgspec.DecodeError, RecursionError):
+    except (msgspec.DecodeError, RecursionError):  # YAML in flow style, or from a ConfigMap
         return decoder.decode_lines(yaml_to_json(source.data, source.name))
 
 
 def _build(document: dict[str, Any], registry: Registry, warn: Callable[[str], None]) -> Config:
+    """Turn a configuration of any version, or a Policy, into profiles and extenders."""
     kind = document.get("kind")
     if kind == "Policy" or "predicates" in document or "priorities" in document:
         from vsched.config.older.policy import from_policy
@@ -132,7 +138,7 @@ def _build(document: dict[str, Any], registry: Registry, warn: Callable[[str], N
         plugins, weights = merge_plugins(entry.plugins, registry, f"{path}.plugins", warn)
         base = Profile(name, plugins, weights, percentage)
         profile = apply_plugin_config(base, entry.plugin_config, registry, f"{path}.pluginConfig", warn)
-        # As upstream, these take the place of the profile's own.
+        # As upstream, the resources that extenders have the scheduler ignore replace the profile's own list.
         if ignored := ignored_resources(config.extenders):
             fit = dataclasses.replace(profile.fit, ignored_resources=ignored)
             profile = dataclasses.replace(profile, fit=fit)
@@ -149,5 +155,6 @@ def _build(document: dict[str, Any], registry: Registry, warn: Callable[[str], N
 
 
 def _sorter(profile: Profile) -> tuple[str, dict[str, Any]]:
+    """Return the name and args of the plugin that sorts a profile's queue."""
     (name,) = profile.plugins["queueSort"]
     return name, profile.external_args.get(name, {})

@@ -1,11 +1,11 @@
-"""A profile's `plugins`, merged with the defaults into an ordered list for each extension point."""
+"""Merge a profile's `plugins` with the defaults, into an ordered list for each extension point."""
 
 from collections.abc import Callable
 from typing import Any
 
 from vsched.config.external import Registry
 from vsched.config.registry import BUILTINS, COSCHEDULING, EXTENSION_POINTS
-from vsched.config.schema import Plugin, PluginSet, decode, invalid
+from vsched.config.schema import PluginEntry, PluginSet, decode, invalid
 
 _MULTI_POINT = "multiPoint"
 
@@ -13,9 +13,9 @@ _MULTI_POINT = "multiPoint"
 def merge_plugins(
     raw: dict[str, Any], registry: Registry, path: str, warn: Callable[[str], None]
 ) -> tuple[dict[str, tuple[str, ...]], dict[str, int]]:
-    """The plugins of every extension point, and the weights of those that score.
+    """Return the plugins of every extension point, and the weights of those that score.
 
-    A weight of 0 is left to the plugin.
+    A weight of 0 means that the plugin, which is then not built in, has its own `weight` attribute used.
     """
     sets = dict.fromkeys((_MULTI_POINT, *EXTENSION_POINTS), PluginSet())
     for point, value in raw.items():
@@ -31,21 +31,23 @@ def merge_plugins(
     plugins["queueSort"] = tuple(dict.fromkeys(sorters))
     plugins = {point: tuple(name for name in plugins[point] if name != COSCHEDULING) for point in plugins}
     _check_runnable(plugins, path)
-    _note_positions(plugins, path, warn)
+    _warn_of_unreached_binder(plugins, path, warn)
 
-    # The first mention wins, and one without a weight means 1, not a built-in plugin's default.
-    weights = {
-        plugin.name: plugin.weight or int(plugin.name in BUILTINS)
-        for plugin in reversed([*sets["score"].enabled, *multi_point])
-    }
+    # The first mention wins. Naming a built-in plugin without a weight gives it 1, not its default weight.
+    weights: dict[str, int] = {}
+    for plugin in (*sets["score"].enabled, *multi_point):
+        unstated = 1 if plugin.name in BUILTINS else 0
+        weights.setdefault(plugin.name, plugin.weight or unstated)
     return plugins, {name: weights[name] for name in plugins["score"]}
 
 
 def _check_names(
     plugins: PluginSet, point: str, registry: Registry, path: str, warn: Callable[[str], None]
 ) -> None:
+    """Refuse to enable a plugin that is unknown or lacks the point, and warn of disabling in vain."""
     for index, plugin in enumerate(plugins.enabled):
-        if (points := registry.points(plugin.name)) is None:
+        points = registry.points(plugin.name)
+        if points is None:
             raise invalid(f"{path}.enabled[{index}]", registry.unknown(plugin.name))
         if point != _MULTI_POINT and point not in points:
             raise invalid(f"{path}.enabled[{index}]", f"{plugin.name} is not a {point} plugin")
@@ -57,21 +59,33 @@ def _check_names(
             warn(f"{path}.disabled[{index}] has no effect: {registry.unknown(plugin.name)}")
 
 
-def _with_defaults(custom: PluginSet) -> list[Plugin]:
+def _with_defaults(custom: PluginSet) -> list[PluginEntry]:
+    """Return the multiPoint list: the built-in plugins that are not disabled, and then those added.
+
+    An entry that names a built-in plugin takes that plugin's place in the order.
+    """
     disabled = {plugin.name for plugin in custom.disabled}
     last_mention = {plugin.name: index for index, plugin in enumerate(custom.enabled)}
     rest = dict(enumerate(custom.enabled))
-    defaults = [
-        rest.pop(last_mention[name]) if name in last_mention else Plugin(name, builtin.weight)
-        for name, builtin in BUILTINS.items()
-        if not disabled & {"*", name}
-    ]
+    defaults = []
+    for name, builtin in BUILTINS.items():
+        if disabled & {"*", name}:
+            continue
+        if name in last_mention:
+            defaults.append(rest.pop(last_mention[name]))
+        else:
+            defaults.append(PluginEntry(name, builtin.weight))
     return [*defaults, *rest.values()]
 
 
 def _expand(
-    point: str, own: PluginSet, multi_point: list[Plugin], registry: Registry, path: str
+    point: str, own: PluginSet, multi_point: list[PluginEntry], registry: Registry, path: str
 ) -> tuple[str, ...]:
+    """Return the plugins of one extension point, in upstream's order.
+
+    First come those that both the point and multiPoint enable, then those of multiPoint alone, and last those
+    of the point alone.
+    """
     enabled = [plugin.name for plugin in own.enabled]
     disabled = {plugin.name for plugin in own.disabled}
     inherited = [
@@ -90,17 +104,21 @@ def _expand(
     return names
 
 
-def _note_positions(plugins: dict[str, tuple[str, ...]], path: str, warn: Callable[[str], None]) -> None:
+def _warn_of_unreached_binder(
+    plugins: dict[str, tuple[str, ...]], path: str, warn: Callable[[str], None]
+) -> None:
     binders = plugins["bind"]
     if "DefaultBinder" in binders[:-1]:
         warn(f"{path}.bind: {binders[-1]} is never called, since DefaultBinder comes before it")
 
 
 def _check_runnable(plugins: dict[str, tuple[str, ...]], path: str) -> None:
+    """Raise ConfigError for a profile with which kube-scheduler could not schedule."""
     for point in ("queueSort", "bind"):
         if not plugins[point]:
             raise invalid(f"{path}.{point}", f"a profile needs a {point} plugin")
-    if len(sorters := plugins["queueSort"]) > 1:
+    sorters = plugins["queueSort"]
+    if len(sorters) > 1:
         raise invalid(
             f"{path}.queueSort", f"only one plugin can sort the queue; disable {' or '.join(sorters)}"
         )

@@ -15,29 +15,37 @@ API_VERSION = "kubescheduler.config.k8s.io/v1"
 KIND = "KubeSchedulerConfiguration"
 
 Percentage = Annotated[int, Meta(ge=0, le=100)]
-# As upstream, an int32. No sum of weighted scores then comes near the end of an int64.
+# A weight is an int32, as upstream. No sum of weighted scores can then overflow an int64.
 LARGEST_WEIGHT = 2**31 - 1
 Count = Annotated[int, Meta(ge=0, le=LARGEST_WEIGHT)]
 
 T = TypeVar("T")
 
 
-class Plugin(Model, frozen=True):
+class PluginEntry(Model, frozen=True):
+    """An entry of an `enabled` or `disabled` list. The name "*" disables all defaults."""
+
     name: str
-    weight: Count = 0
+    weight: Count = 0  # 0 if none is given
 
 
 class PluginSet(Model, frozen=True):
-    enabled: tuple[Plugin, ...] = ()
-    disabled: tuple[Plugin, ...] = ()
+    """How a profile changes the default plugins at one extension point."""
+
+    enabled: tuple[PluginEntry, ...] = ()
+    disabled: tuple[PluginEntry, ...] = ()
 
 
 class PluginConfig(Model, frozen=True):
+    """An entry of a profile's `pluginConfig`: one plugin's args."""
+
     name: str
     args: dict[str, Any] = msgspec.field(default_factory=dict)
 
 
 class KubeSchedulerProfile(Model, frozen=True):
+    """An entry of `profiles`, as it is written."""
+
     scheduler_name: Annotated[str, Meta(min_length=1)] | None = None
     percentage_of_nodes_to_score: Percentage | None = None
     plugins: dict[str, Any] = msgspec.field(default_factory=dict)  # a PluginSet for each extension point
@@ -45,6 +53,8 @@ class KubeSchedulerProfile(Model, frozen=True):
 
 
 class LeaderElection(Model, frozen=True):
+    """The field `leaderElection`, which is checked and not used."""
+
     leader_elect: bool = True
     lease_duration: str = ""
     renew_deadline: str = ""
@@ -55,6 +65,8 @@ class LeaderElection(Model, frozen=True):
 
 
 class ClientConnection(Model, frozen=True):
+    """The field `clientConnection`, which is checked and not used."""
+
     kubeconfig: str = ""
     accept_content_types: str = ""
     content_type: str = ""
@@ -63,6 +75,8 @@ class ClientConnection(Model, frozen=True):
 
 
 class KubeSchedulerConfiguration(Model, frozen=True):
+    """A whole configuration, as it is written."""
+
     api_version: str
     kind: str
     profiles: tuple[KubeSchedulerProfile, ...] = ()
@@ -80,7 +94,7 @@ class KubeSchedulerConfiguration(Model, frozen=True):
 
 
 def invalid(path: str, problem: str) -> ConfigError:
-    """The loader adds the file's name."""
+    """Return the error for a bad field at `path`. The loader adds the file's name."""
     return ConfigError(f"{path.lstrip('.')}: {problem}" if path else problem)
 
 
@@ -98,6 +112,7 @@ def decode(raw: object, kind: type[T], path: str) -> T:
 
 
 def _without_nulls(raw: object) -> object:
+    """Return a copy of a value without the keys whose value is null, at any depth."""
     if isinstance(raw, Mapping):
         return {key: _without_nulls(value) for key, value in raw.items() if value is not None}
     if isinstance(raw, list | tuple):
@@ -106,6 +121,7 @@ def _without_nulls(raw: object) -> object:
 
 
 def _refuse_unknown_fields(raw: Any, value: object, path: str) -> None:
+    """Raise ConfigError if `raw` has a field that `value`, which was decoded from it, lacks."""
     # msgspec's own check is set on the class, and the affinity types are shared with the lenient pod reader.
     if isinstance(value, msgspec.Struct):
         fields = {field.encode_name: field.name for field in msgspec.structs.fields(value)}

@@ -1,1 +1,1 @@
-"""Readers and writers."""
+"""Read manifests, tables and snapshots into a store, and write files."""

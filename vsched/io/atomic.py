@@ -1,4 +1,4 @@
-"""Output that replaces a file whole or not at all."""
+"""Write output so that a file is replaced whole or not at all."""
 
 import os
 import secrets
@@ -36,6 +36,7 @@ def open_output(path: Path | None) -> Iterator[BinaryIO]:
 
 
 def _is_stream(path: Path) -> bool:
+    """Return whether a path must be written in place, as a pipe or a device must."""
     try:
         mode = path.stat().st_mode
     except FileNotFoundError:
@@ -46,7 +47,8 @@ def _is_stream(path: Path) -> bool:
 
 @contextmanager
 def _replacing(target: Path) -> Iterator[BinaryIO]:
-    # Not from tempfile, whose files are private whatever the umask.
+    """Open a temporary file beside `target`, and rename it to `target` if the block succeeds."""
+    # tempfile is no use here, since its files are private whatever the umask.
     temporary = target.with_name(f".vsched-{secrets.token_hex(8)}.tmp")
     try:
         with open(temporary, "xb") as stream:

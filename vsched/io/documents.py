@@ -1,4 +1,4 @@
-"""Cuts JSON text into objects without decoding them."""
+"""Cut JSON text into objects without decoding them."""
 
 import re
 
@@ -13,17 +13,20 @@ from vsched.objects.base import Model
 
 
 class _List(Model, frozen=True):
+    """A Kubernetes list, with its items left as text."""
+
     items: list[Raw] | None
     kind: str | None = None
 
 
-_LIST, _VALUES = Decoder(_List), Decoder(Raw)
+_LIST = Decoder(_List)
+_VALUES = Decoder(Raw)
 # What `kubectl cluster-info dump` prints between its lists.
 _LOGS = re.compile(rb"==== START logs for .*?(?:==== END logs for [^\n]*|\Z)", re.DOTALL)
 
 
 def documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
-    """Runs of objects, each with the kind of the list that it came from."""
+    """Return a source's objects in runs, each run with the kind of the list that it came from, or None."""
     try:
         return _split(source.data)
     except msgspec.DecodeError as error:
@@ -40,10 +43,12 @@ def documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
 
 
 def is_list(kind: str | None) -> bool:
+    """Return whether an object of this kind may be a list. Go's clients leave out a list's kind."""
     return kind is None or kind.endswith("List")
 
 
 def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
+    """Return a run for each list if the text has only lists, or else one run of its top-level values."""
     try:
         lists = _LIST.decode_lines(data)
         if all(is_list(each.kind) for each in lists):
@@ -54,6 +59,7 @@ def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
 
 
 def _json_problem(problem: str, data: bytes) -> str:
+    """Reword msgspec's message about malformed JSON, with a line number in place of its byte offset."""
     text, _, offset = problem.removeprefix("JSON is malformed: ").partition(" (byte ")
     if not offset:
         return "the JSON ends too early; is the file cut off?"

@@ -9,6 +9,7 @@ from vsched.io.yaml import dump_yaml
 
 
 def write_json_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:
+    """Write a List in JSON, with each object on a line of its own."""
     encoder = msgspec.json.Encoder(order="sorted")
     stream.write(b'{"apiVersion":"v1","items":[')
     for index, obj in enumerate(objects):
@@ -17,9 +18,12 @@ def write_json_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None
 
 
 def write_yaml_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:
+    """Write a List in block-style YAML."""
     stream.write(b"apiVersion: v1\nitems:")
     empty = True
     for obj in objects:
-        stream.write((b"\n" if empty else b"") + dump_yaml([msgspec.to_builtins(obj, order="sorted")]))
-        empty = False
+        if empty:
+            stream.write(b"\n")
+            empty = False
+        stream.write(dump_yaml([msgspec.to_builtins(obj, order="sorted")]))
     stream.write(b" []\nkind: List\n" if empty else b"kind: List\n")

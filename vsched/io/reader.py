@@ -1,4 +1,8 @@
-"""JSON text as typed objects."""
+"""Decode JSON text into a store's objects, and report what is wrong with it.
+
+Objects are decoded in runs of one kind, by the strict decoders of `decoders.py`. Only an object that they
+refuse goes through the slow `Inspection`, which finds its faults and its unknown fields.
+"""
 
 import functools
 import operator
@@ -29,11 +33,15 @@ from vsched.validation.spelling import likely
 
 
 class _Names(Model, frozen=True):
+    """The name and namespace of an object that may be invalid, for messages."""
+
     name: Any = None
     namespace: Any = None
 
 
 class _Header(Model, frozen=True):
+    """As much of an object as tells its kind."""
+
     kind: str | None = None
     api_version: str | None = None
     metadata: _Names | None = None
@@ -44,12 +52,14 @@ class _Header(Model, frozen=True):
 _HEADER = Decoder(_Header)
 _ITEMS: "Decoder[list[Raw] | None]" = Decoder(list[Raw] | None)
 _CONFIGURATION = "KubeSchedulerConfiguration"
+# Returns the fields of a PodSpec that stay JSON text. _RawFields decodes the four of them as one array.
 _raw_fields = operator.attrgetter(*RAW_TYPES)
 _RawFields = msgspec.defstruct("_RawFields", RAW_TYPES.items(), bases=(Model,), array_like=True)
 _encode = msgspec.json.Encoder().encode
 
 
 def encode_objects(name: str, objects: Iterable[object]) -> Source:
+    """Turn Python mappings into a source, so that they are read as a file would be."""
     try:
         return Source(name, msgspec.json.Encoder(enc_hook=_as_dict).encode_lines(objects))
     except (TypeError, ValueError, RecursionError) as error:
@@ -63,30 +73,41 @@ def _as_dict(value: object) -> dict[Any, Any]:
 
 
 def note_replaced(source: str, replaced: list[str]) -> None:
+    """Warn that a source has replaced objects of earlier sources, if it has."""
     if replaced:
         warn(f"{source}: replaces the earlier {replaced[0]}{and_more(len(replaced))}")
 
 
 class Reader:
-    """Adds sources' objects to a store. An invalid object goes to the findings instead."""
+    """Adds the objects of sources to a store. An invalid object is reported to the findings instead."""
 
     def __init__(self, store: Store, namespace: str, findings: Findings) -> None:
-        self.store, self.namespace, self.findings = store, namespace, findings
+        self.store = store
+        self.namespace = namespace  # for the objects that name none
+        self.findings = findings
         self._decoders = Decoders()
-        self._source, self._seen, self._sharing = "", 0, Sharing()
+        self._sharing = Sharing()
+        self._begin("")
+
+    def _begin(self, source: str) -> None:
+        """Reset all that is kept about the source that is being read."""
+        self._source = source
+        self._seen = 0  # how many objects it has had, to number them in messages
         self._objects: ByKind = {}
-        self._texts: dict[type[Object], list[Raw]] = {}  # beside `_objects`, unless there are errors
-        self._positions: dict[Reference, int] = {}
+        self._texts: dict[type[Object], list[Raw]] = {}  # parallel to `_objects`, unless there are errors
+        self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
         self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
 
     def read(self, source: Source) -> None:
-        self._source, self._seen = source.name, 0
-        self._objects, self._texts, self._positions, self._pod_rules = {}, {}, {}, set()
+        """Add the objects of a source whose format is JSON."""
+        self._begin(source.name)
         try:
             runs = documents(source)
             for kind, items in runs:
                 self._read_items(items, kind)
-            self._check_specs()
+            self._check_pods()
+            for workload in WORKLOADS:
+                self._check_workloads(workload)
             self._check_syntax()
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
@@ -100,7 +121,7 @@ class Reader:
             )
 
     def decode(self, text: bytes, model: type[Object], source: str, subject: str) -> Object | None:
-        """One object that is not for the store. None if it is invalid."""
+        """Decode and check one object without adding it to the store. Return None if it is invalid."""
         self._source = source
         try:
             obj: Object = self._decoders.of(model).decode(text)
@@ -111,6 +132,7 @@ class Reader:
         return obj
 
     def _read_items(self, items: list[Raw], list_kind: str | None) -> None:
+        """Read the items of a list. An item without a kind gets the one that `list_kind` implies."""
         implied = (list_kind or "").removesuffix("List") or None
         position = 0
         while position < len(items):
@@ -125,14 +147,17 @@ class Reader:
                 position = end
 
     def _identify(self, item: Raw, implied: str | None) -> tuple[_Header | None, Kind | None]:
-        """An object's kind, if scheduling reads it. A list is read here and now."""
+        """Return an object's header and kind, or two Nones if there is nothing to decode.
+
+        A nested list is read here and now. An invalid object or one of another kind is reported or counted.
+        """
         start = bytes(memoryview(item)[:1])
-        if start == b"n" or (len(item) == len(b"{}") and start == b"{"):
+        if start == b"n" or (len(item) == len(b"{}") and start == b"{"):  # null, or an empty object
             return None, None
         try:
             header = _Header(items=item) if start == b"[" else _HEADER.decode(item)
             if header.items and is_list(header.kind):
-                self._seen -= 1
+                self._seen -= 1  # a list is not counted as an object
                 self._read_items(_ITEMS.decode(header.items) or [], header.kind)
                 return None, None
         except msgspec.ValidationError as error:
@@ -149,8 +174,11 @@ class Reader:
         return None, None
 
     def _pass_over(self, name: str, header: _Header, item: Raw) -> None:
-        subject, version = f"{self._source}: object {self._seen}", header.api_version
-        group, unread = (version or "").rpartition("/")[0], self.store.unread
+        """Count an object of a kind that is not read, and warn if it looks like a mistake."""
+        subject = f"{self._source}: object {self._seen}"
+        version = header.api_version
+        group = (version or "").rpartition("/")[0]
+        unread = self.store.unread
         if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
             warn(f"{subject}: a scheduler configuration takes effect only through --config")
         elif name in KINDS:
@@ -162,29 +190,37 @@ class Reader:
             self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
         elif name not in unread:
             known = [each for each, kind in KINDS.items() if group in kind.groups]
-            if meant := likely(name, ["List", *(f"{each}List" for each in known)] if header.items else known):
+            if header.items:
+                known = ["List", *(f"{each}List" for each in known)]
+            if meant := likely(name, known):
                 self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
         unread[name] += 1
 
     def _read_run(self, items: list[Raw], start: int, header: _Header, kind: Kind) -> int:
-        """Read objects for as long as they are of one kind. Returns where the run ends."""
-        decode, found = self._decoders.of(kind.type).decode, self._objects.setdefault(kind.type, {})
-        name, version, namespaced, default = header.kind, header.api_version, kind.namespaced, self.namespace
-        is_pod, is_workload, last_rules = kind.type is Pod, kind.type in WORKLOADS, None
+        """Read objects from `start` for as long as they are of one kind, and return where the run ends."""
+        # The loop runs for every object of a dump, so all that it needs is in local variables.
+        decode = self._decoders.of(kind.type).decode
+        found = self._objects.setdefault(kind.type, {})
+        name, version = header.kind, header.api_version
+        namespaced = kind.namespaced
+        default_namespace = self.namespace
+        is_pod = kind.type is Pod
+        is_workload = kind.type in WORKLOADS
+        last_rules = None
         for position in range(start, len(items)):
             try:
                 obj = decode(items[position])
             except msgspec.ValidationError:
-                if position > start:
+                if position > start:  # it may be of another kind, so it starts a run of its own
                     return position
                 obj = self._inspect(items[position], kind.type, self._name(header, kind))
                 if obj is None:
                     return position + 1
-                decode = self._decoders.of(kind.type).decode
+                decode = self._decoders.of(kind.type).decode  # it may have learned a field
             if position > start and (obj.kind != name or obj.api_version != version):
                 return position
             meta = obj.metadata
-            key = (meta.namespace or default if namespaced else "", meta.name or "")
+            key = ((meta.namespace or default_namespace) if namespaced else "", meta.name or "")
             if not key[1] or key in found:
                 key = self._generated_key(obj, kind, key, self._seen + position - start)
                 if not key[1]:
@@ -192,8 +228,10 @@ class Reader:
             found[key] = obj
             if is_pod:
                 # This is cheapest now, while the pod is in the processor's cache.
-                if (rules := _raw_fields(obj.spec)) != last_rules:
-                    self._pod_rules.add(_encode(last_rules := rules))
+                rules = _raw_fields(obj.spec)
+                if rules != last_rules:
+                    self._pod_rules.add(_encode(rules))
+                    last_rules = rules
                 if obj.status is not None:
                     self._sharing.share(obj)
             elif is_workload:
@@ -201,6 +239,7 @@ class Reader:
         return len(items)
 
     def _inspect(self, text: Raw | bytes, model: type[Object], subject: str) -> Object | None:
+        """Decode an object the slow way and report all its faults. Return None if it is invalid."""
         try:
             found = Inspection(msgspec.json.decode(text), model)
         except msgspec.DecodeError as error:  # a number out of range
@@ -213,30 +252,36 @@ class Reader:
             self._invalid(subject, problem)
         return None if found.errors else plain(model).decode(_encode(found.cleaned))
 
-    def _check_specs(self) -> None:
-        """Check the raw fields of pod specs, once for each distinct text, and all of a typed workload."""
-        for model in (Pod, *WORKLOADS):
-            found = self._objects.get(model, {})
-            spec = operator.attrgetter("spec" if model is Pod else "spec.template.spec")
-            texts = (
-                self._pod_rules
-                if model is Pod
-                else set(map(_encode, map(_raw_fields, map(spec, found.values()))))
-            )
-            bad = {text for text in texts if not self._raw_fields_decode(text)}
-            if model is Pod and not bad:
-                continue
-            for key, obj in list(found.items()):
-                if model is not Pod:
-                    _detach(spec(obj))
-                typed = model is not Pod and not obj.metadata.resource_version
-                if typed or _encode(_raw_fields(spec(obj))) in bad:
-                    found[key] = self._inspect(_encode(obj), model, describe(model.__name__, key))
-                    if found[key] is None:
-                        del found[key]
+    def _check_pods(self) -> None:
+        """Check each distinct text of the pods' raw fields, and inspect the pods that have a doubtful one."""
+        doubtful = {text for text in self._pod_rules if not self._raw_fields_decode(text)}
+        if not doubtful:
+            return
+        for key, pod in list(self._objects[Pod].items()):
+            if _encode(_raw_fields(pod.spec)) in doubtful:
+                self._inspect_again(Pod, key)
+
+    def _check_workloads(self, model: type[Object]) -> None:
+        """Inspect the workloads that no API server has admitted, and those with doubtful raw fields."""
+        workloads = self._objects.get(model, {})
+        texts = {key: _encode(_raw_fields(each.spec.template.spec)) for key, each in workloads.items()}
+        doubtful = {text for text in set(texts.values()) if not self._raw_fields_decode(text)}
+        for key, workload in list(workloads.items()):
+            _detach(workload.spec.template.spec)
+            if not workload.metadata.resource_version or texts[key] in doubtful:
+                self._inspect_again(model, key)
+
+    def _inspect_again(self, model: type[Object], key: Key) -> None:
+        """Replace an object that has been read by its cleaned form, or drop it if it is invalid."""
+        found = self._objects[model]
+        cleaned = self._inspect(_encode(found[key]), model, describe(model.__name__, key))
+        if cleaned is None:
+            del found[key]
+        else:
+            found[key] = cleaned
 
     def _check_syntax(self) -> None:
-        """Pods are too many for this, and are checked once they are packed."""
+        """Check the names and labels of all objects except pods, which are checked once they are packed."""
         for model, found in self._objects.items():
             if model is not Pod:
                 check_syntax(model, found, functools.partial(self._locate, model), self.findings)
@@ -245,6 +290,7 @@ class Reader:
         return f"{self._source}: {describe(model.__name__, key)}"
 
     def _raw_fields_decode(self, text: bytes) -> bool:
+        """Return whether the text of a spec's raw fields is valid and has no unknown field."""
         try:
             self._decoders.of(_RawFields).decode(text)
         except msgspec.ValidationError:
@@ -252,24 +298,30 @@ class Reader:
         return True
 
     def _generated_key(self, obj: Object, kind: Kind, key: Key, number: int) -> Key:
-        """Its name is empty if there can be none."""
-        if key[1]:
+        """Return a key for an object whose name is missing or taken, from its generateName.
+
+        If there can be none, report the object by its `number` and return a key with an empty name.
+        """
+        namespace, name = key
+        if name:
             self._invalid(describe(kind.type.__name__, key), "metadata.name: appears twice")
-            return key[0], ""
-        if not obj.metadata.generate_name:
+            return namespace, ""
+        prefix = obj.metadata.generate_name
+        if not prefix:
             self._invalid(f"{kind.type.__name__} (object {number})", "metadata.name: missing")
-            return key
+            return namespace, ""
         taken = self._objects[kind.type], self.store[kind.type]
-        number = sum(map(len, taken))
-        while any((key[0], f"{obj.metadata.generate_name}{number}") in each for each in taken):
-            number += 1
-        return key[0], f"{obj.metadata.generate_name}{number}"
+        suffix = sum(map(len, taken))
+        while any((namespace, f"{prefix}{suffix}") in each for each in taken):
+            suffix += 1
+        return namespace, f"{prefix}{suffix}"
 
     def _name(self, header: _Header, kind: Kind) -> str:
+        """Return what a message calls an object that could not be decoded."""
         names = header.metadata
         if names is None or not names.name:
             return f"{kind.type.__name__} (object {self._seen})"
-        namespace = names.namespace or self.namespace if kind.namespaced else ""
+        namespace = (names.namespace or self.namespace) if kind.namespaced else ""
         return describe(kind.type.__name__, (namespace, names.name))
 
     def _invalid(self, subject: str, problem: str) -> None:
@@ -277,18 +329,21 @@ class Reader:
 
 
 def _detach(spec: PodSpec) -> None:
-    """A workload outlives loading, and its raw fields would keep the whole file in memory."""
+    """Copy a spec's raw fields out of the file's text, which a workload would otherwise keep in memory."""
     for field in RAW_TYPES:
         msgspec.structs.force_setattr(spec, field, getattr(spec, field).copy())
 
 
 def _evident_kind(header: _Header) -> str | None:
-    """Go's clients drop the kind of a list and of its items. What a kubelet reports gives it away."""
+    """Recognise a node or a pod by its status, since Go's clients drop the kinds of a list and its items."""
     status = msgspec.json.decode(header.status) if header.status else None
-    if isinstance(status, dict) and status.keys() & {"nodeInfo", "allocatable"}:
+    if not isinstance(status, dict):
+        return None
+    if status.keys() & {"nodeInfo", "allocatable"}:
         return "Node"
-    return "Pod" if isinstance(status, dict) and "qosClass" in status else None
+    return "Pod" if "qosClass" in status else None
 
 
 def _likely_items(item: Raw) -> str | None:
+    """Return "items" if an object has a field that looks like a misspelling of it."""
     return likely("items", plain(dict[str, Raw]).decode(item))

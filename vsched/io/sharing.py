@@ -1,4 +1,4 @@
-"""Lets the pods of a dump share their equal parts, which would take as much memory as the file."""
+"""Let the pods of a dump share their equal parts, which would otherwise take as much memory as the file."""
 
 from typing import Any
 
@@ -11,11 +11,13 @@ _encode = msgspec.json.Encoder().encode
 
 
 class Sharing:
+    """The containers and statuses that have been seen so far."""
+
     def __init__(self) -> None:
-        self._parts: dict[bytes, tuple[Any, ...]] = {}
+        self._parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
 
     def share(self, pod: Pod) -> None:
-        """The pod stays equal to what it was."""
+        """Swap a pod's containers and statuses for equal ones of an earlier pod, if there are such."""
         spec, status = pod.spec, pod.status
         if status is not None and status.conditions:
             own = spec.containers, status.conditions, status.container_statuses

@@ -1,1 +1,1 @@
-"""Typed Kubernetes objects, quantities and the API server's defaulting."""
+"""Kubernetes objects as msgspec structs, with only the fields that vsched reads, and their quantities."""

@@ -16,16 +16,22 @@ _PREFERRED = "preferredDuringSchedulingIgnoredDuringExecution"
 
 
 class PreferredSchedulingTerm(Model, frozen=True):
+    """A node selector term, and the weight that it adds to the score of a node that matches."""
+
     weight: Weight
     preference: NodeSelectorTerm | None = None
 
 
 class NodeAffinity(Model, frozen=True):
+    """The nodes that a pod must run on, and those that it prefers."""
+
     required: NodeSelector | None = field(default=None, name=_REQUIRED)
     preferred: tuple[PreferredSchedulingTerm, ...] | None = field(default=None, name=_PREFERRED)
 
 
 class PodAffinityTerm(Model, frozen=True):
+    """A set of pods, and the node label whose value a pod shares with them or avoids."""
+
     topology_key: TopologyKey
     label_selector: LabelSelector | None = None
     namespaces: tuple[str, ...] | None = None
@@ -35,24 +41,30 @@ class PodAffinityTerm(Model, frozen=True):
 
 
 class WeightedPodAffinityTerm(Model, frozen=True):
+    """A preferred term of pod affinity or anti-affinity, with its weight."""
+
     weight: Weight
     pod_affinity_term: PodAffinityTerm
 
 
 class PodAffinity(Model, frozen=True):
-    """Also stands for podAntiAffinity, which has the same fields."""
+    """A pod's podAffinity, or its podAntiAffinity, which has the same fields."""
 
     required: tuple[PodAffinityTerm, ...] | None = field(default=None, name=_REQUIRED)
     preferred: tuple[WeightedPodAffinityTerm, ...] | None = field(default=None, name=_PREFERRED)
 
 
 class Affinity(Model, frozen=True):
+    """A pod's `spec.affinity`."""
+
     node_affinity: NodeAffinity | None = None
     pod_affinity: PodAffinity | None = None
     pod_anti_affinity: PodAffinity | None = None
 
 
 class TopologySpreadConstraint(Model, frozen=True):
+    """A limit on how unevenly matching pods may be spread over the values of a node label."""
+
     max_skew: Positive
     topology_key: TopologyKey
     when_unsatisfiable: Literal["DoNotSchedule", "ScheduleAnyway"]

@@ -1,4 +1,4 @@
-"""Reading a field so that an error names it."""
+"""Decode single fields, with errors that name the field's path."""
 
 import re
 from typing import TypeVar
@@ -10,7 +10,7 @@ from vsched.objects.quantity import Quantity, ResourceList, millis
 T = TypeVar("T")
 
 NULL = msgspec.Raw(b"null")
-_AT = re.compile(r"(.*?)(?: - at (`key` in )?`\$(.*)`)?", re.DOTALL)
+_MSGSPEC_ERROR = re.compile(r"(?P<problem>.*?)(?: - at (?:`key` in )?`\$(?P<path>.*)`)?", re.DOTALL)
 
 
 class FieldError(ValueError):
@@ -21,13 +21,15 @@ class FieldError(ValueError):
 
 
 def field_error(error: msgspec.ValidationError, path: str = "") -> FieldError:
-    parts = _AT.fullmatch(str(error))
+    """Reword an error of msgspec for the user. `path` is where the decoded value lies in its object."""
+    parts = _MSGSPEC_ERROR.fullmatch(str(error))
     assert parts is not None
-    problem = parts[1].replace(" | null", "").replace("`", "")
-    return FieldError((path + (parts[3] or "")).lstrip("."), problem[:1].lower() + problem[1:])
+    problem = parts["problem"].replace(" | null", "").replace("`", "")
+    return FieldError((path + (parts["path"] or "")).lstrip("."), problem[:1].lower() + problem[1:])
 
 
 def decode(raw: msgspec.Raw, decoder: "msgspec.json.Decoder[T | None]", path: str) -> T | None:
+    """Decode a field that was kept as JSON text, or raise FieldError."""
     try:
         return decoder.decode(raw)
     except msgspec.ValidationError as error:
@@ -35,7 +37,7 @@ def decode(raw: msgspec.Raw, decoder: "msgspec.json.Decoder[T | None]", path: st
 
 
 def amount(quantity: Quantity, path: str) -> int:
-    """A quantity in thousandths."""
+    """Return a quantity in thousandths, or raise FieldError."""
     try:
         return millis(quantity)
     except ValueError as error:
@@ -43,7 +45,7 @@ def amount(quantity: Quantity, path: str) -> int:
 
 
 def amounts(resources: ResourceList | None, path: str) -> dict[str, int]:
-    """A resource list in thousandths."""
+    """Return a resource list in thousandths, or raise FieldError."""
     found = {}
     for name, quantity in resources.items() if resources else ():
         try:

@@ -1,4 +1,4 @@
-"""What is wrong with the input, gathered so that one run reports all of it."""
+"""Gather what is wrong with the input, so that one run reports all of it."""
 
 import re
 import warnings
@@ -6,12 +6,12 @@ from collections import Counter
 
 from vsched.errors import InputError, InputWarning
 
-MOST_ERRORS = 200
-MOST_REPEATS = 100  # of one misspelling, that are worth counting
+MOST_ERRORS = 200  # reading stops after so many
+MOST_REPEATS = 100  # how often one misspelling is counted
 
 
 class InputErrors(InputError):
-    """One or more errors. The text has a line for each."""
+    """One or more errors in the input. The text has a line for each."""
 
     def __init__(self, problems: list[str]) -> None:
         super().__init__(problems)
@@ -22,30 +22,33 @@ class InputErrors(InputError):
 
 
 def warn(text: str) -> None:
+    """Give an InputWarning."""
     warnings.warn(text, InputWarning, stacklevel=3)
 
 
 def and_more(count: int) -> str:
-    """Follows the first of so many."""
+    """Return what a message adds after naming the first of `count` things, such as " and 4 more"."""
     return f" and {count - 1:,} more" if count > 1 else ""
 
 
 class Findings:
-    """Under `strict`, a misspelling is an error."""
+    """The errors and misspellings found so far. A misspelling is a warning, or under `strict` an error."""
 
     def __init__(self, strict: bool = False) -> None:
-        self.errors: dict[str, None] = {}
+        self.errors: dict[str, None] = {}  # an ordered set
         self._strict = strict
+        # By a misspelling's text without list indices: the message for its first occurrence, and its count.
         self._firsts: dict[str, str] = {}
         self._repeats: Counter[str] = Counter()
 
     def error(self, text: str) -> None:
+        """Note an error. Raise InputErrors at once if there are too many to go on."""
         if len(self.errors) == MOST_ERRORS:
             raise InputErrors([*self.errors, f"stopped after {MOST_ERRORS} errors"])
         self.errors[text] = None
 
     def misspelt(self, subject: str, problem: str) -> bool:
-        """True once the same problem has been seen so often that more need not be looked for."""
+        """Note a likely mistake, and return whether it is frequent enough to stop looking for."""
         alike = re.sub(r"\[\d+\]", "[]", problem)
         self._firsts.setdefault(alike, f"{subject}: {problem}")
         self._repeats[alike] += 1
@@ -54,9 +57,15 @@ class Findings:
     def report(self) -> None:
         """Give the warnings, and raise InputErrors if there are errors."""
         errors = list(self.errors)
-        for alike, first in self._firsts.items():
+        for alike, message in self._firsts.items():
             count = self._repeats[alike]
-            others = f"{MOST_REPEATS - 1} or more" if count >= MOST_REPEATS else f"{count - 1} more"
-            (errors.append if self._strict else warn)(first + (f" (also in {others})" if count > 1 else ""))
+            if count >= MOST_REPEATS:
+                message += f" (also in {MOST_REPEATS - 1} or more)"
+            elif count > 1:
+                message += f" (also in {count - 1} more)"
+            if self._strict:
+                errors.append(message)
+            else:
+                warn(message)
         if errors:
             raise InputErrors(errors)

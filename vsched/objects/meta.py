@@ -1,4 +1,4 @@
-"""What all Kubernetes objects have."""
+"""The metadata that all Kubernetes objects have."""
 
 from datetime import datetime
 from typing import Annotated
@@ -13,6 +13,8 @@ Count = Annotated[int, Meta(ge=0, le=2**31 - 1)]
 
 
 class OwnerReference(Model, frozen=True):
+    """An entry of `metadata.ownerReferences`."""
+
     api_version: str | None = None
     kind: str | None = None
     name: str | None = None
@@ -21,11 +23,15 @@ class OwnerReference(Model, frozen=True):
 
 
 class Annotations(Model, frozen=True):
+    """The annotations that are read of a pod: the mark of a mirror pod, and its Volcano PodGroup."""
+
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
     group_name: str | None = field(default=None, name="scheduling.k8s.io/group-name")
 
 
 class ObjectMeta(Model, frozen=True):
+    """An object's `metadata`. A `resource_version` shows that an API server has admitted the object."""
+
     name: str | None = None
     generate_name: str | None = None
     namespace: str | None = None
@@ -39,6 +45,7 @@ class ObjectMeta(Model, frozen=True):
 
     @property
     def controller(self) -> OwnerReference | None:
+        """Return the owner that is the object's controller, if it has one."""
         for owner in self.owner_references or ():
             if owner.controller:
                 return owner
@@ -46,19 +53,24 @@ class ObjectMeta(Model, frozen=True):
 
 
 class AnnotatedMeta(ObjectMeta, frozen=True):
-    """For the few kinds whose annotations scheduling reads. Those of the others can be large."""
+    """Metadata with all annotations. Few kinds have it, since annotations can be large."""
 
     annotations: dict[str, str | None] | None = None  # type: ignore[assignment]
 
     def annotation(self, key: str) -> str | None:
+        """Return an annotation's value, or None if it is absent."""
         return self.annotations.get(key) if self.annotations else None
 
 
 class Object(Model, frozen=True):
+    """A whole Kubernetes object, with a kind and a name."""
+
     kind: str | None = None
     api_version: str | None = None
     metadata: ObjectMeta = ObjectMeta()
 
 
 class AnnotatedObject(Object, frozen=True):
+    """An object whose annotations bear on scheduling."""
+
     metadata: AnnotatedMeta = AnnotatedMeta()

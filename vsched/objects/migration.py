@@ -1,7 +1,7 @@
-"""In-tree volumes as the CSI drivers that have replaced their plugins see them."""
+"""Translate in-tree volumes into the terms of the CSI drivers that have replaced their plugins."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -10,24 +10,29 @@ from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from vsched.objects.selectors import NodeRequirement, NodeSelectorTerm
 from vsched.objects.storage import Disk, VolumeSource
 
+# The annotation of a CSINode that lists the in-tree plugins which the node has migrated.
 MIGRATED_PLUGINS = "storage.alpha.kubernetes.io/migrated-plugins"
 
 Labels = dict[str, str]
 
 
 class Migration(NamedTuple):
-    field: str
-    plugin: str
-    driver: str
-    zone_key: str | None
-    handle: Callable[[Disk, Labels], str]
+    """One in-tree volume plugin, and the CSI driver that it migrates to."""
+
+    field: str  # the attribute of VolumeSource that holds such a disk
+    plugin: str  # the in-tree plugin's name, which is also its provisioner's
+    driver: str  # the CSI driver's name
+    zone_key: str | None  # the node label that the driver has in place of the standard zone label
+    handle: Callable[[Disk, Labels], str]  # makes the CSI volumeHandle from a disk and its volume's labels
 
 
 def _ebs_handle(disk: Disk, labels: Labels) -> str:
+    """Return an EBS volume's ID without the prefix `aws://ZONE/`."""
     return re.sub("^aws://[^/]*/", "", disk.volume_id or "").strip("/")
 
 
 def _gce_handle(disk: Disk, labels: Labels) -> str:
+    """Return a GCE disk's path. A disk in several zones is regional."""
     zones = (labels.get(BETA_ZONE) or labels.get(ZONE) or "UNSPECIFIED").split("__")
     place = f"zones/{zones[0]}" if len(zones) == 1 else f"regions/{zones[0].rpartition('-')[0]}"
     return f"projects/UNSPECIFIED/{place}/disks/{disk.pd_name}"
@@ -66,6 +71,7 @@ DRIVERS = {each.plugin: each.driver for each in MIGRATIONS}
 
 
 def in_tree(source: VolumeSource) -> tuple[Migration, Disk] | None:
+    """Return a volume's in-tree disk and the migration for it, or None if it has no disk that migrates."""
     for each in MIGRATIONS:
         if (disk := getattr(source, each.field)) is not None:
             return each, disk
@@ -75,24 +81,26 @@ def in_tree(source: VolumeSource) -> tuple[Migration, Disk] | None:
 def translated_terms(
     terms: tuple[NodeSelectorTerm, ...] | None, labels: Labels, zone_key: str
 ) -> tuple[NodeSelectorTerm, ...] | None:
-    """A volume's node affinity with its zones under the driver's key."""
-    keys = {each.key for term in terms or () for each in term.match_expressions or ()}
-    own = next((key for known in (keys, labels) for key in (ZONE, BETA_ZONE) if key in known), ZONE)
-    renamed = {own: zone_key} | ({BETA_REGION: REGION} if own == BETA_ZONE else {})
-    zones = tuple(filter(None, map(str.strip, labels.get(own, "").split("__"))))
-    added = (NodeRequirement(zone_key, "In", zones),) if zones and own not in keys else ()
+    """Return a volume's node affinity with its zones under the CSI driver's `zone_key`."""
+    affinity_keys = {each.key for term in terms or () for each in term.match_expressions or ()}
+    old_key = _zone_key_in(affinity_keys) or _zone_key_in(labels) or ZONE
+    renamed = {old_key: zone_key}
+    if old_key == BETA_ZONE:
+        renamed[BETA_REGION] = REGION
+
+    # A volume whose zones are only in a label, as "a__b", gets a requirement for them.
+    zones = tuple(filter(None, map(str.strip, labels.get(old_key, "").split("__"))))
+    added = (NodeRequirement(zone_key, "In", zones),) if zones and old_key not in affinity_keys else ()
     if not terms:
         return (NodeSelectorTerm(added),) if added else terms
-    return tuple(
-        replace(
-            term,
-            match_expressions=(
-                *(
-                    replace(each, key=renamed.get(each.key, each.key))
-                    for each in term.match_expressions or ()
-                ),
-                *added,
-            ),
-        )
-        for term in terms
-    )
+
+    translated = []
+    for term in terms:
+        kept = [replace(each, key=renamed.get(each.key, each.key)) for each in term.match_expressions or ()]
+        translated.append(replace(term, match_expressions=(*kept, *added)))
+    return tuple(translated)
+
+
+def _zone_key_in(keys: Container[str]) -> str | None:
+    """Return the zone label that is among `keys`, preferring the current one to the beta one."""
+    return next((key for key in (ZONE, BETA_ZONE) if key in keys), None)

@@ -1,4 +1,4 @@
-"""Nodes."""
+"""Nodes, their taints and their well-known labels."""
 
 import re
 from typing import Annotated, Literal, Self, cast, get_args
@@ -10,8 +10,10 @@ from vsched.objects.meta import Object
 from vsched.objects.quantity import ResourceList
 
 HOSTNAME = "kubernetes.io/hostname"
-ZONE, REGION = "topology.kubernetes.io/zone", "topology.kubernetes.io/region"
-BETA_ZONE, BETA_REGION = "failure-domain.beta.kubernetes.io/zone", "failure-domain.beta.kubernetes.io/region"
+ZONE = "topology.kubernetes.io/zone"
+REGION = "topology.kubernetes.io/region"
+BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
+BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 # KEY[=VALUE][:EFFECT]. A taint needs the effect; a toleration in a table is written alike and may omit it.
@@ -44,25 +46,35 @@ class Taint(Model, frozen=True):
 
 
 class NodeSpec(Model, frozen=True):
+    """A node's `spec`: whether it is cordoned, and its taints."""
+
     unschedulable: bool | None = None
     taints: tuple[Taint, ...] | None = None
 
 
 class Image(Model, frozen=True):
+    """A container image that a node already has."""
+
     names: tuple[str, ...] | None = None
     size_bytes: Annotated[int, Meta(ge=-(2**50), le=2**50)] | None = None
 
 
 class NodeCondition(Model, frozen=True):
+    """An entry of a node's `status.conditions`, such as Ready."""
+
     type: str | None = None
-    status: str | bool | None = None
+    status: str | bool | None = None  # YAML reads an unquoted True as a boolean
 
 
 class NodeInfo(Model, frozen=True):
+    """A node's `status.nodeInfo`."""
+
     kubelet_version: str | None = None
 
 
 class NodeStatus(Model, frozen=True):
+    """What a node's kubelet reports."""
+
     allocatable: ResourceList | None = None
     capacity: ResourceList | None = None
     images: tuple[Image, ...] | None = None
@@ -71,5 +83,7 @@ class NodeStatus(Model, frozen=True):
 
 
 class Node(Object, frozen=True):
+    """A machine that pods can be placed on."""
+
     spec: NodeSpec | None = None
     status: NodeStatus | None = None

@@ -10,89 +10,122 @@ from vsched.objects.storage import PersistentVolumeClaim
 
 
 class ServiceSpec(Model, frozen=True):
+    """A Service's `spec`."""
+
     selector: dict[str, str] | None = None
 
 
 class Service(Object, frozen=True):
+    """A Service. The default spread constraints apply to the pods that it selects."""
+
     spec: ServiceSpec = ServiceSpec()
 
 
 class Template(Model, frozen=True):
+    """The pod template of a workload."""
+
     metadata: ObjectMeta = ObjectMeta()
     spec: PodSpec = PodSpec()
 
     @property
     def annotations(self) -> Annotations | None:
+        """Return the annotations that the template's pods get."""
         return self.metadata.annotations
 
     @property
     def labels(self) -> dict[str, str]:
+        """Return the labels that the template's pods get, which may be empty."""
         return self.metadata.labels or {}
 
 
 class ReplicationControllerSpec(Model, frozen=True):
+    """A ReplicationController's `spec`, whose selector is a plain map of labels."""
+
     selector: dict[str, str] | None = None
     template: Template = Template()
     replicas: Count = 1
 
 
 class ReplicationController(Object, frozen=True):
+    """The forerunner of ReplicaSet."""
+
     spec: ReplicationControllerSpec = ReplicationControllerSpec()
 
     @property
     def selector(self) -> LabelSelector | None:
+        """Return the selector of its pods, which defaults to the template's labels."""
         return LabelSelector(self.spec.selector or self.spec.template.labels)
 
 
 class _Spec(Model, frozen=True):
+    """What the specs of workloads with a label selector have in common."""
+
     selector: LabelSelector | None = None
     template: Template = Template()
 
 
 class _Selecting(Object, frozen=True):
+    """A workload of the apps group."""
+
     spec: _Spec = _Spec()
 
     @property
     def selector(self) -> LabelSelector | None:
-        """Before apps/v1, it defaulted to the template's labels."""
+        """Return the selector of its pods. As before apps/v1, it defaults to the template's labels."""
         labels = self.spec.template.labels
         return self.spec.selector or (LabelSelector(labels) if labels else None)
 
 
 class DaemonSet(_Selecting, frozen=True):
-    pass
+    """A workload with one pod on each eligible node."""
 
 
 class ReplicaSetSpec(_Spec, frozen=True):
+    """A ReplicaSet's `spec`."""
+
     replicas: Count = 1
 
 
 class ReplicaSet(_Selecting, frozen=True):
+    """A workload with a number of interchangeable pods."""
+
     spec: ReplicaSetSpec = ReplicaSetSpec()
 
 
 class DeploymentSpec(ReplicaSetSpec, frozen=True):
+    """A Deployment's `spec`."""
+
     paused: bool = False
 
 
 class Deployment(_Selecting, frozen=True):
+    """A workload that keeps its pods through ReplicaSets, one for each version of its template."""
+
     spec: DeploymentSpec = DeploymentSpec()
 
 
 class Ordinals(Model, frozen=True):
+    """The number of a StatefulSet's first pod."""
+
     start: Count = 0
 
 
 class StatefulSetSpec(ReplicaSetSpec, frozen=True):
+    """A StatefulSet's `spec`."""
+
     ordinals: Ordinals = Ordinals()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] | None = None
 
 
 class StatefulSet(_Selecting, frozen=True):
+    """A workload with numbered pods, each of which has its own claims."""
+
     spec: StatefulSetSpec = StatefulSetSpec()
 
 
 class JobSpec(_Spec, frozen=True):
+    """A Job's `spec`."""
+
     parallelism: Count = 1
     completions: Count | None = None
     suspend: bool = False
@@ -102,17 +135,22 @@ class JobSpec(_Spec, frozen=True):
 
 
 class JobStatus(Model, frozen=True):
+    """How far a Job has come."""
+
     succeeded: Count = 0
-    completed_indexes: str = ""
+    completed_indexes: str = ""  # ranges, such as "1,3-5"
     conditions: tuple[Condition, ...] | None = None
 
 
 class Job(Object, frozen=True):
+    """A workload whose pods run to completion."""
+
     spec: JobSpec = JobSpec()
     status: JobStatus = JobStatus()
 
     @property
     def selector(self) -> LabelSelector | None:
+        """Return the selector of its pods. A Job that no API server has admitted usually has none."""
         return self.spec.selector
 
 

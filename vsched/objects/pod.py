@@ -1,4 +1,4 @@
-"""Pods."""
+"""Pods and their parts."""
 
 from typing import Annotated, Literal, NamedTuple
 
@@ -16,11 +16,15 @@ PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 
 
 class Resources(Model, frozen=True):
+    """The requests and limits of a container, or of a whole pod."""
+
     requests: ResourceList | None = None
     limits: ResourceList | None = None
 
 
 class ContainerPort(Model, frozen=True):
+    """A port of a container. It bears on scheduling only if it takes a port of the node."""
+
     container_port: PortNumber | None = None
     host_port: PortNumber | None = None
     host_ip: str | None = field(default=None, name="hostIP")
@@ -28,6 +32,8 @@ class ContainerPort(Model, frozen=True):
 
 
 class Container(Model, frozen=True):
+    """A container or an init container."""
+
     name: str | None = None
     image: str | None = None
     resources: Resources | None = None
@@ -36,6 +42,8 @@ class Container(Model, frozen=True):
 
 
 class Toleration(Model, frozen=True):
+    """A pod's permission to run on nodes that have a matching taint."""
+
     key: str | None = None
     operator: Literal["", "Equal", "Exists"] | None = None
     value: str | None = None
@@ -49,7 +57,11 @@ class Toleration(Model, frozen=True):
             raise ValueError("operator Exists takes no value")
 
     def tolerates(self, taint: Taint) -> bool:
-        """For controllers, which run before the kernels are loaded. A test holds the two rules equal."""
+        """Return whether this toleration matches a taint.
+
+        The kernels have the same rule, and a test holds the two equal. This one serves the controllers, which
+        run before the kernels are loaded.
+        """
         return (
             (not self.key or self.key == taint.key)
             and (not self.effect or self.effect == taint.effect)
@@ -58,6 +70,8 @@ class Toleration(Model, frozen=True):
 
 
 class ClaimSource(Model, frozen=True):
+    """The claim that a pod's volume refers to."""
+
     claim_name: str
 
 
@@ -66,17 +80,24 @@ class Present(Model, frozen=True):
 
 
 class EphemeralSource(Model, frozen=True):
+    """A generic ephemeral volume: a claim that is made for the pod and deleted with it."""
+
     volume_claim_template: PersistentVolumeClaim | None = None
 
 
 class Volume(VolumeSource, frozen=True):
+    """An entry of a pod's `spec.volumes`."""
+
     name: str | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
 
 
 class PodSpec(Model, frozen=True):
-    """The raw fields are the same in many pods, so each distinct text is decoded once, into `Rules`."""
+    """A pod's `spec`.
+
+    The raw fields are the same in many pods, so each distinct text is decoded only once, into `Rules`.
+    """
 
     containers: tuple[Container, ...] | None = None
     init_containers: tuple[Container, ...] | None = None
@@ -94,6 +115,7 @@ class PodSpec(Model, frozen=True):
     resource_claims: tuple[Present, ...] | None = None
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
+    # The raw fields, which stay JSON text. `rules.RAW_TYPES` says what they hold.
     node_selector: Raw = NULL
     tolerations: Raw = NULL
     affinity: Raw = NULL
@@ -101,22 +123,30 @@ class PodSpec(Model, frozen=True):
 
 
 class Condition(Model, frozen=True):
+    """An entry of the `status.conditions` of a pod or a Job."""
+
     type: str | None = None
-    status: str | bool | None = None
+    status: str | bool | None = None  # YAML reads an unquoted True as a boolean
     reason: str | None = None
 
 
 class StatusResources(Model, frozen=True):
+    """The requests that a running container has in effect."""
+
     requests: ResourceList | None = None
 
 
 class ContainerStatus(Model, frozen=True):
+    """What the kubelet reports of a container's resources, which differ from the spec during a resize."""
+
     name: str | None = None
     resources: StatusResources | None = None
     allocated_resources: ResourceList | None = None
 
 
 class PodStatus(Model, frozen=True):
+    """A pod's `status`."""
+
     phase: str | None = None
     start_time: Time | None = None
     nominated_node_name: str | None = None
@@ -125,6 +155,7 @@ class PodStatus(Model, frozen=True):
     init_container_statuses: tuple[ContainerStatus, ...] | None = None
 
     def condition(self, kind: str) -> Condition | None:
+        """Return the condition of one type, such as Ready, if the pod has it."""
         for condition in self.conditions or ():
             if condition.type == kind:
                 return condition
@@ -132,19 +163,22 @@ class PodStatus(Model, frozen=True):
 
 
 class Pod(Object, frozen=True):
+    """A pod, placed or pending."""
+
     spec: PodSpec = PodSpec()
     status: PodStatus | None = None
 
     @property
     def finished(self) -> bool:
+        """Return whether the pod has ended, and so holds nothing on its node."""
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
 
 
 class EvictionInfo(NamedTuple):
-    """What eviction reads of a pod and scheduling does not. A shape has no tolerationSeconds."""
+    """What a drain needs to know of a pod, and scheduling does not."""
 
-    kind: str | None  # of its controller; a mirror pod's is Node
-    controller: str | None
-    tolerations: bytes  # as written
+    kind: str | None  # the kind of the pod's controller, which for a mirror pod is Node
+    controller: str | None  # the controller's name
+    tolerations: bytes  # JSON as it was written, with the tolerationSeconds that packing drops
     runtime_class_name: str | None
-    needs_admission: bool
+    needs_admission: bool  # no API server has applied its defaults to the pod

@@ -1,4 +1,4 @@
-"""Many pods as columns. What they have in common is held once, in templates."""
+"""Many pods as the columns of a frame. What they have in common is held once, in templates."""
 
 from dataclasses import dataclass
 
@@ -6,17 +6,16 @@ import polars as pl
 
 from vsched.objects.pod import Pod
 
-# `created` and `started` are seconds since 1970. `position` is a pod's place among all pods of the input.
 SCHEMA = pl.Schema(
     {
-        "template": pl.Int64,
+        "template": pl.Int64,  # an index into PodTable.templates
         "namespace": pl.String,
         "name": pl.String,
         "uid": pl.String,
-        "node": pl.String,
-        "created": pl.Int64,
-        "started": pl.Int64,
-        "position": pl.Int64,
+        "node": pl.String,  # null for a pending pod
+        "created": pl.Int64,  # creationTimestamp, in seconds since 1970
+        "started": pl.Int64,  # status.startTime, likewise
+        "position": pl.Int64,  # how many pods the input has before this one
     }
 )
 KEY = ["namespace", "name"]
@@ -25,12 +24,15 @@ SOME_NODE = "*"  # the nodeName in a template of placed pods
 
 @dataclass
 class PodTable:
-    """The rows of one template share a namespace, and either all have a node or none has."""
+    """The pods of one table or snapshot.
 
-    source: str
-    templates: list[Pod]
-    rows: pl.DataFrame
+    The rows of one template share a namespace, and either all have a node or none has.
+    """
+
+    source: str  # the file's name, for messages
+    templates: list[Pod]  # pods without the values that SCHEMA has a column for
+    rows: pl.DataFrame  # one for each pod, with the columns of SCHEMA
 
     def firsts(self) -> pl.DataFrame:
-        """The first row of each template that has rows."""
+        """Return the first row of each template that has rows."""
         return self.rows.filter(self.rows["template"].is_first_distinct())

@@ -12,30 +12,40 @@ NAMESPACE_NAME = "kubernetes.io/metadata.name"  # the label that every namespace
 
 
 class Namespace(Object, frozen=True):
-    pass
+    """A namespace. The namespace selectors of pod affinity match its labels."""
 
 
 class PriorityClass(Object, frozen=True):
+    """A named priority that pods refer to."""
+
     value: Int32 = 0
     global_default: bool | None = None
     preemption_policy: PreemptionPolicy | None = None
 
 
 class Overhead(Model, frozen=True):
+    """What a RuntimeClass adds to the requests of each of its pods."""
+
     pod_fixed: ResourceList | None = None
 
 
 class Scheduling(Model, frozen=True):
+    """The node selector and tolerations that a RuntimeClass adds to each of its pods."""
+
     node_selector: dict[str, str] | None = None
     tolerations: tuple[Toleration, ...] | None = None
 
 
 class RuntimeClass(Object, frozen=True):
+    """A container runtime that pods may ask for."""
+
     overhead: Overhead | None = None
     scheduling: Scheduling | None = None
 
 
 class LimitRangeItem(Model, frozen=True):
+    """The bounds and defaults for one type of thing, such as Container."""
+
     type: str | None = None
     min: ResourceList | None = None
     max: ResourceList | None = None
@@ -44,14 +54,20 @@ class LimitRangeItem(Model, frozen=True):
 
 
 class LimitRangeSpec(Model, frozen=True):
+    """A LimitRange's `spec`."""
+
     limits: tuple[LimitRangeItem, ...] | None = None
 
 
 class LimitRange(Object, frozen=True):
+    """The default requests and limits in a namespace, and their bounds."""
+
     spec: LimitRangeSpec = LimitRangeSpec()
 
 
 class BudgetSpec(Model, frozen=True):
+    """A PodDisruptionBudget's `spec`. Each bound is a count of pods or a percentage, such as "25%"."""
+
     selector: LabelSelector | None = None
     min_available: Count | str | None = None
     max_unavailable: Count | str | None = None
@@ -65,12 +81,16 @@ class BudgetSpec(Model, frozen=True):
 
 
 class BudgetStatus(Model, frozen=True):
+    """What the disruption controller has computed for a budget."""
+
     disruptions_allowed: Count | None = None
-    current_healthy: Count | None = None
-    expected_pods: Count | None = None
-    disrupted_pods: dict[str, str | None] | None = None
+    current_healthy: Count | None = None  # the pods that it selects and that are ready
+    expected_pods: Count | None = None  # how many pods it should have, which percentages refer to
+    disrupted_pods: dict[str, str | None] | None = None  # evicted but not yet gone, by name
 
 
 class PodDisruptionBudget(Object, frozen=True):
+    """A limit on how many of some pods may be evicted at one time."""
+
     spec: BudgetSpec = BudgetSpec()
     status: BudgetStatus | None = None

@@ -1,4 +1,4 @@
-"""Kubernetes quantities as exact integers."""
+"""Read Kubernetes quantities, such as 250m or 512Mi, as exact integers, and print them."""
 
 import re
 from collections.abc import Callable
@@ -7,30 +7,36 @@ from collections.abc import Callable
 Quantity = str | int | float
 ResourceList = dict[str, Quantity]
 
+# The groups: sign, whole digits, fraction digits, and then a binary suffix, a decimal suffix or an exponent.
 _FORM = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]{1,9}))?")
-_DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}
-_LONGEST = 100
+_DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}  # powers of 10
+_LONGEST = 100  # characters
 # As upstream, a quantity saturates here.
 _MOST_MILLIS = (2**63 - 1) * 1000
 
 
 def _parse(quantity: Quantity) -> int:
+    """Return a quantity in thousandths, rounded up, or raise ValueError."""
     text = str(quantity).strip()
     form = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if form is None or not (form[2] or form[3]):
         raise ValueError(f"{text[:_LONGEST]!r} is not a quantity, such as 250m, 2 or 512Mi")
     sign, whole, fraction, binary, decimal, exponent = form.groups("")
-    digits = int(whole + fraction) << 10 * ("KMGTPE".index(binary) + 1 if binary else 0)
+    digits = int(whole + fraction)
+    if binary:
+        digits *= 1024 ** ("KMGTPE".index(binary) + 1)
     if sign == "-" and digits:
         raise ValueError(f"{text} is negative")
+    # The result is digits * 10**power. A larger power than the clamp's would saturate or round the same.
     power = 3 - len(fraction) + (_DECIMAL[decimal] if decimal else int(exponent or 0))
     power = max(min(power, 2 * _LONGEST), -2 * _LONGEST)
     scale: int = 10 ** abs(power)
-    return min(digits * scale if power >= 0 else -(-digits // scale), _MOST_MILLIS)
+    amount = digits * scale if power >= 0 else -(-digits // scale)
+    return min(amount, _MOST_MILLIS)
 
 
-class _Parsed(dict[Quantity, int]):
-    """A hit costs a third of one in `lru_cache`, and there are two for each pod."""
+class _ParseCache(dict[Quantity, int]):
+    """A cache of parsed quantities. A hit costs a third of one in `lru_cache`, and each pod has two."""
 
     def __init__(self, unit: int) -> None:
         self._unit = unit  # in thousandths
@@ -42,24 +48,24 @@ class _Parsed(dict[Quantity, int]):
         return parsed
 
 
-# Thousandths, rounded up as the API server's defaulting does. Raises ValueError.
-millis: Callable[[Quantity], int] = _Parsed(1).__getitem__
-# The same in whole units.
-wholes: Callable[[Quantity], int] = _Parsed(1000).__getitem__
+# Return a quantity in thousandths, rounded up as the API server's defaulting does, or raise ValueError.
+millis: Callable[[Quantity], int] = _ParseCache(1).__getitem__
+# Return a quantity in whole units, rounded up, or raise ValueError.
+wholes: Callable[[Quantity], int] = _ParseCache(1000).__getitem__
 
 
 def units(amount: int) -> int:
-    """Thousandths as whole units, rounded up."""
+    """Convert thousandths to whole units, rounding up."""
     return -(-amount // 1000)
 
 
 def native(resource: str, amount: int) -> int:
-    """Thousandths in the unit that the scheduler counts: millicores for CPU, else whole units."""
+    """Convert thousandths to the unit that the scheduler counts: millicores for CPU, else whole units."""
     return amount if resource == "cpu" else -(-amount // 1000)
 
 
 def format_amount(resource: str, amount: int) -> str:
-    """An amount in its native unit, for people. It is rounded."""
+    """Return an amount in the scheduler's unit as rounded text for people, such as 1.5 or 512Mi."""
     if resource == "cpu":
         return f"{amount / 1000:,.3f}".rstrip("0").rstrip(".")
     if resource in ("memory", "ephemeral-storage", "storage") or resource.startswith("hugepages-"):

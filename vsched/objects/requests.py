@@ -1,4 +1,4 @@
-"""What a pod asks of a node, summed as kube-scheduler sums it. Amounts are thousandths."""
+"""Sum what a pod asks of a node, as kube-scheduler does. Amounts are in thousandths."""
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -6,8 +6,9 @@ from msgspec.structs import replace
 from vsched.objects.fields import amounts
 from vsched.objects.pod import PodStatus
 
-Amounts = dict[str, int]
+Amounts = dict[str, int]  # thousandths, by resource
 
+# A container's role. A sidecar is an init container with restartPolicy Always, which goes on running.
 CONTAINER, SIDECAR, INIT = range(3)
 
 # What NodeResourcesFit's score takes a container to request when it names no amount.
@@ -17,38 +18,42 @@ NONZERO_DEFAULTS = {"cpu": 100, "memory": 200 * 2**20 * 1000}
 class Demand(Struct, gc=False):
     """One container's requests."""
 
-    role: int
+    role: int  # CONTAINER, SIDECAR or INIT
     name: str | None
     requests: Amounts
 
 
 class Demands(Struct, gc=False):
+    """All the parts of a pod's request, before they are summed."""
+
     containers: list[Demand]  # init containers first, in their order
-    pod_level: Amounts
+    pod_level: Amounts  # spec.resources.requests
     overhead: Amounts
 
 
 def is_pod_level(resource: str) -> bool:
+    """Return whether `spec.resources` may set a resource for the pod as a whole."""
     return resource in ("cpu", "memory") or resource.startswith("hugepages-")
 
 
 def is_scalar(resource: str) -> bool:
-    """Whether the scheduler counts a resource other than CPU, memory, ephemeral storage and pods."""
+    """Return whether a resource is one that the scheduler counts beside CPU, memory, storage and pods."""
     if "/" in resource:
         return "kubernetes.io/" in resource or not resource.startswith("requests.")
     return resource.startswith(("hugepages-", "attachable-volumes-"))
 
 
 def is_extended(resource: str) -> bool:
+    """Return whether a resource is an extended one, such as nvidia.com/gpu: named outside kubernetes.io."""
     return "/" in resource and "kubernetes.io/" not in resource and not resource.startswith("requests.")
 
 
 def aggregate(containers: list[Demand]) -> Amounts:
-    """The most that a pod's containers request at one time."""
+    """Return the most that a pod's containers request at any one time."""
     if len(containers) == 1:
         return containers[0].requests
-    running: Amounts = {}
-    peak: Amounts = {}
+    running: Amounts = {}  # the sum of the sidecars and ordinary containers so far
+    peak: Amounts = {}  # the most that an init container needs, with the sidecars that started before it
     for each in containers:
         if each.role == INIT:
             peak = _larger(peak, _sum(running, each.requests))
@@ -58,8 +63,15 @@ def aggregate(containers: list[Demand]) -> Amounts:
 
 
 def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
-    """A pod's real requests, and those that NodeResourcesFit scores once it is placed and before."""
-    containers, pod_level, overhead = demands.containers, demands.pod_level, demands.overhead
+    """Return a pod's requests in three forms, each with its overhead.
+
+    The first is the real requests, which must fit. The others are for NodeResourcesFit's score, where
+    NONZERO_DEFAULTS stand in for what a container leaves out: the second is what the pod counts for once it
+    is on a node, and the third while it is being scored. Only the third ignores pod-level requests.
+    """
+    containers = demands.containers
+    pod_level = demands.pod_level
+    overhead = demands.overhead
     real = scored = aggregate(containers)
     for container in containers:
         if "cpu" not in container.requests or "memory" not in container.requests:
@@ -76,7 +88,11 @@ def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
 
 
 def resized(demands: Demands, status: PodStatus, infeasible: bool) -> Demands:
-    """A placed pod holds the most of what it asks for, what it was allocated and what it has."""
+    """Return the demands of a placed pod whose containers may be in the middle of a resize.
+
+    A container holds the largest of what its spec asks for, what the kubelet has allocated and what it runs
+    with. If the resize is `infeasible`, the spec does not count.
+    """
     reported = {}
     for path, statuses in (
         ("containerStatuses", status.container_statuses),
@@ -89,16 +105,17 @@ def resized(demands: Demands, status: PodStatus, infeasible: bool) -> Demands:
                     amounts(each.resources.requests, f"{at}.resources.requests"),
                     amounts(each.allocated_resources, f"{at}.allocatedResources"),
                 )
-    containers = [
-        replace(each, requests=_larger({} if infeasible else each.requests, reported[each.name]))
-        if each.role != INIT and each.name in reported
-        else each
-        for each in demands.containers
-    ]
+    containers = []
+    for container in demands.containers:
+        if container.role != INIT and container.name in reported:
+            wanted = {} if infeasible else container.requests
+            container = replace(container, requests=_larger(wanted, reported[container.name]))
+        containers.append(container)
     return replace(demands, containers=containers)
 
 
 def _with_defaults(containers: list[Demand], defaults: Amounts) -> Amounts:
+    """Aggregate containers, with `defaults` for the resources that a container does not request."""
     return aggregate([replace(each, requests=defaults | each.requests) for each in containers])
 
 

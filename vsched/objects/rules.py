@@ -1,4 +1,4 @@
-"""A pod's rules: all that scheduling reads of its spec, but for containers and volumes."""
+"""A pod's scheduling rules: all that scheduling reads of its spec, except containers and volumes."""
 
 import operator
 from dataclasses import dataclass
@@ -14,7 +14,7 @@ from vsched.objects.selectors import LabelRequirement, LabelSelector
 
 DEFAULT_SCHEDULER = "default-scheduler"
 
-# Two specs with equal such fields have equal rules.
+# Returns the fields of a PodSpec that `read_rules` reads. Specs that agree in them have equal rules.
 rule_fields = operator.attrgetter(
     "scheduler_name",
     "priority",
@@ -43,10 +43,12 @@ _NODE_SELECTOR, _TOLERATIONS, _AFFINITY, _SPREAD = map(Decoder, RAW_TYPES.values
 
 @dataclass(slots=True)
 class Rules:
+    """The decoded rules of a pod. Replicas have equal rules, so they are decoded and packed only once."""
+
     scheduler_name: str
     priority: int
-    may_preempt: bool
-    gated: bool
+    may_preempt: bool  # its preemptionPolicy is not Never
+    gated: bool  # it has scheduling gates
     unsupported: str | None  # why vsched cannot decide as kube-scheduler would
     node_selector: dict[str, str]
     tolerations: tuple[Toleration, ...]
@@ -56,13 +58,14 @@ class Rules:
 
     @property
     def terms(self) -> list[PodAffinityTerm]:
+        """Return every term of pod affinity and anti-affinity, the required ones first."""
         sides = [side for side in (self.affinity.pod_affinity, self.affinity.pod_anti_affinity) if side]
         required = [term for side in sides for term in side.required or ()]
         return required + [each.pod_affinity_term for side in sides for each in side.preferred or ()]
 
     @property
     def label_keys(self) -> tuple[str, ...]:
-        """The labels of the pod itself that its selectors take values from."""
+        """Return the keys of the pod's own labels that its selectors take their values from."""
         keys = [key for constraint in self.spread for key in constraint.match_label_keys or ()]
         for term in self.terms:
             keys += (term.match_label_keys or ()) + (term.mismatch_label_keys or ())
@@ -70,6 +73,7 @@ class Rules:
 
 
 def read_rules(spec: PodSpec) -> Rules:
+    """Decode a spec's rules as they are written, without admission's defaults, or raise FieldError."""
     return Rules(
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,
@@ -84,6 +88,7 @@ def read_rules(spec: PodSpec) -> Rules:
 
 
 def _unsupported(spec: PodSpec) -> str | None:
+    """Return why vsched cannot schedule a pod as kube-scheduler would, or None if it can."""
     if spec.resource_claims:
         return "it has resourceClaims, and vsched does not model Dynamic Resource Allocation"
     if spec.scheduling_group or spec.workload_ref:
@@ -98,7 +103,7 @@ def with_label_keys(
     match: tuple[str, ...] | None,
     mismatch: tuple[str, ...] | None = None,
 ) -> LabelSelector | None:
-    """A selector with matchLabelKeys and mismatchLabelKeys merged in."""
+    """Return a selector with matchLabelKeys and mismatchLabelKeys merged in, from a pod's `labels`."""
     added = [LabelRequirement(key, "In", (labels[key],)) for key in match or () if key in labels]
     added += [LabelRequirement(key, "NotIn", (labels[key],)) for key in mismatch or () if key in labels]
     if selector is None or not added:

@@ -1,1 +1,1 @@
-"""Finds what the API server would refuse in an object: bad fields, misspelt keys and invalid names."""
+"""Find what the API server would refuse in an object: bad fields, misspelt keys and invalid names."""

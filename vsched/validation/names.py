@@ -1,4 +1,4 @@
-"""The API server's syntax of names and labels. Each rule tests a whole column at once."""
+"""Check names and labels by the API server's syntax. Each rule tests many texts at once, for speed."""
 
 import re
 from collections.abc import Callable, Collection, Iterator, Mapping
@@ -17,11 +17,12 @@ from vsched.objects.store import Key
 _NAME_BYTES = b"abcdefghijklmnopqrstuvwxyz0123456789-."
 _WORD = re.compile(r"[A-Za-z0-9][\w.-]{0,62}(?<![_.-])", re.ASCII)
 _WORD_TEXT = "up to 63 letters, digits, '-', '_' and '.', with a letter or digit at each end"
-_FREELY_NAMED = (PodDisruptionBudget, CSIDriver)
+_FREELY_NAMED = (PodDisruptionBudget, CSIDriver)  # their names need not be DNS subdomains
 
 
 def _are_names(texts: Collection[str]) -> bool:
-    # Names that are joined with dots have the form of one name.
+    """Return whether all texts are DNS subdomains."""
+    # Valid names that are joined with dots have the form of one valid name, so a few searches test them all.
     joined = ".".join(chain([""], texts, [""])).encode()
     if joined.translate(None, _NAME_BYTES) or b".." in joined or b".-" in joined or b"-." in joined:
         return False
@@ -29,49 +30,62 @@ def _are_names(texts: Collection[str]) -> bool:
 
 
 def _are_namespaces(texts: Collection[str]) -> bool:
+    """Return whether all texts are DNS labels."""
     return _are_names(texts) and all(len(text) <= 63 and "." not in text for text in texts)
 
 
 def _are_keys(texts: Collection[str]) -> bool:
+    """Return whether all texts are valid keys of labels."""
     parts = [text.rpartition("/") for text in texts]
     domains = [domain for domain, slash, _ in parts if slash]
     return _are_names(domains) and all(_WORD.fullmatch(word) for _, _, word in parts)
 
 
 def _are_values(texts: Collection[str]) -> bool:
+    """Return whether all texts are valid values of labels."""
     return all(map(_WORD.fullmatch, filter(None, texts)))
 
 
-class Rule(NamedTuple):
-    allows: Callable[[Collection[str]], bool]
-    text: str
+class Syntax(NamedTuple):
+    """The rule for one sort of text, such as names."""
+
+    allows: Callable[[Collection[str]], bool]  # whether all of some texts are valid
+    text: str  # the rule in words, for messages
 
     def refused(self, texts: Collection[str]) -> set[str]:
-        return set() if self.allows(texts) else {text for text in texts if not self.allows([text])}
+        """Return the texts that break the rule. They are tested one by one only if some do."""
+        if self.allows(texts):
+            return set()
+        return {text for text in texts if not self.allows([text])}
 
 
-NAME = Rule(_are_names, "a name is up to 253 lower-case letters and digits, with '-' or '.' between them")
-NAMESPACE = Rule(
+NAME = Syntax(_are_names, "a name is up to 253 lower-case letters and digits, with '-' or '.' between them")
+NAMESPACE = Syntax(
     _are_namespaces, "a namespace is up to 63 lower-case letters and digits, with '-' between them"
 )
-LABEL_KEY = Rule(_are_keys, f"a label's key is an optional domain and '/', and then {_WORD_TEXT}")
-LABEL_VALUE = Rule(_are_values, f"a label's value is empty, or {_WORD_TEXT}")
+LABEL_KEY = Syntax(_are_keys, f"a label's key is an optional domain and '/', and then {_WORD_TEXT}")
+LABEL_VALUE = Syntax(_are_values, f"a label's value is empty, or {_WORD_TEXT}")
 
 
 def check_syntax(
     kind: type[Object], objects: Mapping[Key, Any], locate: Callable[[Key], str], findings: Findings
 ) -> None:
-    """For objects that no API server has stored. A fault does not stop scheduling, so it is a warning."""
-    typed = list(
-        compress(objects, map(not_, column(column(objects.values(), "metadata"), "resource_version")))
-    )
-    enough: set[Rule] = set()
-    for key, place, rule in _faults(kind, typed, list(map(objects.__getitem__, typed))):
+    """Report bad names and labels in the objects that no API server has admitted.
+
+    Such a fault does not stop scheduling, so it counts as a misspelling. `locate` returns an object's file
+    and name.
+    """
+    # In bulk, since the objects may be all the pods of a dump.
+    versions = column(column(objects.values(), "metadata"), "resource_version")
+    keys = list(compress(objects, map(not_, versions)))
+    enough: set[Syntax] = set()  # the rules that have been reported often enough
+    for key, place, rule in _faults(kind, keys, list(map(objects.__getitem__, keys))):
         if rule not in enough and findings.misspelt(f"{locate(key)}: {place}", rule.text):
             enough.add(rule)
 
 
-def _faults(kind: type[Object], keys: list[Key], objects: list[Any]) -> Iterator[tuple[Key, str, Rule]]:
+def _faults(kind: type[Object], keys: list[Key], objects: list[Any]) -> Iterator[tuple[Key, str, Syntax]]:
+    """Yield the object, the field and the broken rule for each bad name, namespace and label."""
     rule = NAMESPACE if kind is Namespace else NAME
     if kind not in _FREELY_NAMED and (bad := rule.refused([name for _, name in keys])):
         yield from ((key, "metadata.name", rule) for key in keys if key[1] in bad)
@@ -85,8 +99,9 @@ def _faults(kind: type[Object], keys: list[Key], objects: list[Any]) -> Iterator
 
 def _label_faults(
     keys: list[Key], path: str, labels: list[dict[str, str]]
-) -> Iterator[tuple[Key, str, Rule]]:
-    parts: dict[Rule, Callable[[Any], Collection[str]]] = {LABEL_KEY: dict.keys, LABEL_VALUE: dict.values}
+) -> Iterator[tuple[Key, str, Syntax]]:
+    """Yield the same as `_faults` for one map of labels in each object."""
+    parts: dict[Syntax, Callable[[Any], Collection[str]]] = {LABEL_KEY: dict.keys, LABEL_VALUE: dict.values}
     for rule, part in parts.items():
         if bad := rule.refused(set(chain.from_iterable(map(part, labels)))):
             for key, own in zip(keys, labels, strict=True):

@@ -1,4 +1,4 @@
-"""Tells a misspelt or misplaced scheduling field from the many fields that scheduling does not read."""
+"""Tell a misspelt or misplaced scheduling field from the many fields that scheduling does not read."""
 
 import functools
 import re
@@ -10,7 +10,7 @@ from vsched.objects.base import Model
 from vsched.objects.meta import Annotations, OwnerReference
 from vsched.objects.owners import JobStatus
 
-# Machines write these, or only their presence matters.
+# The models in which unknown fields are not looked at: machines write them, or only their presence matters.
 UNCHECKED = frozenset(
     {
         Annotations,
@@ -33,11 +33,11 @@ UNCHECKED = frozenset(
     }
 )
 
-# These have all of Kubernetes' fields, but for those in _REAL.
+# The models that declare all of Kubernetes' fields, except those in _REAL. Any other field is a mistake.
 _COMPLETE_MODULES = (affinity.__name__, selectors.__name__)
 _COMPLETE = (pod.Toleration, pod.Resources, node.Taint, storage.ClaimResources, policies.Scheduling)
 
-# Fields of Kubernetes that would otherwise be taken for a mistake.
+# Fields that Kubernetes has and vsched does not read, which would otherwise be taken for mistakes. By model.
 _REAL = {
     "AnnotatedMeta": {"generation"},
     "ClaimResources": {"limits"},
@@ -82,7 +82,7 @@ _HOMES = {
 
 @functools.lru_cache(maxsize=4096)
 def suspect(model: type[Model], name: str) -> str | None:
-    """What is wrong with a field that a model lacks. None if it bears on no decision."""
+    """Return what is wrong with a field that a model lacks, or None if the field seems harmless."""
     if name in _REAL.get(model.__name__, ()):
         return None
     fields = model.__struct_encode_fields__
@@ -96,13 +96,15 @@ def suspect(model: type[Model], name: str) -> str | None:
 
 
 def likely(name: str, names: Iterable[str]) -> str | None:
-    """The one of `names` that `name` is a slip for."""
+    """Return the one of `names` that `name` is probably a misspelling of, if any."""
     import difflib
 
-    folded = {each.lower(): each for each in names}
-    typed = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name[:100]).lower())
-    # Two swapped letters cost a short name much of its likeness.
-    close = difflib.get_close_matches(typed, folded, 1, 0.82) or [
-        each for each in folded if sorted(each) == sorted(typed) and each[0] == typed[0]
-    ]
-    return folded[close[0]] if close else None
+    by_lower_case = {each.lower(): each for each in names}
+    written = re.sub(r"[\s_-]", "", unicodedata.normalize("NFKC", name[:100]).lower())
+    if close := difflib.get_close_matches(written, by_lower_case, n=1, cutoff=0.82):
+        return by_lower_case[close[0]]
+    # Two swapped letters cost a short name too much of its likeness for difflib.
+    for lower_case, meant in by_lower_case.items():
+        if sorted(lower_case) == sorted(written) and lower_case[0] == written[0]:
+            return meant
+    return None

@@ -1,1 +1,1 @@
-"""The formats that came before kubescheduler.config.k8s.io/v1, rewritten as that."""
+"""Rewrite the formats that came before kubescheduler.config.k8s.io/v1 as that."""

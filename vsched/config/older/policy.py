@@ -1,4 +1,4 @@
-"""A scheduler Policy, as v1.22 read it: predicates, priorities and extenders."""
+"""Rewrite a scheduler Policy, as v1.22 read it, as a KubeSchedulerConfiguration."""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable
@@ -18,9 +18,9 @@ from vsched.config.schema import (
 from vsched.framework.http.settings import ExtenderConfig, TLSConfig
 from vsched.objects.base import Model
 
-Object = dict[str, Any]
+Json = dict[str, Any]
 
-# In the order in which they ran, whatever the Policy's.
+# The filter plugins for each predicate. Predicates ran in this order, whatever order a Policy gave.
 _PREDICATES = {
     "CheckNodeUnschedulable": ("NodeUnschedulable",),
     "GeneralPredicates": ("NodeResourcesFit", "NodeName", "NodePorts", "NodeAffinity"),
@@ -43,10 +43,11 @@ _PREDICATES = {
     "EvenPodsSpread": ("PodTopologySpread",),
     "MatchInterPodAffinity": ("InterPodAffinity",),
 }
-_MANDATORY = ("CheckNodeUnschedulable", "PodToleratesNodeTaints")
+_MANDATORY = ("CheckNodeUnschedulable", "PodToleratesNodeTaints")  # these run even if they are not listed
 _NOT_BY_DEFAULT = ("CheckNodeLabelPresence", "CheckServiceAffinity", "MaxCinderVolumeCount")
 
 _RATIO = "RequestedToCapacityRatio"
+# The priorities that are now scoring strategies of NodeResourcesFit.
 _STRATEGIES = {
     "LeastRequestedPriority": "LeastAllocated",
     "MostRequestedPriority": "MostAllocated",
@@ -54,6 +55,7 @@ _STRATEGIES = {
 }
 # Since v1.20 these turn on the default spread constraints.
 _SPREADS_BY_DEFAULT = ("SelectorSpreadPriority", "ServiceSpreadingPriority")
+# The score plugin for each priority.
 _PRIORITIES = {
     **dict.fromkeys(_STRATEGIES, "NodeResourcesFit"),
     "BalancedResourceAllocation": "NodeResourcesBalancedAllocation",
@@ -66,6 +68,7 @@ _PRIORITIES = {
     **dict.fromkeys(_SPREADS_BY_DEFAULT, "PodTopologySpread"),
     "TaintTolerationPriority": "TaintToleration",
 }
+# The priorities of a Policy that lists none.
 _DEFAULT_WEIGHTS = {
     "BalancedResourceAllocation": 1,
     "EvenPodsSpreadPriority": 2,
@@ -80,63 +83,82 @@ _DEFAULT_WEIGHTS = {
 
 
 class _Labels(Model, frozen=True):
+    """The node labels that a predicate looks at. `presence` says whether they must be there or absent."""
+
     labels: tuple[str, ...] = ()
     presence: bool = False
 
 
 class _Label(Model, frozen=True):
+    """The node label that a priority looks at. `presence` says whether having it is preferred."""
+
     label: str
     presence: bool = False
 
 
-class _Ratio(Model, frozen=True):
-    shape: tuple[Object, ...] = ()
-    resources: tuple[Object, ...] = ()
+class _RatioArguments(Model, frozen=True):
+    """The curve and the resources of RequestedToCapacityRatioPriority."""
+
+    shape: tuple[Json, ...] = ()
+    resources: tuple[Json, ...] = ()
 
 
 class _PredicateArgument(Model, frozen=True):
+    """The argument that defines a custom predicate, whatever its name."""
+
     service_affinity: _Labels | None = None
     labels_presence: _Labels | None = None
 
 
 class _PriorityArgument(Model, frozen=True):
+    """The argument that defines a custom priority, whatever its name."""
+
     service_anti_affinity: _Label | None = None
     label_preference: _Label | None = None
-    requested_to_capacity_ratio_arguments: _Ratio | None = None
+    requested_to_capacity_ratio_arguments: _RatioArguments | None = None
 
 
 class _Predicate(Model, frozen=True):
+    """An entry of `predicates`, which were the filters."""
+
     name: str
     argument: _PredicateArgument = _PredicateArgument()
     order: int = 0  # in upstream's examples, but it was never read
 
 
 class _Priority(Model, frozen=True):
+    """An entry of `priorities`, which were the scores."""
+
     name: str
     weight: Count = 0
     argument: _PriorityArgument = _PriorityArgument()
 
 
 class _Policy(Model, frozen=True):
+    """A whole Policy. A list that is None has its defaults, and an empty one does not."""
+
     kind: str = ""
     api_version: str = ""
     predicates: tuple[_Predicate, ...] | None = None
     priorities: tuple[_Priority, ...] | None = None
-    extenders: tuple[Object, ...] = ()
+    extenders: tuple[Json, ...] = ()
     hard_pod_affinity_symmetric_weight: Percentage = 0
     always_check_all_predicates: bool = False
 
 
-def from_policy(document: Object, warn: Callable[[str], None]) -> Object:
+def from_policy(document: Json, warn: Callable[[str], None]) -> Json:
+    """Return the v1 configuration, with one profile, that does what a Policy did."""
     policy = decode(document, _Policy, "")
     if policy.always_check_all_predicates:
         warn("alwaysCheckAllPredicates has no effect: a message counts each node's first failing filter")
-    args: dict[str, Object] = defaultdict(dict)
+    args: dict[str, Json] = defaultdict(dict)
     args["PodTopologySpread"] = {"defaultingType": "List"}
     args["InterPodAffinity"] = {"hardPodAffinityWeight": policy.hard_pod_affinity_symmetric_weight or 1}
-    filters, weights = _filters(policy, args), _weights(policy, args)
+    filters = _filters(policy, args)
+    weights = _weights(policy, args)
 
-    def at(point: str, names: Iterable[str]) -> Object:
+    def at(point: str, names: Iterable[str]) -> Json:
+        """Enable those of `names` that are built in and implement an extension point."""
         having = (name for name in names if name in BUILTINS and point in BUILTINS[name].points)
         return _enabled(having)
 
@@ -153,11 +175,12 @@ def from_policy(document: Object, warn: Callable[[str], None]) -> Object:
     return {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile], "extenders": extenders}
 
 
-def _enabled(names: Iterable[str]) -> Object:
+def _enabled(names: Iterable[str]) -> Json:
     return {"enabled": [{"name": name} for name in names]}
 
 
-def _filters(policy: _Policy, args: dict[str, Object]) -> list[str]:
+def _filters(policy: _Policy, args: dict[str, Json]) -> list[str]:
+    """Return the filter plugins for a Policy's predicates, in order, and add their args to `args`."""
     chosen = set(_MANDATORY) if policy.predicates is not None else _PREDICATES.keys() - _NOT_BY_DEFAULT
     for index, predicate in enumerate(policy.predicates or ()):
         if given := predicate.argument.service_affinity:
@@ -174,14 +197,19 @@ def _filters(policy: _Policy, args: dict[str, Object]) -> list[str]:
     return list(dict.fromkeys(name for each in _PREDICATES if each in chosen for name in _PREDICATES[each]))
 
 
-def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
-    defaults = tuple(_Priority(*each) for each in _DEFAULT_WEIGHTS.items())
-    weights: Counter[str] = Counter()
-    strategies: dict[str, int] = {}
-    named: dict[str, int] = {}
-    ratio_args: Object = {}
-    for index, priority in enumerate(defaults if policy.priorities is None else policy.priorities):
-        path, name, argument = f"priorities[{index}]", priority.name, priority.argument
+def _weights(policy: _Policy, args: dict[str, Json]) -> dict[str, int]:
+    """Return the weight of each score plugin for a Policy's priorities, and add their args to `args`."""
+    priorities = policy.priorities
+    if priorities is None:
+        priorities = tuple(_Priority(name, weight) for name, weight in _DEFAULT_WEIGHTS.items())
+    weights: Counter[str] = Counter()  # by plugin
+    strategies: dict[str, int] = {}  # weights by scoring strategy
+    named: dict[str, int] = {}  # weights of the other priorities that have no argument
+    ratio_args: Json = {}
+    for index, priority in enumerate(priorities):
+        path = f"priorities[{index}]"
+        name = priority.name
+        argument = priority.argument
         if not priority.weight:
             raise invalid(f"{path}.weight", "must be positive")
         if given := argument.service_anti_affinity:
@@ -206,13 +234,14 @@ def _weights(policy: _Policy, args: dict[str, Object]) -> dict[str, int]:
             weights.setdefault(plugin, named[name])
         if name in _SPREADS_BY_DEFAULT:
             args["PodTopologySpread"] = {"defaultingType": "System"}
-    # One gets NodeResourcesFit, and the others run as the plugins that they once were.
-    for position, name in enumerate(sorted(strategies, key=lambda each: each != _RATIO)):
-        weights[f"NodeResources{name}" if position else "NodeResourcesFit"] = strategies[name]
-        if not position:
-            args["NodeResourcesFit"] = {
-                "scoringStrategy": {"type": name} | (ratio_args if name == _RATIO else {})
-            }
+    # NodeResourcesFit takes one strategy: the ratio if it is there, which has no plugin of its own. The
+    # others run as the plugins that they once were.
+    if strategies:
+        main = _RATIO if _RATIO in strategies else next(iter(strategies))
+        weights["NodeResourcesFit"] = strategies.pop(main)
+        args["NodeResourcesFit"] = {"scoringStrategy": {"type": main, **ratio_args}}
+    for name, weight in strategies.items():
+        weights[f"NodeResources{name}"] = weight
     return weights
 
 
@@ -220,7 +249,8 @@ def _unknown(what: str, name: str, known: Iterable[str]) -> str:
     return f"unknown {what} {name!r}; the known ones are {', '.join(sorted(known))}"
 
 
-def _extender(entry: Object) -> Object:
+def _extender(entry: Json) -> Json:
+    """Rewrite a Policy's extender as an entry of v1's `extenders`."""
     entry = _respelt(entry, ExtenderConfig)
     entry.pop("apiVersion", None)
     if isinstance(entry.get("tlsConfig"), dict):
@@ -230,7 +260,7 @@ def _extender(entry: Object) -> Object:
     return entry
 
 
-def _respelt(entry: Object, kind: type[Model]) -> Object:
-    """A Policy's extenders were read without regard to case, and have `enableHttps` and `BindVerb`."""
+def _respelt(entry: Json, kind: type[Model]) -> Json:
+    """Give keys the case that v1 wants. A Policy ignored case, and often has `enableHttps` or `BindVerb`."""
     names = {field.encode_name.lower(): field.encode_name for field in msgspec.structs.fields(kind)}
     return {names.get(key.lower(), key): value for key, value in entry.items()}

@@ -1,1 +1,1 @@
-"""Plugins that come with vsched. They use nothing but the public API, and are off by default."""
+"""Plugins that come with vsched. They are off by default, and score through the public API alone."""

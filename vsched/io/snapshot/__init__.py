@@ -1,1 +1,5 @@
-"""A store as one Parquet file. What scheduling reads is apart from the whole objects, and has no repeats."""
+"""Snapshots: a store as one Parquet file.
+
+What scheduling reads is in columns of its own, without repeats. The whole objects are in another column,
+which loading skips.
+"""

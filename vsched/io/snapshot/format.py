@@ -7,22 +7,26 @@ from vsched.errors import InputError
 from vsched.objects import podtable
 
 FORMAT_VERSION = 1
-METADATA_KEY = "vsched.snapshot"
+METADATA_KEY = "vsched.snapshot"  # in the Parquet file's key-value metadata
 
 IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images
 MANIFEST = "manifest"  # the column of whole objects, which loading does not read
-# `object` is JSON. Of the pods of one template, only the first has it. `images` counts among the IMAGE rows.
+# `object` is what scheduling reads of an object, as JSON. Of the pods of one template, only the first has it.
+# `images` lists a node's images, as indices among the IMAGE rows.
 SCHEMA = pl.Schema(
     {"kind": pl.String(), **podtable.SCHEMA, "object": pl.String(), "images": pl.List(pl.UInt32)}
 )
 
 
-class Metadata(msgspec.Struct, rename="camel"):
+class FileMetadata(msgspec.Struct, rename="camel"):
+    """What a snapshot's file holds under METADATA_KEY, as JSON."""
+
     format_version: int
 
 
 def check_version(name: str, metadata: str) -> None:
-    version = msgspec.json.decode(metadata, type=Metadata).format_version
+    """Raise InputError if a snapshot has a newer format than this vsched reads."""
+    version = msgspec.json.decode(metadata, type=FileMetadata).format_version
     if version > FORMAT_VERSION:
         raise InputError(
             f"{name}: the snapshot has format version {version}, and this vsched reads up to "

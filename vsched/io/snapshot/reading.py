@@ -1,4 +1,4 @@
-"""Reads a snapshot."""
+"""Read a snapshot into a store."""
 
 import functools
 from collections.abc import Iterator
@@ -20,14 +20,19 @@ from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, PodTable
 from vsched.objects.store import ByKind, Key, Store
 
+# What reading may raise when a file has a snapshot's metadata but not its content.
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError, pl.exceptions.PolarsError)
 
 
 def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
-    """`frame` is the source without its manifests, which stay compressed until they are asked for."""
+    """Add a snapshot's objects to a store.
+
+    `frame` is the source without its manifests, which stay compressed until they are asked for.
+    """
     try:
         _check(frame)
-        others, objects = frame.filter(~pl.col("kind").is_in(["Pod", IMAGE])), ByKind()
+        others = frame.filter(~pl.col("kind").is_in(["Pod", IMAGE]))
+        objects: ByKind = {}
         for (kind,), rows in others.partition_by("kind", as_dict=True).items():
             model = KINDS[kind].type
             found = list(map(plain(model).decode, rows["object"].to_list()))
@@ -49,6 +54,7 @@ def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
 
 
 def _check(frame: pl.DataFrame) -> None:
+    """Raise ValueError unless a frame has a snapshot's columns and a distinct name in each row."""
     if any(frame.schema.get(column) != kind for column, kind in SCHEMA.items()):
         raise ValueError("its columns are not a snapshot's")
     keys = frame.select("kind", *KEY)
@@ -59,6 +65,7 @@ def _check(frame: pl.DataFrame) -> None:
 
 
 def _add_images(nodes: list[Node], numbers: pl.Series, rows: pl.DataFrame) -> None:
+    """Give each node its images. `numbers` has a list for each node, of indices into `rows`."""
     images = list(map(plain(Image).decode, rows["object"].to_list()))
     for node, own in zip(nodes, numbers.to_list(), strict=True):
         if own and node.status:
@@ -66,6 +73,7 @@ def _add_images(nodes: list[Node], numbers: pl.Series, rows: pl.DataFrame) -> No
 
 
 def _pods(name: str, rows: pl.DataFrame) -> PodTable:
+    """Return the pods' rows as a table, with their templates decoded and numbered from 0."""
     firsts = rows.filter(pl.col("object").is_not_null())
     templates: list[Any] = list(map(plain(Pod).decode, firsts["object"].to_list()))
     numbers = pl.int_range(len(firsts), eager=True)
@@ -73,19 +81,19 @@ def _pods(name: str, rows: pl.DataFrame) -> PodTable:
         pl.col("template").replace_strict(firsts["template"], numbers, return_dtype=pl.Int64)
     )
     placed = pl.Series([bool(pod.spec.node_name) for pod in templates], dtype=pl.Boolean)
+    template = rows["template"]
     if (
-        rows["template"].has_nulls()
+        template.has_nulls()
         or rows["position"].has_nulls()
-        or (
-            (placed.gather(rows["template"]) != rows["node"].is_not_null())
-            | (firsts["namespace"].gather(rows["template"]) != rows["namespace"])
-        ).any()
+        or (placed.gather(template) != rows["node"].is_not_null()).any()
+        or (firsts["namespace"].gather(template) != rows["namespace"]).any()
     ):
         raise ValueError("a pod does not agree with its template")
     return PodTable(name, templates, rows.select(podtable.SCHEMA.names()))
 
 
 def _manifests(source: Source, kind: str) -> Iterator[tuple[Key, bytes | None]]:
+    """Read the whole objects of one kind from a snapshot."""
     try:
         rows = (
             pl.scan_parquet(source.data)

@@ -1,4 +1,4 @@
-"""Writes a snapshot."""
+"""Write a store as a snapshot."""
 
 import io
 from collections.abc import Iterator
@@ -10,7 +10,7 @@ import polars as pl
 from msgspec.structs import replace
 
 from vsched.io.decoders import plain
-from vsched.io.snapshot.format import FORMAT_VERSION, IMAGE, MANIFEST, METADATA_KEY, SCHEMA, Metadata
+from vsched.io.snapshot.format import FORMAT_VERSION, IMAGE, MANIFEST, METADATA_KEY, SCHEMA, FileMetadata
 from vsched.objects import podtable
 from vsched.objects.kinds import KINDS
 from vsched.objects.manifests import Manifests
@@ -22,28 +22,32 @@ from vsched.objects.rules import read_rules
 from vsched.objects.selectors import only_node
 from vsched.objects.store import Store
 
-_CHUNK = 4096
+_CHUNK = 4096  # rows
 _encode = msgspec.json.Encoder().encode
 
 
 def encode_snapshot(store: Store) -> bytes:
-    """For a store as it was read, before workloads have added to it."""
+    """Return a store as the bytes of a Parquet file. Call this before workloads add their pods to it."""
     frame = pl.concat([pl.DataFrame(list(_others(store)), schema=SCHEMA), _pods(store)], how="diagonal")
-    # A chunk at a time, so that Python never holds a second copy of the dump.
+    # The manifests are copied a chunk at a time, so that Python never holds the dump twice.
     whole = [_manifests(store.manifests, chunk) for chunk in frame.iter_slices(_CHUNK)]
     data = io.BytesIO()
     frame.with_columns(pl.concat([pl.Series(MANIFEST, dtype=pl.String), *whole])).write_parquet(
-        data, statistics=False, metadata={METADATA_KEY: _encode(Metadata(FORMAT_VERSION)).decode()}
+        data, statistics=False, metadata={METADATA_KEY: _encode(FileMetadata(FORMAT_VERSION)).decode()}
     )
     return data.getvalue()
 
 
 def _others(store: Store) -> Iterator[dict[str, Any]]:
-    """Workloads come first, in the order in which they make their pods."""
+    """Yield a row for each object that is not a pod, and then one for each distinct image.
+
+    Workloads come first, in the order in which they make their pods.
+    """
     images: dict[Image, int] = {}
     every = ((kind.type, key) for kind in KINDS.values() if kind.type is not Pod for key in store[kind.type])
     for model, key in dict.fromkeys([*store.workload_positions, *every]):
-        if (obj := store[model].get(key)) is None:
+        obj = store[model].get(key)
+        if obj is None:
             continue
         numbers = None
         if isinstance(obj, Node) and obj.status and obj.status.images:
@@ -62,7 +66,8 @@ def _others(store: Store) -> Iterator[dict[str, Any]]:
 
 
 def _pods(store: Store) -> pl.DataFrame:
-    texts: dict[tuple[str, str], int] = {}
+    """Return a row for each pod, in input order. The first row of each template has the template's JSON."""
+    texts: dict[tuple[str, str], int] = {}  # each template's number, by its namespace and its JSON
 
     def template(namespace: str, pod: Pod) -> int:
         return texts.setdefault((namespace, _text(_template(pod), Pod)), len(texts))
@@ -84,6 +89,7 @@ def _pods(store: Store) -> pl.DataFrame:
 
 
 def _manifests(manifests: Manifests, rows: pl.DataFrame) -> pl.Series:
+    """Return the whole object of each row, as compact JSON."""
     texts = (
         manifests.text(kind, (namespace, name)) for kind, namespace, name in rows.select("kind", *KEY).rows()
     )
@@ -92,24 +98,28 @@ def _manifests(manifests: Manifests, rows: pl.DataFrame) -> pl.Series:
 
 
 def _text(obj: Object, model: type[Object]) -> str:
-    """Decoding again drops the fields that the reader's decoders learned."""
+    """Return an object's JSON. Decoding it again drops the fields that the reader's decoders learned."""
     return _encode(plain(model).decode(_encode(obj))).decode()
 
 
 def _template(pod: Pod) -> Pod:
+    """Return a pod without what is its own, such as its name and node, so that replicas become equal."""
     meta, spec = pod.metadata, pod.spec
+    # Of these two, only the presence matters.
     version = meta.resource_version and "1"
-    # Each node's pod of a DaemonSet would be a template, for an affinity that says no more than its nodeName.
+    annotations = meta.annotations and replace(meta.annotations, mirror=meta.annotations.mirror and "true")
+    # A DaemonSet pod's affinity names its own node, so each such pod would need a template of its own.
     if spec.node_name and meta.controller and meta.controller.kind == "DaemonSet":
         spec = replace(spec, affinity=_unpinned(spec))
     volumes = plain(tuple[Volume, ...]).decode(_encode(spec.volumes or ()))
+    # A volume of which only the name was read, such as a ConfigMap, bears on nothing.
+    volumes = tuple(each for each in volumes if each != Volume(name=each.name))
     return Pod(
         metadata=replace(
             meta,
             name=None,
             generate_name=None,
-            annotations=meta.annotations
-            and replace(meta.annotations, mirror=meta.annotations.mirror and "true"),
+            annotations=annotations,
             namespace=None,
             uid=None,
             resource_version=version,
@@ -118,13 +128,14 @@ def _template(pod: Pod) -> Pod:
         spec=replace(
             spec,
             node_name=spec.node_name and SOME_NODE,
-            volumes=tuple(each for each in volumes if each != Volume(name=each.name)) or None,
+            volumes=volumes or None,
         ),
         status=pod.status and replace(pod.status, start_time=None),
     )
 
 
 def _unpinned(spec: PodSpec) -> msgspec.Raw:
+    """Return a placed pod's affinity without the required term that only names the pod's node."""
     affinity = read_rules(spec).affinity
     nodes = affinity.node_affinity
     if nodes is None or nodes.required != only_node(spec.node_name or ""):
@@ -133,6 +144,7 @@ def _unpinned(spec: PodSpec) -> msgspec.Raw:
 
 
 def _times(pod: Pod) -> list[int | None]:
+    """Return when a pod was created and when it started, in seconds since 1970."""
     times: list[datetime | None] = [
         pod.metadata.creation_timestamp,
         pod.status.start_time if pod.status else None,

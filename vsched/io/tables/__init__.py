@@ -1,4 +1,4 @@
-"""Nodes and pods from CSV files, Parquet files and frames."""
+"""Read nodes and pods from CSV files, Parquet files and frames."""
 
 import contextlib
 import io
@@ -18,7 +18,7 @@ from vsched.io.tables.text import read_csv
 
 
 def read_table(source: Source, kind: str | None, reader: Reader) -> None:
-    """`kind` is Node or Pod, if the caller knows which the rows are."""
+    """Read a CSV or Parquet source, which may be a snapshot. `kind` is Node or Pod, if the caller knows."""
     if source.format == "csv":
         read_rows(read_csv(source), kind, reader)
         return
@@ -28,7 +28,9 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
             check_version(source.name, metadata)
         scan = pl.scan_parquet(source.data)
         check_length(source.name, scan.select(pl.len()).collect().item())
-        frame = (scan if metadata is None else scan.select(pl.exclude(MANIFEST))).collect()
+        if metadata is not None:
+            scan = scan.select(pl.exclude(MANIFEST))
+        frame = scan.collect()
     if metadata is None:
         read_rows(Sheet.of_frame(source.name, frame), kind, reader)
     else:
@@ -36,6 +38,7 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
 
 
 def read_frame(name: str, table: Any, kind: str | None, reader: Reader) -> None:
+    """Read a Polars, Arrow or pandas table. `kind` is Node or Pod, if the caller knows."""
     with _readable(name):
         if type(table).__module__.partition(".")[0] == "pandas":
             table = pl.from_pandas(table, include_index=table.index.name is not None)
@@ -45,7 +48,9 @@ def read_frame(name: str, table: Any, kind: str | None, reader: Reader) -> None:
 
 @contextlib.contextmanager
 def _readable(name: str) -> Iterator[None]:
+    """Turn the errors of Polars into an InputError of one line."""
     try:
         yield
     except (pl.exceptions.PolarsError, pl.exceptions.PanicException, OSError, TypeError, ValueError) as error:
-        raise InputError(f"{name}: cannot read the table: {str(error).partition(chr(10))[0]}") from None
+        first_line = str(error).partition("\n")[0]
+        raise InputError(f"{name}: cannot read the table: {first_line}") from None

@@ -1,4 +1,4 @@
-"""One row's cells as a pod without a name, or as a part of a node."""
+"""Parse the cells of one row into the manifest of a pod without a name, or of a part of a node."""
 
 import functools
 import re
@@ -15,28 +15,32 @@ from vsched.objects.quantity import millis
 
 Json = dict[str, Any]
 
-DEFAULT_POD_LIMIT = "110"  # the kubelet's
+DEFAULT_POD_LIMIT = "110"  # the kubelet's default for maxPods
 
 _TRUTH = dict.fromkeys(("true", "yes", "y", "1", "x"), True) | dict.fromkeys(("false", "no", "n", "0"), False)
 _PAIR = re.compile(r"([\w./-]+)\s*(?:=\s*([\w.-]*))?")
 
 
 class Row:
-    """Takes the cells that are not empty. `problems` has each bad cell's field and fault."""
+    """One row of a table. A cell that cannot be parsed is left out, and noted in `problems`."""
 
     def __init__(self, cells: dict[str, Any], decimal_comma: bool) -> None:
-        self._cells, self._decimal_comma = cells, decimal_comma
-        self.problems: list[tuple[str, str]] = []
+        self._cells = cells  # those that are not empty, by field
+        self._decimal_comma = decimal_comma
+        self.problems: list[tuple[str, str]] = []  # the field and the fault of each bad cell
 
     def node_labels(self) -> Json:
+        """Return the manifest of a node that has only this row's labels."""
         own = {key: self._get(field, str) for field, key in NODE_LABELS.items() if field in self._cells}
         return {"metadata": {"labels": self._labels() | own}}
 
     def node_spec(self) -> Json:
+        """Return the manifest of a node that has only this row's taints and cordon."""
         spec = {"taints": self._get("taints", _taints), "unschedulable": self._get("unschedulable", _truth)}
         return {"spec": spec}
 
     def node_status(self) -> Json:
+        """Return the manifest of a node that has only this row's allocatable resources."""
         resources = self._resources()
         if not self.problems:
             self.problems += [
@@ -45,6 +49,7 @@ class Row:
         return {"status": {"allocatable": {"pods": DEFAULT_POD_LIMIT} | resources}}
 
     def pod(self) -> Json:
+        """Return the manifest of a pod template with one container."""
         container = {"image": self._get("image", str), "resources": {"requests": self._resources()}}
         spec: Json = {"containers": [container]}
         for field, (name, parse) in _POD_FIELDS.items():
@@ -57,6 +62,7 @@ class Row:
         return {"metadata": {"labels": self._labels()}, "spec": spec}
 
     def _get(self, field: str, parse: Callable[[Any], Any]) -> Any:
+        """Return a parsed cell, or None if it is empty or bad."""
         try:
             return parse(self._cells[field]) if field in self._cells else None
         except (ValueError, TypeError, KeyError, RecursionError) as error:
@@ -64,31 +70,36 @@ class Row:
             return None
 
     def _labels(self) -> Json:
+        """Return the labels of the column `labels`, overridden by those of the columns `label:KEY`."""
         own = {
             field[len(LABEL) :]: str(cell) for field, cell in self._cells.items() if field.startswith(LABEL)
         }
         return (self._get("labels", _pairs) or {}) | own
 
     def _resources(self) -> Json:
+        """Return the quantity of each resource that the row has a cell for."""
         found: Json = {}
         for field in self._cells:
-            if (target := resource_of(field)) is None:
+            target = resource_of(field)
+            if target is None:
                 continue
-            if target[0] in found:
-                self.problems.append((field, f"another column gives {target[0]} too"))
-            if quantity := self._get(field, functools.partial(self._quantity, *target)):
-                found[target[0]] = quantity
-        # A node with 0 GPUs has none, and neither has a pod.
+            resource, unit = target
+            if resource in found:
+                self.problems.append((field, f"another column gives {resource} too"))
+            if quantity := self._get(field, functools.partial(self._quantity, resource, unit)):
+                found[resource] = quantity
+        # An extended resource of 0, as in the GPU column of a node without any, is left out.
         return {name: each for name, each in found.items() if "/" not in name or millis(each)}
 
     def _quantity(self, resource: str, unit: str | None, cell: Any) -> str:
+        """Return a cell as a Kubernetes quantity. Raise ValueError if it is invalid or ambiguous."""
         text = str(cell)
-        if re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text) and (
-            "," in text or self._decimal_comma or unit == "m"
-        ):
+        looks_grouped = re.fullmatch(r"[1-9][0-9]{0,2}[.,][0-9]{3}", text)
+        if looks_grouped and ("," in text or self._decimal_comma or unit == "m"):
             raise ValueError(f"{text} may be a fraction or thousands; write it without the separator")
-        text = re.sub(r"^([0-9]+),([0-9]+)(?=[a-zA-Z]*$)", r"\1.\2", text) if self._decimal_comma else text
-        if re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]{1,2}", text):
+        if self._decimal_comma:
+            text = re.sub(r"^([0-9]+),([0-9]+)(?=[a-zA-Z]*$)", r"\1.\2", text)
+        if re.fullmatch(r"[0-9]+(\.[0-9]*)?[eE][-+]?[0-9]{1,2}", text):  # a spreadsheet's 4.0E+03
             text = f"{Decimal(text):f}"
         plain = re.fullmatch(r"[-+]?[0-9.]+", text)
         if unit is not None and not plain:
@@ -96,7 +107,8 @@ class Row:
                 f"{text[:40]!r} is not a plain number; write it without a unit or grouped digits"
             )
         amount = millis(text + (unit or ""))
-        if resource in ("memory", "ephemeral-storage") and plain and not unit and 0 < amount < 1000 << 20:
+        under_a_mebibyte = 0 < amount < 1000 * 2**20
+        if resource in ("memory", "ephemeral-storage") and plain and not unit and under_a_mebibyte:
             raise ValueError(f"{text} would be bytes; add a unit, such as {text}Gi")
         if ("/" in resource or resource == "pods") and amount % 1000:
             raise ValueError(f"{text} is not a whole number")
@@ -108,13 +120,16 @@ def _json(cell: Any) -> Any:
 
 
 def _items(cell: Any) -> Any:
-    """A list or a mapping, from a nested column, JSON or separated words."""
+    """Return a cell as a list or a mapping. It may be nested already, JSON, or words with separators."""
     if isinstance(cell, str) and not cell.startswith(("{", "[")):
-        return [] if cell == "<none>" else [item.strip() for item in re.split("[,;\n]", cell) if item.strip()]
+        if cell == "<none>":  # what kubectl prints for an empty list
+            return []
+        return [item.strip() for item in re.split("[,;\n]", cell) if item.strip()]
     return _json(cell)
 
 
 def _pairs(cell: Any) -> Json:
+    """Return a cell such as `a=b,c=d` as a mapping."""
     items = _items(cell)
     if isinstance(items, dict):
         return {key: value for key, value in items.items() if value is not None}
@@ -159,23 +174,27 @@ def _toleration(text: str) -> Json:
 
 
 def _truth(cell: Any) -> bool:
-    if (truth := _TRUTH.get(str(cell).lower())) is None:
+    truth = _TRUTH.get(str(cell).lower())
+    if truth is None:
         raise ValueError(f"{cell!r:.40} is not true or false")
     return truth
 
 
 def _integer(cell: Any) -> int:
-    if not (parts := re.fullmatch(r"([-+]?[0-9]{1,20})(\.00?)?", str(cell))):
+    parts = re.fullmatch(r"([-+]?[0-9]{1,20})(\.00?)?", str(cell))
+    if parts is None:
         raise ValueError(f"{cell!r:.40} is not a whole number, such as 1000 or -5")
     return int(parts[1])
 
 
-def _on_models(cell: Any) -> Json:
+def _gpu_model_affinity(cell: Any) -> Json:
+    """Return the affinity for nodes with one of the GPU models in a cell such as `T4|V100`."""
     wanted = {"key": GPU_MODEL, "operator": "In", "values": str(cell).split("|")}
     required = {"nodeSelectorTerms": [{"matchExpressions": [wanted]}]}
     return {"nodeAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": required}}
 
 
+# For a column: the field of a pod's spec that it gives, and the parser of its cells.
 _POD_FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "priority": ("priority", _integer),
     "priority_class": ("priorityClassName", str),
@@ -184,5 +203,5 @@ _POD_FIELDS: dict[str, tuple[str, Callable[[Any], Any]]] = {
     "tolerations": ("tolerations", _tolerations),
     "affinity": ("affinity", _json),
     "topology_spread_constraints": ("topologySpreadConstraints", _json),
-    "gpu_spec": ("affinity", _on_models),
+    "gpu_spec": ("affinity", _gpu_model_affinity),
 }

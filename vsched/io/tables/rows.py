@@ -1,4 +1,4 @@
-"""A sheet's rows as nodes and pods. Equal cells are parsed once."""
+"""Turn the rows of a sheet into nodes and pods. Equal cells are parsed only once."""
 
 import functools
 import operator
@@ -26,13 +26,14 @@ from vsched.validation.names import NAMESPACE
 from vsched.validation.spelling import likely
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
-_SUMMARY = r"(?i)^(totals?|sum|subtotal)$"
+_SUMMARY = r"(?i)^(totals?|sum|subtotal)$"  # the "name" of a spreadsheet's last row
 _OWN = ("row", "name", "uid", "node", "created")  # the columns that are no part of a template
-_SHOWN = 20  # of the rows that have one fault
+_SHOWN = 20  # how many rows with the same fault are named
 _encode = msgspec.json.Encoder().encode
 
 
 def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
+    """Add a sheet's rows to the reader's store. `kind` is Node or Pod, if the caller knows."""
     headers = _headers(sheet, reader)
     if not headers.keys() & columns.NAME_HEADERS:
         raise InputError(f"{sheet.name}: has no column called name")
@@ -47,17 +48,19 @@ def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
         warn(f"{sheet.name}: has no rows")
         return
     if "kind" not in headers:
-        _Rows(sheet, headers, frame, reader, kind or _evident_kind(sheet.name, set(headers))).read()
+        kind = kind or _evident_kind(sheet.name, set(headers))
+        _Rows(sheet, headers, frame, reader, kind).read()
         return
     kinds = frame["kind"].cast(pl.String).fill_null("").str.to_titlecase()
-    if len(odd := frame.filter(~kinds.is_in(["Node", "Pod"]))):
+    odd = frame.filter(~kinds.is_in(["Node", "Pod"]))
+    if len(odd):
         raise InputError(f"{sheet.name}: row {odd['row'][0]}: {headers['kind']}: must be Node or Pod")
     for each in ("Node", "Pod"):
         _Rows(sheet, headers, frame.filter(kinds == each).drop("kind"), reader, each).read()
 
 
 def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
-    """The header of each field."""
+    """Return the user's header for each field that the sheet has, and warn of the other columns."""
     headers: dict[str, str] = {}
     unread = []
     for header in sheet.cells.columns:
@@ -76,7 +79,7 @@ def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
-    """Plain values as text without padding, and null for an empty cell."""
+    """Return plain values as text without padding, with null for an empty cell."""
     if cells.dtype.is_nested() or cells.dtype.is_temporal():
         return cells
     if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
@@ -85,7 +88,9 @@ def _tidy(cells: pl.Series) -> pl.Series:
 
 
 def _evident_kind(name: str, fields: set[str]) -> str:
+    """Tell whether a table holds nodes or pods, from its columns or else from its file's name."""
     file = os.path.basename(name).lower()
+    # Each pair is a sign of nodes and a sign of pods. The first pair with only one of the two decides.
     for nodes, pods in (
         (fields & columns.NODE_ONLY, fields & columns.POD_ONLY),
         ("node" in fields and "name" not in fields, "node" in fields and "name" in fields),
@@ -100,27 +105,35 @@ def _evident_kind(name: str, fields: set[str]) -> str:
 
 
 class _Rows:
-    """Rows of one kind."""
+    """The rows of one kind in a sheet. A bad row is reported and dropped."""
 
     def __init__(
         self, sheet: Sheet, headers: dict[str, str], frame: pl.DataFrame, reader: Reader, kind: str
     ) -> None:
-        self._sheet, self._headers, self._reader, self._kind = sheet, dict(headers), reader, kind
+        self._sheet = sheet
+        self._headers = dict(headers)  # the user's header for each field, for messages
+        self._reader = reader
+        self._kind = kind
+        # A table of both kinds has columns that are empty in all rows of one.
         frame = frame.select(each for each in frame if each.name == "row" or each.null_count() < len(frame))
-        for alias in ("sn", "node") if kind == "Node" else ("pod",):
+        name_aliases = ("sn", "node") if kind == "Node" else ("pod",)
+        for alias in name_aliases:
             if alias in frame and "name" not in frame:
-                frame, self._headers["name"] = frame.rename({alias: "name"}), headers[alias]
+                frame = frame.rename({alias: "name"})
+                self._headers["name"] = headers[alias]
         foreign = columns.POD_ONLY | {"node", "sn"} if kind == "Node" else columns.NODE_ONLY | {"pod"}
         if misplaced := [headers[field] for field in frame.columns if field in foreign]:
             reader.findings.misspelt(
                 sheet.name, f"columns not read for a {kind.lower()}: {', '.join(misplaced)}"
             )
         frame = frame.drop(foreign, strict=False)
+        # The rows that are valid so far, with a column for each field, and their numbers in `row`.
         self._frame = frame.with_columns(
             pl.lit(None, pl.String).alias(field) for field in (*_OWN, "namespace") if field not in frame
         )
 
     def read(self) -> None:
+        """Check the rows' names, and add the rows to the store."""
         if self._frame.is_empty():
             return
         for field in ("name", "namespace", "node", "uid"):
@@ -134,10 +147,13 @@ class _Rows:
             self._refuse(field, ~pl.col(field).str.contains(_NAME), "{} is not a Kubernetes name")
         self._refuse("name", pl.col("name").str.contains(_SUMMARY), "{} looks like a sum; delete the row")
         self._refuse("name", ~pl.struct(KEY).is_first_distinct(), "{} appears twice")
-        (self._read_nodes if self._kind == "Node" else self._read_pods)()
+        if self._kind == "Node":
+            self._read_nodes()
+        else:
+            self._read_pods()
 
     def _read_nodes(self) -> None:
-        """Nodes differ in more columns than pods do, so each part of a node is parsed on its own."""
+        """Add the rows as nodes. Few nodes are equal in all columns, so each part is parsed on its own."""
         fields = self._frame.columns
         # Of two columns that give one label, the later of these wins.
         labelling = [
@@ -160,6 +176,7 @@ class _Rows:
         note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
 
     def _read_pods(self) -> None:
+        """Add the rows as a PodTable, with a template for each distinct combination of the shared cells."""
         for namespace in sorted(NAMESPACE.refused(self._frame["namespace"].unique().to_list())):
             self._reader.findings.misspelt(f"{self._sheet.name}: namespace {namespace!r}", NAMESPACE.text)
         self._frame = self._frame.with_columns(seconds=_seconds(self._frame["created"]))
@@ -167,47 +184,51 @@ class _Rows:
         self._refuse(
             "created", unread, "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
         )
-        self._frame = self._frame.with_columns(created="seconds", placed=pl.col("node").is_not_null()).drop(
-            "seconds"
-        )
-        templates, numbers = self._parse(
-            Pod, Row.pod, [each for each in self._frame.columns if each not in _OWN]
-        )
+        placed = pl.col("node").is_not_null()
+        self._frame = self._frame.with_columns(created="seconds", placed=placed).drop("seconds")
+        shared = [field for field in self._frame.columns if field not in _OWN]
+        templates, numbers = self._parse(Pod, Row.pod, shared)
         rows = self._frame.with_columns(template=numbers).drop_nulls("template")
         rows = (
             rows.with_columns(started=None, position=pl.int_range(pl.len()))
             .select(SCHEMA.names())
             .cast(SCHEMA)
         )
-        note_replaced(
-            self._sheet.name, self._reader.store.merge_table(PodTable(self._sheet.name, templates, rows))
-        )
+        table = PodTable(self._sheet.name, templates, rows)
+        note_replaced(self._sheet.name, self._reader.store.merge_table(table))
 
     def _parse(
         self, model: type[Node | Pod], parse: Callable[[Row], Json], fields: list[str]
     ) -> tuple[list[Any], pl.Series]:
-        """An object for each distinct value of some columns, and each row's number among them, or null."""
+        """Parse each distinct combination of cells in some fields into an object.
+
+        Return the objects, and for each row the index of its object, or null if its cells are invalid.
+        """
         fields = [field for field in fields if field in self._frame]
+        # Each row gets the number of the first row with the same cells, and only that one is parsed.
         first = pl.col("row").first()
         frame = self._frame.with_columns(first=first.over(fields) if fields else first)
-        objects, valid = [], []
+        objects = []
+        valid = []  # the number of each object's row
         for number, *values in frame.filter(pl.col("row") == pl.col("first")).select("row", *fields).rows():
             cells = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
-            row, subject = Row(cells, self._sheet.decimal_comma), f"row {number}"
+            row = Row(cells, self._sheet.decimal_comma)
+            subject = f"row {number}"
             found = parse(row)
             for field, problem in row.problems:
                 self._reader.findings.error(
                     f"{self._sheet.name}: {subject}: {self._headers.get(field, field)}: {problem}"
                 )
-            if not row.problems and (
-                obj := self._reader.decode(_encode(found), model, self._sheet.name, subject)
-            ):
+            if row.problems:
+                continue
+            if obj := self._reader.decode(_encode(found), model, self._sheet.name, subject):
                 objects.append(obj)
                 valid.append(number)
         numbers = pl.DataFrame({"first": valid}, schema={"first": pl.Int64}).with_row_index("number")
         return objects, frame.select("first").join(numbers, "first", "left", maintain_order="left")["number"]
 
     def _refuse(self, field: str, wrong: pl.Expr, problem: str) -> None:
+        """Report and drop the rows for which `wrong` holds. In `problem`, {} stands for the cell."""
         faulty = self._frame.filter(wrong)
         for number, cell in faulty.select("row", field).head(_SHOWN).rows():
             text = f"{self._headers.get(field, field)}: {problem.format(repr(cell)[:80])}"
@@ -221,7 +242,7 @@ class _Rows:
 def _assemble(
     names: list[str], specs: Iterable[Node], statuses: Iterable[Node], labelled: Iterable[Iterable[Node]]
 ) -> dict[Key, Node]:
-    """Nodes, each from its name and from nodes that hold one part of it. No Python runs for each."""
+    """Build each node from its name and from nodes that hold one part of it. The loops run in C."""
     labels: Iterable[dict[str, str]] = map(dict.fromkeys, repeat([HOSTNAME]), names)
     for each in labelled:
         labels = map(operator.or_, labels, map(operator.attrgetter("metadata.labels"), each))
@@ -231,14 +252,14 @@ def _assemble(
 
 
 def _seconds(times: pl.Series) -> pl.Series:
-    """Null for what is no time. One without a zone is in UTC."""
+    """Return times as seconds since 1970, and null for what is no time. A time without a zone is in UTC."""
     if times.dtype in (pl.Datetime, pl.Date):
         return times.dt.epoch("s")
-    text = pl.lit(
-        times if times.dtype == pl.String else times.clear(len(times)).cast(pl.String, strict=False)
-    )
-    text = text.str.replace(" ", "T").str.replace(r"(?i)\s*(Z|UTC)$", "+00:00")
+    if times.dtype != pl.String:  # no other type holds a time, so all become null
+        times = times.clear(len(times)).cast(pl.String, strict=False)
+    text = pl.lit(times).str.replace(" ", "T").str.replace(r"(?i)\s*(Z|UTC)$", "+00:00")
     forms = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
     iso = pl.when(text.str.contains(r"^\d{4}-")).then(text)
     parsed = [iso.str.to_datetime(form, strict=False).dt.epoch("s") for form in forms]
-    return pl.select(pl.coalesce(text.str.extract(r"^(\d{1,18})$").cast(pl.Int64), *parsed)).to_series()
+    plain_seconds = text.str.extract(r"^(\d{1,18})$").cast(pl.Int64)
+    return pl.select(pl.coalesce(plain_seconds, *parsed)).to_series()

@@ -11,18 +11,22 @@ MOST_ROWS = 5_000_000
 
 
 def check_length(name: str, rows: int) -> None:
+    """Raise InputError if a table has too many rows."""
     if rows > MOST_ROWS:
         raise InputError(f"{name}: has more than {MOST_ROWS:,} rows")
 
 
 @dataclass(frozen=True)
 class Sheet:
-    name: str
-    cells: pl.DataFrame
-    numbers: pl.Series  # of the rows, for messages
-    decimal_comma: bool = False  # whether 1.500 might be 1500
+    """A table before its headers and cells are parsed."""
+
+    name: str  # the file's name, for messages
+    cells: pl.DataFrame  # under the user's own headers
+    numbers: pl.Series  # each row's number in the file, for messages
+    decimal_comma: bool = False  # whether 2,5 is a decimal, and so 1.500 might be 1500
 
     @classmethod
     def of_frame(cls, name: str, frame: pl.DataFrame) -> Self:
+        """Wrap a frame, with its rows numbered from 1."""
         check_length(name, len(frame))
         return cls(name, frame, pl.int_range(1, len(frame) + 1, eager=True))

@@ -1,4 +1,4 @@
-"""CSV as spreadsheets save it."""
+"""Read CSV as spreadsheets save it."""
 
 import csv
 import io
@@ -13,13 +13,14 @@ from vsched.io.sources import Source
 from vsched.io.tables.columns import NAME_HEADERS, field_of
 from vsched.io.tables.sheet import Sheet, check_length
 
-_TITLE_ROWS = 50
+_TITLE_ROWS = 50  # the header is looked for in so many first lines
 _MOST_COLUMNS = 10_000
 
 
 def read_csv(source: Source) -> Sheet:
-    # DOS ends a file with Ctrl-Z.
-    name, text = source.name, source.data.decode().removesuffix("\x1a")
+    """Split CSV into columns of text. Title rows above the header are skipped."""
+    name = source.name
+    text = source.data.decode().removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
     check_length(name, max(text.count("\n"), text.count("\r")) - _TITLE_ROWS)
     stream = io.StringIO(text, newline="")
     delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)))
@@ -31,16 +32,9 @@ def read_csv(source: Source) -> Sheet:
         header, *rows = lines
     except csv.Error as error:
         raise InputError(f"{name}: line {skipped + lines.line_num}: malformed CSV: {error}") from None
-    first, widths = skipped + 2, np.fromiter(map(len, rows), np.int64, len(rows))
-    if max(len(header), widths.max(initial=0)) > _MOST_COLUMNS:
-        raise InputError(f"{name}: has more than {_MOST_COLUMNS:,} columns")
     header = [each.strip() for each in header]
-    named = max(index for index, each in enumerate(header) if each) + 1
-    for row in np.flatnonzero((widths < named) & (widths > 0)).tolist():
-        if any(map(str.strip, rows[row])):
-            raise InputError(
-                f"{name}: row {first + row}: has {widths[row]} cells, and the header has {named}"
-            )
+    first = skipped + 2  # the number of the row under the header, counted from 1
+    _check_widths(name, header, rows, first)
 
     columns: dict[str, tuple[str, ...]] = {}
     for index, (title, *cells) in enumerate(itertools.zip_longest(header, *rows, fillvalue="")):
@@ -55,18 +49,37 @@ def read_csv(source: Source) -> Sheet:
                 f"quote a cell that holds {delimiter!r}"
             )
     frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
-    return Sheet(name, frame, pl.int_range(first, first + len(rows), eager=True), delimiter != ",")
+    numbers = pl.int_range(first, first + len(rows), eager=True)
+    return Sheet(name, frame, numbers, decimal_comma=delimiter != ",")
+
+
+def _check_widths(name: str, header: list[str], rows: list[list[str]], first: int) -> None:
+    """Refuse too many columns, and a row that is not empty but ends before the last named column."""
+    widths = np.fromiter(map(len, rows), np.int64, len(rows))
+    if max(len(header), widths.max(initial=0)) > _MOST_COLUMNS:
+        raise InputError(f"{name}: has more than {_MOST_COLUMNS:,} columns")
+    named = max(index for index, each in enumerate(header) if each) + 1
+    for row in np.flatnonzero((widths < named) & (widths > 0)).tolist():
+        if any(map(str.strip, rows[row])):
+            raise InputError(
+                f"{name}: row {first + row}: has {widths[row]} cells, and the header has {named}"
+            )
 
 
 def _find_header(name: str, lines: list[str]) -> tuple[str, int]:
-    """The delimiter and the line under which most cells are known columns, one of them for names."""
-    best = 0, ",", 0
+    """Return the delimiter, and the index of the header's line.
+
+    They are the pair that gives the most known columns, one of which must be for names.
+    """
+    best = None
+    most_known = 0
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
             cells = [re.sub(r'^\s*"|"\s*$', "", cell) for cell in line[:100_000].split(delimiter)]
             known = set(filter(None, map(field_of, cells)))
-            if known & NAME_HEADERS and len(known) > best[0]:
-                best = len(known), delimiter, number
-    if not best[0]:
+            if known & NAME_HEADERS and len(known) > most_known:
+                best = delimiter, number
+                most_known = len(known)
+    if best is None:
         raise InputError(f"{name}: found no header row with a column called name")
-    return best[1:]
+    return best

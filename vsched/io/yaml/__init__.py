@@ -1,4 +1,4 @@
-"""YAML with the meanings that kubectl gives it."""
+"""Read and write YAML with the meanings that kubectl gives it."""
 
 import re
 
@@ -23,7 +23,7 @@ def yaml_to_json(data: bytes, name: str) -> bytes:
 
 
 def _check_separators(data: bytes, name: str) -> None:
-    """Of two manifests that `cat` has joined, the later would overwrite the earlier."""
+    """Refuse two manifests that `cat` has joined without `---`, since the later would hide the earlier."""
     seen = data.startswith(b"kind:")
     for found in _KIND_OR_SEPARATOR.finditer(data):
         if seen and found[1] == b"kind:":

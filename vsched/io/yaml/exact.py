@@ -18,7 +18,7 @@ MAX_DEPTH = 200
 # Aliases may add this much text, or 100 times the input if that is more.
 MAX_ALIAS_BYTES = 64 << 20
 
-_MOST_REPEATS = 10
+_MOST_REPEATS = 10  # repeated keys that get a warning
 _TAG_PREFIX = "tag:yaml.org,2002:"
 _TAG_TYPES = {"null": (type(None),), "bool": (bool,), "int": (int,), "float": (int, float)}
 # What pasting leaves in a line, and libyaml's message does not name.
@@ -32,69 +32,85 @@ _CAUSES = {
 
 
 def convert(data: bytes, name: str) -> bytes:
+    """Convert each document that is not empty to one line of JSON."""
     return msgspec.json.Encoder().encode_lines(load(data, name))
 
 
 def load(data: bytes, name: str) -> list[Any]:
-    """The documents that are not empty."""
+    """Return the documents that are not empty, or raise InputError. Without a `name`, give no warnings."""
     builder = _Builder(data)
     try:
         documents = [document for document in builder.documents() if document is not None]
-        for line, key in builder.repeats[:_MOST_REPEATS] if name else ():
-            warn(f"{name}: line {line}: {key} appears twice; the last counts")
+        if name:
+            for line, key in builder.repeats[:_MOST_REPEATS]:
+                warn(f"{name}: line {line}: {key} appears twice; the last counts")
         return documents
     except yaml.MarkedYAMLError as error:
-        line, problem = error.problem_mark.line if error.problem_mark else 0, error.problem
+        line = error.problem_mark.line if error.problem_mark else 0
+        problem = error.problem
         if error.context and error.context_mark:
             problem = f"{problem}, {error.context} that starts on line {error.context_mark.line + 1}"
     except yaml.reader.ReaderError as error:
-        line, problem = data.count(b"\n", 0, error.position), error.reason
+        line = data.count(b"\n", 0, error.position)
+        problem = error.reason
     except ValueError as error:
-        line, problem = builder.event.start_mark.line, str(error)
+        line = builder.event.start_mark.line
+        problem = str(error)
     raise InputError(f"{name}: line {line + 1}: invalid YAML: {problem}{_likely_cause(data, line)}")
 
 
 def _likely_cause(data: bytes, line: int) -> str:
-    """libyaml may stumble a line or two after the cause."""
+    """Return advice to add to a syntax error, or "". libyaml may fail a line or two after the cause."""
     lines = list(itertools.islice(io.BytesIO(data), max(line - 2, 0), line + 1))
-    causes = (cause for text in reversed(lines) for form, cause in _CAUSES.items() if re.match(form, text))
-    return next((f"; {cause}" for cause in causes), "")
+    for text in reversed(lines):
+        for form, cause in _CAUSES.items():
+            if re.match(form, text):
+                return f"; {cause}"
+    return ""
 
 
 class _Builder:
+    """Builds Python values from a parser's events, within limits on nesting and on what aliases add."""
+
     def __init__(self, data: bytes) -> None:
         self.next_event = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(data).get_event
-        self.event: Any = None
-        self.anchors: dict[str, tuple[Any, int, int]] = {}  # the value, its size and its height
+        self.event: Any = None  # the start of the latest node, for the line number of an error
+        self.anchors: dict[str, tuple[Any, int, int]] = {}  # each one's value, size and levels of nesting
         self.size = 0  # roughly the bytes of JSON so far, aliases expanded
         self.max_size = max(MAX_ALIAS_BYTES, 100 * len(data))
         self.repeats: list[tuple[int, str]] = []  # the line of each key that a mapping has had already
         self.deepest = 0  # the greatest depth reached within the innermost open anchor
 
     def documents(self) -> Iterator[Any]:
+        """Yield the value of each document."""
         while not isinstance(event := self.next_event(), yaml.StreamEndEvent):
             if isinstance(event, yaml.DocumentStartEvent):
                 self.anchors.clear()
                 yield self._value(self.next_event(), 0)
 
     def _value(self, event: Any, depth: int) -> Any:
+        """Build the node that starts at `event` as a value, as opposed to a key."""
         value = self._node(event, depth)
         return as_value(value) if type(value) is float else value
 
     def _node(self, event: Any, depth: int) -> Any:
+        """Build the node that starts at `event`, and remember it if it has an anchor."""
         self.event = event
         if event.anchor is None:
             return self._content(event, depth)
         if type(event) is yaml.AliasEvent:
             return self._alias(event.anchor, depth)
         self.anchors.pop(event.anchor, None)
-        size, outer, self.deepest = self.size, self.deepest, depth
+        size_before = self.size
+        deepest_outside = self.deepest
+        self.deepest = depth
         value = self._content(event, depth)
-        self.anchors[event.anchor] = value, self.size - size, self.deepest - depth
-        self.deepest = max(self.deepest, outer)
+        self.anchors[event.anchor] = value, self.size - size_before, self.deepest - depth
+        self.deepest = max(self.deepest, deepest_outside)
         return value
 
     def _alias(self, anchor: str, depth: int) -> Any:
+        """Return an anchor's value, and count its size and depth once more."""
         if anchor not in self.anchors:
             raise ValueError(f"alias *{anchor} has no complete anchor before it")
         value, size, height = self.anchors[anchor]
@@ -105,11 +121,13 @@ class _Builder:
         return value
 
     def _reach(self, depth: int) -> None:
+        """Note that nesting has reached `depth`, and refuse too much of it."""
         if depth > MAX_DEPTH:
             raise ValueError(f"nested more than {MAX_DEPTH} levels deep")
         self.deepest = max(self.deepest, depth)
 
     def _content(self, event: Any, depth: int) -> Any:
+        """Build the scalar, mapping or list that starts at `event`."""
         if type(event) is yaml.ScalarEvent:
             self.size += len(event.value) + 3
             if event.tag is not None:
@@ -125,8 +143,9 @@ class _Builder:
         return items
 
     def _mapping(self, depth: int) -> dict[str, Any]:
+        """Build the mapping that has just started, with its keys as strings and its merges applied."""
         mapping: dict[str, Any] = {}
-        written = set()
+        written = set()  # the keys so far, without those that a merge brought
         while type(event := self.next_event()) is not yaml.MappingEndEvent:
             key = self._node(event, depth)
             if key == "<<" and _is_merge(event):
@@ -144,20 +163,24 @@ class _Builder:
 
 
 def _is_merge(event: Any) -> bool:
+    """Return whether a key that reads `<<` asks for a merge, which a quoted one does not."""
     if type(event) is not yaml.ScalarEvent:
         return False
     return not event.style if event.tag is None else event.tag == _TAG_PREFIX + "merge"
 
 
 def _merge(mapping: dict[str, Any], merged: Any) -> None:
+    """Copy the value of a `<<` key into a mapping. In a list of mappings, the earlier ones win."""
     # Unlike the specification, kubectl lets a merge overwrite the keys written above it.
-    for other in reversed(merged) if isinstance(merged, list) else [merged]:
+    others = merged if isinstance(merged, list) else [merged]
+    for other in reversed(others):
         if not isinstance(other, dict):
             raise ValueError("<< takes a mapping or a list of mappings")
         mapping.update(other)
 
 
 def _tagged(text: str, tag: str) -> Scalar:
+    """Return the value of a scalar that has an explicit tag, such as `!!int`."""
     if tag == "binary":
         return base64.b64decode("".join(text.split()), validate=True).decode(errors="replace")
     if tag not in _TAG_TYPES:

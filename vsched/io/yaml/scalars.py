@@ -11,6 +11,7 @@ def _spellings(*words: str) -> list[str]:
     return [spelling for word in words for spelling in (word, word.capitalize(), word.upper())]
 
 
+# The unquoted words that are not strings.
 WORDS: dict[str, Scalar] = {
     **dict.fromkeys(_spellings("y", "yes", "true", "on"), True),
     **dict.fromkeys(_spellings("n", "no", "false", "off"), False),
@@ -26,21 +27,31 @@ _FLOAT = re.compile(r"[-+]?(?:\.[0-9]+|[0-9]+(?:\.[0-9]*)?)(?:[eE][-+]?[0-9]+)?"
 
 
 def resolve(text: str) -> Scalar:
+    """Return the value of an unquoted scalar."""
     if text in WORDS:
         return WORDS[text]
     if text[0] not in "+-.0123456789" or text.startswith("._"):
         return text
     digits = text.replace("_", "")
-    base = 0 if _PREFIXED.fullmatch(digits) else 8 if _OCTAL.fullmatch(digits) else 10
-    if (base != 10 or _DECIMAL.fullmatch(digits)) and -(2**63) <= (integer := int(digits, base)) < 2**64:
+    integer = _integer(digits)
+    if integer is not None and -(2**63) <= integer < 2**64:
         return integer
     if _FLOAT.fullmatch(digits) and math.isfinite(number := float(digits)):
         return number
     return text
 
 
+def _integer(digits: str) -> int | None:
+    """Read an integer as Go does, where a leading 0 means octal. Return None for any other text."""
+    if _PREFIXED.fullmatch(digits):
+        return int(digits, 0)
+    if _OCTAL.fullmatch(digits):
+        return int(digits, 8)
+    return int(digits) if _DECIMAL.fullmatch(digits) else None
+
+
 def as_value(scalar: Scalar) -> Scalar:
-    """A whole float becomes an integer, as in Go's JSON, so that `replicas: 1e3` is a count."""
+    """Return a scalar as JSON holds it. As in Go, a whole float becomes an integer, so `1e3` is a count."""
     if isinstance(scalar, float):
         if not math.isfinite(scalar):
             raise ValueError(f"{scalar} has no JSON form; quote it if it is text")
@@ -50,6 +61,7 @@ def as_value(scalar: Scalar) -> Scalar:
 
 
 def as_key(scalar: Scalar) -> str:
+    """Return the string that kubectl makes of a scalar that is a mapping's key."""
     if scalar is None:
         raise ValueError("a key cannot be null")
     if isinstance(scalar, bool):
@@ -58,9 +70,14 @@ def as_key(scalar: Scalar) -> str:
 
 
 def _float_key(number: float) -> str:
-    """kubectl prints the fewest digits that tell the key from other 32-bit floats."""
-    if not abs(number) < 3.4e38:
-        return ".nan" if math.isnan(number) else ".inf" if number > 0 else "-.inf"
+    """Print a float as kubectl does for a key: with the fewest digits that identify it in 32 bits."""
+    if math.isnan(number):
+        return ".nan"
+    if abs(number) >= 3.4e38:
+        return ".inf" if number > 0 else "-.inf"
     single = struct.pack("f", number)
     digits = next(n for n in range(1, 18) if struct.pack("f", float(f"{number:.{n}g}")) == single)
-    return f"{float(f'{number:.{digits}g}'):.{digits if abs(number) >= 1e6 else max(digits, 6)}g}"
+    rounded = float(f"{number:.{digits}g}")
+    # Below a million, Go prints no positive exponent.
+    precision = digits if abs(number) >= 1e6 else max(digits, 6)
+    return f"{rounded:.{precision}g}"

@@ -1,4 +1,4 @@
-"""Block-style YAML that kubectl, PyYAML and YAML 1.2 parsers all read back alike.
+"""Write block-style YAML that kubectl, PyYAML and YAML 1.2 parsers all read back alike.
 
 The libraries leave `y` or `1e3` unquoted, which kubectl takes for a boolean and a number.
 """
@@ -19,14 +19,14 @@ _MAX_SIMPLE_KEY = 1000  # a parser looks 1,024 characters ahead for the colon
 
 
 def dump_yaml(value: object) -> bytes:
-    """One document, from dicts with string keys, lists, tuples and JSON's scalars."""
+    """Return one document, made from dicts with string keys, lists, tuples and JSON's scalars."""
     parts: list[str] = []
     _write(value, "", "", parts)
     return "".join(parts).encode()
 
 
 def _write(value: object, lead: str, indent: str, parts: list[str]) -> None:
-    """`lead` starts the first line and `indent` the others."""
+    """Append a value's lines to `parts`. `lead` starts the first line, and `indent` the others."""
     if isinstance(value, dict) and value:
         for key, item in value.items():
             name = _string(key)
@@ -50,6 +50,7 @@ def _write(value: object, lead: str, indent: str, parts: list[str]) -> None:
 
 
 def _leaf(value: object) -> str:
+    """Return the text of a scalar or of an empty collection."""
     if value is None:
         return "null"
     if isinstance(value, int):
@@ -70,6 +71,7 @@ def _leaf(value: object) -> str:
 
 @functools.lru_cache(maxsize=1 << 14)
 def _string(text: str) -> str:
+    """Return a string as it is where no parser can mistake it, and otherwise in double quotes."""
     if _PLAIN.fullmatch(text) and text not in WORDS:
         return text
     return _UNPRINTABLE.sub(lambda match: f"\\u{ord(match[0]):04x}", json.dumps(text, ensure_ascii=False))
