@@ -1,85 +1,90 @@
-"""Nodes and taints as kubectl names them."""
+"""Reads the nodes and taints that a question names, in kubectl's syntax."""
 
-import re
 from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-import msgspec
-
 from vsched.columns.matching import Labelled
+from vsched.columns.selectors import node_term
 from vsched.errors import InputError
 from vsched.objects.node import Node, Taint
-from vsched.objects.selectors import LabelRequirement, LabelSelector
+from vsched.objects.selector_syntax import SelectorSyntaxError, parse_selector
+from vsched.objects.selectors import NodeSelectorTerm
 from vsched.objects.store import Store
-
-_WORD = r"[\w./-]"
-_CLAUSE = re.compile(
-    rf"\s*(?:!\s*(?P<absent>{_WORD}+)|(?P<key>{_WORD}+)"
-    rf"(?:\s*(?P<sign>==|=|!=)\s*(?P<value>{_WORD}*)|\s+(?P<word>in|notin)\s*\((?P<values>[^()]*)\))?)\s*"
-)
-
-
-def parse_selector(text: str) -> LabelSelector:
-    wanted = []
-    for clause in re.split(r",(?![^()]*\))", text):
-        if not (found := _CLAUSE.fullmatch(clause)):
-            raise InputError(f"selector {text!r}: expected the like of pool=gpu,zone in (a,b),!spot")
-        if found["absent"]:
-            wanted.append(LabelRequirement(found["absent"], "DoesNotExist"))
-        elif found["sign"] or found["word"]:
-            values = found["values"].split(",") if found["word"] else [found["value"]]
-            negated = found["sign"] == "!=" or found["word"] == "notin"
-            wanted.append(
-                LabelRequirement(found["key"], "NotIn" if negated else "In", tuple(map(str.strip, values)))
-            )
-        else:
-            wanted.append(LabelRequirement(found["key"], "Exists"))
-    return LabelSelector(match_expressions=tuple(wanted))
 
 
 def parse_taint(text: str) -> Taint:
-    if found := re.fullmatch(rf"(?P<key>{_WORD}+)(?:=(?P<value>{_WORD}*))?:(?P<effect>\w+)", text):
-        try:
-            return msgspec.convert(found.groupdict(), Taint)
-        except msgspec.ValidationError:
-            pass
-    raise InputError(f"taint {text!r}: expected KEY[=VALUE]:NoSchedule, PreferNoSchedule or NoExecute")
+    """Parse a taint such as `repair=true:NoExecute`, or raise InputError."""
+    try:
+        return Taint.parse(text)
+    except ValueError:
+        raise InputError(
+            f"taint {text!r}: expected KEY[=VALUE]:NoSchedule, PreferNoSchedule or NoExecute"
+        ) from None
 
 
 def listed(texts: str | Iterable[str]) -> list[str]:
-    """A lone string is one item, not its letters."""
+    """Return the distinct items of an argument, in order. A lone string is one item, not its letters."""
     return list(dict.fromkeys([texts] if isinstance(texts, str) else texts))
 
 
 def select_nodes(store: Store, names: str | Iterable[str], selector: str | None = None) -> list[str]:
-    """Those that are named or match, in the order of names."""
-    nodes, chosen = store[Node], set(listed(names))
-    if unknown := sorted(name for name in chosen if ("", name) not in nodes):
+    """Return the sorted names of the nodes that are named or that match a label selector.
+
+    Raise InputError for an unknown name, or for a selector that matches no node.
+    """
+    chosen = set(listed(names))
+    if unknown := sorted(name for name in chosen if ("", name) not in store[Node]):
         raise InputError(f"the cluster has no node named {', '.join(unknown)}")
     if selector is not None:
-        keys, index = list(nodes), Labelled([node.metadata.labels for node in nodes.values()])
-        if not (matched := index.matching(parse_selector(selector))):
-            raise InputError(f"selector {selector!r} matches none of the cluster's {len(nodes):,} nodes")
-        chosen.update(keys[position][1] for position in matched)
+        chosen.update(_matching_nodes(store, selector))
     return sorted(chosen)
 
 
 def group_nodes(store: Store, names: list[str], label: str) -> dict[str, list[str]]:
-    """By their values of a label, in order. The word `node` gives each a group of its own."""
-    groups = defaultdict(list)
-    for name in names:
-        value = name if label == "node" else (store[Node]["", name].metadata.labels or {}).get(label)
-        if value is not None:
-            groups[value].append(name)
+    """Group the named nodes by their values of a label, in the order of the values.
+
+    Nodes that lack the label are left out. The word `node` gives each node a group of its own.
+    """
     if not names:
         raise InputError("the cluster has no nodes")
+    groups = defaultdict(list)
+    for name in names:
+        value = name if label == "node" else _labels(store, name).get(label)
+        if value is not None:
+            groups[value].append(name)
     if not groups:
-        known = store[Node]["", names[0]].metadata.labels or ()
-        # The shortest, since a deprecated label has a longer prefix than its successor.
-        alike = sorted((key for key in known if key.endswith(f"/{label}")), key=len)
-        alike = alike or get_close_matches(label, [*known, "node"])
-        raise InputError(
-            f"no node has the label {label!r}" + (f"; did you mean {alike[0]}?" if alike else "")
-        )
+        similar = _similar_label(label, list(_labels(store, names[0])))
+        hint = f"; did you mean {similar}?" if similar else ""
+        raise InputError(f"no node has the label {label!r}{hint}")
     return dict(sorted(groups.items()))
+
+
+def _matching_nodes(store: Store, selector: str) -> list[str]:
+    """Return the names of the nodes that match a label selector, or raise InputError if there are none."""
+    try:
+        term = NodeSelectorTerm(parse_selector(selector))
+    except SelectorSyntaxError:
+        raise InputError(
+            f"selector {selector!r}: expected the like of pool=gpu,zone in (a,b),!spot"
+        ) from None
+    nodes = store[Node]
+    index = Labelled([node.metadata.labels for node in nodes.values()])
+    positions = index.select(node_term(index.tags, term))
+    if not positions:
+        raise InputError(f"selector {selector!r} matches none of the cluster's {len(nodes):,} nodes")
+    names = [name for _, name in nodes]
+    return [names[position] for position in positions]
+
+
+def _labels(store: Store, node: str) -> dict[str, str]:
+    return store[Node]["", node].metadata.labels or {}
+
+
+def _similar_label(label: str, known: list[str]) -> str | None:
+    """Return the known label that a user may have meant: this one with a prefix, or a close spelling."""
+    if prefixed := [key for key in known if key.endswith(f"/{label}")]:
+        # The shortest is taken because a deprecated label has a longer prefix than its successor.
+        return min(prefixed, key=len)
+    close = get_close_matches(label, [*known, "node"])
+    return close[0] if close else None
