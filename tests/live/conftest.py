@@ -24,6 +24,7 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/vsched"
 
 @pytest.fixture(scope="session")
 def token(_running_control_plane):
+    """Apply the manifests of deploy/, and return a token of their ServiceAccount."""
     vsched.warmup()
     api = _running_control_plane.api
     for name in ("rbac.yaml", "deployment.yaml"):
@@ -45,13 +46,13 @@ def token(_running_control_plane):
     )
     until(lambda: allowed(verb="list", resource="nodes"))
     request = {"spec": {"expirationSeconds": 7200}}
-    return api.request("POST", "/api/v1/namespaces/kube-system/serviceaccounts/vsched/token", request)[
-        "status"
-    ]["token"]
+    reply = api.request("POST", "/api/v1/namespaces/kube-system/serviceaccounts/vsched/token", request)
+    return reply["status"]["token"]
 
 
 @pytest.fixture
 def cluster(control_plane):
+    """Return the control plane, without the Lease of any earlier test."""
     with contextlib.suppress(ApiError):
         control_plane.api.request("DELETE", LEASE)
     return Cluster(control_plane)
@@ -65,12 +66,15 @@ def groups(cluster):
 
 @pytest.fixture
 def kubeconfig(control_plane, token, tmp_path):
-    server, authority = f"https://127.0.0.1:{control_plane.api.port}", control_plane.folder / "apiserver.crt"
+    """Write a kubeconfig for vsched's ServiceAccount."""
+    server = f"https://127.0.0.1:{control_plane.api.port}"
+    authority = control_plane.folder / "apiserver.crt"
     return write_kubeconfig(tmp_path / "kubeconfig", server, {"token": token}, authority)
 
 
 @pytest.fixture
 def proxy(control_plane, token, tmp_path):
+    """Start a proxy to the control plane. Its `kubeconfig` leads through it."""
     with contextlib.closing(Proxy(control_plane)) as proxy:
         proxy.kubeconfig = write_kubeconfig(tmp_path / "proxied", proxy.url, {"token": token})
         yield proxy
@@ -78,7 +82,7 @@ def proxy(control_plane, token, tmp_path):
 
 @pytest.fixture
 def start(kubeconfig, token, tmp_path):
-    """Starts `vsched run`, without leader election unless it is asked for."""
+    """Return a function that starts `vsched run`, without leader election unless it is asked for."""
     replicas = []
 
     def start(*flags, via=kubeconfig):
@@ -98,7 +102,7 @@ def start(kubeconfig, token, tmp_path):
 
 @pytest.fixture(autouse=True)
 def _no_other_cluster(monkeypatch, tmp_path):
-    """No default may lead anywhere."""
+    """Clear the environment, so that no default can lead to a real cluster."""
     build_folder()  # it is found through HOME, once
     for name in [name for name in os.environ if name.startswith("KUBE")]:
         monkeypatch.delenv(name)
@@ -107,7 +111,7 @@ def _no_other_cluster(monkeypatch, tmp_path):
 
 @pytest.fixture
 def call(capsys, monkeypatch):
-    """Runs a command to its end, in this process."""
+    """Return a function that runs a command to its end, in this process."""
     monkeypatch.setattr(logging.getLogger("vsched"), "handlers", [])
 
     def call(name, kubeconfig, *flags):
@@ -120,6 +124,8 @@ def call(capsys, monkeypatch):
 
 @pytest.fixture
 def make_plan(cluster, call, tmp_path):
+    """Return a function that takes a snapshot, schedules it, and returns the plan's path."""
+
     def make():
         assert call("snapshot", cluster.plane.kubeconfig, "--out", tmp_path / "now.json.gz").returncode == 0
         with (tmp_path / "plan.json").open("wb") as stream:

@@ -10,10 +10,14 @@ CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions"
 
 
 class Groups:
+    """Installs the CRDs of PodGroups in a control plane, and removes them when closed."""
+
     def __init__(self, api):
-        self.api, self.served = api, []
+        self.api = api
+        self.served = []
 
     def serve(self, resource):
+        """Install a CRD, and wait until it is served."""
         group, version = resource.api_version.split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
         metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
@@ -28,13 +32,16 @@ class Groups:
         until(lambda: self.exists(resource.path()))
 
     def exists(self, path):
+        """Return the object at a path, or None."""
         try:
             return self.api.request("GET", path)
         except ApiError:
             return None
 
     def put(self, resource, name, minimum, **spec):
-        metadata, path = {"name": name}, resource.path(("default", name))
+        """Create or replace a PodGroup."""
+        metadata = {"name": name}
+        path = resource.path(("default", name))
         body = parts.manifest(resource.api_version, "PodGroup", metadata, spec={"minMember": minimum, **spec})
         if old := self.exists(path):
             self.api.request("PUT", path, body | {"metadata": old["metadata"]})
@@ -48,8 +55,9 @@ class Groups:
 
 
 def member(name, cores=1, resource=PLUGINS, **spec):
-    """Of the gang that its name starts with."""
-    made, gang = pod(name, cores, **spec), name.partition("-")[0]
+    """Make a pod of the gang whose name comes before the dash in its own."""
+    made = pod(name, cores, **spec)
+    gang = name.partition("-")[0]
     if resource is VOLCANO:
         made["metadata"]["annotations"] = {"scheduling.k8s.io/group-name": gang}
     else:

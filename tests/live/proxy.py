@@ -14,6 +14,8 @@ LOSE_REQUEST, LOSE_REPLY = "lose the request", "lose the reply"
 
 @dataclass
 class Request:
+    """A request that the proxy has received."""
+
     method: str
     path: str
     body: bytes
@@ -31,29 +33,35 @@ class Request:
 
 @dataclass
 class Reply:
+    """An answer that the proxy gives in place of the API server."""
+
     status: int
     body: dict = field(default_factory=dict)
     headers: dict = field(default_factory=dict)
 
 
 class Proxy(ThreadingHTTPServer):
-    """`fault` takes a Request, and returns None to pass it on, a Reply, LOSE_REQUEST or LOSE_REPLY."""
+    """Relays requests to the API server, and records them.
+
+    `fault` takes a Request, and returns None to pass it on, a Reply, LOSE_REQUEST or LOSE_REPLY. `rewrite`
+    can change the body of each reply, and each line of a watch.
+    """
 
     request_queue_size = 256
 
     def __init__(self, plane):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
-        self.target, self.tls = (
-            plane.api.port,
-            ssl.create_default_context(cafile=plane.folder / "apiserver.crt"),
-        )
+        self.target = plane.api.port
+        self.tls = ssl.create_default_context(cafile=plane.folder / "apiserver.crt")
         self.fault = lambda request: None
         self.rewrite = lambda body: body
-        self.requests, self.watches = [], []
+        self.requests = []
+        self.watches = []  # their sockets
         threading.Thread(target=self.serve_forever, args=(0.05,), daemon=True).start()
 
     def cut_watches(self):
+        """Break the connections of all open watches."""
         while self.watches:
             with contextlib.suppress(OSError):
                 self.watches.pop().shutdown(socket.SHUT_RDWR)
@@ -68,6 +76,8 @@ class Proxy(ThreadingHTTPServer):
 
 
 class _Handler(BaseHTTPRequestHandler):
+    """Relays one connection's requests."""
+
     protocol_version = "HTTP/1.1"
     disable_nagle_algorithm = True
 

@@ -7,10 +7,13 @@ from vsched.framework.plugin import Plugin, Skip, Wait
 
 
 class Recorder(Plugin):
+    """Takes part in every extension point."""
+
     def __init__(self, folder):
         self.folder = Path(folder)
 
     def note(self, point, pod):
+        """Log a call, and then block or fail if the pod's annotations say so."""
         with (self.folder / "calls").open("a") as calls:
             calls.write(f"{pod.name} {point}\n")
         while pod.annotations.get("blocks") == point and not (self.folder / pod.name).exists():

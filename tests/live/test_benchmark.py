@@ -1,3 +1,5 @@
+"""`vsched bench --live`."""
+
 import msgspec
 
 import vsched

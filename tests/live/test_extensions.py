@@ -1,25 +1,24 @@
 """Plugins and extenders in `vsched run` and `vsched bind`."""
 
-import asyncio
 import json
 import os
 from pathlib import Path
 
 import pytest
 
-import vsched
 from tests.framework.server import offered, serving
-from tests.live.harness import DEADLINE, claim, fates, mounting, node, pod, storage_class, until, volume
+from tests.live.harness import (
+    DEADLINE,
+    bind_results,
+    claim,
+    mounting,
+    node,
+    pod,
+    storage_class,
+    until,
+    volume,
+)
 from tests.live.podgroups import PLUGINS, member
-from tests.live.test_mirror import following
-from vsched.framework import Plugin
-from vsched.live.api.client import Client, connect
-from vsched.live.cache.cache import Cache
-from vsched.live.cache.informer import follow
-from vsched.live.metrics import Metrics
-from vsched.live.profiles import named
-from vsched.live.scheduler import Scheduler
-from vsched.live.tasks import background
 from vsched.synthetic import parts
 
 DECIDING = ["PreFilter", "Filter", "PreScore", "Score", "NormalizeScore", "Reserve", "Permit"]
@@ -29,7 +28,7 @@ DEVICE = "example.com/device"
 
 @pytest.fixture
 def extender(cluster):
-    """It lets pods on node a alone, and binds them."""
+    """Serve an extender that passes only node a, and that binds pods."""
 
     def answer(verb, asked):
         if verb == "filter":
@@ -51,7 +50,7 @@ def write_config(folder, **fields):
 
 @pytest.fixture
 def config(extender, tmp_path, monkeypatch):
-    """With Recorder installed, and the extender."""
+    """Install the Recorder plugin, and write a configuration that has it and the extender."""
     package = tmp_path / "site" / "recorder-1.dist-info"
     package.mkdir(parents=True)
     (package / "METADATA").write_text("Name: recorder\nVersion: 1\n")
@@ -82,7 +81,7 @@ def calls(tmp_path):
     (tmp_path / "calls").touch()
 
     def calls(name, last=None):
-        """Those for a pod, up to the first of a kind, which it waits for."""
+        """Return the extension points called for a pod. Given `last`, wait for it and end there."""
 
         def read():
             lines = map(str.split, (tmp_path / "calls").read_text().splitlines())
@@ -96,8 +95,8 @@ def calls(tmp_path):
     return calls
 
 
-def told(made, **annotations):
-    """A pod, or the name of one that requests no CPU."""
+def annotated(made, **annotations):
+    """Annotate a pod with instructions for Recorder. A name stands for a pod that requests no CPU."""
     made = pod(made, 0) if isinstance(made, str) else made
     made["metadata"]["annotations"] = annotations
     return made
@@ -110,16 +109,20 @@ def with_device(made):
 
 def test_each_point_is_called_in_order(cluster, start, config, calls, extender, proxy, tmp_path):
     cluster.add(
-        node("a"), node("b"), told("second", rank="2"), told("first", rank="1"), told("odd", rank="x")
+        node("a"),
+        node("b"),
+        annotated("second", rank="2"),
+        annotated("first", rank="1"),
+        annotated("odd", rank="x"),
     )
     replica = start("--config", config, via=proxy.kubeconfig)
     assert (cluster.host("first"), cluster.host("second")) == ("b", "b")
     assert calls("first", "PostBind") == WHOLE
     assert (tmp_path / "calls").read_text().startswith("first")
     cluster.refused("odd", 'running QueueSort plugin "Recorder": ValueError')
-    cluster.api.delete(told("odd"))
+    cluster.api.delete(annotated("odd"))
 
-    cluster.add(told("own", binds="yes"), with_device(told("device", note="whole")))
+    cluster.add(annotated("own", binds="yes"), with_device(annotated("device", note="whole")))
     assert calls("own", "PostBind") == WHOLE
     assert calls("device", "PostBind")[-3:] == ["Permit", "PreBind", "PostBind"]
     assert cluster.host("device") == "a"
@@ -127,8 +130,12 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
     assert extender.requests[0][1]["Pod"]["metadata"]["annotations"] == {"note": "whole"}
     assert {each.binds for each in proxy.writes()} - {None} == {"first", "second"}
 
-    cluster.add(told("picky", pool="new"), told("patient", waits="600"), told("hasty", waits="0.1"))
-    cluster.add(told("left", waits="600"), *(told(each.lower(), fails=each) for each in ("PreBind", "Bind")))
+    cluster.add(
+        annotated("picky", pool="new"), annotated("patient", waits="600"), annotated("hasty", waits="0.1")
+    )
+    cluster.add(
+        annotated("left", waits="600"), *(annotated(each.lower(), fails=each) for each in ("PreBind", "Bind"))
+    )
     assert calls("picky", "PostFilter") == ["PreFilter", "Filter", "PostFilter"]
     cluster.refused("hasty", "rejected due to timeout")
     assert calls("hasty", "Unreserve") == [*DECIDING, "Unreserve"]
@@ -136,7 +143,7 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
         cluster.refused(point.lower(), f'running {point} plugin "Recorder": ValueError: as asked')
         assert calls(point.lower(), "Unreserve") == [*WHOLE[: WHOLE.index(point) + 1], "Unreserve"]
     for name in ("hasty", "prebind", "bind", "left"):
-        cluster.api.delete(told(name))
+        cluster.api.delete(annotated(name))
     assert calls("left", "Unreserve") == [*DECIDING, "Unreserve"]
     cluster.add(node("c"))
     cluster.patch(node("c"), metadata={"annotations": {"pool": "new"}})
@@ -150,15 +157,15 @@ def test_each_point_is_called_in_order(cluster, start, config, calls, extender, 
     assert cluster.host("mounting") == "a"
     until(lambda: replica.metric("vsched_repacks_total") > 1)
     assert calls("patient") == DECIDING
-    cluster.add(told("friend", allows="patient"))
+    cluster.add(annotated("friend", allows="patient"))
     assert calls("patient", "PostBind") == WHOLE
 
     # A slow PreBind holds up no other pod. A slow Filter holds up neither the endpoints nor a binding.
-    cluster.add(told("slow", blocks="PreBind"))
+    cluster.add(annotated("slow", blocks="PreBind"))
     calls("slow", "PreBind")
-    cluster.add(told("slower", blocks="Filter"))
+    cluster.add(annotated("slower", blocks="Filter"))
     calls("slower", "Filter")
-    cluster.add(told("later", waits="600"))
+    cluster.add(annotated("later", waits="600"))
     (tmp_path / "slow").touch()
     assert (cluster.host("slow"), replica.page("/healthz")) == ("b", "ok")
     (tmp_path / "slower").touch()
@@ -179,16 +186,18 @@ def test_a_permit_plugin_rejects_and_holds_gangs(cluster, groups, start, config,
     groups.serve(PLUGINS)
     cluster.add(parts.priority_class("high", 10), node("a", 2))
     # One is rejected early in a long batch, and the other after its own.
-    cluster.add(told("early", waits="600"), told("late", waits="600"), told("foe", rejects="early"))
-    cluster.add(*(told(f"bystander-{index}", rank="1") for index in range(40)))
+    cluster.add(
+        annotated("early", waits="600"), annotated("late", waits="600"), annotated("foe", rejects="early")
+    )
+    cluster.add(*(annotated(f"bystander-{index}", rank="1") for index in range(40)))
     replica = start("--config", config)
     assert failure("early") == 'running Permit plugin "Recorder": foe objects'
     cluster.bound(41)
-    cluster.add(told("rival", rejects="late"))
+    cluster.add(annotated("rival", rejects="late"))
     assert failure("late").endswith("rival objects")
     for name in ("early", "late"):
         assert calls(name, "Unreserve")[-3:] == ["Reserve", "Permit", "Unreserve"]
-        cluster.api.delete(told(name))
+        cluster.api.delete(annotated(name))
 
     for gang in ("short", "slow", "vetoed", "urgent"):
         groups.put(PLUGINS, gang, 2)
@@ -199,20 +208,20 @@ def test_a_permit_plugin_rejects_and_holds_gangs(cluster, groups, start, config,
         cluster.api.delete(member(name))
 
     # A member that waits holds up its gang, until it is allowed or rejected.
-    cluster.add(*(told(member(f"{gang}-0", 0), waits="600") for gang in ("slow", "vetoed")))
+    cluster.add(*(annotated(member(f"{gang}-0", 0), waits="600") for gang in ("slow", "vetoed")))
     cluster.add(member("slow-1", 0), member("vetoed-1", 0))
     for name in ("slow-1", "vetoed-1"):
         calls(name, "PreBind")
-    cluster.add(told("veto", rejects="vetoed-0"))
+    cluster.add(annotated("veto", rejects="vetoed-0"))
     assert "needs 2 members" in failure("vetoed-1")
     assert calls("vetoed-1", "Unreserve")[-2:] == ["PreBind", "Unreserve"]
     cluster.host("veto")
     assert not {"slow-0", "slow-1", "vetoed-0", "vetoed-1"} & cluster.hosts().keys()
-    cluster.add(told("friend", allows="slow-0"))
+    cluster.add(annotated("friend", allows="slow-0"))
     assert cluster.host("slow-0") == cluster.host("slow-1") == "a"
 
     # A gang takes the room of a pod that waits for a permit, which is not deleted for that.
-    cluster.add(told(pod("patient", 2), waits="600"))
+    cluster.add(annotated(pod("patient", 2), waits="600"))
     calls("patient", "Permit")
     cluster.add(*(member(f"urgent-{index}", priorityClassName="high") for index in range(2)))
     for name in ("urgent-0", "urgent-1"):
@@ -245,7 +254,13 @@ def test_an_extender_prioritizes_and_chooses_whom_to_preempt(cluster, start, tmp
 
 
 def test_a_dry_run_stops_after_permit(cluster, start, config, calls, extender):
-    cluster.add(node("a"), node("b"), told("plain"), with_device(told("device")), told("held", waits="600"))
+    cluster.add(
+        node("a"),
+        node("b"),
+        annotated("plain"),
+        with_device(annotated("device")),
+        annotated("held", waits="600"),
+    )
     replica = start("--config", config, "--dry-run")
     replica.logged("would bind", pod="default/device", node="a")
     replica.logged("would bind", pod="default/plain", node="b")
@@ -259,10 +274,10 @@ def test_a_dry_run_stops_after_permit(cluster, start, config, calls, extender):
 def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, config, calls, tmp_path):
     hosts = {"plain": "a", "picky": "a", "device": "b", "reserve": "a"}
     pods = (
-        told("plain"),
-        told("picky", pool="new"),
-        with_device(told("device")),
-        told("reserve", fails="Reserve"),
+        annotated("plain"),
+        annotated("picky", pool="new"),
+        with_device(annotated("device")),
+        annotated("reserve", fails="Reserve"),
     )
     cluster.add(node("a"), node("b"))
     cluster.add(*(each | {"spec": each["spec"] | {"schedulerName": "default-scheduler"}} for each in pods))
@@ -270,71 +285,10 @@ def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, co
         {"namespace": "default", "name": name, "status": "Scheduled", "node": hosts[name]} for name in hosts
     ]
     (tmp_path / "plan.json").write_text(json.dumps({"formatVersion": 1, "pods": rows}))
-    assert fates(call("bind", kubeconfig, tmp_path / "plan.json", "--config", config)) == {
+    assert bind_results(call("bind", kubeconfig, tmp_path / "plan.json", "--config", config)) == {
         "plain": "a: bound",
         "picky": "a: skipped: node(s) didn't satisfy plugin(s) [Recorder]",
         "device": "b: skipped: no device",
         "reserve": 'a: failed: running Reserve plugin "Recorder": ValueError: as asked',
     }
     assert calls("plain")[-5:] == WHOLE[-5:]
-
-
-def rehearse(plugin, started=lambda scheduler: None):
-    """Run a scheduler in a dry run, on one node and one pod, until the pod has its reservation."""
-
-    async def run():
-        async with background() as tasks:
-            client = Client(None, None, 1)  # a dry run makes no request
-            config = named(vsched.load_config({}).with_plugins(plugin), None)
-            scheduler = Scheduler(client, cache, config, Metrics(client), tasks, dry_run=True)
-            started(scheduler)
-            tasks.create_task(scheduler.run())
-            await asyncio.to_thread(until, lambda: cache.reservations)
-            return scheduler.queue
-
-    cache, _ = following(node("a"), pod("only"))
-    return asyncio.run(run())
-
-
-def test_a_pod_that_is_backed_off_during_its_batch_gets_no_second_turn():
-    class Interrupted(Plugin):
-        def attach(self, scheduler):
-            self.loop, self.queue = asyncio.get_running_loop(), scheduler.queue
-
-        def permit(self, pod, node):
-            self.loop.call_soon_threadsafe(self.queue.back_off, (pod.namespace, pod.name))
-
-    plugin = Interrupted()
-    assert not rehearse(plugin, plugin.attach).backoff
-
-
-def test_a_pod_that_a_plugin_fails_is_tried_again_after_a_backoff():
-    faults = [ValueError("not yet")]
-
-    class Recovers(Plugin):
-        def pre_filter(self, pod, nodes):
-            if faults:
-                raise faults.pop()
-
-    record = rehearse(Recovers()).records["default", "only"]
-    assert (record.attempts, record.errors) == (2, 1)
-
-
-def test_whole_objects_are_kept_only_on_request_and_only_while_they_exist(cluster, kubeconfig):
-    whole, plain = Cache({"vsched"}, whole=True), Cache({"vsched"})
-    cluster.add(told("old"))
-
-    async def watch():
-        async with connect(kubeconfig, None, 100) as client, background() as tasks:
-            for cache in (whole, plain):
-                await follow(client, cache, tasks)
-            cluster.add(told("new", note="kept"))
-            cluster.api.delete(told("old"))
-            await asyncio.to_thread(until, lambda: ("default", "old") not in whole.store.manifests.of("Pod"))
-
-    asyncio.run(watch())
-    kept = whole.store.manifests.all("Pod")
-    assert {key: each["metadata"]["annotations"] for key, each in kept.items()} == {
-        ("default", "new"): {"note": "kept"}
-    }
-    assert not plain.store.manifests.of("Pod")

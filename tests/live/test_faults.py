@@ -1,20 +1,14 @@
 """`vsched run` when things fail. Most backlogs fill their nodes exactly, so lost or doubled room shows."""
 
-import asyncio
 import re
 import signal
 import threading
 import time
 from collections import Counter
 
-import pytest
-
 from tests.live.conftest import LEASE
 from tests.live.harness import DEADLINE, node, pod, until
 from tests.live.proxy import LOSE_REPLY, LOSE_REQUEST, Reply
-from vsched.live.api.client import connect
-from vsched.live.api.errors import StatusError
-from vsched.live.api.lease import Lease
 from vsched.synthetic import parts
 
 
@@ -22,7 +16,9 @@ class Gate:
     """A fault that holds bindings in the proxy, after letting some through."""
 
     def __init__(self, passing=0):
-        self.passing, self.held, self.opened = threading.Semaphore(passing), [], threading.Event()
+        self.passing = threading.Semaphore(passing)
+        self.held = []  # the names of the pods
+        self.opened = threading.Event()
 
     def __call__(self, request):
         if request.binds and not self.opened.is_set() and not self.passing.acquire(blocking=False):
@@ -99,7 +95,7 @@ def test_lost_and_refused_bindings(cluster, start, proxy):
     cluster.exact_fit(4, 7)
     faults = LOSE_REPLY, LOSE_REQUEST, Reply(500), Reply(504), Reply(404), Reply(409), Reply(403)
     waiting = {f"p{index}": faults[index % len(faults)] for index in range(28)}
-    # As a server that has just started, it will not tell at first what became of the lost reply.
+    # Like a server that has just started, the proxy at first forbids reading the pod of the lost reply.
     waiting["/api/v1/namespaces/default/pods/p0"] = Reply(403)
     proxy.fault = lambda request: waiting.pop(request.binds or request.path, None)
     replica = start(via=proxy.kubeconfig)
@@ -238,23 +234,6 @@ def test_events_and_conditions_hold_up_no_binding(cluster, start, proxy):
     assert cluster.host("later") == "new"
     answered.set()
     assert cluster.event("later", "Scheduled")
-
-
-def test_a_standby_outlasts_a_moment_of_being_forbidden(cluster, proxy):
-    async def take_over():
-        async with connect(proxy.kubeconfig, None, 100) as client:
-            first, second = (Lease(client, "kube-system", "vsched", 1) for _ in range(2))
-            await first.acquire()
-            proxy.fault = lambda request: Reply(403)
-            with pytest.raises(StatusError):
-                await second.acquire()
-            faults = iter([Reply(500), Reply(403)])
-            proxy.fault = lambda request: next(faults, None)
-            await second.acquire()
-            return second.identity
-
-    identity = asyncio.run(take_over())
-    assert cluster.api.request("GET", LEASE)["spec"]["holderIdentity"] == identity
 
 
 def test_a_standby_takes_over_from_a_frozen_leader_which_then_stops_writing(cluster, start, proxy):

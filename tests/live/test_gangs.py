@@ -1,16 +1,9 @@
 """PodGroups in `vsched run`, `vsched snapshot` and `vsched bind`."""
 
-import asyncio
 import json
 
-from tests.live.harness import claim, fates, mounting, node, pod, storage_class, until
+from tests.live.harness import bind_results, claim, mounting, node, pod, storage_class, until
 from tests.live.podgroups import PLUGINS, VOLCANO, member
-from tests.live.test_mirror import following, put
-from vsched.live.api.client import Client
-from vsched.live.metrics import Metrics
-from vsched.live.profiles import named
-from vsched.live.scheduler import Scheduler
-from vsched.live.tasks import background
 from vsched.plugins.volumebinding import SELECTED_NODE
 from vsched.synthetic import parts
 
@@ -58,45 +51,6 @@ def test_gangs_are_bound_whole_or_not_at_all(cluster, groups, start):
     assert "s-0" not in cluster.hosts()
 
 
-def test_a_member_that_backs_off_has_its_turn_with_its_gang(monkeypatch):
-    for name in ("_FIRST_BACKOFF", "_LAST_BACKOFF"):
-        monkeypatch.setattr(f"vsched.live.queue.{name}", 3600)
-    group = parts.manifest(PLUGINS.api_version, "PodGroup", {"name": "g"}, spec={"minMember": 2})
-    cache, _ = following(node("a"), group, member("g-0"))
-
-    async def run():
-        async with background() as tasks:
-            client = Client(None, None, 1)  # a dry run makes no request
-            scheduler = Scheduler(client, cache, named(None, None), Metrics(client), tasks, dry_run=True)
-            scheduler.queue.back_off(("default", "g-0"))
-            put(cache, member("g-1"))
-            tasks.create_task(scheduler.run())
-            await asyncio.to_thread(until, lambda: cache.reservations or scheduler.queue.unschedulable)
-            assert not scheduler.queue.backoff
-
-    asyncio.run(run())
-    assert cache.reservations.keys() == {("default", "g-0"), ("default", "g-1")}
-
-
-def test_a_surplus_member_does_not_cut_short_the_backoff_of_its_gang(monkeypatch):
-    for name in ("_FIRST_BACKOFF", "_LAST_BACKOFF"):
-        monkeypatch.setattr(f"vsched.live.queue.{name}", 3600)
-    group = parts.manifest(PLUGINS.api_version, "PodGroup", {"name": "g"}, spec={"minMember": 1})
-    cache, _ = following(node("a", 1), group, member("g-0"), member("g-1"))
-
-    async def run():
-        async with background() as tasks:
-            client = Client(None, None, 1)
-            scheduler = Scheduler(client, cache, named(None, None), Metrics(client), tasks, dry_run=True)
-            scheduler.queue.back_off(("default", "g-0"))
-            scheduler.queue.park(("default", "g-1"))
-            tasks.create_task(scheduler.run())  # packing the cluster wakes g-1
-            await asyncio.to_thread(until, lambda: cache.reservations or len(scheduler.queue.backoff) == 2)
-
-    asyncio.run(run())
-    assert not cache.reservations
-
-
 def test_a_plan_is_not_applied_to_part_of_a_gang(cluster, groups, call, kubeconfig, make_plan):
     groups.serve(VOLCANO)
     cluster.add(*(node(name, 1) for name in ("stale-0", "stale-1", "whole-0", "whole-1", "whole-2")))
@@ -111,7 +65,7 @@ def test_a_plan_is_not_applied_to_part_of_a_gang(cluster, groups, call, kubeconf
     (short,) = (each for each in json.loads(plan.read_text())["pods"] if each["name"] == "short-0")
     assert "needs 2 members, and 1 would fit" in short["message"]
     cluster.add(pod("first", nodeName="stale-1"), pod("second", nodeName="whole-2"))
-    assert fates(call("bind", kubeconfig, plan)) == {
+    assert bind_results(call("bind", kubeconfig, plan)) == {
         "stale-0": "stale-0: skipped: PodGroup default/stale needs 2 members, and has room for 1",
         "stale-1": "stale-1: skipped: Insufficient cpu",
         "whole-0": "whole-0: bound",

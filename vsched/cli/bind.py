@@ -1,4 +1,4 @@
-"""`vsched bind`."""
+"""Defines the command `vsched bind`."""
 
 from collections import Counter
 from typing import Annotated
@@ -30,34 +30,36 @@ def bind(
     import vsched
     from vsched.live.plan.read import read_plan
 
-    placements, profiles = read_plan(plan), vsched.load_config(config) if config else None
+    planned_pods = read_plan(plan)
+    loaded_config = vsched.load_config(config) if config else None
 
+    # These imports are slow, so they wait until the files are known to be valid.
     from vsched.live import logs
     from vsched.live.api.client import connect
-    from vsched.live.cache.informer import check_access
+    from vsched.live.api.pager import check_access
     from vsched.live.plan.apply import apply_plan
-    from vsched.live.plan.check import Fate, Verdict
+    from vsched.live.plan.check import BindResult, BindStatus
     from vsched.objects.store import Key
     from vsched_kernels import entries
 
-    async def apply() -> dict[Key, Verdict]:
+    async def apply() -> dict[Key, BindResult]:
         async with connect(kubeconfig, context, qps) as client:
             await check_access(client)
             verb = "checking the plan against" if dry_run else "applying the plan to"
             say(f"{verb} {client.credentials.server}")
             load_kernels(entries.ALL)
             return await apply_plan(
-                client, placements, profiles, evicts=evict, dry_run=dry_run, seconds=timeout
+                client, planned_pods, loaded_config, may_evict=evict, dry_run=dry_run, timeout=timeout
             )
 
     logs.to_stderr(structured=False)
-    verdicts = asyncio.run(apply())
-    for each in placements:
-        fate, reason = verdicts[each.key]
-        typer.echo(
-            printable(f"{each.namespace}/{each.name} -> {each.node}: {fate}" + (reason and f": {reason}"))
-        )
-    counts = Counter(verdict.fate for verdict in verdicts.values())
-    say(", ".join(f"{counts[fate]:,} {fate}" for fate in Fate if counts[fate]) or "the plan places no pod")
-    if counts[Fate.SKIPPED] or counts[Fate.FAILED]:
+    results = asyncio.run(apply())
+    for pod in planned_pods:
+        status, reason = results[pod.key]
+        detail = f": {reason}" if reason else ""
+        typer.echo(printable(f"{pod.namespace}/{pod.name} -> {pod.node}: {status}{detail}"))
+    counts = Counter(result.status for result in results.values())
+    summary = ", ".join(f"{counts[status]:,} {status}" for status in BindStatus if counts[status])
+    say(summary or "the plan places no pod")
+    if counts[BindStatus.SKIPPED] or counts[BindStatus.FAILED]:
         raise typer.Exit(1)

@@ -1,4 +1,4 @@
-"""`vsched run`."""
+"""Defines the command `vsched run`."""
 
 from typing import Annotated
 
@@ -46,37 +46,40 @@ def run(
     import asyncio
 
     import vsched
-    from vsched.live import logs, profiles
+    from vsched.live import logs
+    from vsched.live.scheduler import profiles
 
-    address = _address(listen) if listen else None
-    chosen = profiles.named(vsched.load_config(config) if config else None, scheduler_name)
+    address = _parse_address(listen) if listen else None
+    run_config = profiles.with_scheduler_name(vsched.load_config(config) if config else None, scheduler_name)
     if node_selector is not None:
-        chosen = profiles.confined(chosen, node_selector)
+        run_config = profiles.with_node_selector(run_config, node_selector)
 
-    from vsched.live import service
+    # These imports are slow, so they wait until the flags are known to be valid.
     from vsched.live.api.errors import LeaseLostError
+    from vsched.live.scheduler import server
 
-    options = service.Options(
+    options = server.ServerOptions(
         kubeconfig=kubeconfig,
         context=context,
-        config=chosen,
+        config=run_config,
         qps=qps,
         dry_run=dry_run,
         leader_elect=leader_elect,
         lease_namespace=lease_namespace,
-        lease_name=lease_name or chosen.profiles[0].scheduler_name,
+        lease_name=lease_name or run_config.profiles[0].scheduler_name,
         lease_seconds=lease_seconds,
         address=address,
     )
     logs.to_stderr(structured=True, verbose=verbose)
     try:
-        asyncio.run(service.run(options))
+        asyncio.run(server.run(options))
     except LeaseLostError as error:
         logs.warning("stopped", error=error)
         raise typer.Exit(1) from None
 
 
-def _address(text: str) -> tuple[str, int]:
+def _parse_address(text: str) -> tuple[str, int]:
+    """Split HOST:PORT, where an IPv6 host may be in brackets."""
     host, _, port = text.rpartition(":")
     if not (host and port.isdecimal() and int(port) < 65536):
         raise InputError(f"--listen takes a host and a port, such as 0.0.0.0:10251, not {text!r}")

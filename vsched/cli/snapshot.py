@@ -1,4 +1,4 @@
-"""`vsched snapshot`."""
+"""Defines the command `vsched snapshot`."""
 
 from typing import Any, Literal
 
@@ -17,13 +17,13 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
     from vsched.io.lists import write_json_list
     from vsched.live import logs
     from vsched.live.api.client import connect
-    from vsched.live.snapshot import take_snapshot
+    from vsched.live.api.snapshot import take_snapshot
 
     async def read() -> tuple[str, list[dict[str, Any]]]:
         async with connect(kubeconfig, context, DEFAULT_QPS) as client:
             return client.credentials.server, await take_snapshot(client)
 
-    choose_format(None, out, Literal["json"])
+    choose_format(None, out, Literal["json"])  # only to refuse a file name of another format
     logs.to_stderr(structured=False)
     with open_result(out) as stream:
         server, objects = asyncio.run(read())

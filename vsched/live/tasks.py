@@ -1,4 +1,4 @@
-"""Tasks that run in the background of a block."""
+"""Runs work beside the caller: as tasks that end with a block, or in a thread."""
 
 import asyncio
 import contextlib
@@ -13,12 +13,15 @@ T = TypeVar("T")
 
 
 class _FinishedError(Exception):
-    """Raised in a task group, it cancels the other tasks."""
+    """Makes a task group cancel its tasks, which it would otherwise wait for."""
 
 
 @contextlib.asynccontextmanager
 async def background() -> AsyncIterator[asyncio.TaskGroup]:
-    """The tasks are cancelled when the block ends. One that fails ends the block, with its error."""
+    """Yield a task group whose tasks are cancelled when the block ends.
+
+    A task that fails ends the block. A VschedError is raised as itself, and any other in an ExceptionGroup.
+    """
     try:
         async with asyncio.TaskGroup() as tasks:
             yield tasks
@@ -32,7 +35,10 @@ async def background() -> AsyncIterator[asyncio.TaskGroup]:
 
 
 async def in_thread(function: Callable[..., T], *args: object) -> T:
-    """Unlike `asyncio.to_thread`, a call that never returns does not keep the process from ending."""
+    """Call a function in a new thread, and return its result.
+
+    Unlike `asyncio.to_thread`, this lets the process end even if the call never returns.
+    """
     future = Future[T]()
     future.set_running_or_notify_cancel()
 

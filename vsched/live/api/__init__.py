@@ -1,1 +1,1 @@
-"""Talks to the API server: credentials, requests, events and leases."""
+"""Talks to the API server: credentials, requests, lists, events and leases."""

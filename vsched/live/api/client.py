@@ -1,4 +1,7 @@
-"""Requests to the API server, as bytes: decoding into a library's generated models would be far slower."""
+"""Sends requests to the API server.
+
+Replies stay bytes, because decoding them into a client library's generated models would be far slower.
+"""
 
 import asyncio
 import contextlib
@@ -7,7 +10,6 @@ import os
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Iterator, Mapping
-from enum import Enum, auto
 from http import HTTPStatus
 from pathlib import Path
 
@@ -16,32 +18,34 @@ import msgspec
 
 from vsched.live.api.credentials import Credentials
 from vsched.live.api.errors import ClusterError, NoReplyError, StatusError
-from vsched.live.api.limiter import Limiter
+from vsched.live.api.limiter import RateLimiter, Throttle
 
-_REQUEST = aiohttp.ClientTimeout(total=70, connect=10)  # the server gives up after 60 s
+_REQUEST_TIMEOUT = aiohttp.ClientTimeout(total=70, connect=10)  # the server gives up after 60 s
 _MOST_TRIES = 10
-_LONGEST_PAUSE = 60
+_LONGEST_PAUSE_SECONDS = 60
 
 
-class Pace(Enum):
-    LIMITED = auto()
-    SPARE = auto()  # only with what the limit has to spare
-    FREE = auto()  # for lists, watches and the lease
+class ApiStatus(msgspec.Struct):
+    """The Status object in which the API server describes an error."""
 
-
-class Status(msgspec.Struct):
     code: int = 0
     message: str = ""
 
 
-class Client:
+class ApiClient:
+    """Sends requests to one API server, within a rate limit, and writes only while it is allowed to."""
+
     def __init__(self, credentials: Credentials, session: aiohttp.ClientSession, qps: float) -> None:
-        self.credentials, self._session, self.limiter = credentials, session, Limiter(qps)
-        # On the monotonic clock. Checked last before each write, so a process that was frozen stops too.
+        self.credentials = credentials
+        self._session = session
+        self.limiter = RateLimiter(qps)
+        # When the right to write ends, on the monotonic clock. It is checked just before each write, so a
+        # leader that was frozen past its lease stops too.
         self.writable_until = -math.inf
-        self.replies: Counter[tuple[str, str]] = Counter()  # by method and status
+        self.replies: Counter[tuple[str, str]] = Counter()  # how many came, by method and status code
 
     def check_writable(self) -> None:
+        """Raise ClusterError unless this client may write now."""
         if time.monotonic() >= self.writable_until:
             raise ClusterError("not writing: this is a dry run, or not the leader")
 
@@ -52,26 +56,34 @@ class Client:
         body: object = None,
         *,
         query: Mapping[str, str] | None = None,
-        pace: Pace = Pace.LIMITED,
-        paid: bool = False,
+        throttle: Throttle = Throttle.NORMAL,
+        has_token: bool = False,
     ) -> bytes:
-        """Raises ClusterError. A PATCH is a strategic merge. `paid` callers have waited for the limit."""
+        """Send a request and return the body of its reply, or raise ClusterError.
+
+        A PATCH is a strategic merge patch. `has_token` says that the caller has already waited for the rate
+        limiter, so that only a retry waits again.
+        """
         data = None if body is None else msgspec.json.encode(body)
-        with self._replying(method):
-            async with await self._send(method, path, query, data, pace, paid, _REQUEST) as reply:
+        with self._translating_errors(method):
+            reply = await self._send(method, path, query, data, throttle, has_token, _REQUEST_TIMEOUT)
+            async with reply:
                 return await reply.read()
 
-    async def lines(self, path: str, query: Mapping[str, str], seconds: float) -> AsyncIterator[list[bytes]]:
-        """The lines of a stream, as many at a time as have come."""
-        timeout, parts = aiohttp.ClientTimeout(total=seconds, connect=_REQUEST.connect), []
-        with self._replying("GET"):
-            async with await self._send("GET", path, query, None, Pace.FREE, False, timeout) as reply:
+    async def stream_lines(
+        self, path: str, query: Mapping[str, str], seconds: float
+    ) -> AsyncIterator[list[bytes]]:
+        """Yield the lines of a streamed reply, as many at a time as have arrived, for at most `seconds`."""
+        timeout = aiohttp.ClientTimeout(total=seconds, connect=_REQUEST_TIMEOUT.connect)
+        chunks = []  # of the line that is not complete yet
+        with self._translating_errors("GET"):
+            async with await self._send("GET", path, query, None, Throttle.EXEMPT, False, timeout) as reply:
                 async for chunk in reply.content.iter_any():
-                    parts.append(chunk)
+                    chunks.append(chunk)
                     if b"\n" in chunk:
-                        *whole, rest = b"".join(parts).split(b"\n")
-                        parts = [rest]
-                        yield whole
+                        *lines, rest = b"".join(chunks).split(b"\n")
+                        chunks = [rest]
+                        yield lines
 
     async def _send(
         self,
@@ -79,19 +91,24 @@ class Client:
         path: str,
         query: Mapping[str, str] | None,
         data: bytes | None,
-        pace: Pace,
-        paid: bool,
+        throttle: Throttle,
+        has_token: bool,
         timeout: aiohttp.ClientTimeout,
     ) -> aiohttp.ClientResponse:
-        """Send again only what the server has certainly not acted on."""
-        credentials, tries = self.credentials, 0
-        media = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        """Send a request and return its successful reply, unread.
+
+        A request is repeated only if the server has certainly not acted on it: once after a 401, with new
+        credentials, and whenever the server asks for a pause.
+        """
+        credentials = self.credentials
+        media_type = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
+        tries = 0
         while True:
-            if pace is not Pace.FREE and (tries or not paid):
-                await (self.limiter.acquire() if pace is Pace.LIMITED else self.limiter.acquire_spare())
-            if method != "GET" and pace is not Pace.FREE:
+            if tries or not has_token:
+                await self.limiter.acquire(throttle)
+            if method != "GET" and throttle is not Throttle.EXEMPT:
                 self.check_writable()
-            headers = {"Content-Type": media}
+            headers = {"Content-Type": media_type}
             if credentials.authorization:
                 headers["Authorization"] = credentials.authorization
             reply = await self._session.request(
@@ -110,22 +127,24 @@ class Client:
             if reply.status < 300:
                 return reply
             async with reply:
-                error = self._refusal(reply.status, await reply.read())
+                error = self._status_error(reply.status, await reply.read())
             tries += 1
             if reply.status == 401 and tries == 1:
                 await credentials.renew()
                 continue
-            if (pause := _pause(reply)) is None:
+            pause = _retry_after(reply)
+            if pause is None:
                 raise error
-            if pace is not Pace.FREE:
+            if throttle is not Throttle.EXEMPT:
                 self.limiter.pause(pause)
             if tries == _MOST_TRIES:
                 raise error
             await asyncio.sleep(pause)
 
-    def _refusal(self, status: int, body: bytes) -> StatusError:
+    def _status_error(self, status: int, body: bytes) -> StatusError:
+        """Make the error for a refused request, with the server's message if that adds anything."""
         try:
-            message = msgspec.json.decode(body, type=Status).message
+            message = msgspec.json.decode(body, type=ApiStatus).message
         except msgspec.DecodeError:
             message = ""
         phrase = next((each.phrase for each in HTTPStatus if each == status), "")
@@ -133,17 +152,18 @@ class Client:
         return StatusError(status, f"{self.credentials.server} answered {status} {phrase}{detail}")
 
     @contextlib.contextmanager
-    def _replying(self, method: str) -> Iterator[None]:
+    def _translating_errors(self, method: str) -> Iterator[None]:
+        """Count a network error in the block, and raise it as NoReplyError."""
         try:
             yield
         except (aiohttp.ClientError, OSError) as error:
             self.replies[method, "<error>"] += 1
-            raise NoReplyError(f"cannot reach {self.credentials.server}: {_cause(error)}") from None
+            raise NoReplyError(f"cannot reach {self.credentials.server}: {_describe(error)}") from None
 
 
 @contextlib.asynccontextmanager
-async def connect(kubeconfig: Path | None, context: str | None, qps: float) -> AsyncIterator[Client]:
-    """A client that only reads, until it is given a time for `writable_until`."""
+async def connect(kubeconfig: Path | None, context: str | None, qps: float) -> AsyncIterator[ApiClient]:
+    """Yield a client whose credentials are kept fresh. It only reads until `writable_until` is set."""
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
     async with aiohttp.ClientSession(
@@ -154,21 +174,21 @@ async def connect(kubeconfig: Path | None, context: str | None, qps: float) -> A
     ) as session:
         refreshing = asyncio.create_task(credentials.keep_fresh())
         try:
-            yield Client(credentials, session, qps)
+            yield ApiClient(credentials, session, qps)
         finally:
             refreshing.cancel()
 
 
-def _pause(reply: aiohttp.ClientResponse) -> float | None:
-    """How long the server asks for before the same request, if it does."""
+def _retry_after(reply: aiohttp.ClientResponse) -> float | None:
+    """Return the seconds to wait before repeating a refused request, or None if it is not to be repeated."""
     asked = reply.headers.get("Retry-After", "")
     if reply.status in (429, 503) and asked.isdecimal():
-        return min(int(asked), _LONGEST_PAUSE)
+        return min(int(asked), _LONGEST_PAUSE_SECONDS)
     return 1 if reply.status == 429 else None
 
 
-def _cause(error: Exception) -> str:
-    """Not the error's own text, which can hold the request."""
+def _describe(error: Exception) -> str:
+    """Describe a network error without its own text, which can quote the request and its credentials."""
     if isinstance(error, aiohttp.ClientConnectorCertificateError):
         return f"its certificate is not trusted ({getattr(error.certificate_error, 'verify_message', '')})"
     if isinstance(error, aiohttp.ClientSSLError):

@@ -1,12 +1,12 @@
-"""What can go wrong between vsched and a cluster."""
+"""The errors of talking to a cluster."""
 
 from vsched.errors import VschedError
 
 
 class ClusterError(VschedError):
-    """A request failed."""
+    """A request, or a step of binding a pod, failed."""
 
-    status: int | None = None  # of the server's answer, if there was one
+    status: int | None = None  # the HTTP status of the server's answer, if there was one
 
 
 class NoReplyError(ClusterError):
@@ -24,4 +24,4 @@ class StatusError(ClusterError):
 
 
 class LeaseLostError(VschedError):
-    """Another replica may be the leader by now."""
+    """The lease could not be renewed, so another replica may be the leader by now."""

@@ -1,4 +1,4 @@
-"""Events, as `kubectl describe` shows them."""
+"""Records the events that `kubectl describe pod` shows."""
 
 import asyncio
 import contextlib
@@ -9,113 +9,138 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from vsched.live import logs
-from vsched.live.api.client import Client, Pace
+from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
+from vsched.live.api.limiter import Throttle
 from vsched.live.api.resources import key_of, name_of
 from vsched.objects.pod import Pod
 
 _WORKERS = 8
-_MOST_WAITING = 100_000
+_MOST_QUEUED = 100_000
 _MOST_TRIES = 6
-_LONGEST_NOTE = 1024
+# The API server's limits on an event's fields.
+_NOTE_BYTES = 1024
+_INSTANCE_LENGTH = 128
+_POD_NAME_LENGTH = 236  # of the 253 characters of an event's name, a dot and the time take the rest
 
 
-class _Event(NamedTuple):
-    nanoseconds: int
-    pod: Pod
-    cause: Pod | None
+class _QueuedEvent(NamedTuple):
+    """An event that has not been written yet. The fields are those of events.k8s.io/v1."""
+
+    nanoseconds: int  # since the epoch
+    regarding: Pod
+    related: Pod | None  # the preemptor, if `regarding` is a victim
     type: str
     reason: str
     action: str
     note: str
 
 
-class Events:
-    """They are written only while no binding waits, and dropped when too many are behind or a write fails."""
+class EventRecorder:
+    """Writes events in the background, and only while `binder_idle` is set, so that they delay no binding.
 
-    def __init__(self, client: Client, tasks: asyncio.TaskGroup, idle: asyncio.Event) -> None:
-        self._client, self._idle, self._host = client, idle, socket.gethostname()
-        self._waiting = asyncio.Queue[_Event](_MOST_WAITING)
-        self._last = 0
+    An event is dropped if too many are queued, or if writing it keeps failing.
+    """
+
+    def __init__(self, client: ApiClient, tasks: asyncio.TaskGroup, binder_idle: asyncio.Event) -> None:
+        self._client = client
+        self._binder_idle = binder_idle
+        self._host = socket.gethostname()
+        self._queue = asyncio.Queue[_QueuedEvent](_MOST_QUEUED)
+        self._last_nanoseconds = 0
         self.counts = Counter({"written": 0, "dropped": 0})
         for _ in range(_WORKERS):
             tasks.create_task(self._work())
 
     def scheduled(self, pod: Pod, node: str) -> None:
+        """Record that a pod was bound."""
         note = f"Successfully assigned {name_of(key_of(pod.metadata))} to {node}"
         self._record(pod, None, "Normal", "Scheduled", "Binding", note)
 
     def failed(self, pod: Pod, message: str) -> None:
-        if len(text := message.encode()) > _LONGEST_NOTE:
-            message = text[: _LONGEST_NOTE - 4].decode(errors="ignore") + " ..."
+        """Record why a pod got no node. A long message is cut short."""
+        encoded = message.encode()
+        if len(encoded) > _NOTE_BYTES:
+            message = encoded[: _NOTE_BYTES - 4].decode(errors="ignore") + " ..."
         self._record(pod, None, "Warning", "FailedScheduling", "Scheduling", message)
 
     def preempted(self, victim: Pod, preemptor: Pod, node: str) -> None:
+        """Record that a pod was deleted to make room for another."""
         note = f"Preempted by pod {preemptor.metadata.uid} on node {node}"
         self._record(victim, preemptor, "Normal", "Preempted", "Preempting", note)
 
     async def flush(self, seconds: float) -> None:
+        """Wait until the queued events are written, for at most `seconds`."""
         with contextlib.suppress(TimeoutError):
-            await asyncio.wait_for(self._waiting.join(), seconds)
+            await asyncio.wait_for(self._queue.join(), seconds)
 
-    def _record(self, pod: Pod, cause: Pod | None, kind: str, reason: str, action: str, note: str) -> None:
-        # The time names the event, so no two may share it.
-        self._last = max(self._last + 1, time.time_ns())
+    def _record(
+        self, regarding: Pod, related: Pod | None, event_type: str, reason: str, action: str, note: str
+    ) -> None:
+        """Queue an event, or count it as dropped if the queue is full."""
+        # The time is part of the event's name, so no two events may share it.
+        self._last_nanoseconds = max(self._last_nanoseconds + 1, time.time_ns())
+        event = _QueuedEvent(self._last_nanoseconds, regarding, related, event_type, reason, action, note)
         try:
-            self._waiting.put_nowait(_Event(self._last, pod, cause, kind, reason, action, note))
+            self._queue.put_nowait(event)
         except asyncio.QueueFull:
             self.counts["dropped"] += 1
 
     async def _work(self) -> None:
+        """Write queued events, one at a time, until cancelled."""
         while True:
-            event = await self._waiting.get()
+            event = await self._queue.get()
             try:
                 await self._write(event)
                 self.counts["written"] += 1
             except ClusterError as error:
                 self.counts["dropped"] += 1
-                logs.warning("dropped an event", pod=name_of(key_of(event.pod.metadata)), error=error)
-            self._waiting.task_done()
+                logs.warning("dropped an event", pod=name_of(key_of(event.regarding.metadata)), error=error)
+            self._queue.task_done()
 
-    async def _write(self, event: _Event) -> None:
-        path = f"/apis/events.k8s.io/v1/namespaces/{event.pod.metadata.namespace}/events"
+    async def _write(self, event: _QueuedEvent) -> None:
+        """Create one event, and try again after a server error or no answer."""
+        path = f"/apis/events.k8s.io/v1/namespaces/{event.regarding.metadata.namespace}/events"
         for tries in range(1, _MOST_TRIES + 1):
-            await self._idle.wait()
+            await self._binder_idle.wait()
             try:
-                await self._client.request("POST", path, self._body(event), pace=Pace.SPARE)
+                await self._client.request("POST", path, self._manifest(event), throttle=Throttle.SPARE)
                 return
             except ClusterError as error:
                 status = error.status or 500
-                if status == 409:  # an earlier try did land
+                if status == 409:  # an earlier try created it after all
                     return
                 if status < 500 or tries == _MOST_TRIES:
                     raise
             await asyncio.sleep(tries)
 
-    def _body(self, event: _Event) -> dict[str, object]:
-        name, scheduler = event.pod.metadata.name or "", (event.cause or event.pod).spec.scheduler_name
+    def _manifest(self, event: _QueuedEvent) -> dict[str, object]:
+        """Make the Event object. A victim's event is reported by its preemptor's scheduler."""
+        pod_name = (event.regarding.metadata.name or "")[:_POD_NAME_LENGTH].rstrip(".-")
+        scheduler = (event.related or event.regarding).spec.scheduler_name
         return {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": f"{name[:236].rstrip('.-')}.{event.nanoseconds:x}"},
+            "metadata": {"name": f"{pod_name}.{event.nanoseconds:x}"},
             "eventTime": micro_time(datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)),
             "reportingController": scheduler,
-            "reportingInstance": f"{scheduler}-{self._host}"[:128],
+            "reportingInstance": f"{scheduler}-{self._host}"[:_INSTANCE_LENGTH],
             "type": event.type,
             "reason": event.reason,
             "action": event.action,
             "note": event.note,
-            "regarding": _reference(event.pod),
-            "related": event.cause and _reference(event.cause),
+            "regarding": _reference(event.regarding),
+            "related": _reference(event.related) if event.related else None,
         }
 
 
 def micro_time(moment: datetime) -> str:
-    """The API server insists on all six digits."""
+    """Format a UTC time as a MicroTime, of which the API server demands all six decimals."""
     return moment.strftime("%Y-%m-%dT%H:%M:%S.%fZ")
 
 
 def _reference(pod: Pod) -> dict[str, str | None]:
+    """Make an ObjectReference to a pod."""
     meta = pod.metadata
     return {
         "apiVersion": "v1",

@@ -1,4 +1,4 @@
-"""Leader election on a Lease, by client-go's protocol."""
+"""Elects a leader among replicas with a Lease, by client-go's protocol."""
 
 import asyncio
 import contextlib
@@ -14,28 +14,38 @@ from typing import Any
 import msgspec
 
 from vsched.live import logs
-from vsched.live.api.client import Client, Pace
+from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError, LeaseLostError, StatusError
 from vsched.live.api.events import micro_time
+from vsched.live.api.limiter import Throttle
 
-# As shares of the duration: upstream's 10 s and 2 s of 15 s.
-_RENEW_DEADLINE, _RETRY_PERIOD = 2 / 3, 2 / 15
+# Both are shares of the lease's duration. kube-scheduler's defaults are 10 s and 2 s of 15 s.
+_RENEW_DEADLINE = 2 / 3
+_RETRY_PERIOD = 2 / 15
 
 
-class Lease:
-    """While it is held, the client may write. That ends well before another replica can take it."""
+class LeaderElector:
+    """Takes and renews a Lease, and lets the client write while this replica holds it.
 
-    def __init__(self, client: Client, namespace: str, name: str, seconds: int) -> None:
-        self._client, self.name, self._seconds = client, name, seconds
-        self._collection = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
-        self._path = f"{self._collection}/{name}"
+    The right to write ends well before another replica can take the Lease.
+    """
+
+    def __init__(self, client: ApiClient, namespace: str, name: str, seconds: int) -> None:
+        self._client = client
+        self.name = name
+        self._seconds = seconds
+        self._collection_path = f"/apis/coordination.k8s.io/v1/namespaces/{namespace}/leases"
+        self._path = f"{self._collection_path}/{name}"
         self.identity = f"{socket.gethostname()}_{uuid.uuid4()}"
-        self._seen: dict[str, Any] = {}
-        self._seen_at = 0.0  # on this machine's clock, since the holder's may differ
+        # The Lease's last spec, and when it was first seen here. Its own renewTime is not trusted, because
+        # the holder's clock may differ from this one.
+        self._observed_spec: dict[str, Any] = {}
+        self._observed_at = 0.0
 
     async def read(self) -> dict[str, Any] | None:
+        """Return the Lease object, or None if it does not exist."""
         try:
-            reply = await self._client.request("GET", self._path, pace=Pace.FREE)
+            reply = await self._client.request("GET", self._path, throttle=Throttle.EXEMPT)
         except StatusError as error:
             if error.status == 404:
                 return None
@@ -43,25 +53,26 @@ class Lease:
         return msgspec.json.decode(reply, type=dict[str, Any])
 
     async def acquire(self) -> None:
+        """Wait until this replica holds the Lease. Raise ClusterError if the first try shows a bad set-up."""
         for tries in itertools.count():
             try:
-                if await self._take():
+                if await self._try_acquire_or_renew():
                     return
             except ClusterError as error:
-                # Later on it need not be the set-up: a server that restarts forbids everything for a moment.
+                # A later refusal proves nothing: a server that restarts forbids everything for a moment.
                 if not tries and error.status in (403, 404, 422):
                     raise
                 if error.status != 409:
                     logs.warning("cannot take the lease", error=error)
             await asyncio.sleep(self._seconds * _RETRY_PERIOD * random.uniform(1, 1.2))
 
-    async def hold(self) -> None:
-        """Renew it until that fails, and then raise LeaseLostError."""
+    async def keep_renewing(self) -> None:
+        """Renew the Lease until that fails for too long, and then raise LeaseLostError."""
         while (left := self._client.writable_until - time.monotonic()) > 0:
             try:
                 async with asyncio.timeout(left):
                     await asyncio.sleep(self._seconds * _RETRY_PERIOD)
-                    if not await self._take():
+                    if not await self._try_acquire_or_renew():
                         break
             except ClusterError as error:
                 logs.warning("cannot renew the lease", error=error)
@@ -71,31 +82,41 @@ class Lease:
         raise LeaseLostError(f"lost the lease {self.name}")
 
     async def release(self) -> None:
-        """Let another replica take over at once."""
+        """Give up the Lease, so that another replica can take over at once. A failure is ignored."""
         self._client.writable_until = -math.inf
         with contextlib.suppress(ClusterError, TimeoutError):
             async with asyncio.timeout(self._seconds * _RETRY_PERIOD):
                 lease = await self.read()
                 if lease and lease["spec"].get("holderIdentity") == self.identity:
                     lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-                    await self._client.request("PUT", self._path, lease, pace=Pace.FREE)
+                    await self._client.request("PUT", self._path, lease, throttle=Throttle.EXEMPT)
 
-    async def _take(self) -> bool:
-        """False if another replica holds it."""
-        started, lease = time.monotonic(), await self.read()
+    async def _try_acquire_or_renew(self) -> bool:
+        """Write this replica into the Lease and extend its right to write. Return False if another leads."""
+        started = time.monotonic()
+        lease = await self.read()
         spec = lease.get("spec", {}) if lease else {}
-        if spec != self._seen:
-            self._seen, self._seen_at = spec, time.monotonic()
-        holder, now = spec.get("holderIdentity"), micro_time(datetime.now(UTC))
-        mine = {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": now}
+        if spec != self._observed_spec:
+            self._observed_spec = spec
+            self._observed_at = time.monotonic()
+        holder = spec.get("holderIdentity")
+        now = micro_time(datetime.now(UTC))
+        changes = {"holderIdentity": self.identity, "leaseDurationSeconds": self._seconds, "renewTime": now}
         if holder != self.identity:
-            if holder and time.monotonic() < self._seen_at + spec.get("leaseDurationSeconds", self._seconds):
+            duration = spec.get("leaseDurationSeconds", self._seconds)
+            if holder and time.monotonic() < self._observed_at + duration:
                 return False
-            mine |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
+            changes |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if lease:
-            await self._client.request("PUT", self._path, lease | {"spec": spec | mine}, pace=Pace.FREE)
+            lease["spec"] = spec | changes
+            await self._client.request("PUT", self._path, lease, throttle=Throttle.EXEMPT)
         else:
-            new = {"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": self.name}}
-            await self._client.request("POST", self._collection, new | {"spec": mine}, pace=Pace.FREE)
+            lease = {
+                "apiVersion": "coordination.k8s.io/v1",
+                "kind": "Lease",
+                "metadata": {"name": self.name},
+                "spec": changes,
+            }
+            await self._client.request("POST", self._collection_path, lease, throttle=Throttle.EXEMPT)
         self._client.writable_until = started + self._seconds * _RENEW_DEADLINE
         return True

@@ -1,215 +1,200 @@
-"""The binding cycle: turns reservations into bindings, many at a time."""
+"""The binding cycle: takes assumed pods through Permit, PreBind and Bind, many at a time."""
 
 import asyncio
 import itertools
-import time
 from collections.abc import Callable
-from functools import partial
 
-from vsched.errors import ConfigError
 from vsched.live import logs
-from vsched.live.api.client import Client
+from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
 from vsched.live.api.resources import name_of
-from vsched.live.binding.gangs import Gangs
-from vsched.live.binding.plugins import Extensions
-from vsched.live.binding.request import has_landed, post_binding
-from vsched.live.cache import assumed_volumes
-from vsched.live.cache.cache import Reservation
-from vsched.live.cache.engine_sync import Mirror
-from vsched.live.decisions import objections_to
-from vsched.live.tasks import in_thread
-from vsched.plugins import volumebinding
+from vsched.live.binding.extensions import BindingExtensions
+from vsched.live.binding.gangs import GangBarrier
+from vsched.live.binding.request import is_bound_on_server, post_binding
+from vsched.live.binding.volumes import VolumeBinder
+from vsched.live.cache.cache import AssumedPod
+from vsched.live.cache.engine_sync import EngineSync
 
-_IN_FLIGHT = 64
-_VOLUME_SECONDS = 600
-_FIRST_POLL, _LAST_POLL = 0.1, 1.0
+_WORKERS = 64  # each has at most one binding in flight
+_POLL_SECONDS = 0.02
 
 
 class Binder:
-    """Each reservation ends in a call of `on_bound` or `on_failed`, unless the cache has withdrawn it.
+    """Binds assumed pods, those of higher priority first.
 
-    One that has failed is released by then. In a dry run, one is logged where it would be written.
+    A pod is first *preparing*: it waits for Permit plugins, its volumes, PreBind plugins and its gang. Then
+    it is *ready*, and waits for a worker and the rate limit. Last it is *in flight*.
+
+    Each pod ends in a call of `on_bound` or `on_failed`, unless the cache forgets it first. A pod that failed
+    is forgotten before the call. In a dry run, a pod that is ready is only logged.
     """
 
     def __init__(
         self,
-        client: Client,
-        mirror: Mirror,
+        client: ApiClient,
+        sync: EngineSync,
         tasks: asyncio.TaskGroup,
-        on_bound: Callable[[Reservation], None],
-        on_failed: Callable[[Reservation, str], None],
+        on_bound: Callable[[AssumedPod], None],
+        on_failed: Callable[[AssumedPod, str], None],
         *,
         dry_run: bool = False,
     ) -> None:
-        self._client, self._mirror, self._cache, self._tasks = client, mirror, mirror.cache, tasks
-        self._on_bound, self._on_failed = on_bound, on_failed
-        self._dry_run, self._gangs = dry_run, Gangs(self._cache, self._enqueue, self._fail)
-        self.extensions = Extensions(client, mirror, tasks) if mirror.engine.config.extended else None
-        self._cache.on_unreserved = self._unreserved
-        self._ready = asyncio.PriorityQueue[tuple[int, int, Reservation]]()
-        self._order, self._turn, self._stopping = itertools.count(), asyncio.Lock(), False
-        self._preparing = self.unsent = self.in_flight = 0
-        self.idle = asyncio.Event()  # no binding waits to be sent
+        self._client = client
+        self._cache = sync.cache
+        self._tasks = tasks
+        self._on_bound = on_bound
+        self._on_failed = on_failed
+        self._dry_run = dry_run
+        self._volumes = VolumeBinder(client, sync)
+        self._gangs = GangBarrier(self._cache, self._enqueue, self._fail)
+        self.extensions = BindingExtensions(client, sync, tasks) if sync.engine.config.extended else None
+        self._cache.on_assumption_ended = self._assumption_ended
+
+        # Items are (negated priority, order of arrival, pod).
+        self._ready_queue = asyncio.PriorityQueue[tuple[int, int, AssumedPod]]()
+        self._arrivals = itertools.count()
+        self._dequeue_lock = asyncio.Lock()
+        self._stopping = False
+        self._prepare_tasks = 0  # how many are running
+        self.ready = 0  # how many pods are in that stage
+        self.in_flight = 0
+        self.idle = asyncio.Event()  # set while no pod is ready
         self.idle.set()
-        for _ in range(_IN_FLIGHT):
+        for _ in range(_WORKERS):
             tasks.create_task(self._work())
 
     @property
     def preparing(self) -> int:
-        """Those that wait for a permit, volumes, PreBind or their gang."""
-        return self._preparing + len(self._gangs.held)
+        """The number of pods that wait for a permit, their volumes, PreBind or their gang."""
+        return self._prepare_tasks + len(self._gangs.held)
 
     @property
     def finishing(self) -> int:
-        """Those that wait for the server's answer, for PostBind or for Unreserve."""
+        """The number of pods that wait for the server's answer, for PostBind or for Unreserve."""
         return self.in_flight + (self.extensions.ending if self.extensions else 0)
 
-    def submit(self, reservation: Reservation) -> None:
-        """A gang's members must all be submitted before the caller awaits."""
-        if reservation.gang:
-            self._gangs.add(reservation.gang, reservation)
+    def submit(self, assumed: AssumedPod) -> None:
+        """Start a pod's binding cycle. Submit all members of a gang without awaiting in between."""
+        if assumed.gang:
+            self._gangs.add(assumed.gang, assumed)
         if self.extensions:
-            self.extensions.begin(reservation)
-        if reservation.claims or self.extensions:
-            self._preparing += 1
-            self._tasks.create_task(self._prepare(reservation))
+            self.extensions.begin(assumed)
+        if assumed.volume_choices or self.extensions:
+            self._prepare_tasks += 1
+            self._tasks.create_task(self._prepare(assumed))
         else:
-            self._prepared(reservation)
+            self._prepared(assumed)
 
     async def stop(self) -> None:
-        """Send no more, and wait for the answers to those in flight."""
+        """Send no more bindings, and wait for the answers to those in flight."""
         self._stopping = True
+        self._volumes.stop()
         if self.extensions:
-            self.extensions.abandon()
+            self.extensions.end_unsent()
         while self.finishing:
-            await asyncio.sleep(0.02)
+            await asyncio.sleep(_POLL_SECONDS)
         self.idle.set()
 
-    def _unreserved(self, reservation: Reservation) -> None:
-        self._gangs.drop(reservation)
-        if self.extensions and not reservation.sent:
-            self.extensions.end(reservation, bound=False)
+    def _assumption_ended(self, assumed: AssumedPod) -> None:
+        """Let go of a pod that the cache no longer assumes. If it was sent, its worker ends its cycle."""
+        self._gangs.remove(assumed)
+        if self.extensions and not assumed.sent:
+            self.extensions.end(assumed, bound=False)
 
-    def _prepared(self, reservation: Reservation) -> None:
-        if reservation.gang:
-            self._gangs.ready(reservation.gang, reservation)
-        else:
-            self._enqueue(reservation)
-
-    def _enqueue(self, reservation: Reservation) -> None:
-        if self._dry_run:
-            logs.info("would bind", pod=name_of(reservation.key), node=reservation.node)
-            return
-        self.unsent += 1
-        self.idle.clear()
-        self._ready.put_nowait((-(reservation.pod.spec.priority or 0), next(self._order), reservation))
-
-    async def _prepare(self, reservation: Reservation) -> None:
-        """All that must be done before a pod is bound. It can take minutes, so it occupies no worker."""
+    async def _prepare(self, assumed: AssumedPod) -> None:
+        """Wait on Permit and run PreBind. That can take minutes, so it has its own task and no worker."""
         try:
             if self.extensions:
-                await self.extensions.wait_on_permit(reservation)
+                await self.extensions.wait_on_permit(assumed)
             if not (self._dry_run or self._stopping):
-                await self._pre_bind(reservation)
+                await self._pre_bind(assumed)
         except ClusterError as error:
-            self._fail(reservation, str(error))
+            self._fail(assumed, str(error))
         else:
-            if self._cache.holds(reservation) and not self._stopping:
-                self._prepared(reservation)
+            if self._cache.is_assumed(assumed) and not self._stopping:
+                self._prepared(assumed)
         finally:
-            self._preparing -= 1
+            self._prepare_tasks -= 1
 
-    async def _pre_bind(self, reservation: Reservation) -> None:
+    async def _pre_bind(self, assumed: AssumedPod) -> None:
+        """Bind a pod's volumes, and then run the PreBind plugins."""
         try:
-            if reservation.claims:
-                await self._bind_volumes(reservation)
+            if assumed.volume_choices:
+                await self._volumes.bind(assumed)
         except ClusterError as error:
             raise ClusterError(f'running PreBind plugin "VolumeBinding": binding volumes: {error}') from None
         if self.extensions:
-            await self.extensions.pre_bind(reservation)
+            await self.extensions.pre_bind(assumed)
 
-    async def _bind_volumes(self, reservation: Reservation) -> None:
-        cache, node = self._cache, reservation.node
-        for write in reservation.writes:
-            await self._client.limiter.acquire()
-            if self._stopping or not cache.holds(reservation):
-                return
-            await self._client.request("PATCH", write.resource.path(write.key), write.patch, paid=True)
-        deadline, delay = time.monotonic() + _VOLUME_SECONDS, _FIRST_POLL
-        while cache.holds(reservation):
-            for choice in reservation.claims:
-                if problem := assumed_volumes.setback(cache.store, choice, node):
-                    raise ClusterError(problem)
-            if all(assumed_volumes.is_settled(cache.store, choice) for choice in reservation.claims):
-                await self._check_volumes(reservation)
-                return
-            if time.monotonic() > deadline:
-                raise ClusterError("timed out waiting for the claims to be bound")
-            await asyncio.sleep(delay)
-            delay = min(2 * delay, _LAST_POLL)
+    def _prepared(self, assumed: AssumedPod) -> None:
+        """Pass on a pod that has nothing left to wait for but its gang."""
+        if assumed.gang:
+            self._gangs.mark_prepared(assumed.gang, assumed)
+        else:
+            self._enqueue(assumed)
 
-    async def _check_volumes(self, reservation: Reservation) -> None:
-        """A provisioner can make a volume that the node does not reach."""
-        mirror, key = self._mirror, reservation.key
-        async with mirror.lock:
-            if not self._cache.holds(reservation):
-                return
-            with self._cache.lifted(reservation):
-                mirror.catch_up()
-                rows = mirror.pending_rows([key])
-            ask = partial(objections_to, mirror, key, rows, reservation.node, volumebinding.NAME)
-            with self._cache.frozen():
-                try:
-                    reasons = await in_thread(ask) if self.extensions else ask()
-                except ConfigError as error:  # of a plugin's `node_values`
-                    reasons = [str(error)]
-        if reasons:
-            raise ClusterError(", ".join(reasons))
+    def _enqueue(self, assumed: AssumedPod) -> None:
+        """Queue a pod for the workers."""
+        if self._dry_run:
+            logs.info("would bind", pod=name_of(assumed.key), node=assumed.node)
+            return
+        self.ready += 1
+        self.idle.clear()
+        priority = assumed.pod.spec.priority or 0
+        self._ready_queue.put_nowait((-priority, next(self._arrivals), assumed))
 
     async def _work(self) -> None:
+        """Bind ready pods, one at a time, until the binder stops."""
         while True:
-            # One at a time waits for the limit, so the others can still be overtaken or withdrawn.
-            async with self._turn:
-                *_, reservation = await self._ready.get()
-                if self._cache.holds(reservation):
+            # Only one worker at a time holds a pod while it waits for the rate limit. The other pods stay
+            # in the queue, where a pod of higher priority can still overtake them.
+            async with self._dequeue_lock:
+                _, _, assumed = await self._ready_queue.get()
+                if self._cache.is_assumed(assumed):
                     await self._client.limiter.acquire()
             if self._stopping:
                 return
-            self.unsent -= 1
-            if not self.unsent:
+            self.ready -= 1
+            if not self.ready:
                 self.idle.set()
-            self._gangs.review()
-            if self._cache.holds(reservation):
-                reservation.sent, bound = True, False
-                self._gangs.drop(reservation)
-                self.in_flight += 1
-                try:
-                    await self._bind(reservation)
-                except ClusterError as error:
-                    self._fail(reservation, str(error))
-                else:
-                    bound = True
-                    self._on_bound(reservation)
-                if self.extensions:
-                    self.extensions.end(reservation, bound=bound)
-                self.in_flight -= 1
+            self._gangs.check_changed()  # the pod's gang may have just fallen below its minimum
+            if self._cache.is_assumed(assumed):
+                await self._send(assumed)
 
-    async def _bind(self, reservation: Reservation) -> None:
+    async def _send(self, assumed: AssumedPod) -> None:
+        """Bind a pod, report how that went, and end its cycle."""
+        assumed.sent = True
+        self._gangs.remove(assumed)
+        self.in_flight += 1
         try:
-            if self.extensions and await self.extensions.bind(reservation):
+            await self._bind(assumed)
+        except ClusterError as error:
+            bound = False
+            self._fail(assumed, str(error))
+        else:
+            bound = True
+            self._on_bound(assumed)
+        if self.extensions:
+            self.extensions.end(assumed, bound=bound)
+        self.in_flight -= 1
+
+    async def _bind(self, assumed: AssumedPod) -> None:
+        """Have an extender or a plugin bind a pod, or else post its Binding. Raise ClusterError if not."""
+        try:
+            if self.extensions and await self.extensions.bind(assumed):
                 return
         except ClusterError:
-            # It may have failed only after it had bound the pod.
-            if await has_landed(self._client, reservation):
+            # The plugin or extender may have failed only after it had bound the pod.
+            if await is_bound_on_server(self._client, assumed):
                 return
             raise
         try:
-            await post_binding(self._client, reservation)
+            await post_binding(self._client, assumed)
         except ClusterError as error:
             raise ClusterError(f'running Bind plugin "DefaultBinder": {error}') from None
 
-    def _fail(self, reservation: Reservation, message: str) -> None:
-        if self._cache.holds(reservation):
-            self._cache.release(reservation)
-            self._on_failed(reservation, message)
+    def _fail(self, assumed: AssumedPod, message: str) -> None:
+        """Forget a pod and report its failure, unless the cache has let go of it already."""
+        if self._cache.is_assumed(assumed):
+            self._cache.forget(assumed)
+            self._on_failed(assumed, message)

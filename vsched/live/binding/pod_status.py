@@ -1,4 +1,4 @@
-"""Tells a pod why it has no node: its PodScheduled condition, its nominatedNodeName and an event."""
+"""Tells a pod why it has no node: in its PodScheduled condition, its nominatedNodeName and an event."""
 
 import asyncio
 import time
@@ -7,106 +7,128 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from vsched.live import logs
-from vsched.live.api.client import Client, Pace
+from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
-from vsched.live.api.events import Events
+from vsched.live.api.events import EventRecorder
+from vsched.live.api.limiter import Throttle
 from vsched.live.api.resources import PODS, name_of
-from vsched.live.cache.cache import Cache
+from vsched.live.cache.cache import SchedulerCache
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key
 
-UNSCHEDULABLE, SCHEDULER_ERROR = "Unschedulable", "SchedulerError"
+# The reasons of a PodScheduled condition.
+UNSCHEDULABLE = "Unschedulable"
+SCHEDULER_ERROR = "SchedulerError"
 
-_WORKERS = 4
-# In a busy cluster the counts in a message change all the time, so a pod's writes thin out.
-_FIRST_GAP, _LAST_GAP = 0.5, 10.0
+_WORKERS_PER_QUEUE = 4
+# In a busy cluster the counts in a message change all the time, so the gap between a pod's writes doubles.
+_FIRST_GAP, _LONGEST_GAP = 0.5, 10.0
 
 
-class _Report(NamedTuple):
+class _SchedulingStatus(NamedTuple):
+    """The part of a waiting pod's status that a scheduler writes."""
+
     reason: str
     message: str
-    nominated: str | None
+    nominated_node: str | None
 
 
 @dataclass(slots=True)
-class _Entry:
-    wanted: _Report
-    written: _Report | None = None
-    due: bool = False  # it is in line, or being written
-    gap: float = _FIRST_GAP
-    not_before: float = 0.0
+class _StatusUpdate:
+    """What one pod's status should say, and how far writing that has come."""
+
+    wanted: _SchedulingStatus
+    written: _SchedulingStatus | None = None
+    queued: bool = False  # it is on its way to a worker, or being written
+    gap: float = _FIRST_GAP  # the seconds to leave after the next write
+    not_before: float = 0.0  # on the monotonic clock
 
 
-class Conditions:
-    """Writes only the latest report for each pod, and none that it has written before."""
+class PodStatusWriter:
+    """Writes pods' statuses in the background: only the latest for each pod, and only if it has changed."""
 
-    def __init__(self, client: Client, cache: Cache, events: Events, tasks: asyncio.TaskGroup) -> None:
-        self._client, self._cache, self._events = client, cache, events
-        self._entries: dict[Key, _Entry] = {}
-        # Other components read a nomination, so it does not wait for bindings as a mere message does.
-        self._lines = {pace: asyncio.Queue[tuple[Key, _Entry]]() for pace in (Pace.LIMITED, Pace.SPARE)}
-        for pace in [*self._lines] * _WORKERS:
-            tasks.create_task(self._work(pace))
+    def __init__(
+        self, client: ApiClient, cache: SchedulerCache, events: EventRecorder, tasks: asyncio.TaskGroup
+    ) -> None:
+        self._client = client
+        self._cache = cache
+        self._events = events
+        self._updates: dict[Key, _StatusUpdate] = {}
+        # Other components act on a nomination, so it is throttled as a binding is. A mere message gives way.
+        self._queues = {
+            throttle: asyncio.Queue[tuple[Key, _StatusUpdate]]()
+            for throttle in (Throttle.NORMAL, Throttle.SPARE)
+        }
+        for throttle in self._queues:
+            for _ in range(_WORKERS_PER_QUEUE):
+                tasks.create_task(self._work(throttle))
 
     def report(self, key: Key, reason: str, message: str) -> None:
-        report = _Report(reason, message, self._cache.nominations.get(key))
-        entry = self._entries.setdefault(key, _Entry(report))
-        if report.nominated != entry.wanted.nominated:
-            # This takes the place of any report that is in line, and so does not wait behind it.
-            entry = self._entries[key] = _Entry(report, entry.written)
-        entry.wanted = report
-        self._schedule(key, entry)
+        """Have a waiting pod's status show this reason and message, and its nomination in the cache."""
+        status = _SchedulingStatus(reason, message, self._cache.nominations.get(key))
+        update = self._updates.setdefault(key, _StatusUpdate(status))
+        if status.nominated_node != update.wanted.nominated_node:
+            # A new update supersedes any that is queued, and so does not wait behind it.
+            update = self._updates[key] = _StatusUpdate(status, update.written)
+        update.wanted = status
+        self._enqueue(key, update)
 
     def forget(self, key: Key) -> None:
-        self._entries.pop(key, None)
+        """Drop what is known of a pod that has stopped waiting."""
+        self._updates.pop(key, None)
 
-    def _schedule(self, key: Key, entry: _Entry) -> None:
-        if entry.due or entry.wanted == entry.written:
+    def _enqueue(self, key: Key, update: _StatusUpdate) -> None:
+        """Queue an update once its gap has passed, unless it is queued already or would change nothing."""
+        if update.queued or update.wanted == update.written:
             return
-        entry.due = True
-        nominates = entry.wanted.nominated != (entry.written and entry.written.nominated)
-        line = self._lines[Pace.LIMITED if nominates else Pace.SPARE]
-        asyncio.get_running_loop().call_later(
-            entry.not_before - time.monotonic(), line.put_nowait, (key, entry)
-        )
+        update.queued = True
+        written_node = update.written.nominated_node if update.written else None
+        throttle = Throttle.SPARE if update.wanted.nominated_node == written_node else Throttle.NORMAL
+        delay = update.not_before - time.monotonic()
+        asyncio.get_running_loop().call_later(delay, self._queues[throttle].put_nowait, (key, update))
 
-    def _current(self, key: Key, entry: _Entry) -> Pod | None:
-        return self._cache.waiting(key) if self._entries.get(key) is entry else None
+    def _pod_to_update(self, key: Key, update: _StatusUpdate) -> Pod | None:
+        """Return the pod, or None if it no longer waits or the update has been superseded."""
+        return self._cache.waiting_pod(key) if self._updates.get(key) is update else None
 
-    async def _work(self, pace: Pace) -> None:
-        limiter = self._client.limiter
+    async def _work(self, throttle: Throttle) -> None:
+        """Write the updates of one queue until cancelled. An update can lose its point during any await."""
         while True:
-            key, entry = await self._lines[pace].get()
-            if self._current(key, entry):
-                await (limiter.acquire() if pace is Pace.LIMITED else limiter.acquire_spare())
-            if pod := self._current(key, entry):
-                await self._write(key, entry, pod, pace)
-                entry.not_before, entry.gap = time.monotonic() + entry.gap, min(2 * entry.gap, _LAST_GAP)
-            entry.due = False
-            if self._current(key, entry):
-                self._schedule(key, entry)
+            key, update = await self._queues[throttle].get()
+            if self._pod_to_update(key, update):
+                await self._client.limiter.acquire(throttle)
+            if pod := self._pod_to_update(key, update):
+                await self._write(key, update, pod, throttle)
+                update.not_before = time.monotonic() + update.gap
+                update.gap = min(2 * update.gap, _LONGEST_GAP)
+            update.queued = False
+            if self._pod_to_update(key, update):
+                self._enqueue(key, update)
 
-    async def _write(self, key: Key, entry: _Entry, pod: Pod, pace: Pace) -> None:
-        report, before = entry.wanted, pod.status.condition("PodScheduled") if pod.status else None
+    async def _write(self, key: Key, update: _StatusUpdate, pod: Pod, throttle: Throttle) -> None:
+        """Patch a pod's status, and record an event if that succeeds."""
+        status = update.wanted
         condition: dict[str, object] = {
             "type": "PodScheduled",
             "status": "False",
-            "reason": report.reason,
-            "message": report.message,
+            "reason": status.reason,
+            "message": status.message,
             "observedGeneration": getattr(pod.metadata, "generation", None),
         }
-        if before is None or before.status != "False":
+        old_condition = pod.status.condition("PodScheduled") if pod.status else None
+        if old_condition is None or old_condition.status != "False":
             condition["lastTransitionTime"] = datetime.now(UTC).replace(microsecond=0)
         patch = {
-            # With the version, a patch that is slow cannot land on a pod that has been bound since.
+            # The version keeps a slow patch from changing a pod that has been bound since.
             "metadata": {"resourceVersion": pod.metadata.resource_version},
-            "status": {"conditions": [condition], "nominatedNodeName": report.nominated},
+            "status": {"conditions": [condition], "nominatedNodeName": status.nominated_node},
         }
+        path = f"{PODS.path(key)}/status"
         try:
-            await self._client.request("PATCH", f"{PODS.path(key)}/status", patch, pace=pace, paid=True)
+            await self._client.request("PATCH", path, patch, throttle=throttle, has_token=True)
         except ClusterError as error:
             if error.status not in (404, 409):
                 logs.warning("cannot write a pod's status", pod=name_of(key), error=error)
             return
-        entry.written = report
-        self._events.failed(pod, report.message)
+        update.written = status
+        self._events.failed(pod, status.message)

@@ -4,66 +4,74 @@ import asyncio
 import time
 
 from vsched.live import logs
-from vsched.live.api.client import Client
+from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError, NoReplyError, StatusError
 from vsched.live.api.resources import PODS, name_of, outline
-from vsched.live.cache.cache import Reservation
+from vsched.live.cache.cache import AssumedPod
 
-_FIRST_DELAY, _LAST_DELAY = 0.1, 2.0
+_FIRST_DELAY, _LONGEST_DELAY = 0.1, 2.0
+# A server that has just started forbids everything until it has read the roles, so a 403 is retried so long.
 _FORBIDDEN_SECONDS = 60
 # A gateway or the server gave up waiting, and the write may yet be made.
-_UNDECIDED = 502, 504
+_TIMEOUT_STATUSES = 502, 504
 
 
-async def post_binding(client: Client, reservation: Reservation) -> None:
-    """Return once the pod is on its node, or raise once it is known not to be.
+async def post_binding(client: ApiClient, assumed: AssumedPod) -> None:
+    """Bind a pod. Return once it is on its node, or raise ClusterError once it is known not to be.
 
-    The caller has waited for the limit.
+    The caller must have waited for the rate limiter.
     """
-    (namespace, name), uid = reservation.key, reservation.pod.metadata.uid
+    namespace, name = assumed.key
     binding = {
         "apiVersion": "v1",
         "kind": "Binding",
-        "metadata": {"namespace": namespace, "name": name, "uid": uid},
-        "target": {"kind": "Node", "name": reservation.node},
+        "metadata": {"namespace": namespace, "name": name, "uid": assumed.pod.metadata.uid},
+        "target": {"kind": "Node", "name": assumed.node},
     }
-    path, delay, first = f"{PODS.path(reservation.key)}/binding", _FIRST_DELAY, True
+    path = f"{PODS.path(assumed.key)}/binding"
+    delay = _FIRST_DELAY
+    first_try = True
     while True:
         try:
-            await client.request("POST", path, binding, paid=first)
+            await client.request("POST", path, binding, has_token=first_try)
             return
         except StatusError as error:
-            if first and error.status != 409 and error.status < 500:
+            if first_try and error.status != 409 and error.status < 500:
                 raise
             failure: ClusterError = error
-            undecided = error.status in _UNDECIDED
+            may_yet_arrive = error.status in _TIMEOUT_STATUSES
         except NoReplyError as error:
-            failure, undecided = error, True
-        if await has_landed(client, reservation):
+            failure = error
+            may_yet_arrive = True
+        if await is_bound_on_server(client, assumed):
             return
-        if not undecided:
+        if not may_yet_arrive:
             raise failure
-        # The lost request may still arrive. The same one again is harmless, and its answer is final.
-        logs.warning("a binding got no answer", pod=name_of(reservation.key), error=failure)
+        # Sending the same binding again is harmless, and an answer to it settles the first one too.
+        logs.warning("a binding got no answer", pod=name_of(assumed.key), error=failure)
         await asyncio.sleep(delay)
-        delay, first = min(2 * delay, _LAST_DELAY), False
+        delay = min(2 * delay, _LONGEST_DELAY)
+        first_try = False
 
 
-async def has_landed(client: Client, reservation: Reservation) -> bool:
-    """Ask the server until it answers. Raises if the pod is gone, or is on another node."""
-    delay, patience = _FIRST_DELAY, time.monotonic() + _FORBIDDEN_SECONDS
+async def is_bound_on_server(client: ApiClient, assumed: AssumedPod) -> bool:
+    """Read a pod, retrying until the server answers, and return whether it is on its assumed node.
+
+    Raise ClusterError if the pod is gone or is on another node, or if reading it stays forbidden.
+    """
+    delay = _FIRST_DELAY
+    forbidden_deadline = time.monotonic() + _FORBIDDEN_SECONDS
     while True:
         try:
-            pod = outline(await client.request("GET", PODS.path(reservation.key)))
+            pod = outline(await client.request("GET", PODS.path(assumed.key)))
             break
         except ClusterError as error:
-            # A server that has just started forbids everything until it has read the roles.
-            if error.status == 404 or (error.status == 403 and time.monotonic() > patience):
+            if error.status == 404 or (error.status == 403 and time.monotonic() > forbidden_deadline):
                 raise
         await asyncio.sleep(delay)
-        delay = min(2 * delay, _LAST_DELAY)
-    if pod.metadata.uid != reservation.pod.metadata.uid:
+        delay = min(2 * delay, _LONGEST_DELAY)
+    if pod.metadata.uid != assumed.pod.metadata.uid:
         raise ClusterError("another pod has its name now")
-    if pod.spec.node_name not in (None, reservation.node):
+    if pod.spec.node_name not in (None, assumed.node):
         raise ClusterError(f"it is already bound to node {pod.spec.node_name}")
     return pod.spec.node_name is not None

@@ -1,4 +1,4 @@
-"""The cluster as the watches tell it, and what vsched has decided that they do not show yet."""
+"""Holds the cluster as the watches show it, and the decisions that they do not show yet."""
 
 import asyncio
 import contextlib
@@ -9,9 +9,9 @@ from functools import partial
 from vsched.cluster.volumes import claim_key, claimant
 from vsched.live import logs
 from vsched.live.api.resources import gang_of, name_of
-from vsched.live.cache import assumed_volumes, relevant
-from vsched.live.cache.assumed_volumes import Choice, VolumeWrite
-from vsched.live.cache.index import Index
+from vsched.live.cache import relevant
+from vsched.live.cache.assumed_volumes import VolumeChoice, VolumeWrite, write_for
+from vsched.live.cache.index import KeyIndex
 from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
@@ -21,77 +21,97 @@ from vsched.objects.store import Key, Store
 
 
 @dataclass(eq=False, slots=True)
-class Reservation:
-    """Room that is held for a pod, from the decision until a watch shows the pod bound."""
+class AssumedPod:
+    """A pod that counts as being on a node, from the decision until a watch shows it bound.
+
+    A pod that is decided again gets a new AssumedPod, so these are compared by identity.
+    """
 
     key: Key
     pod: Pod
     node: str
-    claims: list[Choice]
-    gang: Key | None
-    writes: list[VolumeWrite] = field(default_factory=list)
+    volume_choices: list[VolumeChoice]
+    gang: Key | None  # the key of its PodGroup
+    volume_writes: list[VolumeWrite] = field(default_factory=list)  # to be sent before the binding
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
 
 
-class Cache:
-    """Notes what changes, for the mirror to take. No method's cost depends on the size of the cluster."""
+class SchedulerCache:
+    """The watched objects and the assumed pods, with a note of what the engine has not been told yet.
 
-    def __init__(self, schedulers: Collection[str], *, whole: bool = False) -> None:
-        self.schedulers, self.store = schedulers, Store()
-        self.whole = whole  # whether to keep each object's text too, for plugins and extenders
-        self.reservations: dict[Key, Reservation] = {}
-        self.nominations: dict[Key, str] = {}
-        self.condemned: set[Key] = set()  # victims, until they are gone
-        self.pods_on, self._reserved_on = Index[str](), Index[str]()
-        self.claim_users = Index[Key]()
-        self.links = Index[Key]()  # under a claim or a volume, the volumes or claims that name it
-        self.attachments = Index[str]()  # by volume
-        self.members = Index[Key]()  # by gang
-        self.unreadable = 0
-        self._backlog: list[Callable[[], None]] | None = None
+    A pod is *waiting* if it names one of these schedulers, has no node, is not being deleted and is not
+    assumed. No method's cost depends on the size of the cluster.
+    """
 
-        self.stale_pods: dict[Key, None] = {}
-        self.stale_objects: dict[tuple[type[Object], Key], Object | None] = {}  # with what they were
+    def __init__(self, scheduler_names: Collection[str], *, keep_manifests: bool = False) -> None:
+        self.scheduler_names = scheduler_names
+        self.keep_manifests = keep_manifests  # whether to keep each object's JSON, for plugins and extenders
+        self.store = Store()
+        self.unreadable = 0  # how many versions of objects could not be read
+        self._deferred: list[Callable[[], None]] | None = None  # changes from watches, while frozen
+
+        # What vsched has decided.
+        self.assumed_pods: dict[Key, AssumedPod] = {}
+        self.nominations: dict[Key, str] = {}  # the node of each preemptor that waits for its victims
+        self.victims: set[Key] = set()  # of preemption, until they are gone or spared
+
+        self.pods_by_node = KeyIndex[str]()  # bound pods only
+        self.assumed_by_node = KeyIndex[str]()
+        self.pods_by_claim = KeyIndex[Key]()
+        self.pods_by_gang = KeyIndex[Key]()
+        self.volumes_by_claim = KeyIndex[Key]()  # by the volumes' claimRef
+        self.claims_by_volume = KeyIndex[str]()  # by the claims' volumeName
+        self.attachments_by_volume = KeyIndex[str]()
+
+        # What the engine has not been told. EngineSync empties these.
+        self.stale_pods: dict[Key, None] = {}  # an ordered set
+        self.stale_objects: dict[tuple[type[Object], Key], Object | None] = {}  # with their old versions
+
+        # What the scheduling loop has not seen. It clears these.
         self.changed = asyncio.Event()
-        self.hopeful = False  # whether a change could help a pod that fit nowhere
-        # Told of a pod that has started or stopped waiting, or changed while it waits.
-        self.on_pod: Callable[[Key], None] = lambda key: None
-        # Told of a gang that may have fallen below its minimum.
-        self.on_gang: Callable[[Key], None] = lambda gang: None
-        self.on_unreserved: Callable[[Reservation], None] = lambda reservation: None
+        self.retry_unschedulable = False  # whether a change could help a pod that fit nowhere
 
-    def receive(self, change: Callable[..., None], *args: object) -> None:
-        """Make a change that a watch has brought, as soon as no other thread reads the objects."""
-        if self._backlog is None:
+        # Called for a pod that has started or stopped waiting, or has changed while it waits.
+        self.on_waiting_changed: Callable[[Key], None] = lambda key: None
+        # Called for a gang that may have fallen below its minimum.
+        self.on_gang_changed: Callable[[Key], None] = lambda gang: None
+        # Called when an assumed pod is forgotten, or is seen to be bound.
+        self.on_assumption_ended: Callable[[AssumedPod], None] = lambda assumed: None
+
+    def call_when_unfrozen(self, change: Callable[..., None], *args: object) -> None:
+        """Make a change that a watch has brought: now, or at the end of the `frozen` block."""
+        if self._deferred is None:
             change(*args)
         else:
-            self._backlog.append(partial(change, *args))
+            self._deferred.append(partial(change, *args))
 
     @contextlib.contextmanager
     def frozen(self) -> Iterator[None]:
-        """What the watches bring meanwhile is applied when the block ends."""
-        backlog = self._backlog = []
+        """Put off the watches' changes until the block ends, so that another thread can read the objects."""
+        deferred = self._deferred = []
         try:
             yield
         finally:
-            self._backlog = None
-        for change in backlog:
+            self._deferred = None
+        for change in deferred:
             change()
 
-    def keep_text(self, kind: type[Object], key: Key, text: bytes | None) -> None:
-        manifests, name = self.store.manifests, kind.__name__
-        if text is None:
-            manifests.of(name).pop(key, None)
+    def set_manifest(self, kind: type[Object], key: Key, manifest: bytes | None) -> None:
+        """Keep an object's JSON, or drop it if given None."""
+        manifests = self.store.manifests
+        kind_name = kind.__name__
+        if manifest is None:
+            manifests.of(kind_name).pop(key, None)
             return
-        before = manifests.metadata(name, key).annotations
-        manifests.of(name)[key] = text
-        # Plugins read annotations, which the typed objects leave out.
-        if before != manifests.metadata(name, key).annotations:
-            self.hopeful = True
+        old_annotations = manifests.metadata(kind_name, key).annotations
+        manifests.of(kind_name)[key] = manifest
+        # Plugins read annotations that the decoded objects leave out, so `apply` would miss this change.
+        if old_annotations != manifests.metadata(kind_name, key).annotations:
+            self.retry_unschedulable = True
             self.changed.set()
 
     def apply(self, kind: type[Object], key: Key, obj: Object | None) -> None:
-        """Take an object's new state, or None if it is gone."""
+        """Store an object's new version, or remove the object if given None."""
         objects = self.store[kind]
         old = objects.get(key)
         if obj is not None:
@@ -101,154 +121,186 @@ class Cache:
         if kind is Pod:
             assert isinstance(old, Pod | None)
             assert isinstance(obj, Pod | None)
-            self._apply_pod(key, old, obj)
-        elif relevant.of_object(old) != relevant.of_object(obj):
-            self.touch(kind, key, old)
-            self._link(key, old, False)
-            self._link(key, obj, True)
-            if isinstance(old, Node) and relevant.of_node(old) != relevant.of_node(obj):
-                self._reconsider(key[1])
-            if kind is PodGroup:
-                self.on_gang(key)
-                for member in filter(self.waiting, self.members[key]):
-                    self.on_pod(member)
+            self._pod_changed(key, old, obj)
+        elif relevant.object_fields(old) != relevant.object_fields(obj):
+            self._object_changed(kind, key, old, obj)
 
-    def touch(self, kind: type[Object], key: Key, old: Object | None) -> None:
+    def mark_object_stale(self, kind: type[Object], key: Key, old: Object | None) -> None:
+        """Note that the engine must be told of an object other than a pod, which it last knew as `old`."""
         self.stale_objects.setdefault((kind, key), old)
-        self.hopeful = True
+        self.retry_unschedulable = True
         self.changed.set()
 
-    def touch_pods(self, keys: Iterable[Key]) -> None:
+    def mark_pods_stale(self, keys: Iterable[Key]) -> None:
+        """Note that these pods must be packed again, or taken out of the engine."""
         self.stale_pods.update(dict.fromkeys(keys))
         self.changed.set()
 
-    def set_aside(self, kind: type[Object], key: Key, problem: str) -> None:
+    def report_unreadable(self, kind: type[Object], key: Key, problem: str) -> None:
+        """Log and count an object that cannot be decoded or packed."""
         self.unreadable += 1
         logs.warning("cannot read an object", kind=kind.__name__, object=name_of(key), error=problem)
 
-    def waiting(self, key: Key) -> Pod | None:
-        """The pod, if it is for vsched to place."""
+    def waiting_pod(self, key: Key) -> Pod | None:
+        """Return the pod if it is waiting for vsched to choose its node, and None otherwise."""
         pod = self.store[Pod].get(key)
-        return pod if pod and self._is_pending(pod) and key not in self.reservations else None
+        return pod if pod and self._is_pending(pod) and key not in self.assumed_pods else None
 
-    def holds(self, reservation: Reservation) -> bool:
-        return self.reservations.get(reservation.key) is reservation
+    def is_assumed(self, assumed: AssumedPod) -> bool:
+        """Return whether this decision still stands: it was not forgotten, replaced or seen to be bound."""
+        return self.assumed_pods.get(assumed.key) is assumed
 
-    def reserve(self, key: Key, node: str, claims: list[Choice]) -> Reservation:
-        """Its volumes count as given from now on."""
+    def assume(self, key: Key, node: str, volume_choices: list[VolumeChoice]) -> AssumedPod:
+        """Count a pod as being on a node, and its chosen volumes as given to its claims.
+
+        The pod is not marked stale, because the engine that decided has it on that node already.
+        """
         pod = self.store[Pod][key]
-        reservation = self.reservations[key] = Reservation(key, pod, node, claims, gang_of(pod))
-        self._reserved_on.file(node, key, True)
+        assumed = AssumedPod(key, pod, node, volume_choices, gang_of(pod))
+        self.assumed_pods[key] = assumed
+        self.assumed_by_node.update(node, key, present=True)
         self.nominations.pop(key, None)
-        for choice in claims:
-            if write := assumed_volumes.assume(self.store, choice, node):
-                reservation.writes.append(write)
+        for choice in volume_choices:
+            if write := write_for(self.store, choice, node):
+                assumed.volume_writes.append(write)
                 self.apply(write.resource.kind, write.key, write.assumed)
-        self.hopeful = True
-        return reservation
+        self.retry_unschedulable = True  # the pod may satisfy another's affinity
+        return assumed
 
-    def release(self, reservation: Reservation) -> None:
-        """Give up the room, and any volume that the server has not been seen to give."""
-        if not self.holds(reservation):
+    def forget(self, assumed: AssumedPod) -> None:
+        """Undo `assume`: free the pod's room, and each volume that no watch has shown anew since."""
+        if not self.is_assumed(assumed):
             return
-        self._unreserve(reservation)
-        for write in reservation.writes:
+        self._end_assumption(assumed)
+        for write in assumed.volume_writes:
             if self.store[write.resource.kind].get(write.key) is write.assumed:
                 self.apply(write.resource.kind, write.key, write.observed)
-        self.touch_pods([reservation.key])
-        self.hopeful = True
-        if reservation.gang:
-            self.on_gang(reservation.gang)
+        self.mark_pods_stale([assumed.key])
+        self.retry_unschedulable = True
+        if assumed.gang:
+            self.on_gang_changed(assumed.gang)
 
-    def withdraw(self, key: Key) -> bool:
-        """Have a pod decided again, if its binding has not been sent."""
-        reservation = self.reservations.get(key)
-        if reservation is None or reservation.sent:
+    def requeue_if_unsent(self, key: Key) -> bool:
+        """Have an assumed pod decided again, unless its binding was sent. Return whether it will be."""
+        assumed = self.assumed_pods.get(key)
+        if assumed is None or assumed.sent:
             return False
-        self.release(reservation)
-        self.on_pod(key)
+        self.forget(assumed)
+        self.on_waiting_changed(key)
         return True
 
     @contextlib.contextmanager
-    def lifted(self, reservation: Reservation) -> Iterator[None]:
-        """Let a reserved pod count as waiting, to ask the engine about it. The block must not await."""
-        del self.reservations[reservation.key]
-        self.touch_pods([reservation.key])
+    def treated_as_waiting(self, assumed: AssumedPod) -> Iterator[None]:
+        """Count an assumed pod as waiting within the block, so that the filters can be run for it.
+
+        Its volumes stay assumed, and no callback is told. The block must not await.
+        """
+        del self.assumed_pods[assumed.key]
+        self.mark_pods_stale([assumed.key])
         try:
             yield
         finally:
-            self.reservations[reservation.key] = reservation
-            self.touch_pods([reservation.key])
-
-    def reserved_on(self, node: str) -> Collection[Key]:
-        return self._reserved_on[node]
+            self.assumed_pods[assumed.key] = assumed
+            self.mark_pods_stale([assumed.key])
 
     def gangs_of(self, keys: Iterable[Key]) -> list[Key]:
+        """Return the gangs that these pods belong to, each once."""
         pods = self.store[Pod]
-        return list(dict.fromkeys(filter(None, (gang_of(pods[key]) for key in keys))))
+        gangs = (gang_of(pods[key]) for key in keys)
+        return list(dict.fromkeys(filter(None, gangs)))
 
-    def and_gangs(self, keys: Collection[Key]) -> set[Key]:
-        """These pods, and all members of their gangs."""
-        return {*keys, *(key for gang in self.gangs_of(keys) for key in self.members[gang])}
+    def with_gang_members(self, keys: Collection[Key]) -> set[Key]:
+        """Return these pods and all other members of their gangs."""
+        found = set(keys)
+        for gang in self.gangs_of(keys):
+            found.update(self.pods_by_gang[gang])
+        return found
 
-    def _unreserve(self, reservation: Reservation) -> None:
-        del self.reservations[reservation.key]
-        self._reserved_on.file(reservation.node, reservation.key, False)
-        self.on_unreserved(reservation)
+    def _end_assumption(self, assumed: AssumedPod) -> None:
+        del self.assumed_pods[assumed.key]
+        self.assumed_by_node.update(assumed.node, assumed.key, present=False)
+        self.on_assumption_ended(assumed)
 
-    def _reconsider(self, node: str) -> None:
-        for key in sorted(self._reserved_on[node]):
-            self.withdraw(key)
+    def _requeue_unsent_on(self, node: str) -> None:
+        """Have the pods that are assumed on a node decided again, since they may no longer fit there."""
+        for key in sorted(self.assumed_by_node[node]):
+            self.requeue_if_unsent(key)
 
     def _is_pending(self, pod: Pod) -> bool:
-        ours = pod.spec.scheduler_name in self.schedulers
+        """Return whether a pod is waiting or assumed."""
+        ours = pod.spec.scheduler_name in self.scheduler_names
         return ours and not pod.spec.node_name and pod.metadata.deletion_timestamp is None
 
-    def _apply_pod(self, key: Key, old: Pod | None, new: Pod | None) -> None:
+    def _object_changed(self, kind: type[Object], key: Key, old: Object | None, new: Object | None) -> None:
+        """Act on a relevant change to a stored object that is not a pod."""
+        self.mark_object_stale(kind, key, old)
+        self._index_storage(key, old, present=False)
+        self._index_storage(key, new, present=True)
+        if isinstance(old, Node) and relevant.node_filter_fields(old) != relevant.node_filter_fields(new):
+            self._requeue_unsent_on(key[1])
+        if kind is PodGroup:
+            self.on_gang_changed(key)
+            for member in filter(self.waiting_pod, self.pods_by_gang[key]):
+                self.on_waiting_changed(member)
+
+    def _pod_changed(self, key: Key, old: Pod | None, new: Pod | None) -> None:
+        """Act on a change to a stored pod. `old` is None for a new pod, and `new` for a deleted one."""
         if old and new and old.metadata.uid != new.metadata.uid:
+            # Another pod has taken the name, which counts as a deletion and then a creation.
             del self.store[Pod][key]
-            self._apply_pod(key, old, None)
-            self.store[Pod][key], old = new, None
-        was_on, node = old.spec.node_name if old else None, new.spec.node_name if new else None
-        differs = old is None or new is None or relevant.of_pod(old) != relevant.of_pod(new)
-        if not differs and node == was_on:
+            self._pod_changed(key, old, None)
+            self.store[Pod][key] = new
+            old = None
+        old_node = old.spec.node_name if old else None
+        new_node = new.spec.node_name if new else None
+        stale = old is None or new is None or relevant.pod_fields(old) != relevant.pod_fields(new)
+        if not stale and new_node == old_node:
             return
-        self._file_pod(key, old, False)
-        self._file_pod(key, new, True)
-        pending, reservation = new is not None and self._is_pending(new), self.reservations.get(key)
-        if reservation and reservation.node == node:
-            self._unreserve(reservation)
+        self._index_pod(key, old, present=False)
+        self._index_pod(key, new, present=True)
+
+        pending = new is not None and self._is_pending(new)
+        assumed = self.assumed_pods.get(key)
+        if assumed and assumed.node == new_node:
+            # The pod is bound as it was assumed, so the engine has it in the right place already.
+            self._end_assumption(assumed)
         else:
-            differs = True
-            if reservation and not (pending and reservation.sent):
-                self.release(reservation)
-            if node and not was_on:
-                self._reconsider(node)
-        if differs:
-            self.touch_pods([key])
-            self.hopeful |= bool(node or was_on)
-        if old and (gang := gang_of(old)) and (differs or not reservation):
-            self.on_gang(gang)
+            stale = True
+            if assumed and not (pending and assumed.sent):
+                self.forget(assumed)
+            if new_node and not old_node:  # someone else has bound it
+                self._requeue_unsent_on(new_node)
+        if stale:
+            self.mark_pods_stale([key])
+            if old_node or new_node:
+                self.retry_unschedulable = True
+            if old and (gang := gang_of(old)):
+                self.on_gang_changed(gang)
+
         if new is None:
-            self.condemned.discard(key)
+            self.victims.discard(key)
         if not pending:
-            self.hopeful |= self.nominations.pop(key, None) is not None
+            if self.nominations.pop(key, None) is not None:
+                self.retry_unschedulable = True
         elif old is None and new and new.status and new.status.nominated_node_name:
+            # A pod's status is believed only at first sight. After that the cache is ahead of it.
             self.nominations[key] = new.status.nominated_node_name
-        if key not in self.reservations and (pending or (old and self._is_pending(old))):
-            self.on_pod(key)
+        if key not in self.assumed_pods and (pending or (old and self._is_pending(old))):
+            self.on_waiting_changed(key)
 
-    def _file_pod(self, key: Key, pod: Pod | None, present: bool) -> None:
+    def _index_pod(self, key: Key, pod: Pod | None, *, present: bool) -> None:
+        """Add a pod to the indexes, or remove it from them."""
         if pod:
-            self.pods_on.file(pod.spec.node_name, key, present)
-            self.members.file(gang_of(pod), key, present)
+            self.pods_by_node.update(pod.spec.node_name, key, present=present)
+            self.pods_by_gang.update(gang_of(pod), key, present=present)
             for volume in pod.spec.volumes or ():
-                self.claim_users.file(claim_key(key, volume), key, present)
+                self.pods_by_claim.update(claim_key(key, volume), key, present=present)
 
-    def _link(self, key: Key, obj: Object | None, present: bool) -> None:
+    def _index_storage(self, key: Key, obj: Object | None, *, present: bool) -> None:
+        """Add a volume, a claim or an attachment to its index, or remove it from there."""
         if isinstance(obj, PersistentVolume):
-            self.links.file(claimant(obj), key, present)
+            self.volumes_by_claim.update(claimant(obj), key, present=present)
         elif isinstance(obj, PersistentVolumeClaim) and obj.spec.volume_name:
-            self.links.file(("", obj.spec.volume_name), key, present)
+            self.claims_by_volume.update(obj.spec.volume_name, key, present=present)
         elif isinstance(obj, VolumeAttachment):
-            self.attachments.file(obj.spec.source.persistent_volume_name, key, present)
+            self.attachments_by_volume.update(obj.spec.source.persistent_volume_name, key, present=present)

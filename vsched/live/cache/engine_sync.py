@@ -1,4 +1,4 @@
-"""Keeps an engine's columns in step with the cache."""
+"""Keeps an engine in step with the cache, as kube-scheduler's UpdateSnapshot does for its snapshot."""
 
 import asyncio
 import itertools
@@ -14,8 +14,8 @@ from vsched.cluster.volumes import claimant
 from vsched.config.profile import Config
 from vsched.engine.engine import Engine
 from vsched.live.api.resources import RAW_FIELDS
-from vsched.live.cache.cache import Cache
-from vsched.live.cache.index import Index
+from vsched.live.cache.cache import SchedulerCache
+from vsched.live.cache.index import KeyIndex
 from vsched.objects.fields import NULL, FieldError
 from vsched.objects.gangs import PodGroup
 from vsched.objects.kinds import KINDS
@@ -34,56 +34,76 @@ from vsched.objects.storage import (
 from vsched.objects.store import Key, ObjectError
 from vsched_kernels.columns.tables import NONE
 
+# The condition that marks a victim of preemption.
 PREEMPTED = Condition("DisruptionTarget", "True", "PreemptionByScheduler")
 
 _PODS_PER_STEP = 4096
+# This many unused rows are never worth a repack.
 _SPARE_ROWS = 4096
-# After a repack, this many times its duration pass before the next.
-_REST = 10
+# After a repack, this many times its duration pass before a change may cause the next.
+_REPACK_GAP_FACTOR = 10
 
 
-class Mirror:
-    """A changed node or pod gets a new row, and most other changes are made in place.
+class EngineSync:
+    """Owns an engine, and packs the cache's changes into it.
 
-    The rest, and the freeing of rows once the dead outnumber the living, take a repack of the whole store.
+    A changed node or pod gets a new row of the catalog, and most other changes are made in place. The rest
+    take a *repack*: a new catalog and a new engine, filled from the whole cache. A repack also frees the old
+    rows, once they outnumber those in use.
     """
 
+    # A repack sets all of these anew.
     packer: Packer
     engine: Engine
-    spent_budgets: bool  # whether the engine has spent any on evictions
-    _stale_nodes: set[str]
-    _repacking: bool
+    pod_rows: dict[Key, int]  # the catalog row of each pod that the engine has
+    node_names: set[str]  # of the nodes that the engine has
+    budgets_spent: bool  # whether the engine has charged any disruption budget for a victim
+    _stale_nodes: set[str]  # the names of those to pack again, or to remove
+    _first_row_since_owner_change: int  # earlier pods were packed before a Service or a controller changed
+    _needs_repack: bool  # whether a change is waiting that cannot be made in place
+    _repacking: bool  # whether the last repack has steps left
+    _repack_started: float  # on the monotonic clock
+    _repack_seconds: float  # that its steps have taken so far
 
-    def __init__(self, cache: Cache, config: Config) -> None:
-        self.cache, self._config = cache, config
+    def __init__(self, cache: SchedulerCache, config: Config) -> None:
+        self.cache = cache
+        self._config = config
         self.repacks = 0
-        self.lock = asyncio.Lock()  # held while another thread has the engine, and by whoever else wants it
-        self.problems: dict[Key, str] = {}  # of the pods that cannot be packed
-        self._uncounted = Index[str]()  # by node, those of its pods
-        self._uncounted_on: dict[Key, str] = {}
-        self._repack()
+        self.lock = asyncio.Lock()  # to be held for any use of the engine that may overlap another thread's
+        self.unreadable_pods: dict[Key, str] = {}  # why each cannot be packed
+        # The running pods of which not even the requests can be read.
+        self._uncounted_by_node = KeyIndex[str]()
+        self._node_of_uncounted: dict[Key, str] = {}
+        self._start_repack()
 
     @property
     def repack_at(self) -> float | None:
-        """When the repack is due that a change is waiting for, on the monotonic clock."""
-        return self._repack_started + (_REST + 1) * self._repack_seconds if self._outdated else None
+        """When the next repack is due, on the monotonic clock, or None if no change is waiting for one."""
+        if not self._needs_repack:
+            return None
+        return self._repack_started + (_REPACK_GAP_FACTOR + 1) * self._repack_seconds
 
-    def sync(self) -> bool:
-        """Take a step of bounded size. True if the engine is then current."""
-        cache, started = self.cache, time.monotonic()
-        if self._is_wasteful() or ((due := self.repack_at) is not None and started >= due):
-            self._repack()
+    def step(self) -> bool:
+        """Pack some of the cache's changes, and return whether the engine is then current.
+
+        A step takes a bounded number of pods, so that the caller can let other tasks run between steps.
+        """
+        cache = self.cache
+        started = time.monotonic()
+        repack_at = self.repack_at
+        if self._has_too_many_unused_rows() or (repack_at is not None and started >= repack_at):
+            self._start_repack()
         changes, cache.stale_objects = cache.stale_objects, {}
         for (kind, key), old in changes.items():
-            self._take(kind, key, old)
+            self._update_object(kind, key, old)
         if self._stale_nodes:
-            self._take_nodes()
+            self._update_nodes()
         if cache.stale_pods:
-            self._take_pods()
-        if self.spent_budgets and not cache.condemned:
-            # By now each budget's status tells what the evictions cost it, if they cost it anything.
+            self._update_some_pods()
+        if self.budgets_spent and not cache.victims:
+            # By now each budget's status shows what the evictions cost it, if they cost it anything.
             self.engine.reset_budgets(slice(None))
-            self.spent_budgets = False
+            self.budgets_spent = False
         self.engine.refresh()
         current = not (cache.stale_pods or self._stale_nodes)
         if self._repacking:
@@ -92,37 +112,50 @@ class Mirror:
         return current
 
     def catch_up(self) -> None:
-        while not self.sync():
+        """Take steps until the engine is current."""
+        while not self.step():
             pass
 
-    def pending_rows(self, keys: list[Key]) -> Ids:
-        """The rows of those of these pods that have one, as the Services and controllers are now."""
-        if old := [key for key in keys if self.rows.get(key, self._owners_known) < self._owners_known]:
-            self._replace_pods(old)
-        return np.array([self.rows[key] for key in keys if key in self.rows], np.int32)
+    def rows_to_schedule(self, keys: list[Key]) -> Ids:
+        """Return the rows of these waiting pods, leaving out those that cannot be packed.
 
-    def key(self, row: int) -> Key:
-        return self.packer.catalog.pod_namespaces[row], self.packer.catalog.pod_names[row]
+        Default spread constraints come from Services and controllers, so a pod that was packed before one of
+        those changed is packed again first.
+        """
+        rows = self.pod_rows
+        outdated = [key for key in keys if key in rows and rows[key] < self._first_row_since_owner_change]
+        if outdated:
+            self._replace_pods(outdated)
+        return np.array([rows[key] for key in keys if key in rows], np.int32)
 
-    def node_name(self, slot: int) -> str:
-        return self.packer.catalog.tags.texts[int(self.engine.names[slot])]
+    def pod_key(self, row: int) -> Key:
+        """Return the namespace and name of the pod in a row."""
+        catalog = self.packer.catalog
+        return catalog.pod_namespaces[row], catalog.pod_names[row]
 
-    def _repack(self) -> None:
+    def _start_repack(self) -> None:
+        """Begin again with an empty engine, and leave every node and pod for the next steps to pack."""
         cache = self.cache
-        self._repack_started, self._repack_seconds, self._repacking = time.monotonic(), 0.0, True
+        self._repack_started = time.monotonic()
+        self._repack_seconds = 0.0
+        self._repacking = True
+        self._needs_repack = False
+        self.repacks += 1
         self.packer = Packer(cache.store)
         self.engine = Engine(self.packer.catalog, self._config, nominate=True)
-        self.rows: dict[Key, int] = {}
-        self.nodes: set[str] = set()
+        self.pod_rows = {}
+        self.node_names = set()
+        self.budgets_spent = False
+        self._first_row_since_owner_change = 0
         self._stale_nodes = {name for _, name in cache.store[Node]}
-        self._owners_known = 0  # the first row that was packed since a Service or a controller changed
-        self._outdated = self.spent_budgets = False
-        self.repacks += 1
-        cache.stale_objects, cache.hopeful = {}, True
-        cache.touch_pods(cache.store[Pod])
+        cache.stale_objects = {}
+        cache.retry_unschedulable = True
+        cache.mark_pods_stale(cache.store[Pod])
 
-    def _is_wasteful(self) -> bool:
-        catalog, store = self.packer.catalog, self.cache.store
+    def _has_too_many_unused_rows(self) -> bool:
+        """Return whether the catalog has more than twice as many rows as the cache has objects."""
+        catalog = self.packer.catalog
+        store = self.cache.store
         tables = (
             catalog.pods,
             catalog.nodes,
@@ -131,101 +164,119 @@ class Mirror:
             catalog.capacities,
             catalog.gangs,
         )
-        excess = sum(table.count for table in tables) - _SPARE_ROWS
-        # This is on the way of every new pod, and pods and nodes alone mostly settle it.
-        if excess <= 2 * (len(store[Pod]) + len(store[Node])):
+        rows = sum(table.count for table in tables) - _SPARE_ROWS
+        # Every new pod waits for this check, and counting only pods and nodes mostly settles it.
+        if rows <= 2 * (len(store[Pod]) + len(store[Node])):
             return False
-        return excess > 2 * sum(len(store[kind.type]) for kind in KINDS.values())
+        return rows > 2 * sum(len(store[kind.type]) for kind in KINDS.values())
 
-    def _take(self, kind: type[Object], key: Key, old: Object | None) -> None:
-        cache, packer = self.cache, self.packer
-        versions = [each for each in (old, cache.store[kind].get(key)) if each]
+    def _update_object(self, kind: type[Object], key: Key, old: Object | None) -> None:
+        """Pack a change to an object other than a pod, and mark the nodes and pods that it makes stale."""
+        cache = self.cache
+        packer = self.packer
+        name = key[1]
+        old_and_new = [each for each in (old, cache.store[kind].get(key)) if each]
         if kind in (Node, CSINode):
-            self._stale_nodes.add(key[1])
+            self._stale_nodes.add(name)
         elif kind in (Service, ReplicationController, ReplicaSet, StatefulSet):
             packer.update_owner(kind, key)
-            self._owners_known = packer.catalog.pods.count
+            self._first_row_since_owner_change = packer.catalog.pods.count
         elif kind is PodDisruptionBudget:
             budgets, pods = packer.budgets.update(key)
             self.engine.reset_budgets(budgets)
-            cache.touch_pods(pods)
+            cache.mark_pods_stale(pods)
         elif kind is PodGroup:
             packer.update_gang(key)
-            cache.touch_pods(cache.members[key])
+            cache.mark_pods_stale(cache.pods_by_gang[key])
         elif kind is PersistentVolumeClaim:
-            for _, name in cache.links[key]:
-                self._take_volume(name)
-            self._take_claim(key)
+            for _, volume in cache.volumes_by_claim[key]:
+                self._update_volume(volume)
+            self._update_claim(key)
         elif kind is PersistentVolume:
-            self._take_volume(key[1])
-            named = [claimant(each) for each in versions if isinstance(each, PersistentVolume)]
-            for claim in filter(None, [*named, *cache.links[key]]):
-                self._take_claim(claim)
-            self._take_attachments(
-                [cache.store[VolumeAttachment][each] for each in cache.attachments[key[1]]]
-            )
+            self._update_volume(name)
+            claimants = [claimant(each) for each in old_and_new if isinstance(each, PersistentVolume)]
+            for claim in filter(None, [*claimants, *cache.claims_by_volume[name]]):
+                self._update_claim(claim)
+            for attachment in cache.attachments_by_volume[name]:
+                self._mark_attached_node_stale(cache.store[VolumeAttachment][attachment])
         elif kind is VolumeAttachment:
             assert isinstance(old, VolumeAttachment | None)
             packer.attachments.update(key, old)
-            self._take_attachments([each for each in versions if isinstance(each, VolumeAttachment)])
+            for version in old_and_new:
+                assert isinstance(version, VolumeAttachment)
+                self._mark_attached_node_stale(version)
         elif kind is CSIStorageCapacity:
             packer.volumes.update_capacity(key)
             self.engine.invalidate()
         elif kind is Namespace:
-            # One that is gone has no pods. If it comes back, it is compared with what it was.
-            self._outdated |= key in cache.store[Namespace] and packer.label_sets.outdated(key[1])
+            # A deleted namespace has no pods. If it comes back, its labels are compared with the packed ones.
+            if key in cache.store[Namespace] and packer.label_sets.outdated(name):
+                self._needs_repack = True
         else:
-            self._outdated = True
+            self._needs_repack = True
 
-    def _take_claim(self, key: Key) -> None:
+    def _update_claim(self, key: Key) -> None:
+        """Drop what was packed of a claim. It is packed again with the pods that use it."""
         self.packer.volumes.forget_claim(key)
-        self.cache.touch_pods(self.cache.claim_users[key])
+        self.cache.mark_pods_stale(self.cache.pods_by_claim[key])
 
-    def _take_volume(self, name: str) -> None:
+    def _update_volume(self, name: str) -> None:
+        """Tell the engine whether a volume is free. One that is offered anew takes a repack."""
         row, free, unlisted = self.packer.volumes.update_volume(name)
         if row != NONE:
             self.engine.offer_volume(row, free)
-        self._outdated |= unlisted
+        if unlisted:
+            self._needs_repack = True
 
-    def _take_attachments(self, attachments: list[VolumeAttachment]) -> None:
-        self._stale_nodes.update(filter(None, (each.spec.node_name for each in attachments)))
+    def _mark_attached_node_stale(self, attachment: VolumeAttachment) -> None:
+        if attachment.spec.node_name:
+            self._stale_nodes.add(attachment.spec.node_name)
 
-    def _take_nodes(self) -> None:
-        names, self._stale_nodes = sorted(self._stale_nodes), set()
+    def _update_nodes(self) -> None:
+        """Add, replace or remove each stale node."""
+        cache = self.cache
+        names = sorted(self._stale_nodes)
+        self._stale_nodes = set()
         rows = self._pack_nodes(names)
-        if gone := [name for name in names if name in self.nodes and name not in rows]:
+        if gone := [name for name in names if name in self.node_names and name not in rows]:
             self.engine.remove_nodes(self.engine.slots_named(gone))
-            self.nodes.difference_update(gone)
+            self.node_names.difference_update(gone)
         if rows:
             self.engine.set_nodes(np.array(list(rows.values()), np.int32))
-        if added := rows.keys() - self.nodes:
-            cache = self.cache
-            self.nodes |= added
+        if added := rows.keys() - self.node_names:
+            self.node_names |= added
+            # The engine could not count the pods of a node that it did not have.
             for name in sorted(added):
-                cache.touch_pods([*cache.pods_on[name], *cache.reserved_on(name)])
-            cache.touch_pods(key for key, node in cache.nominations.items() if node in added)
+                cache.mark_pods_stale([*cache.pods_by_node[name], *cache.assumed_by_node[name]])
+            cache.mark_pods_stale(key for key, node in cache.nominations.items() if node in added)
 
     def _pack_nodes(self, names: list[str]) -> dict[str, int]:
-        """The rows of those that exist and are valid. `names` are sorted."""
-        store = self.cache.store[Node]
-        nodes = {("", name): self._as_offered(name, store["", name]) for name in names if ("", name) in store}
+        """Pack the named nodes that exist and are valid, and return their rows. `names` must be sorted."""
+        stored = self.cache.store[Node]
+        nodes = {
+            ("", name): self._node_for_engine(name, stored["", name])
+            for name in names
+            if ("", name) in stored
+        }
         faults: list[ObjectError] = []
         rows = self.packer.nodes(nodes, lambda fault, _: faults.append(fault))
         if faults:
             for fault in faults:
-                self.cache.set_aside(*fault.subject, fault.problem)
-                del nodes[fault.subject[1]]
+                kind, key = fault.subject
+                self.cache.report_unreadable(kind, key, fault.problem)
+                del nodes[key]
             rows = self.packer.nodes(nodes)
         return {name: row for (_, name), row in zip(nodes, rows, strict=True)}
 
-    def _as_offered(self, name: str, node: Node) -> Node:
-        if not self._uncounted[name]:
+    def _node_for_engine(self, name: str, node: Node) -> Node:
+        """Return a node as it is, or with no room for pods if it runs one whose requests are not known."""
+        if not self._uncounted_by_node[name]:
             return node
-        # Nobody knows how much room it has left, so it takes no more pods.
         status = node.status or NodeStatus()
         return replace(node, status=replace(status, allocatable={**(status.allocatable or {}), "pods": 0}))
 
-    def _take_pods(self) -> None:
+    def _update_some_pods(self) -> None:
+        """Pack one step's worth of the stale pods, oldest first."""
         stale = self.cache.stale_pods
         keys = list(itertools.islice(stale, _PODS_PER_STEP))
         for key in keys:
@@ -235,61 +286,71 @@ class Mirror:
         self._replace_pods(keys)
 
     def _replace_pods(self, keys: list[Key]) -> None:
-        engine, nominations = self.engine, self.cache.nominations
-        if old := [self.rows.pop(key) for key in keys if key in self.rows]:
-            engine.remove_pods(np.array(old, np.int32))
-        new = {key: row for key in keys if (row := self._pack_pod(key)) != NONE}
-        self.rows.update(new)
-        engine.add_pods(np.array(list(new.values()), np.int32))
-        if nominees := [key for key in new if key in nominations]:
-            slots = engine.slots_named(nominations[key] for key in nominees)
-            engine.nominate(np.array([new[key] for key in nominees], np.int32), slots)
+        """Take these pods out of the engine, and put back those that it needs, in new rows."""
+        engine = self.engine
+        nominations = self.cache.nominations
+        if old_rows := [self.pod_rows.pop(key) for key in keys if key in self.pod_rows]:
+            engine.remove_pods(np.array(old_rows, np.int32))
+        new_rows = {key: row for key in keys if (row := self._pack_pod(key)) != NONE}
+        self.pod_rows.update(new_rows)
+        engine.add_pods(np.array(list(new_rows.values()), np.int32))
+        if nominated := [key for key in new_rows if key in nominations]:
+            slots = engine.slots_named(nominations[key] for key in nominated)
+            engine.nominate(np.array([new_rows[key] for key in nominated], np.int32), slots)
 
     def _pack_pod(self, key: Key) -> int:
-        pod, known = self._as_counted(key), self.problems.pop(key, None)
-        if host := self._uncounted_on.pop(key, None):
-            self._uncounted.file(host, key, False)
-            self._stale_nodes.add(host)
+        """Pack a pod and return its row, or NONE if the engine does not need it or it cannot be packed."""
+        pod = self._pod_for_engine(key)
+        old_problem = self.unreadable_pods.pop(key, None)
+        if node := self._node_of_uncounted.pop(key, None):
+            self._uncounted_by_node.update(node, key, present=False)
+            self._stale_nodes.add(node)
         if pod is None:
             return NONE
         try:
             return self.packer.pod(key, pod)
         except FieldError as error:
-            # Without containers it stands for a pod that could not even be decoded, which is logged.
-            self.problems[key] = (
-                str(error) if pod.spec.containers else "a field has a value that is not known"
-            )
-            if pod.spec.containers and known != str(error):
-                self.cache.set_aside(Pod, key, str(error))
-        return self._pack_requests(key, pod, pod.spec.node_name) if pod.spec.node_name else NONE
+            problem = str(error)
+        if not pod.spec.containers:
+            # This is the informer's stand-in for a pod that could not be decoded, which it has reported.
+            problem = "a field has a value that is not known"
+        elif problem != old_problem:
+            self.cache.report_unreadable(Pod, key, problem)
+        self.unreadable_pods[key] = problem
+        return self._pack_requests_only(key, pod, pod.spec.node_name) if pod.spec.node_name else NONE
 
-    def _pack_requests(self, key: Key, pod: Pod, node: str) -> int:
-        """Count what a pod takes of its node, though its rules cannot be read."""
+    def _pack_requests_only(self, key: Key, pod: Pod, node: str) -> int:
+        """Pack a running pod without the rules that cannot be read, so that its requests still count.
+
+        If even that fails, return NONE and close its node to further pods.
+        """
+        without_rules = replace(pod, spec=replace(pod.spec, **dict.fromkeys(RAW_FIELDS, NULL)))
         try:
-            return self.packer.pod(
-                key, replace(pod, spec=replace(pod.spec, **dict.fromkeys(RAW_FIELDS, NULL)))
-            )
+            return self.packer.pod(key, without_rules)
         except FieldError:
-            self._uncounted.file(node, key, True)
-            self._uncounted_on[key] = node
+            self._uncounted_by_node.update(node, key, present=True)
+            self._node_of_uncounted[key] = node
             self._stale_nodes.add(node)
             return NONE
 
-    def _as_counted(self, key: Key) -> Pod | None:
-        """A pod as it will be once vsched's writes have landed, or None if the engine need not know it."""
+    def _pod_for_engine(self, key: Key) -> Pod | None:
+        """Return a pod as it will be once vsched's writes are made, or None if the engine does not need it.
+
+        An assumed pod is on its node, and a victim is terminating.
+        """
         cache = self.cache
         pod = cache.store[Pod].get(key)
         if pod is None:
             return None
-        if reservation := cache.reservations.get(key):
-            pod = replace(pod, spec=replace(pod.spec, node_name=reservation.node))
+        if assumed := cache.assumed_pods.get(key):
+            pod = replace(pod, spec=replace(pod.spec, node_name=assumed.node))
         if not pod.spec.node_name:
-            return cache.waiting(key)
-        if key in cache.condemned and pod.metadata.deletion_timestamp is None:
+            return cache.waiting_pod(key)
+        if key in cache.victims and pod.metadata.deletion_timestamp is None:
             status = pod.status or PodStatus()
             pod = replace(
                 pod,
                 metadata=replace(pod.metadata, deletion_timestamp=datetime.now(UTC)),
                 status=replace(status, conditions=(PREEMPTED, *(status.conditions or ()))),
             )
-        return pod if pod.spec.node_name in self.nodes else None
+        return pod if pod.spec.node_name in self.node_names else None

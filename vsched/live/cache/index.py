@@ -5,24 +5,25 @@ from typing import Generic, TypeVar
 
 from vsched.objects.store import Key
 
-K = TypeVar("K", bound=Hashable)
+V = TypeVar("V", bound=Hashable)
 
 
-class Index(Generic[K]):
-    """Sets of keys. An empty one takes no memory."""
+class KeyIndex(Generic[V]):
+    """Maps a value, such as a node's name, to the keys of the objects that have it."""
 
     def __init__(self) -> None:
-        self._sets: dict[K, set[Key]] = {}
+        self._keys: dict[V, set[Key]] = {}  # holds no empty set, so that it does not grow under churn
 
-    def __getitem__(self, under: K) -> Collection[Key]:
-        return self._sets.get(under, ())
+    def __getitem__(self, value: V) -> Collection[Key]:
+        return self._keys.get(value, ())
 
-    def file(self, under: K | None, key: Key, present: bool) -> None:
-        if under is None:
+    def update(self, value: V | None, key: Key, *, present: bool) -> None:
+        """Add a key under a value if `present`, and remove it otherwise. A value of None is not indexed."""
+        if value is None:
             return
         if present:
-            self._sets.setdefault(under, set()).add(key)
-        elif found := self._sets.get(under):
-            found.discard(key)
-            if not found:
-                del self._sets[under]
+            self._keys.setdefault(value, set()).add(key)
+        elif keys := self._keys.get(value):
+            keys.discard(key)
+            if not keys:
+                del self._keys[value]

@@ -1,16 +1,16 @@
-"""Lists a kind and then follows its changes."""
+"""Fills the cache: lists each kind, and then watches its changes."""
 
 import asyncio
 import random
 import time
-from collections.abc import AsyncIterator
 
 import msgspec
 
 from vsched.cluster.volumes import check_sizes
 from vsched.live import logs
-from vsched.live.api.client import Client, Pace, Status
+from vsched.live.api.client import ApiClient, ApiStatus
 from vsched.live.api.errors import ClusterError, StatusError
+from vsched.live.api.pager import list_pages
 from vsched.live.api.resources import (
     POD_GROUPS,
     WATCHED,
@@ -21,200 +21,206 @@ from vsched.live.api.resources import (
     name_of,
     outline,
 )
-from vsched.live.cache.cache import Cache
+from vsched.live.cache.cache import SchedulerCache
 from vsched.objects.fields import FieldError, field_error
 from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.store import Key
 
-_PAGE = 500
+# Each watch asks for a random duration in this range, so that they do not all end together.
 _WATCH_SECONDS = 120, 240
-_FIRST_DELAY, _LAST_DELAY = 0.2, 5.0
+# If the server has not ended a watch this long after its time, the connection is dead.
+_WATCH_GRACE_SECONDS = 15
+_FIRST_DELAY, _LONGEST_DELAY = 0.2, 5.0
 # The server no longer has this version, or does not have it yet since it was restored from a backup.
 _VERSION_UNKNOWN = 410, 504
 
-# An object, with its text if the cache keeps that.
-_Version = tuple[Object, bytes | None]
+# Objects by key, each with its JSON if the cache keeps manifests.
+_Objects = dict[Key, tuple[Object, bytes | None]]
 
 
-class _ListMeta(msgspec.Struct, rename="camel"):
-    resource_version: str = ""
-    token: str = msgspec.field(default="", name="continue")
+class _WatchEvent(msgspec.Struct, gc=False):
+    """One line of a watch."""
 
-
-class Page(msgspec.Struct):
-    metadata: _ListMeta
-    items: list[msgspec.Raw] | None
-
-
-class _Event(msgspec.Struct, gc=False):
-    type: str
+    type: str  # ADDED, MODIFIED, DELETED, BOOKMARK or ERROR
     object: msgspec.Raw
 
 
-_event = msgspec.json.Decoder(_Event).decode
-
-
-async def pages(client: Client, resource: Resource, size: int = _PAGE) -> AsyncIterator[Page]:
-    """All objects of a kind as they are now, and not as some cache has them."""
-    query = resource.query | {"limit": str(size)}
-    while True:
-        reply = await client.request("GET", resource.path(), query=query, pace=Pace.FREE)
-        try:
-            page = msgspec.json.decode(reply, type=Page)
-        except msgspec.DecodeError:
-            raise ClusterError(f"{client.credentials.server} does not answer as an API server does") from None
-        yield page
-        if not page.metadata.token:
-            return
-        query["continue"] = page.metadata.token
-
-
-async def check_access(client: Client) -> None:
-    """Raise ClusterError unless every kind can be listed."""
-    for resource in WATCHED:
-        await anext(pages(client, resource, 1))
+_decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
 class Informer:
-    def __init__(self, client: Client, resource: Resource, cache: Cache) -> None:
-        self._client, self._resource, self._cache = client, resource, cache
-        self._version = ""
-        self.listed = asyncio.Event()
+    """Keeps the cache's objects of one kind current."""
+
+    def __init__(self, client: ApiClient, resource: Resource, cache: SchedulerCache) -> None:
+        self._client = client
+        self._resource = resource
+        self._cache = cache
+        self._resource_version = ""  # from which the next watch goes on; empty if a list is needed first
+        self.synced = asyncio.Event()  # set once the first list is in
 
     async def run(self) -> None:
+        """List and watch until cancelled, backing off while watches end early."""
         delay = _FIRST_DELAY
         while True:
             started = time.monotonic()
             try:
-                if not self._version:
+                if not self._resource_version:
                     await self._list()
                 await self._watch()
             except (ClusterError, msgspec.DecodeError) as error:
-                self._broke(error)
-            if time.monotonic() - started > _LAST_DELAY:
+                self._handle_error(error)
+            if time.monotonic() - started > _LONGEST_DELAY:
                 delay = _FIRST_DELAY
             else:
                 await asyncio.sleep(delay * random.uniform(0.5, 1))
-                delay = min(2 * delay, _LAST_DELAY)
+                delay = min(2 * delay, _LONGEST_DELAY)
 
-    def _broke(self, error: Exception) -> None:
+    def _handle_error(self, error: Exception) -> None:
+        """Log why a list or a watch failed, and ask for a new list if the watch cannot go on."""
         if isinstance(error, StatusError) and error.status in _VERSION_UNKNOWN:
-            self._version = ""
+            self._resource_version = ""
         logs.warning("the watch broke", resource=self._resource.plural, error=error)
 
     async def _list(self) -> None:
-        found, version = dict[Key, _Version](), ""
-        async for page in pages(self._client, self._resource):
+        """List the kind, and put the result in place of what the cache has."""
+        listed: _Objects = {}
+        version = ""
+        async for page in list_pages(self._client, self._resource):
             version = page.metadata.resource_version
             for raw in page.items or ():
-                metadata, obj = self._read(raw)
+                metadata, obj = self._decode(raw)
                 if obj:
-                    found[key_of(metadata)] = obj, self._text(raw)
-        self._cache.receive(self._replace, found)
-        self._version = version
-        self.listed.set()
-
-    def _held(self) -> dict[Key, Object]:
-        return self._cache.store[self._resource.kind]
-
-    def _text(self, raw: msgspec.Raw) -> bytes | None:
-        return bytes(raw) if self._cache.whole else None
-
-    def _replace(self, found: dict[Key, _Version]) -> None:
-        held = self._held()
-        for key in held.keys() - found.keys():
-            self._put(key, None, None)
-        for key, (obj, text) in found.items():
-            if key not in held or held[key].metadata.resource_version != obj.metadata.resource_version:
-                self._put(key, obj, text)
-
-    def _put(self, key: Key, obj: Object | None, text: bytes | None) -> None:
-        if self._cache.whole:
-            self._cache.keep_text(self._resource.kind, key, text if obj else None)
-        self._cache.apply(self._resource.kind, key, obj)
+                    listed[key_of(metadata)] = obj, self._manifest(raw)
+        self._cache.call_when_unfrozen(self._replace, listed)
+        self._resource_version = version
+        self.synced.set()
 
     async def _watch(self) -> None:
+        """Apply the changes since the last resourceVersion, until the server ends the watch."""
         seconds = random.randint(*_WATCH_SECONDS)
         query = self._resource.query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
-            "resourceVersion": self._version,
+            "resourceVersion": self._resource_version,
             "timeoutSeconds": str(seconds),
         }
-        # If the server does not end the watch in time, the connection is dead.
-        async for lines in self._client.lines(self._resource.path(), query, seconds + 15):
-            for event in map(_event, filter(None, lines)):
+        stream = self._client.stream_lines(self._resource.path(), query, seconds + _WATCH_GRACE_SECONDS)
+        async for lines in stream:
+            for event in map(_decode_event, filter(None, lines)):
                 if event.type == "ERROR":
-                    status = msgspec.json.decode(event.object, type=Status)
+                    status = msgspec.json.decode(event.object, type=ApiStatus)
                     raise StatusError(status.code, f"{status.code} {status.message}")
                 if event.type in ("ADDED", "MODIFIED"):
-                    metadata, obj = self._read(event.object)
+                    metadata, obj = self._decode(event.object)
                 else:
                     metadata, obj = outline(event.object).metadata, None
                 if event.type != "BOOKMARK":
-                    self._cache.receive(self._put, key_of(metadata), obj, self._text(event.object))
-                self._version = metadata.resource_version or ""
+                    manifest = self._manifest(event.object)
+                    self._cache.call_when_unfrozen(self._put, key_of(metadata), obj, manifest)
+                self._resource_version = metadata.resource_version or ""
 
-    def _read(self, raw: msgspec.Raw) -> tuple[ObjectMeta, Object | None]:
+    def _decode(self, raw: msgspec.Raw) -> tuple[ObjectMeta, Object | None]:
+        """Return an object's metadata, and the object.
+
+        An unreadable object is reported and given as None, except that a pod gets a stand-in without
+        containers: it still takes room on its node, or must be told why it gets none.
+        """
         kind = self._resource.kind
         try:
             obj = decode(kind, raw)
             check_sizes(obj)
             return obj.metadata, obj
-        except (msgspec.ValidationError, FieldError) as error:
-            problem = str(error if isinstance(error, FieldError) else field_error(error))
-        known = outline(raw)
-        self._cache.set_aside(kind, key_of(known.metadata), problem)
+        except msgspec.ValidationError as error:
+            problem = str(field_error(error))
+        except FieldError as error:
+            problem = str(error)
+        readable = outline(raw)
+        self._cache.report_unreadable(kind, key_of(readable.metadata), problem)
         if kind is not Pod:
-            return known.metadata, None
-        # It still takes room on its node, or needs to be told why it gets none.
-        spec = PodSpec(node_name=known.spec.node_name, scheduler_name=known.spec.scheduler_name)
-        return known.metadata, WatchedPod(metadata=known.metadata, spec=spec)
+            return readable.metadata, None
+        spec = PodSpec(node_name=readable.spec.node_name, scheduler_name=readable.spec.scheduler_name)
+        return readable.metadata, WatchedPod(metadata=readable.metadata, spec=spec)
+
+    def _manifest(self, raw: msgspec.Raw) -> bytes | None:
+        return bytes(raw) if self._cache.keep_manifests else None
+
+    def _known_objects(self) -> dict[Key, Object]:
+        """Return the objects that this informer has delivered."""
+        return self._cache.store[self._resource.kind]
+
+    def _replace(self, listed: _Objects) -> None:
+        """Deliver the differences between a new list and the known objects."""
+        known = self._known_objects()
+        for key in known.keys() - listed.keys():
+            self._put(key, None, None)
+        for key, (obj, manifest) in listed.items():
+            if key not in known or known[key].metadata.resource_version != obj.metadata.resource_version:
+                self._put(key, obj, manifest)
+
+    def _put(self, key: Key, obj: Object | None, manifest: bytes | None) -> None:
+        """Deliver an object's new version to the cache, or None for its deletion."""
+        if self._cache.keep_manifests:
+            self._cache.set_manifest(self._resource.kind, key, manifest if obj else None)
+        self._cache.apply(self._resource.kind, key, obj)
 
 
-class _GroupInformer(Informer):
-    """Its CRD can come and go. The informers of both kinds of PodGroup share `groups`."""
+class _PodGroupInformer(Informer):
+    """Follows one of the two CRDs of PodGroups, which may be installed or removed at any time.
+
+    Both informers share `groups`, which has each CRD's objects. Of two with one name, the cache gets that of
+    the later CRD.
+    """
 
     def __init__(
-        self, client: Client, resource: Resource, cache: Cache, groups: dict[Resource, dict[Key, _Version]]
+        self, client: ApiClient, resource: Resource, cache: SchedulerCache, groups: dict[Resource, _Objects]
     ) -> None:
         super().__init__(client, resource, cache)
-        self._groups, self._forbidden = groups, False
+        self._groups = groups
+        self._forbidden = False  # whether the last refusal was a 403, which is logged only once
 
-    def _broke(self, error: Exception) -> None:
-        status = error.status if isinstance(error, StatusError) else 0
-        if status == 404:
-            self._cache.receive(self._replace, {})
-        elif status != 403:
-            super()._broke(error)
-        elif not self._forbidden:
-            logs.warning("cannot read PodGroups, so their pods wait", error=error)
-        if status in (403, 404):
-            self._version, self._forbidden = "", status == 403
-        if status:
-            self.listed.set()  # a broken CRD must hold up only its own pods
+    def _handle_error(self, error: Exception) -> None:
+        """Take a CRD that is not served as having no objects, and keep trying one that is forbidden."""
+        if not isinstance(error, StatusError):
+            super()._handle_error(error)
+            return
+        if error.status == 404:
+            self._cache.call_when_unfrozen(self._replace, {})
+            self._resource_version = ""
+            self._forbidden = False
+        elif error.status == 403:
+            if not self._forbidden:
+                logs.warning("cannot read PodGroups, so their pods wait", error=error)
+            self._resource_version = ""
+            self._forbidden = True
+        else:
+            super()._handle_error(error)
+        self.synced.set()  # a broken CRD must hold up only its own pods
 
-    def _held(self) -> dict[Key, Object]:
+    def _known_objects(self) -> dict[Key, Object]:
         return {key: obj for key, (obj, _) in self._groups[self._resource].items()}
 
-    def _put(self, key: Key, obj: Object | None, text: bytes | None) -> None:
+    def _put(self, key: Key, obj: Object | None, manifest: bytes | None) -> None:
+        """Note this CRD's version of a PodGroup, and deliver the version that counts."""
         own = self._groups[self._resource]
-        known = own.pop(key, None)
+        is_new = own.pop(key, None) is None
         if obj:
-            own[key] = obj, text
-        versions = [each[key] for each in self._groups.values() if key in each]
-        if len(versions) > 1 and not known:
+            own[key] = obj, manifest
+        versions = [groups[key] for groups in self._groups.values() if key in groups]
+        if len(versions) > 1 and is_new:
             logs.warning("two PodGroups have one name, and Volcano's counts", group=name_of(key))
-        super()._put(key, *(versions[-1] if versions else (None, None)))
+        if versions:
+            super()._put(key, *versions[-1])
+        else:
+            super()._put(key, None, None)
 
 
-async def follow(client: Client, cache: Cache, tasks: asyncio.TaskGroup) -> None:
+async def start_informers(client: ApiClient, cache: SchedulerCache, tasks: asyncio.TaskGroup) -> None:
     """Start an informer for each kind, and return once the cache holds the whole cluster."""
     informers = [Informer(client, resource, cache) for resource in WATCHED]
-    groups = {resource: dict[Key, _Version]() for resource in POD_GROUPS}
-    informers += [_GroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
+    groups: dict[Resource, _Objects] = {resource: {} for resource in POD_GROUPS}
+    informers += [_PodGroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
     for informer in informers:
         tasks.create_task(informer.run())
     for informer in informers:
-        await informer.listed.wait()
+        await informer.synced.wait()

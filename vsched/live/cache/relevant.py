@@ -1,4 +1,4 @@
-"""What must differ between two versions of an object for the change to matter."""
+"""Picks the fields of an object that matter to scheduling, so that two versions can be compared by them."""
 
 from msgspec.structs import replace
 
@@ -9,23 +9,27 @@ from vsched.objects.pod import Pod, PodStatus
 _NO_STATUS = PodStatus()
 
 
-def of_object(obj: Object | None) -> Object | None:
-    """Objects hold only what scheduling reads, so a node's heartbeat leaves this the same."""
+def object_fields(obj: Object | None) -> Object | None:
+    """Return an object without its resourceVersion, and without the kind that only a watch names.
+
+    vsched's types hold only what scheduling reads, so a node's heartbeat leaves the result the same.
+    """
     if obj is None:
         return None
     return replace(obj, kind=None, api_version=None, metadata=replace(obj.metadata, resource_version=None))
 
 
-def of_node(node: Object | None) -> object:
-    """All that decides which pods it admits, which its images do not."""
+def node_filter_fields(node: Object | None) -> object:
+    """Return the fields that decide which pods fit on a node. Its images affect only scores."""
     if not isinstance(node, Node):
         return None
     return node.metadata.labels, node.spec, node.status and node.status.allocatable
 
 
-def of_pod(pod: Pod) -> object:
-    """All that is packed of a pod, but for its node."""
-    meta, status = pod.metadata, pod.status or _NO_STATUS
+def pod_fields(pod: Pod) -> object:
+    """Return the fields of a pod that are packed for the engine, except its node."""
+    meta = pod.metadata
+    status = pod.status or _NO_STATUS
     return (
         (meta.labels, meta.annotations, meta.owner_references, meta.deletion_timestamp is None),
         replace(pod.spec, node_name=None),

@@ -1,1 +1,1 @@
-"""Reads a saved plan, checks it against the cluster, and applies it."""
+"""`vsched bind`: reads a saved plan, checks it against the cluster, and applies it."""

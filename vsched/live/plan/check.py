@@ -1,4 +1,4 @@
-"""Checks a plan against the cluster as it is now. It writes nothing."""
+"""Checks a plan against the cluster as it is now, and writes nothing."""
 
 import asyncio
 from enum import StrEnum
@@ -6,152 +6,200 @@ from typing import NamedTuple
 
 from vsched.cluster.volumes import claim_key
 from vsched.live.api.resources import key_of, name_of
-from vsched.live.binding.gangs import shortfall
-from vsched.live.cache.assumed_volumes import Choice, staleness
-from vsched.live.cache.cache import Reservation
-from vsched.live.cache.engine_sync import Mirror
-from vsched.live.decisions import objections, unplanned_claims
-from vsched.live.plan.read import Placement
+from vsched.live.binding.gangs import why_below_minimum
+from vsched.live.cache.assumed_volumes import VolumeChoice
+from vsched.live.cache.cache import AssumedPod
+from vsched.live.cache.engine_sync import EngineSync
+from vsched.live.cache.filters import run_filters
+from vsched.live.plan.read import PlannedPod
+from vsched.live.plan.volumes import unplanned_claims, why_choice_is_stale
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key
 
 
-class Fate(StrEnum):
+class BindStatus(StrEnum):
+    """What became of a pod of a plan, as `vsched bind` prints it."""
+
     BOUND = "bound"
     ALREADY_BOUND = "already bound"
     WOULD_BIND = "would bind"
-    SKIPPED = "skipped"
-    FAILED = "failed"
+    SKIPPED = "skipped"  # the placement no longer holds
+    FAILED = "failed"  # it held, and binding it did not work
 
 
-class Verdict(NamedTuple):
-    fate: Fate
+class BindResult(NamedTuple):
+    """A pod's status, with the reason if there is one to give."""
+
+    status: BindStatus
     reason: str = ""
 
 
-class Preemption(NamedTuple):
+class PlannedPreemption(NamedTuple):
+    """A pod of a plan that fits only once these victims are gone."""
+
     preemptor: Pod
     victims: list[Pod]
 
 
-class Review:
-    def __init__(self, mirror: Mirror, plan: list[Placement]) -> None:
-        self._mirror, self._cache, self._plan = mirror, mirror.cache, plan
-        self.evicted = False  # whether the victims have been told to leave
-        self.verdicts: dict[Key, Verdict] = {}
+class PlanChecker:
+    """Runs the filters for each pod of a plan, and assumes the pods that still fit."""
 
-    async def run(self, evicts: bool) -> tuple[list[Reservation], list[Preemption]]:
-        """Check each placement on top of the earlier ones, and reserve its room if it holds."""
-        cache, plan = self._cache, self._plan
+    def __init__(self, sync: EngineSync, plan: list[PlannedPod]) -> None:
+        self._sync = sync
+        self._cache = sync.cache
+        self._plan = plan
+        self.after_evictions = False  # set by the caller once the victims have been told to leave
+        self.results: dict[Key, BindResult] = {}
+
+    async def check(self, *, may_evict: bool) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
+        """Fill in `results`, and return the pods that are now assumed and the preemptions that they need.
+
+        A gang that would stay below its minimum is skipped whole.
+        """
+        cache = self._cache
+        plan = self._plan
         while True:
-            reservations, preemptions = await self._check(plan, evicts)
-            gangs = {each.gang for each in reservations}
-            short = {gang: problem for gang in gangs if gang and (problem := shortfall(cache, gang))}
-            if not short:
-                return reservations, preemptions
-            # Others may have counted on these pods or on their victims, so the rest are checked again.
-            dropped = {each.key: short[each.gang] for each in reservations if each.gang in short}
-            self.verdicts |= {key: Verdict(Fate.SKIPPED, problem) for key, problem in dropped.items()}
-            members = {key for gang in short for key in cache.members[gang]}
-            plan = [each for each in plan if each.key not in members and each.key not in dropped]
-            for reservation in reservations:
-                cache.release(reservation)
+            assumed_pods, preemptions = await self._check_in_order(plan, may_evict)
+            short_gangs = self._gangs_below_minimum(assumed_pods)
+            if not short_gangs:
+                return assumed_pods, preemptions
+            skipped = {key for gang in short_gangs for key in cache.pods_by_gang[gang]}
+            for assumed in assumed_pods:
+                if assumed.gang in short_gangs:
+                    self.results[assumed.key] = BindResult(BindStatus.SKIPPED, short_gangs[assumed.gang])
+                    skipped.add(assumed.key)
+            # Other pods may have counted on these pods or on their victims, so the rest are checked again.
+            plan = [planned for planned in plan if planned.key not in skipped]
+            for assumed in assumed_pods:
+                cache.forget(assumed)
 
-    async def _check(self, plan: list[Placement], evicts: bool) -> tuple[list[Reservation], list[Preemption]]:
-        cache, reservations, preemptions = self._cache, [], list[Preemption]()
-        for each in plan:
+    def _gangs_below_minimum(self, assumed_pods: list[AssumedPod]) -> dict[Key, str]:
+        """Return those of these pods' gangs that have too few members, each with its message."""
+        short_gangs = {}
+        for gang in {assumed.gang for assumed in assumed_pods}:
+            if gang and (problem := why_below_minimum(self._cache, gang)):
+                short_gangs[gang] = problem
+        return short_gangs
+
+    async def _check_in_order(
+        self, plan: list[PlannedPod], may_evict: bool
+    ) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
+        """Check each pod with the earlier ones assumed, and with their victims hidden."""
+        assumed_pods: list[AssumedPod] = []
+        preemptions: list[PlannedPreemption] = []
+        for planned in plan:
             if not preemptions:
-                await asyncio.sleep(0)  # for the watches, which must not run while victims are hidden
-            if verdict := self._settled(each):
-                self.verdicts[each.key] = verdict
+                await asyncio.sleep(0)  # lets the watches run, which they must not while victims are hidden
+            if result := self._result_if_not_waiting(planned):
+                self.results[planned.key] = result
                 continue
-            victims, checked = self._victims(each), self._reserve(each)
-            if isinstance(checked, str) and victims:
-                self._hide(victims)
-                freed = self._reserve(each)
-                if isinstance(freed, Reservation) and evicts:
-                    preemptions.append(Preemption(freed.pod, victims))
-                    checked = freed
-                else:
-                    self._show(victims)
-                    if isinstance(freed, Reservation):
-                        cache.release(freed)
-                        remedy = "they have not left" if self.evicted else "pass --evict"
-                        checked = f"it needs the room of {_names(victims)}: {remedy}"
-            else:
-                victims = []
-            if isinstance(checked, str):
-                self.verdicts[each.key] = Verdict(Fate.SKIPPED, checked)
-            else:
-                reservations.append(checked)
-                cost = f"evicting {_names(victims)}" if victims else ""
-                self.verdicts[each.key] = Verdict(Fate.WOULD_BIND, cost)
+            assumed, victims = self._try_with_victims(planned, may_evict)
+            if isinstance(assumed, str):
+                self.results[planned.key] = BindResult(BindStatus.SKIPPED, assumed)
+                continue
+            assumed_pods.append(assumed)
+            if victims:
+                preemptions.append(PlannedPreemption(assumed.pod, victims))
+            cost = f"evicting {_names(victims)}" if victims else ""
+            self.results[planned.key] = BindResult(BindStatus.WOULD_BIND, cost)
         for preemption in preemptions:
-            self._show(preemption.victims)
-        return reservations, preemptions
+            self._unhide(preemption.victims)
+        return assumed_pods, preemptions
 
-    def _settled(self, placement: Placement) -> Verdict | None:
-        """The verdict on a pod that is not waiting."""
-        pod = self._cache.store[Pod].get(placement.key)
+    def _result_if_not_waiting(self, planned: PlannedPod) -> BindResult | None:
+        """Return the result for a pod that is gone, bound or not for these profiles, or None if it waits."""
+        pod = self._cache.store[Pod].get(planned.key)
         if pod is None:
-            return Verdict(Fate.SKIPPED, "the pod is gone, or has finished")
-        if placement.uid not in (None, pod.metadata.uid):
-            return Verdict(Fate.SKIPPED, "another pod has its name now")
-        if pod.spec.node_name == placement.node:
-            return Verdict(Fate.ALREADY_BOUND)
+            return BindResult(BindStatus.SKIPPED, "the pod is gone, or has finished")
+        if planned.uid not in (None, pod.metadata.uid):
+            return BindResult(BindStatus.SKIPPED, "another pod has its name now")
+        if pod.spec.node_name == planned.node:
+            return BindResult(BindStatus.ALREADY_BOUND)
         if pod.spec.node_name:
-            return Verdict(Fate.SKIPPED, f"it is on node {pod.spec.node_name}")
+            return BindResult(BindStatus.SKIPPED, f"it is on node {pod.spec.node_name}")
         if pod.metadata.deletion_timestamp:
-            return Verdict(Fate.SKIPPED, "it is being deleted")
-        if not self._cache.waiting(placement.key):
-            return Verdict(Fate.SKIPPED, f"no profile has the schedulerName {pod.spec.scheduler_name}")
+            return BindResult(BindStatus.SKIPPED, "it is being deleted")
+        if not self._cache.waiting_pod(planned.key):
+            problem = f"no profile has the schedulerName {pod.spec.scheduler_name}"
+            return BindResult(BindStatus.SKIPPED, problem)
         return None
 
-    def _victims(self, placement: Placement) -> list[Pod]:
-        """Those of the plan that are still the same pods, on the same node, and of lower priority."""
-        pods, found = self._cache.store[Pod], []
-        for name, uid in zip(placement.victims, placement.victim_uids, strict=True):
-            namespace, _, name = name.partition("/")
+    def _try_with_victims(self, planned: PlannedPod, may_evict: bool) -> tuple[AssumedPod | str, list[Pod]]:
+        """Try to assume a pod beside its victims, and failing that in their place.
+
+        Return the assumed pod or why it does not fit, and the victims that it needs, which stay hidden.
+        """
+        victims = self._remaining_victims(planned)
+        beside_victims = self._try_assume(planned)
+        if isinstance(beside_victims, AssumedPod) or not victims:
+            return beside_victims, []
+        self._hide(victims)
+        without_victims = self._try_assume(planned)
+        if isinstance(without_victims, AssumedPod) and may_evict:
+            return without_victims, victims
+        self._unhide(victims)
+        if isinstance(without_victims, str):
+            return beside_victims, []
+        self._cache.forget(without_victims)
+        remedy = "they have not left" if self.after_evictions else "pass --evict"
+        return f"it needs the room of {_names(victims)}: {remedy}", []
+
+    def _remaining_victims(self, planned: PlannedPod) -> list[Pod]:
+        """Return the planned victims that are still the same pods, on that node, and of lower priority."""
+        pods = self._cache.store[Pod]
+        found = []
+        for full_name, uid in zip(planned.victims, planned.victim_uids, strict=True):
+            namespace, _, name = full_name.partition("/")
             victim = pods.get((namespace, name))
-            if victim and uid in (None, victim.metadata.uid) and victim.spec.node_name == placement.node:
+            if victim and uid in (None, victim.metadata.uid) and victim.spec.node_name == planned.node:
                 found.append(victim)
-        priority = pods[placement.key].spec.priority or 0
+        priority = pods[planned.key].spec.priority or 0
         return [victim for victim in found if (victim.spec.priority or 0) < priority]
 
     def _hide(self, victims: list[Pod]) -> None:
+        """Take victims out of the cache's store, so that the engine counts them as gone."""
         for victim in victims:
             del self._cache.store[Pod][key_of(victim.metadata)]
-        self._cache.touch_pods(key_of(victim.metadata) for victim in victims)
+        self._cache.mark_pods_stale(key_of(victim.metadata) for victim in victims)
 
-    def _show(self, victims: list[Pod]) -> None:
+    def _unhide(self, victims: list[Pod]) -> None:
+        """Undo `_hide`."""
         for victim in victims:
             self._cache.store[Pod][key_of(victim.metadata)] = victim
-        self._cache.touch_pods(key_of(victim.metadata) for victim in victims)
+        self._cache.mark_pods_stale(key_of(victim.metadata) for victim in victims)
 
-    def _reserve(self, placement: Placement) -> Reservation | str:
-        """Its reservation, or why it cannot have one."""
-        cache, key, node = self._cache, placement.key, placement.node or ""
-        used = {claim_key(key, volume) for volume in cache.store[Pod][key].spec.volumes or ()}
-        choices = [Choice((placement.namespace, each.claim), each.volume) for each in placement.volumes]
+    def _try_assume(self, planned: PlannedPod) -> AssumedPod | str:
+        """Assume a pod on its planned node with its planned volumes, or return why it does not fit there."""
+        cache = self._cache
+        key = planned.key
+        node = planned.node or ""
+        used_claims = {claim_key(key, volume) for volume in cache.store[Pod][key].spec.volumes or ()}
+        choices = [VolumeChoice((planned.namespace, each.claim), each.volume) for each in planned.volumes]
         for choice in choices:
-            if choice.claim not in used:
+            if choice.claim not in used_claims:
                 return f"it does not use claim {choice.claim[1]}"
-            if problem := staleness(cache.store, choice, node):
+            if problem := why_choice_is_stale(cache.store, choice, node):
                 return problem
         claims = cache.store[PersistentVolumeClaim]
-        reservation = cache.reserve(
-            key, node, [each for each in choices if not claims[each.claim].spec.volume_name]
-        )
-        with cache.lifted(reservation):
-            reasons = objections(self._mirror, key, node) or [
-                f"the plan has no volume for claim {name}"
-                for _, name in unplanned_claims(self._mirror, key, reservation.claims)
-            ]
+        unbound = [choice for choice in choices if not claims[choice.claim].spec.volume_name]
+        # The pod is assumed first, so that the filters see the plan's volumes and choose no others.
+        assumed = cache.assume(key, node, unbound)
+        with cache.treated_as_waiting(assumed):
+            reasons = self._why_not_fit(assumed)
         if not reasons:
-            return reservation
-        cache.release(reservation)
+            return assumed
+        cache.forget(assumed)
         return ", ".join(reasons)
+
+    def _why_not_fit(self, assumed: AssumedPod) -> list[str]:
+        """Return the filters' reasons against a pod's node, or else the claims that the plan leaves out."""
+        sync = self._sync
+        sync.catch_up()
+        if reasons := run_filters(sync, assumed.key, sync.rows_to_schedule([assumed.key]), assumed.node):
+            return reasons
+        unplanned = unplanned_claims(sync, assumed.key, assumed.volume_choices)
+        return [f"the plan has no volume for claim {name}" for _, name in unplanned]
 
 
 def _names(pods: list[Pod]) -> str:

@@ -1,4 +1,4 @@
-"""Reads a plan: the output of `vsched schedule`."""
+"""Reads a plan, which is the JSON or YAML output of `vsched schedule`."""
 
 from typing import Literal
 
@@ -11,49 +11,56 @@ from vsched.objects.store import Key
 
 
 class PlannedVolume(msgspec.Struct):
+    """The volume that a plan chose for a claim in its pod's namespace."""
+
     claim: str
-    volume: str | None = None
+    volume: str | None = None  # None if one is to be provisioned
 
 
-class Placement(msgspec.Struct):
+class PlannedPod(msgspec.Struct):
+    """What a plan decided for one pod."""
+
     namespace: str
     name: str
     status: str
-    uid: str | None = None
+    uid: str | None = None  # None if the plan's input had none; then any pod of the name will do
     node: str | None = None
-    step: int | None = None
-    victims: list[str] = []
+    step: int | None = None  # its place in the order in which the pods were placed
+    victims: list[str] = []  # each as namespace/name
     victim_uids: list[str | None] = msgspec.field(default_factory=list, name="victimUIDs")
     volumes: list[PlannedVolume] = []
 
     @property
     def key(self) -> Key:
+        """The pod's namespace and name."""
         return self.namespace, self.name
 
 
 class _Plan(msgspec.Struct, rename="camel"):
+    """The fields of a plan that applying it needs."""
+
     format_version: Literal[1]
-    pods: list[Placement]
+    pods: list[PlannedPod]
 
 
-def read_plan(path: str) -> list[Placement]:
-    """The placements, in the order in which they were made."""
+def read_plan(path: str) -> list[PlannedPod]:
+    """Return the pods that a plan places, in the order in which it placed them. Raise InputError if bad."""
     sources = list(read_sources(path))
-    expected = f"{path}: not a plan from `vsched schedule -o json` or `-o yaml`"
+    not_a_plan = f"{path}: not a plan from `vsched schedule -o json` or `-o yaml`"
     if len(sources) != 1:
-        raise InputError(expected)
+        raise InputError(not_a_plan)
     try:
         plan = msgspec.json.decode(sources[0].data, type=_Plan)
     except msgspec.ValidationError as error:
-        raise InputError(f"{expected}: {field_error(error)}") from None
+        raise InputError(f"{not_a_plan}: {field_error(error)}") from None
     except (msgspec.DecodeError, RecursionError):
-        raise InputError(expected) from None
-    placements = [each for each in plan.pods if each.status == "Scheduled"]
+        raise InputError(not_a_plan) from None
+    placed = [pod for pod in plan.pods if pod.status == "Scheduled"]
     seen = set()
-    for each in placements:
-        if not each.node or len(each.victims) != len(each.victim_uids) or each.key in seen:
+    for pod in placed:
+        if not pod.node or len(pod.victims) != len(pod.victim_uids) or pod.key in seen:
             raise InputError(
-                f"{path}: {each.namespace}/{each.name} needs one row, a node and each victim's UID"
+                f"{path}: {pod.namespace}/{pod.name} needs one row, a node and each victim's UID"
             )
-        seen.add(each.key)
-    return sorted(placements, key=lambda each: each.step or 0)
+        seen.add(pod.key)
+    return sorted(placed, key=lambda pod: pod.step or 0)

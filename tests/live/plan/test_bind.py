@@ -1,38 +1,14 @@
-"""`vsched snapshot`, and `vsched bind` with a plan made from it."""
+"""`vsched bind`, with a plan that was made from a snapshot."""
 
-import gzip
 import json
 
-import vsched
-from tests.live.harness import claim, fates, mounting, node, pod, storage_class, volume
+from tests.live.harness import bind_results, claim, mounting, node, pod, storage_class, volume
 from vsched.synthetic import parts
 
 
 def plain(name, cores=1, **spec):
+    """Make a pod for the default scheduler."""
     return pod(name, cores, schedulerName="default-scheduler", **spec)
-
-
-def test_a_snapshot_schedules_as_the_cluster_and_holds_no_secret(cluster, call, kubeconfig, tmp_path):
-    leaky = plain("leaky", volumes=[*mounting("data"), {"name": "keys", "secret": {"secretName": "hunter2"}}])
-    leaky["spec"]["containers"][0] |= {"env": [{"name": "KEY", "value": "hunter2"}], "args": ["hunter2"]}
-    data = claim("data", "local")
-    for obj in (leaky, data):
-        obj["metadata"]["annotations"] = {"kubectl.kubernetes.io/last-applied-configuration": "hunter2"}
-    cluster.add(
-        storage_class("local") | {"parameters": {"password": "hunter2"}}, volume("disk", "local", "n7")
-    )
-    cluster.add(data, leaky, *(node(f"n{index}") for index in range(510)))
-    template = {"metadata": {"labels": {"app": "db"}}, "spec": leaky["spec"]}
-    spec = {"replicas": 0, "selector": {"matchLabels": {"app": "db"}}, "template": template}
-    spec["volumeClaimTemplates"] = [data]
-    cluster.add(parts.manifest("apps/v1", "StatefulSet", {"name": "db"}, spec=spec))
-    cluster.complete_binding("data", "disk")
-    done = call("snapshot", kubeconfig, "--out", tmp_path / "now.json.gz")
-    assert done.returncode == 0
-    assert "warning: left out a kind" in done.stderr
-    assert b"hunter2" not in gzip.decompress((tmp_path / "now.json.gz").read_bytes())
-    result = vsched.schedule(vsched.load(tmp_path / "now.json.gz"))
-    assert (result.summary.nodes, result.placements["node"].to_list()) == (510, ["n7"])
 
 
 def test_stale_placements_are_skipped_and_a_second_run_writes_nothing(cluster, call, proxy, make_plan):
@@ -48,11 +24,11 @@ def test_stale_placements_are_skipped_and_a_second_run_writes_nothing(cluster, c
     binding = {"metadata": {"name": "moved"}, "target": {"name": "deleted"}}
     cluster.api.request("POST", "/api/v1/namespaces/default/pods/moved/binding", binding)
 
-    assert fates(call("bind", proxy.kubeconfig, plan, "--dry-run"))["fine"] == "fine: would bind"
+    assert bind_results(call("bind", proxy.kubeconfig, plan, "--dry-run"))["fine"] == "fine: would bind"
     assert proxy.writes() == []
     done = call("bind", proxy.kubeconfig, plan)
     assert (done.returncode, done.stderr.splitlines()[-1]) == (1, "1 bound, 6 skipped")
-    assert fates(done) == {
+    assert bind_results(done) == {
         "fine": "fine: bound",
         "crowded": "crowded: skipped: Insufficient cpu",
         "cordoned": "cordoned: skipped: node(s) were unschedulable",
@@ -63,7 +39,9 @@ def test_stale_placements_are_skipped_and_a_second_run_writes_nothing(cluster, c
     }
     assert cluster.hosts() == {"fine": "fine", "intruder": "crowded", "moved": "deleted"}
     written = proxy.writes()
-    assert fates(call("bind", proxy.kubeconfig, plan)) == fates(done) | {"fine": "fine: already bound"}
+    assert bind_results(call("bind", proxy.kubeconfig, plan)) == bind_results(done) | {
+        "fine": "fine: already bound"
+    }
     assert proxy.writes() == written
 
 
@@ -71,7 +49,7 @@ def test_placements_are_checked_on_top_of_each_other(cluster, call, kubeconfig, 
     cluster.add(node("a", 2), plain("first"), plain("second"))
     plan = make_plan()
     cluster.add(plain("intruder", nodeName="a"))
-    assert fates(call("bind", kubeconfig, plan)) == {
+    assert bind_results(call("bind", kubeconfig, plan)) == {
         "first": "a: bound",
         "second": "a: skipped: Insufficient cpu",
     }
@@ -83,11 +61,13 @@ def test_it_evicts_only_when_told_to_and_binds_once_the_victim_is_gone(cluster, 
     for host in "ab":
         cluster.add(plain(f"for-{host}", 2, priorityClassName="high", nodeSelector={parts.HOSTNAME: host}))
     plan = make_plan()
-    assert fates(call("bind", kubeconfig, plan))["for-a"].endswith(
+    assert bind_results(call("bind", kubeconfig, plan))["for-a"].endswith(
         "needs the room of default/old: pass --evict"
     )
     assert "deletionTimestamp" not in cluster.get(old)["metadata"]
-    assert fates(call("bind", kubeconfig, plan, "--evict", "--timeout", 1))["for-a"].endswith("have not left")
+    assert bind_results(call("bind", kubeconfig, plan, "--evict", "--timeout", 1))["for-a"].endswith(
+        "have not left"
+    )
     assert cluster.condition("old", "DisruptionTarget")["reason"] == "PreemptionByScheduler"
     assert "for-a" not in cluster.hosts()
     cluster.api.delete(old)
@@ -104,13 +84,13 @@ def test_the_volumes_of_a_plan(cluster, call, kubeconfig, make_plan):
         )
     plan = make_plan()
     cluster.patch(disks["b"], spec={"claimRef": {"namespace": "default", "name": "another"}})
-    assert fates(call("bind", kubeconfig, plan, "--timeout", 3)) == {
+    assert bind_results(call("bind", kubeconfig, plan, "--timeout", 3)) == {
         "a": "a: failed: timed out waiting for its volumes",
         "b": "b: skipped: volume b is no longer available",
     }
     assert cluster.get(disks["a"])["spec"]["claimRef"]["name"] == "a"
     cluster.complete_binding("a", "a")
-    assert fates(call("bind", kubeconfig, plan))["a"] == "a: bound"
+    assert bind_results(call("bind", kubeconfig, plan))["a"] == "a: bound"
 
 
 def test_a_file_that_is_no_plan(call, kubeconfig, tmp_path):

@@ -1,4 +1,4 @@
-"""/metrics, /healthz and /readyz."""
+"""Serves /metrics, /healthz and /readyz."""
 
 import asyncio
 import contextlib
@@ -6,31 +6,33 @@ import os
 from collections.abc import AsyncIterator
 
 from aiohttp import web
-from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
 
 from vsched.errors import InputError
-from vsched.live.metrics import Metrics
 
 DEFAULT_ADDRESS = "127.0.0.1", 10251
 
 
 @contextlib.asynccontextmanager
 async def serve(
-    address: tuple[str, int] | None, metrics: Metrics, ready: asyncio.Event
+    address: tuple[str, int] | None, registry: CollectorRegistry, ready: asyncio.Event
 ) -> AsyncIterator[str]:
-    """Yields the address. If none is given and the default port is taken, any free one serves."""
+    """Serve the endpoints during the block, and yield their HOST:PORT.
 
-    async def page(_: web.Request) -> web.Response:
-        return web.Response(
-            body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST}
-        )
+    If no address is given and the default port is taken, any free port is used.
+    """
 
-    async def health(request: web.Request) -> web.Response:
-        well = request.path == "/healthz" or ready.is_set()
-        return web.Response(text="ok") if well else web.Response(status=503, text="not ready")
+    async def metrics(_: web.Request) -> web.Response:
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+
+    async def healthz(_: web.Request) -> web.Response:
+        return web.Response(text="ok")
+
+    async def readyz(_: web.Request) -> web.Response:
+        return web.Response(text="ok") if ready.is_set() else web.Response(status=503, text="not ready")
 
     app = web.Application()
-    app.add_routes([web.get("/metrics", page), web.get("/healthz", health), web.get("/readyz", health)])
+    app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])
     runner = web.AppRunner(app, access_log=None, shutdown_timeout=1)
     await runner.setup()
     try:

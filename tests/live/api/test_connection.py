@@ -10,10 +10,12 @@ from kubernetes_asyncio.config import incluster_config
 
 from tests.live.harness import node, pod, until, write_kubeconfig
 from tests.live.proxy import Reply
-from vsched.live.api.client import Pace, connect
+from vsched.live.api.client import connect
+from vsched.live.api.limiter import Throttle
 
 
 def one_line(done):
+    """Check that a command failed with status 2 and one line of error, and return that line."""
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     return line
@@ -21,7 +23,9 @@ def one_line(done):
 
 @pytest.fixture
 def as_user(cluster, tmp_path):
-    server, authority = f"https://127.0.0.1:{cluster.api.port}", cluster.plane.folder / "apiserver.crt"
+    """Return a function that writes a kubeconfig for a user of the test cluster."""
+    server = f"https://127.0.0.1:{cluster.api.port}"
+    authority = cluster.plane.folder / "apiserver.crt"
     return lambda user, trusted=True: write_kubeconfig(tmp_path / "own", server, user, trusted and authority)
 
 
@@ -104,9 +108,8 @@ def test_in_a_pod_the_token_is_read_again_when_refused_and_as_time_passes(
 
     async def user(client):
         path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-        return json.loads(await client.request("POST", path, {}, pace=Pace.FREE))["status"]["userInfo"][
-            "username"
-        ]
+        reply = await client.request("POST", path, {}, throttle=Throttle.EXEMPT)
+        return json.loads(reply)["status"]["userInfo"]["username"]
 
     async def rotate():
         (tmp_path / "token").write_text("expired")

@@ -1,0 +1,1 @@
+"""`vsched run`: the scheduling queue and loop, and the server around them."""
