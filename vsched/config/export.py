@@ -6,7 +6,7 @@ import msgspec
 
 from vsched.config.profile import Config, FitArgs, Profile, SpreadArgs
 from vsched.config.schema import API_VERSION, KIND
-from vsched.framework.http.extender import HTTPExtender
+from vsched.framework.extender import Extender
 
 Json = dict[str, Any]
 
@@ -14,18 +14,23 @@ Json = dict[str, Any]
 def export(config: Config) -> Json:
     """Return a configuration as plain dicts and lists, with only the extenders that are called over HTTP."""
     document = {"apiVersion": API_VERSION, "kind": KIND, "profiles": list(map(_profile, config.profiles))}
-    if extenders := [_extender(each) for each in config.extenders if isinstance(each, HTTPExtender)]:
+    if extenders := _extenders(config.extenders):
         document["extenders"] = extenders
     # The round trip turns structs and tuples into dicts and lists.
     return msgspec.json.decode(msgspec.json.encode(document), type=Json)
 
 
-def _extender(extender: HTTPExtender) -> Json:
-    """Return an entry of `extenders`, without its private key."""
-    entry: Json = msgspec.to_builtins(extender.config)
-    if "keyData" in entry.get("tlsConfig", ()):
-        entry["tlsConfig"]["keyData"] = "DATA+OMITTED"
-    return entry
+def _extenders(extenders: tuple[Extender, ...]) -> list[Json]:
+    """Return the entries of `extenders`, without their private keys."""
+    if not extenders:  # the HTTP client is slow to import
+        return []
+    from vsched.framework.http.extender import HTTPExtender
+
+    entries = [msgspec.to_builtins(each.config) for each in extenders if isinstance(each, HTTPExtender)]
+    for entry in entries:
+        if "keyData" in entry.get("tlsConfig", ()):
+            entry["tlsConfig"]["keyData"] = "DATA+OMITTED"
+    return entries
 
 
 def _profile(profile: Profile) -> Json:
