@@ -47,7 +47,7 @@ __all__ = [
     "warmup",
 ]
 
-# These are imported on first use, since NumPy, LLVM and Polars are slow to load.
+# The module of each public name. It is imported on first use, since NumPy, LLVM and Polars are slow to load.
 _HOMES = {
     "Capacity": "whatif.capacity.count",
     "Cluster": "cluster.cluster",

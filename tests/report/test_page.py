@@ -37,7 +37,7 @@ PAGES = {
     "large": (synthetic.generate("mixed", 5000, 5000), ["schedule"]),
     "no nodes": ([pod("web")], ["schedule"]),
 }
-# It runs first in each page, to catch errors. Once the charts are drawn, it points at the map's first node.
+# A script put first in each page, to catch errors. Once the charts are drawn, it points at the first node.
 PROBE = """<script>
 const faults = [], pause = () => new Promise(resume => setTimeout(resume, 200));
 addEventListener("error", event => faults.push(event.message));
@@ -76,11 +76,12 @@ onmessage = ({ data: [name, own] }) => {
 
 @pytest.fixture(scope="module")
 def pages(tmp_path_factory):
-    """What the browser makes of each page. It is slow to start, so they are frames of one document."""
+    """Return what the browser makes of each page. They are frames of one document, since it starts slowly."""
     browser = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if browser is None:
         pytest.skip("Chromium is not on PATH")
-    folder, index = tmp_path_factory.mktemp("pages"), INDEX
+    folder = tmp_path_factory.mktemp("pages")
+    index = INDEX
     write(folder / "web.json", [deployment("web", 1)])
     for name, (objects, args) in PAGES.items():
         page = folder / f"{name}.html"

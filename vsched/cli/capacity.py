@@ -1,4 +1,4 @@
-"""`vsched capacity`."""
+"""The command `vsched capacity`."""
 
 from typing import Annotated
 
@@ -17,7 +17,7 @@ from vsched.cli.options import (
     Seed,
     Strict,
 )
-from vsched.cli.whatif import answering, load_whatif_kernels
+from vsched.cli.whatif import load_whatif_kernels, open_answer
 
 
 def capacity(
@@ -49,7 +49,7 @@ def capacity(
     from vsched.report import answers, documents, pages
     from vsched.whatif.capacity import count
 
-    with answering(output, out, all_rows, report) as answer:
+    with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
         found = count.capacity(
@@ -62,6 +62,6 @@ def capacity(
             strict=strict,
             seed=seed,
         )
-        answer.write(
+        writer.write(
             found, answers.of_capacity, documents.of_capacity, lambda: pages.of_capacity(found, cluster)
         )

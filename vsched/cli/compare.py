@@ -1,4 +1,4 @@
-"""`vsched compare`."""
+"""The command `vsched compare`."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +19,7 @@ from vsched.cli.options import (
     SweepThreads,
 )
 from vsched.cli.terminal import sweep_progress
-from vsched.cli.whatif import answering, load_whatif_kernels
+from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
 
 
@@ -69,17 +69,20 @@ def compare(
 
     if not files and not clusters:
         raise InputError("name the files of a cluster, or give --cluster")
-    files, settings, places = files or [], _named(configs or ["default"]), _named(clusters or [])
-    if len(settings) * max(1, len(places)) * len(set(seeds or [0])) == 1:
-        if set(settings.values()) == {"default"}:
+    files = files or []
+    config_paths = _by_name(configs or ["default"])
+    cluster_paths = _by_name(clusters or [])
+    if len(config_paths) == 1 and len(cluster_paths) <= 1 and len(set(seeds or ())) <= 1:
+        # A lone configuration is compared with the default.
+        if set(config_paths.values()) == {"default"}:
             raise InputError("there is nothing to compare: repeat --config, --cluster or --seed")
-        settings = _named(["default", *settings.values()])
-    if len(places) > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
+        config_paths = _by_name(["default", *config_paths.values()])
+    if len(cluster_paths) > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
         raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
-    with answering(output, out, all_rows, report) as answer:
-        profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in settings.items()}
-        sources = {name: [path, *files] for name, path in places.items()} or {"cluster": files}
-        loaded = {name: load(*own, namespace=namespace, strict=strict) for name, own in sources.items()}
+    with open_answer(output, out, all_rows, report) as writer:
+        profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in config_paths.items()}
+        sources = {name: [path, *files] for name, path in cluster_paths.items()} or {"cluster": files}
+        loaded = {name: load(*paths, namespace=namespace, strict=strict) for name, paths in sources.items()}
         for each in profiles.values():
             note_other_schedulers(next(iter(loaded.values())), each)
         load_whatif_kernels()
@@ -87,12 +90,12 @@ def compare(
             found = variants.compare(
                 loaded, profiles, seeds=seeds or [None], threads=threads, dask=dask, progress=progress
             )
-        answer.write(
+        writer.write(
             found, answers.of_comparison, documents.of_comparison, lambda: pages.of_comparison(found, loaded)
         )
 
 
-def _named(paths: Sequence[str]) -> dict[str, str]:
-    """By their stems if those tell them apart, or else as they were typed."""
+def _by_name(paths: Sequence[str]) -> dict[str, str]:
+    """Name files by their stems if those tell them apart, or else by their paths as given."""
     stems = {Path(path.removesuffix(".gz")).stem or path: path for path in paths}
     return stems if len(stems) == len(set(paths)) else {path: path for path in paths}

@@ -1,6 +1,6 @@
-"""`vsched drain`."""
+"""The command `vsched drain`."""
 
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -20,8 +20,11 @@ from vsched.cli.options import (
     SweepThreads,
 )
 from vsched.cli.terminal import sweep_progress
-from vsched.cli.whatif import answering, load_whatif_kernels
+from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
+
+if TYPE_CHECKING:
+    from vsched.whatif.drain.results import Drain, Losses
 
 
 def drain(
@@ -68,9 +71,7 @@ def drain(
     threads: SweepThreads = None,
     dask: Dask = None,
 ) -> None:
-    """Rehearse draining, losing or tainting nodes, and see where their pods go."""
-    import polars as pl
-
+    """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import answers, documents, pages
     from vsched.whatif.drain import results
 
@@ -78,28 +79,48 @@ def drain(
         raise InputError("choose nodes with --node, --selector or --each")
     if each is None and dask is not None:
         raise InputError("--dask is for a sweep, so it needs --each")
-    question: dict[str, Any] = {"nodes": nodes or (), "selector": selector, "seed": seed}
-    question |= {"lose": lose, "taints": taints or (), "recreate": recreate}
-    with answering(output, out, all_rows, report) as answer:
+    question: dict[str, Any] = {
+        "nodes": nodes or (),
+        "selector": selector,
+        "lose": lose,
+        "taints": taints or (),
+        "recreate": recreate,
+        "seed": seed,
+    }
+    with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
         if each is None:
             found = results.drain(cluster, profiles, **question)
-            answer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
-            failed = found.placements["node"].has_nulls() or len(found.lost) or found.budgets["blocks"].any()
+            writer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
+            failed = _drain_fails(found)
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
                 losses = results.drain_each(
                     cluster, profiles, each=each, threads=threads, dask=dask, progress=progress, **question
                 )
-            question |= {"nodes": losses.members[losses.ranking["domain"][0]], "selector": None}
-            answer.write(
+            # The HTML page draws the drain of the worst domain.
+            worst: dict[str, Any] = question | {
+                "nodes": losses.members[losses.ranking["domain"][0]],
+                "selector": None,
+            }
+            writer.write(
                 losses,
                 answers.of_losses,
                 documents.of_losses,
-                lambda: pages.of_losses(losses, results.drain(cluster, profiles, **question), cluster),
+                lambda: pages.of_losses(losses, results.drain(cluster, profiles, **worst), cluster),
             )
-            harm = pl.col("stranded") + pl.col("lost") + pl.col("blocking_budgets").list.len()
-            failed = len(losses.ranking.filter(harm > 0))
+            failed = _any_drain_fails(losses)
     if check and failed:
         raise typer.Exit(1)
+
+
+def _drain_fails(found: "Drain") -> bool:
+    """Tell whether a pod is stranded or lost, or a budget would block."""
+    return found.placements["node"].has_nulls() or len(found.lost) > 0 or found.budgets["blocks"].any()
+
+
+def _any_drain_fails(losses: "Losses") -> bool:
+    """Tell whether the drain of any domain strands or loses a pod, or is blocked by a budget."""
+    ranking = losses.ranking
+    return (ranking["stranded"] + ranking["lost"] + ranking["blocking_budgets"].list.len() > 0).any()

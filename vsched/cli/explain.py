@@ -1,4 +1,4 @@
-"""`vsched explain`."""
+"""The command `vsched explain`."""
 
 from typing import Annotated
 

@@ -1,4 +1,4 @@
-"""Where a command's result goes, and in which format."""
+"""Chooses the format of a command's result, and opens the files that it goes to."""
 
 import contextlib
 import functools
@@ -12,20 +12,23 @@ from vsched.errors import InputError
 from vsched.io.atomic import open_output
 
 _SUFFIXES = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".csv": "csv", ".parquet": "parquet"}
-# The parameters of commands that name files.
+# The commands' parameters that name files to read, and by flag those that name files to write.
 _INPUTS = "files", "file", "config", "configs", "clusters", "templates", "types", "kubeconfig"
 _OUTPUTS = {"--out": "out", "--report": "report", "--config-out": "config_out"}
 
 
 def sparing_inputs(command: Callable[..., None]) -> Callable[..., None]:
-    """Makes a command refuse to write over a file that it reads."""
+    """Wrap a command so that it refuses to write over a file that it reads."""
 
     @functools.wraps(command)
     def checked(**given: Any) -> None:
-        values = [given.get(name) for name in _INPUTS]
-        read = [each for value in values if value for each in (value if isinstance(value, list) else [value])]
+        inputs = []
+        for name in _INPUTS:
+            if value := given.get(name):
+                inputs += value if isinstance(value, list) else [value]
         for flag, name in _OUTPUTS.items():
-            if (path := given.get(name)) and any(_same_file(path, each) for each in read):
+            path = given.get(name)
+            if path and any(_same_file(path, each) for each in inputs):
                 raise InputError(
                     f"{flag} {path}: that is also an input, and would be lost; name another file"
                 )
@@ -42,7 +45,10 @@ def _same_file(path: Path, other: str | Path) -> bool:
 
 
 def choose_format(output: str | None, out: Path | None, formats: Any) -> str:
-    """That of -o, or else the one that the suffix of --out says, or else the first of a Literal's formats."""
+    """Return the format of -o, or else the one that the suffix of --out implies, or else the first.
+
+    `formats` is the Literal of the formats that the command writes.
+    """
     offered: tuple[str, ...] = get_args(formats)
     suffix = Path(out.name.lower().removesuffix(".gz")).suffix if out else ""
     if suffix == ".html" and not output:
@@ -57,7 +63,10 @@ def choose_format(output: str | None, out: Path | None, formats: Any) -> str:
 
 @contextlib.contextmanager
 def open_result(path: Path | None) -> Iterator[BinaryIO]:
-    """As `open_output`, gzipped if the name says so. Open it first, so that a bad path costs no work."""
+    """Open a file to write atomically, or standard output for None. A name ending in .gz is gzipped.
+
+    Call this before the work starts, so that a bad path costs none.
+    """
     with open_output(path) as stream:
         if path and path.suffix.lower() == ".gz":
             with gzip.GzipFile("", "wb", 6, stream, mtime=0) as packed:
@@ -69,14 +78,14 @@ def open_result(path: Path | None) -> Iterator[BinaryIO]:
 def open_second(
     path: Path | None, flag: str, out: Path | None
 ) -> contextlib.AbstractContextManager[BinaryIO | None]:
-    """The file of a flag that writes one beside the result, if it is given."""
+    """Open the file that a flag such as --report writes beside the result, or yield None if not given."""
     if path and out and path.resolve() == out.resolve():
         raise InputError(f"{flag} and --out name the same file")
     return open_result(path) if path else contextlib.nullcontext()
 
 
 def encoded(document: object, output: str) -> bytes:
-    """As JSON or YAML."""
+    """Encode a document as YAML if `output` is yaml, and otherwise as indented JSON."""
     import msgspec
 
     from vsched.io.yaml import dump_yaml

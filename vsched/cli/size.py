@@ -1,4 +1,4 @@
-"""`vsched size`."""
+"""The command `vsched size`."""
 
 import contextlib
 from typing import Annotated
@@ -21,7 +21,7 @@ from vsched.cli.options import (
     SweepThreads,
 )
 from vsched.cli.terminal import sweep_progress
-from vsched.cli.whatif import answering, load_whatif_kernels
+from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
 
 
@@ -64,8 +64,8 @@ def size(
 
     if not types and not like:
         raise InputError("give a type of node with --node-type or --like")
-    priced = dict(map(_price, prices or ()))
-    with answering(output, out, all_rows, report) as answer:
+    priced = dict(map(_parse_price, prices or ()))
+    with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
         load_whatif_kernels()
         with sweep_progress("types") as progress:
@@ -83,10 +83,11 @@ def size(
                 dask=dask,
                 progress=progress,
             )
-        answer.write(found, answers.of_sizing, documents.of_sizing, lambda: pages.of_sizing(found, cluster))
+        writer.write(found, answers.of_sizing, documents.of_sizing, lambda: pages.of_sizing(found, cluster))
 
 
-def _price(text: str) -> tuple[str, float]:
+def _parse_price(text: str) -> tuple[str, float]:
+    """Split the TYPE=NUMBER of a --price flag."""
     name, _, number = text.rpartition("=")
     with contextlib.suppress(ValueError):
         if name:

@@ -18,11 +18,13 @@ T = TypeVar("T")
 
 
 @dataclass(frozen=True)
-class Answer:
-    stream: BinaryIO
-    output: str
+class AnswerWriter:
+    """Writes a command's answer to the files that its flags name."""
+
+    stream: BinaryIO  # standard output, or the file of --out
+    output: str  # the format: table, json or yaml
     all_rows: bool
-    report: BinaryIO | None
+    report: BinaryIO | None  # the file of --report
 
     def write(
         self,
@@ -31,6 +33,7 @@ class Answer:
         document: Callable[[T], dict[str, Any]],
         page: Callable[[], bytes],
     ) -> None:
+        """Write the answer, and its page if asked. Only the functions that the flags need are called."""
         from vsched.report.sections import write_sections
 
         if self.report:
@@ -42,13 +45,17 @@ class Answer:
 
 
 @contextlib.contextmanager
-def answering(output: str | None, out: Path | None, all_rows: bool, report: Path | None) -> Iterator[Answer]:
+def open_answer(
+    output: str | None, out: Path | None, all_rows: bool, report: Path | None
+) -> Iterator[AnswerWriter]:
+    """Open the outputs of a what-if command, before any work is done, and yield their writer."""
     chosen = choose_format(output, out, Formats)
     with open_result(out) as stream, open_second(report, "--report", out) as page, reading():
-        yield Answer(stream, chosen, all_rows, page)
+        yield AnswerWriter(stream, chosen, all_rows, page)
 
 
 def load_whatif_kernels() -> None:
+    """Load the kernels that questions use, and tell the user if they must be compiled first."""
     from vsched_kernels import entries
 
     load_kernels((*entries.SCHEDULING, entries.undo, entries.backfill, entries.retaint_nodes))

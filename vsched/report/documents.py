@@ -1,4 +1,4 @@
-"""The answers to what-if questions, for programs."""
+"""Turns the answer to each what-if question into the document that `-o json` and `-o yaml` write."""
 
 from typing import Any
 
@@ -14,6 +14,7 @@ Document = dict[str, Any]
 
 
 def of_capacity(found: Capacity) -> Document:
+    """Return the document of `vsched capacity`."""
     return _document(
         copies=found.copies,
         limit_reached=found.limit_reached,
@@ -25,6 +26,7 @@ def of_capacity(found: Capacity) -> Document:
 
 
 def of_drain(found: Drain) -> Document:
+    """Return the document of `vsched drain`, which extends that of `vsched schedule`."""
     return _document(
         summary=summary_fields(found.summary) | {"lost": len(found.lost), "staying": len(found.staying)},
         event=found.event,
@@ -38,6 +40,7 @@ def of_drain(found: Drain) -> Document:
 
 
 def of_losses(found: Losses) -> Document:
+    """Return the document of `vsched drain --each`."""
     summary = {
         "domains": len(found.ranking),
         "stranding": (found.ranking["stranded"] > 0).sum(),
@@ -48,15 +51,18 @@ def of_losses(found: Losses) -> Document:
 
 
 def of_sizing(found: Sizing) -> Document:
+    """Return the document of `vsched size`."""
     return _document(types=found.types, added=found.added, unplaced=found.unplaced)
 
 
 def of_comparison(found: Comparison) -> Document:
+    """Return the document of `vsched compare`."""
     return _document(variants=found.variants, zones=found.zones, differences=found.differences)
 
 
 def _document(**fields: object) -> Document:
-    return {"formatVersion": FORMAT_VERSION} | {
-        camel(name): value.rename(camel).to_dicts() if isinstance(value, pl.DataFrame) else value
-        for name, value in fields.items()
-    }
+    """Put fields in a versioned document with camel-case keys. A frame becomes a list of its rows."""
+    document: Document = {"formatVersion": FORMAT_VERSION}
+    for name, value in fields.items():
+        document[camel(name)] = value.rename(camel).to_dicts() if isinstance(value, pl.DataFrame) else value
+    return document

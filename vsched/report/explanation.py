@@ -1,4 +1,4 @@
-"""An explanation as a table or as JSON."""
+"""Writes the answer of `vsched explain`, as tables or as a document for JSON and YAML."""
 
 from typing import BinaryIO
 
@@ -6,14 +6,15 @@ import polars as pl
 
 from vsched.explanation import Explanation
 from vsched.report.formats import FORMAT_VERSION
-from vsched.report.layout import columns, document, paragraph, some
+from vsched.report.layout import columns, document, more_rows, paragraph, some
 from vsched.report.text import counted
 
-_MOST_NODES = 10
-_HEADINGS = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
+_MOST_NODES = 10  # in each table, without --all
+_SHORT_NAMES = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
 
 
 def as_document(found: Explanation) -> dict[str, object]:
+    """Return an explanation as a document, in which each node has its plugins' scores under `scores`."""
     plugins = found.nodes.columns[found.nodes.columns.index("total") + 1 :]
     nodes = found.nodes.to_dicts()
     for node in nodes:
@@ -23,16 +24,15 @@ def as_document(found: Explanation) -> dict[str, object]:
 
 
 def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -> None:
+    """Write an explanation for the terminal. Unless `all_nodes` is set, each table has only a few nodes."""
     most = None if all_nodes else _MOST_NODES
-    sections = [
-        _outcome(found),
-        _scores(found, most),
-        _failures(found.nodes.filter(~pl.col("feasible")), most),
-    ]
-    stream.write(document([*sections, _changes(found)]))
+    infeasible = found.nodes.filter(~pl.col("feasible"))
+    blocks = [_outcome(found), _scores(found, most), _failures(infeasible, most), _changes(found)]
+    stream.write(document(blocks))
 
 
 def _outcome(found: Explanation) -> list[str]:
+    """Return the lines that say what became of the pod."""
     lines = paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))
     if found.victims:
         lines += paragraph(f"It preempts {', '.join(found.victims)}.", "    ")
@@ -42,6 +42,7 @@ def _outcome(found: Explanation) -> list[str]:
 
 
 def _scores(found: Explanation, most: int | None) -> list[str]:
+    """Return the table of the `most` best nodes that the pod fits, with each plugin's score."""
     feasible = found.nodes.filter("feasible")
     scored = (
         feasible.drop("feasible", "failures")
@@ -52,39 +53,36 @@ def _scores(found: Explanation, most: int | None) -> list[str]:
         return []
     sampled = f", and {len(scored):,} of those were sampled" if len(scored) < len(feasible) else ""
     best = f"Tied for best: {some(found.best)}" if len(found.best) > 1 else f"Best: {found.best[0]}"
-    header = ["NODE", "TOTAL", *(_HEADINGS.get(name, name) for name in scored.columns[2:])]
+    header = ["NODE", "TOTAL", *(_SHORT_NAMES.get(name, name) for name in scored.columns[2:])]
     rows = [list(map(str, row)) for row in scored[:most].rows()]
     return [
         *paragraph(f"It fits {len(feasible):,} of {counted(len(found.nodes), 'node')}{sampled}. {best}."),
         *columns([header, *rows], right=range(1, len(header))),
-        *_rest(len(scored) - len(rows)),
+        *more_rows(len(scored) - len(rows)),
     ]
 
 
 def _failures(failed: pl.DataFrame, most: int | None) -> list[str]:
+    """Return the table of the `most` nodes that fail the fewest filters, with a line for each failure."""
     if failed.is_empty():
         return []
     nearest = failed.sort(pl.col("failures").list.len(), maintain_order=True)[:most]
-    rows = [
-        ("" if index else node, failure["plugin"], failure["detail"])
-        for node, failures in nearest.select("node", "failures").rows()
-        for index, failure in enumerate(failures)
-    ]
+    rows = []
+    for node, failures in nearest.select("node", "failures").rows():
+        for index, failure in enumerate(failures):
+            rows.append((node if index == 0 else "", failure["plugin"], failure["detail"]))
     title = f"It does not fit {counted(len(failed), 'node')}. Those with the fewest failures come first."
-    return [title, *columns([("NODE", "FILTER", "WHY"), *rows]), *_rest(len(failed) - len(nearest))]
-
-
-def _rest(count: int) -> list[str]:
-    return [f"and {count:,} more; --all lists them"] if count else []
+    return [title, *columns([("NODE", "FILTER", "WHY"), *rows]), *more_rows(len(failed) - len(nearest))]
 
 
 def _changes(found: Explanation) -> list[str]:
+    """Return the table of changes that would place the pod, if it is unschedulable or gated."""
     if found.status not in ("Unschedulable", "Gated") or found.nodes.is_empty():
         return []
     if not found.changes:
         return ["No single change of those that vsched tries would place it."]
     rows = [(change.description, change.node, some(change.victims, most=2)) for change in found.changes]
-    width = 3 if any(row[2] for row in rows) else 2
+    width = 3 if any(victims for *_, victims in rows) else 2
     return [
         "Any one of these would place it.",
         *columns([row[:width] for row in (("CHANGE", "NODE", "VICTIMS"), *rows)]),

@@ -1,4 +1,4 @@
-"""A result in the formats that programs read."""
+"""Writes the result of `vsched schedule` in the formats that programs read."""
 
 import io
 import re
@@ -15,15 +15,16 @@ FORMAT_VERSION = 1
 
 
 def camel(name: str) -> str:
-    """A column's or an attribute's name as a key of JSON."""
-    return "victimUIDs" if name == "victim_uids" else re.sub("_(.)", lambda found: found[1].upper(), name)
+    """Turn the name of a column or an attribute into a JSON key."""
+    return "victimUIDs" if name == "victim_uids" else re.sub("_(.)", lambda match: match[1].upper(), name)
 
 
 def summary_fields(summary: Summary) -> dict[str, Any]:
+    """Return a summary as a dict with JSON's keys."""
     return {camel(name): value for name, value in msgspec.to_builtins(summary).items()}
 
 
-def _head(result: Result) -> dict[str, Any]:
+def _header(result: Result) -> dict[str, Any]:
     return {"formatVersion": FORMAT_VERSION, "summary": summary_fields(result.summary)}
 
 
@@ -32,19 +33,22 @@ def _pods(result: Result) -> pl.DataFrame:
 
 
 def write_json(result: Result, stream: BinaryIO) -> None:
+    """Write the result as one JSON object, with a line for each pod."""
+    # Polars writes the rows many times faster than they could be turned into Python objects.
     rows = io.BytesIO()
     _pods(result).write_ndjson(rows)
-    stream.write(msgspec.json.encode(_head(result))[:-1] + b',"pods":[\n')
+    stream.write(msgspec.json.encode(_header(result))[:-1] + b',"pods":[\n')
     stream.write(rows.getvalue().rstrip().replace(b"\n", b",\n"))
     stream.write(b"\n]}\n")
 
 
 def write_yaml(result: Result, stream: BinaryIO) -> None:
-    stream.write(dump_yaml(_head(result) | {"pods": _pods(result).to_dicts()}))
+    """Write the same document as `write_json`, in YAML."""
+    stream.write(dump_yaml(_header(result) | {"pods": _pods(result).to_dicts()}))
 
 
 def write_csv(result: Result, stream: BinaryIO) -> None:
-    """Lists are joined with spaces, and a volume is written claim=volume."""
+    """Write a row for each pod. Lists are joined with spaces, and a volume is written claim=volume."""
     field = pl.element().struct.field
     flat = _pods(result).with_columns(
         pl.col("victims", "victimUIDs").list.eval(pl.element().fill_null("-")).list.join(" "),
@@ -56,8 +60,9 @@ def write_csv(result: Result, stream: BinaryIO) -> None:
 
 
 def write_parquet(result: Result, stream: BinaryIO) -> None:
+    """Write a row for each pod, with the format version and the summary in the file's metadata."""
     data = io.BytesIO()
-    _pods(result).write_parquet(data, metadata={"vsched": msgspec.json.encode(_head(result)).decode()})
+    _pods(result).write_parquet(data, metadata={"vsched": msgspec.json.encode(_header(result)).decode()})
     stream.write(data.getbuffer())
 
 

@@ -1,9 +1,10 @@
-"""What the terminal and the HTML page both work out from a result's frames."""
+"""Frames derived from a result, which both the terminal and the HTML page show."""
 
 import polars as pl
 
 from vsched.whatif.outcome import FILTER_MESSAGE
 
+# A pod as NAMESPACE/NAME.
 POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
 # The reasons in a message, as a list, without their counts of nodes.
 REASONS = (
@@ -15,21 +16,22 @@ REASONS = (
 
 
 def resource_totals(usage: pl.DataFrame) -> pl.DataFrame:
-    """For each resource that the cluster has, its sums over the nodes."""
+    """Sum the utilisation over the nodes, in a row for each resource that the cluster has."""
     amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
     return usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
 
 
 def by_message(pods: pl.DataFrame, *keys: str) -> pl.DataFrame:
-    """The pods without a node, a row for each message."""
+    """Group the pods that have no node by `keys` and their message, the largest group first."""
     groups = pods.drop_nulls("message").group_by(*keys, "status", "message", maintain_order=True)
-    found = groups.agg(pl.len().alias("pods"), POD.alias("which"))
-    return found.sort("pods", descending=True, maintain_order=True).select(
+    grouped = groups.agg(pl.len().alias("pods"), POD.alias("which"))
+    return grouped.sort("pods", descending=True, maintain_order=True).select(
         *keys, "pods", "which", "status", "message"
     )
 
 
 def victims(pods: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each preempted pod, with its preemptor and their node."""
     preemptors = pods.filter(pl.col("victims").list.len() > 0)
     return preemptors.select(pl.col("victims").alias("victim"), POD.alias("preemptor"), "node").explode(
         "victim"

@@ -1,4 +1,4 @@
-"""What each command puts on its HTML page."""
+"""Chooses what each command puts on its HTML page."""
 
 from collections.abc import Mapping
 
@@ -16,10 +16,11 @@ from vsched.whatif.drain.results import Drain, Losses
 from vsched.whatif.size.search import Sizing
 from vsched.whatif.zones import zones_of
 
-_AFFECTED = {"drain": "a drained node", "lose": "a lost node", "taint": "a tainted node"}
+_MARKED_NODE = {"drain": "a drained node", "lose": "a lost node", "taint": "a tainted node"}
 
 
 def of_schedule(result: Result, cluster: Cluster) -> bytes:
+    """Render the page of `vsched schedule`."""
     summary = result.summary
     headline = (
         f"{summary.scheduled:,} of {counted(summary.pending, 'pending pod')} scheduled on "
@@ -29,39 +30,50 @@ def of_schedule(result: Result, cluster: Cluster) -> bytes:
 
 
 def of_capacity(found: Capacity, cluster: Cluster) -> bytes:
+    """Render the page of `vsched capacity`, which shows the cluster with all the copies that fit."""
     return render("capacity", answers.of_capacity(found), [View("", found, zones_of(cluster))])
 
 
 def of_drain(found: Drain, cluster: Cluster) -> bytes:
-    # The view has these two tables.
+    """Render the page of `vsched drain`, with the drained nodes marked."""
+    # The view brings its own tables of these.
     sections = [each for each in answers.of_drain(found) if each.text not in ("Stranded:", "Preempted:")]
-    return render("drain", sections, [_drained("", found, cluster)])
+    return render("drain", sections, [_drain_view("", found, cluster)])
 
 
 def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> bytes:
-    view = _drained(f"The first of the ranking: {found.ranking['domain'][0]}", worst, cluster)
-    own = found.ranking.filter(pl.col("stranded") > 0)
-    figures = {"Stranded pods": charts.counts(own["domain"].to_list(), own["stranded"].to_list())}
-    return render("drain --each", answers.of_losses(found), [view], figures if len(own) else {})
+    """Render the page of `vsched drain --each`: the ranking, and the drain of its `worst` domain."""
+    view = _drain_view(f"The first of the ranking: {found.ranking['domain'][0]}", worst, cluster)
+    stranding = found.ranking.filter(pl.col("stranded") > 0)
+    figures = {}
+    if len(stranding):
+        figures["Stranded pods"] = charts.counts(
+            stranding["domain"].to_list(), stranding["stranded"].to_list()
+        )
+    return render("drain --each", answers.of_losses(found), [view], figures)
 
 
 def of_sizing(found: Sizing, cluster: Cluster) -> bytes:
-    views, zones = [], zones_of(cluster)
+    """Render the page of `vsched size`, with a view for each type in which its new nodes are marked."""
+    zones = zones_of(cluster)
+    views = []
     for name, count in found.types["type", "nodes"].rows():
         added = found.added.filter(type=name).drop("type")
-        title, every = f"With {counted(count, 'node')} of type {name}", pl.concat([zones, added])
-        views.append(View(title, found.outcomes[name], every, added["node"].to_list(), "a new node"))
+        title = f"With {counted(count, 'node')} of type {name}"
+        all_zones = pl.concat([zones, added])
+        views.append(View(title, found.outcomes[name], all_zones, added["node"].to_list(), "a new node"))
     return render("size", answers.of_sizing(found), views)
 
 
 def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> bytes:
+    """Render the page of `vsched compare`, with a view for each variant."""
     zones = {name: zones_of(cluster) for name, cluster in clusters.items()}
     views = [
-        View(variant, found.outcomes[variant], zones[place])
-        for variant, place in found.variants["variant", "cluster"].rows()
+        View(variant, found.outcomes[variant], zones[cluster_name])
+        for variant, cluster_name in found.variants["variant", "cluster"].rows()
     ]
     return render("compare", answers.of_comparison(found), views)
 
 
-def _drained(title: str, found: Drain, cluster: Cluster) -> View:
-    return View(title, found, zones_of(cluster), found.nodes, _AFFECTED[found.event])
+def _drain_view(title: str, found: Drain, cluster: Cluster) -> View:
+    return View(title, found, zones_of(cluster), found.nodes, _MARKED_NODE[found.event])

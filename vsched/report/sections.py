@@ -1,13 +1,13 @@
-"""Sentences with tables, which the terminal and the HTML page both show."""
+"""Sections, each a sentence and perhaps a table, which both the terminal and the HTML page show."""
 
 from collections.abc import Sequence
 from typing import BinaryIO, NamedTuple
 
 import polars as pl
 
-from vsched.report.layout import columns, document, paragraph, some
+from vsched.report.layout import columns, document, more_rows, paragraph, some
 
-_MOST_ROWS = 15
+_MOST_ROWS = 15  # of a table in the terminal, without --all
 
 
 class Section(NamedTuple):
@@ -15,35 +15,40 @@ class Section(NamedTuple):
 
     text: str
     table: pl.DataFrame | None = None
-    whole: bool = False  # it is never cut short
-
-
-def cells(table: pl.DataFrame, most: int | None) -> list[list[str]]:
-    return [[cell(value) for value in row] for row in table[:most].rows()]
-
-
-def numeric(table: pl.DataFrame) -> list[int]:
-    return [at for at, kind in enumerate(table.dtypes) if kind.is_numeric()]
+    whole: bool = False  # the table is never cut short
 
 
 def write_sections(sections: Sequence[Section], stream: BinaryIO, all_rows: bool = False) -> None:
+    """Write sections for the terminal. Long tables are cut short unless `all_rows` is set."""
     blocks = []
-    for text, table, whole in shown(sections):
+    for text, table, whole in non_empty(sections):
         lines = paragraph(text)
         if table is not None:
-            rows = cells(table, None if all_rows or whole else _MOST_ROWS)
-            lines += columns([[name.upper() for name in table.columns], *rows], numeric(table))
-            if len(rows) < len(table):
-                lines.append(f"and {len(table) - len(rows):,} more; --all lists them")
+            header = [name.upper() for name in table.columns]
+            rows = format_rows(table, None if all_rows or whole else _MOST_ROWS)
+            lines += columns([header, *rows], numeric_columns(table))
+            lines += more_rows(len(table) - len(rows))
         blocks.append(lines)
     stream.write(document(blocks))
 
 
-def shown(sections: Sequence[Section]) -> list[Section]:
+def non_empty(sections: Sequence[Section]) -> list[Section]:
+    """Drop the sections that have no text, or a table without rows."""
     return [each for each in sections if each.text and (each.table is None or len(each.table))]
 
 
-def cell(value: object) -> str:
+def numeric_columns(table: pl.DataFrame) -> list[int]:
+    """Return the positions of the columns that hold numbers."""
+    return [position for position, dtype in enumerate(table.dtypes) if dtype.is_numeric()]
+
+
+def format_rows(table: pl.DataFrame, most: int | None) -> list[list[str]]:
+    """Return the first `most` rows of a table as text, or all of them for None."""
+    return [[format_cell(value) for value in row] for row in table[:most].rows()]
+
+
+def format_cell(value: object) -> str:
+    """Return a value as a table shows it. A list is cut short, and a dash stands for nothing."""
     if isinstance(value, list):
         return some(value, most=2) or "-"
     if isinstance(value, bool):

@@ -1,4 +1,4 @@
-"""One HTML page that holds all it needs."""
+"""Renders a report as one HTML page that needs no other file and no network."""
 
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
@@ -8,11 +8,12 @@ import polars as pl
 from vsched.engine.result import Result
 from vsched.report import charts
 from vsched.report.frames import REASONS, by_message, victims
-from vsched.report.sections import Section, cells, numeric, shown
+from vsched.report.sections import Section, format_rows, non_empty, numeric_columns
 from vsched.report.text import counted, printable
 from vsched.whatif.outcome import Outcome
 
-_MOST_ROWS, _MOST_VIEWS = 200, 12
+_MOST_ROWS = 200  # of a table
+_MOST_VIEWS = 12
 
 
 class View(NamedTuple):
@@ -20,9 +21,9 @@ class View(NamedTuple):
 
     title: str
     outcome: Outcome | Result
-    zones: pl.DataFrame  # of its nodes
-    marked: Sequence[str] = ()
-    marking: str = ""  # what the marked nodes are
+    zones: pl.DataFrame  # the zone of each node
+    marked: Sequence[str] = ()  # nodes that get a dot on the map
+    marking: str = ""  # what such a dot marks, as in "a new node"
 
 
 def render(
@@ -31,7 +32,7 @@ def render(
     views: Sequence[View],
     figures: Mapping[str, charts.Figure] | None = None,
 ) -> bytes:
-    """The first section is the headline."""
+    """Render a command's page. The first section is the headline, and `figures` are charts by title."""
     import jinja2
     from plotly.offline import get_plotlyjs
 
@@ -43,7 +44,7 @@ def render(
         lstrip_blocks=True,
     )
     environment.filters["printable"] = printable
-    headline, *rest = shown(sections)
+    headline, *rest = non_empty(sections)
     page = environment.get_template("page.html").render(
         command=command,
         headline=headline.text,
@@ -57,22 +58,27 @@ def render(
 
 
 def _section(section: Section) -> dict[str, Any]:
-    if (table := section.table) is None:
+    """Return what the template needs to show a section."""
+    table = section.table
+    if table is None:
         return {"text": section.text, "header": None}
-    rows = cells(table, None if section.whole else _MOST_ROWS)
-    more = len(table) - len(rows)
+    rows = format_rows(table, None if section.whole else _MOST_ROWS)
     return {
         "text": section.text,
         "header": table.columns,
         "rows": rows,
-        "right": numeric(table),
-        "more": more,
+        "right": numeric_columns(table),
+        "more": len(table) - len(rows),
     }
 
 
 def _view(view: View) -> dict[str, Any]:
+    """Return what the template needs to show a view: its charts, its unplaced pods and its victims."""
     pods, usage = view.outcome.placements, view.outcome.utilisation
     reasons = _reasons(pods)
+    reasons_chart = None
+    if len(reasons):
+        reasons_chart = charts.counts(reasons["reason"].to_list(), reasons["len"].to_list())
     tables = [Section("Unplaced pods", by_message(pods)), Section("Victims", victims(pods))]
     return {
         "title": view.title,
@@ -80,15 +86,13 @@ def _view(view: View) -> dict[str, Any]:
         "marking": view.marking if view.marked else "",
         "utilisation": charts.utilisation(usage) if len(usage) else None,
         "map": charts.node_map(usage, view.zones, view.marked) if len(usage) else None,
-        "reasons": charts.counts(reasons["reason"].to_list(), reasons["len"].to_list())
-        if len(reasons)
-        else None,
-        "sections": list(map(_section, shown(tables))),
+        "reasons": reasons_chart,
+        "sections": list(map(_section, non_empty(tables))),
     }
 
 
 def _reasons(pods: pl.DataFrame) -> pl.DataFrame:
-    """For each reason, the pods to which some node gives it."""
+    """Count, for each reason, the unplaced pods to which some node gives it. The commonest comes first."""
     reason = pl.when(pl.col("status") == "Unschedulable").then(REASONS).otherwise(pl.concat_list("status"))
     return (
         pods.drop_nulls("message")
