@@ -11,6 +11,7 @@ from vsched.objects.store import Store
 
 
 def admit(spec, *others, status=None):
+    """Return the Admission of a store with one pod and some other objects, the pod, and the store."""
     store = Store()
     read_objects([manifest("Pod", "p", spec=spec, status=status), *others], store)
     return Admission(store), store[Pod]["default", "p"], store
@@ -29,7 +30,7 @@ def sidecar(request):
 
 
 def cpu(spec, *others, needs_admission=True):
-    """Real, and as scored once placed and before."""
+    """Return a pod's millicores: its real request, and what scoring counts once it is placed and before."""
     admission, pod, _ = admit(spec, *others)
     return tuple(
         each.get("cpu", 0) for each in totals(admission.demands(pod.spec, "default", needs_admission))
@@ -124,7 +125,7 @@ def test_a_runtime_class_adds_overhead_and_rules():
     ("meta", "spec", "expected"),
     [({}, {}, "new"), ({}, {"storageClassName": ""}, ""), ({"resourceVersion": "1"}, {}, "")],
 )
-def test_a_typed_claim_gets_the_newest_default_class(meta, spec, expected):
+def test_a_claim_that_needs_admission_gets_the_newest_default_class(meta, spec, expected):
     marked = {"annotations": {"storageclass.kubernetes.io/is-default-class": "true"}}
     classes = [
         manifest(

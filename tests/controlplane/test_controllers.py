@@ -31,7 +31,7 @@ OPAQUE = (
 
 @pytest.fixture(scope="module")
 def plane(kubernetes_bin):
-    """One of its own, since clearing the shared one would leave Deployments and Jobs behind."""
+    """Run a control plane of its own, since clearing the shared one leaves Deployments and Jobs behind."""
     with ReusableControlPlane(kubernetes_bin) as plane:
         flags = f"--kubeconfig={plane.kubeconfig}", "--leader-elect=false", "--secure-port=0"
         plane.spawn("kube-controller-manager", *flags, f"--controllers={CONTROLLERS}")
@@ -48,6 +48,7 @@ def listed(plane, namespace, version, kind):
 
 
 def eventually(observe, expected):
+    """Observe until the result is the expected one, for a minute at most, and return the last."""
     deadline = time.monotonic() + 60
     while (found := observe()) != expected and time.monotonic() < deadline:
         time.sleep(0.2)
@@ -61,7 +62,7 @@ def store_of(objects):
 
 
 def outline(name, made):
-    """All that scheduling reads and a controller sets, without random names and hashes."""
+    """Describe what a controller sets in a pod and scheduling reads, without random names and hashes."""
     rules, owner = read_rules(made.spec), made.metadata.controller
     return msgspec.json.encode(
         [

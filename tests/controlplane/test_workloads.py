@@ -1,3 +1,5 @@
+"""The pods that loading makes for workloads."""
+
 import re
 
 import pytest
@@ -165,48 +167,8 @@ def test_a_selector_must_match_its_template():
 def test_more_pods_can_be_made_later():
     store = Store()
     read_objects([node("new"), workload("DaemonSet", "logs"), workload("Deployment", "web")], store)
-    controllers, key = Controllers(store), ("default", "web")
-    assert list(controllers.daemons(store[Node])) == [("default", "logs-new")]
-    first, second = (controllers.copies(key, store[Deployment][key], 2) for _ in range(2))
+    controllers = Controllers(store)
+    key = "default", "web"
+    assert list(controllers.daemon_pods(store[Node])) == [("default", "logs-new")]
+    first, second = (controllers.more_pods(key, store[Deployment][key], 2) for _ in range(2))
     assert len(first | second) == 4
-
-
-@pytest.mark.parametrize(
-    ("condition", "status", "taint"),
-    [
-        ("Ready", "False", "not-ready"),
-        ("Ready", False, "not-ready"),
-        ("Ready", "Unknown", "unreachable"),
-        ("MemoryPressure", "True", "memory-pressure"),
-        ("PIDPressure", "True", "pid-pressure"),
-    ],
-)
-def test_a_condition_taints_its_node(condition, status, taint):
-    tolerant = pod("tolerant", tolerations=[{"key": f"node.kubernetes.io/{taint}", "operator": "Exists"}])
-    sick = node("a", conditions=[{"type": condition, "status": status}])
-    assert placed(sick, pod("plain"), tolerant) == {"plain": None, "tolerant": "a"}
-
-
-@pytest.mark.parametrize(("kubelet", "host"), [("v1.14.10-gke.27", "a"), ("v1.30.1", None)])
-def test_only_an_old_node_has_its_beta_labels_renamed(kubelet, host):
-    old = node("a", {"failure-domain.beta.kubernetes.io/zone": "z"}, nodeInfo={"kubeletVersion": kubelet})
-    assert placed(old, pod("p", nodeSelector={"topology.kubernetes.io/zone": "z"})) == {"p": host}
-    assert "beta" in load(old)[1][0]
-
-
-@pytest.mark.parametrize(
-    ("spec", "status", "allowed"),
-    [
-        ({"minAvailable": 1}, None, 2),
-        ({"minAvailable": "30%"}, None, 1),
-        ({"maxUnavailable": 1}, None, 0),
-        ({"maxUnavailable": "75%"}, {}, 2),
-        ({"minAvailable": 1}, {"disruptionsAllowed": 0}, 0),
-    ],
-)
-def test_a_budget_without_status_is_computed(spec, status, allowed):
-    pods = [pod(f"p{n}", owned("ReplicaSet", "web", app="web"), nodeName="a") for n in range(3)]
-    spec = spec | {"selector": {"matchLabels": {"app": "web"}}}
-    budget = manifest("PodDisruptionBudget", "web", "policy/v1", spec=spec, status=status)
-    cluster, _ = load(NODES, pods, budget, workload("ReplicaSet", "web", replicas=4))
-    assert cluster.catalog.budgets.array["allowed"].tolist() == [allowed]

@@ -1,3 +1,5 @@
+"""Fixtures for the tests of what-if questions."""
+
 import pytest
 
 from vsched.cli.main import main
@@ -5,7 +7,7 @@ from vsched.cli.main import main
 
 @pytest.fixture
 def run(capsys):
-    """Runs the command, and gives its status, output and errors."""
+    """Return a function that runs vsched, and returns its exit status, its output and its errors."""
 
     def run(*args):
         with pytest.raises(SystemExit) as ended:

@@ -1,3 +1,5 @@
+"""The what-if commands: their output, their exit status and their errors."""
+
 import json
 import threading
 

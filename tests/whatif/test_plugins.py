@@ -3,9 +3,9 @@
 import contextlib
 
 import vsched
-from tests.engine.builders import load, node, pod
+from tests.engine.builders import load, node, pod, profiles
 from tests.framework.server import offered, serving
-from tests.whatif.builders import owned
+from tests.whatif.builders import deployment, owned
 from vsched.framework import Plugin, Unschedulable, compiled
 
 CLUSTER = [
@@ -18,6 +18,8 @@ CLUSTER = [
 
 
 class Licences(Plugin):
+    """Lets only so many pods hold a reservation at a time."""
+
     def __init__(self, count):
         self.count, self.holders = count, set()
 
@@ -32,7 +34,7 @@ class Licences(Plugin):
 
 @contextlib.contextmanager
 def extended():
-    """Two pods a node, none on n2, and licences for six."""
+    """Yield a configuration that allows two pods a node, none on n2, and six in all."""
 
     class TwoPods(Plugin):
         @compiled
@@ -48,6 +50,7 @@ def extended():
 
 
 def answers(config):
+    """Return the gist of what each kind of sweep answers about CLUSTER."""
     cluster = load(CLUSTER)
     return (
         vsched.drain_each(cluster, config).ranking["domain", "moved", "stranded"].rows(),
@@ -73,3 +76,18 @@ def test_what_a_trial_reserves_is_given_back():
     assert answers(config) == ([("n1", 1, 1), ("n2", 2, 0), ("n3", 1, 0)], [(0, 4)], [4, 4])
     assert vsched.drain(load(CLUSTER), config, nodes="n2").summary.scheduled == 2
     assert licences.holders == set()
+
+
+def test_plugins_see_the_objects_whole():
+    class Closed(Plugin):
+        def filter(self, pod, nodes):
+            return nodes.annotation("closed") == ""
+
+    closed = node("n2")
+    closed["metadata"]["annotations"] = {"closed": "yes"}
+    cluster = load([node("n1"), closed, owned("web-0", on="n1")])
+    config = profiles(None).with_plugins(Closed)
+    assert vsched.drain_each(cluster, config).ranking["stranded_pods"].to_list() == [["default/web-0"], []]
+    assert vsched.capacity(cluster, config, pod=pod("api")).copies == 3
+    types = vsched.size(load([node("n1"), closed, deployment("web", 5)]), config, like=["n1", "n2"]).types
+    assert types["type", "unplaced"].rows() == [("n1", 0), ("n2", 1)]

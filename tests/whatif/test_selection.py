@@ -5,6 +5,7 @@ import json
 import pytest
 
 import vsched
+from tests.engine.builders import load, node
 from vsched.cli.main import main
 
 CPUS = {"small": "4", "medium": "8", "large": "16", "odd": "many"}
@@ -39,3 +40,19 @@ def test_the_drain_command_takes_a_comparison(tmp_path, capsys):
         main(["drain", str(path), "-l", "cpus>4", "-o", "json"])
     assert not ended.value.code
     assert json.loads(capsys.readouterr().out)["nodes"] == ["large", "medium"]
+
+
+@pytest.mark.parametrize(
+    ("selector", "expected"),
+    [
+        ("pool=gpu", ["n1"]),
+        ("pool==gpu", ["n1"]),
+        ("pool!=gpu", ["n2", "n3"]),
+        ("pool", ["n1", "n2"]),
+        ("!pool", ["n3"]),
+        ("pool in (gpu, cpu), pool notin (gpu)", ["n2"]),
+    ],
+)
+def test_selectors(selector, expected):
+    objects = [node("n1", labels={"pool": "gpu"}), node("n2", labels={"pool": "cpu"}), node("n3")]
+    assert vsched.drain(load(objects), selector=selector).nodes == expected

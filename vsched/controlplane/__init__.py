@@ -1,1 +1,1 @@
-"""What admission and the controllers do to objects before the scheduler sees them."""
+"""What the API server's admission and the controllers do to objects before the scheduler sees them."""

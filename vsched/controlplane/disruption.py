@@ -1,79 +1,207 @@
-"""Gives a disruption budget that has no status the one that its controller would compute."""
+"""The disruption controller: how many disruptions a PodDisruptionBudget allows.
+
+Loading counts each budget's pods once, in `reconcile_budgets`. A question that then places or evicts pods
+asks `disruptions_allowed`, which starts from those counts.
+"""
 
 from collections import Counter
+from collections.abc import Collection
+from functools import cached_property
 from typing import cast
 
 from msgspec.structs import replace
 
-from vsched.controlplane.ownership import ByLabels, Census, Group, groups_of
-from vsched.controlplane.workloads import deployments_of_sets
+from vsched.controlplane.ownership import (
+    PodsByLabels,
+    PodsByOwner,
+    PodSet,
+    all_pod_sets,
+    count_pods,
+    made_pod_sets,
+)
+from vsched.controlplane.workloads import deployments_of_replica_sets
 from vsched.objects.owners import Deployment, ReplicaSet, ReplicationController, StatefulSet
+from vsched.objects.pod import Pod
 from vsched.objects.policies import BudgetSpec, BudgetStatus, PodDisruptionBudget
 from vsched.objects.store import Key, Store
 
-_Scaled = Deployment | ReplicaSet | ReplicationController | StatefulSet
-_SCALED = {kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)}
+_Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
+_SCALABLE = {kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)}
+
+
+class ReconciledStatus(BudgetStatus, frozen=True):
+    """A budget's status once its pods are counted. Preemption reads its `disruptions_allowed`."""
+
+    current_healthy: int = 0
+    expected_pods: int = 0
+    unhealthy_pods: frozenset[str] = frozenset()  # names of pods on nodes that `current_healthy` leaves out
+    has_new_pods: bool = False  # a workload lacked some of the budget's pods, so vsched made them
+
+
+def disruptions_allowed(budget: PodDisruptionBudget, placed: int, evicted: Collection[str]) -> int:
+    """Return what a budget allows once `placed` of its pending pods run, and the pods named are evicted.
+
+    A placed pod is taken to become ready. An evicted pod costs a disruption only if it was healthy. Neither
+    changes the number of expected pods, which follows from the controllers' replicas.
+    """
+    status = budget.status
+    assert isinstance(status, ReconciledStatus), "loading reconciles every budget"
+    if not placed and not evicted and not status.has_new_pods:
+        return status.disruptions_allowed or 0
+    lost = sum(name not in status.unhealthy_pods for name in evicted)
+    return _allowed(budget.spec, status.current_healthy + placed - lost, status.expected_pods)
 
 
 def reconcile_budgets(store: Store) -> None:
+    """Give each budget a `ReconciledStatus`. Call this once the workloads have made their missing pods."""
     budgets = store[PodDisruptionBudget]
-    unsettled = [
-        key for key, each in budgets.items() if not each.status or each.status.disruptions_allowed is None
-    ]
-    if not unsettled:
-        return
-    pods, deployments = ByLabels(groups_of(store)), deployments_of_sets(store, Census(store))
-    for key in unsettled:
-        budget = budgets[key]
-        groups = pods.matching(key[0], budget.spec.selector)
-        healthy = sum(len(group.names) for group in groups if _healthy(group))
-        allowed = disruptions_allowed(budget.spec, healthy, _expected(store, groups, deployments))
-        budgets[key] = replace(
-            budget, status=replace(budget.status or BudgetStatus(), disruptions_allowed=allowed)
-        )
+    if budgets:
+        reconciler = _BudgetReconciler(store)
+        for key, budget in budgets.items():
+            budgets[key] = replace(budget, status=reconciler.status_of(key[0], budget))
 
 
-def disruptions_allowed(spec: BudgetSpec, healthy: int, expected: int) -> int:
-    if isinstance(spec.min_available, int):
-        return max(healthy - spec.min_available, 0)
-    if spec.min_available is not None:
-        desired = _of(spec.min_available, expected)
-    elif spec.max_unavailable is not None:
-        desired = max(expected - _of(spec.max_unavailable, expected), 0)
-    else:
+def _allowed(spec: BudgetSpec, healthy: int, expected: int) -> int:
+    """Return the healthy pods beyond those desired. A budget that expects no pods allows nothing."""
+    if not expected and not isinstance(spec.min_available, int):
         return 0
-    return max(healthy - desired, 0) if expected else 0
+    return max(healthy - _desired_healthy(spec, expected), 0)
 
 
-def _of(amount: int | str, total: int) -> int:
-    """A percentage is rounded up."""
+def _desired_healthy(spec: BudgetSpec, expected: int) -> int:
+    """Return how many pods must stay healthy."""
+    if spec.min_available is not None:
+        return _scaled(spec.min_available, expected)
+    if spec.max_unavailable is not None:
+        return max(expected - _scaled(spec.max_unavailable, expected), 0)
+    return 0
+
+
+def _scaled(amount: int | str, total: int) -> int:
+    """Return a number as it is, or a percentage of the total, rounded up."""
     return amount if isinstance(amount, int) else -(-int(amount[:-1]) * total // 100)
 
 
-def _healthy(group: Group) -> bool:
-    """A pod that was typed with a node and no conditions is taken to be ready."""
-    pod = group.pod
-    if pod.finished or pod.metadata.deletion_timestamp or not pod.spec.node_name:
+class _BudgetReconciler:
+    """Works out the statuses of a store's budgets."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self._made = PodsByLabels(made_pod_sets(store))
+        self._unhealthy = PodsByLabels(
+            each for each in all_pod_sets(store) if not _is_healthy(each.pod) and _is_on_node(each.pod)
+        )
+
+    def status_of(self, namespace: str, budget: PodDisruptionBudget) -> ReconciledStatus:
+        """Count a budget's pods. A stored `disruptionsAllowed` is kept, since the scheduler goes by it."""
+        stored = budget.status or BudgetStatus()
+        made = self._made.matching(namespace, budget.spec.selector)
+        if stored.disruptions_allowed is None:
+            healthy = self._count_healthy(namespace, budget)
+            expected = self._count_expected(namespace, budget)
+            allowed = _allowed(budget.spec, healthy, expected)
+        else:
+            healthy, expected = self._stored_counts(namespace, budget, made)
+            allowed = stored.disruptions_allowed
+        unhealthy = self._unhealthy.matching(namespace, budget.spec.selector)
+        unhealthy_names = frozenset(name for pod_set in unhealthy for name in pod_set.names)
+        return ReconciledStatus(
+            disruptions_allowed=allowed,
+            current_healthy=healthy,
+            expected_pods=expected,
+            disrupted_pods=stored.disrupted_pods,
+            unhealthy_pods=unhealthy_names.union(stored.disrupted_pods or ()),
+            has_new_pods=bool(made),
+        )
+
+    def _stored_counts(
+        self, namespace: str, budget: PodDisruptionBudget, made: list[PodSet]
+    ) -> tuple[int, int]:
+        """Return the healthy and expected pods of a stored status, brought up to date with the `made` pods.
+
+        A count that the status lacks is worked out from the pods.
+        """
+        stored = budget.status or BudgetStatus()
+        made_healthy = count_pods(each for each in made if _is_healthy(each.pod))
+        healthy, expected = stored.current_healthy, stored.expected_pods
+        if healthy is None:
+            healthy = self._count_healthy(namespace, budget) - made_healthy
+        if expected is None:
+            expected = self._count_expected(namespace, budget)
+        # An eviction lowers disruptionsAllowed at once, and currentHealthy only at the next reconciliation.
+        healthy = min(healthy, _desired_healthy(budget.spec, expected) + (stored.disruptions_allowed or 0))
+        if not made:
+            return healthy, expected
+
+        # A made pod is either one more replica, as when a later file scales a workload up, or one that the
+        # status expects already. The controllers' replicas tell how many are of the first kind.
+        replicas = self._count_expected(namespace, budget)
+        if not replicas:
+            return healthy, 0
+        expected += min(max(replicas - expected, 0), count_pods(made))
+        # The status may count as healthy a pod that the input lacks. Its stand-in must not count twice.
+        healthy = min(healthy, max(expected - count_pods(made), 0))
+        return healthy + made_healthy, expected
+
+    def _count_healthy(self, namespace: str, budget: PodDisruptionBudget) -> int:
+        """Count a budget's ready pods, except those whose eviction it has granted already."""
+        healthy = [
+            each for each in self._all.matching(namespace, budget.spec.selector) if _is_healthy(each.pod)
+        ]
+        if budget.status and budget.status.disrupted_pods:
+            disrupted = budget.status.disrupted_pods
+            return sum(name not in disrupted for pod_set in healthy for name in pod_set.names)
+        return count_pods(healthy)
+
+    def _count_expected(self, namespace: str, budget: PodDisruptionBudget) -> int:
+        """Count the pods that a budget expects: its pods for a whole minAvailable, else their replicas."""
+        spec = budget.spec
+        if spec.min_available is None and spec.max_unavailable is None:
+            return 0
+        pod_sets = self._all.matching(namespace, spec.selector)
+        return count_pods(pod_sets) if isinstance(spec.min_available, int) else self._count_replicas(pod_sets)
+
+    def _count_replicas(self, pod_sets: list[PodSet]) -> int:
+        """Sum the replicas of the pods' controllers. One that the input lacks has as many as it has pods."""
+        pods_by_owner: Counter[tuple[str, Key]] = Counter()
+        for pod_set in pod_sets:
+            owner = pod_set.pod.metadata.controller
+            if owner is None:
+                continue
+            if owner.kind in ("DaemonSet", "Job"):
+                return 0  # these have no scale, so the disruption controller fails and allows nothing
+            kind, key = owner.kind or "", (pod_set.namespace, owner.name or "")
+            if kind == "ReplicaSet" and key in self._deployments:
+                kind, key = "Deployment", self._deployments[key]
+            pods_by_owner[kind, key] += len(pod_set.names)
+        total = 0
+        for (kind, key), pods in pods_by_owner.items():
+            controller = self._store[_SCALABLE[kind]].get(key) if kind in _SCALABLE else None
+            total += cast(_Scalable, controller).spec.replicas if controller else pods
+        return total
+
+    # These two go through every pod, so they are built only if some status does not have the counts.
+    @cached_property
+    def _all(self) -> PodsByLabels:
+        return PodsByLabels(all_pod_sets(self._store))
+
+    @cached_property
+    def _deployments(self) -> dict[Key, Key]:
+        return deployments_of_replica_sets(self._store, PodsByOwner(self._store))
+
+
+def _is_on_node(pod: Pod) -> bool:
+    return bool(pod.spec.node_name) and not pod.finished
+
+
+def _is_healthy(pod: Pod) -> bool:
+    """Tell whether a pod is ready and not being deleted.
+
+    A hand-written pod (one without a resourceVersion) that has a node and no conditions counts as ready.
+    """
+    if not _is_on_node(pod) or pod.metadata.deletion_timestamp:
         return False
     if pod.status is None or not pod.status.conditions:
         return not pod.metadata.resource_version
     ready = pod.status.condition("Ready")
     return ready is not None and str(ready.status) == "True"
-
-
-def _expected(store: Store, groups: list[Group], deployments: dict[Key, Key]) -> int:
-    """The replicas of the pods' controllers. For one that is not in the input, its pods are counted."""
-    counts: Counter[tuple[str, Key]] = Counter()
-    for group in groups:
-        if owner := group.pod.metadata.controller:
-            if owner.kind in ("DaemonSet", "Job"):
-                return 0  # they have no scale, so the controller fails and allows nothing
-            kind, key = owner.kind or "", (group.namespace, owner.name or "")
-            if kind == "ReplicaSet" and key in deployments:
-                kind, key = "Deployment", deployments[key]
-            counts[kind, key] += len(group.names)
-    total = 0
-    for (kind, key), count in counts.items():
-        found = store[_SCALED[kind]].get(key) if kind in _SCALED else None
-        total += cast(_Scaled, found).spec.replicas if found else count
-    return total

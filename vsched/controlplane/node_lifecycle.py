@@ -1,4 +1,4 @@
-"""Brings a node to where its controller and a current kubelet would have it."""
+"""Gives nodes the taints of the node lifecycle controller, and the labels of a current kubelet."""
 
 import re
 from itertools import compress
@@ -10,7 +10,7 @@ from vsched.objects.findings import and_more, warn
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, NodeSpec, Taint
 from vsched.objects.store import Store
 
-# By a condition's type and status: the taint, and whether it also evicts.
+# By a condition's type and status: the name of its taint, and whether that also evicts pods.
 _TAINTS: dict[tuple[str | None, str], tuple[str, bool]] = {
     ("Ready", "False"): ("not-ready", True),
     ("Ready", "Unknown"): ("unreachable", True),
@@ -19,7 +19,8 @@ _TAINTS: dict[tuple[str | None, str], tuple[str, bool]] = {
     ("PIDPressure", "True"): ("pid-pressure", False),
     ("NetworkUnavailable", "True"): ("network-unavailable", False),
 }
-_SUCCESSORS = {
+# By a deprecated beta label: the label that replaced it.
+_CURRENT_LABELS = {
     BETA_ZONE: ZONE,
     BETA_REGION: REGION,
     "beta.kubernetes.io/instance-type": "node.kubernetes.io/instance-type",
@@ -30,32 +31,52 @@ _BEFORE_1_17 = re.compile(r"v?1\.(1[0-6]|[0-9])\.")
 
 
 def reconcile_nodes(store: Store) -> None:
-    nodes, old = store[Node], []
+    """Taint the store's nodes by their conditions, and give old nodes the current labels, with a warning."""
+    nodes = store[Node]
+    # In bulk, so that no Python runs for a node that reports neither conditions nor a kubelet version.
     statuses = column(nodes.values(), "status")
     reports = zip(column(statuses, "conditions"), column(statuses, "node_info"), strict=True)
-    for key in list(compress(nodes, map(any, reports))):
-        if (current := with_current_labels(nodes[key])) is not nodes[key]:
-            old.append(key)
-        nodes[key] = with_condition_taints(current)
-    if old:
-        warn(f"{store.locate(Node, old[0])}{and_more(len(old))}: beta labels get their current names too")
+    reporting = list(compress(nodes, map(any, reports)))
+    relabelled = []
+    for key in reporting:
+        node = with_current_labels(nodes[key])
+        if node is not nodes[key]:
+            relabelled.append(key)
+        nodes[key] = _with_condition_taints(node)
+    if relabelled:
+        which = store.locate(Node, relabelled[0]) + and_more(len(relabelled))
+        warn(f"{which}: beta labels get their current names too")
 
 
-def with_condition_taints(node: Node) -> Node:
-    """A node that has a taint of the key already is left so: the controller may be holding back NoExecute."""
-    spec, added = node.spec or NodeSpec(), []
-    for condition in node.status.conditions or () if node.status else ():
+def _with_condition_taints(node: Node) -> Node:
+    """Return the node with the taints that its conditions call for.
+
+    A key that the node has already is left as it is, since the controller may be holding back NoExecute.
+    """
+    if not node.status or not node.status.conditions:
+        return node
+    spec = node.spec or NodeSpec()
+    taints = spec.taints or ()
+    added = []
+    for condition in node.status.conditions:
         if found := _TAINTS.get((condition.type, str(condition.status))):
-            key = f"node.kubernetes.io/{found[0]}"
-            if all(taint.key != key for taint in spec.taints or ()):
-                added += [Taint(key, "NoSchedule"), *([Taint(key, "NoExecute")] if found[1] else [])]
-    return replace(node, spec=replace(spec, taints=(*(spec.taints or ()), *added))) if added else node
+            name, evicts = found
+            key = f"node.kubernetes.io/{name}"
+            if all(taint.key != key for taint in taints):
+                added.append(Taint(key, "NoSchedule"))
+                if evicts:
+                    added.append(Taint(key, "NoExecute"))
+    return replace(node, spec=replace(spec, taints=(*taints, *added))) if added else node
 
 
 def with_current_labels(node: Node) -> Node:
-    """A kubelet from before 1.17 set only beta labels. Any other node's labels are as they were meant."""
-    info, labels = node.status and node.status.node_info, node.metadata.labels or {}
+    """Return the node with its beta labels copied to their current names, if its kubelet predates 1.17.
+
+    Such a kubelet set only the beta labels. Any other node is returned as it is.
+    """
+    info = node.status and node.status.node_info
     if not info or not _BEFORE_1_17.match(info.kubelet_version or ""):
         return node
-    added = {new: labels[old] for old, new in _SUCCESSORS.items() if old in labels and new not in labels}
+    labels = node.metadata.labels or {}
+    added = {new: labels[old] for old, new in _CURRENT_LABELS.items() if old in labels and new not in labels}
     return replace(node, metadata=replace(node.metadata, labels=labels | added)) if added else node

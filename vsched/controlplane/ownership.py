@@ -1,4 +1,4 @@
-"""Which pods a store has, by controller and by label."""
+"""Finds the pods of a store by their controller and by their labels."""
 
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -17,16 +17,18 @@ from vsched.objects.store import Key, Store
 if TYPE_CHECKING:
     import polars as pl
 
-_FEW = 32  # cells, that are quicker to take one by one
+_FEW_CELLS = 32  # fewer than this are quicker to read one by one than to gather
 
 
-class Cells(Protocol):
+class Strings(Protocol):
+    """Strings that can be counted and iterated over."""
+
     def __len__(self) -> int: ...
     def __iter__(self) -> Iterator[str]: ...
 
 
-class _Picked(Struct, gc=False):
-    """Some cells of a table. Most are only counted, so they become strings when they are read."""
+class _ColumnSlice(Struct, gc=False):
+    """Some cells of a table's column. Most are only counted, so they become strings only when read."""
 
     column: "pl.Series"
     rows: NDArray[np.intp]
@@ -35,81 +37,105 @@ class _Picked(Struct, gc=False):
         return len(self.rows)
 
     def __iter__(self) -> Iterator[str]:
-        if len(self.rows) < _FEW:
+        if len(self.rows) < _FEW_CELLS:
             return map(self.column.item, self.rows.tolist())
         return iter(self.column.gather(self.rows).to_list())
 
 
-class Group(Struct, gc=False):
-    """Pods that differ only in their names and nodes."""
+class PodSet(Struct, gc=False):
+    """Pods that differ only in their names and nodes: one manifest, or a table's rows of one template."""
 
     namespace: str
-    pod: Pod
-    names: Cells
-    nodes: Cells  # only if the pod has a nodeName
+    pod: Pod  # stands for all of them
+    names: Strings
+    nodes: Strings  # beside `names`; meaningful only if `pod` has a nodeName
 
 
-def active(groups: Iterable[Group]) -> int:
-    """How many are neither finished nor being deleted."""
-    return sum(
-        len(each.names)
-        for each in groups
-        if not each.pod.finished and not each.pod.metadata.deletion_timestamp
+def count_pods(pod_sets: Iterable[PodSet]) -> int:
+    """Count the pods in these sets."""
+    return sum(len(pod_set.names) for pod_set in pod_sets)
+
+
+def count_active(pod_sets: Iterable[PodSet]) -> int:
+    """Count the pods that are neither finished nor being deleted."""
+    return count_pods(
+        each for each in pod_sets if not each.pod.finished and not each.pod.metadata.deletion_timestamp
     )
 
 
-def groups_of(store: Store) -> Iterator[Group]:
-    for pods in (store[Pod], *store.made.values()):
-        for (namespace, name), pod in pods.items():
-            yield Group(namespace, pod, (name,), (pod.spec.node_name or "",))
+def made_pod_sets(store: Store) -> Iterator[PodSet]:
+    """Yield the pods that vsched made for workloads that lacked them."""
+    for pods in store.made.values():
+        yield from _single_pods(pods)
+
+
+def all_pod_sets(store: Store) -> Iterator[PodSet]:
+    """Yield all pods of a store: those of manifests, those that vsched made, and those of tables."""
+    yield from _single_pods(store[Pod])
+    yield from made_pod_sets(store)
     for table in store.tables:
-        numbers, names, nodes = table.rows["template"].to_numpy(), table.rows["name"], table.rows["node"]
-        order, counts = np.argsort(numbers, kind="stable"), np.bincount(numbers)
-        bounds = [0, *np.cumsum(counts).tolist()]
-        for number, namespace in table.firsts().select("template", "namespace").rows():
-            rows = order[bounds[number] : bounds[number + 1]]
-            yield Group(namespace, table.templates[number], _Picked(names, rows), _Picked(nodes, rows))
+        names, nodes = table.rows["name"], table.rows["node"]
+        templates = table.rows["template"].to_numpy()
+        by_template = np.argsort(templates, kind="stable")
+        starts = [0, *np.cumsum(np.bincount(templates)).tolist()]
+        for template, namespace in table.firsts().select("template", "namespace").rows():
+            rows = by_template[starts[template] : starts[template + 1]]
+            pod = table.templates[template]
+            yield PodSet(namespace, pod, _ColumnSlice(names, rows), _ColumnSlice(nodes, rows))
 
 
-class ByLabels:
-    """A namespace is indexed when it is first asked about."""
+def _single_pods(pods: dict[Key, Pod]) -> Iterator[PodSet]:
+    for (namespace, name), pod in pods.items():
+        yield PodSet(namespace, pod, (name,), (pod.spec.node_name or "",))
 
-    def __init__(self, groups: Iterable[Group]) -> None:
-        self._groups: dict[str, list[Group]] = defaultdict(list)
-        self._indexes: dict[str, tuple[Labelled, list[list[Group]]]] = {}
-        for group in groups:
-            self._groups[group.namespace].append(group)
 
-    def matching(self, namespace: str, selector: LabelSelector | None) -> list[Group]:
-        if namespace not in self._groups:
+class PodsByLabels:
+    """Finds the pods that a selector matches. A namespace is indexed when it is first asked about."""
+
+    def __init__(self, pod_sets: Iterable[PodSet]) -> None:
+        self._by_namespace: dict[str, list[PodSet]] = defaultdict(list)
+        # By namespace: an index of its distinct label sets, and the pods that have each.
+        self._indexes: dict[str, tuple[Labelled, list[list[PodSet]]]] = {}
+        for pod_set in pod_sets:
+            self._by_namespace[pod_set.namespace].append(pod_set)
+
+    def matching(self, namespace: str, selector: LabelSelector | None) -> list[PodSet]:
+        """Return the pods of a namespace that the selector matches. None matches no pod."""
+        if namespace not in self._by_namespace:
             return []
         if namespace not in self._indexes:
-            alike: dict[object, list[Group]] = defaultdict(list)
-            for group in self._groups[namespace]:
-                alike[tuple((group.pod.metadata.labels or {}).items())].append(group)
-            sets = list(alike.values())
-            self._indexes[namespace] = Labelled([each[0].pod.metadata.labels for each in sets]), sets
-        index, sets = self._indexes[namespace]
-        return [group for position in index.matching(selector) for group in sets[position]]
+            self._indexes[namespace] = self._index(namespace)
+        index, members = self._indexes[namespace]
+        return [pod_set for position in index.matching(selector) for pod_set in members[position]]
+
+    def _index(self, namespace: str) -> tuple[Labelled, list[list[PodSet]]]:
+        by_labels: dict[object, list[PodSet]] = defaultdict(list)
+        for pod_set in self._by_namespace[namespace]:
+            by_labels[tuple((pod_set.pod.metadata.labels or {}).items())].append(pod_set)
+        members = list(by_labels.values())
+        return Labelled([each[0].pod.metadata.labels for each in members]), members
 
 
-class Census:
-    """The pods that a store had when this was made."""
+class PodsByOwner:
+    """Finds the pods of a controller, among those that the store had when this was made."""
 
     def __init__(self, store: Store) -> None:
-        self.owned: dict[tuple[str | None, Key], list[Group]] = defaultdict(list)  # by kind and key
-        self._groups, orphans = list(groups_of(store)), []
-        for group in self._groups:
-            if owner := group.pod.metadata.controller:
-                self.owned[owner.kind, (group.namespace, owner.name or "")].append(group)
+        # By the kind and the key of the controller that the pods' ownerReferences name.
+        self.owned: dict[tuple[str | None, Key], list[PodSet]] = defaultdict(list)
+        self._pod_sets = list(all_pod_sets(store))
+        orphans = []
+        for pod_set in self._pod_sets:
+            if owner := pod_set.pod.metadata.controller:
+                self.owned[owner.kind, (pod_set.namespace, owner.name or "")].append(pod_set)
             else:
-                orphans.append(group)
-        self._orphans = ByLabels(orphans)
+                orphans.append(pod_set)
+        self.orphans = PodsByLabels(orphans)  # the pods that have no controller
 
-    def of(self, kind: str, key: Key, selector: LabelSelector | None) -> list[Group]:
-        """A controller's pods. It adopts those that have none and match its selector."""
-        return self.owned.get((kind, key), []) + self._orphans.matching(key[0], selector)
+    def of(self, kind: str, key: Key, selector: LabelSelector | None) -> list[PodSet]:
+        """Return the pods that a controller owns, and the orphans that it would adopt by its selector."""
+        return self.owned.get((kind, key), []) + self.orphans.matching(key[0], selector)
 
     @cached_property
     def keys(self) -> set[Key]:
-        return {(group.namespace, name) for group in self._groups for name in group.names}
+        """The namespace and name of every pod."""
+        return {(pod_set.namespace, name) for pod_set in self._pod_sets for name in pod_set.names}

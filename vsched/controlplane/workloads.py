@@ -1,4 +1,4 @@
-"""Adds the pods that the controllers of a store's workloads would create."""
+"""Makes the pods that the controllers of a store's workloads would create."""
 
 import itertools
 import re
@@ -9,8 +9,8 @@ from typing import cast
 
 from vsched.columns.matching import Labelled
 from vsched.controlplane import templates
-from vsched.controlplane.daemonset import DaemonHosts, hosts_of
-from vsched.controlplane.ownership import Census, Group, active
+from vsched.controlplane.daemonset import DaemonHosts, served_nodes
+from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active, count_pods
 from vsched.controlplane.templates import COMPLETION_INDEX, TEMPLATE_HASH
 from vsched.objects.fields import FieldError
 from vsched.objects.findings import Findings
@@ -20,195 +20,217 @@ from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key, Store
 
-MOST_PODS = 1_000_000  # from all workloads together
+MOST_PODS = 1_000_000  # that all workloads together may make
 
-_JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")
+_JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")  # types of condition
 
 
 def expand_workloads(store: Store, findings: Findings) -> None:
-    """Fill `store.made`."""
-    controllers, made = Controllers(store), {}
+    """Make the pods that each workload lacks, and put them in `store.made`, in the order of the input."""
+    controllers = Controllers(store)
+    made = {}
     # A StatefulSet's pods have no other names to take, so they choose first.
     for kind, key in sorted(store.workload_positions, key=lambda each: each[0] is not StatefulSet):
-        if (workload := store[kind].get(key)) is not None:
-            try:
-                if pods := controllers.missing(key, cast(Workload, workload)):
-                    made[kind, key] = pods
-            except FieldError as error:
-                findings.error(str(store.invalid(kind, key, error)))
-    store.made = {each: made[each] for each in store.workload_positions if each in made}
+        workload = store[kind].get(key)
+        if workload is None:
+            continue
+        try:
+            made[kind, key] = controllers.missing_pods(key, cast(Workload, workload))
+        except FieldError as error:
+            findings.error(str(store.invalid(kind, key, error)))
+    store.made = {each: made[each] for each in store.workload_positions if made.get(each)}
 
 
 class Controllers:
-    """Makes pods, and returns them for a Packer. The claims and ReplicaSets that they need go into the store.
+    """Makes pods as the workload controllers do, and returns them for a Packer.
 
-    One instance never uses a name twice. Its methods raise FieldError.
+    The claims and ReplicaSets that the pods need go into the store. A pod is named WORKLOAD-SUFFIX, and one
+    instance never uses a name twice. The methods raise FieldError for an invalid workload.
     """
 
     def __init__(self, store: Store, taken: Iterable[Key] = ()) -> None:
-        """`taken` names pods that the store has released."""
-        self._store, self._taken, self._count = store, set(taken), 0
+        """Keep clear of the names of the store's pods, and of those `taken` by pods that it has released."""
+        self._store = store
+        self._taken = set(taken)
+        self._made_count = 0
 
-    def missing(self, key: Key, workload: Workload) -> dict[Key, Pod]:
-        """The pods that a workload lacks among the store's."""
+    def missing_pods(self, key: Key, workload: Workload) -> dict[Key, Pod]:
+        """Make the pods that a workload lacks among the store's."""
         if workload.metadata.deletion_timestamp:
             return {}
         if isinstance(workload, DaemonSet):
-            served = hosts_of(self._census.of("DaemonSet", key, workload.selector))
-            return self._daemons(key, workload, self._hosts, served)
+            served = served_nodes(self._pods.of("DaemonSet", key, workload.selector))
+            return self._daemon_set_pods(key, workload, self._hosts, served)
         if isinstance(workload, Job):
-            return self._job(key, workload)
-        if not workload.spec.replicas or (isinstance(workload, ReplicaSet) and key in self._deployments):
+            return self._missing_from_job(key, workload)
+        if not workload.spec.replicas:
             return {}
+        if isinstance(workload, ReplicaSet) and key in self._deployments:
+            return {}  # its Deployment makes them
         if isinstance(workload, Deployment):
-            return self._deployment(key, workload)
-        groups = self._census.of(type(workload).__name__, key, workload.selector)
+            return self._missing_from_deployment(key, workload)
         if isinstance(workload, StatefulSet):
-            # A pod that is being deleted holds its name until it is gone.
-            held = {name for group in groups if not group.pod.finished for name in group.names}
-            start, count = workload.spec.ordinals.start, workload.spec.replicas
-            self._allow(count - len(held), reserve=False)
-            return self._stateful(
-                key, workload, [n for n in range(start, start + count) if f"{key[1]}-{n}" not in held]
-            )
-        return self.copies(key, workload, workload.spec.replicas - active(groups))
+            return self._missing_from_stateful_set(key, workload)
+        existing = self._pods.of(type(workload).__name__, key, workload.selector)
+        return self.more_pods(key, workload, workload.spec.replicas - count_active(existing))
 
-    def copies(self, key: Key, workload: Workload, count: int) -> dict[Key, Pod]:
-        """So many more of a workload's pods, whatever it has already."""
+    def more_pods(self, key: Key, workload: Workload, count: int) -> dict[Key, Pod]:
+        """Make `count` more of a workload's pods, whatever it has already."""
         if count <= 0:
             return {}
         if isinstance(workload, StatefulSet):
-            self._allow(count, reserve=False)
-            free = (n for n in itertools.count(workload.spec.ordinals.start) if self._is_free(key, n))
-            return self._stateful(key, workload, list(itertools.islice(free, count)))
-        _check(workload)
-        self._allow(count)
+            self._check_limit(count)
+            ordinals = itertools.islice(self._free_numbers(key, workload.spec.ordinals.start), count)
+            return self._stateful_set_pods(key, workload, list(ordinals))
+        _validate(workload)
+        self._count_against_limit(count)
         if isinstance(workload, Deployment):
-            key, workload = self._replica_set(key, workload)
-        free = (n for n in itertools.count() if self._is_free(key, n))
-        return self._named(
-            key, workload, zip(free, itertools.repeat(templates.base_pod(key, workload), count), strict=False)
-        )
+            key, workload = self._current_replica_set(key, workload)
+        pods = itertools.repeat(templates.base_pod(key, workload), count)
+        return self._create(key, workload, zip(self._free_numbers(key, 0), pods, strict=False))
 
-    def daemons(self, nodes: dict[Key, Node]) -> dict[Key, Pod]:
-        """The pods that all DaemonSets would give these new nodes."""
+    def daemon_pods(self, nodes: dict[Key, Node]) -> dict[Key, Pod]:
+        """Make the pods that all DaemonSets would give these new nodes."""
         hosts = DaemonHosts(nodes)
-        return {
-            name: pod
-            for key, workload in self._store[DaemonSet].items()
-            if not workload.metadata.deletion_timestamp
-            for name, pod in self._daemons(key, workload, hosts, set()).items()
-        }
+        pods: dict[Key, Pod] = {}
+        for key, daemon_set in self._store[DaemonSet].items():
+            if not daemon_set.metadata.deletion_timestamp:
+                pods |= self._daemon_set_pods(key, daemon_set, hosts, served=set())
+        return pods
 
-    def _deployment(self, key: Key, workload: Deployment) -> dict[Key, Pod]:
-        sets = self._sets[key]
-        if workload.spec.paused and not sets:
+    def _missing_from_deployment(self, key: Key, deployment: Deployment) -> dict[Key, Pod]:
+        """Make the replicas that a Deployment's ReplicaSets lack between them."""
+        set_keys = self._replica_sets[key]
+        if deployment.spec.paused and not set_keys:
             return {}
-        groups = [group for each in sets for group in self._census.owned.get(("ReplicaSet", each), ())]
-        # Their selectors are narrower than the Deployment's, and may overlap.
-        held = self._store[ReplicaSet]
-        adopted = {
-            id(group): group
-            for each in sets
-            if each in held
-            for group in self._census.of("", each, held[each].selector)
-        }
-        return self.copies(key, workload, workload.spec.replicas - active([*groups, *adopted.values()]))
+        owned: list[PodSet] = []
+        adopted: dict[int, PodSet] = {}  # by identity, since the ReplicaSets' selectors may overlap
+        for set_key in set_keys:
+            owned += self._pods.owned.get(("ReplicaSet", set_key), ())
+            if replica_set := self._store[ReplicaSet].get(set_key):
+                orphans = self._pods.orphans.matching(set_key[0], replica_set.selector)
+                adopted |= {id(each): each for each in orphans}
+        active = count_active([*owned, *adopted.values()])
+        return self.more_pods(key, deployment, deployment.spec.replicas - active)
 
-    def _replica_set(self, key: Key, workload: Deployment) -> tuple[Key, ReplicaSet]:
-        """The one with the Deployment's template. One known only from its pods is taken to have it."""
-        held, revision = self._store[ReplicaSet], templates.template_hash(workload.spec.template)
-        for each in self._sets[key]:
-            if each in held and templates.template_hash(held[each].spec.template) == revision:
-                return each, held[each]
-        absent = [each for each in self._sets[key] if each not in held]
+    def _current_replica_set(self, key: Key, deployment: Deployment) -> tuple[Key, ReplicaSet]:
+        """Return the ReplicaSet that has a Deployment's template, and add it to the store if it is missing.
+
+        If just one of its ReplicaSets is known only from its pods, that one is taken to have the template.
+        """
+        stored = self._store[ReplicaSet]
+        revision = templates.template_hash(deployment.spec.template)
+        for set_key in self._replica_sets[key]:
+            if set_key in stored and templates.template_hash(stored[set_key].spec.template) == revision:
+                return set_key, stored[set_key]
+        absent = [set_key[1] for set_key in self._replica_sets[key] if set_key not in stored]
         if len(absent) == 1:
-            revision = absent[0][1].removeprefix(f"{key[1]}-")
-        key, made = templates.replica_set(key, workload, revision)
-        held[key] = made
-        return key, made
+            revision = absent[0].removeprefix(f"{key[1]}-")
+        set_key, replica_set = templates.replica_set(key, deployment, revision)
+        stored[set_key] = replica_set
+        return set_key, replica_set
 
-    def _stateful(self, key: Key, workload: StatefulSet, ordinals: list[int]) -> dict[Key, Pod]:
+    def _missing_from_stateful_set(self, key: Key, stateful_set: StatefulSet) -> dict[Key, Pod]:
+        """Make a pod for each ordinal that has none. A pod that is being deleted still holds its name."""
+        existing = self._pods.of("StatefulSet", key, stateful_set.selector)
+        held = {name for pod_set in existing if not pod_set.pod.finished for name in pod_set.names}
+        start, replicas = stateful_set.spec.ordinals.start, stateful_set.spec.replicas
+        self._check_limit(replicas - len(held))
+        ordinals = [each for each in range(start, start + replicas) if f"{key[1]}-{each}" not in held]
+        return self._stateful_set_pods(key, stateful_set, ordinals)
+
+    def _stateful_set_pods(self, key: Key, stateful_set: StatefulSet, ordinals: list[int]) -> dict[Key, Pod]:
+        """Make a StatefulSet's pods with these ordinals, except those whose names other pods have."""
         if not ordinals:
             return {}
-        _check(workload)
-        # A finished pod is deleted and made again. Any other of the same name is in the way.
-        ended = {
-            name for group in self._census.of("StatefulSet", key, workload.selector) for name in group.names
-        }
-        ordinals = [n for n in ordinals if self._is_free(key, n) or f"{key[1]}-{n}" in ended]
-        self._allow(len(ordinals))
-        base = templates.base_pod(key, workload)
-        return self._named(
-            key, workload, ((n, templates.stateful_pod(key, workload, base, n)) for n in ordinals)
-        )
+        _validate(stateful_set)
+        # A finished pod of its own is not in the way: the controller deletes it and makes it again.
+        existing = self._pods.of("StatefulSet", key, stateful_set.selector)
+        own_names = {name for pod_set in existing for name in pod_set.names}
+        ordinals = [each for each in ordinals if self._is_free(key, each) or f"{key[1]}-{each}" in own_names]
+        self._count_against_limit(len(ordinals))
+        base = templates.base_pod(key, stateful_set)
+        pods = ((each, templates.stateful_pod(key, stateful_set, base, each)) for each in ordinals)
+        return self._create(key, stateful_set, pods)
 
-    def _daemons(self, key: Key, workload: DaemonSet, hosts: DaemonHosts, served: set[str]) -> dict[Key, Pod]:
-        base = templates.base_pod(key, workload)
+    def _daemon_set_pods(
+        self, key: Key, daemon_set: DaemonSet, hosts: DaemonHosts, served: set[str]
+    ) -> dict[Key, Pod]:
+        """Make a DaemonSet's pod for each eligible node that is not `served` already."""
+        base = templates.base_pod(key, daemon_set)
         nodes = hosts.eligible(base.spec, served)
         if not nodes:
             return {}
-        _check(workload)
-        self._allow(len(nodes))
-        return self._named(
-            key, workload, zip(self._suffixes(key, nodes), templates.pinned(base, nodes), strict=True)
-        )
+        _validate(daemon_set)
+        self._count_against_limit(len(nodes))
+        pods = zip(self._take_suffixes(key, nodes), templates.daemon_pods(base, nodes), strict=True)
+        return self._create(key, daemon_set, pods)
 
-    def _job(self, key: Key, job: Job) -> dict[Key, Pod]:
-        spec, conditions = job.spec, job.status.conditions or ()
-        if spec.suspend or any(
-            each.type in _JOB_ENDINGS and str(each.status) == "True" for each in conditions
-        ):
+    def _missing_from_job(self, key: Key, job: Job) -> dict[Key, Pod]:
+        """Make the pods that a Job would start now, given its parallelism and the work that is left."""
+        spec = job.spec
+        conditions = job.status.conditions or ()
+        has_ended = any(each.type in _JOB_ENDINGS and str(each.status) == "True" for each in conditions)
+        if spec.suspend or has_ended:
             return {}
-        groups = self._census.of("Job", key, job.selector)
-        done = [each for each in groups if each.pod.status and each.pod.status.phase == "Succeeded"]
-        waits = spec.pod_replacement_policy == "Failed"
-        running = [each for each in groups if (not each.pod.finished if waits else active([each]))]
-        succeeded = max(job.status.succeeded, sum(len(each.names) for each in done))
-        # Without completions, the first success ends the work.
-        left = (
-            (0 if succeeded else spec.parallelism)
-            if spec.completions is None
-            else spec.completions - succeeded
-        )
-        count = min(spec.parallelism, left) - sum(len(each.names) for each in running)
+        existing = self._pods.of("Job", key, job.selector)
+        succeeded = [each for each in existing if each.pod.status and each.pod.status.phase == "Succeeded"]
+        running = [each for each in existing if not each.pod.finished]
+        if spec.pod_replacement_policy != "Failed":
+            # A pod that is being deleted is replaced at once.
+            running = [each for each in running if not each.pod.metadata.deletion_timestamp]
+        successes = max(job.status.succeeded, count_pods(succeeded))
+        if spec.completions is None:
+            left = 0 if successes else spec.parallelism  # the first success ends the work
+        else:
+            left = spec.completions - successes
+        count = min(spec.parallelism, left) - count_pods(running)
         if count <= 0 or spec.completion_mode != "Indexed":
-            return self.copies(key, job, count)
-        _check(job)
-        self._allow(count)
-        indexes = list(itertools.islice(_open_indexes(job, done + running), count))
+            return self.more_pods(key, job, count)
+        _validate(job)
+        self._count_against_limit(count)
+        indexes = list(itertools.islice(_open_indexes(job, succeeded + running), count))
         base = templates.base_pod(key, job)
-        pods = (templates.labelled(base, {COMPLETION_INDEX: index}) for index in indexes)
-        return self._named(key, job, zip(self._suffixes(key, indexes), pods, strict=True))
+        pods = (templates.with_labels(base, {COMPLETION_INDEX: index}) for index in indexes)
+        return self._create(key, job, zip(self._take_suffixes(key, indexes), pods, strict=True))
 
-    def _named(self, key: Key, workload: Workload, pods: Iterable[tuple[object, Pod]]) -> dict[Key, Pod]:
+    def _create(self, key: Key, workload: Workload, pods: Iterable[tuple[object, Pod]]) -> dict[Key, Pod]:
+        """Name each pod by the suffix that comes with it, and add the claims that it needs to the store."""
         made = {(key[0], f"{key[1]}-{suffix}"): pod for suffix, pod in pods}
         self._taken.update(made)
-        for name, pod in made.items():
+        for pod_key, pod in made.items():
             if pod.spec.volumes:
-                for claim_key, claim in templates.claims_for(name, pod, workload):
+                for claim_key, claim in templates.claims_for(pod_key, pod, workload):
                     self._store[PersistentVolumeClaim].setdefault(claim_key, claim)
         return made
 
-    def _suffixes(self, key: Key, wanted: list[str]) -> Iterator[str]:
-        for each in wanted:
-            candidates = itertools.chain([each], (f"{each}-{n}" for n in itertools.count(1)))
-            suffix = next(one for one in candidates if self._is_free(key, one))
-            self._taken.add((key[0], f"{key[1]}-{suffix}"))
-            yield suffix
+    def _free_numbers(self, key: Key, start: int) -> Iterator[int]:
+        """Yield the numbers from `start` on that give a workload's pod a free name."""
+        return (number for number in itertools.count(start) if self._is_free(key, number))
+
+    def _take_suffixes(self, key: Key, wanted: list[str]) -> Iterator[str]:
+        """Take and yield each wanted suffix, with -1, -2 and so on appended if its name is not free."""
+        for suffix in wanted:
+            candidates = itertools.chain([suffix], (f"{suffix}-{number}" for number in itertools.count(1)))
+            free = next(each for each in candidates if self._is_free(key, each))
+            self._taken.add((key[0], f"{key[1]}-{free}"))
+            yield free
 
     def _is_free(self, key: Key, suffix: object) -> bool:
-        name = key[0], f"{key[1]}-{suffix}"
-        return name not in self._taken and name not in self._census.keys
+        pod_key = key[0], f"{key[1]}-{suffix}"
+        return pod_key not in self._taken and pod_key not in self._pods.keys
 
-    def _allow(self, count: int, reserve: bool = True) -> None:
-        if self._count + count > MOST_PODS:
+    def _check_limit(self, count: int) -> None:
+        if self._made_count + count > MOST_PODS:
             raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
-        self._count += count if reserve else 0
+
+    def _count_against_limit(self, count: int) -> None:
+        self._check_limit(count)
+        self._made_count += count
 
     @cached_property
-    def _census(self) -> Census:
-        return Census(self._store)
+    def _pods(self) -> PodsByOwner:
+        return PodsByOwner(self._store)
 
     @cached_property
     def _hosts(self) -> DaemonHosts:
@@ -216,55 +238,69 @@ class Controllers:
 
     @cached_property
     def _deployments(self) -> dict[Key, Key]:
-        return deployments_of_sets(self._store, self._census)
+        """Each ReplicaSet's Deployment."""
+        return deployments_of_replica_sets(self._store, self._pods)
 
     @cached_property
-    def _sets(self) -> dict[Key, list[Key]]:
-        sets = defaultdict(list)
+    def _replica_sets(self) -> dict[Key, list[Key]]:
+        """Each Deployment's ReplicaSets."""
+        replica_sets = defaultdict(list)
         for replica_set, deployment in self._deployments.items():
-            sets[deployment].append(replica_set)
-        return sets
+            replica_sets[deployment].append(replica_set)
+        return replica_sets
 
 
-def deployments_of_sets(store: Store, census: Census) -> dict[Key, Key]:
-    """Each ReplicaSet's Deployment, if the store has that. A ReplicaSet may be known only from its pods."""
-    deployments, found, orphans = store[Deployment], {}, []
+def deployments_of_replica_sets(store: Store, pods: PodsByOwner) -> dict[Key, Key]:
+    """Map each ReplicaSet to its Deployment, if the store has that Deployment.
+
+    The ReplicaSet need not be in the store: its pods' ownerReferences are enough to know it.
+    """
+    deployments = store[Deployment]
     if not deployments:
         return {}
+    found = {}
+    orphans = []
     for key, replica_set in store[ReplicaSet].items():
         owner = replica_set.metadata.controller
         if owner is None:
             orphans.append(key)
         elif owner.kind == "Deployment" and (key[0], owner.name) in deployments:
             found[key] = key[0], owner.name or ""
+    # A Deployment adopts the ReplicaSets that have no owner and match its selector.
     if orphans:
         index = Labelled([store[ReplicaSet][key].metadata.labels for key in orphans])
         for key, deployment in deployments.items():
             matched = (orphans[position] for position in index.matching(deployment.selector))
             found |= {each: key for each in matched if each[0] == key[0]}
-    for (kind, key), groups in census.owned.items():
+    # A ReplicaSet that the store lacks shows its Deployment in its name, DEPLOYMENT-HASH.
+    for (kind, key), pod_sets in pods.owned.items():
         if kind == "ReplicaSet" and key not in store[ReplicaSet]:
-            revision = (groups[0].pod.metadata.labels or {}).get(TEMPLATE_HASH)
-            if revision and (named := (key[0], key[1].removesuffix(f"-{revision}"))) in deployments:
-                found[key] = named
+            revision = (pod_sets[0].pod.metadata.labels or {}).get(TEMPLATE_HASH)
+            deployment_key = key[0], key[1].removesuffix(f"-{revision}")
+            if revision and deployment_key in deployments:
+                found[key] = deployment_key
     return found
 
 
-def _open_indexes(job: Job, groups: list[Group]) -> Iterator[str]:
-    used = {(group.pod.metadata.labels or {}).get(COMPLETION_INDEX) for group in groups}
+def _open_indexes(job: Job, pod_sets: list[PodSet]) -> Iterator[str]:
+    """Yield, in order, the completion indexes that are neither completed nor held by one of these pods."""
+    held = {(pod_set.pod.metadata.labels or {}).get(COMPLETION_INDEX) for pod_set in pod_sets}
+    # completedIndexes reads like "0-4,7".
     ranges = re.findall(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", job.status.completed_indexes)
+    completed = sorted((int(first), int(last or first)) for first, last in ranges)
     start, end = 0, job.spec.completions or 0
-    for first, last in [*sorted((int(low), int(high or low)) for low, high in ranges), (end, end)]:
-        yield from (index for index in map(str, range(start, min(first, end))) if index not in used)
+    for first, last in [*completed, (end, end)]:
+        yield from (index for index in map(str, range(start, min(first, end))) if index not in held)
         start = max(start, last + 1)
 
 
-def _check(workload: Workload) -> None:
-    template, selector = workload.spec.template, workload.selector
+def _validate(workload: Workload) -> None:
+    """Raise FieldError if the API server would refuse the workload for a field that making pods needs."""
+    template = workload.spec.template
     if not template.spec.containers:
         raise FieldError("spec.template.spec.containers", "a pod needs at least one container")
     if isinstance(workload, Job):
         if workload.spec.completion_mode == "Indexed" and workload.spec.completions is None:
             raise FieldError("spec.completions", "missing, and completionMode Indexed needs it")
-    elif selector and not Labelled([template.labels]).matching(selector):
+    elif workload.selector and not Labelled([template.labels]).matching(workload.selector):
         raise FieldError("spec.selector", "does not match spec.template.metadata.labels")

@@ -1,4 +1,4 @@
-"""Where the tasks of a sweep run: on this machine's cores, or on a Dask cluster."""
+"""Runs the tasks of a sweep: in this thread, on threads, in other processes, or on a Dask cluster."""
 
 import concurrent.futures
 import contextlib
@@ -14,109 +14,108 @@ import warnings
 from collections.abc import Callable, Generator, Iterator, Sequence
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, Generic, NamedTuple, Protocol, TypeVar
+from typing import Any, Protocol, TypeVar
 
 from vsched.engine.batch import Progress
 from vsched.errors import InputError, VschedError
-from vsched.whatif.pickled import Parcel
+from vsched.whatif.tasks import SharedCluster, Task, cancel_on
 
 T = TypeVar("T")
 
-_STEPS_TO_START = 3000  # short steps that take about as long as starting processes does
-_CONNECT_SECONDS = 10
-_WORKER_SECONDS = 60
-
-_this_thread = threading.local()
-
-
-class Task(NamedTuple, Generic[T]):
-    parcel: Parcel
-    function: Callable[[Parcel], T]  # can be pickled, and always gives the same answer
-    size: int = 1  # its steps, which progress counts
+_STEPS_TO_START = 3000  # so many short steps take about as long as starting processes does
+_CONNECT_SECONDS = 10  # to wait for the Dask scheduler
+_WORKER_SECONDS = 60  # to wait for its first worker
 
 
 class Executor(Protocol):
-    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
-        """Each task's position and answer, as it ends."""
+    """A place where tasks run."""
+
+    def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        """Yield each task's position and answer as it ends. Closing the generator cancels the rest."""
 
 
 def sweep(
     tasks: Sequence[Task[T]], threads: int | None, dask: str | None, progress: Progress | None
 ) -> list[T]:
-    """The answers, in the order of the tasks."""
+    """Run the tasks on up to `threads` cores, or on the Dask scheduler at `dask`. Return answers in order."""
     if threads is not None and threads < 1:
         raise InputError("threads must be at least 1")
-    executor = _local(tasks, threads) if dask is None else Dask(dask)
-    answers, done, total = {}, 0, sum(task.size for task in tasks)
+    executor = _local_executor(tasks, threads) if dask is None else DaskExecutor(dask)
+    answers = {}
+    done, total = 0, sum(task.steps for task in tasks)
     if progress:
-        progress(0, total)
-    with contextlib.closing(executor.completed(tasks)) as completed:
+        progress(done, total)
+    with contextlib.closing(executor.run(tasks)) as completed:
         for position, answer in completed:
-            answers[position], done = answer, done + tasks[position].size
+            answers[position] = answer
+            done += tasks[position].steps
             if progress:
                 progress(done, total)
     return [answers[position] for position in range(len(tasks))]
 
 
-def stop_if_abandoned() -> None:
-    """For a long task to call now and then. Nothing else ends a thread, and Python waits for it at exit."""
-    if (abandoned := getattr(_this_thread, "abandoned", None)) and abandoned.is_set():
-        raise concurrent.futures.CancelledError
-
-
-def _local(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
+def _local_executor(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
+    """Choose threads for tasks of one long step each, and processes where many short steps pay for them."""
     import loky
 
-    # The user's plugins need not be safe to share, or to pickle.
-    cores = 1 if any(task.parcel.extended for task in tasks) else threads or loky.cpu_count()
-    count, steps = min(cores, len(tasks)), sum(task.size for task in tasks)
-    if steps == len(tasks) and count > 1:
-        return Threads(count)
-    return Processes(count) if steps - steps // count > _STEPS_TO_START else Inline()
+    # The user's plugins need not be safe to share between threads, or to pickle.
+    if any(task.cluster.extended for task in tasks):
+        return InlineExecutor()
+    workers = min(threads or loky.cpu_count(), len(tasks))
+    steps = sum(task.steps for task in tasks)
+    if steps == len(tasks) and workers > 1:
+        return ThreadExecutor(workers)
+    steps_saved = steps - steps // workers
+    return ProcessExecutor(workers) if steps_saved > _STEPS_TO_START else InlineExecutor()
 
 
-class Inline:
-    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
-        return ((at, task.function(task.parcel)) for at, task in enumerate(tasks))
+class InlineExecutor:
+    """Runs tasks one after another in the calling thread."""
+
+    def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        """Yield each task's position and answer."""
+        for position, task in enumerate(tasks):
+            yield position, task.function(task.cluster)
 
 
-class Threads:
-    """For long steps, since the kernels release the GIL. Over many short ones, threads only fight for it."""
+class ThreadExecutor:
+    """Runs tasks on threads. The kernels release the GIL, but short steps would only fight over it."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
-        abandoned = threading.Event()
-        pool = concurrent.futures.ThreadPoolExecutor(
-            self._count, initializer=lambda: setattr(_this_thread, "abandoned", abandoned)
-        )
+    def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        """Yield each task's position and answer as it ends."""
+        cancelled = threading.Event()
+        pool = concurrent.futures.ThreadPoolExecutor(self._workers, initializer=lambda: cancel_on(cancelled))
         try:
-            yield from _as_completed([pool.submit(task.function, task.parcel) for task in tasks])
+            yield from _as_completed([pool.submit(task.function, task.cluster) for task in tasks])
         finally:
-            abandoned.set()
+            cancelled.set()
             pool.shutdown(cancel_futures=True)
 
 
-class Processes:
-    """Unlike multiprocessing's, loky's workers do not run the caller's script again."""
+class ProcessExecutor:
+    """Runs tasks in loky's worker processes, which unlike multiprocessing's do not rerun __main__."""
 
-    def __init__(self, count: int) -> None:
-        self._count = count
+    def __init__(self, workers: int) -> None:
+        self._workers = workers
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+    def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        """Yield each task's position and answer as it ends."""
         import loky
 
-        parcels = list(dict.fromkeys(task.parcel for task in tasks))
-        # Files, since a worker that is started with large arguments holds up the start of the next.
+        # Clusters travel as files, since a worker started with large arguments holds up the next.
         with tempfile.TemporaryDirectory(prefix="vsched-") as folder:
-            paths = {parcel: Path(folder, str(at)) for at, parcel in enumerate(parcels)}
-            for parcel, path in paths.items():
-                path.write_bytes(pickle.dumps(parcel))
-            pool = loky.ProcessPoolExecutor(self._count, initializer=_ignore_interrupts)
+            paths = {cluster: Path(folder, str(number)) for number, cluster in enumerate(_clusters_of(tasks))}
+            for cluster, path in paths.items():
+                path.write_bytes(pickle.dumps(cluster))
+            pool = loky.ProcessPoolExecutor(self._workers, initializer=_ignore_interrupts)
             try:
-                with _interrupts_held():
-                    futures = [pool.submit(_on_file, task.function, paths[task.parcel]) for task in tasks]
+                with _interrupts_blocked():
+                    futures = [
+                        pool.submit(_call_on_file, task.function, paths[task.cluster]) for task in tasks
+                    ]
                 yield from _as_completed(futures)
             except concurrent.futures.BrokenExecutor:
                 raise VschedError("a worker process died; if memory is short, use fewer threads") from None
@@ -124,14 +123,18 @@ class Processes:
                 pool.shutdown(kill_workers=True)
 
 
+def _clusters_of(tasks: Sequence[Task[T]]) -> list[SharedCluster]:
+    return list(dict.fromkeys(task.cluster for task in tasks))
+
+
 def _as_completed(futures: list[concurrent.futures.Future[T]]) -> Iterator[tuple[int, T]]:
-    positions = {future: at for at, future in enumerate(futures)}
+    positions = {future: position for position, future in enumerate(futures)}
     return ((positions[future], future.result()) for future in concurrent.futures.as_completed(futures))
 
 
 @contextlib.contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Workers that start meanwhile inherit this, so Ctrl-C does not break into their imports."""
+def _interrupts_blocked() -> Iterator[None]:
+    """Block SIGINT. Workers started meanwhile inherit that, so Ctrl-C cannot break into their imports."""
     if sys.platform == "win32":
         yield
         return
@@ -144,43 +147,40 @@ def _interrupts_held() -> Iterator[None]:
 
 
 def _ignore_interrupts() -> None:
-    """Ctrl-C is for the parent, which ends its workers."""
+    """Make a worker ignore Ctrl-C. The parent handles it, and ends its workers."""
     signal.signal(signal.SIGINT, signal.SIG_IGN)
 
 
-def _on_file(function: Callable[[Parcel], T], path: Path) -> T:
-    return function(_read(path))
+def _call_on_file(function: Callable[[SharedCluster], T], path: Path) -> T:
+    return function(_read_cluster(path))
 
 
 @functools.cache
-def _read(path: Path) -> Parcel:
-    parcel: Parcel = pickle.loads(path.read_bytes())
-    return parcel
+def _read_cluster(path: Path) -> SharedCluster:
+    cluster: SharedCluster = pickle.loads(path.read_bytes())
+    return cluster
 
 
-class Dask:
+class DaskExecutor:
+    """Runs tasks on the workers of a Dask scheduler."""
+
     def __init__(self, address: str) -> None:
         self._address = address
 
-    def completed(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
-        with self._client() as (dask, client):
-            functions = [_pickled(task.function) for task in tasks]
-            # A task's result, where a scattered value would be lost with the workers that hold it.
-            # A worker fetches it once, and keeps it while there are tasks that need it.
-            with warnings.catch_warnings():
-                warnings.filterwarnings("ignore", "Sending large graph")
-                shared = {
-                    parcel: client.submit(_admit, parcel, version("vsched"), key=f"parcel-{uuid.uuid4().hex}")
-                    for parcel in dict.fromkeys(task.parcel for task in tasks)
-                }
-            # As one graph, or Dask might drop a worker's copy between two tasks.
-            futures = client.map(_on_pickle, functions, [shared[task.parcel] for task in tasks], pure=False)
-            positions = {future: at for at, future in enumerate(futures)}
+    def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
+        """Yield each task's position and answer as it ends."""
+        with self._connect() as (dask, client):
+            functions = [_pickle_function(task.function) for task in tasks]
+            sent = {cluster: _send_cluster(client, cluster) for cluster in _clusters_of(tasks)}
+            # As one graph, or Dask might drop a worker's copy of a cluster between two tasks.
+            futures = client.map(_call_pickled, functions, [sent[task.cluster] for task in tasks], pure=False)
+            positions = {future: position for position, future in enumerate(futures)}
             for future, answer in dask.as_completed(positions, with_results=True, loop=client.loop):
                 yield positions[future], answer
 
     @contextlib.contextmanager
-    def _client(self) -> Iterator[tuple[Any, Any]]:
+    def _connect(self) -> Iterator[tuple[Any, Any]]:
+        """Yield the `distributed` module and a client that has a worker. Dask's errors become vsched's."""
         try:
             import distributed
         except ImportError:
@@ -203,8 +203,30 @@ class Dask:
                 raise VschedError(f"the sweep failed on Dask: {' '.join(str(error).split())}") from None
 
 
-def _pickled(function: Callable[[Parcel], T]) -> bytes:
-    """Here, so that a fault is one line, and the Dask scheduler needs none of the user's plugins."""
+def _send_cluster(client: Any, cluster: SharedCluster) -> Any:
+    """Send a cluster to Dask, and return its future. A worker fetches it once for all its tasks.
+
+    The cluster is made a task's result, since a scattered value is lost with the workers that hold it.
+    """
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Sending large graph")
+        key = f"cluster-{uuid.uuid4().hex}"
+        return client.submit(_receive_cluster, cluster.pickled(), version("vsched"), key=key)
+
+
+def _receive_cluster(cluster: SharedCluster, sender_version: str) -> SharedCluster:
+    """Return the cluster, once the worker has checked that it runs the sender's version of vsched."""
+    worker_version = version("vsched")
+    if worker_version != sender_version:
+        raise VschedError(f"a Dask worker has vsched {worker_version}, and needs {sender_version}")
+    return cluster
+
+
+def _pickle_function(function: Callable[[SharedCluster], T]) -> bytes:
+    """Pickle a task's function before Dask would.
+
+    That makes a failure one line long, and spares the Dask scheduler from importing the user's plugins.
+    """
     import cloudpickle
 
     try:
@@ -213,11 +235,5 @@ def _pickled(function: Callable[[Parcel], T]) -> bytes:
         raise InputError(f"a plugin cannot be sent to Dask ({error}); give it a __getstate__") from None
 
 
-def _on_pickle(function: bytes, parcel: Parcel) -> Any:
-    return pickle.loads(function)(parcel)
-
-
-def _admit(parcel: Parcel, wanted: str) -> Parcel:
-    if (own := version("vsched")) != wanted:
-        raise VschedError(f"a Dask worker has vsched {own}, and needs {wanted}")
-    return parcel
+def _call_pickled(function: bytes, cluster: SharedCluster) -> Any:
+    return pickle.loads(function)(cluster)

@@ -16,9 +16,12 @@ ManifestSources = _Source | Iterable[_Source]
 
 
 def read_manifests(given: ManifestSources, name: str, namespace: str, strict: bool) -> Store:
-    store, findings = Store(), Findings(strict)
+    """Read manifests as they are written into a new store. Errors call an object without a file `name`."""
+    store = Store()
+    findings = Findings(strict)
     reader = Reader(store, namespace, findings)
-    for each in [given] if isinstance(given, str | os.PathLike | Mapping) else given:
+    listed = [given] if isinstance(given, str | os.PathLike | Mapping) else given
+    for each in listed:
         if not isinstance(each, str | os.PathLike):
             reader.read(encode_objects(name, [each]))
             continue

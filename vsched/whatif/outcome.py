@@ -1,4 +1,4 @@
-"""What a question keeps of a schedule."""
+"""The part of a schedule's result that the answer to a question keeps."""
 
 from dataclasses import dataclass
 
@@ -6,13 +6,13 @@ import polars as pl
 
 from vsched.engine.result import Result, Summary
 
-# Of a row of `placements`: its message, without the part about preemption.
+# The message of a row of `placements`, without the part about preemption.
 FILTER_MESSAGE = pl.col("message").str.replace(" preemption: .*", "")
 
 
 @dataclass(frozen=True, eq=False)
 class Outcome:
-    """The frames of a `Result`, which unlike it can leave the machine that they were made on."""
+    """The summary and the frames of a `Result`. Unlike a `Result`, it can be sent to another machine."""
 
     summary: Summary
     placements: pl.DataFrame
@@ -20,4 +20,5 @@ class Outcome:
 
 
 def outcome_of(result: Result) -> Outcome:
+    """Build a result's frames now, and return them without the catalog that they came from."""
     return Outcome(result.summary, result.placements, result.utilisation)

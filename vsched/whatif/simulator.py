@@ -1,4 +1,4 @@
-"""An engine on a cluster of one's own, for a question to try things on."""
+"""An engine on a private copy of a cluster, on which a question tries things out."""
 
 import time
 
@@ -11,49 +11,59 @@ from vsched.config.profile import Config
 from vsched.engine.batch import Batch, Decisions
 from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
-from vsched.whatif.executors import stop_if_abandoned
-from vsched.whatif.reservations import Accounts, keeps_account
+from vsched.whatif.reservations import ReservationTracker, has_reserve_plugins
+from vsched.whatif.tasks import stop_if_cancelled
 from vsched_kernels import entries
 
 
-class Stage:
+class Simulator:
+    """Schedules batch after batch on one cluster. Between batches, a question changes `engine` itself."""
+
     def __init__(self, cluster: Cluster, config: Config | None, seed: int | None) -> None:
         for entry in entries.SCHEDULING:
             entry.load()
-        self.cluster, self.catalog, self.store = cluster, cluster.catalog, cluster.packer.store
+        self.cluster = cluster
+        self.catalog = cluster.catalog
+        self.store = cluster.packer.store
         self.engine = Engine.of(cluster, config or default_config(), seed=seed)
-        self._accounts = Accounts(self.engine) if keeps_account(self.engine.config) else None
-        self.begin()
+        self._reservations = None
+        if has_reserve_plugins(self.engine.config):
+            self._reservations = ReservationTracker(self.engine)
+        self.reset_baseline()
 
-    def begin(self) -> None:
-        """Take this moment for the `before` of results."""
-        self._before, self._started = self.engine.read_utilisation(), time.perf_counter()
+    def reset_baseline(self) -> None:
+        """Make later results count their seconds, and their utilisation `before`, from this moment."""
+        self._utilisation_before = self.engine.read_utilisation()
+        self._started = time.perf_counter()
 
-    def decide(self, pods: Ids) -> Decisions:
-        stop_if_abandoned()
-        if self._accounts:
-            self._accounts.catch_up()
-        made = Batch(self.engine, pods).run(lambda *_: stop_if_abandoned())
-        if self._accounts:
-            self._accounts.note(made)
-        return made
+    def schedule(self, pods: Ids) -> Decisions:
+        """Schedule pods that the engine knows and has on no node, as one batch."""
+        stop_if_cancelled()
+        if self._reservations:
+            self._reservations.catch_up()
+        decisions = Batch(self.engine, pods).run(lambda *_: stop_if_cancelled())
+        if self._reservations:
+            self._reservations.record(decisions)
+        return decisions
+
+    def schedule_backlog(self) -> Decisions:
+        """Schedule the cluster's pending pods, and take the state that follows as the baseline."""
+        decisions = self.schedule(self.cluster.pending)
+        self.reset_baseline()
+        return decisions
+
+    def result(self, decisions: Decisions) -> Result:
+        """Wrap the latest batch's decisions in a result that compares the baseline with the present."""
+        seconds = Seconds(self.cluster.load_seconds, time.perf_counter() - self._started)
+        readings = self._utilisation_before, self.engine.read_utilisation()
+        return Result(self.catalog, self.engine.names, decisions, readings, seconds)
 
     def close(self) -> None:
-        """Have plugins give back all that they reserved, since none of it has happened."""
-        if self._accounts:
-            self._accounts.close()
-
-    def settle(self) -> Decisions:
-        """Place the backlog, as the scheduler would have before anything else happens."""
-        made = self.decide(self.cluster.pending)
-        self.begin()
-        return made
-
-    def result(self, made: Decisions) -> Result:
-        seconds = Seconds(self.cluster.load_seconds, time.perf_counter() - self._started)
-        readings = self._before, self.engine.read_utilisation()
-        return Result(self.catalog, self.engine.names, made, readings, seconds)
+        """Have plugins give back all that they reserved, since none of it has really happened."""
+        if self._reservations:
+            self._reservations.close()
 
 
-def joined(*parts: Ints | list[int]) -> Ids:
+def concat_ids(*parts: Ints | list[int]) -> Ids:
+    """Join arrays and lists of rows or slots into one array of the type that the engine takes."""
     return np.concatenate([np.asarray(part, np.int32) for part in parts]) if parts else np.zeros(0, np.int32)

@@ -1,4 +1,4 @@
-"""Makes more and more copies of pods and workloads."""
+"""Makes and packs more and more copies of the pods and workloads that `capacity` is asked about."""
 
 import itertools
 from dataclasses import dataclass, field
@@ -8,7 +8,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from vsched.cluster.cluster import Cluster, Ids
-from vsched.controlplane import templates
+from vsched.controlplane.templates import claims_for
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
 from vsched.objects.fields import FieldError
@@ -29,116 +29,141 @@ from vsched.objects.pod import Pod
 from vsched.objects.policies import PodDisruptionBudget, PriorityClass, RuntimeClass
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key, ObjectError, Store, describe
-from vsched.whatif.simulator import joined
+from vsched.whatif.simulator import concat_ids
 
-# What a release may bring along: the packer looks these up when it meets a pod. No copy preempts, so a
-# budget has no say.
-_COMPANIONS = (Service, PersistentVolumeClaim, PriorityClass, RuntimeClass, PodGroup, PodDisruptionBudget)
-_OWNERS = (ReplicaSet, ReplicationController, StatefulSet)  # whose selectors spread pods by default
+# Kinds that may come with the pods to copy. The packer looks these up only when it meets a pod, so they can
+# join a cluster that is packed already. A budget is accepted and has no effect, since no copy preempts.
+_SUPPORTING = (Service, PersistentVolumeClaim, PriorityClass, RuntimeClass, PodGroup, PodDisruptionBudget)
+# Controllers whose selectors spread their pods by default.
+_SPREADING = (ReplicaSet, ReplicationController, StatefulSet)
 
 
 @dataclass
-class Template:
+class CopyTemplate:
+    """A pod or a workload to copy."""
+
     kind: type[Object]
     key: Key
     source: Pod | Workload
-    count: int  # of its pods in one copy
-    rows: list[int] = field(default_factory=list)
+    pods_per_copy: int
+    rows: list[int] = field(default_factory=list)  # of the pods that were made from it so far
 
     @property
     def name(self) -> str:
+        """Its kind, namespace and name, as results show them."""
         return describe(self.kind.__name__, self.key)
 
 
 class Copies:
-    """A copy of a lone workload is one replica. A copy of several is all of them, with all their replicas."""
+    """The copies made so far.
+
+    A copy of a lone workload is one replica. A copy of several is all of them, with all their replicas.
+    """
 
     def __init__(self, cluster: Cluster, given: Store) -> None:
-        """It adds to the cluster's store, which must be nobody else's."""
-        self._packer, self._given, catalog = cluster.packer, given, cluster.catalog
-        self._taken = set(zip(catalog.pod_namespaces, catalog.pod_names, strict=True))
+        """Prepare to copy what `given` holds. This adds to the cluster, which must be a private copy."""
+        self._packer = cluster.packer
+        self._given = given
+        self._taken = set(zip(cluster.catalog.pod_namespaces, cluster.catalog.pod_names, strict=True))
         self._controllers = Controllers(cluster.packer.store, self._taken)
-        self._take_companions()
-        self.templates = _templates(given)
-        self.size = sum(each.count for each in self.templates)
-        self._made = 0
+        self._add_supporting_objects()
+        self.templates = _find_templates(given)
+        self.pods_per_copy = sum(template.pods_per_copy for template in self.templates)
+        self._count = 0
 
-    def extend(self, copies: int) -> Ids:
-        """Pack until there are so many. Returns the new pods."""
-        more, added = copies - self._made, []
-        for template in self.templates if more > 0 else ():
-            try:
-                pods = self._pods(template, more * template.count)
-                added.append(self._packer.pods(_peaceful(pods)))
-            except FieldError as error:
-                raise self._given.invalid(template.kind, template.key, error) from None
-            except ObjectError as error:
-                if error.subject[0] is not Pod:
-                    raise
-                raise self._given.invalid(template.kind, template.key, error.problem) from None
-            template.rows += added[-1]
-        self._made = max(self._made, copies)
-        return joined(*added)
+    def extend_to(self, count: int) -> Ids:
+        """Pack pods until there are `count` copies, and return the new pods."""
+        missing = count - self._count
+        if missing <= 0:
+            return concat_ids()
+        added = [self._pack(template, missing * template.pods_per_copy) for template in self.templates]
+        self._count = count
+        return concat_ids(*added)
 
-    def first(self, copies: int) -> Ids:
-        """The pods of so many, copy after copy."""
-        parts = [
-            joined(each.rows[: copies * each.count]).reshape(copies, each.count) for each in self.templates
+    def first(self, count: int) -> Ids:
+        """Return the pods of the first `count` copies, copy after copy."""
+        by_template = [
+            concat_ids(each.rows[: count * each.pods_per_copy]).reshape(count, each.pods_per_copy)
+            for each in self.templates
         ]
-        return np.hstack(parts).ravel()
+        return np.hstack(by_template).ravel()
 
-    def _pods(self, template: Template, count: int) -> dict[Key, Pod]:
-        (namespace, name), source = template.key, template.source
+    def _pack(self, template: CopyTemplate, count: int) -> list[int]:
+        """Make and pack `count` pods from a template. An error names the template, not one of its pods."""
+        try:
+            rows = self._packer.pods(_pending_and_not_preempting(self._make_pods(template, count)))
+        except FieldError as error:
+            raise self._given.invalid(template.kind, template.key, error) from None
+        except ObjectError as error:
+            if error.subject[0] is not Pod:
+                raise
+            raise self._given.invalid(template.kind, template.key, error.problem) from None
+        template.rows += rows
+        return rows
+
+    def _make_pods(self, template: CopyTemplate, count: int) -> dict[Key, Pod]:
+        """Make `count` pods with names of their own, and put their manifests and claims in the store."""
+        store = self._packer.store
+        source = template.source
         if not isinstance(source, Pod):
-            self._taken.update(pods := self._controllers.copies(template.key, source, count))
-            self._packer.store.manifests.supply("Pod", pods)
+            pods = self._controllers.more_pods(template.key, source, count)
+            self._taken.update(pods)
+            store.manifests.supply("Pod", pods)
             return pods
-        own = replace(source.metadata, uid=None, creation_timestamp=None, deletion_timestamp=None)
-        names = ((namespace, f"{name}-copy-{number}") for number in itertools.count(len(template.rows)))
-        free = itertools.islice((key for key in names if key not in self._taken), count)
-        self._taken.update(pods := dict.fromkeys(free, Pod(metadata=own, spec=source.spec)))
-        if text := self._given.manifests.of("Pod").get(template.key):
-            self._packer.store.manifests.of("Pod").update(dict.fromkeys(pods, text))
-        for key, pod in pods.items() if source.spec.volumes else ():
-            self._packer.store[PersistentVolumeClaim].update(templates.claims_for(key, pod, ReplicaSet()))
+
+        namespace, name = template.key
+        keys = ((namespace, f"{name}-copy-{number}") for number in itertools.count(len(template.rows)))
+        free_keys = itertools.islice((key for key in keys if key not in self._taken), count)
+        meta = replace(source.metadata, uid=None, creation_timestamp=None, deletion_timestamp=None)
+        pods = dict.fromkeys(free_keys, Pod(metadata=meta, spec=source.spec))
+        self._taken.update(pods)
+        if manifest := self._given.manifests.of("Pod").get(template.key):
+            store.manifests.of("Pod").update(dict.fromkeys(pods, manifest))
+        if source.spec.volumes:
+            for key, pod in pods.items():
+                store[PersistentVolumeClaim].update(claims_for(key, pod))
         return pods
 
-    def _take_companions(self) -> None:
+    def _add_supporting_objects(self) -> None:
+        """Add the given Services, claims and the like that the cluster lacks, and refuse other kinds."""
         for kind in (each.type for each in KINDS.values()):
             for key, obj in self._given[kind].items():
                 if kind is DaemonSet:
                     raise InputError(f"{self._given.locate(kind, key)}: has one pod a node, so no copies")
-                if kind not in (Pod, *WORKLOADS, *_COMPANIONS) or getattr(obj, "global_default", None):
+                # A default PriorityClass would bear on the cluster's own pods too.
+                if kind not in (Pod, *WORKLOADS, *_SUPPORTING) or getattr(obj, "global_default", None):
                     raise InputError(f"{self._given.locate(kind, key)}: belongs with the cluster's files")
-                if kind in (*_COMPANIONS, *_OWNERS):
+                if kind in (*_SUPPORTING, *_SPREADING):
                     self._packer.store[kind].setdefault(key, obj)
                     self._packer.update_owner(kind, key)
 
 
-def _templates(given: Store) -> list[Template]:
-    found = [
-        (position, Template(Pod, key, pod, 1))
-        for (key, pod), position in zip(given[Pod].items(), given.pod_positions, strict=True)
-    ]
+def _find_templates(given: Store) -> list[CopyTemplate]:
+    """Return the pods of a store, and its workloads that have replicas, in the order of the input."""
+    # A workload comes before the pod that has its position, so workloads go first into the stable sort.
+    positioned = []
     for (kind, key), position in given.workload_positions.items():
         workload = cast(Workload, given[kind][key])
         assert not isinstance(workload, DaemonSet)
-        count = workload.spec.parallelism if isinstance(workload, Job) else workload.spec.replicas
-        found.append((position, Template(kind, key, workload, count)))
-    if len(found) == 1:
-        found[0][1].count = 1
-    # A workload comes before the pod that has its position.
-    wanted = [each for _, each in sorted(found, key=lambda at: (at[0], at[1].kind is Pod)) if each.count]
-    if not wanted:
+        replicas = workload.spec.parallelism if isinstance(workload, Job) else workload.spec.replicas
+        positioned.append((position, CopyTemplate(kind, key, workload, replicas)))
+    for (key, pod), position in zip(given[Pod].items(), given.pod_positions, strict=True):
+        positioned.append((position, CopyTemplate(Pod, key, pod, 1)))
+    templates = [template for _, template in sorted(positioned, key=lambda pair: pair[0])]
+    if len(templates) == 1:
+        templates[0].pods_per_copy = 1
+    templates = [template for template in templates if template.pods_per_copy]
+    if not templates:
         raise InputError("there is nothing to copy: give a Pod, or a workload with replicas")
-    return wanted
+    return templates
 
 
-def _peaceful(pods: dict[Key, Pod]) -> dict[Key, Pod]:
-    """A copy that took another pod's place would not be room to spare."""
+def _pending_and_not_preempting(pods: dict[Key, Pod]) -> dict[Key, Pod]:
+    """Return the pods without a node, and barred from preemption: a victim's place is no room to spare."""
+    # Replicas are mostly one and the same object, which is then changed only once.
     distinct = {id(pod): pod for pod in pods.values()}
     changed = {
-        at: replace(pod, spec=replace(pod.spec, node_name=None, preemption_policy="Never"))
-        for at, pod in distinct.items()
+        identity: replace(pod, spec=replace(pod.spec, node_name=None, preemption_policy="Never"))
+        for identity, pod in distinct.items()
     }
     return {key: changed[id(pod)] for key, pod in pods.items()}

@@ -1,12 +1,11 @@
-"""One backlog on several clusters, under several configurations, with several seeds."""
+"""`vsched.compare`: schedules several clusters, under several configurations, with several seeds."""
 
 import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
@@ -14,15 +13,14 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
 from vsched.errors import InputError
-from vsched.whatif.compare.measures import is_gpu, resource_use, zone_use
-from vsched.whatif.executors import Task, sweep
+from vsched.whatif.compare.measures import count_nodes_used, is_gpu, resource_use, zone_use
+from vsched.whatif.executors import sweep
 from vsched.whatif.outcome import Outcome, outcome_of
-from vsched.whatif.pickled import Parcel
-from vsched.whatif.simulator import Stage, joined
-from vsched_kernels.columns.tables import NONE
+from vsched.whatif.simulator import Simulator
+from vsched.whatif.tasks import SharedCluster, Task
 
 _POD = ["namespace", "name"]
-_VARIANTS = (
+_VARIANT_SCHEMA = (
     dict.fromkeys(("variant", "cluster", "config"), pl.String)
     | dict.fromkeys(("seed", "pending", "placed", "unplaced", "preempted", "nodes", "nodes_used"), pl.Int64)
     | dict.fromkeys(("cpu_share", "memory_share", "gpu_share"), pl.Float64)
@@ -32,10 +30,29 @@ _VARIANTS = (
 
 @dataclass(frozen=True, eq=False)
 class Comparison:
+    """What `compare` found. A variant is one cluster under one configuration with one seed."""
+
     variants: pl.DataFrame  # a row for each, in the order given
     zones: pl.DataFrame  # for each variant and zone: nodes, pods placed, and the share of CPU requested
     differences: pl.DataFrame  # for each pod that does not fare alike everywhere, a row for each variant
     outcomes: dict[str, Outcome]  # by variant
+
+
+class _Combination(NamedTuple):
+    """What a variant consists of."""
+
+    name: str
+    cluster: str  # a key of the clusters to compare
+    config: str  # a key of the configurations
+    seed: int | None
+
+
+class _VariantResult(NamedTuple):
+    """What a variant's task sends back."""
+
+    measures: dict[str, Any]  # by column of `Comparison.variants`
+    zones: pl.DataFrame
+    outcome: Outcome
 
 
 def compare(
@@ -53,86 +70,82 @@ def compare(
     """
     if isinstance(clusters, list | tuple) or isinstance(configs, list | tuple):
         raise TypeError("give several clusters or configurations as a dict, by name")
-    places = dict(clusters) if isinstance(clusters, Mapping) else {"cluster": clusters}
-    settings = (
-        dict(configs) if isinstance(configs, Mapping) else {"config" if configs else "default": configs}
-    )
-    for cluster in places.values():
-        check_arguments(cluster, *settings.values())
-    axes: tuple[list[Any], ...] = list(places), list(settings), list(dict.fromkeys(seeds))
-    grid = list(itertools.product(*axes))
-    if len(grid) < 2:
+    if not isinstance(clusters, Mapping):
+        clusters = {"cluster": clusters}
+    if not isinstance(configs, Mapping):
+        configs = {"config" if configs else "default": configs}
+    for cluster in clusters.values():
+        check_arguments(cluster, *configs.values())
+    variants = _combine(list(clusters), list(configs), list(dict.fromkeys(seeds)))
+    if len(variants) < 2:
         raise InputError("there is nothing to compare: give two or more clusters, configurations or seeds")
-    names = [
-        ", ".join(
-            word for word, axis in zip((place, setting, _seed(seed)), axes, strict=True) if len(axis) > 1
-        )
-        for place, setting, seed in grid
-    ]
-    parcels = {name: Parcel.of(cluster, *settings.values()) for name, cluster in places.items()}
-    tasks = [Task(parcels[place], partial(_run, settings[setting], seed)) for place, setting, seed in grid]
-    rows, zones, outcomes = zip(*sweep(tasks, threads, dask, progress), strict=True)
-    # The seed is shown as the engine takes it, which fits a column.
-    variants = [
-        row | {"variant": name, "cluster": place, "config": setting, "seed": seed and seed % 2**63}
-        for row, name, (place, setting, seed) in zip(rows, names, grid, strict=True)
-    ]
-    fates = pl.concat(
-        outcome.placements.select(*_POD, "status", "node", variant=pl.lit(name), cluster=pl.lit(place))
-        for outcome, name, (place, *_) in zip(outcomes, names, grid, strict=True)
-    )
-    return Comparison(
-        pl.DataFrame(variants, _VARIANTS),
-        pl.concat(
-            each.select(pl.lit(name).alias("variant"), pl.all())
-            for name, each in zip(names, zones, strict=True)
-        ),
-        _differences(fates),
-        dict(zip(names, outcomes, strict=True)),
-    )
+
+    shared = {name: SharedCluster.of(cluster, *configs.values()) for name, cluster in clusters.items()}
+    tasks = [Task(shared[each.cluster], partial(_run, configs[each.config], each.seed)) for each in variants]
+    results = sweep(tasks, threads, dask, progress)
+
+    rows, zones, placements = [], [], []
+    outcomes = {}
+    for variant, result in zip(variants, results, strict=True):
+        seed = variant.seed and variant.seed % 2**63  # as the engine takes it, which fits a column
+        identity = {
+            "variant": variant.name,
+            "cluster": variant.cluster,
+            "config": variant.config,
+            "seed": seed,
+        }
+        rows.append(identity | result.measures)
+        name = pl.lit(variant.name).alias("variant")
+        zones.append(result.zones.select(name, pl.all()))
+        pods = result.outcome.placements
+        placements.append(pods.select(*_POD, "status", "node", name, cluster=pl.lit(variant.cluster)))
+        outcomes[variant.name] = result.outcome
+    differences = _differences(pl.concat(placements))
+    return Comparison(pl.DataFrame(rows, _VARIANT_SCHEMA), pl.concat(zones), differences, outcomes)
 
 
-def _seed(seed: int | None) -> str:
-    return "no seed" if seed is None else f"seed {seed}"
+def _combine(clusters: list[str], configs: list[str], seeds: list[int | None]) -> list[_Combination]:
+    """Return every combination, each named by the parts in which the variants differ."""
+    varies = [len(clusters) > 1, len(configs) > 1, len(seeds) > 1]
+    variants = []
+    for cluster, config, seed in itertools.product(clusters, configs, seeds):
+        words = cluster, config, "no seed" if seed is None else f"seed {seed}"
+        variants.append(_Combination(", ".join(itertools.compress(words, varies)), cluster, config, seed))
+    return variants
 
 
-def _run(
-    config: Config | None, seed: int | None, parcel: Parcel
-) -> tuple[dict[str, Any], pl.DataFrame, Outcome]:
-    cluster = parcel.keep(None, lambda own: own)
-    stage = Stage(cluster, config, seed)
-    outcome = outcome_of(stage.result(stage.decide(cluster.pending)))
-    stage.close()
-    summary, zones, use = outcome.summary, zone_use(cluster, outcome), resource_use(cluster, outcome)
-    row = {
+def _run(config: Config | None, seed: int | None, shared: SharedCluster) -> _VariantResult:
+    """Schedule one variant and measure it."""
+    # Scheduling changes none of a cluster's pods or nodes, so one copy serves all variants in this thread.
+    cluster = shared.cached(None, lambda copy: copy)
+    simulator = Simulator(cluster, config, seed)
+    outcome = outcome_of(simulator.result(simulator.schedule(cluster.pending)))
+    simulator.close()
+    summary = outcome.summary
+    zones = zone_use(cluster, outcome)
+    measures = {
         "pending": summary.pending,
         "placed": summary.scheduled,
         "unplaced": summary.pending - summary.scheduled,
         "preempted": summary.preempted,
         "nodes": summary.nodes,
-        "nodes_used": _nodes_used(stage),
+        "nodes_used": count_nodes_used(simulator),
         "zone_skew": zones.select(pl.col("cpu_share").max() - pl.col("cpu_share").min()).item(),
     }
+    use = resource_use(cluster, outcome)
     gpus = list(filter(is_gpu, use["resource"]))
     for name, resources in (("cpu", ["cpu"]), ("memory", ["memory"]), ("gpu", gpus)):
-        own = use.filter(pl.col("resource").is_in(resources)).drop("resource")
-        allocatable, requested, stranded = own.sum().row(0)
+        amounts = use.filter(pl.col("resource").is_in(resources)).drop("resource")
+        allocatable, requested, stranded = amounts.sum().row(0)
         if allocatable:
-            row |= {f"{name}_share": requested / allocatable, f"stranded_{name}": stranded}
-    return row, zones, outcome
+            measures[f"{name}_share"] = requested / allocatable
+            measures[f"stranded_{name}"] = stranded
+    return _VariantResult(measures, zones, outcome)
 
 
-def _nodes_used(stage: Stage) -> int:
-    """Those that have more than the pods that every node has."""
-    catalog = stage.catalog
-    own = np.array([each.kind not in ("DaemonSet", "Node") for each in catalog.eviction_infos.values], bool)
-    pods = joined(stage.cluster.placed, stage.cluster.pending)
-    hosts = stage.engine.node_of(pods[own[joined(catalog.pod_eviction_infos)[pods]]])
-    return len(np.unique(hosts[hosts != NONE]))
-
-
-def _differences(fates: pl.DataFrame) -> pl.DataFrame:
+def _differences(placements: pl.DataFrame) -> pl.DataFrame:
+    """Keep all variants' rows for the pods whose status differs, or whose node does within one cluster."""
     moved = (pl.col("node").n_unique().over(*_POD, "cluster") > 1).alias("moved")
     differs = (pl.col("moved").any() | (pl.col("status").n_unique() > 1)).over(_POD)
-    found = fates.with_columns(moved).filter(differs).sort(_POD, maintain_order=True)
-    return found.select(*_POD, "variant", "status", "node")
+    differing = placements.with_columns(moved).filter(differs).sort(_POD, maintain_order=True)
+    return differing.select(*_POD, "variant", "status", "node")

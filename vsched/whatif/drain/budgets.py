@@ -1,6 +1,7 @@
-"""Which disruption budgets stand in the way of evictions.
+"""Finds the disruption budgets that would block or slow a drain.
 
-The eviction API is not the scheduler: for it an empty selector covers a whole namespace.
+What a budget allows comes from `controlplane.disruption`. This module plays the eviction API, for which,
+unlike for the scheduler, an empty selector covers a whole namespace.
 """
 
 from collections import Counter, defaultdict
@@ -9,84 +10,101 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched.cluster.cluster import Ids
+from vsched.columns.catalog import Catalog
 from vsched.columns.matching import Labelled
 from vsched.controlplane.disruption import disruptions_allowed
 from vsched.engine.batch import Decisions, Status
 from vsched.objects.policies import PodDisruptionBudget
 from vsched.objects.store import Key
-from vsched.whatif.simulator import Stage, joined
-from vsched_kernels.columns.tables import NONE
+from vsched.whatif.simulator import Simulator, concat_ids
 
 
-class Strain(NamedTuple):
-    budget: str
-    allowed: int
-    evicted: int
+class BudgetConflict(NamedTuple):
+    """A budget that stands in the way of a drain: a row of `Drain.budgets`."""
+
+    budget: str  # NAMESPACE/NAME
+    allowed: int  # disruptions, when the drain starts
+    evicted: int  # pods of the budget that the drain evicts
     blocks: bool  # otherwise the drain only waits for replacements
     reason: str
 
 
-class Budgets:
-    def __init__(self, stage: Stage, backlog: Decisions) -> None:
-        self._sets = stage.catalog.pods.array["labels"].copy()
-        self._covering: dict[int, list[Key]] = defaultdict(list)  # by label set
-        self._allowed: dict[Key, int] = {}
-        if budgets := stage.store[PodDisruptionBudget]:
-            self._match(stage, budgets)
-            self._settle(stage, budgets, backlog)
+class BudgetChecker:
+    """Checks evictions against what a cluster's budgets allow once its backlog has been scheduled."""
 
-    def strained(self, moving: Ids, stranded: Ids, lost: Ids) -> list[Strain]:
-        if not self._covering:
+    def __init__(self, simulator: Simulator, backlog: Decisions) -> None:
+        catalog = simulator.catalog
+        budgets = simulator.store[PodDisruptionBudget]
+        self._label_sets = catalog.pods.array["labels"].copy()  # by pod
+        self._budgets_of: dict[int, list[Key]] = {}  # by label set, the budgets that cover its pods
+        self._allowed: dict[Key, int] = {}
+        if not budgets:
+            return
+        self._budgets_of = self._match(catalog, budgets)
+        placed = self._count(backlog.pods[backlog.status == Status.Scheduled])
+        preempted = defaultdict(list)
+        for victim in backlog.evictions["victim"].tolist():
+            for key in self._budgets_of.get(int(self._label_sets[victim]), ()):
+                preempted[key].append(catalog.pod_names[victim])
+        for key, budget in budgets.items():
+            self._allowed[key] = disruptions_allowed(budget, placed[key], preempted[key])
+
+    def conflicts(self, displaced: Ids, stranded: Ids, lost: Ids) -> list[BudgetConflict]:
+        """Return the budgets in the way of evicting the `displaced` and the `lost` pods, in order of name.
+
+        `stranded` holds the displaced pods whose replacements fit nowhere.
+        """
+        if not self._budgets_of:
             return []
-        evicted, unreplaced = joined(moving, lost), joined(stranded, lost)
-        counts, gone, found = self._count(evicted), self._count(unreplaced), []
-        covering = [self._covering.get(each, ()) for each in set(self._sets[evicted].tolist())]
-        shared = {key for keys in covering if len(keys) > 1 for key in keys}
-        for key, count in sorted(counts.items()):
-            allowed, blocks = self._allowed[key], True
-            if key in shared:
+        evicted = concat_ids(displaced, lost)
+        unreplaced = self._count(concat_ids(stranded, lost))
+        overlapping = self._overlapping(evicted)
+        conflicts = []
+        for key, count in sorted(self._count(evicted).items()):
+            allowed = self._allowed[key]
+            blocks = True
+            if key in overlapping:
                 reason = "a pod has several budgets, so its eviction is refused"
             elif count <= allowed:
                 continue
             elif not allowed:
                 reason = "it allows no disruption"
-            elif gone[key] >= allowed:
+            elif unreplaced[key] >= allowed:
                 reason = "pods that are not replaced use it up"
             else:
-                reason, blocks = "evictions wait for replacements to be ready", False
-            found.append(Strain("/".join(key), allowed, count, blocks, reason))
-        return found
+                reason = "evictions wait for replacements to be ready"
+                blocks = False
+            conflicts.append(BudgetConflict("/".join(key), allowed, count, blocks, reason))
+        return conflicts
 
     def _count(self, pods: Ids) -> Counter[Key]:
+        """Count how many of these pods each budget covers."""
         counts = Counter[Key]()
-        for label_set, count in Counter(self._sets[pods].tolist()).items():
-            for key in self._covering.get(label_set, ()):
+        for label_set, count in Counter(self._label_sets[pods].tolist()).items():
+            for key in self._budgets_of.get(label_set, ()):
                 counts[key] += count
         return counts
 
-    def _match(self, stage: Stage, budgets: dict[Key, PodDisruptionBudget]) -> None:
-        by_namespace, indexes = defaultdict(list), {}
-        for label_set, pod in zip(*np.unique(self._sets, return_index=True), strict=True):
-            by_namespace[stage.catalog.pod_namespaces[pod]].append(int(label_set))
-        for key, budget in budgets.items():
-            sets = by_namespace[key[0]]
-            if key[0] not in indexes:
-                indexes[key[0]] = Labelled([stage.catalog.labels_of(each) for each in sets])
-            for position in indexes[key[0]].matching(budget.spec.selector):
-                self._covering[sets[position]].append(key)
+    def _overlapping(self, pods: Ids) -> set[Key]:
+        """Return the budgets that cover one of these pods together with another budget."""
+        overlapping = set()
+        for label_set in set(self._label_sets[pods].tolist()):
+            keys = self._budgets_of.get(label_set, ())
+            if len(keys) > 1:
+                overlapping.update(keys)
+        return overlapping
 
-    def _settle(self, stage: Stage, budgets: dict[Key, PodDisruptionBudget], backlog: Decisions) -> None:
-        """A budget whose pods the backlog placed or preempted is worked out anew."""
-        pods = joined(stage.cluster.placed, stage.cluster.pending)
-        pods = pods[~stage.catalog.pods.array["terminating"][pods]]
-        changed = self._count(
-            joined(backlog.pods[backlog.status == Status.Scheduled], backlog.evictions["victim"])
-        )
-        expected = self._count(pods)
-        healthy = self._count(pods[stage.engine.node_of(pods) != NONE])
-        for key, budget in budgets.items():
-            self._allowed[key] = (
-                disruptions_allowed(budget.spec, healthy[key], expected[key])
-                if key in changed
-                else (budget.status and budget.status.disruptions_allowed) or 0
-            )
+    def _match(self, catalog: Catalog, budgets: dict[Key, PodDisruptionBudget]) -> dict[int, list[Key]]:
+        """Return, by label set, the budgets that select it. A label set belongs to one namespace."""
+        by_namespace = defaultdict(list)
+        for label_set, first_pod in zip(*np.unique(self._label_sets, return_index=True), strict=True):
+            by_namespace[catalog.pod_namespaces[first_pod]].append(int(label_set))
+        indexes = {}
+        budgets_of = defaultdict(list)
+        for (namespace, name), budget in budgets.items():
+            label_sets = by_namespace[namespace]
+            if namespace not in indexes:
+                indexes[namespace] = Labelled([catalog.labels_of(each) for each in label_sets])
+            for position in indexes[namespace].matching(budget.spec.selector):
+                budgets_of[label_sets[position]].append((namespace, name))
+        return budgets_of

@@ -1,4 +1,4 @@
-"""What draining, losing or tainting a node does to it, and to each of its pods."""
+"""What draining, losing or tainting a node does to the node, and to each of its pods."""
 
 from collections.abc import Iterable
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from vsched.controlplane.admission import Admission
 from vsched.errors import InputError
 from vsched.objects.node import Node, NodeSpec, Taint
-from vsched.objects.pod import EvictionInfo, PodSpec
+from vsched.objects.pod import EvictionInfo, PodSpec, Toleration
 from vsched.whatif.selection import listed, parse_taint
 
 _CORDON = (Taint("node.kubernetes.io/unschedulable", "NoSchedule"),)
@@ -20,60 +20,85 @@ _UNREACHABLE = (
 )
 
 
-class Fate(IntEnum):
-    MOVES = 0
-    LOST = 1
+class Impact(IntEnum):
+    """What happens to a pod on a disrupted node."""
+
+    REPLACED = 0  # it is evicted, and its controller makes a new pod
+    LOST = 1  # it is evicted, and nothing replaces it
     STAYS = 2
-    ENDS = 3  # it was being deleted already
+    TERMINATING = 3  # it was being deleted already
 
 
 @dataclass(frozen=True)
-class Verdict:
-    fate: Fate
-    reason: str | None = None
-    seconds: int | None = None  # for which it tolerates the taints
+class PodImpact:
+    """What happens to a pod on a disrupted node, why, and when."""
+
+    kind: Impact
+    reason: str | None = None  # why it stays or is lost
+    toleration_seconds: int | None = None  # for how long it tolerates the taints before it is evicted
 
 
 @dataclass(frozen=True)
-class Event:
+class NodeDisruption:
+    """Something that is done to nodes: they are drained, lost or tainted."""
+
     kind: str  # drain, lose or taint
-    taints: tuple[Taint, ...]
-    recreate: bool
+    taints: tuple[Taint, ...]  # that the nodes get
+    recreate: bool  # pods without a controller are replaced too
 
     @classmethod
-    def of(cls, lose: bool, taints: str | Iterable[str], recreate: bool) -> "Event":
+    def of(cls, lose: bool, taints: str | Iterable[str], recreate: bool) -> "NodeDisruption":
+        """Build the disruption that the arguments of `vsched.drain` ask for."""
         given = tuple(map(parse_taint, listed(taints)))
         if lose and given:
             raise InputError("nodes are either lost or tainted, not both")
-        kind = "lose" if lose else "taint" if given else "drain"
-        return cls(kind, _UNREACHABLE if lose else given or _CORDON, recreate)
+        if lose:
+            return cls("lose", _UNREACHABLE, recreate)
+        if given:
+            return cls("taint", given, recreate)
+        return cls("drain", _CORDON, recreate)
 
-    def changed(self, node: Node) -> Node:
-        spec, replaced = node.spec or NodeSpec(), {(each.key, each.effect) for each in self.taints}
-        kept = [each for each in spec.taints or () if (each.key, each.effect) not in replaced]
+    def applied_to(self, node: Node) -> Node:
+        """Return the node tainted, and for a drain cordoned. A taint replaces one of its key and effect."""
+        spec = node.spec or NodeSpec()
+        replaced = {(taint.key, taint.effect) for taint in self.taints}
+        kept = [taint for taint in spec.taints or () if (taint.key, taint.effect) not in replaced]
         cordoned = spec.unschedulable or self.kind == "drain"
         return replace(node, spec=NodeSpec(cordoned, (*kept, *self.taints)))
 
-    def verdict(self, info: EvictionInfo, admission: Admission) -> Verdict:
+    def impact(self, info: EvictionInfo, admission: Admission) -> PodImpact:
+        """Decide what happens to a pod on a disrupted node, unless the pod is being deleted already."""
         if info.kind == "Node":
-            return Verdict(Fate.STAYS, "mirror pod")
-        daemon, seconds = info.kind == "DaemonSet", None
-        if daemon and self.kind != "taint":
-            return Verdict(Fate.STAYS, "DaemonSet pod")
+            return PodImpact(Impact.STAYS, "mirror pod")
+        if info.kind == "DaemonSet" and self.kind != "taint":
+            return PodImpact(Impact.STAYS, "DaemonSet pod")
+        seconds = None
+        # A drain evicts whatever the pod tolerates. Otherwise the taint eviction controller decides.
         if self.kind != "drain":
-            if not (evicting := [each for each in self.taints if each.effect == "NoExecute"]):
-                return Verdict(Fate.STAYS, "only NoExecute evicts")
-            spec = PodSpec(tolerations=Raw(info.tolerations), runtime_class_name=info.runtime_class_name)
-            own = admission.rules(spec, info.needs_admission).tolerations
-            # As the eviction controller does, take the first toleration that matches each taint.
-            used = [next((each for each in own if each.tolerates(taint)), None) for taint in evicting]
-            limits = [each.toleration_seconds if each else 0 for each in used]
-            if all(limit is None for limit in limits):
-                return Verdict(Fate.STAYS, "tolerates the taint")
-            if all(used):
-                seconds = max(0, min(limit for limit in limits if limit is not None))
-        if daemon:
-            return Verdict(Fate.LOST, "its DaemonSet does not tolerate the taint", seconds)
+            evicting = [taint for taint in self.taints if taint.effect == "NoExecute"]
+            if not evicting:
+                return PodImpact(Impact.STAYS, "only NoExecute evicts")
+            tolerations = _tolerations_used(info, admission, evicting)
+            if len(tolerations) == len(evicting):
+                limits = [
+                    each.toleration_seconds for each in tolerations if each.toleration_seconds is not None
+                ]
+                if not limits:
+                    return PodImpact(Impact.STAYS, "tolerates the taint")
+                seconds = max(0, min(limits))
+        if info.kind == "DaemonSet":
+            return PodImpact(Impact.LOST, "its DaemonSet does not tolerate the taint", seconds)
         if info.kind is None and not self.recreate:
-            return Verdict(Fate.LOST, "no controller", seconds)
-        return Verdict(Fate.MOVES, None, seconds)
+            return PodImpact(Impact.LOST, "no controller", seconds)
+        return PodImpact(Impact.REPLACED, None, seconds)
+
+
+def _tolerations_used(info: EvictionInfo, admission: Admission, taints: list[Taint]) -> list[Toleration]:
+    """Return a pod's first toleration of each taint that it tolerates. The controller reads no other."""
+    spec = PodSpec(tolerations=Raw(info.tolerations), runtime_class_name=info.runtime_class_name)
+    tolerations = admission.rules(spec, info.needs_admission).tolerations
+    used = []
+    for taint in taints:
+        matching = [each for each in tolerations if each.tolerates(taint)]
+        used += matching[:1]
+    return used

@@ -1,7 +1,7 @@
-"""The claims of pods that have to move."""
+"""Works out the volumes of an evicted pod's replacement, and the claims that tie it to the drained nodes."""
 
-from collections.abc import Iterator
 from functools import cached_property
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -13,75 +13,111 @@ from vsched.objects.node import Node
 from vsched.objects.pod import ClaimSource, EphemeralSource, Volume
 from vsched.objects.selectors import NodeSelector
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
-from vsched.whatif.simulator import Stage
+from vsched.objects.store import Key
+from vsched.whatif.simulator import Simulator
 from vsched_kernels.columns.tables import NONE
 
 
-class Claims:
-    def __init__(self, stage: Stage) -> None:
-        self._stage, self._catalog, self._store = stage, stage.catalog, stage.store
-        self._reaches: dict[NodeSelector, frozenset[str]] = {}
+class PinnedClaim(NamedTuple):
+    """A claim whose volume only the disrupted nodes can reach, so that its pod cannot move elsewhere."""
 
-    def renewed(self, pod: int) -> int:
-        """The `Tables.pod_volumes` row of a pod's successor, whose ephemeral volumes are new."""
-        catalog, row = self._catalog, int(self._catalog.pods.array["volumes"][pod])
+    pod: int
+    claim: str
+    volume: str | None  # None if it has yet to be provisioned
+
+
+class ReplacementVolumes:
+    """Answers what becomes of the volumes of a simulator's pods when the pods are replaced."""
+
+    def __init__(self, simulator: Simulator) -> None:
+        self._simulator = simulator
+        self._catalog = simulator.catalog
+        self._store = simulator.store
+        self._selected_nodes: dict[NodeSelector, frozenset[str]] = {}
+
+    def pack_for_replacement(self, pod: int) -> int:
+        """Return the `Tables.pod_volumes` row of a pod's replacement, whose ephemeral volumes are new."""
+        catalog = self._catalog
+        old_row = int(catalog.pods.array["volumes"][pod])
         mounts = self._mounts(pod)
         if not any(ephemeral for *_, ephemeral in mounts):
-            return row
+            return old_row
         namespace, name = catalog.pod_namespaces[pod], catalog.pod_names[pod]
-        # No real pod has such a name, so the claims are its own.
-        successor, volumes = f"{name}+", []
+        new_name = f"{name}+"  # no real pod has such a name, so no real claim is taken for one of its own
+        volumes = []
         for claim, _, ephemeral in mounts:
             if claim == NONE:
                 continue
             key = catalog.claim_names[claim]
-            if not ephemeral:
+            if ephemeral:
+                volume_name = key[1].removeprefix(f"{name}-")
+                self._add_unbound_claim(key, new_name, volume_name)
+                volumes.append(Volume(name=volume_name, ephemeral=EphemeralSource()))
+            else:
                 volumes.append(Volume(persistent_volume_claim=ClaimSource(key[1])))
-                continue
-            volumes.append(Volume(name=key[1].removeprefix(f"{name}-"), ephemeral=EphemeralSource()))
-            old, own = self._store[PersistentVolumeClaim][key], f"{successor}-{volumes[-1].name}"
-            meta = AnnotatedMeta(own, owner_references=(OwnerReference("v1", "Pod", successor, None, True),))
-            self._store[PersistentVolumeClaim][namespace, own] = PersistentVolumeClaim(
-                metadata=meta, spec=replace(old.spec, volume_name=None)
-            )
-        new = self._stage.cluster.packer.volumes.pack((namespace, successor), ObjectMeta(), volumes)
+        new_row = self._simulator.cluster.packer.volumes.pack((namespace, new_name), ObjectMeta(), volumes)
+        # That row has only the claims. Inline volumes and disks are taken over from the old one.
         table = catalog.pod_volumes
-        claimed = catalog.mounts.array[span_rows(table.array["mounts"][new])].tolist()
-        every = catalog.mounts.span([*claimed, *(each for each in mounts if each[0] == NONE)])
-        return table.intern(*table.changed(new, mounts=every, disks=int(table.array["disks"][row])))
+        claimed = catalog.mounts.array[span_rows(table.array["mounts"][new_row])].tolist()
+        inline = [mount for mount in mounts if mount[0] == NONE]
+        all_mounts = catalog.mounts.span(claimed + inline)
+        disks = int(table.array["disks"][old_row])
+        return table.intern(*table.changed(new_row, mounts=all_mounts, disks=disks))
 
-    def pins(self, pod: int, nodes: set[str]) -> Iterator[tuple[str, str | None]]:
-        """The claims and volumes of a pod that no other nodes than these can reach."""
+    def pinned_claims(self, pods: list[int], nodes: set[str]) -> list[PinnedClaim]:
+        """Return the claims of these pods whose volumes no node but these can reach."""
+        pinned = []
+        for pod in pods:
+            for claim, _, ephemeral in self._mounts(pod):
+                if claim != NONE and not ephemeral:
+                    volume, reachable_from = self._locate(claim)
+                    if reachable_from is not None and reachable_from <= nodes:
+                        pinned.append(PinnedClaim(pod, self._catalog.claim_names[claim][1], volume))
+        return pinned
+
+    def _locate(self, claim: int) -> tuple[str | None, frozenset[str] | None]:
+        """Return the name of a claim's volume, and the nodes that reach it, or None if all do.
+
+        A volume that has yet to be provisioned has no name, and only the claim's selected node reaches it.
+        """
         catalog = self._catalog
-        for claim, _, ephemeral in self._mounts(pod):
-            if claim == NONE or ephemeral:
-                continue
-            key = catalog.claim_names[claim]
-            given, selected = self._stage.engine.claim_binding(claim)
-            name = self._store[PersistentVolumeClaim][key].spec.volume_name
-            if given != NONE:
-                name = catalog.volume_names[given]
-            volume = self._store.get(PersistentVolume, name)
-            required = volume.spec.node_affinity.required if volume and volume.spec.node_affinity else None
-            if required and self._reach(required) <= nodes:
-                yield key[1], name
-            elif not name and selected != NONE and catalog.tags.texts[selected] in nodes:
-                yield key[1], None
+        given_volume, selected_node = self._simulator.engine.claim_binding(claim)
+        if given_volume == NONE:
+            name = self._store[PersistentVolumeClaim][catalog.claim_names[claim]].spec.volume_name
+        else:
+            name = catalog.volume_names[given_volume]
+        volume = self._store.get(PersistentVolume, name)
+        if volume and volume.spec.node_affinity and volume.spec.node_affinity.required:
+            return name, self._nodes_matching(volume.spec.node_affinity.required)
+        if not name and selected_node != NONE:
+            return None, frozenset([catalog.tags.texts[selected_node]])
+        return name, None
+
+    def _add_unbound_claim(self, model: Key, pod_name: str, volume_name: str) -> None:
+        """Add the claim of a new pod's ephemeral volume to the store: like `model`, but not bound yet."""
+        claims = self._store[PersistentVolumeClaim]
+        name = f"{pod_name}-{volume_name}"
+        meta = AnnotatedMeta(name, owner_references=(OwnerReference("v1", "Pod", pod_name, None, True),))
+        spec = replace(claims[model].spec, volume_name=None)
+        claims[model[0], name] = PersistentVolumeClaim(metadata=meta, spec=spec)
 
     def _mounts(self, pod: int) -> list[tuple[int, int, bool]]:
+        """Return a pod's rows of `Tables.mounts`. An inline volume has NONE for its claim."""
         catalog = self._catalog
         span = catalog.pod_volumes.array["mounts"][catalog.pods.array["volumes"][pod]]
         mounts: list[tuple[int, int, bool]] = catalog.mounts.array[span_rows(span)].tolist()
         return mounts
 
-    def _reach(self, required: NodeSelector) -> frozenset[str]:
-        if required not in self._reaches:
-            (names, index), terms = self._nodes, required.node_selector_terms or ()
-            program = selectors.any_of(selectors.node_term(index.tags, each, False) for each in terms)
-            self._reaches[required] = frozenset(map(names.__getitem__, index.select(program)))
-        return self._reaches[required]
+    def _nodes_matching(self, selector: NodeSelector) -> frozenset[str]:
+        """Return the names of the nodes that a volume's node affinity selects."""
+        if selector not in self._selected_nodes:
+            names, index = self._node_index
+            terms = selector.node_selector_terms or ()
+            program = selectors.any_of(selectors.node_term(index.tags, term, False) for term in terms)
+            self._selected_nodes[selector] = frozenset(names[position] for position in index.select(program))
+        return self._selected_nodes[selector]
 
     @cached_property
-    def _nodes(self) -> tuple[list[str], Labelled]:
+    def _node_index(self) -> tuple[list[str], Labelled]:
         nodes = self._store[Node]
-        return [name for _, name in nodes], Labelled([each.metadata.labels for each in nodes.values()])
+        return [name for _, name in nodes], Labelled([node.metadata.labels for node in nodes.values()])

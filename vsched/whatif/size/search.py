@@ -1,10 +1,10 @@
-"""The fewest new nodes that place a backlog."""
+"""`vsched.size`: searches for the fewest new nodes that place a backlog."""
 
 import functools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 import polars as pl
 
@@ -13,18 +13,21 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
-from vsched.whatif.bisection import least
-from vsched.whatif.executors import Task, sweep
+from vsched.whatif.bisection import bisect_count
+from vsched.whatif.executors import sweep
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import Outcome, outcome_of
-from vsched.whatif.pickled import Parcel, portable
 from vsched.whatif.selection import listed
 from vsched.whatif.size.node_types import NodeType, node_types
-from vsched.whatif.size.scale_up import Growth
+from vsched.whatif.size.scale_up import ScaleUp
+from vsched.whatif.tasks import SharedCluster, Task
 
-# Counts below the one found are all tried, as far down as so many decisions pay for.
-_SPARE_DECISIONS, _FEWEST_SPARES, _MOST_SPARES = 500_000, 2, 128
-_TYPES = {
+# After bisection, smaller counts are tried one by one: as many as so many decisions pay for, within bounds.
+_SCAN_DECISIONS = 500_000
+_SHORTEST_SCAN, _LONGEST_SCAN = 2, 128
+
+_ADDED_SCHEMA = dict.fromkeys(("type", "node", "zone"), pl.String)
+_TYPE_SCHEMA = {
     "type": pl.String,
     "nodes": pl.Int64,
     "price": pl.Float64,
@@ -41,10 +44,20 @@ _TYPES = {
 
 @dataclass(frozen=True, eq=False)
 class Sizing:
+    """What `size` found for each type of node."""
+
     types: pl.DataFrame  # a row for each, the best first
     added: pl.DataFrame  # each type's new nodes, with their zones
     unplaced: pl.DataFrame  # for each type, the pods that it does not help, and why
     outcomes: dict[str, Outcome]  # by type, the schedule that verifies its answer
+
+
+class _TypeResult(NamedTuple):
+    """What the task of one type of node sends back."""
+
+    row: dict[str, Any]  # of `Sizing.types`, without the price and the cost
+    added: pl.DataFrame
+    outcome: Outcome
 
 
 def size(
@@ -62,7 +75,7 @@ def size(
     dask: str | None = None,
     progress: Progress | None = None,
 ) -> Sizing:
-    """For each type of node alone, find the fewest that place as much of the backlog as any number would.
+    """Find, for each type of node alone, the fewest that place as much of the backlog as any number would.
 
     `types` holds Node manifests, and `like` names nodes of the cluster. `prices` go by those names. The
     answer preempts no pod that more nodes would spare, and has at most `limit` nodes.
@@ -70,90 +83,145 @@ def size(
     check_arguments(cluster, config)
     if limit < 1:
         raise InputError("limit must be at least 1")
-    given, prices = read_manifests(types, "node type", "default", strict), prices or {}
-    kinds = portable(node_types(cluster.packer.store, given, listed(like), listed(zones)))
-    names = [kind.name for kind in kinds]
+    given = read_manifests(types, "node type", "default", strict)
+    candidates = node_types(cluster.packer.store, given, listed(like), listed(zones))
+    names = [node_type.name for node_type in candidates]
+    prices = prices or {}
+    _check_prices(prices, names)
+
+    shared = SharedCluster.of(cluster, config)
+    tasks = [Task(shared, functools.partial(_size_type, each, config, seed, limit)) for each in candidates]
+    results = dict(zip(names, sweep(tasks, threads, dask, progress), strict=True))
+
+    rows = [result.row | {"price": prices.get(name)} for name, result in results.items()]
+    ranked = (
+        pl.DataFrame(rows, _TYPE_SCHEMA)
+        .with_columns(cost=pl.col("price") * pl.col("nodes"))
+        .sort("unplaced", "preempted", "cost", "nodes", nulls_last=True, maintain_order=True)
+    )
+    outcomes = {name: result.outcome for name, result in results.items()}
+    unplaced = [
+        outcome.placements.filter(pl.col("node").is_null()).select(
+            pl.lit(name).alias("type"), "namespace", "name", "status", "message"
+        )
+        for name, outcome in outcomes.items()
+    ]
+    return Sizing(
+        ranked, pl.concat(result.added for result in results.values()), pl.concat(unplaced), outcomes
+    )
+
+
+def _check_prices(prices: Mapping[str, float], names: list[str]) -> None:
+    """Raise InputError for a price that is for no type, or is no finite number from 0 up."""
     for name, price in prices.items():
         if name not in names:
             raise InputError(f"there is a price for {name!r}, but the types are {', '.join(names)}")
         if not 0 <= price < math.inf:
             raise InputError(f"the price of {name} must be a number, and not negative")
-    parcel = Parcel.of(cluster, config)
-    tasks = [Task(parcel, functools.partial(_size, kind, config, seed, limit)) for kind in kinds]
-    rows, added, outcomes = zip(*sweep(tasks, threads, dask, progress), strict=True)
-    priced = pl.DataFrame([row | {"price": prices.get(row["type"])} for row in rows], _TYPES)
-    ranked = priced.with_columns(cost=pl.col("price") * pl.col("nodes")).sort(
-        "unplaced", "preempted", "cost", "nodes", nulls_last=True, maintain_order=True
-    )
-    unplaced = [
-        outcome.placements.filter(pl.col("node").is_null()).select(
-            pl.lit(name).alias("type"), "namespace", "name", "status", "message"
-        )
-        for name, outcome in zip(names, outcomes, strict=True)
-    ]
-    return Sizing(ranked, pl.concat(added), pl.concat(unplaced), dict(zip(names, outcomes, strict=True)))
 
 
-def _size(
-    kind: NodeType, config: Config | None, seed: int | None, limit: int, parcel: Parcel
-) -> tuple[dict[str, Any], pl.DataFrame, Outcome]:
-    cluster = parcel.open()
-    growth = Growth(cluster, kind, config, seed)
-    search = _Search(growth, len(kind.zones), len(cluster.pending), len(cluster.placed), limit)
-    trial = growth.trial(search.counts)
-    outcome = outcome_of(trial.stage.result(trial.backlog))
-    daemons = int((trial.daemons.status == Status.Scheduled).sum())
+def _size_type(
+    node_type: NodeType, config: Config | None, seed: int | None, limit: int, shared: SharedCluster
+) -> _TypeResult:
+    """Find the fewest nodes of one type, and schedule the backlog with them to verify the answer."""
+    cluster = shared.copy()
+    scale_up = ScaleUp(cluster, node_type, config, seed)
+    search = _NodeCountSearch(scale_up, len(node_type.zones))
+    found = search.run(len(cluster.pending), len(cluster.placed), limit)
+    result = scale_up.simulate(found.counts)
+    outcome = outcome_of(result.simulator.result(result.backlog))
+    scheduled_daemons = int((result.daemons.status == Status.Scheduled).sum())
     row = {
-        "type": kind.name,
-        "nodes": len(trial.nodes),
+        "type": node_type.name,
+        "nodes": len(result.nodes),
         "placed": outcome.summary.scheduled,
         "unplaced": outcome.summary.pending - outcome.summary.scheduled,
         "preempted": outcome.summary.preempted,
-        "daemon_pods": daemons + sum(len(each.residents) for each in trial.nodes),
-        "unplaced_daemon_pods": len(trial.daemons.pods) - daemons,
-        "exhaustive": search.exhaustive,
-        "limit_reached": search.limit_reached,
+        "daemon_pods": scheduled_daemons + sum(len(node.copied_pods) for node in result.nodes),
+        "unplaced_daemon_pods": len(result.daemons.pods) - scheduled_daemons,
+        "exhaustive": found.exhaustive,
+        "limit_reached": found.limit_reached,
     }
-    added = [(kind.name, each.name, each.zone) for each in trial.nodes]
-    return row, pl.DataFrame(added, dict.fromkeys(("type", "node", "zone"), pl.String), orient="row"), outcome
+    added = [(node_type.name, node.name, node.zone) for node in result.nodes]
+    return _TypeResult(row, pl.DataFrame(added, _ADDED_SCHEMA, orient="row"), outcome)
 
 
-class _Search:
-    """More nodes can place fewer pods, since scheduling is greedy. So bisection is only the start."""
+class _NodeCounts(NamedTuple):
+    """The answer of a search."""
 
-    def __init__(self, growth: Growth, zones: int, pending: int, placed: int, limit: int) -> None:
-        self._zones, self._shortfall = zones, functools.cache(lambda counts: growth.trial(counts).shortfall)
+    counts: tuple[int, ...]  # new nodes, by zone
+    exhaustive: bool  # every smaller total was tried
+    limit_reached: bool  # pods remain, and more nodes than the limit might help them
+
+
+class _NodeCountSearch:
+    """Searches for the fewest new nodes that do as well as any number.
+
+    Scheduling is greedy, so more nodes can place fewer pods, and bisection alone could miss the answer.
+    """
+
+    def __init__(self, scale_up: ScaleUp, zone_count: int) -> None:
+        self._zone_count = zone_count
+        self._shortfall = functools.cache(lambda counts: scale_up.simulate(counts).shortfall)
+        self._goal = (0, 0)  # the least shortfall that doubling found
+
+    def run(self, pending: int, placed: int, limit: int) -> _NodeCounts:
+        """Double, bisect, scan downwards and trim zones, for a cluster with so many pods."""
         # With a node for each pod in every zone, no more can help.
-        plenty, tried = min(limit, pending * zones), [0]
-        while any(self._shortfall(self._even(tried[-1]))) and tried[-1] < plenty:
-            tried.append(min(plenty, max(1, 2 * tried[-1])))
-        best = min(tried, key=lambda count: self._shortfall(self._even(count)))
-        self._goal = self._shortfall(self._even(best))
-        count = least(self._enough, best // 2 if best < plenty else -1, best) if best else 0
-        spares = min(_MOST_SPARES, max(_FEWEST_SPARES, _SPARE_DECISIONS // (pending + placed // 4 + 1)))
-        below = count - 1
-        while below >= max(0, count - spares):
-            count, below = below if self._enough(below) else count, below - 1
-        self.exhaustive = below < 0
-        self.counts = self._even(count)
-        for zone in reversed(range(zones)) if zones > 1 else ():
-            self._trim(zone)
-        self.limit_reached = any(self._goal) and best == limit and count > limit - zones
+        most = min(limit, pending * self._zone_count)
+        best = self._double(most)
+        self._goal = self._shortfall(self._spread(best))
 
-    def _even(self, count: int) -> tuple[int, ...]:
-        return tuple(len(range(zone, count, self._zones)) for zone in range(self._zones))
+        total = 0
+        if best:
+            # The total that was tried before `best` fell short. That is half of it, unless `most` cut it off.
+            too_few = best // 2 if best < most else -1
+            total = bisect_count(lambda count: self._is_enough(self._spread(count)), too_few, best)
 
-    def _enough(self, count: int) -> bool:
-        return self._shortfall(self._even(count)) <= self._goal
+        # A simulation costs a decision for each pending pod, and about a quarter of one for each running pod.
+        affordable = _SCAN_DECISIONS // (pending + placed // 4 + 1)
+        total, exhaustive = self._scan_below(total, min(_LONGEST_SCAN, max(_SHORTEST_SCAN, affordable)))
 
-    def _trim(self, zone: int) -> None:
-        """Pods that are tied to some zones need no nodes in the others."""
+        counts = self._spread(total)
+        if self._zone_count > 1:
+            for zone in reversed(range(self._zone_count)):
+                counts = self._trim(counts, zone)
+        limit_reached = any(self._goal) and best == limit and total > limit - self._zone_count
+        return _NodeCounts(counts, exhaustive, limit_reached)
 
-        def having(count: int) -> tuple[int, ...]:
-            return (*self.counts[:zone], count, *self.counts[zone + 1 :])
+    def _double(self, most: int) -> int:
+        """Try 0, 1, 2, 4 and so on up to `most`, until nothing falls short. Return the first best total."""
+        tried = [0]
+        while any(self._shortfall(self._spread(tried[-1]))) and tried[-1] < most:
+            tried.append(min(most, max(1, 2 * tried[-1])))
+        return min(tried, key=lambda total: self._shortfall(self._spread(total)))
 
-        def enough(count: int) -> bool:
-            return self._shortfall(having(count)) <= self._goal
+    def _scan_below(self, total: int, length: int) -> tuple[int, bool]:
+        """Try each smaller total until `length` in a row fall short.
 
-        if (own := self.counts[zone]) and enough(own - 1):
-            self.counts = having(least(enough, -1, own - 1))
+        Return the smallest total that is enough, and whether the scan went all the way down to 0.
+        """
+        candidate = total - 1
+        while candidate >= max(0, total - length):
+            if self._is_enough(self._spread(candidate)):
+                total = candidate
+            candidate -= 1
+        return total, candidate < 0
+
+    def _trim(self, counts: tuple[int, ...], zone: int) -> tuple[int, ...]:
+        """Take away the nodes that one zone does not need, as when the pods are tied to other zones."""
+
+        def with_count(count: int) -> tuple[int, ...]:
+            return (*counts[:zone], count, *counts[zone + 1 :])
+
+        fewer = counts[zone] - 1
+        if fewer < 0 or not self._is_enough(with_count(fewer)):
+            return counts
+        return with_count(bisect_count(lambda count: self._is_enough(with_count(count)), -1, fewer))
+
+    def _spread(self, total: int) -> tuple[int, ...]:
+        """Deal out a total to the zones in turn."""
+        return tuple(len(range(zone, total, self._zone_count)) for zone in range(self._zone_count))
+
+    def _is_enough(self, counts: tuple[int, ...]) -> bool:
+        return self._shortfall(counts) <= self._goal

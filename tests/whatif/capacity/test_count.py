@@ -1,3 +1,5 @@
+"""`capacity`, held against scheduling that many copies and one more."""
+
 from collections import Counter
 
 import pytest

@@ -12,15 +12,15 @@ import pytest
 from distributed import Client, LocalCluster
 
 import vsched
-from tests.engine.builders import load, node
+from tests.engine.builders import load, node, pod
 from tests.whatif.builders import write
-from tests.whatif.test_compare import CONFIGS
+from tests.whatif.compare.test_variants import CONFIGS
 from tests.whatif.test_plugins import CLUSTER, extended
 from vsched import synthetic
 from vsched.framework import Plugin
 from vsched.whatif import executors
-from vsched.whatif.pickled import Parcel
-from vsched.whatif.simulator import Stage
+from vsched.whatif.simulator import Simulator
+from vsched.whatif.tasks import SharedCluster, Task
 
 
 @pytest.fixture(scope="module")
@@ -35,29 +35,64 @@ def cluster():
     return load(synthetic.generate("busy", 60, 1000))
 
 
+@pytest.fixture
+def pickled(monkeypatch):
+    """Return a list that gains each cluster as this process pickles it."""
+    clusters = []
+
+    def reduce(cluster, protocol):
+        clusters.append(cluster)
+        return object.__reduce_ex__(cluster, protocol)
+
+    monkeypatch.setattr(vsched.Cluster, "__reduce_ex__", reduce)
+    return clusters
+
+
+def test_a_cluster_is_pickled_once_for_all_processes(cluster, pickled, monkeypatch):
+    monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
+    monkeypatch.setattr("vsched.whatif.drain.results._MOST_TASKS", 4)
+    vsched.drain_each(cluster, threads=2)
+    assert pickled == [cluster]
+
+
+def test_a_cluster_is_pickled_once_for_dask(dask, cluster, pickled):
+    vsched.compare(cluster, CONFIGS, seeds=[1, 2], dask=dask.scheduler_address)
+    assert pickled == [cluster]
+
+
+def test_a_type_of_node_with_fields_that_scheduling_skips_goes_to_dask(dask):
+    model = node(
+        "n1", podCIDR="10.0.0.0/24", taints=[{"key": "spot", "effect": "PreferNoSchedule", "timeAdded": None}]
+    )
+    cluster = load([model, pod("a", "3"), pod("b", "3")])
+    given = model | {"metadata": {"name": "m", "generation": 1}}
+    found = vsched.size(cluster, like="n1", types=given, dask=dask.scheduler_address)
+    assert found.types["nodes"].to_list() == [1, 1]
+
+
 def test_many_short_steps_go_to_processes(monkeypatch):
-    def note(parcel):
+    def note(shared):
         # Or Ctrl-C would break into a worker that is still starting.
         assert signal.SIGINT in signal.pthread_sigmask(signal.SIG_BLOCK, ())
-        return os.getpid(), parcel.keep(None, lambda _: os.urandom(8))
+        return os.getpid(), shared.cached(None, lambda _: os.urandom(8))
 
     cluster = load(synthetic.generate("busy", 100, 1000))
     here = vsched.drain_each(cluster, recreate=True, threads=1).ranking
     monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
     assert vsched.drain_each(cluster, recreate=True, threads=2).ranking.equals(here)
-    notes = set(executors.sweep([executors.Task(Parcel.of(cluster), note, 2)] * 20, 2, None, None))
+    notes = set(executors.sweep([Task(SharedCluster.of(cluster), note, 2)] * 20, 2, None, None))
     assert len(notes) == len({pid for pid, _ in notes} - {os.getpid()})
 
 
 def test_an_interrupt_ends_the_threads():
     running, ended = threading.Event(), threading.Event()
 
-    def endless(parcel):
-        stage = Stage(parcel.open(), None, None)
+    def endless(shared):
+        simulator = Simulator(shared.copy(), None, None)
         try:
             while True:
                 running.set()
-                stage.settle()
+                simulator.schedule_backlog()
         finally:
             ended.set()
 
@@ -65,8 +100,8 @@ def test_an_interrupt_ends_the_threads():
         if done:
             raise KeyboardInterrupt
 
-    parcel = Parcel.of(load([node("n1")]))
-    tasks = [executors.Task(parcel, endless), executors.Task(parcel, lambda _: running.wait(120))]
+    shared = SharedCluster.of(load([node("n1")]))
+    tasks = [Task(shared, endless), Task(shared, lambda _: running.wait(120))]
     with pytest.raises(KeyboardInterrupt):
         executors.sweep(tasks, 2, None, interrupt)
     assert ended.is_set()
@@ -108,13 +143,13 @@ def test_every_sweep_gives_what_it_gives_here(dask, cluster):
         assert there.to_dicts() == here.to_dicts()
 
 
-def test_a_worker_gets_each_parcel_once(dask, cluster):
-    def note(parcel):
-        parcel.__dict__.setdefault("copy", os.urandom(8))
-        return os.getpid(), parcel.copy, parcel.keep(None, lambda _: os.urandom(8))
+def test_a_worker_gets_each_cluster_once(dask, cluster):
+    def note(shared):
+        shared.__dict__.setdefault("arrival", os.urandom(8))
+        return os.getpid(), shared.arrival, shared.cached(None, lambda _: os.urandom(8))
 
-    parcel = Parcel.of(cluster)
-    notes = executors.sweep([executors.Task(parcel, note)] * 200, None, dask.scheduler_address, None)
+    shared = SharedCluster.of(cluster)
+    notes = executors.sweep([Task(shared, note)] * 200, None, dask.scheduler_address, None)
     assert len(set(notes)) == len({pid for pid, *_ in notes})
     assert os.getpid() not in {pid for pid, *_ in notes}
 

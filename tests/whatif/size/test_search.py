@@ -1,3 +1,5 @@
+"""`size`, held against adding nodes to the input and scheduling it afresh."""
+
 import random
 
 import pytest
@@ -10,7 +12,7 @@ LOGS = workload("DaemonSet", "logs", "500m", priorityClassName="system-node-crit
 FULL = [zoned(f"{zone}1", zone, "1") for zone in "abc"]
 
 
-def slowly(objects, added, cpu="4"):
+def schedule_with(objects, added, cpu="4"):
     """Add the nodes to the input, and schedule it afresh."""
     nodes = [zoned(name, zone, cpu) if zone else node(name, cpu) for name, zone in added]
     return vsched.schedule(load([*objects, *nodes]))
@@ -29,7 +31,7 @@ def test_it_agrees_with_adding_nodes_one_at_a_time(seed):
         objects.append(deployment(app, rng.randint(2, 9), f"{rng.randint(2, 25)}00m", **rules))
     found = vsched.size(load(objects), types=node("m"))
     added = found.added["node", "zone"].rows()
-    results = [slowly(objects, added[:n]) for n in range(len(added) + 1)]
+    results = [schedule_with(objects, added[:n]) for n in range(len(added) + 1)]
     assert [each.summary.unschedulable == 0 for each in results] == [False] * len(added) + [True]
     own = found.outcomes["m"].placements["name", "node"].rows()
     assert set(own) <= set(results[-1].placements["name", "node"].rows())
@@ -67,14 +69,17 @@ def test_nodes_go_round_the_zones():
     objects = [*FULL, deployment("web", 6, "2", topologySpreadConstraints=spread("web"))]
     added = vsched.size(load(objects), types=node("m")).added["node", "zone"].rows()
     assert [zone for _, zone in added] == ["a", "b", "c"]
-    assert [slowly(objects, own).summary.unschedulable > 0 for own in (added, added[:-1])] == [False, True]
+    assert [schedule_with(objects, own).summary.unschedulable > 0 for own in (added, added[:-1])] == [
+        False,
+        True,
+    ]
 
 
 def test_zones_that_no_pod_needs_get_no_nodes():
     objects = [*FULL, deployment("web", 6, "2", nodeSelector={ZONE: "c"})]
     added = vsched.size(load(objects), types=node("m")).added["node", "zone"].rows()
     assert [zone for _, zone in added] == ["c"] * 3
-    assert slowly(objects, added).summary.unschedulable == 0
+    assert schedule_with(objects, added).summary.unschedulable == 0
 
 
 def test_zones_can_be_given():

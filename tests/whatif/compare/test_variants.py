@@ -1,3 +1,5 @@
+"""`compare`, held against scheduling each variant afresh, and its measures."""
+
 import pytest
 
 import vsched
