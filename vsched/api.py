@@ -1,4 +1,4 @@
-"""Schedule a cluster."""
+"""Schedules a cluster: the public function behind `vsched schedule`."""
 
 import time
 from collections.abc import Sequence
@@ -28,27 +28,26 @@ def schedule(
     """Decide every pending pod as kube-scheduler would. The cluster is left as it is.
 
     A tie goes to the smallest node name, or with a `seed` to one of the tied at random. `progress` is called
-    now and then with the number of pods that have had a turn, and their total. `plugins` are enabled in
-    every profile.
+    now and then with the number of pods that have had an attempt, and their total. `plugins` are enabled
+    in every profile. `threads` has no effect: the loop is sequential.
     """
     check_arguments(cluster, config)
     if threads < 1:
         raise InputError("threads must be at least 1")
     config = config or default_config()
     config = config.with_plugins(*plugins) if plugins else config
-    _load_kernels(config, threads)
+    _load_kernels(config)
     started = time.perf_counter()
     engine = Engine.of(cluster, config, seed=seed)
     before = engine.read_utilisation()
-    decisions = Batch(engine, cluster.pending, threads=threads).run(progress)
+    decisions = Batch(engine, cluster.pending).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
     return Result(cluster.catalog, engine.names, decisions, (before, engine.read_utilisation()), seconds)
 
 
-def _load_kernels(config: Config, threads: int) -> None:
-    """Before the clock starts."""
-    extending, assisting = entries.EXTENDING * config.extended, (entries.assist,) * (threads > 1)
-    for entry in (*entries.SCHEDULING, *extending, *assisting):
+def _load_kernels(config: Config) -> None:
+    """Load or compile all machine code that a batch needs, so that `seconds.schedule` leaves that out."""
+    for entry in entries.SCHEDULING + (entries.EXTENDING if config.extended else ()):
         entry.load()
     compile_all(config)
 

@@ -1,213 +1,196 @@
 """The kernels that Python calls.
 
-One that can lack room returns before it changes anything more; Python makes room and calls it again.
+One that can run out of room returns before it changes anything more. Python then makes room and calls it
+again: see `scheduler/room.py`.
 """
 
 from typing import Any
 
 from vsched_kernels import queue
-from vsched_kernels.bounds import threads as team
-from vsched_kernels.cluster import nodes
-from vsched_kernels.cluster import pods as changes
-from vsched_kernels.columns import label_index as labels
+from vsched_kernels.cluster import nodes, pods, undo
 from vsched_kernels.columns import lists
-from vsched_kernels.columns.lists import Lists
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.plugins import tainttoleration, volumebinding
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.preemption import candidates as preemption
-from vsched_kernels.scheduler import explain as explanation
-from vsched_kernels.scheduler import gangs, loop
-from vsched_kernels.scheduler.loop import DONE, NEEDS_ROOM
+from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
+from vsched_kernels.podcounts import by_domain, pod_selectors
+from vsched_kernels.podcounts.by_domain import Counts
+from vsched_kernels.preemption import candidates, victims
+from vsched_kernels.scheduler import explain, loop, room
 from vsched_kernels.state import State
 
 # What `move_pods` can do to each pod.
 PLACE, REMOVE, NOMINATE = range(3)
 
-_Entries = tuple[Entry[..., Any], ...]
+
+@entry
+def match_pod_selectors(s: State) -> bool:
+    """Match the tables' new pod selectors and label sets. Return False if more room is needed."""
+    return pod_selectors.match_new_rows(s)
 
 
 @entry
-def extend(target: Lists, indices: Column[Id], first_value: int) -> None:
-    """Append consecutive values, each to its own list."""
-    for i in range(len(indices)):
-        lists.append(target, indices[i], first_value + i)
+def log_placed_pods(s: State, first_selector: int, first_pod: int) -> int:
+    """Add the placed pods to the logs of the pod selectors that are newer than their placement.
+
+    Return the pod that it got to, which is `s.known_pods` unless more room is needed.
+    """
+    matching = s.pod_selectors.by_label_set
+    for pod in range(first_pod, s.known_pods):
+        if not room.for_changes(s):
+            return pod
+        node = s.placements[pod].node
+        if node != NONE:
+            for at in lists.positions(matching, s.tables.pods[pod].labels):
+                if matching.values[at] >= first_selector:
+                    pod_selectors.log_pod(s, matching.values[at], pod, node, 1)
+    return s.known_pods
 
 
 @entry
-def match_counters(s: State) -> bool:
-    return counters.match(s)
-
-
-@entry
-def assign_nodes(s: State, slots: Column[Id], assigned: Column[Id]) -> None:
+def assign_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> None:
+    """Make each slot hold a row of `Tables.nodes`, or NONE. `refresh_nodes` must follow."""
     for i in range(len(slots)):
-        nodes.assign(s, slots[i], assigned[i])
+        nodes.assign(s, slots[i], node_rows[i])
 
 
 @entry
-def retaint_nodes(s: State, slots: Column[Id], assigned: Column[Id]) -> None:
+def retaint_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> None:
+    """Make each slot hold a row that differs from its own only in taints and cordon. No refresh is needed."""
     for i in range(len(slots)):
-        nodes.retaint(s, slots[i], assigned[i])
+        nodes.assign(s, slots[i], node_rows[i])
+    nodes.refresh_taints(s)
 
 
 @entry
 def refresh_nodes(s: State) -> bool:
-    nodes.refresh(s)
-    for volume in range(s.volumes.posted, len(s.tables.volumes)):
-        labels.post_all(s.volumes.index, s.tables, s.tables.volumes[volume].tags, volume, True)
-        s.volumes.free[volume >> 6] |= 1 << (volume & 63)
-    s.volumes.posted = len(s.tables.volumes)
-    return volumebinding.refresh(s)
+    """Work out anew all that follows from the set of nodes. Return False if a plugin needs more room."""
+    return nodes.refresh(s)
 
 
 @entry
-def admit_pods(s: State, pods: Column[Id], slots: Column[Id]) -> int:
-    """Make pods known, on the nodes that they name. `slots` goes by name. Returns how many it got to."""
-    for i in range(len(pods)):
-        row, placement = s.tables.pods[pods[i]], s.placements[pods[i]]
-        placement.node = placement.nominated = placement.position = NONE
-        placement.priority = s.tables.shapes[row.shape].priority
-        placement.terminating, placement.preempted = row.terminating, row.preempted
-        slot = NONE if row.node == NONE else slots[row.node]
+def add_pods(s: State, new_pods: Column[Id], slot_by_name: Column[Id]) -> int:
+    """Take in new pods, and put each that names a node of the cluster on it.
+
+    Return how many it got to, which is all unless more room is needed.
+    """
+    for i in range(len(new_pods)):
+        pod = new_pods[i]
+        pods.take_in(s, pod)
+        name = s.tables.pods[pod].node
+        slot = NONE if name == NONE else slot_by_name[name]
         if slot != NONE and s.nodes.row[slot] != NONE:
-            if not loop.has_room(s):
+            if not room.for_changes(s):
                 return i
-            changes.place(s, pods[i], slot)
-    return len(pods)
+            pods.place(s, pod, slot)
+    return len(new_pods)
 
 
 @entry
-def move_pods(s: State, action: int, pods: Column[Id], targets: Column[Id]) -> int:
-    """Do one thing to each pod, with a node where that takes one. Returns how many it got to."""
-    for i in range(len(pods)):
-        if not loop.has_room(s):
+def move_pods(s: State, action: int, moved: Column[Id], slots: Column[Id]) -> int:
+    """PLACE each pod on its slot, NOMINATE it there, or REMOVE it from its node and drop its nomination.
+
+    Return how many it got to, which is all unless more room is needed.
+    """
+    for i in range(len(moved)):
+        if not room.for_changes(s):
             return i
-        pod = pods[i]
+        pod = moved[i]
         if action == REMOVE and s.placements[pod].node != NONE:
-            changes.remove(s, pod)
-        if action == REMOVE or action == NOMINATE:
-            changes.nominate(s, pod, targets[i])
-        elif targets[i] != NONE:
-            changes.place(s, pod, targets[i])
-    return len(pods)
+            pods.remove(s, pod)
+        if action != PLACE:
+            pods.nominate(s, pod, slots[i] if action == NOMINATE else NONE)
+        elif slots[i] != NONE:
+            pods.place(s, pod, slots[i])
+    return len(moved)
 
 
 @entry
-def backfill(s: State, first_counter: int, start: int) -> int:
-    """Log placed pods in the counters that are newer than their placement. Returns the pod it got to."""
-    matches = s.counters.matches
-    for pod in range(start, s.admitted):
-        if not loop.has_room(s):
-            return pod
-        node = s.placements[pod].node
-        if node != NONE:
-            for at in lists.items(matches, s.tables.pods[pod].labels):
-                if matches.values[at] >= first_counter:
-                    counters.record(s, matches.values[at], pod, node, 1)
-    return s.admitted
+def undo_to(s: State, count: int) -> bool:
+    """Take back changes until the undo log has only so many. Return False if more room is needed."""
+    while s.undo_log.count > count:
+        if not room.for_changes(s):
+            return False
+        undo.undo_last(s)
+    return True
 
 
 @entry
-def undo(s: State, kept: int) -> int:
-    while s.trail.count > kept:
-        if not loop.has_room(s):
-            return NEEDS_ROOM
-        changes.undo_last(s)
-    return DONE
+def in_queue_order(s: State, pending: Column[Id]) -> bool:
+    """Return whether pods need no sorting for the queue."""
+    return queue.is_sorted(s, pending)
 
 
 @entry
-def in_queue_order(s: State, pods: Column[Id]) -> bool:
-    return queue.in_order(s, pods)
-
-
-@entry
-def begin_batch(s: State, pods: Column[Id]) -> int:
-    nominees = queue.begin(s, pods)
-    gangs.begin_batch(s)
-    return nominees
-
-
-@entry
-def end_batch(s: State, decisions: Column[queue.Decision]) -> None:
-    queue.end(s, decisions)
+def begin_batch(s: State, pending: Column[Id]) -> int:
+    """Start a batch of sorted pods. Return how many of them name a nominated node."""
+    return loop.begin(s, pending)
 
 
 @entry
 def decide(s: State, last_attempt: int) -> int:
+    """Run the batch's loop, and return why it stopped: see `loop.run`."""
     return loop.run(s, last_attempt)
 
 
 @entry
-def refuse(s: State, pod: int) -> bool:
-    """Take back a placement of this batch, for good. False if it lacks room."""
-    if not loop.has_room(s):
+def end_batch(s: State, decisions: Column[queue.Decision]) -> None:
+    """End the batch, and write what became of the pod at each position."""
+    queue.end(s, decisions)
+
+
+@entry
+def withdraw(s: State, pod: int) -> bool:
+    """Take back a placement of this batch for good. Return False if more room is needed."""
+    if not room.for_changes(s):
         return False
-    turn = s.queue.turns[s.placements[pod].position]
-    changes.remove(s, pod)
-    queue.requeue(s, s.placements[pod].position)
-    queue.shake_gang(s, pod)
-    turn.rest_round, turn.recorded = queue.FOREVER, True
+    loop.withdraw(s, pod)
     return True
 
 
 @entry
 def find_victims(s: State, node: int) -> int:
-    return preemption.find_victims(s, node)
+    """Leave a node's victims in `Preemption.victims`, and return how many of them violate a budget."""
+    return victims.find_victims(s, node)
 
 
 @entry
-def offer_victims(s: State, node: int, violations: int) -> None:
-    preemption.offer_victims(s, node, violations)
+def offer_candidate(s: State, node: int, violations: int) -> None:
+    """Offer a node as the best to preempt on, with the victims that are in `Preemption.victims`."""
+    candidates.offer_with_victims(s, node, violations)
 
 
 @entry
-def assist(s: State, part: int) -> None:
-    team.assist(s, part)
+def run_every_plugin(s: State, pod: int, statuses: Grid[int], scores: Grid[int]) -> bool:
+    """Ask every plugin about every node for one pod: see `explain.run_every_plugin`."""
+    return explain.run_every_plugin(s, pod, statuses, scores)
 
 
 @entry
-def explain(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> bool:
-    return explanation.fill(s, pod, verdicts, scores, spread)
+def count_at_node(s: State, counts: Counts, node: int) -> int:
+    """Return the count of a node's domain, from counts that the last cycle made."""
+    return by_domain.at_node(s, counts, node)
 
 
-@entry
-def select_nodes(s: State, selector: int) -> int:
-    """The plane of the nodes that a selector matches. It lasts until the next call."""
-    s.cycle.serial += 1
-    return masks.selected(s, selector)
-
-
-@entry
-def untolerated_taints(s: State, tolerations: int, untolerated: Column[Byte]) -> None:
-    for row in range(len(s.tables.taints)):
-        untolerated[row] = not tainttoleration.tolerates(s, tolerations, s.tables.taints[row])
-
-
+# An entry is compiled or loaded when it is first called. These groups let a command do that up front.
+_Entries = tuple[Entry[..., Any], ...]
 SCHEDULING: _Entries = (
-    extend,
-    match_counters,
+    lists.append_consecutive,
+    match_pod_selectors,
     assign_nodes,
     refresh_nodes,
-    admit_pods,
+    add_pods,
     move_pods,
     in_queue_order,
     begin_batch,
     decide,
     end_batch,
 )
-EXTENDING: _Entries = (refuse, find_victims, offer_victims)
-ALL = (
+EXTENDING: _Entries = (withdraw, find_victims, offer_candidate)
+ALL: _Entries = (
     *SCHEDULING,
     *EXTENDING,
-    assist,
-    backfill,
-    undo,
+    log_placed_pods,
+    undo_to,
     retaint_nodes,
-    explain,
-    select_nodes,
-    untolerated_taints,
+    run_every_plugin,
+    count_at_node,
 )

@@ -1,4 +1,4 @@
-"""Keeps Python's cycle collector from walking millions of objects in vain."""
+"""Pauses Python's cycle collector, which would otherwise walk millions of new objects in vain."""
 
 import contextlib
 import gc
@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 @contextlib.contextmanager
 def collector_paused() -> Iterator[None]:
-    """For work that makes many objects and no garbage cycles, such as loading, importing or compiling."""
+    """Turn the collector off for work that makes many objects and no garbage, such as loading a file."""
     enabled = gc.isenabled()
     gc.disable()
     try:

@@ -1,175 +1,187 @@
-"""Whose turn it is.
+"""The queue of a batch: which pod is tried next, and when the batch is done.
 
-The queue goes round until a round moves no pod. A pod that failed would fail again unless something was
-freed or a pod that it counts was placed, so until then it sleeps through its turns.
+The queue is gone through in rounds, until a round makes no progress. The plain scan tries every pending pod
+in every round. But a pod that failed would fail again unless one of two things has happened since:
+
+- Room was freed: a pod left a node, or a nomination was cleared. That could help any pod.
+- A pod was placed that it needs, as for its affinity or its spread. Each filter names those placements in
+  its `register_events`, as upstream's plugins do in EventsToRegister.
+
+Until then the pod is not active, and is passed over.
 """
 
-from vsched_kernels.columns import lists
+from vsched_kernels.columns import bits, lists
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Column, Id, Record, inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
 from vsched_kernels.state import State
 
-# What became of a pod. The last four get no turn.
+# What became of a pod. Pods with one of the last four get no attempt.
 SCHEDULED, UNSCHEDULABLE, NOMINATED, GATED, OTHER_SCHEDULER, UNSUPPORTED, REJECTED = range(7)
 
 # A round that never comes.
-FOREVER = 2**31 - 1
+LAST_ROUND = 2**31 - 1
 
 
 class Decision(Record):
-    status: Id
+    """What a batch decided about one pod."""
+
+    status: Id  # SCHEDULED and so on
     node: Id  # where it is placed or nominated, or NONE
 
 
 @kernel
-def in_order(s: State, pods: Column[Id]) -> bool:
+def is_sorted(s: State, pods: Column[Id]) -> bool:
+    """Return whether pods are in queue order already: highest priority first, and then oldest first."""
     for i in range(1, len(pods)):
-        ours, theirs = s.placements[pods[i]].priority, s.placements[pods[i - 1]].priority
-        if ours > theirs or (
-            ours == theirs and s.tables.pods[pods[i]].created < s.tables.pods[pods[i - 1]].created
-        ):
+        pod, previous = pods[i], pods[i - 1]
+        if s.placements[pod].priority != s.placements[previous].priority:
+            if s.placements[pod].priority > s.placements[previous].priority:
+                return False
+        elif s.tables.pods[pod].created < s.tables.pods[previous].created:
             return False
     return True
 
 
 @inline
-def _held_back(s: State, pod: int) -> int:
+def _status_without_attempt(s: State, pod: int) -> int:
+    """Return the status of a pod that is not to be scheduled at all, or NONE for any other."""
     shape = s.tables.shapes[s.tables.pods[pod].shape]
     if shape.rejected != NONE:
         return REJECTED
     if s.profiles.by_scheduler[shape.scheduler] == NONE:
         return OTHER_SCHEDULER
-    return GATED if shape.gated else UNSUPPORTED if shape.unsupported != NONE else NONE
+    if shape.gated:
+        return GATED
+    return UNSUPPORTED if shape.unsupported != NONE else NONE
 
 
 @kernel
 def begin(s: State, pods: Column[Id]) -> int:
-    """Give the pods their turns, in arrays that are zeroed. Returns how many name a nominated node."""
-    queue, nominees = s.queue, 0
-    queue.cursor = queue.attempts = queue.progressed = queue.finishing = queue.interrupted = 0
-    queue.failure_count = queue.eviction_count = queue.reason_count = queue.lapsed_round = 0
-    queue.round, queue.released_round, queue.released_at = 1, NONE, NONE
-    s.cycle.serial += 1
-    queue.twins.valid_from = s.cycle.serial
+    """Fill the queue, which must be zeroed, with sorted pods. Return how many name a nominated node."""
+    queue = s.queue
+    queue.round = 1
+    queue.cursor = queue.attempts = queue.eviction_count = queue.cleared_round = 0
+    queue.round_progressed = queue.finishing = queue.interrupted = False
+    queue.freed_attempt = queue.freed_round = NONE
+    nominees = 0
     for position in range(len(pods)):
-        queue.turns[position].pod = pods[position]
-        if _held_back(s, pods[position]) == NONE:
-            s.placements[pods[position]].position = position
-            queue.waiting[position >> 6] |= 1 << (position & 63)
-            wake(s, position)
-            nominees += s.tables.pods[pods[position]].nominated != NONE
+        pod = pods[position]
+        queue.pods[position].pod = pod
+        if _status_without_attempt(s, pod) == NONE:
+            s.placements[pod].position = position
+            requeue(s, position)
+            nominees += s.tables.pods[pod].nominated != NONE
     return nominees
 
 
 @kernel
 def end(s: State, decisions: Column[Decision]) -> None:
+    """Write what became of the pod at each position, and take the pods out of the queue."""
     for position in range(len(decisions)):
-        turn, decision = s.queue.turns[position], decisions[position]
-        placement = s.placements[turn.pod]
+        pod = s.queue.pods[position].pod
+        placement = s.placements[pod]
+        decision = decisions[position]
         decision.node = placement.node
         if placement.position == NONE:
-            decision.status = _held_back(s, turn.pod)
-        elif is_waiting(s, position):
+            decision.status = _status_without_attempt(s, pod)
+        elif is_pending(s, position):
             decision.status = UNSCHEDULABLE
         elif placement.node == NONE:
-            decision.status, decision.node = NOMINATED, placement.nominated
+            decision.status = NOMINATED
+            decision.node = placement.nominated
         else:
             decision.status = SCHEDULED
-        # In a later batch, it is a pod like any other.
+        # To a later batch it is a running pod like any other.
         placement.position = NONE
 
 
 @inline
-def next_position(s: State) -> int:
-    """The next pod to try, or NONE when the batch is done."""
+def pop(s: State) -> int:
+    """Return the position of the next pod to try, starting a new round if needed, or NONE at the end."""
     queue = s.queue
     while True:
-        recently_released = s.plain or queue.released_round >= queue.round - 1
-        position = planes.next_bit(queue.waiting if recently_released else queue.awake, queue.cursor)
+        # Every pod has had an attempt since room that was freed before the previous round.
+        look_at_all = s.plain or queue.freed_round >= queue.round - 1
+        position = bits.first_from(queue.pending if look_at_all else queue.active, queue.cursor)
         if position == NONE:
-            if not queue.progressed:
+            if not queue.round_progressed:
                 return NONE
-            queue.round, queue.cursor, queue.progressed = queue.round + 1, 0, False
+            queue.round += 1
+            queue.cursor = 0
+            queue.round_progressed = False
             continue
         queue.cursor = position + 1
-        turn, bit = queue.turns[position], 1 << (position & 63)
-        due = s.plain or queue.awake[position >> 6] & bit or turn.attempt <= queue.released_at
-        if due and turn.rest_round < queue.round:
-            queue.awake[position >> 6] &= ~bit
+        queued = queue.pods[position]
+        could_pass = s.plain or bits.has(queue.active, position) or queued.attempt <= queue.freed_attempt
+        if could_pass and queued.backoff_round < queue.round:
+            bits.discard(queue.active, position)
             return position
 
 
 @inline
-def wake(s: State, position: int) -> None:
-    s.queue.awake[position >> 6] |= s.queue.waiting[position >> 6] & 1 << (position & 63)
+def is_pending(s: State, position: int) -> bool:
+    """Return whether the pod at a position still needs a node."""
+    return bits.has(s.queue.pending, position)
+
+
+@inline
+def activate(s: State, position: int) -> None:
+    """Let the pod at a position be tried when its turn next comes, if it is still pending."""
+    s.queue.active[position >> 6] |= s.queue.pending[position >> 6] & 1 << (position & 63)
 
 
 @inline
 def leave(s: State, position: int) -> None:
-    s.queue.waiting[position >> 6] &= ~(1 << (position & 63))
-    s.queue.awake[position >> 6] &= ~(1 << (position & 63))
-    s.queue.progressed = True
+    """Take out of the queue a pod that has been placed or nominated. That counts as progress."""
+    bits.discard(s.queue.pending, position)
+    bits.discard(s.queue.active, position)
+    s.queue.round_progressed = True
     s.queue.progress += 1
 
 
 @inline
-def is_waiting(s: State, position: int) -> bool:
-    return s.queue.waiting[position >> 6] >> (position & 63) & 1 != 0
-
-
-@inline
 def requeue(s: State, position: int) -> None:
-    s.queue.waiting[position >> 6] |= 1 << (position & 63)
-    wake(s, position)
+    """Make the pod at a position pending and active."""
+    bits.add(s.queue.pending, position)
+    bits.add(s.queue.active, position)
 
 
 @kernel
-def rejoin(s: State, position: int) -> None:
-    """Put back a pod that this batch had placed. It waits for the next round."""
-    s.queue.turns[position].rest_round = s.queue.round
+def requeue_for_next_round(s: State, position: int) -> None:
+    """Put back a pod that this batch had placed and then displaced. It sits out the rest of this round."""
+    s.queue.pods[position].backoff_round = s.queue.round
     requeue(s, position)
 
 
-@outline
-def shake_gang(s: State, pod: int) -> None:
-    """A pod has lost its node. If that takes its gang below its minimum, the loop withdraws the rest."""
-    gangs, gang = s.gangs, s.tables.pods[pod].gang
-    if gang == NONE or gangs.states[gang].batch != gangs.batch:
-        return
-    state = gangs.states[gang]
-    if state.members < s.tables.gangs[gang].min_members and not state.shaken and gang != gangs.open:
-        state.shaken, state.next_withdrawn = True, state.first
-        gangs.shaken[gangs.shaken_count] = gang
-        gangs.shaken_count += 1
-
-
 @inline
-def release(s: State) -> None:
-    """Note that something was freed, which could help any pod."""
+def note_room_freed(s: State) -> None:
+    """Record that room was freed, which counts as progress and gives every failed pod another attempt."""
     queue = s.queue
-    queue.released_at, queue.released_round, queue.progressed = queue.attempts, queue.round, True
+    queue.freed_attempt = queue.attempts
+    queue.freed_round = queue.round
+    queue.round_progressed = True
     queue.progress += 1
 
 
 @outline
-def wait_for(s: State, counter: int) -> None:
-    """Wake the cycle's pod when another pod that a counter counts is placed."""
-    lists.append(s.queue.waiters, counter, s.placements[s.cycle.pod].position)
-    s.queue.watching = True
+def retry_on_placement(s: State, pod_selector: int) -> None:
+    """Have the cycle's pod activated when a pod that a selector matches is placed."""
+    lists.append(s.queue.waiters, pod_selector, s.placements[s.cycle.pod].position)
+    s.queue.awaits_placement = True
 
 
 @inline
-def wake_waiters(s: State, counter: int) -> None:
+def retry_every_round(s: State) -> None:
+    """Keep the cycle's pod active, for a failure of which no event tells when it might pass."""
+    activate(s, s.placements[s.cycle.pod].position)
+    s.queue.awaits_placement = True
+
+
+@inline
+def activate_waiters(s: State, pod_selector: int) -> None:
+    """Activate the pods that wait for a placement of a pod that a selector matches."""
     waiters = s.queue.waiters
     if waiters.total:
-        for at in lists.items(waiters, counter):
-            wake(s, waiters.values[at])
-        lists.truncate(waiters, counter, 0)
-
-
-@inline
-def stay_awake(s: State) -> None:
-    """Try the cycle's pod again in every round."""
-    wake(s, s.placements[s.cycle.pod].position)
-    s.queue.watching = True
+        for at in lists.positions(waiters, pod_selector):
+            activate(s, waiters.values[at])
+        lists.truncate(waiters, pod_selector, 0)

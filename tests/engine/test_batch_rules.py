@@ -221,7 +221,7 @@ class TestNominating:
         run(engine, cluster.pending)
         engine.remove_pods(cluster.placed)
         assert run(engine, cluster.pending).placements.select("status", "node").rows() == [("Scheduled", "n")]
-        assert engine.state.nodes.nominees == 0
+        assert engine.state.nodes.nominee_count == 0
 
 
 @pytest.mark.parametrize(("others", "host"), [([], None), ([pod("small", "0")], "a")])

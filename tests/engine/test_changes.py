@@ -14,13 +14,14 @@ from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
 from vsched.synthetic.parts import HOSTNAME, apart
+from vsched_kernels.plugins import nodeports, nodeunschedulable, nodevolumelimits
 
 
 def ids(rows):
     return np.array(rows, np.int32)
 
 
-def typed(objects):
+def stored(objects):
     store = Store()
     read_objects(objects, store)
     return store
@@ -31,17 +32,18 @@ def snapshot(engine):
     s = engine.state
     arrays = (
         *Reading(s).usage(),
-        s.resources.nonzero,
+        s.resources.nonzero_requested,
         *(s.placements[name] for name in ("node", "nominated", "terminating", "preempted")),
-        s.ports.used,
+        nodeports.state(s).used,
         s.preemption.allowed,
-        s.volumes.claims,
-        s.volumes.free,
-        s.volumes.headroom,
+        s.storage.claims,
+        s.storage.free_volumes,
+        nodevolumelimits.state(s).headroom,
+        nodeunschedulable.state(s).cordoned,
         s.nodes.lowest_priority,
-        s.counters.entries.segments["length"] - 2 * s.counters.logs["removals"],
+        s.pod_selectors.logs.segments["length"] - 2 * s.pod_selectors.summaries["removals"],
     )
-    return [each.tolist() for each in arrays], s.sampling_start, s.nodes.nominees
+    return [each.tolist() for each in arrays], s.sampling.start, s.nodes.nominee_count
 
 
 @pytest.mark.parametrize("seed", range(30))
@@ -80,7 +82,7 @@ def test_marks_nest():
 def test_nodes_and_pods_that_arrive_one_by_one(seed):
     objects, config = random_cluster(seed)
     cluster = load([each for each in objects if each["kind"] not in ("Node", "Pod")])
-    engine, store = Engine.of(cluster, profiles(config)), typed(objects)
+    engine, store = Engine.of(cluster, profiles(config)), stored(objects)
     for key, each in random.Random(seed).sample(list(store[Node].items()), len(store[Node])):
         engine.set_nodes(ids(cluster.packer.nodes({key: each})))
     pending = []
@@ -95,7 +97,7 @@ def test_a_replaced_node_keeps_its_pods():
     cluster = load([node("n", cpu="2"), pod("old", "2", on="n"), pod("a", "2"), pod("b", "2")])
     engine = Engine.of(cluster, profiles(None))
     assert run(engine, cluster.pending).summary.scheduled == 0
-    engine.set_nodes(ids(cluster.packer.nodes(typed([node("n", cpu="4")])[Node])))
+    engine.set_nodes(ids(cluster.packer.nodes(stored([node("n", cpu="4")])[Node])))
     assert run(engine, cluster.pending).placements["node"].to_list() == ["n", None]
 
 
@@ -103,7 +105,9 @@ def test_growing_past_the_first_allocation_keeps_what_is_counted():
     cluster = load([node("a"), pod("web-0", on="a")])
     engine = Engine.of(cluster, profiles(None))
     more = [node(f"z{index:04}", cpu="1") for index in range(1500)]
-    engine.set_nodes(ids(cluster.packer.nodes(typed(more)[Node])))
-    pods = ids(cluster.packer.pods(typed([pod("web-1", affinity=apart("web", HOSTNAME)), pod("other")])[Pod]))
+    engine.set_nodes(ids(cluster.packer.nodes(stored(more)[Node])))
+    pods = ids(
+        cluster.packer.pods(stored([pod("web-1", affinity=apart("web", HOSTNAME)), pod("other")])[Pod])
+    )
     engine.add_pods(pods)
     assert run(engine, pods).placements["node"].to_list() == ["z0000", "a"]

@@ -1,7 +1,6 @@
 """Every shortcut gives the plain scan's answer."""
 
 import random
-from types import SimpleNamespace
 
 import pytest
 
@@ -10,7 +9,6 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
 from vsched import synthetic
 from vsched.engine.engine import Engine
-from vsched_kernels.bounds import threads
 
 GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
 
@@ -66,8 +64,8 @@ WITH_STORAGE = {"type": "MostAllocated", "resources": [{"name": "cpu"}, {"name":
         pytest.param(
             weights(NodeResourcesFit=6000, NodeResourcesBalancedAllocation=4000), id="a common factor"
         ),
-        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=RATIO), id="a looked-up estimate"),
-        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=WITH_STORAGE), id="gauges"),
+        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=RATIO), id="a looked-up bound"),
+        pytest.param(plugin_args("NodeResourcesFit", scoringStrategy=WITH_STORAGE), id="any resources"),
         pytest.param({"percentageOfNodesToScore": 0}, id="sampling"),
     ],
 )
@@ -150,7 +148,7 @@ def test_any_resources_are_scored(seed):
 
 
 @pytest.mark.parametrize("strategy", ["LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"])
-def test_a_gauge_never_rounds_a_whole_percent_away(strategy):
+def test_a_float_bound_never_rounds_a_whole_percent_away(strategy):
     """A decision would show a low bound only if that node should have won."""
     dice, objects = random.Random(0), [requesting("new", {STORAGE: 999_983})]
     for index in range(1000):
@@ -163,7 +161,9 @@ def test_a_gauge_never_rounds_a_whole_percent_away(strategy):
     cluster, config = load(objects), profiles(plugin_args("NodeResourcesFit", scoringStrategy=scoring))
     engine, exact = Engine.of(cluster, config), vsched.explain(cluster, "default/new", config).nodes
     run(engine, cluster.pending)
-    bounds = engine.state.rows.bounds[engine.state.rows.current][engine.slots_named(exact["node"])]
+    bounds = engine.state.request_cache.bounds[engine.state.request_cache.current][
+        engine.slots_named(exact["node"])
+    ]
     # BalancedAllocation skips a pod that requests neither CPU nor memory.
     assert set(bounds - exact["NodeResourcesFit"].to_numpy()) == {0}
 
@@ -179,7 +179,7 @@ def test_a_device_that_an_eviction_frees_is_there_for_the_next_pod():
 
 
 @pytest.mark.parametrize("seed", range(4))
-def test_a_streak_tells_apart_nodes_that_are_a_byte_apart(seed):
+def test_reused_scores_tell_apart_nodes_that_are_a_byte_apart(seed):
     dice, objects = random.Random(seed), []
     for index in range(60):
         objects.append(node(f"n-{index:02}", "100", str(10**10 + dice.choice((-1, 0, 0, 0)))))
@@ -201,22 +201,6 @@ def test_nodes_too_large_for_a_float_to_score_exactly():
     assert_as_plain(objects, None)
 
 
-def test_an_assistants_failure_is_raised(monkeypatch):
-    def fail(state, part):
-        state.team.flags[part * threads.SPACING] = threads.TAKEN
-        raise IndexError("in an assistant")
-
-    fail.load = lambda: None
-    monkeypatch.setattr("vsched.engine.threads.NODES_PER_THREAD", 100)
-    monkeypatch.setattr("os.cpu_count", lambda: 2)
-    monkeypatch.setattr("vsched.engine.threads.entries", SimpleNamespace(assist=fail))
-    with pytest.raises(IndexError, match="in an assistant"):
-        vsched.schedule(load(list(synthetic.generate("unique", 1000, 2000))), threads=2)
-
-
-@pytest.mark.parametrize("threads", [2, 3])
-def test_threads_change_nothing(monkeypatch, threads):
-    monkeypatch.setattr("vsched.engine.threads.NODES_PER_THREAD", 100)
-    monkeypatch.setattr("os.cpu_count", lambda: 3)
-    cluster = load(list(synthetic.generate("unique", 1000, 20_000)))
-    assert vsched.schedule(cluster, threads=threads).placements.equals(vsched.schedule(cluster).placements)
+def test_threads_are_accepted_and_change_nothing():
+    cluster = load(list(synthetic.generate("unique", 100, 2000)))
+    assert vsched.schedule(cluster, threads=3).placements.equals(vsched.schedule(cluster).placements)

@@ -275,10 +275,10 @@ def hot_loops(tmp_path_factory):
         from vsched_kernels.state import State
 
         @entry
-        def loops(s: State, plane: int, kept: int, bounds: Column[I16]) -> None:
-            bitsets.keep(s, plane, kept)
-            cpu_memory._compute(s, bounds, plane, kept)
-            any_resources.estimate(s, bounds)
+        def loops(s: State, nodes: int, other: int, bounds: Column[I16]) -> None:
+            bitsets.intersect(s, nodes, other)
+            cpu_memory._compute(s, bounds, nodes)
+            any_resources.bound_all(s, bounds)
 
         print(loops.compile())
     """
@@ -288,9 +288,9 @@ def hot_loops(tmp_path_factory):
 
 
 def test_hot_loops_use_vector_instructions(hot_loops):
-    assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["nodesets.bitsets.keep"])
+    assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["nodesets.bitsets.intersect"])
     assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["bounds.cpu_memory._compute"])
-    for name in ("_add_linear", "_add_shaped", "_add_fraction", "_combine"):
+    for name in ("_add_linear_score", "_add_shape_score", "_add_balanced_percent", "_combine"):
         assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops[f"bounds.any_resources.{name}"])
 
 
@@ -300,7 +300,7 @@ def test_small_kernels_are_inlined(package, hot_loops):
 
 
 def test_a_kernel_that_cannot_raise_returns_no_status(hot_loops):
-    assert " void @" in hot_loops["nodesets.bitsets.keep"].splitlines()[0]
+    assert " void @" in hot_loops["nodesets.bitsets.intersect"].splitlines()[0]
 
 
 def test_the_code_counts_no_references(hot_loops):

@@ -38,7 +38,7 @@ class Budgets:
             selectors.label_selector(tags, selector),
             selectors.negation(selectors.having(*marks)),
         ]
-        counter, allowed = catalog.counter(selectors.all_of(counted)), status.disruptions_allowed or 0
+        counter, allowed = catalog.pod_selector(selectors.all_of(counted)), status.disruptions_allowed or 0
         if counter in rows:
             catalog.budgets.array["allowed"][rows[counter]] = allowed
         else:

@@ -11,6 +11,7 @@ from vsched.cluster.overfill import check_sums, overfilling
 from vsched.cluster.packer import Packer
 from vsched.cluster.whole_store import Packing
 from vsched.columns.catalog import Catalog
+from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.findings import Findings, warn
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
@@ -44,10 +45,12 @@ class Cluster:
         )
 
 
-def pack_cluster(store: Store, findings: Findings | None = None) -> Cluster:
+def pack_cluster(
+    store: Store, findings: Findings | None = None, features: Features = DEFAULT_FEATURES
+) -> Cluster:
     """Raises InputErrors for all invalid objects, and for the errors that `findings` has already."""
     findings = findings or Findings()
-    packing = Packing(store, findings)
+    packing = Packing(store, findings, features)
     nodes, (pods, made) = packing.nodes(), packing.pods()
     findings.report()
     packer, catalog = packing.packer, packing.packer.catalog

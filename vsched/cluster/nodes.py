@@ -8,6 +8,7 @@ import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.cluster.amounts import pack_allocatable
 from vsched.columns.bulk import flatten, runs, shared
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
@@ -15,7 +16,7 @@ from vsched.objects.base import column
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, NodeSpec, NodeStatus
 from vsched.objects.storage import CSINode
 from vsched.objects.store import Key, Store
-from vsched.plugins import imagelocality, noderesourcesfit
+from vsched.plugins import imagelocality
 from vsched.plugins.nodevolumelimits import Attachments, migrated_plugins
 from vsched_kernels.columns import tables
 
@@ -56,7 +57,7 @@ class NodePacker:
         packed = shared(
             {},
             list(map(_encode, offers)),
-            lambda at: noderesourcesfit.pack_node(self._catalog, statuses[at] or NodeStatus()),
+            lambda at: pack_allocatable(self._catalog, statuses[at] or NodeStatus()),
         )
         *dense, scalars = zip(*packed, strict=True)
         for field, amounts in zip(DENSE_FIELDS, dense, strict=True):
@@ -64,14 +65,19 @@ class NodePacker:
         rows["scalars"] = self._catalog.amounts.extend_each(scalars)
 
     def _taints(self, rows: NDArray[Any], specs: list[NodeSpec | None]) -> tuple[bytes, ...]:
-        def pack(at: int) -> tuple[bytes, int, bool]:
+        def pack(at: int) -> tuple[bytes, int, bool, bool]:
             spec = specs[at] or NodeSpec()
             effects = {self._catalog.taint(taint): taint.effect for taint in spec.taints or ()}
             soft = sum(effect == "PreferNoSchedule" for effect in effects.values())
-            return b"".join(map(self._catalog.ids.encode, effects)), soft, bool(spec.unschedulable)
+            return (
+                b"".join(map(self._catalog.ids.encode, effects)),
+                soft,
+                len(effects) > soft,
+                bool(spec.unschedulable),
+            )
 
         packed = shared({}, list(map(_encode, specs)), pack)
-        tags, rows["soft_taints"], rows["unschedulable"] = zip(*packed, strict=True)
+        tags, rows["soft_taints"], rows["has_hard_taints"], rows["unschedulable"] = zip(*packed, strict=True)
         return tags
 
     def _labels(self, rows: NDArray[Any], labels: list[dict[str, str]]) -> list[bytes]:

@@ -9,6 +9,7 @@ from vsched.cluster.pods import PodPacker
 from vsched.cluster.volumes import VolumePacker
 from vsched.columns.catalog import Catalog
 from vsched.controlplane.admission import Admission
+from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.fields import FieldError
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
@@ -34,8 +35,8 @@ class Packer:
     them. Such an update rewrites rows, so it needs a catalog that only one engine reads.
     """
 
-    def __init__(self, store: Store) -> None:
-        self.store, self.catalog = store, Catalog(store.manifests)
+    def __init__(self, store: Store, features: Features = DEFAULT_FEATURES) -> None:
+        self.store, self.catalog = store, Catalog(store.manifests, features)
         admission, self.attachments = Admission(store), Attachments(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
         self._nodes = NodePacker(self.catalog, store, self.attachments)

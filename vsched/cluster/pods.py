@@ -7,6 +7,7 @@ from datetime import datetime
 
 import msgspec
 
+from vsched.cluster.amounts import pack_requests, pack_simple_requests
 from vsched.cluster.budgets import Budgets, was_preempted
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.shapes import pack_shape
@@ -21,8 +22,9 @@ from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.requests import resized
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
-from vsched.plugins import imagelocality, nodeports, noderesourcesfit
-from vsched.plugins.podtopologyspread import DefaultSelectors
+from vsched.plugins import imagelocality, nodeports
+from vsched.plugins.helper.default_selectors import DefaultSelectors
+from vsched.plugins.protocol import PodRules
 from vsched_kernels.columns.tables import LARGEST, NONE
 
 _Report = tuple[object, object, bool]
@@ -151,7 +153,9 @@ class PodPacker:
             self._labelled_rules[text] = rules, keys
             text += _encode([labels.get(key) for key in keys])
         if text not in self._shapes:
-            self._shapes[text] = pack_shape(self._catalog, rules, namespace, labels, needs_admission)
+            self._shapes[text] = pack_shape(
+                self._catalog, PodRules(rules, namespace, labels, needs_admission)
+            )
         return self._shapes[text]
 
     def _label_set(
@@ -161,7 +165,9 @@ class PodPacker:
         labels, controller = meta.labels or {}, meta.controller
         text = _encode((namespace, labels, controller, marks, defaulted))
         if text not in self._labels:
-            counter = self.default_selectors.counter(namespace, labels, controller) if defaulted else NONE
+            counter = (
+                self.default_selectors.pod_selector(namespace, labels, controller) if defaulted else NONE
+            )
             self._labels[text] = self.label_sets.pack(namespace, labels, marks or []), counter
         return self._labels[text]
 
@@ -173,9 +179,10 @@ class PodPacker:
         needs_admission: list[bool],
     ) -> tuple[list[int], list[int]]:
         """Rows of `Tables.requests` and of `Tables.containers`."""
+        counts_resizes = self._catalog.features.counts_resize_status
         reports = [
             _reported(each)
-            if spec.node_name and (each.container_statuses or each.init_container_statuses)
+            if spec.node_name and (each.container_statuses or each.init_container_statuses) and counts_resizes
             else None
             for spec, each in zip(specs, statuses, strict=True)
         ]
@@ -183,7 +190,7 @@ class PodPacker:
             None if report else self._admission.sole_requests(spec, namespace, own)
             for spec, namespace, own, report in zip(specs, namespaces, needs_admission, reports, strict=True)
         ]
-        requests = noderesourcesfit.pack_plain(self._catalog, sole)
+        requests = pack_simple_requests(self._catalog, sole)
         containers = [
             self._sole_images.get(_image_and_ports(spec.containers[0]), NONE)
             if row != NONE and spec.containers and not spec.host_network
@@ -207,13 +214,15 @@ class PodPacker:
         if text not in self._requests:
             demands = self._admission.demands(spec, namespace, needs_admission)
             demands = resized(demands, status, report[2]) if report else demands
-            self._requests[text] = noderesourcesfit.pack(self._catalog, demands, self.uncounted)
+            self._requests[text] = pack_requests(self._catalog, demands, self.uncounted)
         return self._requests[text]
 
     def _ports_and_images(self, spec: PodSpec, needs_admission: bool) -> int:
         catalog, every = self._catalog, (spec.init_containers or ()) + (spec.containers or ())
-        images = imagelocality.pack(catalog, tuple(each.image or "" for each in every))
-        row = catalog.containers.intern(nodeports.pack(catalog, host_ports(spec, needs_admission)), images)
+        images = imagelocality.pack_images(catalog, tuple(each.image or "" for each in every))
+        row = catalog.containers.intern(
+            nodeports.pack_ports(catalog, host_ports(spec, needs_admission)), images
+        )
         if len(every) == 1 and not spec.host_network:
             self._sole_images[_image_and_ports(every[0])] = row
         return row

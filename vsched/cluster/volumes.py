@@ -148,7 +148,7 @@ class VolumePacker:
             catalog.texts(texts[0]) if texts else NONE for texts in (missing, refused + immediate, zone)
         ]
         return catalog.pod_volumes.intern(
-            catalog.mounts.span(mounts), volumerestrictions.pack(catalog, volumes), *firsts
+            catalog.mounts.span(mounts), volumerestrictions.pack_disks(catalog, volumes), *firsts
         )
 
     def _is_bindable(self, volume: PersistentVolume) -> bool:
@@ -178,7 +178,7 @@ class VolumePacker:
                 tags += volumebinding.offered(catalog, volume)
             pool, attachment = catalog.pools.intern(reach, tags[0]), self._attachments.of_volume(volume, name)
             catalog.volumes.add(
-                size, catalog.ids.span_of(tags), pool, attachment, volumezone.pack(catalog, volume)
+                size, catalog.ids.span_of(tags), pool, attachment, volumezone.pack_zone(catalog, volume)
             )
             catalog.volume_names.append(name)
 
@@ -193,14 +193,14 @@ class VolumePacker:
             "capacity_class": NONE,
             "selected_node": NONE,
             "size": 0,
-            "provision": 0,
+            "provisionable": 0,
             "wanted": 0,
         }
         if delayed and storage_class:
             fields |= self._delayed_fields(key, claim, class_name, storage_class)
         attachments = self._attachments
         row = catalog.claims.values(
-            users=catalog.named_counter("claim", *key),
+            users=catalog.named_pod_selector("claim", *key),
             exclusive="ReadWriteOncePod" in (claim.spec.access_modes or ()),
             delayed=delayed,
             volume_missing=bound and volume is None,
@@ -209,7 +209,7 @@ class VolumePacker:
             if volume
             else attachments.of_unbound(key, storage_class),
             affinity=volumebinding.reach(catalog, volume, bound=True) if volume else 0,
-            zone=volumezone.pack(catalog, volume) if volume else 0,
+            zone=volumezone.pack_zone(catalog, volume) if volume else 0,
             **fields,
         )
         catalog.claim_names.append(key)
@@ -231,7 +231,7 @@ class VolumePacker:
             raise self._store.invalid(PersistentVolumeClaim, key, error) from None
         fields = {
             "size": size,
-            "provision": volumebinding.provisioned_for(catalog, storage_class),
+            "provisionable": volumebinding.provisioned_for(catalog, storage_class),
             "wanted": volumebinding.wanted(catalog, claim, class_name),
         }
         if size:

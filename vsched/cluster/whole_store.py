@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 from vsched.cluster.packer import Packer
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
+from vsched.features import Features
 from vsched.objects.findings import Findings
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
@@ -19,11 +20,11 @@ from vsched.validation.fields import Inspection
 
 
 class Packing:
-    def __init__(self, store: Store, findings: Findings) -> None:
+    def __init__(self, store: Store, findings: Findings, features: Features) -> None:
         self._store, self._findings = store, findings
         while True:
             try:
-                self.packer = Packer(store)
+                self.packer = Packer(store, features)
                 return
             except ObjectError as error:
                 kind, key = error.subject

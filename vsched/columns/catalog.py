@@ -9,12 +9,13 @@ from numpy.typing import NDArray
 from vsched.columns.selectors import NOTHING, Program
 from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
+from vsched.features import Features
 from vsched.objects.manifests import Manifests
 from vsched.objects.node import Taint
 from vsched.objects.pod import EvictionInfo
 from vsched.objects.rules import Rules
 from vsched_kernels.columns import tables
-from vsched_kernels.columns.tables import NOBODY, NONE
+from vsched_kernels.columns.tables import NO_PODS, NONE
 
 EFFECTS = {
     "NoSchedule": tables.NO_SCHEDULE,
@@ -29,8 +30,9 @@ class Catalog:
     So engines share one catalog, and each adds what it needs without changing what the others see.
     """
 
-    def __init__(self, manifests: Manifests | None = None) -> None:
-        self.manifests = manifests or Manifests()
+    def __init__(self, manifests: Manifests, features: Features) -> None:
+        self.manifests = manifests
+        self.features = features
         self.lock = threading.RLock()  # held by an engine while it adds rows or takes arrays
         self.tag_rows = Table(tables.Tag.dtype)
         self.ids = Table(np.dtype(np.int32))
@@ -44,11 +46,11 @@ class Catalog:
         self.ports = Table(tables.Port.dtype)
         self.containers = Table(tables.Containers.dtype)
         self.preferred_nodes = Table(tables.PreferredNodes.dtype)
-        self.counters = Table(tables.Counter.dtype)
+        self.pod_selectors = Table(tables.PodSelector.dtype)
         self.topologies = Table(tables.Topology.dtype)
-        self.constraint = Table(tables.Constraint.dtype)
-        self.constraints = Table(tables.Constraints.dtype)
-        self.terms = Table(tables.Term.dtype)
+        self.spread_constraints = Table(tables.SpreadConstraint.dtype)
+        self.spreads = Table(tables.Spread.dtype)
+        self.affinity_terms = Table(tables.AffinityTerm.dtype)
         self.shapes = Table(tables.Shape.dtype)
         self.label_sets = Table(np.dtype(np.int64))
         self.disks = Table(tables.Disk.dtype)
@@ -58,7 +60,7 @@ class Catalog:
         self.claims = Table(tables.Claim.dtype)
         self.volumes = Table(tables.Volume.dtype)
         self.pools = Table(tables.Pool.dtype)
-        self.capacities = Table(tables.Capacity.dtype)
+        self.capacities = Table(tables.StorageCapacity.dtype)
         self.budgets = Table(tables.Budget.dtype)
         self.gangs = Table(tables.Gang.dtype)
         self.pods = Table(tables.Pod.dtype)
@@ -86,8 +88,8 @@ class Catalog:
         self._order_keys = Table(np.dtype(np.uint8))
         self._order_ends = Table(np.dtype(np.int64))
         self._order_ends.add(0)
-        self._named_counters: dict[tuple[object, ...], int] = {}
-        self.counters.add(NONE)
+        self._named_pod_selectors: dict[tuple[object, ...], int] = {}
+        self.pod_selectors.add(NONE)
         self.topologies.add(NONE, NONE)
         self.taint(Taint("node.kubernetes.io/unschedulable", "NoSchedule"))
 
@@ -99,19 +101,19 @@ class Catalog:
     def selector(self, program: Program) -> int:
         return self.ops.intern_encoded(program)
 
-    def counter(self, program: Program) -> int:
+    def pod_selector(self, program: Program) -> int:
         """Counts the pods that a selector matches."""
-        return NOBODY if program == NOTHING else self.counters.intern(self.selector(program))
+        return NO_PODS if program == NOTHING else self.pod_selectors.intern(self.selector(program))
 
-    def named_counter(self, *name: object) -> int:
+    def named_pod_selector(self, *name: object) -> int:
         """Counts the pods that refer to it."""
-        if name not in self._named_counters:
-            self._named_counters[name] = self.counters.add(NONE)
-        return self._named_counters[name]
+        if name not in self._named_pod_selectors:
+            self._named_pod_selectors[name] = self.pod_selectors.add(NONE)
+        return self._named_pod_selectors[name]
 
     def topology(self, key: str, absent_as_empty: bool = False) -> int:
-        stand_in = self.tags.label(key, "") if absent_as_empty else NONE
-        return self.topologies.intern(self.tags.of(Space.LABEL, key), stand_in)
+        default_label = self.tags.label(key, "") if absent_as_empty else NONE
+        return self.topologies.intern(self.tags.of(Space.LABEL, key), default_label)
 
     def taint(self, taint: Taint) -> int:
         """The tag of the nodes that have it."""
@@ -158,7 +160,13 @@ class Catalog:
         return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"
 
     def labels_of(self, label_set: int) -> dict[str, str]:
-        tags, texts = self.ids.array[span_rows(self.label_sets.array[label_set])], self.tags.texts
+        """Return the labels of a row of `label_sets`."""
+        return self.labels_in(self.label_sets.array[label_set])
+
+    def labels_in(self, span: int) -> dict[str, str]:
+        """Return the labels among a span of tags, such as a node's."""
+        tags = self.ids.array[span_rows(span)]
+        texts = self.tags.texts
         return {
             texts[key]: texts[tag]
             for tag, key in zip(tags.tolist(), self.tag_rows.array["key"][tags].tolist(), strict=True)

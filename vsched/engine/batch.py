@@ -2,7 +2,6 @@
 
 import time
 from collections.abc import Callable
-from contextlib import nullcontext
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -14,20 +13,21 @@ from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
-from vsched.engine.threads import assisted
 from vsched_kernels import entries, queue
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.scheduler.loop import DONE, NEEDS_ROOM
 from vsched_kernels.state import State
 
-# Takes the pods that have had a turn, and their total.
+# Takes how many pods have had an attempt, and their total.
 Progress = Callable[[int, int], None]
 
+# The loop returns to Python about this often, for progress and for Ctrl-C.
 _SLICE_SECONDS = 0.05
-_MOST_TWINS = 1 << 16
 
 
 class Status(IntEnum):
+    """What became of a pending pod."""
+
     Scheduled = queue.SCHEDULED
     Unschedulable = queue.UNSCHEDULABLE
     Nominated = queue.NOMINATED  # only from an engine that nominates
@@ -39,132 +39,137 @@ class Status(IntEnum):
 
 @dataclass(frozen=True)
 class Decisions:
-    """What a batch decided. The first six arrays have an item for each pod, in queue order."""
+    """What a batch decided. The first five arrays have an item for each pod, in queue order."""
 
     pods: Ids
     status: Ints
     node: Ints  # a slot, or NONE; for a Nominated pod, where it waits
-    attempt: Ints  # its latest, counted from 1; 0 if it had none
-    reasons: Ints  # spans of `histograms`
-    histograms: Ints
-    evictions: Ints  # records of (preemptor, victim), in the order made
-    # For each pod's claims that the batch settled: its position, the claim, and any volume.
+    attempt: Ints  # the number of its latest, from 1; or 0 if it had none
+    reasons: Ints  # spans of `reason_counts`
+    reason_counts: Ints  # records of a filter's status, and how many nodes had it
+    evictions: Ints  # records of a preemptor and a victim, in the order in which they were made
+    # For each claim that the batch bound or selected a node for: the position of a pod that uses it, the
+    # claim, and its volume or NONE.
     claims: tuple[Ints, Ints, Ints]
     node_count: int
-    gangs: Ints  # by row of `Tables.gangs`, how its last trial went
-    notes: dict[int, Note]  # by pod, from plugins and extenders
+    gangs: Ints  # by row of `Tables.gangs`: the record of how its latest trial went
+    notes: dict[int, Note]  # by pod: what plugins and extenders have to add to its message
 
 
 class Batch:
-    """Pods that an engine knows and has on no node, in the order of input.
+    """Schedules pods that an engine knows and has on no node. They are given in the order of the input.
 
-    A caller that passes `reservations` takes over the pods that are still in them when the batch is done.
+    With `nominations`, a pod's status.nominatedNodeName counts. A caller that passes `reservations` takes
+    over the pods that are still in them when the batch is done, and runs their binding cycles itself.
     """
 
     def __init__(
-        self,
-        engine: Engine,
-        pods: Ids,
-        *,
-        nominations: bool = True,
-        threads: int = 1,
-        reservations: Reservations | None = None,
+        self, engine: Engine, pods: Ids, *, nominations: bool = True, reservations: Reservations | None = None
     ) -> None:
         engine.refresh()
-        self._engine, self._threads, s = engine, threads, engine.state
+        s = self._state = engine.state
         self._runtime = Runtime(engine, reservations) if engine.config.extended else None
-        self._settles = reservations is None
+        self._runs_binding_cycles = reservations is None
         self.pods = _in_queue_order(s, pods)
         if self._runtime:
             self.pods = self._runtime.sorted(self.pods)
-            self._runtime.attach(self.pods)
+            self._runtime.prepare(self.pods)
         self._claim_users, self._claims = _claims_of(s, self.pods)
-        self._claims_before = s.volumes.claims[self._claims]
-        _make_queue(s, len(pods))
+        self._claims_before = s.storage.claims[self._claims]
+        memory.resize_for_batch(s, len(pods))
         if entries.begin_batch(s, column(self.pods)) and nominations:
-            named = s.tables.pods["nominated"][self.pods]
-            wanted = (named != NONE) & (s.placements["position"][self.pods] != NONE)
-            engine.nominate(self.pods[wanted], engine.slots(named[wanted]))
+            names = s.tables.pods["nominated"][self.pods]
+            nominated = (names != NONE) & (s.placements["position"][self.pods] != NONE)
+            engine.nominate(self.pods[nominated], engine.slots(names[nominated]))
 
     def run(self, progress: Progress | None = None) -> Decisions:
-        s, attempts, count = self._engine.state, 256, len(self.pods)
-        made = column(np.empty(count, queue.Decision.dtype))
+        """Decide every pod, and call `progress` now and then. The placements stay in the engine."""
+        s = self._state
+        count = len(self.pods)
+        decided = column(np.empty(count, queue.Decision.dtype))
+        attempts_per_slice = 256
         try:
             started = time.perf_counter()
-            while not self.advance(s.queue.attempts + attempts):
+            while not self.advance(s.queue.attempts + attempts_per_slice):
                 if time.perf_counter() - started < _SLICE_SECONDS / 4:
-                    attempts = min(4 * attempts, 1 << 30)  # a plugin can end any number of slices early
+                    # There is a cap, since a plugin can end any number of slices early.
+                    attempts_per_slice = min(4 * attempts_per_slice, 1 << 30)
                 if progress:
                     progress(s.queue.cursor if s.queue.round == 1 else count, count)
                 started = time.perf_counter()
         finally:
-            entries.end_batch(s, made)
-            s.external.reserves = False
-        turns = s.queue.turns  # the next batch gets new ones
+            entries.end_batch(s, decided)
+        queued = s.queue.pods  # no copy is needed, since the next batch gets a new array
         return Decisions(
             pods=self.pods,
-            status=made["status"],
-            node=made["node"],
-            attempt=turns["attempt"],
-            reasons=turns["reasons"],
-            histograms=np.array(s.queue.reasons[: s.queue.reason_count]),
+            status=decided["status"],
+            node=decided["node"],
+            attempt=queued["attempt"],
+            reasons=queued["reasons"],
+            reason_counts=np.array(s.diagnosis.counts[: s.diagnosis.length]),
             evictions=np.array(s.queue.evictions[: s.queue.eviction_count]),
-            claims=self._settled_claims(made["status"]),
+            claims=self._decided_claims(decided["status"]),
             node_count=s.nodes.count,
             gangs=np.array(s.gangs.states),
-            notes=self._runtime.notes(turns["attempt"]) if self._runtime else {},
+            notes=self._runtime.notes(queued["attempt"]) if self._runtime else {},
         )
 
     def advance(self, last_attempt: int) -> bool:
-        """Go on until so many attempts have been made. True if the batch is done."""
-        s = self._engine.state
+        """Go on until so many attempts have been made in all. Return whether the batch is done."""
+        if self._runtime is None:
+            return self._run_loop(last_attempt)
         while True:
-            deferred = self._runtime.interrupts.deferred() if self._runtime else nullcontext()
-            with deferred, assisted(s, self._threads):
-                status = entries.decide(s, last_attempt)
-            if status == NEEDS_ROOM:
-                memory.make_room(s)
-            elif not (self._runtime and self._follow_up(self._runtime, status == DONE)):
-                return status == DONE
+            with self._runtime.serving():
+                done = self._run_loop(last_attempt)
+            if not self._withdraw_refused(self._runtime, done):
+                return done
 
-    def _follow_up(self, runtime: Runtime, done: bool) -> bool:
-        """Do what plugins have left for between the loop's calls. True if the loop has more to do for it."""
-        s, reservations = self._engine.state, runtime.reservations
-        if runtime.interruption:
-            raise runtime.interruption
-        if done and self._settles:
+    def _run_loop(self, last_attempt: int) -> bool:
+        """Call the compiled loop, with more room each time that it asks. Return whether it is done."""
+        while (reason := entries.decide(self._state, last_attempt)) == NEEDS_ROOM:
+            memory.make_room(self._state)
+        return reason == DONE
+
+    def _withdraw_refused(self, runtime: Runtime, done: bool) -> bool:
+        """Take back the pods that Permit or PreBind has refused. Return whether there were any."""
+        s = self._state
+        reservations = runtime.reservations
+        if done and self._runs_binding_cycles:
             reservations.settle()
-        if s.gangs.open != NONE or not self._settles:
-            s.queue.interrupted = False
+        s.queue.interrupted = False
+        if s.gangs.on_trial != NONE or not self._runs_binding_cycles or not reservations.refused:
             return False
-        refused, reservations.refused, s.queue.interrupted = reservations.refused, [], False
-        for held in refused:
-            pod = runtime.row(held.pod)
-            runtime.note(pod, held.refusal or "")
-            while s.placements["node"][pod] != NONE and not entries.refuse(s, pod):
-                memory.make_room(s)
-        return bool(refused)
+        refused, reservations.refused = reservations.refused, []
+        with runtime.serving():
+            for reservation in refused:
+                pod = runtime.row(reservation.pod)
+                runtime.note(pod, reservation.refusal or "")
+                while s.placements["node"][pod] != NONE and not entries.withdraw(s, pod):
+                    memory.make_room(s)
+        return True
 
-    def _settled_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
-        positions, claims, before = self._claim_users, self._claims, self._claims_before
+    def _decided_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:
+        """Return `Decisions.claims`."""
+        positions, claims = self._claim_users, self._claims
         if not len(claims):
             return positions, claims, claims
-        after = self._engine.state.volumes.claims[claims]
+        before, after = self._claims_before, self._state.storage.claims[claims]
         # A claim keeps what it was given even if its pod is displaced.
-        chosen = before["delayed"] & ((status[positions] == Status.Scheduled) | (before != after))
-        return positions[chosen], claims[chosen], after["volume"][chosen]
+        decided = before["delayed"] & ((status[positions] == Status.Scheduled) | (before != after))
+        return positions[decided], claims[decided], after["volume"][decided]
 
 
 def _in_queue_order(s: State, pods: Ids) -> Ids:
+    """Return pods sorted by priority, highest first, then by age, and then as they were."""
     if entries.in_queue_order(s, column(pods, np.int32)):
         return pods.astype(np.int32, copy=False)
-    return pods[np.lexsort((s.tables.pods["created"][pods], ~s.placements["priority"][pods]))].astype(
-        np.int32
-    )
+    # `~` reverses the order of integers, and unlike `-` it cannot overflow.
+    order = np.lexsort((s.tables.pods["created"][pods], ~s.placements["priority"][pods]))
+    return pods[order].astype(np.int32)
 
 
 def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
-    """For each claim of each pod: the pod's position, and the claim."""
+    """Return, for each claim of each pod, the pod's position and the claim."""
     if not len(s.tables.claims):
         return pods[:0], pods[:0]
     volumes = s.tables.pods["volumes"][pods]
@@ -172,15 +177,3 @@ def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
     owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])
     claims = s.tables.mounts["claim"][mounts]
     return users[owners][claims != NONE], claims[claims != NONE]
-
-
-def _make_queue(s: State, count: int) -> None:
-    memory.renew(s.queue, "turns", count)
-    for bitset in ("waiting", "awake"):
-        memory.renew(s.queue, bitset, (count + 63) // 64)
-    if s.queue.waiters.total:
-        s.queue.waiters.segments["length"] = s.queue.waiters.total = 0
-    twins = min(_MOST_TWINS, 8 << count.bit_length())
-    memory.grow(s.queue.twins, "slots", twins)
-    memory.grow(s.queue, "twin_fates", twins)
-    memory.make_room(s, count if len(s.tables.counters) > 1 else 0)

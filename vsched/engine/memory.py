@@ -1,242 +1,143 @@
-"""Sizes the state for the tables that it holds. Kernels never allocate, and index without checks."""
+"""Sizes the core's part of the state. Kernels never allocate, and index without checks.
 
+The struct that declares an array says what it is indexed by. A plugin sizes its own arrays, in its `resize`.
+"""
+
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from vsched.columns.arrays import column, flatten, longest
-from vsched_kernels import state
-from vsched_kernels.bounds import any_resources as gauges
-from vsched_kernels.bounds import cpu_memory as estimates
-from vsched_kernels.bounds import ratio_table as ratios
-from vsched_kernels.columns import label_index as labels
-from vsched_kernels.columns import lists
-from vsched_kernels.columns.lru import Cache
+from vsched.columns.arrays import grow, power_of_two, renew, words_for
+from vsched.config.profile import Profile
+from vsched.features import Features
+from vsched_kernels.bounds import any_resources, cpu_memory, ratio_table
+from vsched_kernels.columns import label_index, lists
 from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, MEMORY, NONE
-from vsched_kernels.compiler import Struct, grown
-from vsched_kernels.plugins import EXTERNAL
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL
+from vsched_kernels.scheduler import room
 from vsched_kernels.state import State
-from vsched_kernels.state.plugins import Outcome, Probes
+from vsched_kernels.state.cycle import MOST_CLASS_SETS
 
-# Planes are padded to whole rounds of the vector loops.
-_WORD_STEP = 16
-# What each cache may take, unless one cycle alone needs more.
-_CACHE_BYTES = 64 << 20
-# All that a pod has several of.
-_SPANS = (
-    ("containers", "ports"),
-    ("pod_volumes", "mounts"),
-    ("containers", "images"),
-    ("requests", "scalars"),
-    ("shapes", "terms"),
-    ("shapes", "preferred_nodes"),
-    ("constraints", "hard"),
-    ("constraints", "soft"),
-    ("pod_volumes", "disks"),
-)
+# Slots are added this many at a time, so that node sets are whole rounds of the vector loops.
+_SLOT_STEP = 1024
+# How many changes of volumes the cached sets of VolumeBinding can catch up on.
+_POOL_CHANGES = 256
+_MOST_SAVED_FAILURES = 1 << 16
 
 
-def grow(owner: Struct, names: str, *shape: int, fill: int = 0) -> None:
-    for name in names.split():
-        array = getattr(owner, name)
-        if (larger := grown(array, *shape, fill=fill)) is not array:
-            setattr(owner, name, larger)
-
-
-def renew(owner: Struct, name: str, *shape: int) -> None:
-    setattr(owner, name, np.zeros(shape, getattr(owner, name).dtype))
-
-
-def new_state() -> State:
+def new_state(features: Features, profiles: Sequence[Profile]) -> State:
+    """Return a state with no node and no pod, and with the arrays whose size never changes."""
     s = State()
-    s.nodes.lowest_ever, s.rows.prepared, s.cycle.serial = LARGEST, NONE, 1
-    s.gangs.open = NONE
-    grow(s.resources, "wanted supposed", DENSE_RESOURCES)
-    grow(s.resources, "scalars", state.MOST_SCALARS)
-    grow(s.rows, "factors powers", estimates.POWERS)
-    grow(s.rows, "weights", 1)
-    grow(s.streak, "amounts", MEMORY + 1)
-    grow(s.rows, "filled", estimates.SHARE_ROWS)
-    grow(s.gauges, "step_scores", ratios.STEPS)
-    grow(s.volumes, "journal", 256)
-    grow(s.preemption, "scratch", 2)
+    for name in type(s.features).__annotations__:
+        setattr(s.features, name, getattr(features, name))
+    s.cycle.number = 1
+    s.nodes.lowest_priority_ever = LARGEST
+    s.resource_scores.prepared_for = s.gangs.on_trial = NONE
+    most_external = max(len(profile.external) for profile in profiles)
+    grow(s.cycle, "filters scorers weights", FIRST_EXTERNAL + most_external)
+    grow(s.storage, "changed_pools", _POOL_CHANGES)
+    grow(s.score_reuse, "last_amounts", MEMORY + 1)
+    grow(s.preemption, "best trial", 1)
+
+    grow(s.cpu_memory_bounds, "factors power_rows", cpu_memory.POWERS)
+    grow(s.cpu_memory_bounds, "weights", 1)
+    grow(s.cpu_memory_bounds, "filled", cpu_memory.SHARE_ROWS)
+    grow(s.cpu_memory_bounds, "ratio_tables", len(profiles), ratio_table.TABLE_SIZE)
+    most_scored = max(len(each.fit.resources) + len(each.balanced_resources) for each in profiles)
+    grow(s.any_resource_bounds.lru, "slots", power_of_two(2 * most_scored))
+    grow(s.any_resource_bounds, "generations", power_of_two(2 * most_scored))
+    grow(s.any_resource_bounds, "step_scores", ratio_table.STEPS)
     return s
 
 
-def fit_tables(s: State) -> None:
-    """Give every row of the tables its share of the state."""
-    tables, tags, counters = s.tables, len(s.tables.tags), len(s.tables.counters)
-    for index in (s.nodes.index, s.counters.index, s.volumes.index):
-        lists.reserve(index.postings, tags, 0)
-        lists.reserve(index.values, tags, 0)
-    for by_counter in (s.counters.terms, s.counters.budgets, s.counters.entries, s.queue.waiters):
-        lists.reserve(by_counter, counters, 0)
-    lists.reserve(s.counters.matches, len(tables.label_sets), 0)
-    grow(s.counters, "logs", counters)
-    grow(s.cycle, "filters scorers weights", EXTERNAL + s.profiles.externals)
-    grow(s.gangs, "states shaken", len(tables.gangs))
-    grow(s.counters.index, "stack", labels.STACK_DEPTH, _words(len(tables.label_sets)))
-    grow(s, "image_scores", tags)
-    grow(s.topologies, "by_tag", tags)
-    grow(s.resources, "scalar_used", len(tables.amounts))
-    grow(s.resources, "fit balanced fractions", 2 + len(s.profiles.items))
-    grow(s.rows, "ratios", len(s.profiles.profiles), ratios.TABLE_SIZE)
-    grow(s.rows, "last_seen", len(tables.requests), fill=-LARGEST)
-    grow(s.preemption, "remaining", len(tables.budgets))
-    s.preemption.allowed = _extended(s.preemption.allowed, tables.budgets["allowed"])
-    s.volumes.claims = _extended(s.volumes.claims, tables.claims)
-    s.volumes.free = _extended(s.volumes.free, np.zeros(_words(len(tables.volumes)), np.int64))
-    grow(s.volumes.index, "stack", labels.STACK_DEPTH, len(s.volumes.free))
-    grow(s.volumes, "seen", len(tables.attachments))
-    lists.reserve(s.volumes.pool_nodes, len(tables.pools), 0)
+def resize_for_nodes(s: State) -> None:
+    """Grow all that has an item for each node, to cover `s.nodes.end` slots."""
+    have = len(s.nodes.row)
+    width = _SLOT_STEP * max(1, -(-s.nodes.end // _SLOT_STEP))
+    # `grow` at least doubles an array. Asking for that keeps all of these equally long.
+    width = have if width <= have else max(width, 2 * have)
+    grow(s.nodes, "row first_pod first_nominee", width, fill=NONE)
+    grow(s.nodes, "lowest_priority", width, fill=LARGEST)
+    grow(s.nodes, "rank by_name unsorted", width)
+    grow(s.resources, "allocatable free nonzero_requested", DENSE_RESOURCES, width)
+    grow(s.changed_nodes, "ring", power_of_two(width))
+    grow(s.changed_nodes, "last_change", width)
+    grow(s.topologies, "label_by_node", width)
+    grow(s.topologies, "domain first_member next_member", len(s.tables.topologies), width)
+    grow(s.pod_selectors, "net_pods", 2 * width)
+    grow(s.domain_counts, "pending_change pending_nodes", width)
+    grow(s.classes, "representative scores totals", width + MOST_CLASS_SETS)
+    grow(s.sampling, "order", width)
+    grow(s.preemption, "node_changed_at", width)
+    grow(s.freeable, "free", DENSE_RESOURCES, width)
+
+    grow(s.request_cache, "least_free", DENSE_RESOURCES, padded_blocks(s), fill=LARGEST)
+    grow(s.cpu_memory_bounds, "shares", cpu_memory.SHARE_ROWS, width)
+    grow(s.cpu_memory_bounds, "steps", width)
+    any_resource = s.any_resource_bounds
+    grow(any_resource, "percent_used percent_per_unit", len(any_resource.lru.slots), width)
+    grow(any_resource, "sums", any_resources.SUM_ROWS, width)
+    grow(any_resource, "steps", width)
 
 
-def reserve_postings(index: labels.Index, tags: int) -> None:
-    lists.reserve(index.postings, 0, labels.APPENDS_PER_TAG * tags)
-    lists.reserve(index.values, 0, tags)
+def padded_blocks(s: State) -> int:
+    """Return the length of an array with an item for each block of nodes. Those are read 64 at a time."""
+    return 64 * words_for(len(s.nodes.row) // 64)
 
 
-def fit_nodes(s: State, slots: int, drivers: int, capacity_classes: int) -> None:
-    """Size all that has an item for each node. What is worked out from the nodes must then be refreshed."""
-    nodes, width = s.nodes, 64 * _WORD_STEP * max(1, -(-slots // (64 * _WORD_STEP)))
-    width = len(nodes.row) if width <= len(nodes.row) else max(width, 2 * len(nodes.row))
-    words, keys = width // 64, len(s.tables.topologies)
-    grow(nodes, "row first_pod first_nominee", width, fill=NONE)
-    grow(nodes, "lowest_priority", width, fill=LARGEST)
-    grow(nodes, "rank by_name unsorted changed_at", width)
-    grow(nodes, "journal", _power_of_two(width))
-    grow(nodes.index, "stack", labels.STACK_DEPTH, words)
-    grow(s.resources, "allocatable free nonzero", DENSE_RESOURCES, width)
-    grow(s.vacancies, "free", DENSE_RESOURCES, width)
-    grow(s.rows, "shares", estimates.SHARE_ROWS, width)
-    grow(s.rows, "steps", width)
-    grow(s.gauges.cache, "slots", _power_of_two(2 * s.profiles.scored))
-    grow(s.gauges, "clocks", len(s.gauges.cache.slots))
-    grow(s.gauges, "used per_item", len(s.gauges.cache.slots), width)
-    grow(s.gauges, "sums", gauges.SUMS, width)
-    grow(s.rows, "least_free", DENSE_RESOURCES, 64 * _words(words), fill=LARGEST)
-    grow(s.groups, "node raw total", width + state.MOST_CELLS)
-    grow(s.masks, "sums", width)
-    grow(s.counters, "net", 2 * width)
-    grow(s.tallies, "delta dirty", width)
-    grow(s.topologies, "domains", keys)
-    grow(s.topologies, "domain first_member next_member", keys, width)
-    grow(s.ports, "used ever_used", len(s.tables.ports), words)
-    grow(s.preemption, "stale_at", width)
-    grow(s.volumes, "headroom", drivers, width, fill=LARGEST)
-    grow(s.volumes, "attached", drivers)
-    grow(s.volumes, "capacity", capacity_classes, width)
-    grow(s, "sampling_order", width)
-    lists.reserve(s.volumes.node_pools, width, 0)
-
-
-def fit_cycle(s: State, known: dict[str, int]) -> None:
-    """Size what one cycle works in, for the pod that has most to do with. Counters must be matched.
-
-    `known` has the rows of each table that this was done for before.
-    """
+def resize_for_tables(s: State) -> None:
+    """Grow all that has an item for each row of a table. The nodes' arrays must be sized first."""
     tables = s.tables
-    unchanged = len(tables.counters) == known["counters"] and len(tables.terms) == known["terms"]
-    label_sets, counters = flatten(s.counters.matches, known["label_sets"] if unchanged else 0)
-    watchers = np.bincount(label_sets, 1 + s.counters.terms.segments["length"][counters]).max(initial=0)
-    spans = [longest(getattr(tables, table)[field][known[table] :]) for table, field in _SPANS]
-    s.breadth = column(np.maximum(grown(s.breadth, 1 + len(spans)), [*spans, watchers]), np.int64)
-    ports, mounts = s.breadth[0], s.breadth[1]
-    s.widest = 4 + mounts + int(s.breadth.sum()) + longest(s.profiles.profiles["added_preferred"])
-    # A tally, or a count of soft taints, has up to 32 planes.
-    grow(s.groups, "planes", (s.widest + 1) * (state.PLANES_PER_TALLY + 4) + 2 * state.MOST_SCALARS)
-    for probes in (s.volumes.delayed, *(each for each in vars(s).values() if isinstance(each, Probes))):
-        grow(probes, "probes", 2 * s.widest + 32)
-    grow(s.ports, "conflicts", ports * int(s.ports.groups.segments["length"].max(initial=0)))
-    if s.volumes.candidates.shape[0] < mounts or s.volumes.candidates.shape[1] != len(s.volumes.free):
-        renew(s.volumes, "candidates", mounts, len(s.volumes.free))
+    tags = len(tables.tags)
+    selectors = len(tables.pod_selectors)
+    label_index.reserve(s.nodes.index, tags, len(s.nodes.row) // 64)
+    label_index.reserve(s.pod_selectors.index, tags, words_for(len(tables.label_sets)))
+    lists.reserve(s.pod_selectors.by_label_set, len(tables.label_sets), 0)
+    lists.reserve(s.pod_selectors.logs, selectors, 0)
+    lists.reserve(s.queue.waiters, selectors, 0)
+    grow(s.pod_selectors, "summaries", selectors)
+    grow(s.topologies, "summaries", len(tables.topologies))
+    grow(s.topologies, "domain_by_label", tags)
+    grow(s.resources, "scalar_requested", len(tables.amounts))
+    grow(s.request_cache, "last_requested", len(tables.requests), fill=-LARGEST)
+    grow(s.gangs, "states broken", len(tables.gangs))
+
+    lists.group_rows(s.preemption.budgets_by_selector, selectors, tables.budgets["pod_selector"])
+    grow(s.preemption, "allowed_in_dry_run", len(tables.budgets))
+    s.preemption.allowed = _extended(s.preemption.allowed, tables.budgets["allowed"])
+    s.storage.claims = _extended(s.storage.claims, tables.claims)
+    no_volumes = np.zeros(words_for(len(tables.volumes)), np.int64)
+    s.storage.free_volumes = _extended(s.storage.free_volumes, no_volumes)
 
 
-def fit_planes(s: State) -> bool:
-    """Size the caches and lay out the planes. True if they moved, and so must be refreshed."""
-    tables, width = s.tables, len(s.nodes.row)
-    kinds = len(tables.requests) * len(s.profiles.profiles)
-    plane_bytes, demand = width // 8, 4 * s.widest + 32
-    masks = _slots(
-        s.masks.cache,
-        len(tables.ops) + len(tables.tags) + 2 * len(tables.scalar_requests),
-        demand,
-        plane_bytes,
-    )
-    tallies = _slots(s.tallies.cache, 2 * len(tables.counters), demand, plane_bytes * state.PLANES_PER_TALLY)
-    rows = _slots(s.rows.cache, kinds, 4, 2 * width)
-    outcomes = _slots(s.preemption.cache, 4 * kinds, 4, Outcome.dtype.itemsize * width)
-    all_tallies = tallies + 2 * _power_of_two(s.widest)
-    regions = [
-        (s.groups, state.MOST_CELLS + 1),
-        (s.cycle, 4 * _power_of_two(s.widest) + 2 * state.MOST_SCALARS + 32),
-        (s.topologies, len(s.topologies.domains) * state.PLANES_PER_TOPOLOGY),
-        (s.rows, rows + 2),
-        (s.masks, masks),
-        (s.tallies, all_tallies * state.PLANES_PER_TALLY),
-    ]
-    shape = state.FIXED_PLANES + sum(size for _, size in regions), width // 64
-    if s.planes.shape == shape and len(s.preemption.cache.slots) == outcomes:
-        return False
-    renew(s, "planes", *shape)
-    first = state.FIXED_PLANES
-    for owner, size in regions:
-        owner.first_plane = first  # type: ignore[attr-defined]
-        first += size
-    for cached, slots in ((s.masks, masks), (s.tallies, tallies), (s.rows, rows), (s.preemption, outcomes)):
-        renew(cached.cache, "slots", slots)
-    renew(s.masks, "clocks", masks)
-    renew(s.tallies, "tallies", all_tallies)
-    renew(s.tallies, "few", all_tallies, state.FEW_DOMAINS)
-    renew(s.rows, "clocks", rows + 2)
-    renew(s.rows, "bounds", rows + 2, width)
-    # Blocks past the last node are below every bound that a search asks for.
-    s.rows.block_bounds = column(np.full((rows + 2, 64 * _words(width // 64)), -1, np.int16))
-    renew(s.preemption, "outcomes", outcomes, width)
-    renew(s.preemption, "kept_since", outcomes)
-    return True
+def resize_for_batch(s: State, pods: int) -> None:
+    """Give the state an empty queue for so many pods."""
+    renew(s.queue, "pods", pods)
+    renew(s.queue, "pending", words_for(pods))
+    renew(s.queue, "active", words_for(pods))
+    if s.queue.waiters.total:
+        s.queue.waiters.segments["length"] = s.queue.waiters.total = 0
+    failures = min(_MOST_SAVED_FAILURES, 8 << pods.bit_length())
+    grow(s.failure_cache.lru, "slots", failures)
+    grow(s.failure_cache, "failures", failures)
+    # The first pod selector matches no pod. With any other, expect each pod to be logged once.
+    make_room(s, spare_entries=pods if len(s.tables.pod_selectors) > 1 else 0)
 
 
-def fit_answers(s: State, kinds: int) -> None:
-    """Make empty slots for what external plugins answer about so many kinds of pods."""
-    external, width, plugins = s.external, len(s.nodes.row), s.profiles.externals
-    slots = max(1, min(kinds, 2 * _CACHE_BYTES // (8 * width)))
-    renew(external, "slots", slots)
-    renew(external, "answers", slots, plugins)
-    renew(external, "failing", slots * plugins, width // 64)
-    renew(external, "requests", DENSE_RESOURCES)
-    for name in ("scores", "narrow"):
-        renew(external, name, slots, width)
-    for name in ("wide", "brief", "out"):
-        renew(external, name, width)
-
-
-def make_room(s: State, steps: int = 1) -> None:
-    """Do what a kernel that returned for lack of room needs, with some to spare."""
-    most = 2 * s.nodes.most_pods + 2
-    step = 8 * s.widest * (most + s.nodes.nominees) + steps
-    lists.reserve(s.counters.entries, 0, step)
-    lists.reserve(s.queue.waiters, 0, step)
-    grow(s.preemption, "lower violating victims", most)
-    grow(s.queue, "evictions", s.queue.eviction_count + most)
-    grow(s.queue, "reasons", s.queue.reason_count + 4 * s.nodes.count + 8)
-    if s.trail.enabled:
-        grow(s.trail, "changes", s.trail.count + step)
-
-
-def _slots(cache: Cache, keys: int, at_least: int, slot_bytes: int) -> int:
-    """Twice the keys that there can be, within the memory bound. A cache never shrinks."""
-    affordable = _power_of_two(_CACHE_BYTES // slot_bytes + 1) // 2
-    return max(min(_power_of_two(2 * keys), affordable), _power_of_two(at_least), len(cache.slots))
+def make_room(s: State, spare_entries: int = 0) -> None:
+    """Enlarge all that a kernel can run out of, by several times what `room` asks for one step."""
+    entries = 4 * room.entries_per_step(s) + spare_entries
+    victims = 2 * s.nodes.most_pods + 2
+    lists.reserve(s.pod_selectors.logs, 0, entries)
+    lists.reserve(s.queue.waiters, 0, entries)
+    grow(s.preemption, "lower_pods violating victims", victims)
+    grow(s.queue, "evictions", s.queue.eviction_count + victims)
+    grow(s.diagnosis, "counts", s.diagnosis.length + 2 * room.reasons_per_pod(s))
+    if s.undo_log.enabled:
+        grow(s.undo_log, "changes", s.undo_log.count + entries)
 
 
 def _extended(own: Any, source: Any) -> Any:
+    """Return the state's own copy of a column, with the items that the source has gained appended."""
     return own if len(own) == len(source) else np.concatenate([own, source[len(own) :]])
-
-
-def _words(bits: int) -> int:
-    return (bits + 63) // 64
-
-
-def _power_of_two(least: int) -> int:
-    return 1 << max(least - 1, 0).bit_length()

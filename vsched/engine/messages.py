@@ -1,72 +1,76 @@
-"""kube-scheduler's FailedScheduling text, from the kernels' counts of reasons."""
+"""Words kube-scheduler's FailedScheduling message from the kernels' counts of reasons."""
 
 from collections import Counter
 
-from vsched import plugins
 from vsched.columns.catalog import Catalog
-from vsched.plugins import noderesourcesfit
+from vsched.plugins import PLUGINS
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.plugins import EXTERNAL, FIT
-from vsched_kernels.state import filter_status as verdicts
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL
+from vsched_kernels.state import filter_status
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 NO_NODES = "no nodes available to schedule pods"
 
-_FRAMEWORK = {
-    verdicts.NOT_NAMED: "node(s) didn't satisfy plugin(s) [NodeAffinity]",
-    verdicts.NOT_HELPFUL: "Preemption is not helpful for scheduling",
-    verdicts.NO_VICTIMS: "No preemption victims found for incoming pod",
-    verdicts.NEVER_PREEMPTS: "not eligible due to preemptionPolicy=Never.",
-    verdicts.AWAITS_VICTIMS: "not eligible due to a terminating pod on the nominated node.",
+_PREEMPTION_REASONS = {
+    filter_status.NOT_HELPFUL: "Preemption is not helpful for scheduling",
+    filter_status.NO_VICTIMS: "No preemption victims found for incoming pod",
+    filter_status.NEVER_PREEMPTS: "not eligible due to preemptionPolicy=Never.",
+    filter_status.AWAITS_VICTIMS: "not eligible due to a terminating pod on the nominated node.",
 }
 
 
-def reasons(catalog: Catalog, verdict: int, scalars: int) -> list[str]:
-    """`scalars` is the span of the pod's scalar requests."""
-    plugin, bits = verdict >> verdicts.PLUGIN_SHIFT & verdicts.PLUGIN_MASK, verdict & verdicts.REASONS
-    if plugin == EXTERNAL:
+def reasons(catalog: Catalog, status: int, scalar_requests: int) -> list[str]:
+    """Return the reasons in a filter's status, for a pod with this span of scalar requests."""
+    plugin = status >> filter_status.PLUGIN_SHIFT & filter_status.PLUGIN_MASK
+    bits = status & filter_status.REASON_BITS
+    if plugin < FIRST_EXTERNAL:
+        return PLUGINS[plugin].reasons(catalog, bits, scalar_requests)
+    if plugin == FIRST_EXTERNAL:
         return [catalog.texts.values[bits - 1]]
-    if plugin == FIT:
-        return list(map(noderesourcesfit.reason, noderesourcesfit.short_resources(catalog, scalars, bits)))
-    texts = _FRAMEWORK if plugin == verdicts.PLUGIN_MASK else plugins.REASONS[plugin]
-    return [text for bit, text in texts.items() if bits & bit]
+    if bits & filter_status.NARROWED_OUT:
+        return [f"node(s) didn't satisfy plugin(s) [{PLUGINS[bits >> filter_status.NARROWED_BY_SHIFT].NAME}]"]
+    return [_PREEMPTION_REASONS[bits]]
 
 
 def fit_error(
     catalog: Catalog,
-    histogram: list[tuple[int, int]],
-    scalars: int,
+    reason_counts: list[tuple[int, int]],
+    scalar_requests: int,
     nodes: int,
-    more: Counter[str] | None = None,
+    extender_reasons: Counter[str] | None = None,
 ) -> str:
-    """`more` are the reasons that extenders gave."""
+    """Return a pod's whole message, given each status with how many of the nodes had it."""
     if not nodes:
         return NO_NODES
-    start, phases = f"0/{nodes} nodes are available:", [Counter[str]() for _ in range(4)]
-    for verdict, count in histogram:
-        phase = verdict >> verdicts.PHASE_SHIFT
-        if phase == verdicts.PREFILTER:
-            return f"{start} {catalog.texts.values[verdict & verdicts.REASONS]}."
-        for reason in reasons(catalog, verdict, scalars):
-            phases[phase][reason] += count
-    phases[verdicts.FILTER].update(more)
-    message = f"{start} {_listed(phases[verdicts.FILTER])}."
-    if phases[verdicts.INELIGIBLE]:
-        return f"{message} preemption: {next(iter(phases[verdicts.INELIGIBLE]))}"
-    if phases[verdicts.PREEMPTION]:
-        return f"{message} preemption: {start} {_listed(phases[verdicts.PREEMPTION])}."
+    start = f"0/{nodes} nodes are available:"
+    by_phase = [Counter[str]() for _ in range(4)]
+    for status, count in reason_counts:
+        phase = status >> filter_status.PHASE_SHIFT
+        if phase == filter_status.PRE_FILTER:
+            return f"{start} {catalog.texts.values[status & filter_status.REASON_BITS]}."
+        for reason in reasons(catalog, status, scalar_requests):
+            by_phase[phase][reason] += count
+    by_phase[filter_status.FILTER].update(extender_reasons)
+    message = f"{start} {_listed(by_phase[filter_status.FILTER])}."
+    if by_phase[filter_status.NOT_ELIGIBLE]:
+        return f"{message} preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE]))}"
+    if by_phase[filter_status.PREEMPTION]:
+        return f"{message} preemption: {start} {_listed(by_phase[filter_status.PREEMPTION])}."
     return message
 
 
 def _listed(counts: Counter[str]) -> str:
+    """Return counts of reasons as upstream lists them: sorted as text, so that "10" comes before "9"."""
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
 
 
-def gang_shortfall(catalog: Catalog, gang: int, fit: int, lacking: int) -> str:
-    name, wanted = "/".join(catalog.gang_names.values[gang]), int(catalog.gangs.array["min_members"][gang])
-    if wanted == NONE:
+def gang_shortfall(catalog: Catalog, gang: int, fitting: int, lacking_resource: int) -> str:
+    """Return why a gang was not placed, from the result of its latest trial."""
+    name = "/".join(catalog.gang_names.values[gang])
+    min_members = int(catalog.gangs.array["min_members"][gang])
+    if min_members == NONE:
         return f"PodGroup {name} not found"
-    if lacking != NONE:
-        resource = catalog.tags.texts[lacking]
+    if lacking_resource != NONE:
+        resource = catalog.tags.texts[lacking_resource]
         return f"PodGroup {name} needs more {resource} (minResources) than the cluster has free"
-    return f"PodGroup {name} needs {wanted} members, and {fit} would fit"
+    return f"PodGroup {name} needs {min_members} members, and {fitting} would fit"

@@ -19,4 +19,4 @@ def order_for_sampling(s: State, count: int) -> None:
     _, firsts, zone, counts = np.unique(zones, return_index=True, return_inverse=True, return_counts=True)
     within = np.empty(count, np.int64)
     within[np.argsort(zone, kind="stable")] = np.arange(count) - np.repeat(np.cumsum(counts) - counts, counts)
-    s.sampling_order[:count] = by_name[np.lexsort((firsts[zone], within))]
+    s.sampling.order[:count] = by_name[np.lexsort((firsts[zone], within))]

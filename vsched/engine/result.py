@@ -150,7 +150,7 @@ def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
         note, wanted = made.notes.get(pod), int(scalars[catalog.pods.array["requests"][pod]])
         if isinstance(note, str):
             return note
-        histogram = made.histograms[span_rows(reasons)]
+        histogram = made.reason_counts[span_rows(reasons)]
         if note or (known := (histogram.tobytes(), wanted)) not in texts:
             text = messages.fit_error(catalog, histogram.tolist(), wanted, made.node_count, note)
             return text if note else texts.setdefault(known, text)
@@ -162,7 +162,9 @@ def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
             return _held_back(catalog, own, catalog.pods.array["shape"][pod])
         if gang == NONE:
             return fit_error(pod, made.reasons[position])
-        fit, lacking, example, reasons = made.gangs[["fit", "lacking", "example", "reasons"]][gang].tolist()
+        fit, lacking, example, reasons = made.gangs[
+            ["fitting", "lacking_resource", "first_failed", "reasons"]
+        ][gang].tolist()
         text = messages.gang_shortfall(catalog, gang, fit, lacking)
         return (
             text
@@ -171,7 +173,7 @@ def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
         )
 
     # One message serves a shape that is held back, a gang that fell short, or a span of reasons.
-    gangs = np.where(np.append(made.gangs["short"], False)[pods["gang"]], pods["gang"], NONE)
+    gangs = np.where(np.append(made.gangs["fell_short"], False)[pods["gang"]], pods["gang"], NONE)
     noted = np.isin(made.pods[unplaced], list(made.notes))
     gangs[
         np.isin(made.pods[unplaced], [pod for pod, note in made.notes.items() if isinstance(note, str)])

@@ -25,7 +25,7 @@ class Reading:
         self._slots = s.nodes.by_name[: s.nodes.count].copy()
         self._scalars, self._amounts = s.tables.nodes["scalars"][s.nodes.row[self._slots]], s.tables.amounts
         self._allocatable, self._free = s.resources.allocatable.copy(), s.resources.free.copy()
-        self._scalar_used = s.resources.scalar_used.copy()
+        self._scalar_used = s.resources.scalar_requested.copy()
 
     def usage(self) -> Usage:
         slots, (owners, rows) = self._slots, expand(self._scalars)

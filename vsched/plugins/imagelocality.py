@@ -1,19 +1,22 @@
-"""ImageLocality."""
+"""ImageLocality: prefers nodes that already hold the pod's images."""
 
 import numpy as np
 
+from vsched.columns.arrays import grow
 from vsched.columns.bulk import flatten, runs
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.base import column
 from vsched.objects.node import Image
+from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels.columns.tables import Amount
+from vsched_kernels.plugins.imagelocality import state
+from vsched_kernels.state import State
 
 NAME = "ImageLocality"
-REASONS: dict[int, str] = {}
 
 
-def pack(catalog: Catalog, images: tuple[str, ...]) -> int:
+def pack_images(catalog: Catalog, images: tuple[str, ...]) -> int:
     tagged = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in images)
     return catalog.ids.span_of(catalog.tags.of(Space.IMAGE, image) for image in tagged)
 
@@ -32,3 +35,11 @@ def pack_nodes(catalog: Catalog, listed: list[tuple[Image, ...] | None]) -> list
     rows = np.zeros(len(kept), Amount.dtype)
     rows["resource"], rows["amount"] = tags[kept], sizes[kept]
     return catalog.amounts.intern_each(runs(rows, nodes[kept], len(listed)))
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for any pod's images, and for a size by each tag."""
+    images = sizes.longest("containers", "images")
+    grow(state(s).holders, "items", images)
+    grow(state(s), "scaled_sizes", sizes.rows("tags"))
+    return Needs(cached_sets=images, class_inputs=images)

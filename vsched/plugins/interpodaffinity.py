@@ -1,13 +1,35 @@
-"""InterPodAffinity."""
+"""InterPodAffinity: the pod's terms against the placed pods, and the placed pods' terms against the pod."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from functools import partial
+
+import numpy as np
 
 from vsched.columns import selectors
+from vsched.columns.arrays import Ints, column, expand, grow
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import in_namespaces
+from vsched.columns.table import span_rows
 from vsched.columns.tags import Space
-from vsched.objects.affinity import Affinity, PodAffinityTerm
+from vsched.config.profile import Profile
+from vsched.objects.affinity import PodAffinityTerm
 from vsched.objects.rules import with_label_keys
+from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched.plugins.helper.suggestions import Suggestion, Target, edited_shape
+from vsched.plugins.protocol import PodRules
+from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE, PREFERRED, REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY
-from vsched_kernels.plugins.interpodaffinity import AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY
+from vsched_kernels.plugins.interpodaffinity import (
+    AFFINITY,
+    ANTI_AFFINITY,
+    EXISTING_ANTI_AFFINITY,
+    AffinityArgs,
+    CountedTerms,
+    state,
+)
+from vsched_kernels.state import State
 
 NAME = "InterPodAffinity"
 REASONS = {
@@ -15,37 +37,147 @@ REASONS = {
     ANTI_AFFINITY: "node(s) didn't match pod anti-affinity rules",
     EXISTING_ANTI_AFFINITY: "node(s) didn't satisfy existing pods anti-affinity rules",
 }
+IDLE_WITHOUT = "affinity_terms"
+
+# A term's topology, and the placed pods that it counts by their domain.
+_PodsByDomain = tuple[int, dict[int, list[int]]]
 
 
-def pack(catalog: Catalog, affinity: Affinity, namespace: str, labels: dict[str, str]) -> tuple[int, int]:
-    """A span of the pod's terms, and the counter of the pods that match all its required affinity terms.
-
-    `labels` are for matchLabelKeys. Pass none for a stored pod: the API server has merged them already.
-    """
-    terms, peers = [], []
-    for side, kind, sign in (
-        (affinity.pod_affinity, REQUIRED_AFFINITY, 1),
-        (affinity.pod_anti_affinity, REQUIRED_ANTI_AFFINITY, -1),
+def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
+    """Pack the pod's terms, and the selector of the pods that match all its required affinity terms."""
+    # The API server has already merged matchLabelKeys into the selectors of a pod that it has admitted.
+    labels = pod.labels if pod.needs_admission else {}
+    rows = []
+    required_affinity = []
+    for side, required_kind, sign in (
+        (pod.rules.affinity.pod_affinity, REQUIRED_AFFINITY, 1),
+        (pod.rules.affinity.pod_anti_affinity, REQUIRED_ANTI_AFFINITY, -1),
     ):
         if side is None:
             continue
-        weighted = [(kind, 0, term) for term in side.required or ()]
-        weighted += [(PREFERRED, sign * each.weight, each.pod_affinity_term) for each in side.preferred or ()]
-        for term_kind, weight, term in weighted:
-            program = _selected(catalog, term, namespace, labels)
-            row = term_kind, weight, catalog.topology(term.topology_key), catalog.counter(program)
-            terms.append(catalog.terms.intern(*row, catalog.named_counter("term", *row)))
-            if term_kind == REQUIRED_AFFINITY:
-                peers.append(program)
-    return catalog.ids.span_of(terms), catalog.counter(selectors.all_of(peers)) if peers else NONE
+        terms = [(required_kind, 0, term) for term in side.required or ()]
+        terms += [(PREFERRED, sign * each.weight, each.pod_affinity_term) for each in side.preferred or ()]
+        for kind, weight, term in terms:
+            program = _selected(catalog, term, pod.namespace, labels)
+            fields = kind, weight, catalog.topology(term.topology_key), catalog.pod_selector(program)
+            owners = catalog.named_pod_selector("term", *fields)
+            rows.append(catalog.affinity_terms.intern(*fields, owners))
+            if kind == REQUIRED_AFFINITY:
+                required_affinity.append(program)
+    peers = catalog.pod_selector(selectors.all_of(required_affinity)) if required_affinity else NONE
+    return {"affinity_terms": catalog.ids.span_of(rows), "affinity_peers": peers}
 
 
 def _selected(
     catalog: Catalog, term: PodAffinityTerm, namespace: str, labels: dict[str, str]
 ) -> selectors.Program:
+    """Return the selector over label sets for a term of a pod: its namespaces and its labels together."""
     tags = catalog.tags
     listed = term.namespaces or (() if term.namespace_selector else (namespace,))
     chosen = selectors.label_selector(tags, term.namespace_selector, Space.NAMESPACE_LABEL)
     selector = with_label_keys(term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys)
     where = selectors.any_of([in_namespaces(tags, *listed), chosen])
     return selectors.all_of([where, selectors.label_selector(tags, selector)])
+
+
+def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
+    """Pack each profile's arguments."""
+    rows = [
+        (args.hard_pod_affinity_weight, args.ignore_preferred_terms_of_existing_pods)
+        for args in (profile.inter_pod_affinity for profile in profiles)
+    ]
+    state(s).args = column(np.array(rows, AffinityArgs.dtype))
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """List the new terms by their pod selector, and make room for all terms that bear on any one pod."""
+    own = state(s)
+    lists.group_rows(own.terms_by_selector, sizes.rows("pod_selectors"), s.tables.affinity_terms["selected"])
+    own_terms = sizes.longest("shapes", "affinity_terms")
+    selecting = sizes.most_matching(own.terms_by_selector)
+    grow(own.affinity, "items", own_terms)
+    grow(own.anti_affinity, "items", own_terms)
+    grow(own.existing_anti_affinity, "items", selecting)
+    grow(own, "scored", own_terms + selecting)
+    return Needs(
+        scratch_sets=own_terms + 2,
+        domain_counts=2 * (own_terms + selecting),  # for the filter, and for the score
+        class_inputs=2 * own_terms + 2,
+        log_entries=own_terms + 1,
+    )
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Name the domain that lacks a pod which this one needs, or the pods there that it cannot be with."""
+    own = state(cycle.state)
+    needed = _pods_by_domain(cycle, own.affinity, owners=False)
+    repelled = _pods_by_domain(cycle, own.anti_affinity, owners=False)
+    repelling = _pods_by_domain(cycle, own.existing_anti_affinity, owners=True)
+
+    def near(slot: int, terms: list[_PodsByDomain]) -> Iterator[tuple[str, list[int]]]:
+        for topology, pods in terms:
+            yield (
+                cycle.domain_name(topology, slot),
+                pods.get(cycle.state.topologies.domain[topology, slot], []),
+            )
+
+    def details(slot: int, bits: int) -> list[Detail]:
+        if bits & AFFINITY:
+            return [
+                Detail(f"no pod that it needs is in {domain}" if "=" in domain else f"has no label {domain}")
+                for domain, pods in near(slot, needed)
+                if not pods
+            ]
+        terms, verb = (repelled, "it repels") if bits & ANTI_AFFINITY else (repelling, "it is repelled by")
+        return [
+            Detail(f"{verb} {_pod_names(cycle, pods)} in {domain}", blocking_pods=tuple(pods))
+            for domain, pods in near(slot, terms)
+            if pods
+        ]
+
+    return details
+
+
+def _pods_by_domain(cycle: CycleView, terms: CountedTerms, owners: bool) -> list[_PodsByDomain]:
+    """Return, for each term, the placed pods that it selects, or with `owners` those that have it."""
+    s = cycle.state
+    found = []
+    for term, selector in terms.items[: terms.count][["term", "pod_selector"]].tolist():  # type: ignore[call-overload]
+        topology = int(s.tables.affinity_terms["topology"][term])
+        counted = _has_term(cycle, term) if owners else cycle.matched_by(selector)
+        pods = defaultdict(list)
+        for pod, host in zip(cycle.placed[counted].tolist(), cycle.hosts[counted].tolist(), strict=True):
+            pods[s.topologies.domain[topology, host]].append(pod)
+        pods.pop(NONE, None)
+        found.append((topology, dict(pods)))
+    return found
+
+
+def _has_term(cycle: CycleView, term: int) -> Ints:
+    """Return whether each placed pod has a term in its spec."""
+    tables = cycle.state.tables
+    shapes, rows = expand(tables.shapes["affinity_terms"])
+    return np.isin(tables.pods["shape"][cycle.placed], shapes[tables.ids[rows] == term])
+
+
+def _pod_names(cycle: CycleView, pods: list[int]) -> str:
+    return cycle.catalog.pod_name(pods[0]) + (f" and {len(pods) - 1:,} more" if len(pods) > 1 else "")
+
+
+def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+    """Suggest dropping the pod's required affinity, and its required anti-affinity."""
+    affinity = cycle.rules.affinity
+    if affinity.pod_affinity and affinity.pod_affinity.required:
+        make_pod = partial(_without_terms, cycle, REQUIRED_AFFINITY, affinity_peers=NONE)
+        yield Suggestion("drop its required pod affinity", Target.RULES, make_pod)
+    if affinity.pod_anti_affinity and affinity.pod_anti_affinity.required:
+        make_pod = partial(_without_terms, cycle, REQUIRED_ANTI_AFFINITY)
+        yield Suggestion("drop its required pod anti-affinity", Target.RULES, make_pod)
+
+
+def _without_terms(cycle: CycleView, kind: int, **fields: int) -> int:
+    """Add a copy of the pod without its terms of one kind, and with other fields of its shape replaced."""
+    catalog = cycle.catalog
+    terms = catalog.ids.array[span_rows(cycle.shape["affinity_terms"])]
+    kept = terms[catalog.affinity_terms.array["kind"][terms] != kind]
+    return edited_shape(cycle, affinity_terms=catalog.ids.span_of(kept.tolist()), **fields)

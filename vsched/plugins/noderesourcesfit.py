@@ -1,117 +1,67 @@
-"""NodeResourcesFit."""
+"""NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
 
 import itertools
-import operator
+from collections.abc import Iterator, Sequence
+from functools import partial
+from typing import NamedTuple
 
+from vsched.columns.arrays import grow
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES
-from vsched.config.profile import FitArgs
-from vsched.objects.fields import FieldError, amounts
-from vsched.objects.node import NodeStatus
-from vsched.objects.quantity import ResourceList, millis, native, units, wholes
-from vsched.objects.requests import Amounts, Demands, is_extended, is_scalar, totals
-from vsched_kernels.columns import profiles
+from vsched.config.profile import FitArgs, Profile
+from vsched.objects.quantity import format_amount
+from vsched.objects.requests import is_extended
+from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched.plugins.helper.suggestions import Suggestion, Target, edited_pod
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.state import MOST_SCALARS
+from vsched_kernels.plugins.noderesourcesfit import (
+    LEAST_ALLOCATED,
+    MOST_ALLOCATED,
+    REQUESTED_TO_CAPACITY_RATIO,
+    state,
+)
+from vsched_kernels.state import State
 
 NAME = "NodeResourcesFit"
-REASONS: dict[int, str] = {}  # they depend on the pod: see `reasons`
 
-STRATEGIES = {
-    "LeastAllocated": profiles.LEAST_ALLOCATED,
-    "MostAllocated": profiles.MOST_ALLOCATED,
-    "RequestedToCapacityRatio": profiles.REQUESTED_TO_CAPACITY_RATIO,
+_STRATEGIES = {
+    "LeastAllocated": LEAST_ALLOCATED,
+    "MostAllocated": MOST_ALLOCATED,
+    "RequestedToCapacityRatio": REQUESTED_TO_CAPACITY_RATIO,
 }
 
-# A hundred times this fits an int64, as the scores need. It is 64 PiB.
-MOST_ALLOCATABLE = 2**56
-# A larger request fits no node either, so it is cut down to this.
-_TOO_MUCH = MOST_ALLOCATABLE + 1
-_cpu, _memory = operator.itemgetter("cpu"), operator.itemgetter("memory")
-_DENSE = frozenset(DENSE_RESOURCES)
+
+class _Shortage(NamedTuple):
+    """The subject of a detail: a resource of which a node has too little."""
+
+    resource: str
+    free: int
 
 
-def pack(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
-    """Adds to `uncounted` the requested names that are no resource to kube-scheduler."""
-    real, placed, scored = totals(demands)
-    scalars = 0
-    if not _DENSE.issuperset(real):
-        scalars = _pack_scalars(catalog, real, scored)
-        uncounted.update(name for name in real.keys() - _DENSE if not is_scalar(name))
-    own = _cpu_and_memory(real)
-    nonzero = own if placed is real else _cpu_and_memory(placed)
-    storage = min(units(real["ephemeral-storage"]), _TOO_MUCH) if "ephemeral-storage" in real else 0
-    return catalog.requests.intern(
-        *own, storage, *nonzero, *(nonzero if scored is placed else _cpu_and_memory(scored)), scalars
-    )
+def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
+    """Pack each profile's scoring strategy."""
+    own = state(s)
+    most = max(len(profile.fit.resources) for profile in profiles)
+    grow(own, "strategies", len(profiles))
+    grow(own, "configured", len(profiles), most)
+    grow(own, "shape_scores", len(profiles), 101)
+    grow(own, "scored", most)
+    grow(own, "wanted dry_run_delta", len(DENSE_RESOURCES))
+    own.configured["resource"][:] = NONE
+    for row, profile in enumerate(profiles):
+        own.strategies[row] = _STRATEGIES[profile.fit.strategy]
+        if profile.fit.shape:
+            own.shape_scores[row] = _shape_scores(profile.fit.shape)
+        # Upstream finds no allocatable for `pods`, so that drops out of the score.
+        scored = [(name, weight) for name, weight in profile.fit.resources if name != "pods"]
+        for at, (name, weight) in enumerate(scored):
+            own.configured[row, at] = catalog.tags.resource(name), weight, 0
 
 
-def pack_plain(catalog: Catalog, requests: list[ResourceList | None]) -> list[int]:
-    """The same, faster, for many pods that ask for just CPU and memory. NONE for any other."""
-    plain = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
-    try:
-        cpu, memory = list(map(millis, map(_cpu, plain))), list(map(wholes, map(_memory, plain)))
-    except ValueError:
-        return [NONE] * len(requests)
-    if not plain or max(max(cpu), max(memory)) > _TOO_MUCH:
-        return [NONE] * len(requests)
-    none = itertools.repeat(0)
-    rows = catalog.requests.intern_all(
-        list(map(catalog.requests.encode, cpu, memory, none, cpu, memory, cpu, memory, none))
-    )
-    if len(plain) == len(requests):
-        return rows
-    by_identity = dict(zip(map(id, plain), rows, strict=True))
-    return list(map(by_identity.get, map(id, requests), itertools.repeat(NONE)))
-
-
-def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
-    cpu, memory = requests.get("cpu", 0), units(requests.get("memory", 0))
-    return cpu if cpu < _TOO_MUCH else _TOO_MUCH, memory if memory < _TOO_MUCH else _TOO_MUCH
-
-
-def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
-    names = sorted(filter(is_scalar, real))
-    if len(names) > MOST_SCALARS:
-        raise FieldError(
-            "spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}"
-        )
-    return catalog.scalar_requests.span(
-        (catalog.tags.resource(name), *(min(units(each.get(name, 0)), _TOO_MUCH) for each in (real, scored)))
-        for name in names
-    )
-
-
-def pack_node(catalog: Catalog, status: NodeStatus) -> tuple[int | bytes, ...]:
-    """Each dense resource, and then the others as encoded rows of `Tables.amounts`."""
-    path = "status.allocatable" if status.allocatable else "status.capacity"
-    allocatable = amounts(status.allocatable or status.capacity, path)
-    held = {name: native(name, amount) for name, amount in allocatable.items()}
-    for name, amount in held.items():
-        if amount > MOST_ALLOCATABLE:
-            raise FieldError(f"{path}.{name}", "too large; the limit is 64Pi")
-    scalars = sorted((catalog.tags.resource(name), held[name]) for name in held if is_scalar(name))
-    encoded = b"".join([catalog.amounts.encode(*row) for row in scalars])
-    return *(held.get(name, 0) for name in DENSE_RESOURCES), encoded
-
-
-def ignored(catalog: Catalog, args: FitArgs) -> list[int]:
-    """The tags of the resources that the filter passes over."""
-    if not args.ignored_resources and not args.ignored_resource_groups:
-        return []
-    return [
-        tag
-        for name, tag in catalog.tags.resources.items()
-        if is_extended(name)
-        and (name in args.ignored_resources or name.partition("/")[0] in args.ignored_resource_groups)
-    ]
-
-
-def shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
-    """RequestedToCapacityRatio's score at each utilization from 0 to 100."""
-    if not shape:
-        return []
+def _shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
+    """Return RequestedToCapacityRatio's score at each percent used, from 0 to 100, given its points."""
     scores = [10 * shape[0][1]] * (shape[0][0] + 1)
     for (left, low), (right, high) in itertools.pairwise(shape):
         # Go's division truncates toward zero, also on a falling segment.
@@ -121,12 +71,111 @@ def shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
     return scores + [10 * shape[-1][1]] * (100 - shape[-1][0])
 
 
-def short_resources(catalog: Catalog, scalars: int, bits: int) -> list[str]:
-    """The resources behind a verdict's bits, for a pod with this span of scalar requests."""
-    tags = catalog.scalar_requests.array["resource"][span_rows(scalars)].tolist() if scalars else []
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Mark the resources that each profile ignores, and make room for any pod's scalar requests."""
+    own = state(s)
+    grow(own, "ignored", len(sizes.profiles), sizes.rows("tags"))
+    for row, profile in enumerate(sizes.profiles):
+        if profile.fit.ignored_resources or profile.fit.ignored_resource_groups:
+            own.ignored[row, _ignored_tags(sizes.catalog, profile.fit)] = True
+    scalars = sizes.longest("requests", "scalars")
+    grow(own, "scalars", scalars)
+    # Each resource has a set of the nodes with too little free, and one of those with too little in all.
+    sets = 2 * (len(DENSE_RESOURCES) + scalars)
+    return Needs(scratch_sets=sets, cached_sets=3 * scalars, class_inputs=sets)
+
+
+def _ignored_tags(catalog: Catalog, args: FitArgs) -> list[int]:
+    """Return the tags of the resources that the filter passes over."""
+    return [
+        tag
+        for name, tag in catalog.tags.resources.items()
+        if is_extended(name)
+        and (name in args.ignored_resources or name.partition("/")[0] in args.ignored_resource_groups)
+    ]
+
+
+def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str]:
+    """Return a reason for each resource that a node has too little of."""
+    return list(map(_reason, _short_resources(catalog, bits, scalar_requests)))
+
+
+def _short_resources(catalog: Catalog, bits: int, scalar_requests: int) -> list[str]:
+    """Return the names of the resources behind reason bits, for a pod with this span of scalar requests."""
+    tags = catalog.scalar_requests.array["resource"][span_rows(scalar_requests)].tolist()
     names = [*DENSE_RESOURCES, *(catalog.tags.texts[tag] for tag in tags)]
     return [name for bit, name in enumerate(names) if bits >> bit & 1]
 
 
-def reason(resource: str) -> str:
+def _reason(resource: str) -> str:
     return "Too many pods" if resource == "pods" else f"Insufficient {resource}"
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Say, for each resource that the node is short of, what the pod wants and what the node has."""
+    catalog = cycle.catalog
+    scalar_requests = int(catalog.requests.array["scalars"][cycle.row["requests"]])
+    wanted = catalog.requests_of(cycle.row["requests"]) | {"pods": 1}
+
+    def detail(slot: int, name: str) -> Detail:
+        free, allocatable = _free_and_allocatable(cycle.state, slot, catalog.tags.resources[name])
+        wants, has, total = (format_amount(name, max(each, 0)) for each in (wanted[name], free, allocatable))
+        text = f"wants {wants} {name}, {has} free of {total}"
+        if free >= wanted[name]:
+            text += f" before {NOMINEES}"
+        elif name == "pods":
+            text = f"holds its limit of {total} pods"
+        return Detail(text, _Shortage(name, free), reason=_reason(name))
+
+    return lambda slot, bits: [
+        detail(slot, name) for name in _short_resources(catalog, bits, scalar_requests)
+    ]
+
+
+def _free_and_allocatable(s: State, slot: int, resource: int) -> tuple[int, int]:
+    """Return how much of a resource a node has free, and how much in all."""
+    if resource < len(DENSE_RESOURCES):
+        return int(s.resources.free[resource, slot]), int(s.resources.allocatable[resource, slot])
+    rows = span_rows(s.tables.nodes["scalars"][s.nodes.row[slot]])
+    is_resource = s.tables.amounts["resource"][rows] == resource
+    allocatable = int(s.tables.amounts["amount"][rows][is_resource].sum())
+    return allocatable - int(s.resources.scalar_requested[rows][is_resource].sum()), allocatable
+
+
+def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+    """Suggest, for each resource, requesting the most that is free on a node that lacks nothing else."""
+    most_free: dict[str, int] = {}
+    for detail in sole.values():
+        resource, free = detail.subject
+        if resource != "pods":
+            most_free[resource] = max(most_free.get(resource, 0), free)
+    for resource, free in most_free.items():
+        text, amount = _round_down(resource, free)
+        description = f"request at most {text} {resource}" if amount else f"request no {resource}"
+        yield Suggestion(description, Target.REQUESTS, partial(_requesting, cycle, resource, amount))
+
+
+def _round_down(resource: str, amount: int) -> tuple[str, int]:
+    """Return an amount no larger than this one as a manifest would write it, and its value."""
+    if resource == "cpu":
+        return f"{amount}m" if amount % 1000 else str(amount // 1000), amount
+    mebibytes = amount >> 20
+    if "/" not in resource and mebibytes:
+        return f"{mebibytes}Mi", mebibytes << 20
+    return str(amount), amount
+
+
+def _requesting(cycle: CycleView, resource: str, amount: int) -> int:
+    """Add a copy of the pod that requests this amount of one resource."""
+    catalog = cycle.catalog
+    requests = cycle.row["requests"]
+    if resource in ("cpu", "memory"):
+        fields = {resource: amount, f"nonzero_{resource}": amount, f"scored_{resource}": amount}
+    elif resource == "ephemeral-storage":
+        fields = {"ephemeral_storage": amount}
+    else:
+        tag = catalog.tags.resource(resource)
+        rows = catalog.scalar_requests.array[span_rows(catalog.requests.array["scalars"][requests])].tolist()
+        edited = [(tag, amount, amount) if row[0] == tag else row for row in rows]
+        fields = {"scalars": catalog.scalar_requests.span(edited)}
+    return edited_pod(cycle, requests=catalog.requests.intern(*catalog.requests.changed(requests, **fields)))

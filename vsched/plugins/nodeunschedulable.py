@@ -1,4 +1,38 @@
-"""NodeUnschedulable."""
+"""NodeUnschedulable: a cordoned node takes only pods that tolerate the cordon."""
+
+from collections.abc import Iterator
+from functools import partial
+
+from vsched.columns.arrays import grow
+from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_pod
+from vsched_kernels.plugins.nodeunschedulable import CORDONED, state
+from vsched_kernels.state import State
 
 NAME = "NodeUnschedulable"
-REASONS = {1: "node(s) were unschedulable"}
+REASONS = {CORDONED: "node(s) were unschedulable"}
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for the bitset of cordoned nodes."""
+    grow(state(s), "cordoned", sizes.node_words)
+    return Needs(scratch_sets=1, class_inputs=1)
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Say that the node is cordoned."""
+    return lambda slot, bits: [Detail("the node is cordoned")]
+
+
+def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+    """Suggest uncordoning a node that has nothing else against it."""
+    nodes = cycle.catalog.nodes
+    for slot in list(sole)[:MOST_OF_ONE_SORT]:
+        uncordoned = nodes.add(*nodes.changed(cycle.state.nodes.row[slot], unschedulable=False))
+        yield Suggestion(
+            f"uncordon {cycle.node_name(slot)}",
+            Target.CLUSTER,
+            partial(edited_pod, cycle),
+            new_node=uncordoned,
+        )

@@ -1,16 +1,22 @@
-"""NodeVolumeLimits."""
+"""NodeVolumeLimits: a node attaches only so many volumes of each CSI driver."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 
+from vsched.columns.arrays import grow
 from vsched.columns.catalog import Catalog
 from vsched.objects import migration
 from vsched.objects.pod import Volume
 from vsched.objects.storage import CSINode, PersistentVolume, StorageClass, VolumeAttachment, VolumeSource
 from vsched.objects.store import Key, Store
-from vsched_kernels.columns.tables import NONE
+from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.plugins.nodevolumelimits import TOO_MANY_VOLUMES, state
+from vsched_kernels.state import State
 
 NAME = "NodeVolumeLimits"
-REASONS = {1: "node(s) exceed max volume count"}
+REASONS = {TOO_MANY_VOLUMES: "node(s) exceed max volume count"}
+IDLE_WITHOUT = "pod_volumes"
 
 
 class Attachments:
@@ -80,3 +86,33 @@ class Attachments:
 def migrated_plugins(node: CSINode) -> list[str]:
     listed = node.metadata.annotation(migration.MIGRATED_PLUGINS)
     return listed.split(",") if listed else []
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for each driver's headroom on each node, and for any pod's volumes."""
+    own = state(s)
+    drivers = len(sizes.catalog.drivers)
+    mounts = sizes.longest("pod_volumes", "mounts")
+    grow(own, "headroom", drivers, sizes.nodes, fill=LARGEST)
+    grow(own, "attached", drivers)
+    grow(own, "last_seen", sizes.rows("attachments"))
+    grow(own, "wanted", mounts)
+    # Preemption's set of full nodes is still held when the filter takes its own two.
+    return Needs(scratch_sets=3, class_inputs=1, log_entries=mounts)
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Say, for each driver that is short, how many volumes the pod wants and how many the node can attach."""
+    own = state(cycle.state)
+    wanted = Counter(own.wanted["driver"][: own.wanted_count].tolist())
+
+    def details(slot: int, bits: int) -> list[Detail]:
+        found = []
+        for driver, count in sorted(wanted.items()):
+            headroom = own.headroom[driver, slot]
+            if headroom < count:
+                name = cycle.catalog.drivers.values[driver]
+                found.append(Detail(f"wants {count} of {name}, {max(headroom, 0)} attachments free"))
+        return found
+
+    return details

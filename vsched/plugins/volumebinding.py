@@ -1,6 +1,7 @@
-"""VolumeBinding."""
+"""VolumeBinding: a node must reach the pod's bound volumes, and be able to give each delayed claim one."""
 
 from vsched.columns import selectors
+from vsched.columns.arrays import grow, renew, span_sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.selectors import Program
 from vsched.objects import migration
@@ -18,13 +19,20 @@ from vsched.objects.storage import (
     VolumeSpec,
 )
 from vsched.objects.store import Key, Store
+from vsched.plugins.helper.claims import out_of_reach
+from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched_kernels.columns import label_index, lists
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.volumebinding import (
     BIND_CONFLICT,
+    MOST_POOL_INPUTS,
     NODE_CONFLICT,
     NOT_ENOUGH_SPACE,
     VOLUME_MISSING,
+    state,
 )
+from vsched_kernels.state import State
 
 NAME = "VolumeBinding"
 REASONS = {
@@ -33,6 +41,8 @@ REASONS = {
     NOT_ENOUGH_SPACE: "node(s) did not have enough free storage",
     VOLUME_MISSING: "node(s) unavailable due to one or more pvc(s) bound to non-existent pv(s)",
 }
+IDLE_WITHOUT = "pod_volumes"
+
 UNBOUND_IMMEDIATE = "pod has unbound immediate PersistentVolumeClaims"
 
 SELECTED_NODE = "volume.kubernetes.io/selected-node"
@@ -173,3 +183,64 @@ def pack_capacity(catalog: Catalog, capacity: CSIStorageCapacity) -> int:
     topology = catalog.selector(selectors.label_selector(catalog.tags, capacity.node_topology))
     kind = catalog.capacity_classes(capacity.storage_class_name or "")
     return catalog.capacities.add(kind, topology, capacity_limit(capacity))
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for the new volumes and capacities, and for any pod's claims."""
+    own = state(s)
+    matching = own.matching
+    mounts = sizes.longest("pod_volumes", "mounts")
+    volume_words = len(s.storage.free_volumes)
+    grow(own, "capacity", len(sizes.catalog.capacity_classes), sizes.nodes)
+    grow(own, "bound", mounts)
+    grow(matching, "delayed", mounts)
+    if matching.matching.shape != (mounts, volume_words):
+        renew(matching, "matching", mounts, volume_words)
+    label_index.reserve(matching.index, sizes.rows("tags"), volume_words)
+    if sizes.has_grown("volumes"):
+        unindexed = s.tables.volumes["tags"][matching.indexed_volumes :]
+        label_index.reserve_postings(matching.index, int(span_sizes(unindexed).sum()))
+    lists.reserve(matching.nodes_by_pool, sizes.rows("pools"), 0)
+    lists.reserve(matching.pools_by_node, sizes.nodes, 0)
+    # A delayed claim has three inputs: where it can be provisioned, has capacity, and finds a volume.
+    return Needs(
+        scratch_sets=2 * mounts,
+        cached_sets=2 * mounts + min(sizes.rows("pools"), MOST_POOL_INPUTS),
+        class_inputs=3 * mounts + MOST_POOL_INPUTS,
+        log_entries=mounts,
+        refresh=sizes.has_grown("volumes") or sizes.has_grown("capacities"),
+    )
+
+
+def make_room(s: State) -> None:
+    """Enlarge the lists of which nodes reach which pools."""
+    matching = state(s).matching
+    for reach in (matching.pools_by_node, matching.nodes_by_pool):
+        lists.reserve(reach, 0, 4 * s.nodes.end + len(reach.values) // 8)
+
+
+def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:
+    """Return the reasons in the words of older releases, if the catalog is packed for one."""
+    if not catalog.features.says_volume_node_affinity_conflict:
+        return None
+    older = REASONS | {NODE_CONFLICT: "node(s) had volume node affinity conflict"}
+    return [text for bit, text in older.items() if bits & bit]
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Name the claims whose volumes the node does not reach, or that can get no volume there."""
+    own = state(cycle.state)
+    bound = own.bound[: own.bound_count]
+    unreachable = out_of_reach(cycle, bound)
+    claims = cycle.state.storage.claims
+    without_volume = [claim for claim in bound["claim"].tolist() if claims["volume_missing"][claim]]
+    if without_volume:
+        otherwise = (
+            f"the volume of claim {', '.join(map(cycle.claim_name, without_volume))} is not in the input"
+        )
+    else:
+        delayed = own.matching.delayed["claim"][: own.matching.delayed_count].tolist()
+        otherwise = (
+            f"no volume can be matched or provisioned here for {', '.join(map(cycle.claim_name, delayed))}"
+        )
+    return lambda slot, bits: unreachable(slot) or [Detail(otherwise)]

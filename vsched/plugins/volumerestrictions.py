@@ -1,10 +1,14 @@
-"""VolumeRestrictions."""
+"""VolumeRestrictions: inline disks that pods on one node cannot share, and ReadWriteOncePod claims."""
 
 from collections.abc import Iterator
 
+from vsched.columns.arrays import grow
 from vsched.columns.catalog import Catalog
 from vsched.objects.pod import Volume
-from vsched_kernels.plugins.volumerestrictions import CLAIM_IN_USE, DISK_CONFLICT
+from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched_kernels.plugins.volumerestrictions import CLAIM_IN_USE, DISK_CONFLICT, state
+from vsched_kernels.state import State
 
 NAME = "VolumeRestrictions"
 REASONS = {
@@ -12,11 +16,12 @@ REASONS = {
     CLAIM_IN_USE: "node(s) unavailable due to PersistentVolumeClaim with ReadWriteOncePod access mode "
     "already in-use by another pod",
 }
+IDLE_WITHOUT = "pod_volumes"
 
 
-def pack(catalog: Catalog, volumes: list[Volume]) -> int:
+def pack_disks(catalog: Catalog, volumes: list[Volume]) -> int:
     rows = {
-        (catalog.named_counter("users", *disk), catalog.named_counter("writers", *disk), read_only)
+        (catalog.named_pod_selector("users", *disk), catalog.named_pod_selector("writers", *disk), read_only)
         for volume in volumes
         for disk, read_only in _disks(volume)
     }
@@ -34,3 +39,20 @@ def _disks(volume: Volume) -> Iterator[tuple[tuple[str | None, ...], bool]]:
     if disk := volume.rbd:
         for monitor in disk.monitors or ():
             yield ("rbd", monitor, disk.pool or "rbd", disk.image), bool(disk.read_only)
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for any pod's disks and claims."""
+    disks, mounts = sizes.longest("pod_volumes", "disks"), sizes.longest("pod_volumes", "mounts")
+    grow(state(s), "rivals", disks)
+    grow(state(s), "exclusive_claims", mounts)
+    return Needs(domain_counts=disks, log_entries=2 * disks + mounts)
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Name the ReadWriteOncePod claims, or say that a disk is in use on the node."""
+    own = state(cycle.state)
+    claims = ", ".join(map(cycle.claim_name, own.exclusive_claims[: own.exclusive_count].tolist()))
+    claim_in_use = Detail(f"another pod uses the ReadWriteOncePod claim {claims}")
+    disk_in_use = Detail("a pod on this node uses one of its disks")
+    return lambda slot, bits: [claim_in_use if bits & CLAIM_IN_USE else disk_in_use]

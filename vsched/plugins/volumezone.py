@@ -1,20 +1,27 @@
-"""VolumeZone."""
+"""VolumeZone: a bound volume's zone and region labels must match the node's."""
 
 from vsched.columns import selectors
+from vsched.columns.arrays import grow
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
+from vsched.plugins.helper.claims import out_of_reach
+from vsched.plugins.helper.cycle_view import CycleView, Explainer
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched_kernels.plugins.volumezone import WRONG_ZONE, state
+from vsched_kernels.state import State
 
 NAME = "VolumeZone"
-REASONS = {1: "node(s) had no available volume zone"}
+REASONS = {WRONG_ZONE: "node(s) had no available volume zone"}
+IDLE_WITHOUT = "pod_volumes"
 
 # Each label, and the one that stands in for it on a node.
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
-def pack(catalog: Catalog, volume: PersistentVolume) -> int:
+def pack_zone(catalog: Catalog, volume: PersistentVolume) -> int:
     """The nodes in the volume's zone and region."""
     tags, labels, matched = catalog.tags, volume.metadata.labels or {}, []
     for key, fallback in _LABELS.items():
@@ -44,3 +51,17 @@ def rejection(store: Store, claim: PersistentVolumeClaim, class_name: str) -> st
     if found is None:
         return f'storageclass.storage.k8s.io "{class_name}" not found'
     return None if found.volume_binding_mode == "WaitForFirstConsumer" else "PersistentVolume had no name"
+
+
+def resize(s: State, sizes: Sizes) -> Needs:
+    """Make room for any pod's claims."""
+    mounts = sizes.longest("pod_volumes", "mounts")
+    grow(state(s), "zoned", mounts)
+    return Needs(cached_sets=mounts, class_inputs=mounts)
+
+
+def explain(cycle: CycleView) -> Explainer:
+    """Name the claims whose volumes are in another zone or region."""
+    own = state(cycle.state)
+    unreachable = out_of_reach(cycle, own.zoned[: own.zoned_count])
+    return lambda slot, bits: unreachable(slot)

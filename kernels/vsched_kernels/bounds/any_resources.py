@@ -1,76 +1,98 @@
-"""An upper bound on the two resource scores over any resources, for where `estimates` does not apply.
+"""Bounds the two resource scores over any resources, such as GPUs, where `cpu_memory.py` does not apply.
 
-A gauge holds, for one resource, how full each node is in percent. Its 32-bit floats go eight or more nodes to
-an instruction. Every rounding is allowed for, and the leading node is always scored exactly.
+For each resource a cache holds how full every node is, in percent. The scores' own formulas then run on
+32-bit floats, 8 or more nodes to an instruction.
+
+Why the bound is never too low. A float can land just below a whole number that the exact integers reach, as
+in 62.99999 for 63. So a slack that is larger than all rounding errors is added before each truncation, and
+taken off the variance, where less means a higher score. The leading node is always scored exactly.
 """
 
 import math
 
 import numpy as np
 
-from vsched_kernels.bounds import ratio_table as ratios
+from vsched_kernels import resources
+from vsched_kernels.bounds import ratio_table
 from vsched_kernels.columns import lru
-from vsched_kernels.columns.profiles import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.columns.tables import MEMORY, NONE
 from vsched_kernels.compiler import F32, I16, Column, inline, kernel, outline
-from vsched_kernels.plugins.noderesourcesfit import scored_usage, usage
-from vsched_kernels.state import State
-from vsched_kernels.state import changed_nodes as journal
+from vsched_kernels.plugins import noderesourcesbalancedallocation, noderesourcesfit
+from vsched_kernels.plugins.noderesourcesfit import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
+from vsched_kernels.state import State, changed_nodes
 
-# Rows of `Gauges.sums`: the two that make a weighted mean, and the three that make a deviation.
-_POINTS, _WEIGHTS, _COUNT, _SUM, _SQUARES = range(5)
-SUMS = 5
+# The rows of `AnyResourceBounds.sums`. Two make NodeResourcesFit's weighted mean, and three make
+# NodeResourcesBalancedAllocation's standard deviation.
+_WEIGHTED_SCORES, _WEIGHTS, _COUNT, _PERCENTS, _SQUARES = range(5)
+SUM_ROWS = 5
 
+# A Python float would turn the arithmetic into 64 bits, with half as many nodes to an instruction.
 _ZERO, _ONE, _FULL = np.float32(0), np.float32(1), np.float32(100)
 # A few roundings of a number up to 100 move it by less than this.
 _SLACK = np.float32(2**-12)
-# And each resource adds less than this to the error of a variance.
+# Each resource adds less than this to the error of a variance.
 _VARIANCE_SLACK = 2**-8
 
 
 @kernel
-def estimate(s: State, bounds: Column[I16]) -> None:
-    resources, sums = s.resources, s.gauges.sums
-    for row in range(SUMS):
-        sums[row][: s.nodes.end] = 0
-    strategy = s.profiles.profiles[s.cycle.profile].fit_strategy
-    if strategy == REQUESTED_TO_CAPACITY_RATIO:
-        ratios.fill_steps(s, s.gauges.step_scores)
-    for scored in resources.fit[: resources.fit_count if s.rows.fit_weight else 0]:
-        gauge = _load(s, scored.resource, scored.resource <= MEMORY)
-        if strategy == REQUESTED_TO_CAPACITY_RATIO:
-            _add_shaped(s, gauge, scored.amount, scored.weight)
-        else:
-            _add_linear(s, gauge, scored.amount, scored.weight, strategy == LEAST_ALLOCATED)
-    for scored in resources.balanced[: resources.balanced_count if s.rows.balanced_weight else 0]:
-        _add_fraction(s, _load(s, scored.resource, False), scored.amount)
-    _combine(s, bounds, 0.5 if strategy == REQUESTED_TO_CAPACITY_RATIO else 0)
+def bound_all(s: State, bounds: Column[I16]) -> None:
+    """Fill `bounds` for every node: add up each scored resource in turn, and then combine the sums."""
+    fit = noderesourcesfit.state(s)
+    balanced = noderesourcesbalancedallocation.state(s)
+    for row in range(SUM_ROWS):
+        s.any_resource_bounds.sums[row][: s.nodes.end] = 0
+    by_shape = fit.strategy == REQUESTED_TO_CAPACITY_RATIO
+    if by_shape:
+        ratio_table.fill_step_scores(s, s.any_resource_bounds.step_scores)
+    if s.resource_scores.fit_weight:
+        for scored in fit.scored[: fit.scored_count]:
+            slot = _load(s, scored.resource, scored.resource <= MEMORY)
+            if by_shape:
+                _add_shape_score(s, slot, scored.amount, scored.weight)
+            else:
+                _add_linear_score(s, slot, scored.amount, scored.weight, fit.strategy == LEAST_ALLOCATED)
+    if s.resource_scores.balanced_weight:
+        for item in balanced.scored[: balanced.scored_count]:
+            _add_balanced_percent(s, _load(s, item.resource, False), item.amount)
+    _combine(s, bounds, 0.5 if by_shape else 0)
 
 
 @outline
-def _load(s: State, resource: int, as_scored: bool) -> int:
-    """The slot of a gauge, brought up to date."""
-    gauges, nodes = s.gauges, s.nodes
-    gauge = lru.lookup(gauges.cache, (resource, as_scored, 0, 0), s.cycle.serial)
-    if gauges.cache.hit and journal.reaches(s, gauges.clocks[gauge], nodes.end):
-        for clock in range(gauges.clocks[gauge], nodes.clock):
-            node = journal.changed(s, clock)
+def _load(s: State, resource: int, nonzero: bool) -> int:
+    """Return the cache slot that says how full the nodes are of a resource, brought up to date.
+
+    With `nonzero`, it goes by non-zero requests.
+    """
+    own = s.any_resource_bounds
+    now = s.changed_nodes.generation
+    slot = lru.lookup(own.lru, (resource, nonzero, 0, 0), s.cycle.number)
+    if own.lru.hit and changed_nodes.can_catch_up(s, own.generations[slot], s.nodes.end):
+        for generation in range(own.generations[slot], now):
+            node = changed_nodes.at(s, generation)
             if node != NONE:
-                _measure(s, gauge, resource, as_scored, node)
+                _measure(s, slot, resource, nonzero, node)
     else:
-        for node in range(nodes.end):
-            _measure(s, gauge, resource, as_scored, node)
-    gauges.clocks[gauge] = nodes.clock
-    return gauge
+        for node in range(s.nodes.end):
+            _measure(s, slot, resource, nonzero, node)
+    own.generations[slot] = now
+    return slot
 
 
 @kernel
-def _measure(s: State, gauge: int, resource: int, as_scored: bool, node: int) -> None:
-    used = allocatable = 0
+def _measure(s: State, slot: int, resource: int, nonzero: bool, node: int) -> None:
+    """Work out how full one node is, for one slot."""
+    requested = allocatable = 0
     if s.nodes.row[node] != NONE:
-        used, allocatable = scored_usage(s, node, resource) if as_scored else usage(s, node, resource)
-    per_item = 100 / allocatable if allocatable else 0.0
-    s.gauges.used[gauge, node], s.gauges.per_item[gauge, node] = used * per_item, per_item
+        if nonzero:
+            requested, allocatable = resources.nonzero_usage(s, node, resource)
+        else:
+            requested, allocatable = resources.usage(s, node, resource)
+    percent_per_unit = 100 / allocatable if allocatable else 0.0
+    s.any_resource_bounds.percent_used[slot, node] = requested * percent_per_unit
+    s.any_resource_bounds.percent_per_unit[slot, node] = percent_per_unit
+
+
+# Numba's `min`, `max` and `floor` of floats take care of NaN, which keeps a loop from being vectorized.
 
 
 @inline
@@ -84,69 +106,78 @@ def _greater(first: F32, second: F32) -> F32:
 
 
 @inline
-def _floor(value: F32) -> F32:
+def _truncated(value: F32) -> F32:
     return np.float32(np.int32(value))
 
 
 @inline
-def _percent(s: State, gauge: int, node: int, amount: F32) -> F32:
-    """How full the node would be with the pod. It is 0 where the node has none of the resource."""
-    return s.gauges.used[gauge, node] + amount * s.gauges.per_item[gauge, node]
+def _percent_with_pod(s: State, slot: int, node: int, amount: F32) -> F32:
+    """Return how full a node would be with the pod's amount. It is 0 if the node lacks the resource."""
+    own = s.any_resource_bounds
+    return own.percent_used[slot, node] + amount * own.percent_per_unit[slot, node]
 
 
 @inline
-def _if_present(s: State, gauge: int, node: int, value: F32) -> F32:
-    return value if s.gauges.per_item[gauge, node] > _ZERO else _ZERO
+def _if_node_has(s: State, slot: int, node: int, value: F32) -> F32:
+    """Return the value if a node has the slot's resource, and otherwise 0."""
+    return value if s.any_resource_bounds.percent_per_unit[slot, node] > _ZERO else _ZERO
 
 
 @outline
-def _add_linear(s: State, gauge: int, amount: F32, weight: F32, least: bool) -> None:
-    sums = s.gauges.sums
-    sign, offset = (-_ONE, _FULL + _SLACK) if least else (_ONE, _SLACK)
+def _add_linear_score(s: State, slot: int, amount: F32, weight: F32, least_allocated: bool) -> None:
+    """Add one resource's score under LeastAllocated or MostAllocated to every node's weighted mean."""
+    sums = s.any_resource_bounds.sums
+    sign, offset = (-_ONE, _FULL + _SLACK) if least_allocated else (_ONE, _SLACK)
     for node in range(s.nodes.end):
-        score = _floor(offset + sign * _lesser(_percent(s, gauge, node, amount), _FULL))
-        own = _if_present(s, gauge, node, weight)
-        sums[_POINTS, node] += score * own
-        sums[_WEIGHTS, node] += own
+        score = _truncated(offset + sign * _lesser(_percent_with_pod(s, slot, node, amount), _FULL))
+        node_weight = _if_node_has(s, slot, node, weight)
+        sums[_WEIGHTED_SCORES, node] += score * node_weight
+        sums[_WEIGHTS, node] += node_weight
 
 
 @outline
-def _add_shaped(s: State, gauge: int, amount: F32, weight: F32) -> None:
-    sums, steps, scores = s.gauges.sums, s.rows.steps, s.gauges.step_scores
-    # Apart, so that only the look-up is not vectorized.
+def _add_shape_score(s: State, slot: int, amount: F32, weight: F32) -> None:
+    """Add one resource's score under RequestedToCapacityRatio to every node's weighted mean."""
+    sums = s.any_resource_bounds.sums
+    step_scores = s.any_resource_bounds.step_scores
+    by_node = s.any_resource_bounds.steps
+    # Three loops, so that only the look-up is not vectorized. `by_node` holds steps, and then their scores.
     for node in range(s.nodes.end):
-        percent = _percent(s, gauge, node, amount)
-        steps[node] = np.int32(_lesser(percent - _SLACK, _FULL)) + np.int32(_lesser(percent + _SLACK, _FULL))
+        percent = _percent_with_pod(s, slot, node, amount)
+        lowest, highest = _lesser(percent - _SLACK, _FULL), _lesser(percent + _SLACK, _FULL)
+        by_node[node] = np.int32(lowest) + np.int32(highest)
     for node in range(s.nodes.end):
-        steps[node] = scores[steps[node]]
+        by_node[node] = step_scores[by_node[node]]
     for node in range(s.nodes.end):
-        own = _if_present(s, gauge, node, weight if steps[node] else _ZERO)
-        sums[_POINTS, node] += np.float32(steps[node]) * own
-        sums[_WEIGHTS, node] += own
+        node_weight = _if_node_has(s, slot, node, weight if by_node[node] else _ZERO)
+        sums[_WEIGHTED_SCORES, node] += np.float32(by_node[node]) * node_weight
+        sums[_WEIGHTS, node] += node_weight
 
 
 @outline
-def _add_fraction(s: State, gauge: int, amount: F32) -> None:
-    sums = s.gauges.sums
+def _add_balanced_percent(s: State, slot: int, amount: F32) -> None:
+    """Add how full every node would be of one resource to the sums of its standard deviation."""
+    sums = s.any_resource_bounds.sums
     for node in range(s.nodes.end):
-        percent = _lesser(_percent(s, gauge, node, amount), _FULL)
-        sums[_COUNT, node] += _if_present(s, gauge, node, _ONE)
-        sums[_SUM, node] += percent
+        percent = _lesser(_percent_with_pod(s, slot, node, amount), _FULL)
+        sums[_COUNT, node] += _if_node_has(s, slot, node, _ONE)
+        sums[_PERCENTS, node] += percent
         sums[_SQUARES, node] += percent * percent
 
 
 @outline
 def _combine(s: State, bounds: Column[I16], rounding: F32) -> None:
-    rows, sums = s.rows, s.gauges.sums
-    fit_weight, balanced_weight = (
-        np.float32(rows.fit_weight // rows.unit),
-        np.float32(rows.balanced_weight // rows.unit),
-    )
-    slack = np.float32(_VARIANCE_SLACK * (s.resources.balanced_count + 1))
+    """Turn every node's sums into its bound. `rounding` is added to Fit's mean before it is truncated."""
+    sums = s.any_resource_bounds.sums
+    scores = s.resource_scores
+    fit_weight = np.float32(scores.fit_weight // scores.unit)
+    balanced_weight = np.float32(scores.balanced_weight // scores.unit)
+    variance_slack = np.float32(_VARIANCE_SLACK * (noderesourcesbalancedallocation.state(s).scored_count + 1))
     for node in range(s.nodes.end):
-        fit = _floor(sums[_POINTS, node] / _greater(sums[_WEIGHTS, node], _ONE) + rounding + _SLACK)
-        share = _ONE / _greater(sums[_COUNT, node], _ONE)
-        mean = sums[_SUM, node] * share
-        variance = _greater(sums[_SQUARES, node] * share - mean * mean - slack, _ZERO)
-        balanced = _floor(_FULL + _SLACK - math.sqrt(variance))
+        mean_score = sums[_WEIGHTED_SCORES, node] / _greater(sums[_WEIGHTS, node], _ONE)
+        fit = _truncated(mean_score + rounding + _SLACK)
+        reciprocal = _ONE / _greater(sums[_COUNT, node], _ONE)
+        mean = sums[_PERCENTS, node] * reciprocal
+        variance = _greater(sums[_SQUARES, node] * reciprocal - mean * mean - variance_slack, _ZERO)
+        balanced = _truncated(_FULL + _SLACK - math.sqrt(variance))
         bounds[node] = np.int32(fit * fit_weight + balanced * balanced_weight)

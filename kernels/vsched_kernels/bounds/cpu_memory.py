@@ -1,222 +1,295 @@
-"""A quick upper bound on the two resource scores, in 16 bits, sixteen or more nodes to an instruction.
+"""Bounds the two resource scores in 16 bits, 16 or more nodes to an instruction, for CPU and memory alone.
 
-It covers every strategy, and BalancedAllocation, over CPU and memory. It is mostly the exact score, but no
-decision rests on that: the leading node is always scored exactly.
+A share is an amount as a part of a node's allocatable, in 256ths of a percent, so a full node is 25,600. The
+share that a node has in use is kept up to date. The share that the pod adds would take a division for each
+node. So the request is split into two factors: the request over a power of two just below it, which is one
+number, and that power over each node's allocatable, which is kept for each power. One multiplication is left.
 
-A share of a node is counted in 256ths of a percent, rounded down. A request's share is the product of two
-factors: the request over a power of two just below it, and that power over the node's allocatable.
+Why the bound is never too low. The share in use, the two factors and their product are each rounded down,
+and each takes at most 1 off the sum. So the sum is at most the true share, and less than 4 below it. Then
+
+    LeastAllocated      (25,600 - true) // 256               <=  (25,600 - sum) // 256
+    MostAllocated       true // 256                          <=  (sum + 4) // 256
+    BalancedAllocation  (51,200 - |true difference|) // 512  <=  (51,200 + 4 - |difference of sums|) // 512
+
+and the weighted mean multiplies by a reciprocal that is rounded up.
+
+Take a node of 4,000m with 1,000m in use, and a pod of 500m. In use is 6,399 (truly 6,400). The power is 256,
+so the factors are 49,999 and 4,194 (in 65,536ths), and their product is 3,199 (truly 3,200). LeastAllocated's
+bound is (25,600 - 9,598) // 256 = 62, which is the exact score. It mostly is, but no decision rests on that:
+the leading node is always scored exactly.
 """
 
-from vsched_kernels.bounds import ratio_table as ratios
-from vsched_kernels.columns.profiles import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
+from vsched_kernels.bounds import ratio_table
 from vsched_kernels.columns.tables import CPU, MEMORY
 from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import high_product, highest_bit
-from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins import noderesourcesbalancedallocation, noderesourcesfit
+from vsched_kernels.plugins.noderesourcesfit import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
 from vsched_kernels.state import WITHOUT_CPU_OR_MEMORY, State
 
-# Rows of `Rows.shares`, each for CPU and then memory: in use as scored, really in use, and from POWERS on
-# each power of two's share of the node, in 65,536ths.
-NONZERO, REQUESTED, POWERS = 0, 2, 4
+# The rows of `CpuMemoryBounds.shares`. Each kind has one for CPU and then one for memory.
+NONZERO = 0  # in use, as NodeResourcesFit's score counts it
+REQUESTED = 2  # really in use, as NodeResourcesBalancedAllocation counts it
+POWERS = 4  # from here on, for 1, 2, 4 and so on: that amount as a part of the node, in 65,536ths
 SHARE_ROWS = POWERS + 2 * 62
 
 _FULL = 100 * 256
-# A sum of shares is short of the truth by less than this, after four roundings.
-_SLACK = 4
+_SLACK = 4  # a sum of shares is less than this below the truth
 
-# `Rows.factors`, `Rows.powers` and `Rows.weights` as values, which stay in registers through a loop.
-Requests = tuple[U16, U16, U16, U16]
-Powers = tuple[int, int, int, int]
+# `factors`, `power_rows` and `weights` of the state as tuples, which stay in registers through a loop. The
+# first two are in the order of the rows above: NONZERO's CPU and memory, and then REQUESTED's.
+Factors = tuple[U16, U16, U16, U16]
+PowerRows = tuple[int, int, int, int]
 Weights = tuple[U16, U16, U16, U16, U16, U16, U16]
-# Those of kube-scheduler's default profile: LeastAllocated, and every weight 1.
+# Those of kube-scheduler's default profile: LeastAllocated, and every weight 1. 65,535 is -1 in 16 bits.
 _DEFAULT_WEIGHTS = 65535, _FULL, 2, 2, 65536 // 4, 1, 1
 
 
 @kernel
-def track(s: State, node: int) -> None:
-    """Bring a node's shares in use up to date."""
-    resources = s.resources
+def note_node(s: State, node: int) -> None:
+    """Bring the shares that a node has in use up to date."""
+    own = s.cpu_memory_bounds
     for resource in range(MEMORY + 1):
-        allocatable, nonzero = resources.allocatable[resource, node], resources.nonzero[resource, node]
-        requested = allocatable - resources.free[resource, node]
-        share = scored = _share(requested, allocatable)
+        allocatable = s.resources.allocatable[resource, node]
+        requested = allocatable - s.resources.free[resource, node]
+        nonzero = s.resources.nonzero_requested[resource, node]
+        requested_share = nonzero_share = _share(requested, allocatable)
         if nonzero != requested:
-            scored = _share(nonzero, allocatable)
-            s.rows.defaulted |= scored != share
-        s.rows.shares[REQUESTED + resource, node], s.rows.shares[NONZERO + resource, node] = share, scored
+            nonzero_share = _share(nonzero, allocatable)
+            own.nonzero_differs |= nonzero_share != requested_share
+        own.shares[REQUESTED + resource, node] = requested_share
+        own.shares[NONZERO + resource, node] = nonzero_share
 
 
 @inline
-def _share(amount: int, whole: int) -> int:
-    return _FULL if amount >= whole else _rounded_down(float(amount) * _FULL / float(whole))
+def _share(amount: int, allocatable: int) -> int:
+    """Return an amount as a share of a node, rounded down and at most a full node."""
+    return _FULL if amount >= allocatable else _rounded_down(float(amount) * _FULL / float(allocatable))
 
 
 @inline
 def _rounded_down(value: float) -> int:
-    """Never above the value as it would be without a float's rounding."""
+    """Return an integer that is not above the value, even if the float itself was rounded up."""
     return int(value * (1 - 1e-14))
 
 
 @kernel
 def prepare(s: State) -> bool:
-    """Whether the cycle's scores can be estimated."""
-    rows, resources, weights = s.rows, s.resources, s.rows.weights[0]
-    strategy, cpu, memory = s.profiles.profiles[s.cycle.profile].fit_strategy, 0, 0
-    for use in range(POWERS):
-        rows.factors[use] = rows.powers[use] = 0
-    for scored in resources.fit[: resources.fit_count if rows.fit_weight else 0]:
-        if scored.resource == CPU and not cpu:
-            cpu = scored.weight
-        elif scored.resource == MEMORY and not memory:
-            memory = scored.weight
-        else:
+    """Split the pod's requests into factors and set the weights. Return False if other resources count."""
+    own = s.cpu_memory_bounds
+    scores = s.resource_scores
+    fit = noderesourcesfit.state(s)
+    for i in range(POWERS):
+        own.factors[i] = own.power_rows[i] = 0
+    cpu_weight = memory_weight = 0
+    if scores.fit_weight:
+        for scored in fit.scored[: fit.scored_count]:
+            if scored.resource == CPU and not cpu_weight:
+                cpu_weight = scored.weight
+            elif scored.resource == MEMORY and not memory_weight:
+                memory_weight = scored.weight
+            else:
+                return False
+            _split_request(s, NONZERO, scored.resource, scored.amount)
+    if scores.balanced_weight:
+        balanced = noderesourcesbalancedallocation.state(s)
+        if balanced.scored_count != 2:
             return False
-        _split(s, NONZERO, scored.resource, scored.amount)
-    if rows.balanced_weight:
-        first, second = resources.balanced[0], resources.balanced[1]
-        if resources.balanced_count != 2 or first.resource + second.resource != CPU + MEMORY:
+        first, second = balanced.scored[0], balanced.scored[1]
+        if first.resource + second.resource != CPU + MEMORY:
             return False
-        _split(s, REQUESTED, first.resource, first.amount)
-        _split(s, REQUESTED, second.resource, second.amount)
-    weights.sign, weights.offset = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
-    # Doubled, so that 65,536 over their sum fits 16 bits.
-    weights.cpu, weights.memory, weights.mean = 2 * cpu, 2 * memory, 65535 // (2 * max(cpu + memory, 1)) + 1
-    weights.fit, weights.balanced = rows.fit_weight // rows.unit, rows.balanced_weight // rows.unit
-    weights.ratio = 0
-    if strategy == REQUESTED_TO_CAPACITY_RATIO and rows.fit_weight:
-        weights.ratio, weights.fit = weights.fit, 0
-        ratios.fill(s, cpu, memory)
+        _split_request(s, REQUESTED, first.resource, first.amount)
+        _split_request(s, REQUESTED, second.resource, second.amount)
+    _set_weights(s, cpu_weight, memory_weight)
     return True
 
 
 @inline
-def _split(s: State, use: int, resource: int, amount: int) -> None:
+def _set_weights(s: State, cpu_weight: int, memory_weight: int) -> None:
+    """Fill the `BoundWeights` from the profile's strategy and weights."""
+    scores = s.resource_scores
+    strategy = noderesourcesfit.state(s).strategy
+    weights = s.cpu_memory_bounds.weights[0]
+    weights.sign, weights.offset = (-1, _FULL) if strategy == LEAST_ALLOCATED else (1, _SLACK)
+    # Doubled, so that 65,536 over their sum fits 16 bits.
+    weights.cpu = 2 * cpu_weight
+    weights.memory = 2 * memory_weight
+    weights.reciprocal = 65535 // (2 * max(cpu_weight + memory_weight, 1)) + 1
+    weights.fit = scores.fit_weight // scores.unit
+    weights.balanced = scores.balanced_weight // scores.unit
+    weights.ratio = 0
+    if strategy == REQUESTED_TO_CAPACITY_RATIO and scores.fit_weight:
+        weights.ratio = weights.fit
+        weights.fit = 0
+        ratio_table.fill(s, cpu_weight, memory_weight)
+
+
+@inline
+def _split_request(s: State, kind: int, resource: int, amount: int) -> None:
+    """Set the two factors of the pod's NONZERO or REQUESTED amount of a resource."""
+    own = s.cpu_memory_bounds
     power = highest_bit(amount | 1)
     row = POWERS + 2 * power + resource
-    s.rows.factors[use + resource] = _rounded_down(float(amount) * _FULL / float(1 << power))
-    s.rows.powers[use + resource] = row
-    if not s.rows.filled[row]:
+    own.factors[kind + resource] = _rounded_down(float(amount) * _FULL / float(1 << power))
+    own.power_rows[kind + resource] = row
+    if not own.filled[row]:
         _fill_power(s, resource, power)
 
 
 @outline
 def _fill_power(s: State, resource: int, power: int) -> None:
-    """It saturates on a node smaller than the power, which the request would fill anyway."""
-    row, allocatable = POWERS + 2 * power + resource, s.resources.allocatable[resource]
+    """Work out 2 ** power as a part of every node's allocatable.
+
+    On a node that is smaller than that it stops at 1, which is enough for the request to fill the node.
+    """
+    own = s.cpu_memory_bounds
+    row = POWERS + 2 * power + resource
+    allocatable = s.resources.allocatable[resource]
     for node in range(s.nodes.end):
-        share = 65536.0 * float(1 << power) / float(max(allocatable[node], 1))
-        s.rows.shares[row, node] = _rounded_down(min(share, 65536.0))
-    s.rows.filled[row] = True
+        part = 65536.0 * float(1 << power) / float(max(allocatable[node], 1))
+        own.shares[row, node] = _rounded_down(min(part, 65536.0))
+    own.filled[row] = True
 
 
 @inline
 def covers(s: State, node: int) -> bool:
-    return s.rows.estimable != 0 and not planes.has(s, WITHOUT_CPU_OR_MEMORY, node)
+    """Return whether this module's bound holds for a node. Scores leave out a resource that a node lacks."""
+    return s.resource_scores.cpu_memory_only != 0 and not bitsets.has(s, WITHOUT_CPU_OR_MEMORY, node)
 
 
 @inline
-def _terms(s: State) -> tuple[Requests, Powers, Weights]:
-    f, p, w = s.rows.factors, s.rows.powers, s.rows.weights[0]
-    weights = w.sign, w.offset, w.cpu, w.memory, w.mean, w.fit, w.balanced
-    return (f[0], f[1], f[2], f[3]), (p[0], p[1], p[2], p[3]), weights
+def _prepared(s: State) -> tuple[Factors, PowerRows, Weights]:
+    """Return what `prepare` has set, as tuples."""
+    factors = s.cpu_memory_bounds.factors
+    power_rows = s.cpu_memory_bounds.power_rows
+    w = s.cpu_memory_bounds.weights[0]
+    return (
+        (factors[0], factors[1], factors[2], factors[3]),
+        (power_rows[0], power_rows[1], power_rows[2], power_rows[3]),
+        (w.sign, w.offset, w.cpu, w.memory, w.reciprocal, w.fit, w.balanced),
+    )
 
 
 @inline
-def _used(s: State, node: int, use: int, amount: U16, power: int, fits: bool) -> U16:
-    """If the pod `fits`, the sum cannot overflow."""
-    used, added = s.rows.shares[use, node], high_product(amount, s.rows.shares[power, node])
-    return _capped(used + (added if fits else _capped(added)))
+def _share_with_pod(s: State, node: int, used_row: int, factor: U16, power_row: int, fits: bool) -> U16:
+    """Return the share of one resource that a node would have in use with the pod, at most a full node.
+
+    If the pod is known to fit, the sum cannot overflow 16 bits, and one check is saved.
+    """
+    shares = s.cpu_memory_bounds.shares
+    added = high_product(factor, shares[power_row, node])
+    return _at_most_full(shares[used_row, node] + (added if fits else _at_most_full(added)))
 
 
 @inline
-def _capped(share: U16) -> U16:
+def _at_most_full(share: U16) -> U16:
     return share if share < _FULL else _FULL
 
 
 @inline
-def _points(share: U16) -> U16:
+def _whole_percent(share: U16) -> U16:
     return share >> 8
 
 
 @inline
-def _distance(first: U16, second: U16) -> U16:
+def _difference(first: U16, second: U16) -> U16:
     return max(first, second) - min(first, second)
 
 
 @inline
-def _bound(s: State, node: int, amounts: Requests, powers: Powers, weights: Weights, plain: bool) -> I16:
-    """A `plain` pod fits the node, and both are scored on what is really requested."""
-    use = REQUESTED if plain else NONZERO
-    sign, offset, cpu_weight, memory_weight, mean, fit_weight, balanced_weight = weights
-    cpu = _points(offset + sign * _used(s, node, use + CPU, amounts[0], powers[0], plain))
-    memory = _points(offset + sign * _used(s, node, use + MEMORY, amounts[1], powers[1], plain))
-    fit = high_product(cpu * cpu_weight + memory * memory_weight, mean)
-    cpu = _used(s, node, REQUESTED + CPU, amounts[2], powers[2], plain)
-    memory = _used(s, node, REQUESTED + MEMORY, amounts[3], powers[3], plain)
-    balanced = _points(2 * _FULL + _SLACK - _distance(cpu, memory)) >> 1
+def _bound(s: State, node: int, factors: Factors, powers: PowerRows, weights: Weights, simple: bool) -> I16:
+    """Return the bound on a node's two weighted scores, without RequestedToCapacityRatio's.
+
+    `simple` promises that the pod fits the node, and that non-zero requests equal the real ones.
+    """
+    sign, offset, cpu_weight, memory_weight, reciprocal, fit_weight, balanced_weight = weights
+    fit_rows = REQUESTED if simple else NONZERO
+    cpu = _share_with_pod(s, node, fit_rows + CPU, factors[0], powers[0], simple)
+    memory = _share_with_pod(s, node, fit_rows + MEMORY, factors[1], powers[1], simple)
+    cpu_score = _whole_percent(offset + sign * cpu)
+    memory_score = _whole_percent(offset + sign * memory)
+    fit = high_product(cpu_score * cpu_weight + memory_score * memory_weight, reciprocal)
+
+    real_cpu = _share_with_pod(s, node, REQUESTED + CPU, factors[2], powers[2], simple)
+    real_memory = _share_with_pod(s, node, REQUESTED + MEMORY, factors[3], powers[3], simple)
+    balanced = _whole_percent(2 * _FULL + _SLACK - _difference(real_cpu, real_memory)) >> 1
     return fit * fit_weight + balanced * balanced_weight
 
 
 @inline
 def _step(share: U16) -> U16:
-    return _points(share) + _points(share + _SLACK)
+    """Return the step of `ratio_table` for a share, whose true value may be up to `_SLACK` higher."""
+    return _whole_percent(share) + _whole_percent(share + _SLACK)
 
 
 @inline
-def _steps(s: State, node: int, amounts: Requests, powers: Powers) -> U16:
-    """The node's place in the table of `ratios`."""
-    cpu = _step(_used(s, node, NONZERO + CPU, amounts[0], powers[0], False))
-    return cpu * ratios.STEPS + _step(_used(s, node, NONZERO + MEMORY, amounts[1], powers[1], False))
+def _table_position(s: State, node: int, factors: Factors, powers: PowerRows) -> U16:
+    """Return where a node's score under RequestedToCapacityRatio is in the profile's table."""
+    cpu = _step(_share_with_pod(s, node, NONZERO + CPU, factors[0], powers[0], False))
+    memory = _step(_share_with_pod(s, node, NONZERO + MEMORY, factors[1], powers[1], False))
+    return cpu * ratio_table.STEPS + memory
 
 
 @inline
-def of_node(s: State, node: int) -> I16:
-    amounts, powers, weights = _terms(s)
-    bound, weight = _bound(s, node, amounts, powers, weights, False), s.rows.weights[0].ratio
-    if weight:
-        bound += weight * s.rows.ratios[s.cycle.profile, _steps(s, node, amounts, powers)]
+def bound_node(s: State, node: int) -> I16:
+    """Return the bound for one node that this module `covers`."""
+    own = s.cpu_memory_bounds
+    factors, powers, weights = _prepared(s)
+    bound = _bound(s, node, factors, powers, weights, False)
+    ratio_weight = own.weights[0].ratio
+    if ratio_weight:
+        bound += ratio_weight * own.ratio_tables[s.cycle.profile, _table_position(s, node, factors, powers)]
     return bound
 
 
 @inline
-def of_nodes(s: State, bounds: Column[I16], start: int, stop: int) -> None:
-    _compute(s, bounds, start, stop)
-    if s.rows.weights[0].ratio:
-        _look_up(s, bounds, start, stop)
+def bound_all(s: State, bounds: Column[I16]) -> None:
+    """Fill `bounds` for every node. One that lacks room, or is not covered, may get any number."""
+    end = bitsets.block_count(s) << 6
+    _compute(s, bounds, end)
+    if s.cpu_memory_bounds.weights[0].ratio:
+        _add_ratio_scores(s, bounds, end)
 
 
 @outline
-def _look_up(s: State, bounds: Column[I16], start: int, stop: int) -> None:
-    amounts, powers, _ = _terms(s)
-    steps, table, weight = s.rows.steps, s.rows.ratios[s.cycle.profile], s.rows.weights[0].ratio
-    # Apart, so that the first loop is vectorized.
-    for node in range(start, stop):
-        steps[node] = _steps(s, node, amounts, powers)
-    for node in range(start, stop):
-        bounds[node] += weight * table[steps[node]]
+def _add_ratio_scores(s: State, bounds: Column[I16], end: int) -> None:
+    """Add RequestedToCapacityRatio's weighted score, from its table, to the first `end` bounds."""
+    own = s.cpu_memory_bounds
+    factors, powers, _ = _prepared(s)
+    positions = own.steps
+    table = own.ratio_tables[s.cycle.profile]
+    weight = own.weights[0].ratio
+    # Two loops, so that the first is vectorized.
+    for node in range(end):
+        positions[node] = _table_position(s, node, factors, powers)
+    for node in range(end):
+        bounds[node] += weight * table[positions[node]]
 
 
 @outline
-def _compute(s: State, bounds: Column[I16], start: int, stop: int) -> None:
-    amounts, powers, weights = _terms(s)
-    same = (
-        amounts[0] == amounts[2]
-        and amounts[1] == amounts[3]
+def _compute(s: State, bounds: Column[I16], end: int) -> None:
+    """Fill the first `end` bounds. The three loops are one formula, with more and more folded away."""
+    factors, powers, weights = _prepared(s)
+    same_requests = (
+        factors[0] == factors[2]
+        and factors[1] == factors[3]
         and powers[0] == powers[2]
         and powers[1] == powers[3]
     )
-    if s.rows.defaulted or not same or not s.rows.filters:
-        for node in range(start, stop):
-            bounds[node] = _bound(s, node, amounts, powers, weights, False)
+    filters = s.profiles.profiles[s.cycle.profile].filters_resources
+    if s.cpu_memory_bounds.nonzero_differs or not same_requests or not filters:
+        for node in range(end):
+            bounds[node] = _bound(s, node, factors, powers, weights, False)
         return
-    # Both scores start from the same shares, and written so the compiler works them out once.
-    amounts = amounts[2], amounts[3], amounts[2], amounts[3]
+    # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
+    factors = factors[2], factors[3], factors[2], factors[3]
     powers = powers[2], powers[3], powers[2], powers[3]
-    # The bound of a node that is far too small may be any number, and is never asked for.
     if weights == _DEFAULT_WEIGHTS:
-        # As constants they need no multiplications.
-        for node in range(start, stop):
-            bounds[node] = _bound(s, node, amounts, powers, _DEFAULT_WEIGHTS, True)
+        # As constants, the weights need no multiplications.
+        for node in range(end):
+            bounds[node] = _bound(s, node, factors, powers, _DEFAULT_WEIGHTS, True)
     else:
-        for node in range(start, stop):
-            bounds[node] = _bound(s, node, amounts, powers, weights, True)
+        for node in range(end):
+            bounds[node] = _bound(s, node, factors, powers, weights, True)

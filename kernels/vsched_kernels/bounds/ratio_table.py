@@ -1,46 +1,56 @@
-"""RequestedToCapacityRatio's part of the estimates. Its shape can be anything, so the score is looked up.
+"""Bounds the score of RequestedToCapacityRatio by looking it up, since its shape can rise and fall at will.
 
-A resource's step is twice its utilization in whole percent, or one more if that may be the next percent.
-A profile's table has the highest score that each pair of steps, of CPU and memory, can stand for.
+The score goes by whole percent used, which the bounds know only to within a rounding error. So they look it
+up by a step: step 2n means n percent for sure, and step 2n + 1 means either n or n + 1. A table holds, for
+each step, the highest score that it can stand for.
 """
 
 from vsched_kernels.compiler import Byte, Column, inline, outline
-from vsched_kernels.plugins.noderesourcesfit import mean, shaped
+from vsched_kernels.plugins.noderesourcesfit import shape_score, weighted_mean
 from vsched_kernels.state import State
 
 STEPS = 201
-# The last item says whether the table has been filled.
+# A profile's table has an item for each pair of steps. One more says whether the table has been filled.
 TABLE_SIZE = STEPS * STEPS + 1
 
 
 @outline
 def fill(s: State, cpu_weight: int, memory_weight: int) -> None:
-    table = s.rows.ratios[s.cycle.profile]
+    """Fill the profile's table, once, with the highest score for each pair of a CPU and a memory step."""
+    table = s.cpu_memory_bounds.ratio_tables[s.cycle.profile]
     if table[TABLE_SIZE - 1]:
         return
-    for cpu in range(101):
-        for memory in range(101):
-            score = _score(s, cpu, cpu_weight, memory, memory_weight)
-            for first in _steps(cpu):
-                for second in _steps(memory):
-                    table[first * STEPS + second] = max(table[first * STEPS + second], score)
+    for cpu_percent in range(101):
+        for memory_percent in range(101):
+            score = _score(s, cpu_percent, cpu_weight, memory_percent, memory_weight)
+            for cpu_step in _steps_that_cover(cpu_percent):
+                for memory_step in _steps_that_cover(memory_percent):
+                    position = cpu_step * STEPS + memory_step
+                    table[position] = max(table[position], score)
     table[TABLE_SIZE - 1] = True
 
 
 @outline
-def fill_steps(s: State, scores: Column[Byte]) -> None:
-    """For one resource, the score at each step that raises a mean the most. A mean leaves out a 0."""
+def fill_step_scores(s: State, scores: Column[Byte]) -> None:
+    """Fill `scores`, for one resource, with the score at each step that raises a weighted mean the most.
+
+    A resource that scores 0 is left out of the mean, which can raise it more than a low score does. So a
+    step that may or may not score 0 gets 100.
+    """
     for step in range(STEPS):
-        low, high = shaped(s, step // 2, 1)[0], shaped(s, (step + 1) // 2, 1)[0]
-        scores[step] = max(low, high) if (low == 0) == (high == 0) else 100
+        lower, upper = shape_score(s, step // 2), shape_score(s, (step + 1) // 2)
+        scores[step] = max(lower, upper) if (lower == 0) == (upper == 0) else 100
 
 
 @inline
-def _steps(utilization: int) -> range:
-    return range(max(2 * utilization - 1, 0), min(2 * utilization + 2, STEPS))
+def _steps_that_cover(percent: int) -> range:
+    """Return the steps that can stand for a whole percent."""
+    return range(max(2 * percent - 1, 0), min(2 * percent + 2, STEPS))
 
 
 @inline
-def _score(s: State, cpu: int, cpu_weight: int, memory: int, memory_weight: int) -> int:
-    first, second = shaped(s, cpu, cpu_weight), shaped(s, memory, memory_weight)
-    return mean(s, first[0] * first[1] + second[0] * second[1], first[1] + second[1])
+def _score(s: State, cpu_percent: int, cpu_weight: int, memory_percent: int, memory_weight: int) -> int:
+    """Return the exact score of a node with so much of its CPU and its memory in use."""
+    cpu, memory = shape_score(s, cpu_percent), shape_score(s, memory_percent)
+    weights = (cpu_weight if cpu else 0) + (memory_weight if memory else 0)
+    return weighted_mean(s, cpu * cpu_weight + memory * memory_weight, weights)

@@ -1,181 +1,204 @@
-"""Rows: for one kind of request, the nodes with room for it and a bound on each node's resource scores.
+"""Caches, for each distinct resource request, the nodes with room and an upper bound on their scores.
 
-NodeResourcesFit and BalancedAllocation depend only on the request and on a node's own pods. So a kept row
-catches up by redoing just the nodes in the journal, and pods that differ in anything else share it.
+NodeResourcesFit and NodeResourcesBalancedAllocation read only the pod's requests and the node's own amounts.
+So their answers for a node stay right until a pod comes to that node or leaves it, and pods that differ in
+anything but requests and profile can share them. If 3 pods were placed since a request was last seen, its
+slot catches up by redoing those 3 nodes, and not all 5,000.
 """
 
-import math
-
-from vsched_kernels.bounds import any_resources as gauges
-from vsched_kernels.bounds import cpu_memory as estimates
-from vsched_kernels.bounds import threads as team
+from vsched_kernels.bounds import any_resources, cpu_memory, resource_scores
 from vsched_kernels.columns import lru
-from vsched_kernels.columns.tables import DENSE_RESOURCES, NONE
+from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.plugins import FIT, noderesourcesbalancedallocation, noderesourcesfit
-from vsched_kernels.state import EVERY_NODE, WITHOUT_CPU_OR_MEMORY, State
-from vsched_kernels.state import changed_nodes as journal
+from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.plugins import noderesourcesfit
+from vsched_kernels.state import ALL_NODES, WITHOUT_CPU_OR_MEMORY, NodeSet, State, changed_nodes
 
-LARGEST_BOUND = 32000
-# Redoing one node costs about as much as estimating this many in a vector pass.
+# The slots that follow those of the cache, as offsets: see `RequestCache`.
+_UNCACHED, _WITH_EXTERNAL = range(2)
+EXTRA_SLOTS = 2
+
+# Redoing one node costs about as much as bounding this many in a vector pass.
 _NODES_PER_REDO = 48
 
 
 @kernel
-def prepare(s: State) -> None:
-    """Get the two resource scores ready. They do not depend on which nodes are feasible."""
-    rows, profile = s.rows, s.profiles.profiles[s.cycle.profile]
-    if rows.prepared == s.cycle.requests << 16 | s.cycle.profile:
-        return
-    rows.prepared = s.cycle.requests << 16 | s.cycle.profile
-    noderesourcesfit.prepare_score(s)
-    rows.fit_weight = profile.fit_weight
-    rows.balanced_weight = profile.balanced_weight if noderesourcesbalancedallocation.prepare_score(s) else 0
-    rows.unit = 1 if profile.scores_externally else max(math.gcd(rows.fit_weight, rows.balanced_weight), 1)
-    if rows.fit_weight + rows.balanced_weight + profile.compiled_weight > LARGEST_BOUND * rows.unit // 100:
-        rows.unit = 0
-    rows.estimable = rows.unit and estimates.prepare(s)
-    rows.filters = False
-    for i in range(s.cycle.filter_count):
-        rows.filters |= s.cycle.filters[i] == FIT
-
-
-@outline
-def exact_score(s: State, node: int) -> int:
-    """The weighted sum of the two resource scores."""
-    total = s.rows.fit_weight * noderesourcesfit.score_node(s, node)
-    if s.rows.balanced_weight:
-        total += s.rows.balanced_weight * noderesourcesbalancedallocation.score_node(s, node)
-    return total
-
-
-@kernel
-def track(s: State, node: int) -> None:
-    """Note that a node's pods changed."""
-    least_free = s.rows.least_free
-    journal.note(s, node)
-    estimates.track(s, node)
+def note_node(s: State, node: int) -> None:
+    """Bring up to date what the bounds keep about a node whose pods or allocatable have changed."""
+    cpu_memory.note_node(s, node)
+    least_free = s.request_cache.least_free
+    block = node >> 6
     for resource in range(DENSE_RESOURCES):
-        least_free[resource, node >> 6] = min(
-            least_free[resource, node >> 6], s.resources.free[resource, node]
-        )
+        least_free[resource, block] = min(least_free[resource, block], s.resources.free[resource, node])
 
 
 @kernel
-def load(s: State) -> int:
-    """Make the cycle's row current, and return the plane of the nodes with room."""
-    rows, nodes = s.rows, s.nodes
-    reach = nodes.end // _NODES_PER_REDO + 8 if rows.unit else len(nodes.journal)
-    recent = nodes.clock - rows.last_seen[s.cycle.requests] <= 4 * reach
-    rows.last_seen[s.cycle.requests] = nodes.clock
-    # Requests that seldom recur share one row, which stays in the processor's cache.
-    rows.current, known = len(rows.cache.slots), False
-    if recent or not rows.unit:
-        rows.current = lru.lookup(rows.cache, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.serial)
-        known = rows.cache.hit != 0
-    if known and journal.reaches(s, rows.clocks[rows.current], reach):
-        for clock in range(rows.clocks[rows.current], nodes.clock):
-            node = journal.changed(s, clock)
+def refresh(s: State) -> None:
+    """Drop every cached bound, since nodes have come, gone or changed. `s.cycle.number` must be new."""
+    least_free = s.request_cache.least_free
+    for resource in range(DENSE_RESOURCES):
+        least_free[resource][:] = LARGEST
+    bitsets.clear(s, WITHOUT_CPU_OR_MEMORY)
+    for node in range(s.nodes.end):
+        if s.nodes.row[node] == NONE:
+            continue
+        declared = s.tables.nodes[s.nodes.row[node]]
+        if not declared.cpu or not declared.memory:
+            bitsets.add(s, WITHOUT_CPU_OR_MEMORY, node)
+        block = node >> 6
+        for resource in range(DENSE_RESOURCES):
+            least_free[resource, block] = min(least_free[resource, block], s.resources.free[resource, node])
+    s.cpu_memory_bounds.any_uncovered = not bitsets.is_empty(s, WITHOUT_CPU_OR_MEMORY)
+    s.cpu_memory_bounds.filled[:] = False
+    s.resource_scores.prepared_for = NONE
+    s.request_cache.lru.valid_from = s.any_resource_bounds.lru.valid_from = s.cycle.number
+
+
+@kernel
+def load(s: State) -> NodeSet:
+    """Make the slot for the cycle's pod current and up to date. Return the set of the nodes with room."""
+    cache = s.request_cache
+    now = s.changed_nodes.generation
+    has_bounds = s.resource_scores.unit != 0
+    # Past this many changed nodes, building the slot anew is quicker than catching up.
+    most_redone = s.nodes.end // _NODES_PER_REDO + 8 if has_bounds else len(s.changed_nodes.ring)
+    recurs = now - cache.last_requested[s.cycle.requests] <= 4 * most_redone
+    cache.last_requested[s.cycle.requests] = now
+    # Requests that seldom recur all use one slot, which so stays in the processor's cache.
+    cache.current = len(cache.lru.slots) + _UNCACHED
+    was_hit = False
+    if recurs or not has_bounds:
+        cache.current = lru.lookup(cache.lru, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.number)
+        was_hit = cache.lru.hit != 0
+    if was_hit and changed_nodes.can_catch_up(s, cache.generations[cache.current], most_redone):
+        for generation in range(cache.generations[cache.current], now):
+            node = changed_nodes.at(s, generation)
             if node != NONE:
-                _redo(s, node)
+                _redo_node(s, node)
     else:
         _build(s)
-    rows.clocks[rows.current] = nodes.clock
-    return rows.first_plane + rows.current
-
-
-@inline
-def headroom(s: State) -> int:
-    """How much can be added to any bound of the profile's."""
-    profile = s.profiles.profiles[s.cycle.profile]
-    return LARGEST_BOUND - 100 * (profile.fit_weight + profile.balanced_weight + profile.compiled_weight)
+    cache.generations[cache.current] = now
+    return cache.first_set + cache.current
 
 
 @outline
-def add_external(s: State) -> None:
-    """Make a copy of the row current, with the scores of external plugins added to its bounds."""
-    rows, kept, brief = s.rows, s.external.narrow[s.external.slot], s.external.brief
-    own, rows.current = rows.bounds[rows.current], len(rows.cache.slots) + 1
-    bounds = rows.bounds[rows.current]
+def add_external_scores(s: State) -> None:
+    """Make current a copy of the current slot's bounds, with the external plugins' scores added."""
+    cache = s.request_cache
+    external = s.external
+    without = cache.bounds[cache.current]
+    cache.current = len(cache.lru.slots) + _WITH_EXTERNAL
+    bounds = cache.bounds[cache.current]
+    from_python = external.small_scores[external.slot]
     for node in range(len(bounds)):
-        bounds[node] = own[node] + kept[node]
-    for node in range(len(bounds) if s.external.compiled else 0):
-        bounds[node] += brief[node]
-    highest = LARGEST_BOUND - headroom(s) + s.external.slots[s.external.slot].top
-    rows.block_bounds[rows.current][: planes.blocks(s)] = highest
+        bounds[node] = without[node] + from_python[node]
+    if external.has_compiled_scores:
+        compiled = external.small_compiled_scores
+        for node in range(len(bounds)):
+            bounds[node] += compiled[node]
+    highest_without = resource_scores.LARGEST_BOUND - resource_scores.headroom(s)
+    highest = highest_without + external.slots[external.slot].top_score
+    cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
 
 
 @inline
-def is_kept(s: State) -> bool:
-    """Whether it is searched often enough to be worth tightening its blocks' bounds."""
-    return s.rows.current != len(s.rows.cache.slots)
+def is_searched_often(s: State) -> bool:
+    """Return whether the current slot is searched often enough to be worth tightening its blocks' bounds."""
+    return s.request_cache.current != len(s.request_cache.lru.slots) + _UNCACHED
+
+
+@inline
+def _filters(s: State) -> bool:
+    """Return whether the profile has NodeResourcesFit as a filter. If not, every node has room."""
+    return s.profiles.profiles[s.cycle.profile].filters_resources
 
 
 @inline
 def _exact_bound(s: State, node: int) -> int:
-    return exact_score(s, node) // s.rows.unit if s.rows.unit else 0
+    """Return a node's exact resource scores in the unit of the bounds, or 0 if there are no bounds."""
+    unit = s.resource_scores.unit
+    return resource_scores.exact(s, node) // unit if unit else 0
 
 
 @inline
-def _redo(s: State, node: int) -> None:
-    rows = s.rows
-    bit, word = 1 << (node & 63), s.planes[rows.first_plane + rows.current, node >> 6]
-    fits = not rows.filters or not noderesourcesfit.filter_node(s, node)
-    s.planes[rows.first_plane + rows.current, node >> 6] = word | bit if fits else word & ~bit
-    bound = estimates.of_node(s, node) if estimates.covers(s, node) else _exact_bound(s, node)
-    rows.bounds[rows.current, node] = bound
-    # A block's bound is only raised here. Searching lowers it when it proves too high.
-    rows.block_bounds[rows.current, node >> 6] = max(rows.block_bounds[rows.current, node >> 6], bound)
+def _redo_node(s: State, node: int) -> None:
+    """Work out anew, in the current slot, whether one node has room and what its bound is."""
+    cache = s.request_cache
+    slot = cache.current
+    block, bit = node >> 6, 1 << (node & 63)
+    word = s.node_sets[cache.first_set + slot, block]
+    has_room = not _filters(s) or not noderesourcesfit.filter_node(s, node)
+    s.node_sets[cache.first_set + slot, block] = word | bit if has_room else word & ~bit
+    bound = cpu_memory.bound_node(s, node) if cpu_memory.covers(s, node) else _exact_bound(s, node)
+    cache.bounds[slot, node] = bound
+    # A block's bound is only raised here. The search lowers it when it proves too high.
+    cache.block_bounds[slot, block] = max(cache.block_bounds[slot, block], bound)
 
 
 @outline
 def _build(s: State) -> None:
-    rows, resources = s.rows, s.resources
-    fits, blocks = rows.first_plane + rows.current, planes.blocks(s)
-    planes.copy(s, fits, EVERY_NODE)
-    if rows.filters:
-        bits = s.planes[fits]
-        for resource in range(DENSE_RESOURCES):
-            wanted, free, least_free = (
-                resources.wanted[resource],
-                resources.free[resource],
-                rows.least_free[resource],
-            )
-            for stretch in range((blocks + 63) >> 6 if wanted else 0):
-                tight = ~at_least(least_free, stretch, wanted)
-                while tight:
-                    block = stretch << 6 | lowest_bit(tight)
-                    bits[block] &= at_least(free, block, wanted)
-                    tight &= tight - 1
-        next_plane = s.cycle.next_plane
-        for i in range(resources.scalar_count):
-            planes.drop(s, fits, noderesourcesfit.short_of_scalar(s, i)[0])
-            s.cycle.next_plane = next_plane
-    _bound_all(s, fits)
-    highest = 100 * (rows.fit_weight + rows.balanced_weight) // rows.unit if rows.unit else 0
-    rows.block_bounds[rows.current][:blocks] = highest
+    """Fill the current slot from nothing."""
+    cache = s.request_cache
+    scores = s.resource_scores
+    with_room = cache.first_set + cache.current
+    bitsets.copy(s, with_room, ALL_NODES)
+    if _filters(s):
+        _remove_nodes_without_room(s, with_room)
+    _bound_all(s, with_room)
+    highest = 100 * (scores.fit_weight + scores.balanced_weight) // scores.unit if scores.unit else 0
+    cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
 
 
 @inline
-def _bound_all(s: State, fits: int) -> None:
-    rows, bounds = s.rows, s.rows.bounds[s.rows.current]
-    few_fit = s.resources.scalar_count and _NODES_PER_REDO * planes.count(s, fits) <= s.nodes.end
-    if few_fit or not rows.unit:
+def _remove_nodes_without_room(s: State, nodes: NodeSet) -> None:
+    """Take out of a set the nodes that NodeResourcesFit's filter refuses, 64 at a time.
+
+    A block whose fullest node has room needs no look at all, and 64 blocks are tested for that at once.
+    """
+    fit = noderesourcesfit.state(s)
+    words = s.node_sets[nodes]
+    for resource in range(DENSE_RESOURCES):
+        wanted = fit.wanted[resource]
+        if not wanted:
+            continue
+        free = s.resources.free[resource]
+        least_free = s.request_cache.least_free[resource]
+        for group in range((bitsets.block_count(s) + 63) >> 6):
+            tight_blocks = ~at_least(least_free, group, wanted)
+            while tight_blocks:
+                block = group << 6 | lowest_bit(tight_blocks)
+                tight_blocks &= tight_blocks - 1
+                words[block] &= at_least(free, block, wanted)
+    mark = scratch.mark(s)
+    for i in range(fit.scalar_count):
+        bitsets.subtract(s, nodes, noderesourcesfit.nodes_short_of_scalar(s, i)[0])
+        scratch.release(s, mark)
+
+
+@inline
+def _bound_all(s: State, with_room: NodeSet) -> None:
+    """Bound the score of every node with room, in the quickest way that applies."""
+    bounds = s.request_cache.bounds[s.request_cache.current]
+    few_have_room = (
+        noderesourcesfit.state(s).scalar_count
+        and _NODES_PER_REDO * bitsets.count(s, with_room) <= s.nodes.end
+    )
+    if few_have_room or not s.resource_scores.unit:
         bounds[:] = 0
-        _bound_exactly(s, fits)
-    elif rows.estimable:
-        team.estimate(s)
-        if s.nodes.without_cpu_or_memory:
+        _bound_exactly(s, with_room)
+    elif s.resource_scores.cpu_memory_only:
+        cpu_memory.bound_all(s, bounds)
+        if s.cpu_memory_bounds.any_uncovered:
             _bound_exactly(s, WITHOUT_CPU_OR_MEMORY)
     else:
-        gauges.estimate(s, bounds)
+        any_resources.bound_all(s, bounds)
 
 
 @kernel
-def _bound_exactly(s: State, plane: int) -> None:
-    node = planes.first(s, plane)
+def _bound_exactly(s: State, nodes: NodeSet) -> None:
+    """Give each node of a set its exact score as its bound."""
+    node = bitsets.first(s, nodes)
     while node != NONE:
-        s.rows.bounds[s.rows.current, node] = _exact_bound(s, node)
-        node = planes.after(s, plane, node)
+        s.request_cache.bounds[s.request_cache.current, node] = _exact_bound(s, node)
+        node = bitsets.after(s, nodes, node)

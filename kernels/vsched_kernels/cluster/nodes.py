@@ -1,117 +1,68 @@
-"""Adds, changes and removes nodes in place."""
+"""Adds, changes and removes nodes, and drops what was cached about them."""
 
-from vsched_kernels.bounds import cpu_memory as estimates
-from vsched_kernels.columns import label_index as labels
-from vsched_kernels.columns import lists
-from vsched_kernels.columns.tables import (
-    CPU,
-    DENSE_RESOURCES,
-    EPHEMERAL_STORAGE,
-    LARGEST,
-    MEMORY,
-    NONE,
-    PODS,
-    PREFER_NO_SCHEDULE,
-    rows,
-)
+from vsched_kernels import plugins, resources
+from vsched_kernels.bounds import request_cache
+from vsched_kernels.columns import label_index
+from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.plugins import noderesourcesfit, nodevolumelimits
-from vsched_kernels.podcounts import domains as topology
-from vsched_kernels.state import CORDONED, EVERY_NODE, FIXED_PLANES, NOMINATED, WITHOUT_CPU_OR_MEMORY, State
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL
+from vsched_kernels.podcounts import domains
+from vsched_kernels.state import ALL_NODES, NOMINATED, State
 
 
 @kernel
 def assign(s: State, node: int, row: int) -> None:
-    """Make a slot hold a row of `Tables.nodes`, or nothing. It keeps its pods. `refresh` must follow."""
+    """Make a slot hold a row of `Tables.nodes`, or with NONE no node. The slot keeps its pods.
+
+    `refresh` must follow before the next cycle, or `refresh_taints` if only taints and cordons differ.
+    """
     if s.nodes.row[node] != NONE:
-        _post(s, node, False)
+        _index_node(s, node, False)
     s.nodes.row[node] = row
-    if row == NONE:
-        return
-    _post(s, node, True)
-    resources, declared = s.resources, s.tables.nodes[row]
-    resources.allocatable[CPU, node], resources.allocatable[MEMORY, node] = declared.cpu, declared.memory
-    resources.allocatable[EPHEMERAL_STORAGE, node] = declared.ephemeral_storage
-    resources.allocatable[PODS, node] = declared.pods
-    for resource in range(DENSE_RESOURCES):
-        resources.free[resource, node] = resources.allocatable[resource, node]
-    resources.nonzero[CPU, node] = resources.nonzero[MEMORY, node] = 0
-    for scalar in rows(declared.scalars):
-        resources.scalar_used[scalar] = 0
-    pod = s.nodes.first_pod[node]
-    while pod != NONE:
-        noderesourcesfit.count_pod(s, pod, node, 1)
-        pod = s.placements[pod].next
-    nodevolumelimits.measure_headroom(s, node)
-    estimates.track(s, node)
+    if row != NONE:
+        _index_node(s, node, True)
+        resources.recount_node(s, node)
+        request_cache.note_node(s, node)
+    plugins.node_changed(s, node)
 
 
 @outline
-def _post(s: State, node: int, present: bool) -> None:
+def _index_node(s: State, node: int, present: bool) -> None:
+    """Put a node's tags, scalar resources and images in the label index, or take them out."""
     declared = s.tables.nodes[s.nodes.row[node]]
-    labels.post_all(s.nodes.index, s.tables, declared.tags, node, present)
+    label_index.post_all(s.nodes.index, s.tables, declared.tags, node, present)
     for amounts in (declared.scalars, declared.images):
         for row in rows(amounts):
-            labels.post(s.nodes.index, s.tables.amounts[row].resource, node, present)
+            label_index.post(s.nodes.index, s.tables.amounts[row].resource, node, present)
 
 
 @kernel
-def refresh(s: State) -> None:
-    """Work out again all that follows from the set of nodes, and drop what was cached about them."""
-    nodes = s.nodes
-    nodes.most_soft_taints = 0
-    for plane in range(FIXED_PLANES):
-        planes.clear(s, plane)
-    for resource in range(DENSE_RESOURCES):
-        s.rows.least_free[resource][:] = LARGEST
-    for node in range(nodes.end):
-        if nodes.row[node] == NONE:
-            continue
-        declared = s.tables.nodes[nodes.row[node]]
-        planes.add(s, EVERY_NODE, node)
-        nodes.most_soft_taints = max(nodes.most_soft_taints, declared.soft_taints)
-        if declared.unschedulable:
-            planes.add(s, CORDONED, node)
-        if not declared.cpu or not declared.memory:
-            planes.add(s, WITHOUT_CPU_OR_MEMORY, node)
-        if nodes.first_nominee[node] != NONE:
-            planes.add(s, NOMINATED, node)
-        for resource in range(DENSE_RESOURCES):
-            least = min(s.rows.least_free[resource, node >> 6], s.resources.free[resource, node])
-            s.rows.least_free[resource, node >> 6] = least
-    nodes.count, nodes.cordoned = planes.count(s, EVERY_NODE), planes.count(s, CORDONED)
-    nodes.without_cpu_or_memory = planes.count(s, WITHOUT_CPU_OR_MEMORY)
-    _survey_taints(s)
-    for key in range(len(s.tables.topologies)):
-        topology.refresh(s, key)
-    s.rows.filled[:] = False
-    s.rows.prepared = s.vacancies.clock = NONE
-    s.cycle.serial += 1
-    s.masks.cache.valid_from = s.tallies.cache.valid_from = s.cycle.serial
-    s.rows.cache.valid_from = s.gauges.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial
+def refresh(s: State) -> bool:
+    """Work out anew all that follows from the set of nodes. Return False if a plugin needs more room."""
+    bitsets.clear(s, ALL_NODES)
+    bitsets.clear(s, NOMINATED)
+    for node in range(s.nodes.end):
+        if s.nodes.row[node] != NONE:
+            bitsets.add(s, ALL_NODES, node)
+            if s.nodes.first_nominee[node] != NONE:
+                bitsets.add(s, NOMINATED, node)
+    s.nodes.count = bitsets.count(s, ALL_NODES)
+    for topology in range(len(s.tables.topologies)):
+        domains.refresh(s, topology)
+    refresh_taints(s)
+    request_cache.refresh(s)
+    s.freeable.generation = NONE
+    for plugin in range(FIRST_EXTERNAL):
+        if not plugins.refresh(plugin, s):
+            return False
+    return True
 
 
 @kernel
-def retaint(s: State, node: int, row: int) -> None:
-    """As `assign` and `refresh`, for a row that differs from the slot's only in its taints and cordon."""
-    nodes, declared = s.nodes, s.tables.nodes[row]
-    assign(s, node, row)
-    planes.discard(s, CORDONED, node)
-    if declared.unschedulable:
-        planes.add(s, CORDONED, node)
-    nodes.cordoned = planes.count(s, CORDONED)
-    nodes.most_soft_taints = max(nodes.most_soft_taints, declared.soft_taints)
-    _survey_taints(s)
-    s.cycle.serial += 1
-    s.masks.cache.valid_from = s.tallies.cache.valid_from = s.preemption.cache.valid_from = s.cycle.serial
-
-
-@kernel
-def _survey_taints(s: State) -> None:
-    nodes = s.nodes
-    nodes.tainted = 0
-    for taint in s.tables.taints:
-        nodes.tainted |= (
-            taint.effect != PREFER_NO_SCHEDULE and lists.length(nodes.index.postings, taint.tag) > 0
-        )
+def refresh_taints(s: State) -> None:
+    """Empty the caches that a node's taints or its cordon can bear on. Those of resources stay."""
+    s.cycle.number += 1
+    s.cached_sets.lru.valid_from = s.cycle.number
+    s.domain_counts.lru.valid_from = s.cycle.number
+    s.preemption.lru.valid_from = s.cycle.number

@@ -1,119 +1,144 @@
-"""Every change to where pods are, and undo."""
+"""Puts pods on nodes, takes them off and nominates them. Every such change goes through here."""
 
-from vsched_kernels import plugins, queue
-from vsched_kernels.bounds import request_cache as rows
+from vsched_kernels import plugins, queue, resources
+from vsched_kernels.bounds import request_cache
 from vsched_kernels.columns.tables import LARGEST, NONE, PODS
-from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.plugins import nodeports, volumebinding
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.state import NOMINATED, State
-from vsched_kernels.state import callbacks as hooks
-from vsched_kernels.state import undo_log as trail
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.podcounts import pod_selectors
+from vsched_kernels.state import NOMINATED, State, callbacks, changed_nodes, undo_log
+
+
+@inline
+def take_in(s: State, pod: int) -> None:
+    """Give a pod that is new to the engine its placement: on no node, and in no queue."""
+    row = s.tables.pods[pod]
+    placement = s.placements[pod]
+    placement.node = placement.nominated = placement.position = NONE
+    placement.priority = s.tables.shapes[row.shape].priority
+    placement.terminating = row.terminating
+    placement.preempted = row.preempted
 
 
 @outline
-def count_pod(s: State, pod: int, node: int, sign: int) -> None:
+def _count(s: State, pod: int, node: int, sign: int) -> None:
+    """Tell all that keeps account of pods that one has come to a node (+1) or left it (-1)."""
+    resources.count_pod(s, pod, node, sign)
     plugins.count_pod(s, pod, node, sign)
-    counters.record_matches(s, pod, node, sign)
-    if s.tables.pods[pod].gang != NONE and not s.placements[pod].terminating:
-        s.gangs.states[s.tables.pods[pod].gang].members += sign
-    rows.track(s, node)
-    s.preemption.stale_at[node] = s.preemption.clock
+    pod_selectors.log_by_labels(s, pod, node, sign)
+    gang = s.tables.pods[pod].gang
+    if gang != NONE and not s.placements[pod].terminating:
+        s.gangs.states[gang].members += sign
+    changed_nodes.add(s, node)
+    request_cache.note_node(s, node)
+    s.preemption.node_changed_at[node] = s.preemption.search
 
 
 @kernel
 def place(s: State, pod: int, node: int) -> None:
-    nodes, placement = s.nodes, s.placements[pod]
-    placement.node, placement.next = node, nodes.first_pod[node]
-    nodes.first_pod[node], nodes.unsorted[node] = pod, True
+    """Put a pod that is on no node on this one, whether or not it fits."""
+    nodes = s.nodes
+    placement = s.placements[pod]
+    placement.node = node
+    placement.next = nodes.first_pod[node]
+    nodes.first_pod[node] = pod
+    nodes.unsorted[node] = True
     nodes.lowest_priority[node] = min(nodes.lowest_priority[node], placement.priority)
-    nodes.lowest_ever = min(nodes.lowest_ever, placement.priority)
-    count_pod(s, pod, node, 1)
-    nodes.most_pods = max(nodes.most_pods, s.resources.allocatable[PODS, node] - s.resources.free[PODS, node])
-    trail.note(s, trail.PLACED, pod, node)
+    nodes.lowest_priority_ever = min(nodes.lowest_priority_ever, placement.priority)
+    _count(s, pod, node, 1)
+    nodes.most_pods = max(nodes.most_pods, resources.usage(s, node, PODS)[0])
+    undo_log.log(s, undo_log.PLACED, pod, node)
 
 
 @outline
 def remove(s: State, pod: int) -> None:
-    nodes, node = s.nodes, s.placements[pod].node
-    other, previous, lowest = nodes.first_pod[node], NONE, LARGEST
-    # Each step is a cache miss, so stop once the pod is out and another has the lowest priority.
-    found = False
-    while other != NONE and not (found and lowest == nodes.lowest_priority[node]):
-        found |= other == pod
+    """Take a pod off its node, which gives every failed pod another attempt."""
+    node = s.placements[pod].node
+    _unlink(s, pod, node)
+    s.placements[pod].node = NONE
+    _count(s, pod, node, -1)
+    undo_log.log(s, undo_log.REMOVED, pod, node)
+    if s.external.wants_unreserve and s.placements[pod].position != NONE:
+        callbacks.call(s, callbacks.UNRESERVE, pod)
+    queue.note_room_freed(s)
+
+
+@inline
+def _unlink(s: State, pod: int, node: int) -> None:
+    """Take a pod out of its node's list, and work out the lowest priority of the pods that stay."""
+    nodes = s.nodes
+    other = nodes.first_pod[node]
+    previous = NONE
+    lowest = LARGEST
+    unlinked = False
+    # Each step is a cache miss, so stop once the pod is out and another is known to have the lowest priority.
+    while other != NONE and not (unlinked and lowest == nodes.lowest_priority[node]):
         following = s.placements[other].next
         if other != pod:
-            previous, lowest = other, min(lowest, s.placements[other].priority)
+            previous = other
+            lowest = min(lowest, s.placements[other].priority)
         elif previous == NONE:
             nodes.first_pod[node] = following
         else:
             s.placements[previous].next = following
+        unlinked |= other == pod
         other = following
-    s.placements[pod].node, nodes.lowest_priority[node] = NONE, lowest
-    count_pod(s, pod, node, -1)
-    trail.note(s, trail.REMOVED, pod, node)
-    if s.external.reserves and s.placements[pod].position != NONE:
-        hooks.call(s, hooks.RELEASE, pod)
-    queue.release(s)
+    nodes.lowest_priority[node] = lowest
 
 
 @outline
 def nominate(s: State, pod: int, node: int) -> None:
-    """Move a pod's nomination to a node, or with NONE clear it."""
-    nodes, placement = s.nodes, s.placements[pod]
-    old = placement.nominated
-    if old == node:
+    """Move a pod's nomination to a node, or clear it with NONE. The room that it held is freed."""
+    nodes = s.nodes
+    placement = s.placements[pod]
+    old_node = placement.nominated
+    if old_node == node:
         return
-    trail.note(s, trail.NOMINATED, pod, old)
-    if old != NONE:
-        other = nodes.first_nominee[old]
+    undo_log.log(s, undo_log.NOMINATION_MOVED, pod, old_node)
+    if old_node != NONE:
+        other = nodes.first_nominee[old_node]
         if other == pod:
-            nodes.first_nominee[old] = placement.next_nominee
+            nodes.first_nominee[old_node] = placement.next_nominee
         else:
             while s.placements[other].next_nominee != pod:
                 other = s.placements[other].next_nominee
             s.placements[other].next_nominee = placement.next_nominee
-        if nodes.first_nominee[old] == NONE:
-            planes.discard(s, NOMINATED, old)
-        nodes.nominees -= 1
-        queue.release(s)
+        if nodes.first_nominee[old_node] == NONE:
+            bitsets.discard(s, NOMINATED, old_node)
+        nodes.nominee_count -= 1
+        queue.note_room_freed(s)
     if node != NONE:
-        placement.next_nominee, nodes.first_nominee[node] = nodes.first_nominee[node], pod
-        planes.add(s, NOMINATED, node)
-        nodes.nominees += 1
+        placement.next_nominee = nodes.first_nominee[node]
+        nodes.first_nominee[node] = pod
+        bitsets.add(s, NOMINATED, node)
+        nodes.nominee_count += 1
     placement.nominated = node
 
 
 @outline
-def mark(s: State, pod: int, terminating: bool, preempted: bool) -> None:
-    """Change whether a placed pod is on its way out."""
-    placement, node = s.placements[pod], s.placements[pod].node
+def mark_preempted(s: State, pod: int) -> None:
+    """Make a placed pod a terminating victim. It is taken off and put back, so that every count follows."""
+    placement = s.placements[pod]
+    node = placement.node
     remove(s, pod)
-    trail.note(s, trail.MARKED, pod, placement.terminating | placement.preempted << 1)
-    placement.terminating, placement.preempted = terminating, preempted
+    undo_log.log(s, undo_log.MARKED_TERMINATING, pod, placement.terminating | placement.preempted << 1)
+    placement.terminating = placement.preempted = True
     place(s, pod, node)
 
 
-@kernel
-def undo_last(s: State) -> None:
-    s.trail.count -= 1
-    change = s.trail.changes[s.trail.count]
-    subject, detail = change.subject, change.detail
-    s.trail.enabled, s.trail.undoing = False, True
-    if change.kind == trail.PLACED:
-        remove(s, subject)
-    elif change.kind == trail.REMOVED:
-        place(s, subject, detail)
-    elif change.kind == trail.PORT_FLIPPED:
-        nodeports.flip(s, subject, detail)
-    elif change.kind == trail.BUDGET_SPENT:
-        s.preemption.allowed[subject] += 1
-        s.preemption.cache.valid_from = s.cycle.serial + 1
-    elif change.kind == trail.CLAIM_BOUND or change.kind == trail.CLAIM_PINNED:
-        volumebinding.undo(s, change.kind, subject, detail)
-    elif change.kind == trail.NOMINATED:
-        nominate(s, subject, detail)
-    elif change.kind == trail.MARKED:
-        s.placements[subject].terminating, s.placements[subject].preempted = detail & 1 != 0, detail & 2 != 0
-    s.trail.enabled, s.trail.undoing = True, False
+@outline
+def check_gang_of(s: State, pod: int) -> None:
+    """Mark a pod's gang as broken, if losing this pod has taken it below its minimum.
+
+    The loop then withdraws all that this batch placed of the gang. One that is on trial is left to its trial.
+    """
+    gangs = s.gangs
+    gang = s.tables.pods[pod].gang
+    if gang == NONE or gangs.states[gang].batch != gangs.batch:
+        return
+    state = gangs.states[gang]
+    if state.members < s.tables.gangs[gang].min_members and not state.broken and gang != gangs.on_trial:
+        state.broken = True
+        state.next_to_withdraw = state.first_member
+        gangs.broken[gangs.broken_count] = gang
+        gangs.broken_count += 1

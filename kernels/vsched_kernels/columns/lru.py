@@ -1,44 +1,63 @@
-"""Slots for results that are worth keeping, under a fixed memory bound."""
+"""The keys of a cache of fixed size, which evicts the least recently used.
+
+This only maps a key to a slot number. The owner keeps the cached values in its own arrays, by slot.
+"""
 
 from vsched_kernels.compiler import Column, Record, Struct, outline
 
 Key = tuple[int, int, int, int]
+
+# A key is looked for in this many slots, from the one that its hash gives.
 _WAYS = 4
+_MULTIPLIER = 0x2545F4914F6CDD1D
 
 
-class Slot(Record):
+class LruSlot(Record):
+    """The key that holds a slot."""
+
+    # The four integers of the key.
     a: int
     b: int
     c: int
     d: int
-    used: int  # the last cycle that asked for it
+    last_used: int  # the number of the last cycle that looked it up
 
 
-class Cache(Struct):
-    slots: Column[Slot]  # a power of two, and more than any one cycle asks for
-    valid_from: int  # a slot last used before this cycle is empty
+class Lru(Struct):
+    """The keys of one cache."""
+
+    slots: Column[LruSlot]  # a power of two of them, and more than any one cycle looks up
+    valid_from: int  # a slot last used before this cycle is empty, so raising this empties the cache
     hit: int  # whether the last lookup found its key
 
 
 @outline
-def lookup(cache: Cache, key: Key, cycle: int) -> int:
-    """The slot for a key. No other key takes it during this cycle."""
+def lookup(lru: Lru, key: Key, cycle: int) -> int:
+    """Return the slot for a key, and set `lru.hit`. After a miss, the caller must fill the slot.
+
+    No other key takes the slot during this cycle, so the caller may hold on to it until the next.
+    """
     a, b, c, d = key
-    wrap = len(cache.slots) - 1
-    mixed = ((a * 0x2545F4914F6CDD1D + b) * 0x2545F4914F6CDD1D + c + d * 0x10001) * 0x2545F4914F6CDD1D
-    home = (mixed >> 40) & wrap
+    mask = len(lru.slots) - 1
+    hashed = ((a * _MULTIPLIER + b) * _MULTIPLIER + c + d * 0x10001) * _MULTIPLIER
+    home = (hashed >> 40) & mask
     oldest = home
     for way in range(_WAYS):
-        index = (home + way) & wrap
-        slot = cache.slots[index]
-        if slot.a == a and slot.b == b and slot.c == c and slot.d == d and slot.used >= cache.valid_from:
-            slot.used, cache.hit = cycle, True
+        index = (home + way) & mask
+        slot = lru.slots[index]
+        if slot.a == a and slot.b == b and slot.c == c and slot.d == d and slot.last_used >= lru.valid_from:
+            slot.last_used = cycle
+            lru.hit = True
             return index
-        if slot.used < cache.slots[oldest].used:
+        if slot.last_used < lru.slots[oldest].last_used:
             oldest = index
-    while cache.slots[oldest].used == cycle:
-        oldest = (oldest + 1) & wrap
-    slot = cache.slots[oldest]
+    # If this cycle uses all the key's own slots, it borrows another, where it will not be found again.
+    while lru.slots[oldest].last_used == cycle:
+        oldest = (oldest + 1) & mask
+        if oldest == home:
+            raise RuntimeError("one cycle needs more cache slots than the plugins declared")
+    slot = lru.slots[oldest]
     slot.a, slot.b, slot.c, slot.d = key
-    slot.used, cache.hit = cycle, False
+    slot.last_used = cycle
+    lru.hit = False
     return oldest

@@ -1,47 +1,40 @@
-"""Scheduler profiles as columns."""
+"""Scheduler profiles as the framework reads them. Each plugin keeps its own arguments in its own state."""
 
-from vsched_kernels.columns.tables import Selector, Span
-from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
-
-LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO = range(3)
+from vsched_kernels.columns.tables import Span
+from vsched_kernels.compiler import Column, Id, Record, Struct
 
 
 class Profile(Record):
-    # Spans of `Profiles.items`. Plugins are numbered as in the package `plugins`.
-    prefilters: Span
+    """One profile of a KubeSchedulerConfiguration."""
+
+    # The plugins at each extension point, in order, as spans of `Profiles.enabled`.
+    pre_filters: Span
     filters: Span
-    scorers: Span  # but for the two whose weights follow
-    fit_weight: int
-    balanced_weight: int
-    fit_resources: Span
-    fit_shape: Span  # the score at each utilization from 0 to 100
-    balanced_resources: Span
-    fit_strategy: Id
-    percentage_to_score: Id  # NONE to score every node
-    scores_nothing: bool
-    added_selector: Selector
-    added_preferred: Span  # of `Tables.preferred_nodes`
-    default_spread: Id  # constraints
-    hard_pod_affinity_weight: Id
-    ignore_existing_preferences: bool
-    preempts: bool
-    candidate_percentage: Id
-    candidate_count: Id
-    hooks: Id  # the bits of `hooks`
-    scores_externally: bool  # by an extender, or a plugin that is not built in
-    compiled_weight: int  # of all such plugins' compiled functions
+    scorers: Span  # without the two resource scores, which `bounds` computes
+    fit_weight: int  # of NodeResourcesFit's score, or 0 if that is disabled
+    balanced_weight: int  # of NodeResourcesBalancedAllocation's score, likewise
+    filters_resources: bool  # whether `plugins.RESOURCE_FILTER` is among the filters
+    percentage_to_score: Id  # percentageOfNodesToScore, or NONE to score every node
+    scores_nothing: bool  # whether it has no score plugin at all
+    preempts: bool  # whether DefaultPreemption is enabled
+    candidate_percentage: Id  # minCandidateNodesPercentage
+    candidate_count: Id  # minCandidateNodesAbsolute
+    callbacks: Id  # the bits of `state/callbacks.py` that say when the loop calls Python
+    scores_externally: bool  # whether an extender, or a plugin that is not built in, scores
+    compiled_weight: int  # the summed weight of the scores that users wrote as Numba functions
 
 
-class Item(Record):
-    value: Id
-    weight: int
+class EnabledPlugin(Record):
+    """A plugin at one extension point of a profile."""
+
+    plugin: Id  # its number: see `plugins/registry.py`
+    weight: int  # of its score
 
 
 class Profiles(Struct):
+    """All profiles of a configuration."""
+
     profiles: Column[Profile]
-    items: Column[Item]
-    ignored: Grid[Byte]  # by profile and tag: a resource that NodeResourcesFit does not filter on
-    externals: int  # the most plugins that any profile has beyond the built-in ones
-    scored: int  # the most resources that any profile lists for its two resource scores
-    idle: int  # how many tables were empty when the lists of plugins were made
-    by_scheduler: Column[Id]  # a scheduler name's profile, or NONE
+    enabled: Column[EnabledPlugin]  # the lists that profiles' spans point into
+    by_scheduler: Column[Id]  # by the number of a schedulerName: its profile, or NONE
+    most_external: int  # the most plugins that any profile has beyond the built-in ones

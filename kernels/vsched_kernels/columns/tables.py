@@ -1,75 +1,105 @@
-"""The columns of a cluster, as packed from its objects. Kernels only read them.
+"""The tables that a cluster's objects are packed into. Kernels only read them.
 
-Rows refer to each other by index, with NONE for no row, or by a span: a run of rows, packed in one integer.
-Equal parts are stored once, so an index or a span also identifies its content.
+A row refers to another by its index, with NONE for no row, and to several by a span. Equal parts are stored
+once, so two pods have the same tolerations, say, exactly if they have the same span of tolerations.
 """
 
 from vsched_kernels.compiler import Column, Id, Record, Struct, inline
 
 NONE = -1
+# Stands for infinity. It leaves room to add or subtract any real amount.
 LARGEST = 2**62
 
+# A run of consecutive rows in one integer: `start << 32 | end`. The empty span is 0.
 Span = int
-# A span of `ops`. The empty span matches everything.
+# A label selector or a node selector, compiled to a span of `Tables.ops`. The empty span matches everything.
 Selector = int
 
-# The first four tags. Every node has a column for each of them; other resources are sparse.
+# The first four tags are the dense resources, for which every node has an amount. All others are scalar
+# resources, in upstream's word, which a node lists only if it has them.
 CPU, MEMORY, EPHEMERAL_STORAGE, PODS = range(4)
 DENSE_RESOURCES = 4
+# A pod may request this many scalar resources. Each takes one of the reason bits of a filter's status.
+MOST_SCALARS = 48
 
-# A selector is a postfix program over a stack of bitsets. TAG, GREATER and LESS add to the top one.
+# The codes of `Op`. A selector is a postfix program over a stack of bitsets, with a bit for each subject.
+# TAG, GREATER and LESS add subjects to the top bitset. So `tier in (web, db), !canary` is
+#     PUSH_EMPTY, TAG tier=web, TAG tier=db, PUSH_EMPTY, TAG canary, NOT, AND
 PUSH_EMPTY, TAG, GREATER, LESS, NOT, AND, OR = range(7)
 
+# The effects of a taint.
 NO_SCHEDULE, PREFER_NO_SCHEDULE, NO_EXECUTE = range(3)
 
-# The kinds of inter-pod affinity terms. A preferred anti-affinity term has a negative weight.
+# The kinds of inter-pod affinity terms. A preferred anti-affinity term is PREFERRED with a negative weight.
 REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY, PREFERRED = range(3)
 
-# The first counter counts no pod, and the first topology makes each node a domain of its own.
-NOBODY = 0
-EACH_NODE = 0
-# The first taint is the one that stands for a cordon.
-CORDON = 0
+# Rows that every catalog starts with.
+NO_PODS = 0  # the pod selector that matches no pod
+EACH_NODE = 0  # the topology in which each node is a domain of its own
+CORDON = 0  # the taint node.kubernetes.io/unschedulable:NoSchedule
 
 
 @inline
 def rows(span: Span) -> range:
+    """Return the indices of a span's rows."""
     return range(span >> 32, span & 0xFFFFFFFF)
 
 
 @inline
+def first_row(span: Span) -> int:
+    """Return the index at which a span starts."""
+    return span >> 32
+
+
+@inline
 def size(span: Span) -> int:
+    """Return how many rows a span has."""
     return (span & 0xFFFFFFFF) - (span >> 32)
 
 
-class Tag(Record):
-    """Anything that a node, pod or volume has or lacks: a label, a label's key, a taint, an image."""
+@inline
+def span_between(start: int, end: int) -> Span:
+    """Return the span of the rows from `start` up to, but not including, `end`."""
+    return start << 32 | end
 
-    key: Id  # of a label, else NONE
-    numeric: bool
-    number: int  # a label's value, for Gt and Lt
+
+class Tag(Record):
+    """An interned string that a node, pod or volume has or lacks: a label, a label's key, a taint, an image.
+
+    A resource's name and a node's name are tags too.
+    """
+
+    key: Id  # for a label, the tag of its key; otherwise NONE
+    numeric: bool  # whether the label's value is an integer
+    number: int  # that integer, for Gt and Lt
 
 
 class Op(Record):
-    code: Id
-    tag: Id
-    number: int
+    """One instruction of a selector."""
+
+    code: Id  # PUSH_EMPTY, TAG and so on
+    tag: Id  # for TAG, the tag to look for; for GREATER and LESS, a label's key
+    number: int  # for GREATER and LESS, the value to compare with
 
 
 class Amount(Record):
-    resource: Id  # a tag: of a resource, an image or a CSI driver
-    amount: int
+    """How much a node has of something, or a gang needs."""
+
+    resource: Id  # the tag of a resource or an image, or the number of a CSI driver
+    amount: int  # millicores for CPU, and whole units for the rest
 
 
 class Taint(Record):
-    tag: Id
-    key: Id
-    value: Id
-    effect: Id
+    """A distinct taint of the cluster."""
+
+    tag: Id  # that the nodes with this taint have
+    key: Id  # a tag, to compare with a toleration's
+    value: Id  # likewise
+    effect: Id  # NO_SCHEDULE, PREFER_NO_SCHEDULE or NO_EXECUTE
 
 
 class Toleration(Record):
-    """NONE in a field matches any taint."""
+    """A toleration. Each field is compared with the same field of a `Taint`, and NONE matches any."""
 
     key: Id
     value: Id
@@ -77,210 +107,251 @@ class Toleration(Record):
 
 
 class Node(Record):
-    cpu: int  # allocatable
-    memory: int
-    ephemeral_storage: int
-    pods: int
-    scalars: Span  # amounts, sorted by resource; never shared between nodes
-    images: Span  # amounts, sorted by image
-    tags: Span  # ids
-    volume_limits: Span  # amounts, by driver
-    attachments: Span  # ids: the volumes of its VolumeAttachments
-    name: Id  # a tag
-    zone: Id  # for the order of sampling
-    soft_taints: Id
-    unschedulable: bool
+    """One version of a Node object. A node that changes gets a new row."""
 
-
-class ScalarRequest(Record):
-    resource: Id
-    amount: int
-    scored: int
-
-
-class Requests(Record):
+    # Its allocatable amounts of the dense resources.
     cpu: int
     memory: int
     ephemeral_storage: int
-    nonzero_cpu: int  # what the pod adds to a node in NodeResourcesFit's score, once placed
+    pods: int
+    scalars: Span  # of amounts: its other resources, sorted by tag. No two nodes share these rows.
+    images: Span  # of amounts: the size of each image that it holds, sorted by tag
+    tags: Span  # of ids: its name, taints and labels
+    volume_limits: Span  # of amounts: how many volumes it can attach, sorted by CSI driver
+    attachments: Span  # of ids: the rows of `attachments` that its VolumeAttachments name
+    name: Id  # a tag
+    zone: Id  # a number for its region and zone, by which sampling orders the nodes
+    soft_taints: Id  # how many PreferNoSchedule taints it has
+    has_hard_taints: bool  # whether it has a NoSchedule or NoExecute taint
+    unschedulable: bool  # whether it is cordoned
+
+
+class ScalarRequest(Record):
+    """What a pod requests of one scalar resource."""
+
+    resource: Id  # a tag
+    amount: int  # what it takes from the node
+    scored: int  # what NodeResourcesFit's score counts, which leaves out pod-level resources
+
+
+class Requests(Record):
+    """What a pod requests in all, with its init containers and overhead."""
+
+    cpu: int
+    memory: int
+    ephemeral_storage: int
+    # What the pod counts for in NodeResourcesFit's score once it is placed. A container without a request
+    # counts for a default amount there, which upstream calls non-zero requests.
+    nonzero_cpu: int
     nonzero_memory: int
-    scored_cpu: int  # the same, while it is being scheduled
+    # The same while the pod is being scheduled. It differs only if the pod has pod-level resources.
+    scored_cpu: int
     scored_memory: int
-    scalars: Span
+    scalars: Span  # of scalar_requests, sorted by name
 
 
 class Port(Record):
-    """An (IP, protocol, port). Those of one protocol and port form a group."""
+    """A host port: an IP address, a protocol and a number."""
 
-    group: Id
-    wildcard: bool
+    group: Id  # equal for the ports of one protocol and number, which are those that can conflict
+    wildcard: bool  # whether the address is 0.0.0.0
 
 
 class Containers(Record):
-    ports: Span  # ids
-    images: Span  # ids of tags, one for each container
+    """What scheduling reads of a pod's containers, other than their requests."""
+
+    ports: Span  # of ids: rows of `ports`
+    images: Span  # of ids: the tag of each container's image
 
 
 class PreferredNodes(Record):
-    selector: Selector
-    weight: int
+    """A term of preferred node affinity."""
+
+    selector: Selector  # over nodes
+    weight: int  # added to the score of each node that it matches
 
 
-class Counter(Record):
-    """A set of pods whose placements are logged."""
+class PodSelector(Record):
+    """A set of pods that some rule counts, such as those that a spread constraint selects."""
 
-    selector: Selector  # over label sets; NONE if pods name the counter themselves
+    # The selector over label sets. It is NONE where a plugin names the members itself, as for the users of
+    # a claim.
+    labels: Selector
 
 
 class Topology(Record):
-    key: Id
-    stand_in: Id  # the label that a node without the key counts as having, or NONE
+    """A topology key. The nodes with one value of that label form a domain."""
+
+    key: Id  # the tag of the label's key
+    default_label: Id  # the label that a node without the key counts as having, or NONE
 
 
-class Constraint(Record):
-    matching: Id  # a counter; NONE in a default constraint, which takes the pod's default_spread
-    counts_nobody: bool  # an empty selector
-    topology: Id
-    hostname: bool
-    honor_affinity: bool
-    honor_taints: bool
+class SpreadConstraint(Record):
+    """A topology spread constraint."""
+
+    pod_selector: Id  # NONE in a profile's default constraint, which takes `Pod.default_spread`
+    counts_no_pods: bool  # its labelSelector is empty, for which upstream counts no placed pod
+    topology: Id  # a row of `topologies`
+    by_hostname: bool  # its key is kubernetes.io/hostname, which upstream's score counts node by node
+    honor_affinity: bool  # nodeAffinityPolicy is Honor
+    honor_taints: bool  # nodeTaintsPolicy is Honor
     max_skew: Id
     min_domains: Id
 
 
-class Constraints(Record):
-    hard: Span
-    soft: Span
-    hard_keys: Selector  # the nodes with every topology key of the hard constraints
-    soft_keys: Selector
+class Spread(Record):
+    """All the spread constraints of a pod, or a profile's defaults."""
+
+    hard: Span  # of spread_constraints: those with DoNotSchedule
+    soft: Span  # of spread_constraints: those with ScheduleAnyway
+    hard_keys: Selector  # the nodes that have every topology key of the hard constraints
+    soft_keys: Selector  # the same for the soft ones; empty under the system's defaults, which need no key
 
 
-class Term(Record):
-    kind: Id
-    weight: Id
-    topology: Id
-    matching: Id  # counts the pods that the term selects
-    owners: Id  # counts the pods that carry the term
+class AffinityTerm(Record):
+    """A term of inter-pod affinity or anti-affinity."""
+
+    kind: Id  # REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY or PREFERRED
+    weight: Id  # of a PREFERRED term; negative for anti-affinity
+    topology: Id  # a row of `topologies`
+    selected: Id  # the pod selector of the pods that the term selects
+    owners: Id  # the pod selector of the pods that have the term in their spec
 
 
 class Shape(Record):
-    """A pod's rules: all that scheduling reads of its spec, but for containers and volumes."""
+    """All that scheduling reads of a pod's spec but its containers and volumes. Replicas share one shape."""
 
-    scheduler: Id
+    scheduler: Id  # the number of its schedulerName
     priority: Id
-    may_preempt: bool
-    gated: bool
-    unsupported: Id  # texts, or NONE
-    rejected: Id
-    tolerations: Span
-    node_selector: Selector
-    node_names: Selector  # empty unless the pod names its nodes
-    names_conflict: Id  # a text, or NONE
-    preferred_nodes: Span
-    spread: Id  # constraints, or NONE
-    terms: Span  # ids
-    affinity_peers: Id  # counts the pods that match all required affinity terms, or NONE
+    may_preempt: bool  # its preemptionPolicy is not Never
+    gated: bool  # it has scheduling gates
+    unsupported: Id  # a text that names what vsched does not model of it, or NONE
+    rejected: Id  # a text that says why admission refuses it, or NONE
+    tolerations: Span  # of tolerations
+    node_selector: Selector  # its nodeSelector and its required node affinity together
+    node_names: Selector  # the nodes that its node affinity names by matchFields; empty if it names none
+    names_conflict: Id  # the text to reject it with if those names contradict each other, or NONE
+    preferred_nodes: Span  # of preferred_nodes
+    spread: Id  # a row of `spreads`, or NONE
+    affinity_terms: Span  # of ids: rows of `affinity_terms`
+    affinity_peers: Id  # the pod selector of the pods that match all its required affinity terms, or NONE
 
 
 class Disk(Record):
-    """An inline disk."""
+    """A pod's use of an inline disk, such as an EBS volume or an iSCSI target."""
 
-    users: Id  # counters
-    writers: Id
-    read_only: bool
+    users: Id  # the pod selector of all pods that use the disk
+    writers: Id  # the pod selector of those that may write to it
+    read_only: bool  # whether this pod only reads
 
 
 class Mount(Record):
-    claim: Id  # or NONE for an inline volume
-    attachment: Id  # of an inline volume
-    ephemeral: bool
+    """A volume in a pod's spec that scheduling has to do with."""
+
+    claim: Id  # a row of `claims`, or NONE for an inline volume
+    attachment: Id  # for an inline volume, its row of `attachments`
+    ephemeral: bool  # whether the claim comes from a generic ephemeral volume
 
 
 class PodVolumes(Record):
-    mounts: Span
-    disks: Span
-    # Why each of these plugins rejects the pod before looking at any node: texts, or NONE.
+    """The volumes of a pod."""
+
+    mounts: Span  # of mounts
+    disks: Span  # of disks
+    # The text with which each of three plugins rejects the pod at PreFilter, or NONE.
     restrictions_rejection: Id
     binding_rejection: Id
     zone_rejection: Id
 
 
 class Attachment(Record):
-    """A volume as a CSI driver counts it."""
+    """A volume as a CSI driver counts it against a node's limit."""
 
-    driver: Id
-    shared: bool  # by several claims, or inline
+    driver: Id  # the number of the driver
+    shared: bool  # whether pods can reach it other than through one claim
 
 
 class Claim(Record):
-    users: Id  # a counter
-    exclusive: bool  # ReadWriteOncePod
-    delayed: bool  # unbound, and waiting for its first consumer
-    volume_missing: bool
-    volume: Id  # given by the scheduler, or NONE
-    reserved: Id  # a volume whose claimRef names this claim, or NONE
-    attachment: Id
-    capacity_class: Id  # NONE if its driver reports no capacity
-    size: int
-    affinity: Selector  # over nodes, of the bound volume
-    zone: Selector
+    """A PersistentVolumeClaim. Scheduling changes its own copy of the row, in `Storage.claims`."""
+
+    users: Id  # the pod selector of the pods that mount it
+    exclusive: bool  # its access mode is ReadWriteOncePod
+    delayed: bool  # it is unbound, and its class has WaitForFirstConsumer
+    volume_missing: bool  # it is bound to a volume that does not exist
+    volume: Id  # the row of `volumes` that scheduling gave it, or NONE
+    reserved: Id  # the row of `volumes` whose claimRef names this claim, or NONE
+    attachment: Id  # a row of `attachments`, or NONE
+    capacity_class: Id  # the number of its storage class, or NONE if the driver reports no capacity
+    size: int  # in bytes
+    affinity: Selector  # the nodes that match its bound volume's node affinity
+    zone: Selector  # the nodes that match its bound volume's zone and region labels
     selected_node: Id  # the name tag of the node that it is being provisioned for, or NONE
-    provision: Selector  # the nodes for which a volume can be provisioned
-    wanted: Selector  # over volumes
+    provisionable: Selector  # the nodes for which a volume can be provisioned
+    wanted: Selector  # the volumes with the right class, modes and labels
 
 
 class Volume(Record):
-    """A PersistentVolume that a claim could be given. The table is sorted by size, then name."""
+    """A PersistentVolume that a delayed claim could be given. The table is sorted by size, then by name."""
 
-    size: int
-    tags: Span
-    pool: Id
-    attachment: Id
-    zone: Selector
+    size: int  # in bytes
+    tags: Span  # of ids: its pool, and if it is available its labels, class and modes
+    pool: Id  # a row of `pools`
+    attachment: Id  # a row of `attachments`, or NONE
+    zone: Selector  # the nodes that match its zone and region labels
 
 
 class Pool(Record):
-    """The volumes with one node affinity."""
+    """All the volumes that have one node affinity."""
 
-    affinity: Selector
-    tag: Id  # that they all have
+    affinity: Selector  # the nodes that can reach them
+    tag: Id  # a tag that these volumes have, and no others
 
 
-class Capacity(Record):
-    capacity_class: Id
-    topology: Selector
-    limit: int
+class StorageCapacity(Record):
+    """A CSIStorageCapacity."""
+
+    capacity_class: Id  # the number of its storage class
+    topology: Selector  # the nodes that it serves
+    limit: int  # the size of the largest volume that it can provide, or NONE
 
 
 class Budget(Record):
-    matching: Id  # a counter
-    allowed: Id
+    """A PodDisruptionBudget, as preemption reads it."""
+
+    pod_selector: Id  # the pods whose eviction it counts
+    allowed: Id  # status.disruptionsAllowed
 
 
 class Gang(Record):
-    min_members: Id  # NONE if the PodGroup does not exist
-    min_resources: Span  # amounts
+    """A PodGroup."""
+
+    min_members: Id  # NONE if pods name the PodGroup but it does not exist
+    min_resources: Span  # of amounts
 
 
 class Pod(Record):
-    shape: Id
-    requests: Id
-    containers: Id
-    labels: Id
-    volumes: Id  # or NONE
-    default_spread: Id  # a counter, or NONE
-    gang: Id  # or NONE
-    node: Id  # the tag of its name, or NONE if pending
-    nominated: Id
-    terminating: bool
-    preempted: bool  # terminating because a scheduler preempted it
-    created: int  # seconds, or LARGEST if absent
-    started: int
+    """A pod. A new field must join `scheduler/signature.py` if any filter or score reads it."""
+
+    shape: Id  # a row of `shapes`
+    requests: Id  # a row of `requests`
+    containers: Id  # a row of `containers`
+    labels: Id  # a row of `label_sets`
+    volumes: Id  # a row of `pod_volumes`, or NONE
+    default_spread: Id  # the pod selector of its Services and its controller, or NONE
+    gang: Id  # a row of `gangs`, or NONE
+    node: Id  # the tag of spec.nodeName, or NONE if it is pending
+    nominated: Id  # the tag of status.nominatedNodeName, or NONE
+    terminating: bool  # it has a deletionTimestamp
+    preempted: bool  # it is terminating because a scheduler preempted it
+    created: int  # creationTimestamp in seconds, or LARGEST if absent
+    started: int  # status.startTime, likewise
 
 
 class Tables(Struct):
+    """A view of each of the catalog's tables. The record that a table holds says what its rows are."""
+
     tags: Column[Tag]
-    ids: Column[Id]
+    ids: Column[Id]  # lists of tags or rows, which spans "of ids" point into
     ops: Column[Op]
     amounts: Column[Amount]
     taints: Column[Taint]
@@ -291,13 +362,13 @@ class Tables(Struct):
     ports: Column[Port]
     containers: Column[Containers]
     preferred_nodes: Column[PreferredNodes]
-    counters: Column[Counter]
+    pod_selectors: Column[PodSelector]
     topologies: Column[Topology]
-    constraint: Column[Constraint]
-    constraints: Column[Constraints]
-    terms: Column[Term]
+    spread_constraints: Column[SpreadConstraint]
+    spreads: Column[Spread]
+    affinity_terms: Column[AffinityTerm]
     shapes: Column[Shape]
-    label_sets: Column[Span]  # ids of tags; a pod's namespace and that namespace's labels are among them
+    label_sets: Column[Span]  # of ids: the tags of a pod's labels, its namespace and that namespace's labels
     disks: Column[Disk]
     mounts: Column[Mount]
     pod_volumes: Column[PodVolumes]
@@ -305,7 +376,7 @@ class Tables(Struct):
     claims: Column[Claim]
     volumes: Column[Volume]
     pools: Column[Pool]
-    capacities: Column[Capacity]
+    capacities: Column[StorageCapacity]
     budgets: Column[Budget]
     gangs: Column[Gang]
     pods: Column[Pod]
@@ -313,7 +384,7 @@ class Tables(Struct):
 
 @inline
 def find_amount(tables: Tables, amounts: Span, resource: int) -> int:
-    """The row for a resource among sorted amounts, or NONE."""
+    """Return a resource's row within a sorted span of amounts, or NONE."""
     low, high = amounts >> 32, amounts & 0xFFFFFFFF
     while low < high:
         middle = (low + high) >> 1

@@ -1,6 +1,16 @@
-"""How kernels are declared, compiled, cached and called."""
+"""Declares, compiles, caches and calls kernels. docs/architecture.md describes their dialect of Python."""
 
-from vsched_kernels.compiler.jit import Entry, entry, every, inline, kernel, outline, switch
+from vsched_kernels.compiler.jit import (
+    Entry,
+    add_field,
+    also_python,
+    entry,
+    every,
+    inline,
+    kernel,
+    outline,
+    switch,
+)
 from vsched_kernels.compiler.layout import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct, grown
 
 __all__ = [
@@ -14,6 +24,8 @@ __all__ = [
     "Id",
     "Record",
     "Struct",
+    "add_field",
+    "also_python",
     "entry",
     "every",
     "grown",

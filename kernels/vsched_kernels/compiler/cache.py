@@ -1,4 +1,4 @@
-"""Where compiled kernels are kept between runs."""
+"""Keeps compiled kernels on disk between runs."""
 
 import contextlib
 import functools
@@ -20,6 +20,7 @@ _DIGEST_BYTES = hashlib.sha256().digest_size
 
 
 def _digest_of_sources(folder: Path) -> bytes:
+    """Return a digest of every Python file below a folder."""
     return hashlib.sha256(b"".join(source.read_bytes() for source in sorted(folder.rglob("*.py")))).digest()
 
 
@@ -29,13 +30,13 @@ _PACKAGE_DIGEST = _digest_of_sources(Path(__file__).parent.parent)
 
 
 def read(name: str) -> bytes | None:
-    """What `write` stored for this build, or None if it is missing or damaged."""
+    """Return what `write` stored for this build, or None if it is missing or damaged."""
     folder = build_folder()
     return _verified(folder / name) if folder else None
 
 
 def read_all_builds(pattern: str) -> list[bytes]:
-    """The intact files with matching names, of this build and of the others that are kept."""
+    """Return the intact files with matching names, of this build and of the others that are kept."""
     folder = build_folder()
     paths = folder.parent.glob(f"{_BUILDS}/{pattern}") if folder else ()
     return list(filter(None, map(_verified, paths)))
@@ -55,6 +56,7 @@ def write(name: str, content: bytes) -> None:
 
 
 def _verified(path: Path) -> bytes | None:
+    """Return a file's content without the digest that it starts with, or None if they do not agree."""
     try:
         stored = path.read_bytes()
     except OSError:
@@ -66,10 +68,9 @@ def _verified(path: Path) -> bytes | None:
 
 @functools.cache
 def build_folder() -> Path | None:
-    """The folder for this exact build of the kernels, or None if there is nowhere to keep it.
+    """Return the folder for this exact build of the kernels, or None if there is nowhere to keep it.
 
-    Numba notices edits only to a kernel's own file, not to the kernels that it calls, and it ignores the
-    bounds-check setting. So the folder is named by a digest of all that shapes the machine code.
+    Its name is a digest of all that shapes the machine code, so any edit to any kernel gives a new folder.
     """
     digest = hashlib.sha256(toolchain() + _PACKAGE_DIGEST)
     name = f"build-{digest.hexdigest()[:20]}"
@@ -90,13 +91,13 @@ def build_folder() -> Path | None:
 
 @functools.cache
 def toolchain() -> bytes:
-    """A digest of all that shapes the code, other than the kernels themselves."""
+    """Return a digest of all that shapes the machine code, other than the kernels themselves."""
     versions = _numba_version(), llvmlite.__version__, sys.version
     return hashlib.sha256(repr((versions, BOUNDS_CHECKED)).encode() + _COMPILER_DIGEST).digest()
 
 
 def _numba_version() -> bytes:
-    """Read from its file, since importing Numba would be a third of a warm start."""
+    """Return the text of Numba's version file. Importing Numba would be a third of a warm start."""
     found = importlib.util.find_spec("numba")
     if found is None or found.origin is None:
         raise ModuleNotFoundError("No module named 'numba'", name="numba")
@@ -104,6 +105,7 @@ def _numba_version() -> bytes:
 
 
 def _roots() -> list[Path]:
+    """Return the folders in which builds may be kept, best first."""
     if chosen := os.environ.get("VSCHED_CACHE_DIR"):
         return [Path(chosen)]
     user_cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
@@ -120,6 +122,7 @@ def _roots() -> list[Path]:
 
 
 def _prune(root: Path) -> None:
+    """Delete all but the most recently used builds."""
     builds = sorted(root.glob(_BUILDS), key=os.path.getmtime, reverse=True)
     for stale in builds[_KEPT_BUILDS:]:
         shutil.rmtree(stale, ignore_errors=True)

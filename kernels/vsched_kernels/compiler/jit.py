@@ -14,11 +14,13 @@ from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
 from vsched_kernels.compiler import cache, machine
-from vsched_kernels.compiler.callees import Broadcast, Kernel, Switch
-from vsched_kernels.compiler.layout import check, word_count, words
+from vsched_kernels.compiler.callees import Broadcast, FieldGetter, Kernel, SharedKernel, Switch
+from vsched_kernels.compiler.layout import Struct, check, declare_field, word_count, words
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Owner = TypeVar("Owner", bound=Struct)
+Part = TypeVar("Part", bound=Struct)
 
 _log = logging.getLogger("vsched.kernels")
 _loading = threading.RLock()
@@ -30,30 +32,44 @@ if hasattr(os, "register_at_fork"):
 
 
 def kernel(function: Callable[P, R]) -> Callable[P, R]:
-    """A function for other kernels to call. LLVM decides whether to inline it."""
+    """Declare a function for other kernels to call. LLVM decides whether to inline it."""
     return Kernel(function)
 
 
 def inline(function: Callable[P, R]) -> Callable[P, R]:
-    """A kernel that must be inlined, as the body of a loop must be for the loop to vectorize."""
+    """Declare a kernel that is always inlined, as the body of a loop must be for the loop to vectorize."""
     return Kernel(function, "alwaysinline")
 
 
 def outline(function: Callable[P, R]) -> Callable[P, R]:
-    """A kernel that is never inlined: it is large or has many callers, and copies would slow compilation."""
+    """Declare a kernel that is never inlined. Copies of a large or much-called one would slow compiling."""
     return Kernel(function, "noinline")
 
 
-def switch(modules: Sequence[ModuleType], hook: Callable[..., R]) -> Callable[..., R]:
-    """A kernel `(index, *args)` that calls the function named like `hook` in `modules[index]`.
+def also_python(function: Callable[P, R]) -> Callable[P, R]:
+    """Declare an inlined kernel that Python can call too, for a formula that both need."""
+    return SharedKernel(function, "alwaysinline")
 
-    `hook` gives the signature, and the answer for a module without such a function.
+
+def add_field(owner: type[Owner], position: int, kind: type[Part]) -> Callable[[Owner], Part]:
+    """Give a struct one more field, itself a struct, and return a function that reads it.
+
+    So a module can keep state in a struct that is declared below it. `position` numbers the added fields, so
+    that the layout does not depend on the order of imports. Call this before any `owner` is made.
+    """
+    return FieldGetter(owner, declare_field(owner, position, kind))
+
+
+def switch(modules: Sequence[ModuleType], hook: Callable[..., R]) -> Callable[..., R]:
+    """Return a kernel `(index, *args)` that calls the function named like `hook` in `modules[index]`.
+
+    `hook` gives the signature, and is what runs for a module without such a function.
     """
     return Switch(Kernel(hook), modules)
 
 
 def every(modules: Sequence[ModuleType], hook: Callable[P, None]) -> Callable[P, None]:
-    """A kernel that calls the function named like `hook` in each of the modules that has one."""
+    """Return a kernel that calls the function named like `hook` in each of the modules that has one."""
     return Broadcast(Kernel(hook), modules)
 
 
@@ -70,12 +86,13 @@ class Entry(Generic[P, R]):
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
-        self._name, self._kernel = function.__name__, Kernel(function)
+        self._name = function.__name__
+        self._kernel = Kernel(function)
         self._symbol = f"{self._kernel.symbol}.entry"
         *self._parameters, (_, self._result) = function.__annotations__.items()
         if self._result not in (int, bool, None):
             raise TypeError(f"{self._name} must return an int, a bool or None")
-        self._run: Callable[..., int] | None = None
+        self._run: Callable[..., int] | None = None  # the machine code, once it is loaded
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if kwargs:
@@ -90,18 +107,20 @@ class Entry(Generic[P, R]):
             record = _Raised.from_address(raised.value)
             error, arguments, _ = pickle.loads(ctypes.string_at(record.pickled, record.size))
             raise error(*arguments or ())
-        return self._result and self._result(result)  # type: ignore[no-any-return]
+        return None if self._result is None else self._result(result)  # type: ignore[return-value]
 
     @property
     def stored(self) -> bool:
+        """Whether the machine code is in the cache on disk."""
         return cache.read(self._file_name()) is not None
 
     @property
     def cached(self) -> bool:
+        """Whether the entry can be called without compiling it."""
         return self._run is not None or self.stored
 
     def load(self) -> Callable[..., int]:
-        """Read the machine code from disk, or compile and store it."""
+        """Read the machine code from disk, or compile and store it. Return it as a C function."""
         with _loading:
             if self._run is None:
                 code = cache.read(self._file_name())
@@ -114,7 +133,7 @@ class Entry(Generic[P, R]):
             return self._run
 
     def compile(self) -> Any:
-        """The optimized LLVM module of the entry and all that it calls. Its `str` is the code."""
+        """Return the optimized LLVM module of the entry and all that it calls. Its `str` is the code."""
         from vsched_kernels.compiler.backend import lowering
 
         _log.debug("compiling %s", self._name)
@@ -125,4 +144,5 @@ class Entry(Generic[P, R]):
 
 
 def entry(function: Callable[P, R]) -> Entry[P, R]:
+    """Declare a kernel for Python to call. It may return an int, a bool or None."""
     return Entry(function)

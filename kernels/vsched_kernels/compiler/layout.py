@@ -14,6 +14,8 @@ import numpy as np
 T = TypeVar("T")
 A = TypeVar("A", bound=np.ndarray[Any, Any])
 
+# The types of fields and items, beside `int`, which has 64 bits, `float` and `bool`. An Id is a 32-bit row
+# number or tag.
 Id = Annotated[int, np.int32]
 I16 = Annotated[int, np.int16]
 Byte = Annotated[int, np.uint8]
@@ -74,6 +76,8 @@ class Struct:
     Kernels may assign the integers. Only Python may assign the rest, and only between kernel calls.
     """
 
+    # By name: the field's offset in the header, and its type. The header is the array of words that kernels
+    # get a pointer to. It holds each integer, and the address and shape of each array or struct.
     _fields: ClassVar[dict[str, tuple[int, Any]]]
 
     def __init_subclass__(cls) -> None:
@@ -83,7 +87,8 @@ class Struct:
         }
 
     def __init__(self) -> None:
-        header = np.zeros(len(self._fields) * _FIELD_WORDS, np.int64)
+        last_offset = max(offset for offset, _ in self._fields.values())
+        header = np.zeros(last_offset + _FIELD_WORDS, np.int64)
         vars(self).update(_header=header, _address=header.ctypes.data)
         for name, (_, kind) in self._fields.items():
             if layout := _array_layout(kind):
@@ -93,12 +98,15 @@ class Struct:
                 setattr(self, name, kind())
 
     def _get(self, name: str) -> int:
+        """Read an integer field from the header. Arrays and structs are found without this."""
         if name not in self._fields:
             raise AttributeError(name)
         return int(vars(self)["_header"][self._fields[name][0]])
 
     def _set(self, name: str, value: Any) -> None:
-        header, (offset, kind) = vars(self)["_header"], self._fields[name]
+        """Write a field to the header, and keep a reference to an array or a struct to keep it alive."""
+        header = vars(self)["_header"]
+        offset, kind = self._fields[name]
         if kind is int:
             header[offset] = value
             return
@@ -111,8 +119,20 @@ class Struct:
     locals().update(__getattr__=_get, __setattr__=_set)
 
 
+def declare_field(owner: type[Struct], position: int, kind: type[Struct]) -> str:
+    """Add a field at a position after those that a struct's class declares, and return its name."""
+    name = f"added_{position}"
+    if name in owner._fields:
+        raise TypeError(f"{owner.__name__} already has an added field at position {position}")
+    owner._fields[name] = (len(owner.__annotations__) + position) * _FIELD_WORDS, kind
+    return name
+
+
 def grown(array: A, *shape: int, fill: int = 0) -> A:
-    """The array itself if it has at least this shape, or else a larger copy, padded with `fill`."""
+    """Return the array itself if it has at least this shape, or else a larger copy, padded with `fill`.
+
+    A dimension that grows at least doubles, so the result may be larger than was asked for.
+    """
     if all(map(operator.ge, array.shape, shape)):
         return array
     size = [
@@ -125,18 +145,19 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
 
 
 def words(value: Any) -> tuple[int, ...]:
-    """A value as compiled code gets it: an integer, a struct's address, or an array's address and shape."""
+    """Return a value as compiled code gets it: an integer, an address, or an address and a shape."""
     if isinstance(value, np.ndarray):
         return value.ctypes.data, *value.shape
     return (vars(value)["_address"] if isinstance(value, Struct) else int(value),)
 
 
 def word_count(kind: Any) -> int:
-    return 1 + layout[1] if (layout := _array_layout(kind)) else 1
+    """Return how many integers `words` gives for a value of this type."""
+    return 1 + dimensions(kind) if _array_layout(kind) else 1
 
 
 def check(owner: str, name: str, value: Any, kind: Any) -> None:
-    """Reject an array or struct that compiled code, which trusts the annotation, would misread."""
+    """Raise TypeError for a value that compiled code, which trusts the annotation, would misread."""
     if expected := _array_layout(kind):
         usable = isinstance(value, np.ndarray) and value.flags.c_contiguous and value.flags.writeable
         if not usable or (value.dtype, value.ndim) != expected:
@@ -147,18 +168,24 @@ def check(owner: str, name: str, value: Any, kind: Any) -> None:
 
 @functools.cache
 def _array_layout(kind: Any) -> tuple[np.dtype[Any], int] | None:
+    """Return the dtype and the number of dimensions of a Column or a Grid, or None for any other type."""
     return (dtype_of(get_args(kind)[0]), dimensions(kind)) if get_origin(kind) in (Column, Grid) else None
 
 
 def dimensions(kind: Any) -> int:
+    """Return 2 for a Grid and 1 for a Column."""
     return 2 if get_origin(kind) is Grid else 1
 
 
 def dtype_of(kind: Any) -> np.dtype[Any]:
+    """Return NumPy's type for the annotation of a field or an item."""
     if get_origin(kind) is Annotated:
         kind = get_args(kind)[1]
-    return np.dtype(np.int64 if kind is int else getattr(kind, "dtype", kind) if is_a(kind, Record) else kind)
+    if is_a(kind, Record):
+        kind = kind.dtype
+    return np.dtype(np.int64 if kind is int else kind)
 
 
 def is_a(kind: Any, base: type) -> bool:
+    """Return whether an annotation is a subclass of `base`."""
     return isinstance(kind, type) and issubclass(kind, base)

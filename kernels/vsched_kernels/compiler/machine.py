@@ -1,4 +1,4 @@
-"""From LLVM modules to machine code in this process."""
+"""Turns LLVM modules into machine code, and loads that into this process."""
 
 import functools
 import hashlib
@@ -14,12 +14,12 @@ _C_LIBRARY = ("log", "sqrt", "sqrtf")
 
 @functools.cache
 def processor() -> str:
-    """A name for the instructions that the code may use."""
+    """Return a short name for the set of instructions that the code may use."""
     return hashlib.sha256(repr(_target()).encode()).hexdigest()[:12]
 
 
 def simplify(module: Any, symbol: str) -> bytes:
-    """The bitcode of one kernel, rid of the bulk that Numba generates, which every entry would pay for."""
+    """Return one kernel's bitcode without the bulk that Numba generates, which would slow every entry."""
     module.verify()
     _hide_all_but(module, symbol)
     passes = llvm.create_new_module_pass_manager()
@@ -47,11 +47,12 @@ def link(modules: Sequence[Any], symbol: str) -> Any:
 
 
 def emit(module: Any) -> bytes:
+    """Return a module's machine code, as an object file."""
     return bytes(_machine().emit_object(module))
 
 
 def load(code: bytes, symbol: str) -> int:
-    """The address of a symbol of an object file. The code stays loaded."""
+    """Load an object file for good, and return the address of one of its symbols."""
     engine = _engine()
     engine.add_object_file(llvm.ObjectFileRef.from_data(code))
     engine.finalize_object()
@@ -60,7 +61,7 @@ def load(code: bytes, symbol: str) -> int:
 
 @functools.cache
 def _target() -> tuple[str, str, str]:
-    """The triple, the CPU and its features. The variables mean what they do to Numba."""
+    """Return the target's triple, CPU and features. The environment variables mean what they do to Numba."""
     name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
     if features is None:
         features = "" if name == "generic" else _host_features()
@@ -76,6 +77,7 @@ def _host_features() -> str:
 
 @functools.cache
 def _machine() -> Any:
+    """Return LLVM's description of the target."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
     triple, name, features = _target()
@@ -87,10 +89,12 @@ def _machine() -> Any:
 
 @functools.cache
 def _engine() -> Any:
+    """Return the loader of object files, which owns all loaded code."""
     return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
 
 
 def _hide_all_but(module: Any, symbol: str) -> None:
+    """Make every symbol that a module defines internal, except one."""
     # LLVM may drop an internal function, or change how it is called.
     for value in (*module.functions, *module.global_variables):
         if not value.is_declaration and value.name != symbol:
@@ -98,6 +102,7 @@ def _hide_all_but(module: Any, symbol: str) -> None:
 
 
 def _pass_builder() -> Any:
+    """Return the builder of LLVM's optimization passes."""
     options = llvm.create_pipeline_tuning_options(2)
     options.loop_vectorization, options.slp_vectorization = True, False
     # Vector loops are still interleaved. Unrolling the rest slows compilation and bloats the code.

@@ -1,41 +1,57 @@
-"""Finds the nodes that pass every filter, and counts the reasons of those that fail."""
+"""Runs the profile's PreFilter and Filter plugins: on one node, or on a set of nodes by equivalence class."""
 
 from vsched_kernels import plugins
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import classes as groups
+from vsched_kernels.framework import reasons
+from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins import external
-from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
-from vsched_kernels.state.filter_status import PHASE_SHIFT, PLUGIN_SHIFT, UNRESOLVABLE
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL
+from vsched_kernels.podcounts import by_domain
+from vsched_kernels.state import ALL_NODES, NOMINATED, RESOLVABLE, NodeSet, State
+from vsched_kernels.state.filter_status import PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
 
 
 @kernel
 def begin_cycle(s: State, pod: int) -> None:
-    cycle, row = s.cycle, s.tables.pods[pod]
-    cycle.serial += 1
-    cycle.pod, cycle.shape, cycle.requests, cycle.labels = pod, row.shape, row.requests, row.labels
-    cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
+    """Make a pod the cycle's pod, and give back all that the last cycle held."""
+    cycle = s.cycle
+    row = s.tables.pods[pod]
+    cycle.number += 1
+    cycle.pod = pod
+    cycle.shape = row.shape
+    cycle.requests = row.requests
+    cycle.labels = row.labels
     cycle.priority = s.placements[pod].priority
-    cycle.nodes, cycle.next_plane = EVERY_NODE, cycle.first_plane
+    cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
+    cycle.nodes = ALL_NODES
     cycle.rejection = NONE
-    s.external.failed = s.external.supposing = s.external.changing = False
-    s.tallies.next_brief = len(s.tallies.cache.slots)
+    s.external.failed = s.external.had_dry_run = s.external.reads_node_pods = False
+    scratch.release(s, s.scratch.first_set)
+    by_domain.release_temporaries(s)
 
 
 @outline
-def prefilter(s: State) -> bool:
-    """Get the filters ready. False if a plugin rejects the pod outright, or fails."""
-    cycle, profile = s.cycle, s.profiles.profiles[s.cycle.profile]
-    if profile.hooks:
-        external.find_slot(s)
-    for row in rows(profile.prefilters):
-        cycle.rejection = plugins.prefilter(s.profiles.items[row].value, s)
+def pre_filter(s: State) -> bool:
+    """Run PreFilter, and list in `Cycle.filters` the filters that do not skip the pod.
+
+    Return False if a plugin rejects the pod outright, or if an external one fails.
+    """
+    cycle = s.cycle
+    profile = s.profiles.profiles[cycle.profile]
+    if profile.callbacks:
+        external.select_slot(s)
+    for row in rows(profile.pre_filters):
+        plugin = s.profiles.enabled[row].plugin
+        nodes_before = cycle.nodes
+        cycle.rejection = plugins.pre_filter(plugin, s)
         if cycle.rejection != NONE or s.external.failed:
             return False
+        if cycle.nodes != nodes_before:
+            cycle.narrowed_by = plugin
     cycle.filter_count = 0
     for row in rows(profile.filters):
-        plugin = s.profiles.items[row].value
+        plugin = s.profiles.enabled[row].plugin
         if plugins.prepare_filter(plugin, s):
             cycle.filters[cycle.filter_count] = plugin
             cycle.filter_count += 1
@@ -43,106 +59,113 @@ def prefilter(s: State) -> bool:
 
 
 @outline
-def plugin_verdict(s: State, plugin: int, node: int) -> int:
-    verdict = plugins.filter_node(plugin, s, node)
-    return verdict | min(plugin, plugins.EXTERNAL) << PLUGIN_SHIFT if verdict else 0
+def run_plugin(s: State, plugin: int, node: int) -> FilterStatus:
+    """Return one filter's status for a node, with the plugin's number added if the node fails.
+
+    All external plugins share one number there, since their reason bits hold a text.
+    """
+    status = plugins.filter_node(plugin, s, node)
+    return status | min(plugin, FIRST_EXTERNAL) << PLUGIN_SHIFT if status else 0
 
 
 @kernel
-def _first_verdict(s: State, node: int) -> int:
+def _first_failure(s: State, node: int) -> FilterStatus:
+    """Return the status of the first filter that refuses a node, or 0."""
     for i in range(s.cycle.filter_count):
-        verdict = plugin_verdict(s, s.cycle.filters[i], node)
-        if verdict:
-            return verdict
+        status = run_plugin(s, s.cycle.filters[i], node)
+        if status:
+            return status
     return 0
 
 
 @outline
-def node_verdict(s: State, node: int) -> int:
-    """The first failure on one node. It must pass both with and without the pods nominated to it."""
-    if suppose_nominees(s, node, 1):
-        verdict = _first_verdict(s, node)
-        suppose_nominees(s, node, -1)
-        if verdict:
-            return verdict
-    return _first_verdict(s, node)
+def run_all_plugins(s: State, node: int) -> FilterStatus:
+    """Return the status of the first filter that refuses a node, or 0.
+
+    The node must pass both with and without the pods that are nominated to it, as in upstream's
+    RunFilterPluginsWithNominatedPods.
+    """
+    if dry_run_nominees(s, node, 1):
+        status = _first_failure(s, node)
+        dry_run_nominees(s, node, -1)
+        if status:
+            return status
+    return _first_failure(s, node)
 
 
 @outline
-def suppose_nominees(s: State, node: int, sign: int) -> bool:
-    """Suppose the other pods nominated to a node with at least this pod's priority. False if none are."""
-    pod, found = s.nodes.first_nominee[node], False
+def dry_run_nominees(s: State, node: int, sign: int) -> bool:
+    """Add (+1) or remove again (-1) the other pods that are nominated to a node, in a dry run.
+
+    Only those with at least the priority of the cycle's pod count. Return whether there are any.
+    """
+    any_moved = False
+    pod = s.nodes.first_nominee[node]
     while pod != NONE:
         if pod != s.cycle.pod and s.placements[pod].priority >= s.cycle.priority:
-            suppose(s, pod, node, sign)
-            found = True
+            dry_run_pod(s, pod, node, sign)
+            any_moved = True
         pod = s.placements[pod].next_nominee
-    return found
+    return any_moved
 
 
 @outline
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    s.placements[pod].supposed, s.external.supposing = not s.placements[pod].supposed, True
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Make every filter answer as if a pod had come to a node (+1) or left it (-1)."""
+    s.placements[pod].moved_by_dry_run = not s.placements[pod].moved_by_dry_run
+    s.external.had_dry_run = True
     for i in range(s.cycle.filter_count):
-        plugins.suppose(s.cycle.filters[i], s, pod, node, sign)
+        plugins.dry_run_pod(s.cycle.filters[i], s, pod, node, sign)
 
 
 @outline
-def apply(s: State, plugin: int, nodes: int, diagnosing: bool) -> None:
-    """Take the nodes that fail one plugin out of a plane. Diagnosing also adds to RESOLVABLE."""
-    found, next_plane = s.groups, s.cycle.next_plane
-    groups.reset(s)
-    if not s.plain and s.cycle.nodes == EVERY_NODE:
-        plugins.declare_filter(plugin, s)
-    groups.partition(s, nodes)
-    for group in range(found.count):
-        node, cell = found.node[group], found.first_plane + group
-        verdict = plugin_verdict(s, plugin, node)
-        if not verdict:
+def remove_failing(s: State, plugin: int, nodes: NodeSet, diagnosing: bool) -> None:
+    """Take out of a set the nodes that one filter refuses, asking it about one node of each class.
+
+    With `diagnosing`, also count their reasons, and add to RESOLVABLE those where preemption might help.
+    """
+    mark = scratch.mark(s)
+    classes.reset(s)
+    if not classes.is_pointless(s):
+        plugins.declare_filter_inputs(plugin, s)
+    classes.partition(s, nodes)
+    for node_class in range(s.classes.count):
+        node = s.classes.representative[node_class]
+        status = run_plugin(s, plugin, node)
+        if not status:
             continue
-        if group >= found.cell_count:
-            fail(s, node, nodes, verdict, diagnosing)
+        if node_class >= s.classes.set_count:
+            remove_node(s, node, nodes, status, diagnosing)
             continue
-        planes.drop(s, nodes, cell)
+        members = classes.members(s, node_class)
+        bitsets.subtract(s, nodes, members)
         if diagnosing:
-            count_reason(s, verdict, planes.count(s, cell))
-        if diagnosing and not verdict & UNRESOLVABLE:
-            planes.merge(s, RESOLVABLE, cell)
-    s.cycle.next_plane = next_plane
+            reasons.count(s, status, bitsets.count(s, members))
+            if not status & UNRESOLVABLE:
+                bitsets.add_all(s, RESOLVABLE, members)
+    scratch.release(s, mark)
 
 
 @outline
-def apply_nominees(s: State, nodes: int, diagnosing: bool) -> None:
-    """Take out of a plane the nodes that have nominees and fail."""
-    node = planes.first(s, NOMINATED)
+def remove_failing_with_nominees(s: State, nodes: NodeSet, diagnosing: bool) -> None:
+    """Take out of a set the nodes with nominated pods that a filter refuses, with or without those pods.
+
+    `diagnosing` means what it does to `remove_failing`.
+    """
+    node = bitsets.first(s, NOMINATED)
     while node != NONE:
-        if planes.has(s, nodes, node):
-            verdict = node_verdict(s, node)
-            if verdict:
-                fail(s, node, nodes, verdict, diagnosing)
-        node = planes.after(s, NOMINATED, node)
+        if bitsets.has(s, nodes, node):
+            status = run_all_plugins(s, node)
+            if status:
+                remove_node(s, node, nodes, status, diagnosing)
+        node = bitsets.after(s, NOMINATED, node)
 
 
 @inline
-def fail(s: State, node: int, nodes: int, verdict: int, diagnosing: bool) -> None:
-    planes.discard(s, nodes, node)
+def remove_node(s: State, node: int, nodes: NodeSet, status: FilterStatus, diagnosing: bool) -> None:
+    """Take one refused node out of a set. `diagnosing` means what it does to `remove_failing`."""
+    bitsets.discard(s, nodes, node)
     if diagnosing:
-        count_reason(s, verdict, 1)
-        if not verdict & UNRESOLVABLE:
-            planes.add(s, RESOLVABLE, node)
-
-
-@outline
-def count_reason(s: State, verdict: int, nodes: int) -> None:
-    """Add nodes to the histogram behind the pod's message, if that is being recorded."""
-    queue = s.queue
-    if not queue.recording or not nodes:
-        return
-    verdict = verdict & ~UNRESOLVABLE | queue.phase << PHASE_SHIFT
-    for reason in queue.reasons[queue.first_reason : queue.reason_count]:
-        if reason.verdict == verdict:
-            reason.nodes += nodes
-            return
-    reason = queue.reasons[queue.reason_count]
-    reason.verdict, reason.nodes = verdict, nodes
-    queue.reason_count += 1
+        reasons.count(s, status, 1)
+        if not status & UNRESOLVABLE:
+            bitsets.add(s, RESOLVABLE, node)

@@ -1,52 +1,74 @@
-"""percentageOfNodesToScore: stop looking once enough feasible nodes are found, and start there next time."""
+"""percentageOfNodesToScore: score only the feasible nodes that upstream's scan would find before it stops."""
 
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
+from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.state import FEASIBLE, State
 
-_FEWEST_NODES, _LOWEST_PERCENTAGE = 100, 5
+# Upstream's minFeasibleNodesToFind and minFeasibleNodesPercentageToFind.
+_FEWEST_NODES = 100
+_LOWEST_PERCENTAGE = 5
 
 
 @kernel
-def _quota(s: State, nodes: int) -> int:
+def _nodes_to_find(s: State, considered: int) -> int:
+    """Return after how many feasible nodes the scan stops: upstream's numFeasibleNodesToFind."""
     profile = s.profiles.profiles[s.cycle.profile]
     if profile.percentage_to_score == NONE:
-        return nodes
+        return considered
     if profile.scores_nothing:
         return 1
-    percentage = profile.percentage_to_score or max(_LOWEST_PERCENTAGE, 50 - nodes // 125)
-    return min(nodes, max(_FEWEST_NODES, nodes * percentage // 100))
+    percentage = profile.percentage_to_score or max(_LOWEST_PERCENTAGE, 50 - considered // 125)
+    return min(considered, max(_FEWEST_NODES, considered * percentage // 100))
 
 
 @outline
 def sample(s: State) -> None:
-    """Cut FEASIBLE down to the nodes that upstream's scan would find, and move the start on."""
-    considered, count = s.cycle.nodes, s.nodes.count
-    visited = total = planes.count(s, considered)
-    quota, nominated = _quota(s, total), s.placements[s.cycle.pod].nominated
-    # A nominated node that failed counts as processed, even if the scan never comes to it.
-    unvisited = nominated != NONE and not planes.has(s, considered, nominated)
-    if planes.count(s, FEASIBLE) > quota:
-        kept, at, skipped = planes.scratch(s), 0, s.sampling_start % total
-        planes.clear(s, kept)
-        if total == count:
-            at, skipped = skipped, 0
-        visited, unvisited = 0, nominated != NONE
-        while True:
-            node = s.sampling_order[at]
-            at = at + 1 if at + 1 < count else 0
-            if not planes.has(s, considered, node):
-                continue
-            if skipped:
-                skipped -= 1
-                continue
-            if planes.has(s, FEASIBLE, node):
-                if not quota:
-                    break
-                planes.add(s, kept, node)
-                quota -= 1
-            visited += 1
-            unvisited &= node != nominated
-        planes.copy(s, FEASIBLE, kept)
-    s.sampling_start = (s.sampling_start + visited + unvisited) % count
+    """Cut FEASIBLE down to the nodes that upstream's scan would find, and move the next scan's start on."""
+    considered = bitsets.count(s, s.cycle.nodes)
+    wanted = _nodes_to_find(s, considered)
+    nominated = s.placements[s.cycle.pod].nominated
+    if bitsets.count(s, FEASIBLE) > wanted:
+        visited, met_nominated = _scan(s, considered, wanted, nominated)
+    else:
+        visited = considered
+        met_nominated = nominated != NONE and bitsets.has(s, s.cycle.nodes, nominated)
+    # A nominated node was tried first and failed. It counts as processed even if the scan never came to it.
+    if nominated != NONE and not met_nominated:
+        visited += 1
+    s.sampling.start = (s.sampling.start + visited) % s.nodes.count
+
+
+@inline
+def _scan(s: State, considered: int, wanted: int, nominated: int) -> tuple[int, bool]:
+    """Keep in FEASIBLE the first `wanted` nodes from the scan's start. There must be more than that.
+
+    Return how many nodes the scan processed, and whether the nominated node was among them. As upstream, it
+    stops only when it meets one feasible node too many.
+    """
+    mark = scratch.mark(s)
+    found = scratch.empty(s)
+    # The start counts among the considered nodes. Only if those are all the nodes can the scan jump to it.
+    at, to_skip = 0, s.sampling.start % considered
+    if considered == s.nodes.count:
+        at, to_skip = to_skip, 0
+    visited = 0
+    met_nominated = False
+    while True:
+        node = s.sampling.order[at]
+        at = at + 1 if at + 1 < s.nodes.count else 0
+        if not bitsets.has(s, s.cycle.nodes, node):
+            continue
+        if to_skip:
+            to_skip -= 1
+            continue
+        if bitsets.has(s, FEASIBLE, node):
+            if not wanted:
+                break
+            bitsets.add(s, found, node)
+            wanted -= 1
+        visited += 1
+        met_nominated |= node == nominated
+    bitsets.copy(s, FEASIBLE, found)
+    scratch.release(s, mark)
+    return visited, met_nominated

@@ -1,118 +1,121 @@
-"""Bitsets of nodes."""
+"""Set operations on node sets. One that changes a set changes the first that it is given.
 
+A block is 64 consecutive slots, which is one word of a set.
+"""
+
+from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Column, inline, outline
-from vsched_kernels.compiler.intrinsics import at_least, lowest_bit, popcount
-from vsched_kernels.state import EVERY_NODE, State
+from vsched_kernels.compiler.intrinsics import popcount
+from vsched_kernels.state import NodeSet, State
 
 
 @inline
-def scratch(s: State) -> int:
-    """A plane with arbitrary content that lasts until the end of the cycle."""
-    s.cycle.next_plane += 1
-    return s.cycle.next_plane - 1
-
-
-@inline
-def blocks(s: State) -> int:
+def block_count(s: State) -> int:
+    """Return how many blocks can hold a node. A set has more words than that, as padding."""
     return (s.nodes.end + 63) >> 6
 
 
 @inline
-def has(s: State, plane: int, node: int) -> bool:
-    return (s.planes[plane, node >> 6] >> (node & 63)) & 1 != 0
+def has(s: State, nodes: NodeSet, node: int) -> bool:
+    """Return whether a node is in a set."""
+    return (s.node_sets[nodes, node >> 6] >> (node & 63)) & 1 != 0
 
 
 @inline
-def add(s: State, plane: int, node: int) -> None:
-    s.planes[plane, node >> 6] |= 1 << (node & 63)
+def add(s: State, nodes: NodeSet, node: int) -> None:
+    """Put a node in a set."""
+    s.node_sets[nodes, node >> 6] |= 1 << (node & 63)
 
 
 @inline
-def discard(s: State, plane: int, node: int) -> None:
-    s.planes[plane, node >> 6] &= ~(1 << (node & 63))
+def discard(s: State, nodes: NodeSet, node: int) -> None:
+    """Take a node out of a set, if it is there."""
+    s.node_sets[nodes, node >> 6] &= ~(1 << (node & 63))
+
+
+@inline
+def flip(s: State, nodes: NodeSet, node: int) -> None:
+    """Put a node in a set that lacks it, or take it out of one that has it."""
+    s.node_sets[nodes, node >> 6] ^= 1 << (node & 63)
 
 
 @outline
-def clear(s: State, plane: int) -> None:
-    s.planes[plane][:] = 0
+def clear(s: State, nodes: NodeSet) -> None:
+    """Empty a set."""
+    s.node_sets[nodes][:] = 0
 
 
 @outline
-def copy(s: State, plane: int, source: int) -> None:
-    bits, other = s.planes[plane], s.planes[source]
-    for word in range(len(bits)):
-        bits[word] = other[word]
+def copy(s: State, nodes: NodeSet, source: NodeSet) -> None:
+    """Make a set equal to `source`."""
+    ours, theirs = s.node_sets[nodes], s.node_sets[source]
+    for word in range(len(ours)):
+        ours[word] = theirs[word]
 
 
 @outline
-def keep(s: State, plane: int, kept: int) -> None:
-    bits, other = s.planes[plane], s.planes[kept]
-    for word in range(len(bits)):
-        bits[word] &= other[word]
+def intersect(s: State, nodes: NodeSet, other: NodeSet) -> None:
+    """Keep in a set only the nodes that `other` has too."""
+    ours, theirs = s.node_sets[nodes], s.node_sets[other]
+    for word in range(len(ours)):
+        ours[word] &= theirs[word]
 
 
 @outline
-def drop(s: State, plane: int, dropped: int) -> None:
-    bits, other = s.planes[plane], s.planes[dropped]
-    for word in range(len(bits)):
-        bits[word] &= ~other[word]
+def subtract(s: State, nodes: NodeSet, other: NodeSet) -> None:
+    """Take the nodes of `other` out of a set."""
+    ours, theirs = s.node_sets[nodes], s.node_sets[other]
+    for word in range(len(ours)):
+        ours[word] &= ~theirs[word]
+
+
+@inline
+def add_all(s: State, nodes: NodeSet, other: NodeSet) -> None:
+    """Put the nodes of `other` in a set."""
+    add_bitset(s, nodes, s.node_sets[other])
 
 
 @outline
-def merge(s: State, plane: int, added: int) -> None:
-    bits, other = s.planes[plane], s.planes[added]
-    for word in range(len(bits)):
-        bits[word] |= other[word]
+def add_bitset(s: State, nodes: NodeSet, bitset: Column[int]) -> None:
+    """Put in a set the nodes of a bitset that a plugin keeps for itself, and that is as long as a set."""
+    ours = s.node_sets[nodes]
+    for word in range(len(ours)):
+        ours[word] |= bitset[word]
 
 
 @outline
-def count(s: State, plane: int) -> int:
-    bits, total = s.planes[plane], 0
-    for word in range(len(bits)):
-        total += popcount(bits[word])
+def count(s: State, nodes: NodeSet) -> int:
+    """Return how many nodes a set has."""
+    words = s.node_sets[nodes]
+    total = 0
+    for word in range(len(words)):
+        total += popcount(words[word])
     return total
 
 
 @outline
-def overlap(s: State, plane: int, other: int) -> bool:
-    for word in range(blocks(s)):
-        if s.planes[plane, word] & s.planes[other, word]:
+def overlap(s: State, nodes: NodeSet, other: NodeSet) -> bool:
+    """Return whether two sets have a node in common."""
+    for word in range(block_count(s)):
+        if s.node_sets[nodes, word] & s.node_sets[other, word]:
             return True
     return False
 
 
 @inline
-def next_bit(bits: Column[int], start: int) -> int:
-    """The first set bit at or after `start`, or NONE."""
-    word = start >> 6
-    if word >= len(bits):
-        return NONE
-    found = bits[word] & (-1 << (start & 63))
-    while not found:
-        word += 1
-        if word == len(bits):
-            return NONE
-        found = bits[word]
-    return (word << 6) + lowest_bit(found)
+def is_empty(s: State, nodes: NodeSet) -> bool:
+    """Return whether a set has no node."""
+    return first(s, nodes) == NONE
 
 
 @inline
-def first(s: State, plane: int) -> int:
-    return after(s, plane, NONE)
+def first(s: State, nodes: NodeSet) -> int:
+    """Return the node of a set with the lowest slot, or NONE."""
+    return after(s, nodes, NONE)
 
 
 @outline
-def after(s: State, plane: int, node: int) -> int:
-    return next_bit(s.planes[plane], node + 1)
-
-
-@outline
-def below(s: State, column: Column[int], value: int) -> int:
-    """A scratch plane of the nodes whose item in a column is less than a value."""
-    plane = scratch(s)
-    bits = s.planes[plane]
-    for block in range(blocks(s)):
-        bits[block] = ~at_least(column, block, value) & s.planes[EVERY_NODE, block]
-    bits[blocks(s) :] = 0
-    return plane
+def after(s: State, nodes: NodeSet, node: int) -> int:
+    """Return the next node of a set after this one, or NONE."""
+    return bits.first_from(s.node_sets[nodes], node + 1)

@@ -1,75 +1,103 @@
-"""Splits nodes into groups that plugins cannot tell apart, so that one node can answer for each group.
+"""Splits nodes into equivalence classes, so that a plugin is asked about one node of each and not about all.
 
-A plugin declares the planes that its answer depends on, and any nodes that need an answer of their own.
-The plain scan is the same code with every node a group of its own.
+A plugin declares its inputs: node sets, such that its answer for a node depends only on which of them the
+node is in. Two nodes that are in the same inputs must then get the same answer, so either can answer for
+both. A node that no set describes is declared a singleton, and answers for itself.
+
+Say a pod prefers zone a and nodes with an SSD. The inputs are those two sets, which split 5,000 nodes into
+at most four classes: both, only the zone, only the SSD, and neither. The plugin scores four nodes.
+
+The plain scan is the same code with every node a singleton.
 """
 
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.state import EVERY_NODE, MOST_CELLS, SINGLES, State
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.state import ALL_NODES, SINGLETONS, NodeSet, State
+from vsched_kernels.state.cycle import MOST_CLASS_SETS
 
 
 @inline
 def reset(s: State) -> None:
-    s.groups.plane_count = 0
-    s.groups.any_singles = False
+    """Forget the inputs and singletons that were declared."""
+    s.classes.input_count = 0
+    s.classes.any_singletons = False
 
 
 @inline
-def depend_on(s: State, plane: int) -> None:
-    if plane != EVERY_NODE:
-        s.groups.planes[s.groups.plane_count] = plane
-        s.groups.plane_count += 1
+def depend_on(s: State, nodes: NodeSet) -> None:
+    """Declare an input: the answer may differ between the nodes in this set and those outside it."""
+    if nodes == ALL_NODES:
+        return
+    classes = s.classes
+    if classes.input_count == len(classes.inputs):
+        raise RuntimeError("one cycle needs more inputs of classes than the plugins declared")
+    classes.inputs[classes.input_count] = nodes
+    classes.input_count += 1
 
 
 @outline
-def single_out(s: State, plane: int) -> None:
-    if s.groups.any_singles:
-        planes.merge(s, SINGLES, plane)
+def add_singletons(s: State, nodes: NodeSet) -> None:
+    """Declare that each node of a set needs an answer of its own."""
+    if s.classes.any_singletons:
+        bitsets.add_all(s, SINGLETONS, nodes)
     else:
-        planes.copy(s, SINGLES, plane)
-    s.groups.any_singles = True
+        bitsets.copy(s, SINGLETONS, nodes)
+    s.classes.any_singletons = True
+
+
+@inline
+def members(s: State, node_class: int) -> NodeSet:
+    """Return the nodes of a class, which must be one of the first `Classes.set_count`."""
+    return s.classes.first_set + node_class
+
+
+@inline
+def is_pointless(s: State) -> bool:
+    """Return whether every node is a singleton anyway: in the plain scan, or if the pod names its nodes."""
+    return s.plain != 0 or s.cycle.nodes != ALL_NODES
 
 
 @outline
-def partition(s: State, nodes: int) -> None:
-    """Group a plane's nodes. The first `cell_count` groups have planes; the others are single nodes."""
-    groups = s.groups
-    if s.plain or s.cycle.nodes != EVERY_NODE:
-        single_out(s, EVERY_NODE)
-    planes.copy(s, groups.first_plane, nodes)
-    if groups.any_singles:
-        planes.drop(s, groups.first_plane, SINGLES)
-    groups.cell_count = int(planes.first(s, groups.first_plane) != NONE)
-    for i in range(groups.plane_count):
-        if 2 * groups.cell_count > MOST_CELLS:
-            single_out(s, EVERY_NODE)
-            groups.cell_count = 0
-        for cell in range(groups.cell_count):
-            _split(s, cell, groups.planes[i])
-    for cell in range(groups.cell_count):
-        groups.node[cell] = planes.first(s, groups.first_plane + cell)
-    groups.count = groups.cell_count
-    if groups.any_singles:
-        planes.keep(s, SINGLES, nodes)
-        node = planes.first(s, SINGLES)
+def partition(s: State, nodes: NodeSet) -> None:
+    """Split a set of nodes into classes by what has been declared, and pick a representative of each."""
+    classes = s.classes
+    if is_pointless(s):
+        add_singletons(s, ALL_NODES)
+    bitsets.copy(s, members(s, 0), nodes)
+    if classes.any_singletons:
+        bitsets.subtract(s, members(s, 0), SINGLETONS)
+    classes.set_count = 0 if bitsets.is_empty(s, members(s, 0)) else 1
+    for i in range(classes.input_count):
+        if 2 * classes.set_count > MOST_CLASS_SETS:
+            # One more input could double the classes, and there would be no node sets to hold them.
+            add_singletons(s, ALL_NODES)
+            classes.set_count = 0
+        for node_class in range(classes.set_count):
+            _split(s, node_class, classes.inputs[i])
+    for node_class in range(classes.set_count):
+        classes.representative[node_class] = bitsets.first(s, members(s, node_class))
+    classes.count = classes.set_count
+    if classes.any_singletons:
+        bitsets.intersect(s, SINGLETONS, nodes)
+        node = bitsets.first(s, SINGLETONS)
         while node != NONE:
-            groups.node[groups.count] = node
-            groups.count += 1
-            node = planes.after(s, SINGLES, node)
+            classes.representative[classes.count] = node
+            classes.count += 1
+            node = bitsets.after(s, SINGLETONS, node)
 
 
 @kernel
-def _split(s: State, cell: int, plane: int) -> None:
-    groups = s.groups
-    spare = groups.first_plane + groups.cell_count
-    bits, knife, inside = s.planes[groups.first_plane + cell], s.planes[plane], s.planes[spare]
+def _split(s: State, node_class: int, by: NodeSet) -> None:
+    """Move a class's nodes that are in `by` to a new class, unless that is all of them or none."""
+    whole = s.node_sets[members(s, node_class)]
+    splitter = s.node_sets[by]
+    inside = s.node_sets[members(s, s.classes.set_count)]
     any_inside = any_outside = 0
-    for word in range(len(bits)):
-        inside[word] = bits[word] & knife[word]
-        any_inside |= bits[word] & knife[word]
-        any_outside |= bits[word] & ~knife[word]
+    for word in range(len(whole)):
+        inside[word] = whole[word] & splitter[word]
+        any_inside |= whole[word] & splitter[word]
+        any_outside |= whole[word] & ~splitter[word]
     if any_inside and any_outside:
-        planes.drop(s, groups.first_plane + cell, plane)
-        groups.cell_count += 1
+        bitsets.subtract(s, members(s, node_class), by)
+        s.classes.set_count += 1

@@ -1,91 +1,76 @@
-"""The plugins, and kernels that call one of them by its number.
+"""The built-in plugins, and the kernels through which the core calls them without naming any.
 
-A built-in plugin's is its position in PLUGINS. The others of a profile are numbered from EXTERNAL on.
+`protocol.py` says what each of these hooks does. Most take the number of one plugin first. A hook that a
+plugin leaves out, and every hook of an external plugin that is not handled below, does nothing.
 """
 
+import importlib
+
 from vsched_kernels.compiler import every, inline, switch
-from vsched_kernels.plugins import (
-    external,
-    imagelocality,
-    interpodaffinity,
-    nodeaffinity,
-    nodename,
-    nodeports,
-    noderesourcesbalancedallocation,
-    noderesourcesfit,
-    nodeunschedulable,
-    nodevolumelimits,
-    podtopologyspread,
-    protocol,
-    tainttoleration,
-    volumebinding,
-    volumerestrictions,
-    volumezone,
-)
-from vsched_kernels.state import State
+from vsched_kernels.plugins import external, protocol
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL, MODULES
+from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state.filter_status import FilterStatus
 
-PLUGINS = (
-    nodeunschedulable,
-    nodename,
-    tainttoleration,
-    nodeaffinity,
-    nodeports,
-    noderesourcesfit,
-    volumerestrictions,
-    nodevolumelimits,
-    volumebinding,
-    volumezone,
-    podtopologyspread,
-    interpodaffinity,
-    noderesourcesbalancedallocation,
-    imagelocality,
-)
-FIT, EXTERNAL = PLUGINS.index(noderesourcesfit), len(PLUGINS)
+PLUGINS = tuple(importlib.import_module(f"{__name__}.{name}") for name in MODULES)
 
-_prefilter = switch(PLUGINS, protocol.prefilter)
+_pre_filter = switch(PLUGINS, protocol.pre_filter)
 _prepare_filter = switch(PLUGINS, protocol.prepare_filter)
 _filter_node = switch(PLUGINS, protocol.filter_node)
-_declare_filter = switch(PLUGINS, protocol.declare_filter)
-_involve = switch(PLUGINS, protocol.involve)
-suppose = switch(PLUGINS, protocol.suppose)
-forget = switch(PLUGINS, protocol.forget)
-watch = switch(PLUGINS, protocol.watch)
-reacts = switch(PLUGINS, protocol.reacts)
+_declare_filter_inputs = switch(PLUGINS, protocol.declare_filter_inputs)
+_mark_preemption_sensitive = switch(PLUGINS, protocol.mark_preemption_sensitive)
+dry_run_pod = switch(PLUGINS, protocol.dry_run_pod)
+end_dry_run = switch(PLUGINS, protocol.end_dry_run)
+register_events = switch(PLUGINS, protocol.register_events)
+placement_changes_answer = switch(PLUGINS, protocol.placement_changes_answer)
 prepare_score = switch(PLUGINS, protocol.prepare_score)
 score_node = switch(PLUGINS, protocol.score_node)
-normalize = switch(PLUGINS, protocol.normalize)
+normalize_score = switch(PLUGINS, protocol.normalize_score)
 reserve = switch(PLUGINS, protocol.reserve)
+undo = switch(PLUGINS, protocol.undo)
+refresh = switch(PLUGINS, protocol.refresh)
+# These two call every plugin, whether or not a profile enables it.
 count_pod = every(PLUGINS, protocol.count_pod)
+node_changed = every(PLUGINS, protocol.node_changed)
 
 
 @inline
-def prefilter(plugin: int, s: State) -> int:
-    return _prefilter(plugin, s) if plugin < EXTERNAL else external.prefilter(s, plugin - EXTERNAL)
+def pre_filter(plugin: int, s: State) -> int:
+    """Call `pre_filter` of a built-in or an external plugin."""
+    if plugin < FIRST_EXTERNAL:
+        return _pre_filter(plugin, s)
+    return external.pre_filter(s, plugin - FIRST_EXTERNAL)
 
 
 @inline
 def prepare_filter(plugin: int, s: State) -> bool:
-    return _prepare_filter(plugin, s) if plugin < EXTERNAL else external.prepare_filter(s, plugin - EXTERNAL)
+    """Call `prepare_filter` of a built-in or an external plugin."""
+    if plugin < FIRST_EXTERNAL:
+        return _prepare_filter(plugin, s)
+    return external.prepare_filter(s, plugin - FIRST_EXTERNAL)
 
 
 @inline
-def filter_node(plugin: int, s: State, node: int) -> int:
-    if plugin < EXTERNAL:
+def filter_node(plugin: int, s: State, node: int) -> FilterStatus:
+    """Call `filter_node` of a built-in or an external plugin."""
+    if plugin < FIRST_EXTERNAL:
         return _filter_node(plugin, s, node)
-    return external.filter_node(s, plugin - EXTERNAL, node)
+    return external.filter_node(s, plugin - FIRST_EXTERNAL, node)
 
 
 @inline
-def declare_filter(plugin: int, s: State) -> None:
-    if plugin < EXTERNAL:
-        _declare_filter(plugin, s)
+def declare_filter_inputs(plugin: int, s: State) -> None:
+    """Call `declare_filter_inputs` of a built-in or an external plugin."""
+    if plugin < FIRST_EXTERNAL:
+        _declare_filter_inputs(plugin, s)
     else:
-        external.declare_filter(s, plugin - EXTERNAL)
+        external.declare_filter_inputs(s, plugin - FIRST_EXTERNAL)
 
 
 @inline
-def involve(plugin: int, s: State, plane: int) -> None:
-    if plugin < EXTERNAL:
-        _involve(plugin, s, plane)
+def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> None:
+    """Call `mark_preemption_sensitive` of a built-in or an external plugin."""
+    if plugin < FIRST_EXTERNAL:
+        _mark_preemption_sensitive(plugin, s, nodes)
     else:
-        external.involve(s, plugin - EXTERNAL, plane)
+        external.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)

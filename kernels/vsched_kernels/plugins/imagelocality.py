@@ -2,49 +2,69 @@
 
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE, find_amount, rows, size
-from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.plugins.helper import terms as probes
-from vsched_kernels.state import State
+from vsched_kernels.compiler import Column, Struct, kernel, outline
+from vsched_kernels.nodesets import bitsets, cached
+from vsched_kernels.plugins.helper import weighted_sets
+from vsched_kernels.plugins.helper.weighted_sets import WeightedSets
+from vsched_kernels.plugins.registry import plugin_state
+from vsched_kernels.state import NodeSet, State
 
+# The sums of sizes that score 0, and for each container 100.
 _LEAST = 23 * 2**20
 _MOST_PER_CONTAINER = 1000 * 2**20
 
 
+class ImageLocalityState(Struct):
+    """The pod's images, and the sizes that they count for."""
+
+    holders: WeightedSets  # for each of the pod's images that some node holds: those nodes, and its size
+    container_count: int  # of the pod
+    scaled_sizes: Column[int]  # by an image's tag; valid for as long as the set of its holders is cached
+
+
+state = plugin_state(__name__, ImageLocalityState)
+
+
 @kernel
 def prepare_score(s: State) -> bool:
+    """Find the nodes that hold each of the pod's images."""
+    own = state(s)
     images = s.tables.containers[s.tables.pods[s.cycle.pod].containers].images
-    probes.reset(s.images)
-    s.images.flag = size(images)
+    own.holders.count = 0
+    own.container_count = size(images)
     for row in rows(images):
         image = s.tables.ids[row]
         if lists.length(s.nodes.index.postings, image):
-            holders = masks.tagged(s, image)
-            if not s.masks.cache.hit:
-                s.image_scores[image] = _scaled_size(s, image, holders)
-            probes.add(s.images, image, holders, s.image_scores[image])
-            groups.depend_on(s, holders)
+            holders = cached.tagged(s, image)
+            if not cached.was_hit(s):
+                own.scaled_sizes[image] = _scaled_size(s, image, holders)
+            weighted_sets.add(s, own.holders, holders, own.scaled_sizes[image])
     return True
 
 
 @outline
-def _scaled_size(s: State, image: int, holders: int) -> int:
-    first = node = planes.first(s, holders)
+def _scaled_size(s: State, image: int, holders: NodeSet) -> int:
+    """Return an image's size times the share of the nodes that hold it.
+
+    Nodes can report different sizes for one image. That of the node with the smallest name counts.
+    """
+    first = node = bitsets.first(s, holders)
     if first == NONE:
         return 0
     while node != NONE and not s.nodes.in_name_order:
         if s.nodes.rank[node] < s.nodes.rank[first]:
             first = node
-        node = planes.after(s, holders, node)
+        node = bitsets.after(s, holders, node)
     row = find_amount(s.tables, s.tables.nodes[s.nodes.row[first]].images, image)
-    return int(float(s.tables.amounts[row].amount) * (planes.count(s, holders) / s.nodes.count))
+    return int(float(s.tables.amounts[row].amount) * (bitsets.count(s, holders) / s.nodes.count))
 
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    if not s.images.count:
+    """Return the sum of the scaled sizes on a node, mapped from 23 MiB..1000 MiB a container to 0..100."""
+    own = state(s)
+    if not own.holders.count:
         return 0
-    most = s.images.flag * _MOST_PER_CONTAINER
-    return 100 * (min(max(probes.sum_at(s, s.images, node), _LEAST), most) - _LEAST) // (most - _LEAST)
+    most = own.container_count * _MOST_PER_CONTAINER
+    held = min(max(weighted_sets.sum_at(s, own.holders, node), _LEAST), most)
+    return 100 * (held - _LEAST) // (most - _LEAST)

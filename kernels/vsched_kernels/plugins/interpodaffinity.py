@@ -1,7 +1,8 @@
-"""InterPodAffinity: the pod's terms against placed pods, and placed pods' terms against the pod."""
+"""InterPodAffinity: the pod's terms against the placed pods, and the placed pods' terms against the pod."""
 
 from vsched_kernels import queue
 from vsched_kernels.columns import lists
+from vsched_kernels.columns.lists import Lists
 from vsched_kernels.columns.tables import (
     NONE,
     PREFERRED,
@@ -10,220 +11,302 @@ from vsched_kernels.columns.tables import (
     Span,
     rows,
 )
-from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.plugins.helper import terms as probes
-from vsched_kernels.podcounts import by_domain as tallies
-from vsched_kernels.podcounts import domains as topology
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.state import State
-from vsched_kernels.state.filter_status import UNRESOLVABLE
-from vsched_kernels.state.plugins import Probes
+from vsched_kernels.compiler import Column, Id, Record, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import classes, scratch
+from vsched_kernels.plugins.registry import plugin_state
+from vsched_kernels.podcounts import by_domain, domains, pod_selectors
+from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
+# The reasons.
 AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 4
 
-# Past this many, weighted counters are summed into one tally for each topology and sign.
-_MOST_SEPARATE = 6
+# Each separate count splits the classes further. Past this many, the rest are summed by topology and sign.
+_MOST_SEPARATE_SCORES = 6
+
+
+class AffinityArgs(Record):
+    """A profile's arguments for the plugin."""
+
+    hard_weight: Id  # hardPodAffinityWeight
+    ignore_existing_preferences: bool  # ignorePreferredTermsOfExistingPods
+
+
+class CountedTerm(Record):
+    """A required term, with the pods that it has to do with counted by domain."""
+
+    term: Id  # a row of `Tables.affinity_terms`
+    pod_selector: Id  # of the pods that are counted
+    counts: Id  # see `by_domain`
+
+
+class CountedTerms(Struct):
+    """The required terms of one sort that bear on the cycle's pod."""
+
+    items: Column[CountedTerm]
+    count: int  # how many are in use
+    dry_run_delta: int  # how many counted pods a dry run has added to the domains of its node
+
+
+class ScoredPods(Record):
+    """Pods that each add a weight to the score of the nodes in their domain."""
+
+    topology: Id
+    counts: Id  # see `by_domain`
+    weight: int  # of each pod; for summed counts, which have their weights in them, 1 or -1
+
+
+class InterPodAffinityState(Struct):
+    """The plugin's arguments, its index of terms, and what it has counted for the cycle's pod."""
+
+    args: Column[AffinityArgs]  # by profile
+    terms_by_selector: Lists  # by pod selector: the terms that select its pods
+    affinity: CountedTerms  # the pod's required affinity terms; each counts the pods that match all of them
+    self_match: int  # whether the pod itself matches all of them
+    anti_affinity: CountedTerms  # the pod's required anti-affinity terms; each counts the pods it selects
+    existing_anti_affinity: CountedTerms  # placed pods' terms that select the pod; each counts its owners
+    scored: Column[ScoredPods]
+    scored_count: int
+
+
+state = plugin_state(__name__, InterPodAffinityState)
 
 
 @inline
-def _terms(s: State, pod: int) -> Span:
-    return s.tables.shapes[s.tables.pods[pod].shape].terms
+def _terms_of(s: State, pod: int) -> Span:
+    """Return a pod's affinity terms of every kind, as a span of ids."""
+    return s.tables.shapes[s.tables.pods[pod].shape].affinity_terms
 
 
-@inline
-def _probe(s: State, to: Probes, term: int, counter: int) -> None:
-    probes.add_tally(to, term, counter, tallies.of_all_pods(s, counter, s.tables.terms[term].topology))
+@outline
+def _count_term(s: State, terms: CountedTerms, term: int, selector: int) -> int:
+    """Add a term to a list, with a selector's pods counted by the term's topology. Return their total."""
+    counted = terms.items[terms.count]
+    counted.term = term
+    counted.pod_selector = selector
+    counted.counts = by_domain.count_all(s, selector, s.tables.affinity_terms[term].topology)
+    terms.count += 1
+    return by_domain.total(s, counted.counts)
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    if not len(s.tables.terms):
-        return False
-    return _prepare_filter(s)
-
-
-@outline
-def _prepare_filter(s: State) -> bool:
+    """Count the pods for the pod's own required terms, and for placed pods' anti-affinity against it."""
+    own = state(s)
     shape = s.tables.shapes[s.cycle.shape]
-    probes.reset(s.affinity)
-    probes.reset(s.anti_affinity)
-    probes.reset(s.repelling)
-    for row in rows(shape.terms):
+    own.affinity.count = own.anti_affinity.count = own.existing_anti_affinity.count = 0
+    end_dry_run(s)
+    for row in rows(shape.affinity_terms):
         term = s.tables.ids[row]
-        if s.tables.terms[term].kind == REQUIRED_AFFINITY:
-            _probe(s, s.affinity, term, shape.affinity_peers)
-        elif s.tables.terms[term].kind == REQUIRED_ANTI_AFFINITY:
-            _probe(s, s.anti_affinity, term, s.tables.terms[term].matching)
-    s.affinity.flag = s.affinity.count > 0 and counters.selects(s, shape.affinity_peers, s.cycle.pod)
+        if s.tables.affinity_terms[term].kind == REQUIRED_AFFINITY:
+            _count_term(s, own.affinity, term, shape.affinity_peers)
+        elif s.tables.affinity_terms[term].kind == REQUIRED_ANTI_AFFINITY:
+            _count_term(s, own.anti_affinity, term, s.tables.affinity_terms[term].selected)
+    own.self_match = own.affinity.count > 0 and pod_selectors.matches(s, shape.affinity_peers, s.cycle.pod)
     repelled = False
-    for match in lists.items(s.counters.matches, s.cycle.labels):
-        for at in lists.items(s.counters.terms, s.counters.matches.values[match]):
-            term = s.counters.terms.values[at]
-            owners = s.tables.terms[term].owners
-            if s.tables.terms[term].kind == REQUIRED_ANTI_AFFINITY and counters.population(s, owners):
-                _probe(s, s.repelling, term, owners)
-                repelled |= s.tallies.tallies[s.repelling.probes[s.repelling.count - 1].tally].total > 0
+    matching = s.pod_selectors.by_label_set
+    for match in lists.positions(matching, s.cycle.labels):
+        for at in lists.positions(own.terms_by_selector, matching.values[match]):
+            term = own.terms_by_selector.values[at]
+            declared = s.tables.affinity_terms[term]
+            if declared.kind == REQUIRED_ANTI_AFFINITY and pod_selectors.placed_count(s, declared.owners):
+                repelled |= _count_term(s, own.existing_anti_affinity, term, declared.owners) > 0
     # As upstream, a pod that skips the plugin is not held to the terms of nominated pods either.
-    return repelled or s.affinity.count > 0 or s.anti_affinity.count > 0
+    return repelled or own.affinity.count > 0 or own.anti_affinity.count > 0
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node whose domains lack a pod that this one needs, or have one that either repels."""
+    own = state(s)
     if not _satisfies_affinity(s, node):
         return AFFINITY | UNRESOLVABLE
-    if _nearby(s, s.anti_affinity, node):
+    if _any_in_domain(s, own.anti_affinity, node):
         return ANTI_AFFINITY
-    return EXISTING_ANTI_AFFINITY if _nearby(s, s.repelling, node) else 0
+    return EXISTING_ANTI_AFFINITY if _any_in_domain(s, own.existing_anti_affinity, node) else 0
 
 
 @kernel
 def _satisfies_affinity(s: State, node: int) -> bool:
-    near, anywhere = True, 0
-    for probe in s.affinity.probes[: s.affinity.count]:
-        if s.topologies.domain[s.tables.terms[probe.rule].topology, node] == NONE:
+    """Return whether a node has the key of every required affinity term, and a peer in each one's domain."""
+    terms = state(s).affinity
+    in_every_domain = True
+    anywhere = 0
+    for counted in terms.items[: terms.count]:
+        if domains.of_node(s, s.tables.affinity_terms[counted.term].topology, node) == NONE:
             return False
-        near &= tallies.count(s, probe.tally, node) + s.affinity.supposed > 0
-        anywhere += s.tallies.tallies[probe.tally].total + s.affinity.supposed
-    # The first of a group of pods that want each other may go anywhere.
-    return near or (not anywhere and s.affinity.flag != 0)
+        in_every_domain &= by_domain.at_node(s, counted.counts, node) + terms.dry_run_delta > 0
+        anywhere += by_domain.total(s, counted.counts) + terms.dry_run_delta
+    # The first of a group of pods that need each other may go anywhere.
+    return in_every_domain or (not anywhere and state(s).self_match != 0)
 
 
 @outline
-def _nearby(s: State, counted: Probes, node: int) -> bool:
-    total = counted.supposed
-    for probe in counted.probes[: counted.count]:
-        total += tallies.count(s, probe.tally, node)
+def _any_in_domain(s: State, terms: CountedTerms, node: int) -> bool:
+    """Return whether any of the terms counts a pod in the node's domain."""
+    total = terms.dry_run_delta
+    for counted in terms.items[: terms.count]:
+        total += by_domain.at_node(s, counted.counts, node)
     return total > 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    for i in range(s.affinity.count):
-        groups.depend_on(s, topology.with_key(s, s.tables.terms[s.affinity.probes[i].rule].topology))
-        _depend_on_occupied(s, s.affinity, i, i + 1)
-    _depend_on_occupied(s, s.anti_affinity, 0, s.anti_affinity.count)
-    _depend_on_occupied(s, s.repelling, 0, s.repelling.count)
+def declare_filter_inputs(s: State) -> None:
+    """Declare whose domain holds a counted pod, for each affinity term and each sort of anti-affinity."""
+    own = state(s)
+    for i in range(own.affinity.count):
+        topology = s.tables.affinity_terms[own.affinity.items[i].term].topology
+        classes.depend_on(s, domains.nodes_with_key(s, topology))
+        _depend_on_occupied(s, own.affinity, i, i + 1)
+    _depend_on_occupied(s, own.anti_affinity, 0, own.anti_affinity.count)
+    _depend_on_occupied(s, own.existing_anti_affinity, 0, own.existing_anti_affinity.count)
 
 
 @outline
-def _depend_on_occupied(s: State, counted: Probes, start: int, stop: int) -> None:
-    if start < stop:
-        occupied = planes.scratch(s)
-        planes.clear(s, occupied)
-        for probe in counted.probes[start:stop]:
-            tallies.add_occupied(s, probe.tally, occupied)
-        groups.depend_on(s, occupied)
+def _depend_on_occupied(s: State, terms: CountedTerms, start: int, end: int) -> None:
+    """Declare one input: the nodes in whose domain any of a range of terms counts a pod."""
+    if start < end:
+        occupied = scratch.empty(s)
+        for counted in terms.items[start:end]:
+            by_domain.add_occupied(s, counted.counts, occupied)
+        classes.depend_on(s, occupied)
 
 
 @kernel
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    if s.affinity.count and counters.selects(s, s.affinity.probes[0].counter, pod):
-        s.affinity.supposed += sign
-    s.anti_affinity.supposed += sign * _repulsions(s, s.cycle.pod, pod, node)
-    s.repelling.supposed += sign * _repulsions(s, pod, s.cycle.pod, node)
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Count the other pod in or out of the node's domains, for each term that has to do with it."""
+    own = state(s)
+    if own.affinity.count and pod_selectors.matches(s, own.affinity.items[0].pod_selector, pod):
+        own.affinity.dry_run_delta += sign
+    own.anti_affinity.dry_run_delta += sign * _anti_affinity_matches(s, s.cycle.pod, pod, node)
+    own.existing_anti_affinity.dry_run_delta += sign * _anti_affinity_matches(s, pod, s.cycle.pod, node)
 
 
 @outline
-def _repulsions(s: State, owner: int, other: int, node: int) -> int:
+def _anti_affinity_matches(s: State, owner: int, other: int, node: int) -> int:
+    """Count the required anti-affinity terms of `owner` that select `other`, and whose key a node has."""
     total = 0
-    for row in rows(_terms(s, owner)):
-        term = s.tables.terms[s.tables.ids[row]]
-        if term.kind == REQUIRED_ANTI_AFFINITY and s.topologies.domain[term.topology, node] != NONE:
-            total += counters.selects(s, term.matching, other)
+    for row in rows(_terms_of(s, owner)):
+        term = s.tables.affinity_terms[s.tables.ids[row]]
+        if term.kind == REQUIRED_ANTI_AFFINITY and domains.of_node(s, term.topology, node) != NONE:
+            total += pod_selectors.matches(s, term.selected, other)
     return total
 
 
 @kernel
-def forget(s: State) -> None:
-    s.affinity.supposed = s.anti_affinity.supposed = s.repelling.supposed = 0
+def end_dry_run(s: State) -> None:
+    """Go back to the real counts."""
+    own = state(s)
+    own.affinity.dry_run_delta = 0
+    own.anti_affinity.dry_run_delta = 0
+    own.existing_anti_affinity.dry_run_delta = 0
 
 
 @kernel
-def involve(s: State, plane: int) -> None:
-    probes.involve(s, s.affinity, plane)
-    probes.involve(s, s.anti_affinity, plane)
-    probes.involve(s, s.repelling, plane)
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark the nodes that hold a counted pod which the cycle's pod might evict."""
+    own = state(s)
+    _mark_hosts(s, own.affinity, nodes)
+    _mark_hosts(s, own.anti_affinity, nodes)
+    _mark_hosts(s, own.existing_anti_affinity, nodes)
+
+
+@outline
+def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> None:
+    for counted in terms.items[: terms.count]:
+        pod_selectors.add_hosts_of_victims(s, counted.pod_selector, nodes)
 
 
 @kernel
-def reacts(s: State) -> bool:
-    return _terms(s, s.cycle.pod) != 0
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has any term. Other pods' terms count those pods, and not this one."""
+    return _terms_of(s, s.cycle.pod) != 0
 
 
 @kernel
-def watch(s: State) -> None:
+def register_events(s: State) -> None:
+    """Wait for a pod that satisfies the required affinity. No placement can help against anti-affinity."""
     peers = s.tables.shapes[s.cycle.shape].affinity_peers
     if peers != NONE:
-        queue.wait_for(s, peers)
+        queue.retry_on_placement(s, peers)
 
 
 @kernel
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
-    for row in rows(_terms(s, pod)):
-        counters.record(s, s.tables.terms[s.tables.ids[row]].owners, pod, node, sign)
+    """Log the pod among the owners of each of its terms."""
+    for row in rows(_terms_of(s, pod)):
+        pod_selectors.log_pod(s, s.tables.affinity_terms[s.tables.ids[row]].owners, pod, node, sign)
 
 
 @kernel
 def prepare_score(s: State) -> bool:
-    if not len(s.tables.terms):
-        return False
-    return _prepare_score(s)
-
-
-@outline
-def _prepare_score(s: State) -> bool:
-    profile, scores, prefers = s.profiles.profiles[s.cycle.profile], s.affinity_scores, False
-    probes.reset(scores)
-    for row in rows(_terms(s, s.cycle.pod)):
-        term = s.tables.terms[s.tables.ids[row]]
+    """Count the pods that the pod's preferred terms select, and the owners of the terms that select it."""
+    own = state(s)
+    args = own.args[s.cycle.profile]
+    own.scored_count = 0
+    has_preferences = False
+    for row in rows(_terms_of(s, s.cycle.pod)):
+        term = s.tables.affinity_terms[s.tables.ids[row]]
         if term.kind == PREFERRED:
-            prefers = True
-            _weigh(s, term.matching, term.topology, term.weight)
-    if profile.ignore_existing_preferences and not prefers:
+            has_preferences = True
+            _add_score(s, term.selected, term.topology, term.weight)
+    if args.ignore_existing_preferences and not has_preferences:
         return False
-    for match in lists.items(s.counters.matches, s.cycle.labels):
-        for at in lists.items(s.counters.terms, s.counters.matches.values[match]):
-            term = s.tables.terms[s.counters.terms.values[at]]
+    matching = s.pod_selectors.by_label_set
+    for match in lists.positions(matching, s.cycle.labels):
+        for at in lists.positions(own.terms_by_selector, matching.values[match]):
+            term = s.tables.affinity_terms[own.terms_by_selector.values[at]]
             if term.kind == PREFERRED:
-                _weigh(s, term.owners, term.topology, term.weight)
+                _add_score(s, term.owners, term.topology, term.weight)
             elif term.kind == REQUIRED_AFFINITY:
-                _weigh(s, term.owners, term.topology, profile.hard_pod_affinity_weight)
-    counted = False
-    for probe in scores.probes[: scores.count]:
-        counted |= s.tallies.tallies[probe.tally].total > 0
-        tallies.depend_on(s, probe.tally)
-    return counted
+                _add_score(s, term.owners, term.topology, args.hard_weight)
+    any_counted = False
+    for scored in own.scored[: own.scored_count]:
+        any_counted |= by_domain.total(s, scored.counts) > 0
+        by_domain.depend_on(s, scored.counts)
+    return any_counted
 
 
 @outline
-def _weigh(s: State, counter: int, key: int, weight: int) -> None:
-    """Make each of a counter's pods add a weight to the nodes in its domain."""
-    scores = s.affinity_scores
-    if not weight or not counters.population(s, counter):
+def _add_score(s: State, selector: int, topology: int, weight: int) -> None:
+    """Make each of a selector's pods add a weight to the score of the nodes in its domain."""
+    own = state(s)
+    if not weight or not pod_selectors.placed_count(s, selector):
         return
-    if scores.count < _MOST_SEPARATE:
-        index = probes.add_tally(scores, key, counter, tallies.of_all_pods(s, counter, key))
-        scores.probes[index].number = weight
+    if own.scored_count < _MOST_SEPARATE_SCORES:
+        _append_scored(s, topology, by_domain.count_all(s, selector, topology), weight)
         return
-    sign, index = 1 if weight > 0 else -1, _MOST_SEPARATE
-    while index < scores.count and (scores.probes[index].rule != key or scores.probes[index].number != sign):
-        index += 1
-    if index == scores.count:
-        probes.add_tally(scores, key, NONE, tallies.blank(s, key))
-        scores.probes[index].number = sign
-    tallies.add_counter(s, scores.probes[index].tally, counter, abs(weight))
+    # Counts cannot be negative, so each topology has one sum for positive weights and one for negative.
+    sign = 1 if weight > 0 else -1
+    i = _MOST_SEPARATE_SCORES
+    while i < own.scored_count and (own.scored[i].topology != topology or own.scored[i].weight != sign):
+        i += 1
+    if i == own.scored_count:
+        _append_scored(s, topology, by_domain.zeroes(s, topology), sign)
+    by_domain.add_weighted(s, own.scored[i].counts, selector, abs(weight))
+
+
+@inline
+def _append_scored(s: State, topology: int, counts: int, weight: int) -> None:
+    own = state(s)
+    scored = own.scored[own.scored_count]
+    scored.topology = topology
+    scored.counts = counts
+    scored.weight = weight
+    own.scored_count += 1
 
 
 @kernel
 def score_node(s: State, node: int) -> int:
+    """Return the sum of the weights of the counted pods in the node's domains."""
+    own = state(s)
     total = 0
-    for probe in s.affinity_scores.probes[: s.affinity_scores.count]:
-        total += probe.number * tallies.count(s, probe.tally, node)
+    for scored in own.scored[: own.scored_count]:
+        total += scored.weight * by_domain.at_node(s, scored.counts, node)
     return total
 
 
 @kernel
-def normalize(raw: int, low: int, high: int) -> int:
-    return int(100.0 * (float(raw - low) / float(high - low))) if high > low else 0
+def normalize_score(raw: int, lowest: int, highest: int) -> int:
+    """Return 100 * (raw - lowest) / (highest - lowest), in floats as upstream."""
+    return int(100.0 * (float(raw - lowest) / float(highest - lowest))) if highest > lowest else 0

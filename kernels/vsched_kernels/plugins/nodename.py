@@ -1,1 +1,1 @@
-"""NodeName passes every node for a pod without spec.nodeName, and a pod that has one is not pending."""
+"""NodeName has no hooks: it passes every node for a pod without spec.nodeName, and no other is pending."""

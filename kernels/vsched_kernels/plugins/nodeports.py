@@ -1,110 +1,155 @@
-"""NodePorts: two pods cannot hold one host port.
+"""NodePorts: two pods on one node cannot hold the same host port.
 
-As upstream, a node's used ports are a set, not counts: of two pods that hold the same one, either frees it.
+As upstream, a node's used ports are a set and not counts. If two pods hold one port, as pods that bypass the
+scheduler can, the first to leave frees it.
 """
 
-from vsched_kernels.columns import lists
+from vsched_kernels.columns import bits, lists
+from vsched_kernels.columns.lists import Lists
 from vsched_kernels.columns.tables import NONE, Span, rows
-from vsched_kernels.compiler import Grid, inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.state import State
-from vsched_kernels.state import undo_log as trail
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, classes, scratch
+from vsched_kernels.plugins.registry import number, plugin_state
+from vsched_kernels.state import NodeSet, State, undo_log
+from vsched_kernels.state.filter_status import FilterStatus
+
+PORT_IN_USE = 1
+
+_PLUGIN = number(__name__)
+
+
+class ConflictingPort(Record):
+    """A port that must be free on a node for the cycle's pod to go there."""
+
+    port: Id  # a row of `Tables.ports`
+    used_in_dry_run: Id  # 1 or 0 once a dry run has put back or taken off a pod that holds it; else NONE
+    nominees: Id  # how many nominated pods that hold it a dry run has added
+
+
+class NodePortsState(Struct):
+    """Which ports are in use where, and which of them matter to the cycle's pod."""
+
+    used: Grid[int]  # by port: a bitset of the nodes where it is in use
+    ever_used: Grid[int]  # by port: a bitset of the nodes where it has ever been in use
+    ports_by_group: Lists  # by `Port.group`: its ports
+    conflicting: Column[ConflictingPort]
+    conflicting_count: int
+
+
+state = plugin_state(__name__, NodePortsState)
 
 
 @inline
-def _ports(s: State, pod: int) -> Span:
+def _ports_of(s: State, pod: int) -> Span:
+    """Return a pod's host ports, as a span of ids."""
     return s.tables.containers[s.tables.pods[pod].containers].ports
-
-
-@inline
-def _used(s: State, port: int, node: int) -> int:
-    return s.ports.used[port, node >> 6] >> (node & 63) & 1
-
-
-@inline
-def flip(s: State, port: int, node: int) -> None:
-    s.ports.used[port, node >> 6] ^= 1 << (node & 63)
-    s.ports.ever_used[port, node >> 6] |= 1 << (node & 63)
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    ports = s.ports
-    ports.conflict_count = 0
-    for row in rows(_ports(s, s.cycle.pod)):
-        own = s.tables.ids[row]
-        for at in lists.items(ports.groups, s.tables.ports[own].group):
-            other = ports.groups.values[at]
-            if other == own or s.tables.ports[own].wildcard or s.tables.ports[other].wildcard:
-                conflict = ports.conflicts[ports.conflict_count]
-                conflict.port, conflict.supposed, conflict.nominees = other, NONE, 0
-                ports.conflict_count += 1
-    return ports.conflict_count > 0
+    """List the ports that conflict with the pod's: the same protocol and number, and a shared address."""
+    own = state(s)
+    own.conflicting_count = 0
+    for row in rows(_ports_of(s, s.cycle.pod)):
+        wanted = s.tables.ids[row]
+        for at in lists.positions(own.ports_by_group, s.tables.ports[wanted].group):
+            other = own.ports_by_group.values[at]
+            if other == wanted or s.tables.ports[wanted].wildcard or s.tables.ports[other].wildcard:
+                conflict = own.conflicting[own.conflicting_count]
+                conflict.port = other
+                conflict.used_in_dry_run = NONE
+                conflict.nominees = 0
+                own.conflicting_count += 1
+    return own.conflicting_count > 0
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    for conflict in s.ports.conflicts[: s.ports.conflict_count]:
-        used = _used(s, conflict.port, node) if conflict.supposed == NONE else conflict.supposed
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node on which any conflicting port is in use."""
+    own = state(s)
+    for conflict in own.conflicting[: own.conflicting_count]:
+        if conflict.used_in_dry_run == NONE:
+            used = bits.has(own.used[conflict.port], node)
+        else:
+            used = conflict.used_in_dry_run != 0
         if used or conflict.nominees:
-            return 1
+            return PORT_IN_USE
     return 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    taken = planes.scratch(s)
-    planes.clear(s, taken)
-    _add_users(s, s.ports.used, taken)
-    groups.depend_on(s, taken)
+def declare_filter_inputs(s: State) -> None:
+    """Declare the nodes on which any conflicting port is in use."""
+    taken = scratch.empty(s)
+    _add_nodes_using(s, state(s).used, taken)
+    classes.depend_on(s, taken)
 
 
 @kernel
-def involve(s: State, plane: int) -> None:
-    # A pod may hold a port that its node has freed, and take it again when a dry run puts it back.
-    _add_users(s, s.ports.ever_used, plane)
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark the nodes on which a conflicting port has ever been in use.
+
+    A pod may hold a port that its node has freed, and take it again when a dry run puts the pod back.
+    """
+    _add_nodes_using(s, state(s).ever_used, nodes)
 
 
 @outline
-def _add_users(s: State, users: Grid[int], plane: int) -> None:
-    bits = s.planes[plane]
-    for conflict in s.ports.conflicts[: s.ports.conflict_count]:
-        used = users[conflict.port]
-        for word in range(planes.blocks(s)):
-            bits[word] |= used[word]
+def _add_nodes_using(s: State, by_port: Grid[int], nodes: NodeSet) -> None:
+    """Add to `nodes` the bitset of each conflicting port."""
+    own = state(s)
+    for conflict in own.conflicting[: own.conflicting_count]:
+        bitsets.add_bitset(s, nodes, by_port[conflict.port])
 
 
 @kernel
-def reacts(s: State) -> bool:
-    return _ports(s, s.cycle.pod) != 0
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has host ports."""
+    return _ports_of(s, s.cycle.pod) != 0
 
 
 @kernel
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    for row in rows(_ports(s, pod)):
-        for conflict in s.ports.conflicts[: s.ports.conflict_count]:
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Take or free each conflicting port that the other pod holds."""
+    own = state(s)
+    for row in rows(_ports_of(s, pod)):
+        for conflict in own.conflicting[: own.conflicting_count]:
             if conflict.port != s.tables.ids[row]:
                 continue
             if s.placements[pod].node == node:
-                conflict.supposed = sign > 0
+                conflict.used_in_dry_run = sign > 0
             else:
                 conflict.nominees += sign
 
 
 @kernel
-def forget(s: State) -> None:
-    for conflict in s.ports.conflicts[: s.ports.conflict_count]:
-        conflict.supposed = NONE
+def end_dry_run(s: State) -> None:
+    """Go back to the ports that are really in use."""
+    own = state(s)
+    for conflict in own.conflicting[: own.conflicting_count]:
+        conflict.used_in_dry_run = NONE
 
 
 @kernel
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
-    # Undo flips ports back one by one, since counting a pod in and out again need not restore a set.
-    if s.trail.undoing:
+    """Mark the pod's ports as used or as free on the node, and log each one that changes."""
+    # Adding to a set and removing again need not restore it, so undo goes by the log alone.
+    if not _ports_of(s, pod) or s.undo_log.undoing:
         return
-    for row in rows(_ports(s, pod)):
+    for row in rows(_ports_of(s, pod)):
         port = s.tables.ids[row]
-        if _used(s, port, node) != (sign > 0):
-            flip(s, port, node)
-            trail.note(s, trail.PORT_FLIPPED, port, node)
+        if bits.has(state(s).used[port], node) != (sign > 0):
+            _flip(s, port, node)
+            undo_log.log_for_plugin(s, undo_log.PLUGIN_COUNTED, _PLUGIN, port, node)
+
+
+@kernel
+def undo(s: State, port: int, node: int) -> None:
+    """Flip a port on a node back."""
+    _flip(s, port, node)
+
+
+@inline
+def _flip(s: State, port: int, node: int) -> None:
+    bits.flip(state(s).used[port], node)
+    bits.add(state(s).ever_used[port], node)

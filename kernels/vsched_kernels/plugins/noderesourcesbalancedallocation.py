@@ -1,50 +1,82 @@
-"""NodeResourcesBalancedAllocation: prefers nodes whose resources would be used in equal shares."""
+"""NodeResourcesBalancedAllocation: prefers nodes whose resources would be used in equal shares.
+
+Its score takes no part in equivalence classes. `bounds` calls these hooks itself.
+"""
 
 import math
 
-from vsched_kernels.columns.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, MEMORY, NONE, rows
-from vsched_kernels.compiler import kernel
-from vsched_kernels.plugins.noderesourcesfit import request_row, usage
+from vsched_kernels import resources
+from vsched_kernels.columns.tables import DENSE_RESOURCES, NONE
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, kernel
+from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import State
+
+
+class BalancedResource(Record):
+    """A resource whose use is balanced against the others."""
+
+    resource: Id  # a tag
+    amount: int  # what the cycle's pod requests of it
+
+
+class BalancedAllocationState(Struct):
+    """The plugin's arguments, and the resources that count for the cycle's pod."""
+
+    configured: Grid[Id]  # by profile: the tags of its resources, and then NONE
+    scored: Column[BalancedResource]  # those, less the scalar resources that the pod does not request
+    scored_count: int
+    fractions: Column[float]  # working space for `score_node`
+
+
+state = plugin_state(__name__, BalancedAllocationState)
 
 
 @kernel
 def prepare_score(s: State) -> bool:
-    resources, requests = s.resources, s.tables.requests[s.cycle.requests]
-    resources.balanced_count, requests_any = 0, False
-    for row in rows(s.profiles.profiles[s.cycle.profile].balanced_resources):
-        resource, scored = s.profiles.items[row].value, resources.balanced[resources.balanced_count]
-        scored.resource = resource
-        if resource == CPU:
-            scored.amount = requests.cpu
-        elif resource == MEMORY:
-            scored.amount = requests.memory
-        elif resource == EPHEMERAL_STORAGE:
-            scored.amount = requests.ephemeral_storage
+    """List the resources to balance, with the pod's request of each. Skip a pod that requests none."""
+    own = state(s)
+    requests = s.tables.requests[s.cycle.requests]
+    own.scored_count = 0
+    requests_any = False
+    for resource in own.configured[s.cycle.profile]:
+        if resource == NONE:
+            break
+        if resource < DENSE_RESOURCES:
+            amount = resources.dense_request(requests, resource)
         else:
-            request = request_row(s, requests.scalars, resource)
-            scored.amount = 0 if request == NONE else s.tables.scalar_requests[request].amount
-        requests_any |= scored.amount != 0
-        resources.balanced_count += resource < DENSE_RESOURCES or scored.amount != 0
-    return requests_any
+            row = resources.scalar_request_row(s, requests, resource)
+            amount = 0 if row == NONE else s.tables.scalar_requests[row].amount
+        requests_any |= amount != 0
+        if resource < DENSE_RESOURCES or amount:
+            own.scored[own.scored_count].resource = resource
+            own.scored[own.scored_count].amount = amount
+            own.scored_count += 1
+    return requests_any or not s.features.balanced_skips_pods_without_requests
 
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    """100 * (1 - the standard deviation of the used fractions). It truncates, so order matters."""
-    fractions, count, total = s.resources.fractions, 0, 0.0
-    for i in range(s.resources.balanced_count):
-        scored = s.resources.balanced[i]
-        used, allocatable = usage(s, node, scored.resource)
+    """Return 100 * (1 - the standard deviation of the used fractions), with the pod on the node.
+
+    The result is truncated, so the floats are summed in upstream's order: one bit can change it.
+    """
+    own = state(s)
+    fractions = own.fractions
+    count = 0
+    total = 0.0
+    for i in range(own.scored_count):
+        scored = own.scored[i]
+        requested, allocatable = resources.usage(s, node, scored.resource)
         if allocatable:
-            fractions[count] = min(float(used + scored.amount) / float(allocatable), 1.0)
+            fractions[count] = min(float(requested + scored.amount) / float(allocatable), 1.0)
             total += fractions[count]
             count += 1
     deviation = 0.0
     if count == 2:
         deviation = abs((fractions[0] - fractions[1]) / 2)
     elif count > 2:
-        mean, squares = total / count, 0.0
+        mean = total / count
+        squares = 0.0
         for i in range(count):
             squares += (fractions[i] - mean) * (fractions[i] - mean)
         deviation = math.sqrt(squares / count)

@@ -1,261 +1,273 @@
-"""NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
+"""NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be.
 
-from vsched_kernels.columns.profiles import LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
-from vsched_kernels.columns.tables import (
-    CPU,
-    DENSE_RESOURCES,
-    EPHEMERAL_STORAGE,
-    MEMORY,
-    NONE,
-    PODS,
-    Requests,
-    Span,
-    find_amount,
-    rows,
-)
-from vsched_kernels.compiler import Grid, inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.state import EVERY_NODE, State
-from vsched_kernels.state import changed_nodes as journal
-from vsched_kernels.state.filter_status import UNRESOLVABLE
+The filter's reasons are a bit for each dense resource, and then one for each of the pod's scalar requests.
+The score takes no part in equivalence classes. `bounds` calls its hooks itself.
+"""
 
-# The reasons are a bit for each dense resource, then one for each of the pod's scalar requests.
+from vsched_kernels import resources
+from vsched_kernels.columns.tables import CPU, DENSE_RESOURCES, MEMORY, NONE, PODS, first_row, rows
+from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, cached, classes, scratch
+from vsched_kernels.plugins.registry import number, plugin_state
+from vsched_kernels.state import ALL_NODES, NodeSet, State, changed_nodes
+from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
-# Asking this many nodes about a scalar is quicker than keeping their answers.
+# The scoring strategies.
+LEAST_ALLOCATED, MOST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO = range(3)
+
+_PLUGIN = number(__name__)
+# The kinds of cached node sets.
+_SHORT, _TOO_SMALL = range(2)
+# Asking this many nodes about a scalar resource is quicker than keeping their answers.
 _FEW_NODES = 16
 
 
-@inline
-def scalar_row(s: State, node: int, resource: int) -> int:
-    return find_amount(s.tables, s.tables.nodes[s.nodes.row[node]].scalars, resource)
+class ScoredResource(Record):
+    """A resource that the score takes into account."""
+
+    resource: Id  # a tag
+    weight: int
+    amount: int  # what the cycle's pod counts for; unused in `FitState.configured`
+
+
+class WantedScalar(Record):
+    """A scalar resource that the cycle's pod requests."""
+
+    resource: Id  # a tag
+    reason_bit: Id  # the bit of the status that says a node has too little of it
+    amount: int
+    dry_run_delta: int  # how much more of it a dry run has requested on its node
+
+
+class FitState(Struct):
+    """The plugin's arguments, and what the cycle's pod requests."""
+
+    strategies: Column[Id]  # by profile
+    configured: Grid[ScoredResource]  # by profile: the resources to score, and then one whose tag is NONE
+    shape_scores: Grid[Id]  # by profile and percent used: RequestedToCapacityRatio's score
+    ignored: Grid[Byte]  # by profile and tag: whether the filter passes over that resource
+
+    wanted: Column[int]  # by dense resource: the pod's request
+    dry_run_delta: Column[int]  # by dense resource: how much more a dry run has requested on its node
+    scalars: Column[WantedScalar]  # without those that are ignored, or 0
+    scalar_count: int
+
+    strategy: int  # that of the pod's profile
+    scored: Column[ScoredResource]  # the configured resources, less the scalars that the pod does not request
+    scored_count: int
+
+
+state = plugin_state(__name__, FitState)
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    resources, requests = s.resources, s.tables.requests[s.cycle.requests]
-    wanted = resources.wanted
-    wanted[CPU], wanted[MEMORY] = requests.cpu, requests.memory
-    wanted[EPHEMERAL_STORAGE], wanted[PODS] = requests.ephemeral_storage, 1
-    resources.scalar_count = 0
+    """List what the pod requests."""
+    own = state(s)
+    requests = s.tables.requests[s.cycle.requests]
+    resources.write_dense_requests(own.wanted, requests)
+    own.scalar_count = 0
     for row in rows(requests.scalars):
         request = s.tables.scalar_requests[row]
-        if request.amount and not s.profiles.ignored[s.cycle.profile, request.resource]:
-            scalar = resources.scalars[resources.scalar_count]
-            scalar.resource, scalar.amount, scalar.supposed = request.resource, request.amount, 0
-            scalar.reason = DENSE_RESOURCES + row - (requests.scalars >> 32)
-            resources.scalar_count += 1
+        if request.amount and not own.ignored[s.cycle.profile, request.resource]:
+            scalar = own.scalars[own.scalar_count]
+            scalar.resource = request.resource
+            scalar.reason_bit = DENSE_RESOURCES + row - first_row(requests.scalars)
+            scalar.amount = request.amount
+            scalar.dry_run_delta = 0
+            own.scalar_count += 1
     return True
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    resources, verdict = s.resources, 0
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node for each resource of which it has less free than the pod requests."""
+    own = state(s)
+    status = 0
     for resource in range(DENSE_RESOURCES):
-        wanted = resources.wanted[resource]
-        if wanted and wanted > resources.free[resource, node] - resources.supposed[resource]:
-            verdict |= 1 << resource
-            if resource != PODS and wanted > resources.allocatable[resource, node]:
-                verdict |= UNRESOLVABLE
-    for i in range(resources.scalar_count):
-        verdict |= _filter_scalar(s, i, node)
-    return verdict
+        wanted = own.wanted[resource]
+        if wanted and wanted > s.resources.free[resource, node] - own.dry_run_delta[resource]:
+            status |= 1 << resource
+            if resource != PODS and wanted > s.resources.allocatable[resource, node]:
+                status |= _oversized(s)
+    for i in range(own.scalar_count):
+        status |= _filter_scalar(s, i, node)
+    return status
+
+
+@inline
+def _oversized(s: State) -> FilterStatus:
+    """Return what is added to the status for a request that is larger than the node's whole allocatable."""
+    return UNRESOLVABLE if s.features.oversized_request_is_unresolvable else 0
 
 
 @outline
-def _filter_scalar(s: State, index: int, node: int) -> int:
-    scalar = s.resources.scalars[index]
-    row = scalar_row(s, node, scalar.resource)
+def _filter_scalar(s: State, index: int, node: int) -> FilterStatus:
+    """Return a node's status for one of `FitState.scalars`."""
+    scalar = state(s).scalars[index]
+    row = resources.scalar_row(s, node, scalar.resource)
     if row == NONE or scalar.amount > s.tables.amounts[row].amount:
-        return 1 << scalar.reason | UNRESOLVABLE
-    free = s.tables.amounts[row].amount - s.resources.scalar_used[row] - scalar.supposed
-    return 1 << scalar.reason if scalar.amount > free else 0
+        return 1 << scalar.reason_bit | _oversized(s)
+    free = s.tables.amounts[row].amount - s.resources.scalar_requested[row] - scalar.dry_run_delta
+    return 1 << scalar.reason_bit if scalar.amount > free else 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    resources = s.resources
+def declare_filter_inputs(s: State) -> None:
+    """Declare, for each resource, the nodes with too little free and those with too little in all."""
+    own = state(s)
     for resource in range(DENSE_RESOURCES):
-        wanted = resources.wanted[resource]
+        wanted = own.wanted[resource]
         if wanted:
-            groups.depend_on(s, planes.below(s, resources.free[resource], wanted))
+            classes.depend_on(s, scratch.nodes_below(s, s.resources.free[resource], wanted))
         if wanted and resource != PODS:
-            groups.depend_on(s, planes.below(s, resources.allocatable[resource], wanted))
-    for i in range(resources.scalar_count):
-        short, too_small = short_of_scalar(s, i)
-        groups.depend_on(s, short)
-        groups.depend_on(s, too_small)
+            classes.depend_on(s, scratch.nodes_below(s, s.resources.allocatable[resource], wanted))
+    for i in range(own.scalar_count):
+        short, too_small = nodes_short_of_scalar(s, i)
+        classes.depend_on(s, short)
+        classes.depend_on(s, too_small)
 
 
 @outline
-def short_of_scalar(s: State, index: int) -> tuple[int, int]:
-    """The planes of the nodes that are short of one scalar, and of those that could never do."""
-    scalar = s.resources.scalars[index]
-    offering = masks.tagged(s, scalar.resource)
-    offered = planes.count(s, offering)
-    if offered <= _FEW_NODES:
-        return _survey_scalar(s, index, offering, planes.scratch(s), planes.scratch(s))
-    short = masks.lookup(s, masks.SHORT, scalar.resource, scalar.amount)
-    known, slot = s.masks.cache.hit, short - s.masks.first_plane
-    too_small = masks.lookup(s, masks.TOO_SMALL, scalar.resource, scalar.amount)
-    if known and s.masks.cache.hit and journal.reaches(s, s.masks.clocks[slot], offered):
-        for clock in range(s.masks.clocks[slot], s.nodes.clock):
-            node = journal.changed(s, clock)
-            if node != NONE and _filter_scalar(s, index, node):
-                planes.add(s, short, node)
-            elif node != NONE:
-                planes.discard(s, short, node)
+def nodes_short_of_scalar(s: State, index: int) -> tuple[NodeSet, NodeSet]:
+    """Return the nodes that fail for one of `FitState.scalars`, and those of them that are unresolvable.
+
+    The sets are cached by resource and amount. Only a node whose pods changed can enter or leave the first.
+    """
+    scalar = state(s).scalars[index]
+    offering = cached.tagged(s, scalar.resource)
+    offering_count = bitsets.count(s, offering)
+    if offering_count <= _FEW_NODES:
+        short, too_small = scratch.take(s), scratch.take(s)
+        _filter_all_for_scalar(s, index, offering, short, too_small)
+        return short, too_small
+    short = cached.lookup(s, _PLUGIN, _SHORT, scalar.resource, scalar.amount)
+    short_was_hit = cached.was_hit(s)
+    too_small = cached.lookup(s, _PLUGIN, _TOO_SMALL, scalar.resource, scalar.amount)
+    since = cached.generation(s, short)
+    if short_was_hit and cached.was_hit(s) and changed_nodes.can_catch_up(s, since, offering_count):
+        for generation in range(since, s.changed_nodes.generation):
+            node = changed_nodes.at(s, generation)
+            if node == NONE:
+                continue
+            if _filter_scalar(s, index, node):
+                bitsets.add(s, short, node)
+            else:
+                bitsets.discard(s, short, node)
     else:
-        _survey_scalar(s, index, offering, short, too_small)
-    s.masks.clocks[slot] = s.nodes.clock
+        _filter_all_for_scalar(s, index, offering, short, too_small)
+    cached.set_generation(s, short, s.changed_nodes.generation)
     return short, too_small
 
 
-@kernel
-def _survey_scalar(s: State, index: int, offering: int, short: int, too_small: int) -> tuple[int, int]:
-    planes.copy(s, short, EVERY_NODE)
-    planes.copy(s, too_small, EVERY_NODE)
-    node = planes.first(s, offering)
+@outline
+def _filter_all_for_scalar(
+    s: State, index: int, offering: NodeSet, short: NodeSet, too_small: NodeSet
+) -> None:
+    """Fill the two sets of `nodes_short_of_scalar`. A node that is not `offering` the resource is in both."""
+    bitsets.copy(s, short, ALL_NODES)
+    bitsets.copy(s, too_small, ALL_NODES)
+    node = bitsets.first(s, offering)
     while node != NONE:
-        verdict = _filter_scalar(s, index, node)
-        if not verdict:
-            planes.discard(s, short, node)
-        if not verdict & UNRESOLVABLE:
-            planes.discard(s, too_small, node)
-        node = planes.after(s, offering, node)
-    return short, too_small
+        status = _filter_scalar(s, index, node)
+        if not status:
+            bitsets.discard(s, short, node)
+        if not status & UNRESOLVABLE:
+            bitsets.discard(s, too_small, node)
+        node = bitsets.after(s, offering, node)
 
 
 @kernel
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    requests, supposed = s.tables.requests[s.tables.pods[pod].requests], s.resources.supposed
-    supposed[CPU] += sign * requests.cpu
-    supposed[MEMORY] += sign * requests.memory
-    supposed[EPHEMERAL_STORAGE] += sign * requests.ephemeral_storage
-    supposed[PODS] += sign
-    for i in range(s.resources.scalar_count):
-        for row in rows(requests.scalars):
-            if s.tables.scalar_requests[row].resource == s.resources.scalars[i].resource:
-                s.resources.scalars[i].supposed += sign * s.tables.scalar_requests[row].amount
-
-
-@kernel
-def forget(s: State) -> None:
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Add the other pod's requests to what the node has in use, or take them off."""
+    own = state(s)
+    requests = resources.requests_of(s, pod)
     for resource in range(DENSE_RESOURCES):
-        s.resources.supposed[resource] = 0
-    for i in range(s.resources.scalar_count):
-        s.resources.scalars[i].supposed = 0
-
-
-@inline
-def take(free: Grid[int], node: int, requests: Requests, sign: int) -> None:
-    """Take what a pod requests of the dense resources from a node's, or give it back."""
-    free[CPU, node] -= sign * requests.cpu
-    free[MEMORY, node] -= sign * requests.memory
-    free[EPHEMERAL_STORAGE, node] -= sign * requests.ephemeral_storage
-    free[PODS, node] -= sign
+        own.dry_run_delta[resource] += sign * resources.dense_request(requests, resource)
+    for i in range(own.scalar_count):
+        for row in rows(requests.scalars):
+            if s.tables.scalar_requests[row].resource == own.scalars[i].resource:
+                own.scalars[i].dry_run_delta += sign * s.tables.scalar_requests[row].amount
 
 
 @kernel
-def count_pod(s: State, pod: int, node: int, sign: int) -> None:
-    resources, requests = s.resources, s.tables.requests[s.tables.pods[pod].requests]
-    take(resources.free, node, requests, sign)
-    resources.nonzero[CPU, node] += sign * requests.nonzero_cpu
-    resources.nonzero[MEMORY, node] += sign * requests.nonzero_memory
-    for row in rows(requests.scalars):
-        request = s.tables.scalar_requests[row]
-        held = scalar_row(s, node, request.resource)
-        if held != NONE:
-            resources.scalar_used[held] += sign * request.amount
-
-
-@outline
-def request_row(s: State, scalars: Span, resource: int) -> int:
-    for row in rows(scalars):
-        if s.tables.scalar_requests[row].resource == resource:
-            return row
-    return NONE
-
-
-@inline
-def usage(s: State, node: int, resource: int) -> tuple[int, int]:
-    """What a node's pods really request of a resource, and its allocatable."""
-    if resource < DENSE_RESOURCES:
-        allocatable = s.resources.allocatable[resource, node]
-        return allocatable - s.resources.free[resource, node], allocatable
-    return _scalar_usage(s, node, resource)
-
-
-@inline
-def scored_usage(s: State, node: int, resource: int) -> tuple[int, int]:
-    """As `usage`, but a pod that requests no CPU or no memory counts for some."""
-    used, allocatable = usage(s, node, resource)
-    return s.resources.nonzero[resource, node] if resource <= MEMORY else used, allocatable
-
-
-@outline
-def _scalar_usage(s: State, node: int, resource: int) -> tuple[int, int]:
-    row = scalar_row(s, node, resource)
-    if row == NONE:
-        return 0, 0
-    return s.resources.scalar_used[row], s.tables.amounts[row].amount
+def end_dry_run(s: State) -> None:
+    """Go back to what the node really has in use."""
+    own = state(s)
+    for resource in range(DENSE_RESOURCES):
+        own.dry_run_delta[resource] = 0
+    for i in range(own.scalar_count):
+        own.scalars[i].dry_run_delta = 0
 
 
 @kernel
 def prepare_score(s: State) -> bool:
-    resources, requests = s.resources, s.tables.requests[s.cycle.requests]
-    resources.fit_count = 0
-    for row in rows(s.profiles.profiles[s.cycle.profile].fit_resources):
-        item, scored = s.profiles.items[row], resources.fit[resources.fit_count]
-        scored.resource, scored.weight = item.value, item.weight
-        if item.value == CPU:
-            scored.amount = requests.scored_cpu
-        elif item.value == MEMORY:
-            scored.amount = requests.scored_memory
-        elif item.value == EPHEMERAL_STORAGE:
-            scored.amount = requests.ephemeral_storage
+    """List the resources to score, with the amount that the pod counts for in each."""
+    own = state(s)
+    requests = s.tables.requests[s.cycle.requests]
+    own.strategy = own.strategies[s.cycle.profile]
+    own.scored_count = 0
+    for configured in own.configured[s.cycle.profile]:
+        resource = configured.resource
+        if resource == NONE:
+            break
+        if resource == CPU:
+            amount = requests.scored_cpu
+        elif resource == MEMORY:
+            amount = requests.scored_memory
+        elif resource < DENSE_RESOURCES:
+            amount = resources.dense_request(requests, resource)
         else:
-            request = request_row(s, requests.scalars, item.value)
-            scored.amount = 0 if request == NONE else s.tables.scalar_requests[request].scored
-        resources.fit_count += item.value < DENSE_RESOURCES or scored.amount != 0
+            row = resources.scalar_request_row(s, requests, resource)
+            amount = 0 if row == NONE else s.tables.scalar_requests[row].scored
+        if resource < DENSE_RESOURCES or amount:
+            scored = own.scored[own.scored_count]
+            scored.resource = resource
+            scored.weight = configured.weight
+            scored.amount = amount
+            own.scored_count += 1
     return True
 
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    """The weighted mean, over the resources that the node has, of a score for each one's utilization."""
-    profile = s.profiles.profiles[s.cycle.profile]
+    """Return the weighted mean of a score for each resource that the node has, with the pod on it.
+
+    That score is the percentage left free, the percentage used, or the shape's score for the latter.
+    """
+    own = state(s)
     total = weights = 0
-    for i in range(s.resources.fit_count):
-        scored = s.resources.fit[i]
-        used, allocatable = scored_usage(s, node, scored.resource)
+    for i in range(own.scored_count):
+        scored = own.scored[i]
+        requested, allocatable = resources.nonzero_usage(s, node, scored.resource)
         if not allocatable:
             continue
-        used = min(used + scored.amount, allocatable)
-        if profile.fit_strategy == LEAST_ALLOCATED:
-            score, weight = (allocatable - used) * 100 // allocatable, scored.weight
-        elif profile.fit_strategy == MOST_ALLOCATED:
-            score, weight = used * 100 // allocatable, scored.weight
+        used = min(requested + scored.amount, allocatable)
+        weight = scored.weight
+        if own.strategy == LEAST_ALLOCATED:
+            score = (allocatable - used) * 100 // allocatable
+        elif own.strategy == MOST_ALLOCATED:
+            score = used * 100 // allocatable
         else:
-            score, weight = shaped(s, used * 100 // allocatable, scored.weight)
+            score = shape_score(s, used * 100 // allocatable)
+            # As upstream, this strategy leaves a resource that scores 0 out of the mean.
+            weight = weight if score else 0
         total += score * weight
         weights += weight
-    return mean(s, total, weights)
+    return weighted_mean(s, total, weights)
 
 
 @inline
-def shaped(s: State, utilization: int, weight: int) -> tuple[int, int]:
-    """RequestedToCapacityRatio's score for a resource, and its weight: one that scores 0 is left out."""
-    score = s.profiles.items[(s.profiles.profiles[s.cycle.profile].fit_shape >> 32) + utilization].value
-    return score, weight if score else 0
+def shape_score(s: State, percent_used: int) -> int:
+    """Return RequestedToCapacityRatio's score for one resource."""
+    return state(s).shape_scores[s.cycle.profile, percent_used]
 
 
 @inline
-def mean(s: State, total: int, weights: int) -> int:
-    """Only RequestedToCapacityRatio rounds to the nearest."""
+def weighted_mean(s: State, total: int, weights: int) -> int:
+    """Return total / weights, or 0. RequestedToCapacityRatio rounds to the nearest, and the others down."""
     if not weights:
         return 0
-    if s.profiles.profiles[s.cycle.profile].fit_strategy == REQUESTED_TO_CAPACITY_RATIO:
+    if state(s).strategy == REQUESTED_TO_CAPACITY_RATIO:
         return (2 * total + weights) // (2 * weights)
     return total // weights

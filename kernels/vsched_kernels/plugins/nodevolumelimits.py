@@ -2,147 +2,198 @@
 
 from vsched_kernels import queue
 from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows
-from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins.helper.pod_volumes import mounts
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.state import State
+from vsched_kernels.plugins.registry import plugin_state
+from vsched_kernels.podcounts import pod_selectors
+from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state.filter_status import FilterStatus
+
+TOO_MANY_VOLUMES = 1
+
+
+class WantedVolume(Record):
+    """A distinct volume that the cycle's pod needs attached."""
+
+    attachment: Id  # a row of `Tables.attachments`
+    driver: Id
+    users: Id  # the pod selector of the pods that mount its claim, or NONE for an inline volume
+
+
+class VolumeLimitsState(Struct):
+    """How many more volumes each node can attach, and those that the cycle's pod needs."""
+
+    headroom: Grid[int]  # by driver and node: its limit less what is attached, or LARGEST without a limit
+    wanted: Column[WantedVolume]
+    wanted_count: int
+    # The results of `_count_attached`, for one node.
+    attached: Column[int]  # by driver: how many distinct volumes are attached
+    last_seen: Column[int]  # by attachment: equal to `stamp` if one of the node's pods uses it
+    stamp: int  # rises with each count, so that `last_seen` need not be cleared
+
+
+state = plugin_state(__name__, VolumeLimitsState)
 
 
 @inline
-def _attachment(s: State, row: int) -> int:
-    mount = s.tables.mounts[row]
-    return mount.attachment if mount.claim == NONE else s.volumes.claims[mount.claim].attachment
+def _attachment_of(s: State, mount_row: int) -> int:
+    """Return the row of `Tables.attachments` for a mount, or NONE if no CSI driver counts its volume."""
+    mount = s.tables.mounts[mount_row]
+    return mount.attachment if mount.claim == NONE else s.storage.claims[mount.claim].attachment
 
 
 @outline
-def _attach(s: State, pod: int) -> None:
-    volumes = s.volumes
+def _count_volumes_of(s: State, pod: int) -> None:
+    """Add to `attached` those of a pod's volumes that this count has not seen yet."""
+    own = state(s)
     for row in rows(mounts(s, pod)):
-        attachment = _attachment(s, row)
-        if attachment != NONE and volumes.seen[attachment] != volumes.seen_stamp:
-            volumes.seen[attachment] = volumes.seen_stamp
-            volumes.attached[s.tables.attachments[attachment].driver] += 1
+        attachment = _attachment_of(s, row)
+        if attachment != NONE and own.last_seen[attachment] != own.stamp:
+            own.last_seen[attachment] = own.stamp
+            own.attached[s.tables.attachments[attachment].driver] += 1
 
 
 @outline
 def _count_attached(s: State, node: int) -> None:
-    """Fill `attached` with a node's distinct volumes, and stamp those that its pods use."""
-    volumes = s.volumes
-    volumes.seen_stamp += 1
-    volumes.attached[:] = 0
+    """Count a node's distinct volumes by driver: those of its pods, and of its VolumeAttachments.
+
+    The pods count where a dry run has them, so the plugin needs no `dry_run_pod`.
+    """
+    own = state(s)
+    own.stamp += 1
+    own.attached[:] = 0
     pod = s.nodes.first_pod[node]
     while pod != NONE:
-        if not s.placements[pod].supposed:
-            _attach(s, pod)
+        if not s.placements[pod].moved_by_dry_run:
+            _count_volumes_of(s, pod)
         pod = s.placements[pod].next
     pod = s.nodes.first_nominee[node]
     while pod != NONE:
-        if s.placements[pod].supposed:
-            _attach(s, pod)
+        if s.placements[pod].moved_by_dry_run:
+            _count_volumes_of(s, pod)
         pod = s.placements[pod].next_nominee
     for row in rows(s.tables.nodes[s.nodes.row[node]].attachments):
-        if volumes.seen[s.tables.ids[row]] != volumes.seen_stamp:
-            volumes.attached[s.tables.attachments[s.tables.ids[row]].driver] += 1
+        attachment = s.tables.ids[row]
+        if own.last_seen[attachment] != own.stamp:
+            own.attached[s.tables.attachments[attachment].driver] += 1
 
 
 @outline
-def measure_headroom(s: State, node: int) -> None:
+def _measure_headroom(s: State, node: int) -> None:
+    """Work out anew how many more volumes of each driver a node can attach."""
+    own = state(s)
     limits = s.tables.nodes[s.nodes.row[node]].volume_limits
-    for driver in range(len(s.volumes.headroom)):
-        s.volumes.headroom[driver, node] = LARGEST
+    for driver in range(len(own.headroom)):
+        own.headroom[driver, node] = LARGEST
     if limits:
         _count_attached(s, node)
     for row in rows(limits):
         limit = s.tables.amounts[row]
-        s.volumes.headroom[limit.resource, node] = limit.amount - s.volumes.attached[limit.resource]
+        own.headroom[limit.resource, node] = limit.amount - own.attached[limit.resource]
 
 
 @kernel
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Measure the node's headroom again, if the pod has volumes."""
     if mounts(s, pod):
-        measure_headroom(s, node)
+        _measure_headroom(s, node)
+
+
+@kernel
+def node_changed(s: State, node: int) -> None:
+    """Measure the node's headroom against its new limits."""
+    if s.nodes.row[node] != NONE:
+        _measure_headroom(s, node)
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    """A probe for each distinct volume, whose number is its driver."""
-    own = s.volume_limits
-    probes.reset(own)
+    """List the distinct volumes that the pod needs attached."""
+    own = state(s)
+    own.wanted_count = 0
     for row in rows(mounts(s, s.cycle.pod)):
-        attachment = _attachment(s, row)
-        for probe in own.probes[: own.count]:
-            if probe.rule == attachment:
-                attachment = NONE
-        if attachment != NONE:
+        attachment = _attachment_of(s, row)
+        is_new = attachment != NONE
+        for earlier in own.wanted[: own.wanted_count]:
+            is_new &= earlier.attachment != attachment
+        if is_new:
             claim = s.tables.mounts[row].claim
-            index = probes.add(own, attachment, NONE, s.tables.attachments[attachment].driver)
-            own.probes[index].counter = NONE if claim == NONE else s.volumes.claims[claim].users
-    return own.count > 0
+            wanted = own.wanted[own.wanted_count]
+            wanted.attachment = attachment
+            wanted.driver = s.tables.attachments[attachment].driver
+            wanted.users = NONE if claim == NONE else s.storage.claims[claim].users
+            own.wanted_count += 1
+    return own.wanted_count > 0
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    volumes, own = s.volumes, s.volume_limits
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node if the pod's volumes that are not there yet would take a driver past its limit."""
+    own = state(s)
     limits = s.tables.nodes[s.nodes.row[node]].volume_limits
     if not limits:
         return 0
     _count_attached(s, node)
-    for probe in own.probes[: own.count]:
-        limit = find_amount(s.tables, limits, probe.number)
-        if limit != NONE and volumes.seen[probe.rule] != volumes.seen_stamp:
-            volumes.attached[probe.number] += 1
-            if volumes.attached[probe.number] > s.tables.amounts[limit].amount:
-                return 1
+    for wanted in own.wanted[: own.wanted_count]:
+        limit = find_amount(s.tables, limits, wanted.driver)
+        if limit != NONE and own.last_seen[wanted.attachment] != own.stamp:
+            own.attached[wanted.driver] += 1
+            if own.attached[wanted.driver] > s.tables.amounts[limit].amount:
+                return TOO_MANY_VOLUMES
     return 0
 
 
 @outline
-def _full_nodes(s: State) -> int:
-    """A scratch plane of the nodes that would fail if none of the pod's volumes were there already."""
-    own, full = s.volume_limits, planes.scratch(s)
-    planes.clear(s, full)
-    for probe in own.probes[: own.count]:
-        wanted = 0
-        for other in own.probes[: own.count]:
-            wanted += other.number == probe.number
-        planes.merge(s, full, planes.below(s, s.volumes.headroom[probe.number], wanted))
-        s.cycle.next_plane -= 1
+def _full_nodes(s: State) -> NodeSet:
+    """Return a temporary set of the nodes that would fail if none of the pod's volumes were there yet."""
+    own = state(s)
+    full = scratch.empty(s)
+    mark = scratch.mark(s)
+    for wanted in own.wanted[: own.wanted_count]:
+        of_driver = 0
+        for other in own.wanted[: own.wanted_count]:
+            of_driver += other.driver == wanted.driver
+        bitsets.add_all(s, full, scratch.nodes_below(s, own.headroom[wanted.driver], of_driver))
+        scratch.release(s, mark)
     return full
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    full, sharing = _full_nodes(s), planes.scratch(s)
-    groups.depend_on(s, full)
-    planes.clear(s, sharing)
-    for probe in s.volume_limits.probes[: s.volume_limits.count]:
-        if s.tables.attachments[probe.rule].shared:
-            planes.copy(s, sharing, full)
+def declare_filter_inputs(s: State) -> None:
+    """Declare the full nodes. One of them that may have a volume of the pod's already is a singleton."""
+    own = state(s)
+    full = _full_nodes(s)
+    classes.depend_on(s, full)
+    may_have_volume = scratch.empty(s)
+    for wanted in own.wanted[: own.wanted_count]:
+        if s.tables.attachments[wanted.attachment].shared:
+            bitsets.copy(s, may_have_volume, full)
         else:
-            counters.add_hosts(s, probe.counter, sharing)
-    planes.keep(s, sharing, full)
-    groups.single_out(s, sharing)
+            pod_selectors.add_hosts(s, wanted.users, may_have_volume)
+    bitsets.intersect(s, may_have_volume, full)
+    classes.add_singletons(s, may_have_volume)
 
 
 @kernel
-def involve(s: State, plane: int) -> None:
-    planes.merge(s, plane, _full_nodes(s))
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark the full nodes. The others pass whichever pods stay."""
+    bitsets.add_all(s, nodes, _full_nodes(s))
 
 
 @kernel
-def reacts(s: State) -> bool:
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has volumes."""
     return mounts(s, s.cycle.pod) != 0
 
 
 @kernel
-def watch(s: State) -> None:
-    # Another pod may bring one of these volumes to a full node, where it then takes no new attachment.
+def register_events(s: State) -> None:
+    """Wait for a pod that brings one of these volumes to a node, where it then needs no new attachment."""
     for row in rows(mounts(s, s.cycle.pod)):
-        attachment, claim = _attachment(s, row), s.tables.mounts[row].claim
+        attachment = _attachment_of(s, row)
+        claim = s.tables.mounts[row].claim
         if attachment != NONE and s.tables.attachments[attachment].shared:
-            queue.stay_awake(s)
+            queue.retry_every_round(s)
         elif claim != NONE:
-            queue.wait_for(s, s.volumes.claims[claim].users)
+            queue.retry_on_placement(s, s.storage.claims[claim].users)

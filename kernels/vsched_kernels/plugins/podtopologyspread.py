@@ -1,191 +1,264 @@
-"""PodTopologySpread: hard constraints bound the skew between domains; soft ones prefer emptier domains."""
+"""PodTopologySpread: hard constraints bound the skew between domains, and soft ones prefer emptier ones."""
 
 import math
 
 from vsched_kernels import queue
-from vsched_kernels.columns.tables import EACH_NODE, LARGEST, NOBODY, NONE, Selector, rows
-from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.plugins.helper import terms as probes
-from vsched_kernels.plugins.tainttoleration import untolerated
-from vsched_kernels.podcounts import by_domain as tallies
-from vsched_kernels.podcounts import domains as topology
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
-from vsched_kernels.state.filter_status import IGNORED, UNRESOLVABLE
-from vsched_kernels.state.plugins import Probes
+from vsched_kernels.columns.tables import EACH_NODE, LARGEST, NO_PODS, NONE, Selector, rows
+from vsched_kernels.compiler import Column, Id, Record, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, cached, classes, scratch
+from vsched_kernels.plugins.protocol import IGNORED_SCORE
+from vsched_kernels.plugins.registry import plugin_state
+from vsched_kernels.plugins.tainttoleration import untolerated_nodes
+from vsched_kernels.podcounts import by_domain, domains, pod_selectors
+from vsched_kernels.podcounts.by_domain import Counts
+from vsched_kernels.state import ALL_NODES, FEASIBLE, NodeSet, State
+from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
-# The bits above these tell which constraint failed.
+# The reasons. The bits from CONSTRAINT_SHIFT on hold the index of the hard constraint that failed.
 SKEWED, MISSING_LABEL = 1, 2
 CONSTRAINT_SHIFT = 2
 
 
-@inline
-def _constraints(s: State) -> int:
-    """The pod's own constraints, else the profile's defaults if anything selects the pod, else NONE."""
-    own = s.tables.shapes[s.cycle.shape].spread
-    if own != NONE or s.tables.pods[s.cycle.pod].default_spread == NONE:
-        return own
-    return s.profiles.profiles[s.cycle.profile].default_spread
+class HardConstraint(Record):
+    """A DoNotSchedule constraint of the cycle's pod, with its pods counted."""
+
+    constraint: Id  # a row of `Tables.spread_constraints`
+    pod_selector: Id  # of the pods that it spreads
+    counts: Id  # see `by_domain`
+    included: Id  # the node set whose pods and domains count
+    self_match: Id  # 1 if the pod itself matches the selector, else 0
+    min_count: int  # the lowest count of any domain, or NONE if there are fewer domains than minDomains
+    dry_run_delta: int  # how many matching pods a dry run has added to the domain of its node
+
+
+class SoftConstraint(Record):
+    """A ScheduleAnyway constraint of the cycle's pod, with its pods counted."""
+
+    constraint: Id  # a row of `Tables.spread_constraints`
+    counts: Id  # see `by_domain`
+    with_key: Id  # the node set that has its topology key
+    weight: float  # of each pod: ln(domains + 2)
+
+
+class SpreadState(Struct):
+    """The profiles' default constraints, and what has been counted for the cycle's pod."""
+
+    defaults: Column[Id]  # by profile: a row of `Tables.spreads`, or NONE
+    hard: Column[HardConstraint]
+    hard_count: int
+    soft: Column[SoftConstraint]
+    soft_count: int
+    scorable: int  # the node set that has the keys that the soft constraints need; the rest score 0
+
+
+state = plugin_state(__name__, SpreadState)
 
 
 @inline
-def _matching(s: State, row: int) -> int:
-    own = s.tables.constraint[row].matching
-    return own if own != NONE else s.tables.pods[s.cycle.pod].default_spread
+def _spread_row(s: State) -> int:
+    """Return the pod's row of `Tables.spreads`, or NONE.
+
+    A pod without constraints gets the profile's defaults, if a Service or a controller selects it.
+    """
+    row = s.tables.shapes[s.cycle.shape].spread
+    if row != NONE or s.tables.pods[s.cycle.pod].default_spread == NONE:
+        return row
+    return state(s).defaults[s.cycle.profile]
+
+
+@inline
+def _pod_selector(s: State, constraint_row: int) -> int:
+    """Return the selector of the pods that a constraint spreads. A default constraint takes the pod's."""
+    selector = s.tables.spread_constraints[constraint_row].pod_selector
+    return selector if selector != NONE else s.tables.pods[s.cycle.pod].default_spread
 
 
 @outline
-def _add_probe(s: State, to: Probes, row: int, keys: Selector, by_node: bool) -> int:
-    """Tally a constraint's pods, on the nodes that have the keys and pass its inclusion policies."""
-    constraint, shape = s.tables.constraint[row], s.tables.shapes[s.cycle.shape]
-    selector = shape.node_selector if constraint.honor_affinity and not by_node else 0
+def _count_pods(s: State, constraint_row: int, keys: Selector, by_node: bool) -> tuple[Counts, NodeSet]:
+    """Count a constraint's pods by domain, and return the counts with the nodes that were included.
+
+    Those are the nodes that have the `keys` and pass the constraint's nodeAffinityPolicy and
+    nodeTaintsPolicy. With `by_node`, each node is its own domain and the policies do not apply.
+    """
+    constraint = s.tables.spread_constraints[constraint_row]
+    shape = s.tables.shapes[s.cycle.shape]
+    node_selector = shape.node_selector if constraint.honor_affinity and not by_node else 0
     honor_taints = constraint.honor_taints and not by_node
-    included = masks.selected(s, keys)
-    if selector or honor_taints:
-        keyed, included = included, planes.scratch(s)
-        planes.copy(s, included, masks.selected(s, selector))
-        planes.keep(s, included, keyed)
+    included = cached.selected(s, keys)
+    if node_selector or honor_taints:
+        included = scratch.copy_of(s, included)
+        bitsets.intersect(s, included, cached.selected(s, node_selector))
         if honor_taints:
-            planes.drop(s, included, untolerated(s, shape.tolerations))
-    scope = included, selector, shape.tolerations if honor_taints else NONE, keys
-    counter = _matching(s, row)
-    counted = NOBODY if constraint.counts_nobody else counter
-    tally = tallies.of(s, counted, EACH_NODE if by_node else constraint.topology, scope)
-    index = probes.add_tally(to, row, counter, tally)
-    to.probes[index].plane = included
-    return index
+            bitsets.subtract(s, included, untolerated_nodes(s, shape.tolerations))
+    included_key = node_selector, shape.tolerations if honor_taints else NONE, keys
+    selector = NO_PODS if constraint.counts_no_pods else _pod_selector(s, constraint_row)
+    topology = EACH_NODE if by_node else constraint.topology
+    return by_domain.count_running_on(s, selector, topology, included, included_key), included
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    found = _constraints(s)
-    if found == NONE or not s.tables.constraints[found].hard:
+    """Count the pods of each hard constraint, and find the lowest count of any domain."""
+    spread_row = _spread_row(s)
+    if spread_row == NONE or not s.tables.spreads[spread_row].hard:
         return False
-    probes.reset(s.hard_spread)
-    for row in rows(s.tables.constraints[found].hard):
-        probe = s.hard_spread.probes[
-            _add_probe(s, s.hard_spread, row, s.tables.constraints[found].hard_keys, False)
-        ]
-        constraint = s.tables.constraint[row]
-        # The number is the lowest count of any domain, or NONE if there are too few domains to have one.
-        probe.number = tallies.least(s, probe.tally, probe.plane)
-        if probe.number == LARGEST or (
+    own = state(s)
+    spread = s.tables.spreads[spread_row]
+    own.hard_count = 0
+    for row in rows(spread.hard):
+        constraint = s.tables.spread_constraints[row]
+        counts, included = _count_pods(s, row, spread.hard_keys, False)
+        min_count = by_domain.minimum(s, counts, included)
+        too_few_domains = min_count == LARGEST or (
             constraint.min_domains > 1
-            and topology.domains_among(s, constraint.topology, probe.plane) < constraint.min_domains
-        ):
-            probe.number = NONE
-        probe.weight = counters.selects(s, probe.counter, s.cycle.pod)
+            and domains.count_among(s, constraint.topology, included) < constraint.min_domains
+        )
+        hard = own.hard[own.hard_count]
+        hard.constraint = row
+        hard.pod_selector = _pod_selector(s, row)
+        hard.counts = counts
+        hard.included = included
+        hard.self_match = pod_selectors.matches(s, hard.pod_selector, s.cycle.pod)
+        hard.min_count = NONE if too_few_domains else min_count
+        hard.dry_run_delta = 0
+        own.hard_count += 1
     return True
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    for i in range(s.hard_spread.count):
-        probe = s.hard_spread.probes[i]
-        constraint = s.tables.constraint[probe.rule]
-        if s.topologies.domain[constraint.topology, node] == NONE:
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node that lacks a constraint's key, or whose domain would exceed the emptiest by maxSkew."""
+    own = state(s)
+    for i in range(own.hard_count):
+        hard = own.hard[i]
+        constraint = s.tables.spread_constraints[hard.constraint]
+        if domains.of_node(s, constraint.topology, node) == NONE:
             return MISSING_LABEL | i << CONSTRAINT_SHIFT | UNRESOLVABLE
-        count, least = tallies.count(s, probe.tally, node), max(probe.number, 0)
-        # Supposing fewer pods can lower the minimum, but only to this node's count, which passes anyway.
-        if probe.supposed > 0 and count == probe.number:
-            least = min(count + probe.supposed, _least_elsewhere(s, i, node))
-        if count + probe.supposed + int(probe.weight) - least > constraint.max_skew:
+        count = by_domain.at_node(s, hard.counts, node)
+        min_count = max(hard.min_count, 0)
+        # A dry run that adds pods to the emptiest domain can raise the minimum. One that takes pods away can
+        # lower it, but only to this domain's own count, and then the node passes anyway.
+        if hard.dry_run_delta > 0 and count == hard.min_count:
+            min_count = min(count + hard.dry_run_delta, _min_count_elsewhere(s, i, node))
+        skew = count + hard.dry_run_delta + hard.self_match - min_count
+        if skew > constraint.max_skew:
             return SKEWED | i << CONSTRAINT_SHIFT
     return 0
 
 
 @outline
-def _least_elsewhere(s: State, index: int, node: int) -> int:
-    probe, others = s.hard_spread.probes[index], planes.scratch(s)
-    key = s.tables.constraint[probe.rule].topology
-    planes.copy(s, others, probe.plane)
-    member = s.topologies.first_member[key, s.topologies.domain[key, node]]
+def _min_count_elsewhere(s: State, index: int, node: int) -> int:
+    """Return a hard constraint's lowest count among the domains other than this node's, or LARGEST."""
+    hard = state(s).hard[index]
+    topology = s.tables.spread_constraints[hard.constraint].topology
+    mark = scratch.mark(s)
+    others = scratch.copy_of(s, hard.included)
+    member = s.topologies.first_member[topology, domains.of_node(s, topology, node)]
     while member != NONE:
-        planes.discard(s, others, member)
-        member = s.topologies.next_member[key, member]
-    least = tallies.least(s, probe.tally, others)
-    s.cycle.next_plane -= 1
-    return least
+        bitsets.discard(s, others, member)
+        member = s.topologies.next_member[topology, member]
+    min_count = by_domain.minimum(s, hard.counts, others)
+    scratch.release(s, mark)
+    return min_count
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    for i in range(s.hard_spread.count):
-        tallies.depend_on(s, s.hard_spread.probes[i].tally)
+def declare_filter_inputs(s: State) -> None:
+    """Declare the counts of each hard constraint."""
+    own = state(s)
+    for i in range(own.hard_count):
+        by_domain.depend_on(s, own.hard[i].counts)
 
 
 @kernel
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
-    """As upstream, this moves the count even for a pod that it never held, such as a terminating one."""
-    for probe in s.hard_spread.probes[: s.hard_spread.count]:
-        if planes.has(s, probe.plane, node) and counters.selects(s, probe.counter, pod):
-            probe.supposed += sign
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Count the other pod in or out of the node's domain, for each hard constraint that selects it.
+
+    As upstream, this moves the count even for a pod that was never in it, such as a terminating one.
+    """
+    own = state(s)
+    for hard in own.hard[: own.hard_count]:
+        if bitsets.has(s, hard.included, node) and pod_selectors.matches(s, hard.pod_selector, pod):
+            hard.dry_run_delta += sign
 
 
 @kernel
-def forget(s: State) -> None:
-    probes.forget(s.hard_spread)
+def end_dry_run(s: State) -> None:
+    """Go back to the real counts."""
+    own = state(s)
+    for hard in own.hard[: own.hard_count]:
+        hard.dry_run_delta = 0
 
 
 @kernel
-def involve(s: State, plane: int) -> None:
-    probes.involve(s, s.hard_spread, plane)
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark the nodes that hold a pod which a hard constraint selects, and the cycle's pod might evict."""
+    own = state(s)
+    for hard in own.hard[: own.hard_count]:
+        pod_selectors.add_hosts_of_victims(s, hard.pod_selector, nodes)
 
 
 @kernel
-def reacts(s: State) -> bool:
-    return _constraints(s) != NONE
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has any constraint, its own or by default."""
+    return _spread_row(s) != NONE
 
 
 @kernel
-def watch(s: State) -> None:
-    found = _constraints(s)
-    if found != NONE:
-        for row in rows(s.tables.constraints[found].hard):
-            queue.wait_for(s, _matching(s, row))
+def register_events(s: State) -> None:
+    """Wait for a pod that a hard constraint selects, since that can raise the lowest count."""
+    spread_row = _spread_row(s)
+    if spread_row != NONE:
+        for row in rows(s.tables.spreads[spread_row].hard):
+            queue.retry_on_placement(s, _pod_selector(s, row))
 
 
 @kernel
 def prepare_score(s: State) -> bool:
-    found = _constraints(s)
-    if found == NONE or not s.tables.constraints[found].soft:
+    """Count the pods of each soft constraint, and weigh it by how many domains the feasible nodes span."""
+    spread_row = _spread_row(s)
+    if spread_row == NONE or not s.tables.spreads[spread_row].soft:
         return False
-    soft, constraints = s.soft_spread, s.tables.constraints[found]
-    probes.reset(soft)
-    # Nodes without every key are ignored, except under the system's default constraints.
-    soft.plane, scored = masks.selected(s, constraints.soft_keys), planes.scratch(s)
-    planes.copy(s, scored, FEASIBLE)
-    planes.keep(s, scored, soft.plane)
-    if planes.count(s, scored) != planes.count(s, FEASIBLE):
-        groups.depend_on(s, soft.plane)
-    for row in rows(constraints.soft):
-        constraint = s.tables.constraint[row]
-        probe = soft.probes[_add_probe(s, soft, row, constraints.soft_keys, constraint.hostname)]
-        domains = topology.domains_among(s, EACH_NODE if constraint.hostname else constraint.topology, scored)
-        probe.weight = math.log(domains + 2)
-        probe.plane = topology.with_key(s, constraint.topology)
-        if constraint.hostname and probe.plane != EVERY_NODE:
-            groups.depend_on(s, probe.plane)
-        tallies.depend_on(s, probe.tally)
+    own = state(s)
+    spread = s.tables.spreads[spread_row]
+    own.scorable = cached.selected(s, spread.soft_keys)
+    scored = scratch.copy_of(s, FEASIBLE)
+    bitsets.intersect(s, scored, own.scorable)
+    if bitsets.count(s, scored) != bitsets.count(s, FEASIBLE):
+        classes.depend_on(s, own.scorable)
+    own.soft_count = 0
+    for row in rows(spread.soft):
+        constraint = s.tables.spread_constraints[row]
+        topology = EACH_NODE if constraint.by_hostname else constraint.topology
+        soft = own.soft[own.soft_count]
+        soft.constraint = row
+        soft.counts = _count_pods(s, row, spread.soft_keys, constraint.by_hostname)[0]
+        soft.with_key = domains.nodes_with_key(s, constraint.topology)
+        soft.weight = math.log(domains.count_among(s, topology, scored) + 2)
+        own.soft_count += 1
+        # Counts by node do not tell which nodes have the hostname label.
+        if constraint.by_hostname and soft.with_key != ALL_NODES:
+            classes.depend_on(s, soft.with_key)
+        by_domain.depend_on(s, soft.counts)
     return True
 
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    """round(sum of count * ln(domains + 2) + maxSkew - 1), so that lower is better."""
-    if not planes.has(s, s.soft_spread.plane, node):
-        return IGNORED
+    """Return the rounded sum over constraints of count * ln(domains + 2) + maxSkew - 1. Lower is better."""
+    own = state(s)
+    if not bitsets.has(s, own.scorable, node):
+        return IGNORED_SCORE
     score = 0.0
-    for probe in s.soft_spread.probes[: s.soft_spread.count]:
-        if planes.has(s, probe.plane, node):
-            count = tallies.count(s, probe.tally, node)
-            score += count * probe.weight + float(s.tables.constraint[probe.rule].max_skew - 1)
+    for soft in own.soft[: own.soft_count]:
+        if bitsets.has(s, soft.with_key, node):
+            count = by_domain.at_node(s, soft.counts, node)
+            score += count * soft.weight + float(s.tables.spread_constraints[soft.constraint].max_skew - 1)
+    # Go rounds a half up, where Python's `round` goes to the even number.
     return int(score + 0.5)
 
 
 @kernel
-def normalize(raw: int, low: int, high: int) -> int:
-    return 100 * (high + low - raw) // high if high else 100
+def normalize_score(raw: int, lowest: int, highest: int) -> int:
+    """Return 100 * (highest + lowest - raw) / highest, so that the lowest raw score gets 100."""
+    return 100 * (highest + lowest - raw) // highest if highest else 100

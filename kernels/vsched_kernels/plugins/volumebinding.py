@@ -1,194 +1,216 @@
-"""VolumeBinding: bound volumes must reach the node; delayed claims need a volume or a provisioner there."""
+"""VolumeBinding: a node must reach the pod's bound volumes, and be able to give each delayed claim one."""
 
 from vsched_kernels import queue
-from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE, rows
-from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import lowest_bit
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.plugins.helper import pv_matching as candidates
-from vsched_kernels.plugins.helper import terms as probes
-from vsched_kernels.plugins.helper.pod_volumes import mounts
-from vsched_kernels.state import EVERY_NODE, State
-from vsched_kernels.state import undo_log as trail
-from vsched_kernels.state.filter_status import UNRESOLVABLE
+from vsched_kernels.compiler import Column, Grid, Struct, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets, cached, classes, scratch
+from vsched_kernels.plugins.helper import pv_matching
+from vsched_kernels.plugins.helper.pod_volumes import ClaimNodes, mounts
+from vsched_kernels.plugins.helper.pv_matching import PvMatching
+from vsched_kernels.plugins.registry import number, plugin_state
+from vsched_kernels.state import ALL_NODES, State, undo_log
+from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
+# The reasons.
 NODE_CONFLICT, BIND_CONFLICT, NOT_ENOUGH_SPACE, VOLUME_MISSING = 1, 2, 4, 8
-
 # With more pools than this, claims that compete for volumes are matched node by node.
-_MOST_POOL_PLANES = 24
+MOST_POOL_INPUTS = 24
+
+_PLUGIN = number(__name__)
+# The detail of a logged change that gave a claim a volume. Any other is the claim's earlier selected node.
+_GOT_VOLUME = -2
+
+
+class VolumeBindingState(Struct):
+    """The storage that each node reaches, and the claims of the cycle's pod."""
+
+    capacity: Grid[int]  # by capacity class and node: the largest volume that can be provisioned, or NONE
+    bound: Column[ClaimNodes]  # the claims that are not delayed, with the nodes that reach their volumes
+    bound_count: int
+    matching: PvMatching  # the delayed claims, and the volumes that they could take
+
+
+state = plugin_state(__name__, VolumeBindingState)
 
 
 @kernel
-def prefilter(s: State) -> int:
+def refresh(s: State) -> bool:
+    """Work out which nodes reach each pool of volumes and each CSIStorageCapacity."""
+    own = state(s)
+    if not pv_matching.refresh(s, own.matching):
+        return False
+    for capacity_class in range(len(own.capacity)):
+        own.capacity[capacity_class][:] = NONE
+    for capacity in s.tables.capacities:
+        # A new cycle number lets the cache reuse the slot of the previous capacity.
+        s.cycle.number += 1
+        nodes = cached.selected(s, capacity.topology)
+        limits = own.capacity[capacity.capacity_class]
+        node = bitsets.first(s, nodes)
+        while node != NONE:
+            limits[node] = max(limits[node], capacity.limit)
+            node = bitsets.after(s, nodes, node)
+    return True
+
+
+@kernel
+def pre_filter(s: State) -> int:
+    """Reject a pod with a claim that is missing, lost, being deleted, or unbound and not delayed."""
     volumes = s.tables.pods[s.cycle.pod].volumes
     return NONE if volumes == NONE else s.tables.pod_volumes[volumes].binding_rejection
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
+    """Sort the pod's claims into bound and delayed, and find the volumes that suit each delayed one."""
     if not mounts(s, s.cycle.pod):
         return False
-    _prepare_claims(s)
+    own = state(s)
+    own.bound_count = own.matching.delayed_count = 0
+    for row in rows(mounts(s, s.cycle.pod)):
+        claim = s.tables.mounts[row].claim
+        if claim == NONE:
+            continue
+        if s.storage.claims[claim].delayed:
+            _insert_delayed(s, claim)
+            continue
+        own.bound[own.bound_count].claim = claim
+        own.bound[own.bound_count].nodes = cached.selected(s, s.storage.claims[claim].affinity)
+        own.bound_count += 1
+    for i in range(own.matching.delayed_count):
+        pv_matching.find_matching(s, own.matching, i)
     return True
 
 
 @outline
-def _prepare_claims(s: State) -> None:
-    """Delayed claims are listed with those being provisioned first, then by size."""
-    volumes, delayed = s.volumes, s.volumes.delayed
-    probes.reset(s.bound_claims)
-    probes.reset(delayed)
-    for row in rows(mounts(s, s.cycle.pod)):
-        index = s.tables.mounts[row].claim
-        if index == NONE:
-            continue
-        claim = volumes.claims[index]
-        if not claim.delayed:
-            probes.add(s.bound_claims, index, masks.selected(s, claim.affinity), 0)
-            continue
-        at = probes.add(delayed, index, NONE, NONE)
-        while at and _order(s, delayed.probes[at - 1].rule) > _order(s, index):
-            delayed.probes[at].rule = delayed.probes[at - 1].rule
-            at -= 1
-        delayed.probes[at].rule = index
-    for i in range(delayed.count):
-        candidates.find(s, i)
+def _insert_delayed(s: State, claim: int) -> None:
+    """List a delayed claim in upstream's order: those being provisioned first, and then by size."""
+    matching = state(s).matching
+    at = matching.delayed_count
+    while at and _sort_key(s, matching.delayed[at - 1].claim) > _sort_key(s, claim):
+        matching.delayed[at].claim = matching.delayed[at - 1].claim
+        at -= 1
+    matching.delayed[at].claim = claim
+    matching.delayed_count += 1
 
 
 @inline
-def _order(s: State, claim: int) -> int:
-    return -1 if s.volumes.claims[claim].selected_node != NONE else s.volumes.claims[claim].size
+def _sort_key(s: State, claim: int) -> int:
+    return -1 if s.storage.claims[claim].selected_node != NONE else s.storage.claims[claim].size
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    verdict = 0
-    for probe in s.bound_claims.probes[: s.bound_claims.count]:
-        if s.volumes.claims[probe.rule].volume_missing:
-            verdict = VOLUME_MISSING
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node that does not reach a bound volume, or that cannot serve a delayed claim."""
+    own = state(s)
+    status = 0
+    for bound in own.bound[: own.bound_count]:
+        if s.storage.claims[bound.claim].volume_missing:
+            status = VOLUME_MISSING
             break
-        if not planes.has(s, probe.plane, node):
-            verdict = NODE_CONFLICT
+        if not bitsets.has(s, bound.nodes, node):
+            status = NODE_CONFLICT
             break
-    verdict |= _match_delayed(s, node)
-    return verdict | UNRESOLVABLE if verdict else 0
+    status |= _match_delayed(s, node)
+    return status | UNRESOLVABLE if status else 0
 
 
 @outline
-def _match_delayed(s: State, node: int) -> int:
-    """Set each delayed claim's number to its volume on this node, or to NONE if it is to be provisioned."""
-    volumes, delayed = s.volumes, s.volumes.delayed
-    for i in range(delayed.count):
-        selected = volumes.claims[delayed.probes[i].rule].selected_node
-        if selected != NONE and selected != s.tables.nodes[s.nodes.row[node]].name:
+def _match_delayed(s: State, node: int) -> FilterStatus:
+    """Choose each delayed claim's volume on a node, and check that the rest can be provisioned there.
+
+    The choices are left in `DelayedClaim.volume`. Return 0, or the reason why the node will not do.
+    """
+    own = state(s)
+    delayed = own.matching.delayed
+    for i in range(own.matching.delayed_count):
+        selected_node = s.storage.claims[delayed[i].claim].selected_node
+        if selected_node != NONE and selected_node != s.tables.nodes[s.nodes.row[node]].name:
             return BIND_CONFLICT
-        delayed.probes[i].number = candidates.choose(s, i, node)
-    for probe in delayed.probes[: delayed.count]:
-        claim = volumes.claims[probe.rule]
-        if probe.number != NONE:
+        delayed[i].volume = pv_matching.choose(s, own.matching, i, node)
+    for i in range(own.matching.delayed_count):
+        if delayed[i].volume != NONE:
             continue
-        if not planes.has(s, masks.selected(s, claim.provision), node):
+        claim = s.storage.claims[delayed[i].claim]
+        if not bitsets.has(s, cached.selected(s, claim.provisionable), node):
             return BIND_CONFLICT
-        if claim.capacity_class != NONE and volumes.capacity[claim.capacity_class, node] < claim.size:
+        if claim.capacity_class != NONE and own.capacity[claim.capacity_class, node] < claim.size:
             return NOT_ENOUGH_SPACE
     return 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    volumes, delayed = s.volumes, s.volumes.delayed
-    probes.depend_on_planes(s, s.bound_claims)
-    for i in range(delayed.count):
-        claim = volumes.claims[delayed.probes[i].rule]
-        groups.depend_on(s, masks.selected(s, claim.provision))
+def declare_filter_inputs(s: State) -> None:
+    """Declare the nodes that reach each bound volume, and those that could serve each delayed claim."""
+    own = state(s)
+    for bound in own.bound[: own.bound_count]:
+        classes.depend_on(s, bound.nodes)
+    for i in range(own.matching.delayed_count):
+        claim = s.storage.claims[own.matching.delayed[i].claim]
+        classes.depend_on(s, cached.selected(s, claim.provisionable))
         if claim.capacity_class != NONE:
-            groups.depend_on(s, planes.below(s, volumes.capacity[claim.capacity_class], claim.size))
+            classes.depend_on(s, scratch.nodes_below(s, own.capacity[claim.capacity_class], claim.size))
         if claim.selected_node != NONE:
-            groups.depend_on(s, masks.tagged(s, claim.selected_node))
+            classes.depend_on(s, cached.tagged(s, claim.selected_node))
         else:
-            groups.depend_on(s, candidates.reached(s, i))
-    if not candidates.compete(s):
+            classes.depend_on(s, pv_matching.nodes_with_match(s, own.matching, i))
+    if not pv_matching.claims_compete(s, own.matching):
         return
-    if len(s.tables.pools) > _MOST_POOL_PLANES:
-        groups.single_out(s, EVERY_NODE)
+    # One claim may take the volume that another needs, so the answer depends on just which pools are reached.
+    if len(s.tables.pools) > MOST_POOL_INPUTS:
+        classes.add_singletons(s, ALL_NODES)
         return
     for pool in s.tables.pools:
-        groups.depend_on(s, masks.selected(s, pool.affinity))
+        classes.depend_on(s, cached.selected(s, pool.affinity))
 
 
 @kernel
-def reacts(s: State) -> bool:
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has volumes."""
     return mounts(s, s.cycle.pod) != 0
 
 
 @kernel
-def watch(s: State) -> None:
+def register_events(s: State) -> None:
+    """Wait for another pod that mounts a delayed claim, since placing that one binds the claim."""
     for row in rows(mounts(s, s.cycle.pod)):
         claim = s.tables.mounts[row].claim
-        if claim != NONE and s.volumes.claims[claim].delayed:
-            queue.wait_for(s, s.volumes.claims[claim].users)
+        if claim != NONE and s.storage.claims[claim].delayed:
+            queue.retry_on_placement(s, s.storage.claims[claim].users)
 
 
 @kernel
 def reserve(s: State, node: int) -> None:
-    volumes = s.volumes
+    """Bind each delayed claim to its volume on the node, or else select the node to provision one for."""
+    matching = state(s).matching
     _match_delayed(s, node)
-    for probe in volumes.delayed.probes[: volumes.delayed.count]:
-        claim = volumes.claims[probe.rule]
-        if probe.number == NONE:
-            trail.note(s, trail.CLAIM_PINNED, probe.rule, claim.selected_node)
+    for delayed in matching.delayed[: matching.delayed_count]:
+        claim = s.storage.claims[delayed.claim]
+        if delayed.volume == NONE:
+            undo_log.log_for_plugin(s, undo_log.PLUGIN_RESERVED, _PLUGIN, delayed.claim, claim.selected_node)
             claim.selected_node = s.tables.nodes[s.nodes.row[node]].name
             continue
-        trail.note(s, trail.CLAIM_BOUND, probe.rule, 0)
-        volume = s.tables.volumes[probe.number]
-        claim.delayed, claim.volume, claim.attachment = False, probe.number, volume.attachment
-        claim.affinity, claim.zone = s.tables.pools[volume.pool].affinity, volume.zone
-        candidates.flip(s, probe.number)
+        undo_log.log_for_plugin(s, undo_log.PLUGIN_RESERVED, _PLUGIN, delayed.claim, _GOT_VOLUME)
+        volume = s.tables.volumes[delayed.volume]
+        claim.delayed = False
+        claim.volume = delayed.volume
+        claim.attachment = volume.attachment
+        claim.affinity = s.tables.pools[volume.pool].affinity
+        claim.zone = volume.zone
+        pv_matching.flip_free(s, delayed.volume)
 
 
 @kernel
-def undo(s: State, kind: int, index: int, selected_node: int) -> None:
-    claim, original = s.volumes.claims[index], s.tables.claims[index]
-    if kind == trail.CLAIM_PINNED:
-        claim.selected_node = selected_node
+def undo(s: State, claim_row: int, detail: int) -> None:
+    """Take back what `reserve` did to one claim."""
+    claim = s.storage.claims[claim_row]
+    if detail != _GOT_VOLUME:
+        claim.selected_node = detail
         return
-    candidates.flip(s, claim.volume)
-    claim.delayed, claim.volume, claim.attachment = True, NONE, original.attachment
-    claim.affinity, claim.zone = original.affinity, original.zone
-
-
-@kernel
-def refresh(s: State) -> bool:
-    """Work out which nodes each pool and each storage capacity reaches. False if it lacks room."""
-    volumes = s.volumes
-    for node in range(s.nodes.end):
-        lists.truncate(volumes.node_pools, node, 0)
-    for pool in range(len(s.tables.pools)):
-        lists.truncate(volumes.pool_nodes, pool, 0)
-        if not lists.has_room(volumes.node_pools, s.nodes.end) or not lists.has_room(
-            volumes.pool_nodes, 2 * s.nodes.end
-        ):
-            return False
-        s.cycle.serial += 1
-        plane = masks.selected(s, s.tables.pools[pool].affinity)
-        for word in range(planes.blocks(s)):
-            bits = s.planes[plane, word]
-            if bits:
-                lists.append(volumes.pool_nodes, pool, word)
-                lists.append(volumes.pool_nodes, pool, bits)
-            while bits:
-                lists.append(volumes.node_pools, word << 6 | lowest_bit(bits), pool)
-                bits &= bits - 1
-    for kind in range(len(volumes.capacity)):
-        volumes.capacity[kind][:] = NONE
-    for capacity in s.tables.capacities:
-        s.cycle.serial += 1
-        plane, limits = masks.selected(s, capacity.topology), volumes.capacity[capacity.capacity_class]
-        node = planes.first(s, plane)
-        while node != NONE:
-            limits[node] = max(limits[node], capacity.limit)
-            node = planes.after(s, plane, node)
-    return True
+    pv_matching.flip_free(s, claim.volume)
+    original = s.tables.claims[claim_row]
+    claim.delayed = True
+    claim.volume = NONE
+    claim.attachment = original.attachment
+    claim.affinity = original.affinity
+    claim.zone = original.zone

@@ -1,95 +1,138 @@
-"""VolumeRestrictions: inline disks that pods on a node cannot share, and ReadWriteOncePod claims."""
+"""VolumeRestrictions: inline disks that pods on one node cannot share, and ReadWriteOncePod claims."""
 
 from vsched_kernels.columns.tables import EACH_NODE, NONE, rows
-from vsched_kernels.compiler import kernel
-from vsched_kernels.plugins.helper import terms as probes
+from vsched_kernels.compiler import Column, Id, Record, Struct, kernel
 from vsched_kernels.plugins.helper.pod_volumes import disks, mounts
-from vsched_kernels.podcounts import by_domain as tallies
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.state import State
+from vsched_kernels.plugins.registry import plugin_state
+from vsched_kernels.podcounts import by_domain, pod_selectors
+from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state.filter_status import FilterStatus
 
+# The reasons.
 DISK_CONFLICT, CLAIM_IN_USE = 1, 2
 
 
+class DiskRivals(Record):
+    """The pods that the cycle's pod cannot share a node with, because of one inline disk."""
+
+    pod_selector: Id  # the disk's writers if the pod only reads it, and otherwise all its users
+    counts: Id  # those pods by node: see `by_domain`
+    dry_run_delta: int  # how many of them a dry run has added to its node
+
+
+class VolumeRestrictionsState(Struct):
+    """The disks and the ReadWriteOncePod claims of the cycle's pod."""
+
+    rivals: Column[DiskRivals]  # for each disk
+    disk_count: int
+    exclusive_claims: Column[Id]  # rows of `Storage.claims`
+    exclusive_count: int
+    claims_in_use: int  # how many of those claims a placed pod mounts
+    dry_run_delta: int  # how many mounts of them a dry run has added
+
+
+state = plugin_state(__name__, VolumeRestrictionsState)
+
+
 @kernel
-def prefilter(s: State) -> int:
+def pre_filter(s: State) -> int:
+    """Reject a pod with a claim that does not exist."""
     volumes = s.tables.pods[s.cycle.pod].volumes
     return NONE if volumes == NONE else s.tables.pod_volumes[volumes].restrictions_rejection
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
+    """Count the rivals for each of the pod's disks, and its ReadWriteOncePod claims that are in use."""
     if s.tables.pods[s.cycle.pod].volumes == NONE:
         return False
-    probes.reset(s.disks)
+    own = state(s)
+    own.disk_count = own.exclusive_count = own.claims_in_use = own.dry_run_delta = 0
     for row in rows(disks(s, s.cycle.pod)):
         disk = s.tables.disks[row]
-        rivals = disk.writers if disk.read_only else disk.users
-        probes.add_tally(s.disks, row, rivals, tallies.of_all_pods(s, rivals, EACH_NODE))
-    exclusive = s.exclusive_claims
-    probes.reset(exclusive)
-    # As upstream: each claim in use counts once, and each user that leaves takes one off.
-    exclusive.flag = 0
+        rivals = own.rivals[own.disk_count]
+        rivals.pod_selector = disk.writers if disk.read_only else disk.users
+        rivals.counts = by_domain.count_all(s, rivals.pod_selector, EACH_NODE)
+        rivals.dry_run_delta = 0
+        own.disk_count += 1
     for row in rows(mounts(s, s.cycle.pod)):
         mount = s.tables.mounts[row]
-        if mount.claim != NONE and not mount.ephemeral and s.volumes.claims[mount.claim].exclusive:
-            users = s.volumes.claims[mount.claim].users
-            probes.add_tally(exclusive, mount.claim, users, NONE)
-            exclusive.flag += counters.population(s, users) > 0
-    return s.disks.count > 0 or exclusive.flag > 0
+        if mount.claim != NONE and not mount.ephemeral and s.storage.claims[mount.claim].exclusive:
+            own.exclusive_claims[own.exclusive_count] = mount.claim
+            own.exclusive_count += 1
+            # As upstream, a claim in use counts once, though each user that a dry run removes takes one off.
+            own.claims_in_use += pod_selectors.placed_count(s, s.storage.claims[mount.claim].users) > 0
+    return own.disk_count > 0 or own.claims_in_use > 0
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    for probe in s.disks.probes[: s.disks.count]:
-        if tallies.count(s, probe.tally, node) + probe.supposed > 0:
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node with a rival for one of the disks, and every node while an exclusive claim is in use."""
+    own = state(s)
+    for rivals in own.rivals[: own.disk_count]:
+        if by_domain.at_node(s, rivals.counts, node) + rivals.dry_run_delta > 0:
             return DISK_CONFLICT
-    return CLAIM_IN_USE if s.exclusive_claims.flag + s.exclusive_claims.supposed > 0 else 0
+    return CLAIM_IN_USE if own.claims_in_use + own.dry_run_delta > 0 else 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    for i in range(s.disks.count):
-        tallies.depend_on(s, s.disks.probes[i].tally)
+def declare_filter_inputs(s: State) -> None:
+    """Declare the counts of each disk's rivals."""
+    own = state(s)
+    for rivals in own.rivals[: own.disk_count]:
+        by_domain.depend_on(s, rivals.counts)
 
 
 @kernel
-def reacts(s: State) -> bool:
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has volumes."""
     return s.tables.pods[s.cycle.pod].volumes != NONE
 
 
 @kernel
-def suppose(s: State, pod: int, node: int, sign: int) -> None:
+def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Count the other pod in or out, for each disk that it is a rival for and each claim that it shares."""
+    own = state(s)
     for row in rows(disks(s, pod)):
         disk = s.tables.disks[row]
-        for probe in s.disks.probes[: s.disks.count]:
-            if probe.counter == disk.users or (probe.counter == disk.writers and not disk.read_only):
-                probe.supposed += sign
+        for rivals in own.rivals[: own.disk_count]:
+            writes = rivals.pod_selector == disk.writers and not disk.read_only
+            if writes or rivals.pod_selector == disk.users:
+                rivals.dry_run_delta += sign
     for row in rows(mounts(s, pod)):
-        for probe in s.exclusive_claims.probes[: s.exclusive_claims.count]:
-            if probe.rule == s.tables.mounts[row].claim:
-                s.exclusive_claims.supposed += sign
+        for claim in own.exclusive_claims[: own.exclusive_count]:
+            if claim == s.tables.mounts[row].claim:
+                own.dry_run_delta += sign
 
 
 @kernel
-def forget(s: State) -> None:
-    probes.forget(s.disks)
-    probes.forget(s.exclusive_claims)
+def end_dry_run(s: State) -> None:
+    """Go back to the real counts."""
+    own = state(s)
+    own.dry_run_delta = 0
+    for rivals in own.rivals[: own.disk_count]:
+        rivals.dry_run_delta = 0
 
 
 @kernel
-def involve(s: State, plane: int) -> None:
-    probes.involve(s, s.disks, plane)
-    probes.involve(s, s.exclusive_claims, plane)
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark the nodes that hold a rival, or a user of an exclusive claim, that the pod might evict."""
+    own = state(s)
+    for rivals in own.rivals[: own.disk_count]:
+        pod_selectors.add_hosts_of_victims(s, rivals.pod_selector, nodes)
+    for claim in own.exclusive_claims[: own.exclusive_count]:
+        pod_selectors.add_hosts_of_victims(s, s.storage.claims[claim].users, nodes)
 
 
 @kernel
 def count_pod(s: State, pod: int, node: int, sign: int) -> None:
+    """Log the pod among the users of its disks and claims. The other volume plugins read those logs too."""
     for row in rows(disks(s, pod)):
         disk = s.tables.disks[row]
-        counters.record(s, disk.users, pod, node, sign)
+        pod_selectors.log_pod(s, disk.users, pod, node, sign)
         if not disk.read_only:
-            counters.record(s, disk.writers, pod, node, sign)
+            pod_selectors.log_pod(s, disk.writers, pod, node, sign)
     for row in rows(mounts(s, pod)):
-        if s.tables.mounts[row].claim != NONE:
-            counters.record(s, s.volumes.claims[s.tables.mounts[row].claim].users, pod, node, sign)
+        claim = s.tables.mounts[row].claim
+        if claim != NONE:
+            pod_selectors.log_pod(s, s.storage.claims[claim].users, pod, node, sign)

@@ -1,35 +1,60 @@
 """VolumeZone: a bound volume's zone and region labels must match the node's."""
 
 from vsched_kernels.columns.tables import NONE, rows
-from vsched_kernels.compiler import kernel
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.plugins.helper import terms as probes
-from vsched_kernels.plugins.helper.pod_volumes import mounts
+from vsched_kernels.compiler import Column, Struct, kernel
+from vsched_kernels.nodesets import bitsets, cached, classes
+from vsched_kernels.plugins.helper.pod_volumes import ClaimNodes, mounts
+from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import State
-from vsched_kernels.state.filter_status import UNRESOLVABLE
+from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
+
+WRONG_ZONE = 1
+
+
+class VolumeZoneState(Struct):
+    """The claims of the cycle's pod whose volumes have a zone or a region."""
+
+    zoned: Column[ClaimNodes]  # each with the nodes that match
+    zoned_count: int
+
+
+state = plugin_state(__name__, VolumeZoneState)
 
 
 @kernel
-def prefilter(s: State) -> int:
+def pre_filter(s: State) -> int:
+    """Reject a pod with a claim whose volume, or whose storage class, cannot be found."""
     volumes = s.tables.pods[s.cycle.pod].volumes
     return NONE if volumes == NONE else s.tables.pod_volumes[volumes].zone_rejection
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
-    probes.reset(s.volume_zone)
+    """Find the nodes that match the labels of each bound volume that has any."""
+    own = state(s)
+    own.zoned_count = 0
     for row in rows(mounts(s, s.cycle.pod)):
         mount = s.tables.mounts[row]
-        if mount.claim != NONE and not mount.ephemeral and s.volumes.claims[mount.claim].zone:
-            probes.add(s.volume_zone, mount.claim, masks.selected(s, s.volumes.claims[mount.claim].zone), 0)
-    return s.volume_zone.count > 0
+        if mount.claim != NONE and not mount.ephemeral and s.storage.claims[mount.claim].zone:
+            own.zoned[own.zoned_count].claim = mount.claim
+            own.zoned[own.zoned_count].nodes = cached.selected(s, s.storage.claims[mount.claim].zone)
+            own.zoned_count += 1
+    return own.zoned_count > 0
 
 
 @kernel
-def filter_node(s: State, node: int) -> int:
-    return 0 if probes.in_all(s, s.volume_zone, node) else 1 | UNRESOLVABLE
+def filter_node(s: State, node: int) -> FilterStatus:
+    """Refuse a node that does not match every one of those volumes."""
+    own = state(s)
+    for zoned in own.zoned[: own.zoned_count]:
+        if not bitsets.has(s, zoned.nodes, node):
+            return WRONG_ZONE | UNRESOLVABLE
+    return 0
 
 
 @kernel
-def declare_filter(s: State) -> None:
-    probes.depend_on_planes(s, s.volume_zone)
+def declare_filter_inputs(s: State) -> None:
+    """Declare the matching nodes of each volume."""
+    own = state(s)
+    for zoned in own.zoned[: own.zoned_count]:
+        classes.depend_on(s, zoned.nodes)

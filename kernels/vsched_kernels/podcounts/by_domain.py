@@ -1,184 +1,239 @@
-"""Tallies: a counter's log summed by topology domain, for a cycle to read.
+"""Adds up a pod selector's log by topology domain: upstream's TpValueToMatchNum.
 
-With few domains a tally is a count for each. With many it is bit-sliced: plane j holds bit j of the count
-that each node sees. Either way a handful of planes tell apart the nodes that see different counts.
+With few domains, as for zones, the counts are a short array. With many, as for hosts, they are bit-sliced:
+node set j holds the nodes whose domain's count has binary digit j. If nodes 0 to 3 see 0, 1, 2 and 3 pods,
+then set 0 is {1, 3} and set 1 is {2, 3}. Either way a handful of node sets tell apart the nodes that see
+different counts, and those sets can be the inputs of equivalence classes.
+
+The counts of a long log are cached, and catch up by adding only the entries that are new. A log only grows
+until it is compacted, and then its counts start again, so they always equal the sum of the whole log.
 """
 
 from vsched_kernels.columns import lists, lru
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import classes as groups
-from vsched_kernels.podcounts import domains as topology
+from vsched_kernels.nodesets import bitsets, classes, scratch
+from vsched_kernels.podcounts import domains
 from vsched_kernels.podcounts.pod_selectors import NODE_SHIFT, REMOVED, TERMINATING
-from vsched_kernels.state import EVERY_NODE, PLANES_PER_TALLY, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State
+from vsched_kernels.state.podcounts import SETS_PER_COUNTS
 
-# Which pods count: those on the nodes of a plane, with terminating ones only if the three numbers that
-# identify the plane are NONE.
-Scope = tuple[int, int, int, int]
+# A count for each domain: an index into `DomainCounts.summaries`. It lasts until the next cycle begins.
+Counts = int
+# Three integers that are equal only for equal node sets. A set's own index does not last across cycles.
+NodesKey = tuple[int, int, int]
 
-# Summing a shorter log afresh is quicker than fetching a kept tally from memory.
-_WORTH_KEEPING = 160
-
-
-@inline
-def of_all_pods(s: State, counter: int, key: int) -> int:
-    return of(s, counter, key, (EVERY_NODE, NONE, NONE, NONE))
-
-
-@outline
-def of(s: State, counter: int, key: int, scope: Scope) -> int:
-    """The up-to-date tally of a counter over the topology `key`. It lasts until the end of the cycle."""
-    tallies, log = s.tallies, s.counters.logs[counter]
-    if lists.length(s.counters.entries, counter) >= _WORTH_KEEPING and not s.plain:
-        slot = lru.lookup(tallies.cache, (counter << 32 | key, scope[1], scope[2], scope[3]), s.cycle.serial)
-        if not tallies.cache.hit or tallies.tallies[slot].generation != log.generation:
-            _empty(s, slot, key)
-    else:
-        slot = blank(s, key)
-    tally = tallies.tallies[slot]
-    _sum(s, slot, counter, scope, 1)
-    tally.generation, tally.seen = log.generation, lists.length(s.counters.entries, counter)
-    return slot
+# Adding up a shorter log afresh is quicker than fetching cached counts from memory.
+_SHORTEST_CACHED_LOG = 160
+_ALL_NODES_KEY = NONE, NONE, NONE
 
 
 @inline
-def blank(s: State, key: int) -> int:
-    slot = s.tallies.next_brief
-    s.tallies.next_brief += 1
-    _empty(s, slot, key)
-    return slot
+def count_all(s: State, selector: int, topology: int) -> Counts:
+    """Count all of a selector's pods by domain, terminating ones too."""
+    return _count(s, selector, topology, ALL_NODES, _ALL_NODES_KEY, 0)
 
 
 @inline
-def add_counter(s: State, slot: int, counter: int, weight: int) -> None:
-    """Add a counter's pods, each `weight` times, to a tally that began `blank`."""
-    _sum(s, slot, counter, (EVERY_NODE, NONE, NONE, NONE), weight)
+def count_running_on(s: State, selector: int, topology: int, nodes: NodeSet, key: NodesKey) -> Counts:
+    """Count by domain those of a selector's pods that are on these nodes and are not terminating.
+
+    `key` identifies the nodes to the cache, and must not be all NONE.
+    """
+    return _count(s, selector, topology, nodes, key, TERMINATING)
 
 
 @outline
-def count(s: State, slot: int, node: int) -> int:
-    """The pods in a node's domain."""
-    tally = s.tallies.tallies[slot]
-    if topology.has_few(s, tally.topology):
-        domain = s.topologies.domain[tally.topology, node]
-        return 0 if domain == NONE else s.tallies.few[slot, domain]
-    total = 0
-    for bit in range(tally.depth):
-        total |= int(planes.has(s, _plane(s, slot, bit), node)) << bit
-    return total
-
-
-@outline
-def depend_on(s: State, slot: int) -> None:
-    """Declare that an answer depends on the tally's count, and on whether a node has the key."""
-    tally = s.tallies.tallies[slot]
-    groups.depend_on(s, topology.with_key(s, tally.topology))
-    if topology.has_few(s, tally.topology):
-        counts = s.tallies.few[slot]
-        for domain in range(1, s.topologies.domains[tally.topology].count):
-            if counts[domain] != counts[0]:
-                groups.depend_on(s, topology.members(s, tally.topology, domain))
+def _count(s: State, selector: int, topology: int, nodes: NodeSet, key: NodesKey, skipped: int) -> Counts:
+    """Return counts that are up to date, from the cache if the log is long. See `_add_log` for the rest."""
+    cache = s.domain_counts
+    log_length = lists.length(s.pod_selectors.logs, selector)
+    log_rewrites = s.pod_selectors.summaries[selector].rewrites
+    if log_length >= _SHORTEST_CACHED_LOG and not s.plain:
+        counts = lru.lookup(cache.lru, (selector << 32 | topology, key[0], key[1], key[2]), s.cycle.number)
+        if not cache.lru.hit or cache.summaries[counts].log_rewrites != log_rewrites:
+            _reset(s, counts, topology)
     else:
-        for bit in range(tally.depth):
-            groups.depend_on(s, _plane(s, slot, bit))
+        counts = zeroes(s, topology)
+    _add_log(s, counts, selector, nodes, skipped, 1)
+    cache.summaries[counts].log_rewrites = log_rewrites
+    cache.summaries[counts].entries_seen = log_length
+    return counts
+
+
+@inline
+def zeroes(s: State, topology: int) -> Counts:
+    """Return temporary counts that are 0 in every domain."""
+    counts = s.domain_counts.next_temporary
+    if counts >= len(s.domain_counts.summaries):
+        raise RuntimeError("one cycle needs more counts by domain than the plugins declared")
+    s.domain_counts.next_temporary = counts + 1
+    _reset(s, counts, topology)
+    return counts
+
+
+@inline
+def release_temporaries(s: State) -> None:
+    """Give back all temporary counts, as a cycle begins."""
+    s.domain_counts.next_temporary = len(s.domain_counts.lru.slots)
+
+
+@inline
+def add_weighted(s: State, counts: Counts, selector: int, weight: int) -> None:
+    """Add each of a selector's pods `weight` times to counts that came from `zeroes`."""
+    _add_log(s, counts, selector, ALL_NODES, 0, weight)
+
+
+@inline
+def total(s: State, counts: Counts) -> int:
+    """Return the sum of the counts of all domains."""
+    return s.domain_counts.summaries[counts].total
 
 
 @outline
-def add_occupied(s: State, slot: int, plane: int) -> None:
-    """Add to a plane the nodes whose domain holds a pod."""
-    tally = s.tallies.tallies[slot]
-    if topology.has_few(s, tally.topology):
-        for domain in range(s.topologies.domains[tally.topology].count):
-            if s.tallies.few[slot, domain]:
-                planes.merge(s, plane, topology.members(s, tally.topology, domain))
+def at_node(s: State, counts: Counts, node: int) -> int:
+    """Return the count of a node's domain, or 0 if the node is in none."""
+    topology = s.domain_counts.summaries[counts].topology
+    if not domains.are_few(s, topology):
+        return _read_digits(s, counts, node)
+    domain = domains.of_node(s, topology, node)
+    return 0 if domain == NONE else s.domain_counts.few[counts, domain]
+
+
+@outline
+def depend_on(s: State, counts: Counts) -> None:
+    """Declare to `classes` that an answer depends on a node's count, and on whether it has the key."""
+    summary = s.domain_counts.summaries[counts]
+    classes.depend_on(s, domains.nodes_with_key(s, summary.topology))
+    if domains.are_few(s, summary.topology):
+        # Domains with the same count as the first can stay in one class with it.
+        by_domain = s.domain_counts.few[counts]
+        for domain in range(1, domains.count(s, summary.topology)):
+            if by_domain[domain] != by_domain[0]:
+                classes.depend_on(s, domains.members(s, summary.topology, domain))
     else:
-        for bit in range(tally.depth):
-            planes.merge(s, plane, _plane(s, slot, bit))
+        for digit in range(summary.digits):
+            classes.depend_on(s, _digit_set(s, counts, digit))
 
 
 @outline
-def least(s: State, slot: int, nodes: int) -> int:
-    """The lowest count that any of a plane's nodes sees, or LARGEST without nodes. All must have the key."""
-    tally, lowest = s.tallies.tallies[slot], LARGEST
-    if topology.has_few(s, tally.topology):
-        for domain in range(s.topologies.domains[tally.topology].count):
-            if planes.overlap(s, nodes, topology.members(s, tally.topology, domain)):
-                lowest = min(lowest, s.tallies.few[slot, domain])
-    elif planes.first(s, nodes) != NONE:
-        lowest, left, without = 0, planes.scratch(s), planes.scratch(s)
-        planes.copy(s, left, nodes)
-        for bit in range(tally.depth - 1, -1, -1):
-            planes.copy(s, without, left)
-            planes.drop(s, without, _plane(s, slot, bit))
-            if planes.first(s, without) == NONE:
-                lowest |= 1 << bit
+def add_occupied(s: State, counts: Counts, nodes: NodeSet) -> None:
+    """Add to `nodes` every node whose domain has a count above 0."""
+    summary = s.domain_counts.summaries[counts]
+    if domains.are_few(s, summary.topology):
+        for domain in range(domains.count(s, summary.topology)):
+            if s.domain_counts.few[counts, domain]:
+                bitsets.add_all(s, nodes, domains.members(s, summary.topology, domain))
+    else:
+        for digit in range(summary.digits):
+            bitsets.add_all(s, nodes, _digit_set(s, counts, digit))
+
+
+@outline
+def minimum(s: State, counts: Counts, nodes: NodeSet) -> int:
+    """Return the lowest count of any of these nodes, or LARGEST if there are none. All must have the key."""
+    summary = s.domain_counts.summaries[counts]
+    lowest = LARGEST
+    if domains.are_few(s, summary.topology):
+        for domain in range(domains.count(s, summary.topology)):
+            if bitsets.overlap(s, nodes, domains.members(s, summary.topology, domain)):
+                lowest = min(lowest, s.domain_counts.few[counts, domain])
+    elif not bitsets.is_empty(s, nodes):
+        # From the highest digit down, keep the nodes that have a 0 there. If none has, the minimum has a 1.
+        mark = scratch.mark(s)
+        remaining, with_zero = scratch.copy_of(s, nodes), scratch.take(s)
+        lowest = 0
+        for digit in range(summary.digits - 1, -1, -1):
+            bitsets.copy(s, with_zero, remaining)
+            bitsets.subtract(s, with_zero, _digit_set(s, counts, digit))
+            if bitsets.is_empty(s, with_zero):
+                lowest |= 1 << digit
             else:
-                left, without = without, left
-        s.cycle.next_plane -= 2
+                remaining, with_zero = with_zero, remaining
+        scratch.release(s, mark)
     return lowest
 
 
 @inline
-def _plane(s: State, slot: int, bit: int) -> int:
-    return s.tallies.first_plane + slot * PLANES_PER_TALLY + bit
+def _digit_set(s: State, counts: Counts, digit: int) -> NodeSet:
+    """Return the set of the nodes whose count has a 1 at this binary digit."""
+    return s.domain_counts.first_set + counts * SETS_PER_COUNTS + digit
 
 
 @inline
-def _empty(s: State, slot: int, key: int) -> None:
-    tally = s.tallies.tallies[slot]
-    tally.topology, tally.depth, tally.seen, tally.total = key, 0, 0, 0
-    s.tallies.few[slot][:] = 0
+def _read_digits(s: State, counts: Counts, node: int) -> int:
+    """Return a node's count from bit-sliced counts."""
+    count = 0
+    for digit in range(s.domain_counts.summaries[counts].digits):
+        count |= int(bitsets.has(s, _digit_set(s, counts, digit), node)) << digit
+    return count
+
+
+@inline
+def _reset(s: State, counts: Counts, topology: int) -> None:
+    """Make the counts 0 in every domain of a topology."""
+    summary = s.domain_counts.summaries[counts]
+    summary.topology = topology
+    summary.digits = summary.entries_seen = summary.total = 0
+    s.domain_counts.few[counts][:] = 0
 
 
 @outline
-def _sum(s: State, slot: int, counter: int, scope: Scope, weight: int) -> None:
-    tallies, tally = s.tallies, s.tallies.tallies[slot]
-    segment, domains = s.counters.entries.segments[counter], s.topologies.domain[tally.topology]
-    skipped = 0 if scope[1] == NONE else TERMINATING
-    few, dirty = topology.has_few(s, tally.topology), 0
-    for at in range(segment.start + tally.seen, segment.start + segment.length):
-        entry = s.counters.entries.values[at]
+def _add_log(s: State, counts: Counts, selector: int, nodes: NodeSet, skipped: int, weight: int) -> None:
+    """Add the entries of a selector's log that the counts have not seen, each `weight` times.
+
+    An entry is left out if its node is not among `nodes`, or if it has one of the flags in `skipped`.
+    """
+    own = s.domain_counts
+    summary = own.summaries[counts]
+    log = s.pod_selectors.logs.segments[selector]
+    domain_of = s.topologies.domain[summary.topology]
+    few = domains.are_few(s, summary.topology)
+    pending = 0
+    for at in range(log.start + summary.entries_seen, log.start + log.length):
+        entry = s.pod_selectors.logs.values[at]
         node = entry >> NODE_SHIFT
-        domain = domains[node]
-        if entry & skipped or domain == NONE or not planes.has(s, scope[0], node):
+        domain = domain_of[node]
+        if entry & skipped or domain == NONE or not bitsets.has(s, nodes, node):
             continue
         change = -weight if entry & REMOVED else weight
-        tally.total += change
+        summary.total += change
         if few:
-            tallies.few[slot, domain] += change
+            own.few[counts, domain] += change
             continue
-        if dirty == len(tallies.dirty):
-            _flush(s, slot, dirty)
-            dirty = 0
-        if not tallies.delta[domain]:
-            tallies.dirty[dirty] = node
-            dirty += 1
-        tallies.delta[domain] += change
-    _flush(s, slot, dirty)
+        # Changes are gathered by domain first, since writing one touches every node of the domain.
+        if pending == len(own.pending_nodes):
+            _write_pending(s, counts, pending)
+            pending = 0
+        if not own.pending_change[domain]:
+            own.pending_nodes[pending] = node
+            pending += 1
+        own.pending_change[domain] += change
+    _write_pending(s, counts, pending)
 
 
 @kernel
-def _flush(s: State, slot: int, dirty: int) -> None:
-    """Move the pending changes of the domains of the first `dirty` nodes into the planes."""
-    tallies, tally, topologies = s.tallies, s.tallies.tallies[slot], s.topologies
-    alone = topologies.domains[tally.topology].count == s.nodes.count
-    for i in range(dirty):
-        node = tallies.dirty[i]
-        domain = topologies.domain[tally.topology, node]
-        before = 0
-        for bit in range(tally.depth):
-            before |= int(planes.has(s, _plane(s, slot, bit), node)) << bit
-        flipped = before ^ (before + tallies.delta[domain])
-        tallies.delta[domain] = 0
-        bit = 0
-        while flipped >> bit:
-            if bit == tally.depth:
-                planes.clear(s, _plane(s, slot, bit))
-                tally.depth += 1
-            if flipped >> bit & 1:
-                member = node if alone else topologies.first_member[tally.topology, domain]
+def _write_pending(s: State, counts: Counts, pending: int) -> None:
+    """Write the gathered changes to the digits' node sets, for the domains of the first `pending` nodes."""
+    own = s.domain_counts
+    summary = own.summaries[counts]
+    topology = summary.topology
+    one_node_each = domains.count(s, topology) == s.nodes.count
+    for i in range(pending):
+        node = own.pending_nodes[i]
+        domain = domains.of_node(s, topology, node)
+        before = _read_digits(s, counts, node)
+        changed_digits = before ^ (before + own.pending_change[domain])
+        own.pending_change[domain] = 0
+        digit = 0
+        while changed_digits >> digit:
+            nodes = _digit_set(s, counts, digit)
+            if digit == summary.digits:
+                bitsets.clear(s, nodes)
+                summary.digits += 1
+            if changed_digits >> digit & 1:
+                member = node if one_node_each else s.topologies.first_member[topology, domain]
                 while member != NONE:
-                    s.planes[_plane(s, slot, bit), member >> 6] ^= 1 << (member & 63)
-                    member = NONE if alone else topologies.next_member[tally.topology, member]
-            bit += 1
+                    bitsets.flip(s, nodes, member)
+                    member = NONE if one_node_each else s.topologies.next_member[topology, member]
+            digit += 1

@@ -1,89 +1,115 @@
-"""The domains into which a topology key divides the nodes."""
+"""The domains into which each topology key divides the nodes, such as the zones."""
 
 from vsched_kernels.columns.tables import EACH_NODE, NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.state import EVERY_NODE, FEW_DOMAINS, PLANES_PER_TOPOLOGY, State
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.state import ALL_NODES, NodeSet, State
+from vsched_kernels.state.podcounts import FEW_DOMAINS, SETS_PER_TOPOLOGY
 
 
 @inline
-def with_key(s: State, topology: int) -> int:
-    """The plane of the nodes that have the key."""
-    if s.topologies.domains[topology].everywhere:
-        return EVERY_NODE
-    return s.topologies.first_plane + topology * PLANES_PER_TOPOLOGY
+def count(s: State, topology: int) -> int:
+    """Return how many domains a topology has."""
+    return s.topologies.summaries[topology].domain_count
 
 
 @inline
-def has_few(s: State, topology: int) -> bool:
-    return s.topologies.domains[topology].count <= FEW_DOMAINS
+def are_few(s: State, topology: int) -> bool:
+    """Return whether a topology has so few domains that it keeps a node set for each."""
+    return count(s, topology) <= FEW_DOMAINS
 
 
 @inline
-def members(s: State, topology: int, domain: int) -> int:
-    """The plane of a domain's nodes. Only a topology that `has_few` keeps these."""
-    return s.topologies.first_plane + topology * PLANES_PER_TOPOLOGY + 1 + domain
+def of_node(s: State, topology: int, node: int) -> int:
+    """Return a node's domain, or NONE if it lacks the topology's key."""
+    return s.topologies.domain[topology, node]
+
+
+@inline
+def nodes_with_key(s: State, topology: int) -> NodeSet:
+    """Return the set of the nodes that have a topology's key among their labels."""
+    return ALL_NODES if s.topologies.summaries[topology].on_all_nodes else _first_set(s, topology)
+
+
+@inline
+def members(s: State, topology: int, domain: int) -> NodeSet:
+    """Return the set of a domain's nodes. Only a topology whose domains `are_few` has these."""
+    return _first_set(s, topology) + 1 + domain
+
+
+@inline
+def _first_set(s: State, topology: int) -> NodeSet:
+    return s.topologies.first_set + topology * SETS_PER_TOPOLOGY
 
 
 @outline
-def domains_among(s: State, topology: int, nodes: int) -> int:
-    """How many domains have a node in a plane."""
-    topologies, total = s.topologies, 0
-    count = topologies.domains[topology].count
-    if count == s.nodes.count:
-        return planes.count(s, nodes)
-    for domain in range(count):
-        if has_few(s, topology):
-            total += planes.overlap(s, nodes, members(s, topology, domain))
+def count_among(s: State, topology: int, nodes: NodeSet) -> int:
+    """Return how many domains have a node in a set."""
+    if count(s, topology) == s.nodes.count:
+        return bitsets.count(s, nodes)
+    total = 0
+    for domain in range(count(s, topology)):
+        if are_few(s, topology):
+            total += bitsets.overlap(s, nodes, members(s, topology, domain))
             continue
-        node = topologies.first_member[topology, domain]
-        while node != NONE and not planes.has(s, nodes, node):
-            node = topologies.next_member[topology, node]
+        node = s.topologies.first_member[topology, domain]
+        while node != NONE and not bitsets.has(s, nodes, node):
+            node = s.topologies.next_member[topology, node]
         total += node != NONE
     return total
 
 
 @kernel
 def refresh(s: State, topology: int) -> None:
-    topologies, declared = s.topologies, s.tables.topologies[topology]
-    domains, keyed = topologies.domains[topology], topologies.first_plane + topology * PLANES_PER_TOPOLOGY
-    for plane in range(keyed, keyed + PLANES_PER_TOPOLOGY):
-        planes.clear(s, plane)
+    """Work out a topology's domains anew from the nodes' labels."""
+    topologies = s.topologies
+    declared = s.tables.topologies[topology]
+    summary = topologies.summaries[topology]
+    with_key = _first_set(s, topology)
+    for nodes in range(with_key, with_key + SETS_PER_TOPOLOGY):
+        bitsets.clear(s, nodes)
     topologies.domain[topology][:] = NONE
-    domains.count = 0
-    labels = s.masks.sums
+    summary.domain_count = 0
     for node in range(s.nodes.end):
-        labels[node] = NONE
+        topologies.label_by_node[node] = NONE
         if s.nodes.row[node] == NONE:
             continue
-        label = NONE if topology == EACH_NODE else _label(s, node, declared.key)
+        label = NONE if topology == EACH_NODE else _label_with_key(s, node, declared.key)
         if label != NONE or topology == EACH_NODE:
-            planes.add(s, keyed, node)
-        elif declared.stand_in != NONE:
-            label = declared.stand_in
+            bitsets.add(s, with_key, node)
+        elif declared.default_label != NONE:
+            label = declared.default_label
         else:
             continue
-        # by_tag holds one more than the domain, so that it can start as zeros.
-        domain = topologies.by_tag[label] - 1 if label != NONE else NONE
-        if domain == NONE:
-            domain = domains.count
-            domains.count += 1
-            topologies.first_member[topology, domain] = NONE
-        if label != NONE:
-            topologies.by_tag[label], labels[node] = domain + 1, label
-        topologies.domain[topology, node] = domain
-        topologies.next_member[topology, node] = topologies.first_member[topology, domain]
-        topologies.first_member[topology, domain] = node
-        if domain < FEW_DOMAINS:
-            planes.add(s, members(s, topology, domain), node)
+        _join_domain(s, topology, node, label)
     for node in range(s.nodes.end):
-        if labels[node] != NONE:
-            topologies.by_tag[labels[node]] = 0
-    domains.everywhere = planes.count(s, keyed) == s.nodes.count
+        if topologies.label_by_node[node] != NONE:
+            topologies.domain_by_label[topologies.label_by_node[node]] = 0
+    summary.on_all_nodes = bitsets.count(s, with_key) == s.nodes.count
+
+
+@inline
+def _join_domain(s: State, topology: int, node: int, label: int) -> None:
+    """Add a node to the domain of a label. A label that is new, or NONE, starts a domain."""
+    topologies = s.topologies
+    domain = NONE if label == NONE else topologies.domain_by_label[label] - 1
+    if domain == NONE:
+        domain = topologies.summaries[topology].domain_count
+        topologies.summaries[topology].domain_count += 1
+        topologies.first_member[topology, domain] = NONE
+    if label != NONE:
+        topologies.domain_by_label[label] = domain + 1
+        topologies.label_by_node[node] = label
+    topologies.domain[topology, node] = domain
+    topologies.next_member[topology, node] = topologies.first_member[topology, domain]
+    topologies.first_member[topology, domain] = node
+    if domain < FEW_DOMAINS:
+        bitsets.add(s, members(s, topology, domain), node)
 
 
 @kernel
-def _label(s: State, node: int, key: int) -> int:
+def _label_with_key(s: State, node: int, key: int) -> int:
+    """Return the tag of a node's label with this key, or NONE."""
     for row in rows(s.tables.nodes[s.nodes.row[node]].tags):
         if s.tables.tags[s.tables.ids[row]].key == key:
             return s.tables.ids[row]

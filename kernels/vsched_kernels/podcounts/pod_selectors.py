@@ -1,118 +1,137 @@
-"""Counters: for each set of pods that some rule counts, a log of where they came and went.
+"""Keeps, for each pod selector, a log of the nodes that its pods came to and left.
 
-Placing a pod appends to the logs that count it, found through its label set. Nothing walks over pods, and
-nothing is stored for a node that holds none of them.
+Selectors are matched against label sets, not against pods, and only once. Placing a pod then appends to the
+logs of the selectors that match its label set. So nothing walks over pods, and nothing is stored for a node
+that holds none of a selector's pods. `by_domain.py` adds a log up.
 """
 
 from vsched_kernels import queue
-from vsched_kernels.columns import label_index as labels
-from vsched_kernels.columns import lists
+from vsched_kernels.columns import bits, label_index, lists
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.state import State
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.state import NodeSet, State
 
-# An entry of a log is a node, shifted past these flags.
-REMOVED, TERMINATING = 1, 2
+# An entry of a log is `node << NODE_SHIFT`, with these flags.
+REMOVED = 1  # the pod left the node
+TERMINATING = 2  # the pod is terminating
 NODE_SHIFT = 2
 
 
 @outline
-def record(s: State, counter: int, pod: int, node: int, sign: int) -> None:
-    """Log that a pod came to a node (+1) or left it (-1)."""
-    log, placement = s.counters.logs[counter], s.placements[pod]
+def log_pod(s: State, selector: int, pod: int, node: int, sign: int) -> None:
+    """Add to a selector's log that a pod came to a node (+1) or left it (-1)."""
+    placement = s.placements[pod]
     flags = (TERMINATING if placement.terminating else 0) | (REMOVED if sign < 0 else 0)
-    lists.append(s.counters.entries, counter, node << NODE_SHIFT | flags)
+    lists.append(s.pod_selectors.logs, selector, node << NODE_SHIFT | flags)
+    summary = s.pod_selectors.summaries[selector]
     if sign > 0:
-        log.lowest_priority = min(log.lowest_priority, placement.priority - LARGEST)
-        queue.wake_waiters(s, counter)
+        summary.lowest_priority = min(summary.lowest_priority, placement.priority - LARGEST)
+        queue.activate_waiters(s, selector)
         return
-    log.removals += 1
-    if 3 * log.removals > lists.length(s.counters.entries, counter):
-        compact(s, counter)
+    summary.removals += 1
+    # Each removal cancels one arrival, so by now most of the log says nothing.
+    if 3 * summary.removals > lists.length(s.pod_selectors.logs, selector):
+        _compact(s, selector)
 
 
 @inline
-def record_matches(s: State, pod: int, node: int, sign: int) -> None:
-    matches = s.counters.matches
-    for at in lists.items(matches, s.tables.pods[pod].labels):
-        record(s, matches.values[at], pod, node, sign)
+def log_by_labels(s: State, pod: int, node: int, sign: int) -> None:
+    """Call `log_pod` for every selector that matches a pod's labels."""
+    matching = s.pod_selectors.by_label_set
+    for at in lists.positions(matching, s.tables.pods[pod].labels):
+        log_pod(s, matching.values[at], pod, node, sign)
 
 
 @outline
-def compact(s: State, counter: int) -> None:
-    """Cancel each removal against an arrival, leaving one entry for each pod."""
-    entries, net, log = s.counters.entries, s.counters.net, s.counters.logs[counter]
-    if not log.removals:
-        return
-    for at in lists.items(entries, counter):
-        net[entries.values[at] >> 1] += -1 if entries.values[at] & REMOVED else 1
-    start, kept = entries.segments[counter].start, 0
-    for at in lists.items(entries, counter):
-        entry = entries.values[at]
-        if not entry & REMOVED and net[entry >> 1]:
-            net[entry >> 1] -= 1
-            entries.values[start + kept] = entry
+def _compact(s: State, selector: int) -> None:
+    """Cancel each removal in a log against an arrival, which leaves one entry for each placed pod."""
+    logs = s.pod_selectors.logs
+    net_pods = s.pod_selectors.net_pods
+    # Without its REMOVED bit, an entry tells the node and whether the pod is terminating.
+    for at in lists.positions(logs, selector):
+        net_pods[logs.values[at] >> 1] += -1 if logs.values[at] & REMOVED else 1
+    start = logs.segments[selector].start
+    kept = 0
+    for at in lists.positions(logs, selector):
+        entry = logs.values[at]
+        if not entry & REMOVED and net_pods[entry >> 1]:
+            net_pods[entry >> 1] -= 1
+            logs.values[start + kept] = entry
             kept += 1
-    lists.truncate(entries, counter, kept)
-    log.removals = 0
-    log.generation += 1
+    lists.truncate(logs, selector, kept)
+    summary = s.pod_selectors.summaries[selector]
+    summary.removals = 0
+    summary.rewrites += 1
 
 
 @inline
-def population(s: State, counter: int) -> int:
-    return lists.length(s.counters.entries, counter) - 2 * s.counters.logs[counter].removals
+def placed_count(s: State, selector: int) -> int:
+    """Return how many of a selector's pods are on nodes."""
+    return lists.length(s.pod_selectors.logs, selector) - 2 * s.pod_selectors.summaries[selector].removals
 
 
 @outline
-def selects(s: State, counter: int, pod: int) -> bool:
-    matches = s.counters.matches
-    for at in lists.items(matches, s.tables.pods[pod].labels):
-        if matches.values[at] == counter:
+def matches(s: State, selector: int, pod: int) -> bool:
+    """Return whether a selector matches a pod's labels."""
+    matching = s.pod_selectors.by_label_set
+    for at in lists.positions(matching, s.tables.pods[pod].labels):
+        if matching.values[at] == selector:
             return True
     return False
 
 
 @outline
-def add_hosts(s: State, counter: int, plane: int) -> None:
-    """Add to a plane every node that holds a counted pod, and perhaps some that once did."""
-    entries = s.counters.entries
-    for at in lists.items(entries, counter):
-        planes.add(s, plane, entries.values[at] >> NODE_SHIFT)
+def add_hosts(s: State, selector: int, nodes: NodeSet) -> None:
+    """Add to `nodes` every node that holds one of a selector's pods, and perhaps some that once did."""
+    logs = s.pod_selectors.logs
+    for at in lists.positions(logs, selector):
+        bitsets.add(s, nodes, logs.values[at] >> NODE_SHIFT)
 
 
 @inline
-def add_victims_hosts(s: State, counter: int, plane: int) -> None:
-    """The same, unless the cycle's pod could evict none of those pods."""
-    if s.counters.logs[counter].lowest_priority + LARGEST < s.cycle.priority:
-        add_hosts(s, counter, plane)
+def add_hosts_of_victims(s: State, selector: int, nodes: NodeSet) -> None:
+    """Call `add_hosts`, unless none of the selector's pods has a lower priority than the cycle's pod."""
+    if s.pod_selectors.summaries[selector].lowest_priority + LARGEST < s.cycle.priority:
+        add_hosts(s, selector, nodes)
 
 
 @kernel
-def match(s: State) -> bool:
-    """Match new label sets against all counters, and new counters against all label sets.
+def match_new_rows(s: State) -> bool:
+    """Match the new label sets against all selectors, and the new selectors against all label sets.
 
-    False if it ran out of room; it resumes where it stopped.
+    Return False if `by_label_set` needs more room. The next call resumes where this one stopped.
     """
-    counters, tables = s.counters, s.tables
-    sets = len(tables.label_sets)
-    while counters.next_counter < len(tables.counters):
-        counter = counters.next_counter
-        selector = tables.counters[counter].selector
-        start = counters.matched_sets if counter < counters.matched_counters else 0
-        if selector != NONE and start < sets:
-            if not lists.has_room(counters.matches, sets - start):
+    own = s.pod_selectors
+    label_sets = len(s.tables.label_sets)
+    while own.next_selector < len(s.tables.pod_selectors):
+        selector = own.next_selector
+        first_unmatched = own.matched_label_sets if selector < own.matched_selectors else 0
+        if s.tables.pod_selectors[selector].labels != NONE and first_unmatched < label_sets:
+            if not lists.has_room(own.by_label_set, label_sets - first_unmatched):
                 return False
-            while counters.posted_sets < sets:
-                posted = counters.posted_sets
-                labels.post_all(counters.index, tables, tables.label_sets[posted], posted, True)
-                counters.posted_sets += 1
-            labels.select(counters.index, tables, selector, start >> 6, (sets + 63) >> 6)
-            found = counters.index.stack[0][: (sets + 63) >> 6]
-            label_set = planes.next_bit(found, start)
-            while label_set != NONE and label_set < sets:
-                lists.append(counters.matches, label_set, counter)
-                label_set = planes.next_bit(found, label_set + 1)
-        counters.next_counter += 1
-    counters.matched_sets, counters.matched_counters, counters.next_counter = sets, len(tables.counters), 0
+            _match(s, selector, first_unmatched)
+        own.next_selector += 1
+    own.matched_label_sets = label_sets
+    own.matched_selectors = len(s.tables.pod_selectors)
+    own.next_selector = 0
     return True
+
+
+@kernel
+def _match(s: State, selector: int, first_label_set: int) -> None:
+    """List a selector under each label set that it matches, from `first_label_set` on."""
+    own = s.pod_selectors
+    tables = s.tables
+    end = len(tables.label_sets)
+    # The index is filled only now, since many clusters have no selector at all.
+    for label_set in range(own.indexed_label_sets, end):
+        label_index.post_all(own.index, tables, tables.label_sets[label_set], label_set, True)
+    own.indexed_label_sets = end
+    words = (end + 63) >> 6
+    label_index.select(own.index, tables, tables.pod_selectors[selector].labels, first_label_set >> 6, words)
+    found = own.index.stack[0][:words]
+    matched = bits.first_from(found, first_label_set)
+    while matched != NONE and matched < end:
+        lists.append(own.by_label_set, matched, selector)
+        matched = bits.first_from(found, matched + 1)

@@ -1,299 +1,272 @@
-"""DefaultPreemption: finds the node where making room costs least, and evicts.
+"""Finds the node where making room for the cycle's pod costs least.
 
-On most nodes only NodeResourcesFit cares which pods leave. What it would cost there depends on the request,
-the priority and the node's own pods, so it is kept until one of those changes.
+The plain scan makes a dry run with every filter on every node. Two shortcuts give the same node:
+
+- On a node that no filter marks as sensitive to preemption, evictions can change only the resource filter's
+  answer. So the other filters are asked once, by class, and the dry run asks only that one. Its result
+  depends on the pod's requests and priority and on the node's own pods, so it is cached until those change.
+- A node is skipped if it would lose to the best candidate even at the least that it could cost, which is the
+  eviction of its least important pod alone.
 """
 
-from vsched_kernels import plugins, queue
-from vsched_kernels.cluster import pods as changes
-from vsched_kernels.columns import lists, lru
+from vsched_kernels import plugins
+from vsched_kernels.columns import lru
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Id, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
-from vsched_kernels.framework import filtering
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.podcounts import pod_selectors as counters
-from vsched_kernels.preemption import freeable as vacancies
-from vsched_kernels.preemption import victims
-from vsched_kernels.state import EVERY_NODE, NOMINATED, RESOLVABLE, State
-from vsched_kernels.state import undo_log as trail
+from vsched_kernels.framework import filtering, reasons
+from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.plugins.registry import RESOURCE_FILTER
+from vsched_kernels.preemption import freeable, victims
+from vsched_kernels.state import ALL_NODES, NOMINATED, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
     FRAMEWORK,
-    INELIGIBLE,
     NEVER_PREEMPTS,
     NO_VICTIMS,
+    NOT_ELIGIBLE,
     NOT_HELPFUL,
     PREEMPTION,
 )
-from vsched_kernels.state.plugins import Outcome
-
-# Items of `Preemption.scratch`.
-_BEST, _TRIAL = range(2)
+from vsched_kernels.state.preemption import Candidate
 
 
 @kernel
-def eligible(s: State) -> bool:
-    s.queue.phase = INELIGIBLE
+def is_eligible(s: State) -> bool:
+    """Return whether the cycle's pod may preempt: upstream's PodEligibleToPreemptOthers.
+
+    It may not if its policy is Never, or while earlier victims are still leaving its nominated node.
+    """
+    s.diagnosis.phase = NOT_ELIGIBLE
     if not s.tables.shapes[s.cycle.shape].may_preempt:
-        filtering.count_reason(s, FRAMEWORK | NEVER_PREEMPTS, 1)
+        reasons.count(s, FRAMEWORK | NEVER_PREEMPTS, 1)
         return False
     node = s.placements[s.cycle.pod].nominated
-    pod = s.nodes.first_pod[node] if node != NONE and planes.has(s, RESOLVABLE, node) else NONE
+    if node == NONE or not bitsets.has(s, RESOLVABLE, node):
+        return True
+    pod = s.nodes.first_pod[node]
     while pod != NONE:
         if s.placements[pod].preempted and s.placements[pod].priority < s.cycle.priority:
-            filtering.count_reason(s, FRAMEWORK | AWAITS_VICTIMS, 1)
+            reasons.count(s, FRAMEWORK | AWAITS_VICTIMS, 1)
             return False
         pod = s.placements[pod].next
     return True
 
 
 @outline
-def find_node(s: State) -> int:
-    """The best of the RESOLVABLE nodes, or NONE."""
-    s.queue.phase, s.best.node = PREEMPTION, NONE
-    s.preemption.clock += 1
-    resolvable = planes.count(s, RESOLVABLE)
-    nodes = planes.below(s, s.nodes.lowest_priority, s.cycle.priority)
-    planes.keep(s, nodes, RESOLVABLE)
-    filtering.count_reason(s, FRAMEWORK | NOT_HELPFUL, s.nodes.count - resolvable)
-    filtering.count_reason(s, FRAMEWORK | NO_VICTIMS, resolvable - planes.count(s, nodes))
-    if planes.first(s, nodes) == NONE:
-        return NONE
-    profile = s.profiles.profiles[s.cycle.profile]
-    wanted = max(resolvable * profile.candidate_percentage // 100, profile.candidate_count)
-    if wanted < resolvable:
-        _weigh_first(s, nodes, wanted)
-        return s.best.node
-    reasons, shortlist = s.queue.reason_count, planes.scratch(s)
-    planes.copy(s, shortlist, nodes)
-    _weigh_all(s, shortlist)
-    if s.external.changing and s.best.node != NONE and not _holds_up(s):
-        s.queue.reason_count, s.best.node = reasons, NONE
-        _weigh_each(s, nodes)
-    return s.best.node
+def find_best(s: State) -> int:
+    """Return the best of the RESOLVABLE nodes to preempt on, or NONE. Count why each other node is none."""
+    preemption = s.preemption
+    s.diagnosis.phase = PREEMPTION
+    preemption.best_node = NONE
+    preemption.search += 1
+    mark = scratch.mark(s)
+    resolvable = bitsets.count(s, RESOLVABLE)
+    with_victims = scratch.nodes_below(s, s.nodes.lowest_priority, s.cycle.priority)
+    bitsets.intersect(s, with_victims, RESOLVABLE)
+    reasons.count(s, FRAMEWORK | NOT_HELPFUL, s.nodes.count - resolvable)
+    reasons.count(s, FRAMEWORK | NO_VICTIMS, resolvable - bitsets.count(s, with_victims))
+    if not bitsets.is_empty(s, with_victims):
+        profile = s.profiles.profiles[s.cycle.profile]
+        wanted = max(resolvable * profile.candidate_percentage // 100, profile.candidate_count)
+        if wanted < resolvable:
+            _try_until_enough(s, with_victims, wanted)
+        else:
+            _try_all(s, with_victims)
+    scratch.release(s, mark)
+    return preemption.best_node
 
 
 @kernel
-def _weigh_all(s: State, nodes: int) -> None:
-    involved = planes.scratch(s)
-    planes.copy(s, involved, EVERY_NODE if s.plain else NOMINATED)
+def _try_all(s: State, nodes: NodeSet) -> None:
+    """Find the best candidate among all these nodes, asking every filter only on the sensitive ones."""
+    reasons_before = s.diagnosis.length
+    sensitive = scratch.copy_of(s, ALL_NODES if s.plain else NOMINATED)
     for i in range(s.cycle.filter_count):
-        plugins.involve(s.cycle.filters[i], s, involved)
-    planes.keep(s, involved, nodes)
-    planes.drop(s, nodes, involved)
-    if planes.first(s, nodes) != NONE:
-        _weigh_by_fit(s, nodes)
-    _weigh_each(s, involved)
+        plugins.mark_preemption_sensitive(s.cycle.filters[i], s, sensitive)
+    bitsets.intersect(s, sensitive, nodes)
+    others = scratch.copy_of(s, nodes)
+    bitsets.subtract(s, others, sensitive)
+    if not bitsets.is_empty(s, others):
+        _try_by_resources(s, others)
+    _try_each(s, sensitive)
+    # An external filter was assumed to pass with fewer pods wherever it passed with all of them.
+    if s.external.reads_node_pods and s.preemption.best_node != NONE and not _best_holds_up(s):
+        s.diagnosis.length = reasons_before
+        s.preemption.best_node = NONE
+        _try_each(s, nodes)
 
 
 @outline
-def _weigh_each(s: State, nodes: int) -> None:
-    node = planes.first(s, nodes)
+def _try_each(s: State, nodes: NodeSet) -> None:
+    """Make a dry run with every filter on each node of a set that could win."""
+    node = bitsets.first(s, nodes)
     while node != NONE and not s.external.failed:
         if _could_win(s, node):
-            _weigh(s, node, True)
-        node = planes.after(s, nodes, node)
+            _try_node(s, node, True)
+        node = bitsets.after(s, nodes, node)
 
 
 @kernel
-def _holds_up(s: State) -> bool:
-    """Whether the best node costs what it was taken to, with every filter asked."""
-    best, trial = s.preemption.scratch[_BEST], s.preemption.scratch[_TRIAL]
-    victims.dry_run(s, s.best.node, False, trial)
-    return _cost(trial) == _cost(best)
+def _best_holds_up(s: State) -> bool:
+    """Return whether the best node still costs the same when its dry run asks every filter."""
+    trial = s.preemption.trial[0]
+    victims.dry_run(s, s.preemption.best_node, False, trial)
+    return _cost(trial) == _cost(s.preemption.best[0])
 
 
 @inline
-def _cost(outcome: Outcome) -> tuple[Id, Id, Id, int, int]:
-    return outcome.count, outcome.violations, outcome.top_priority, outcome.priority_sum, outcome.started
+def _cost(c: Candidate) -> tuple[Id, Id, Id, int, int]:
+    return c.victim_count, c.violations, c.top_priority, c.priority_sum, c.earliest_start
 
 
 @outline
-def _weigh(s: State, node: int, even_violating: bool) -> bool:
-    """Dry-run a node with every filter, and offer it. Whether it is a candidate."""
-    trial = s.preemption.scratch[_TRIAL]
+def _try_node(s: State, node: int, even_if_violating: bool) -> bool:
+    """Make a dry run with every filter on a node, and return whether it is a candidate.
+
+    A candidate is offered as the best, but one that violates a budget only with `even_if_violating`.
+    """
+    trial = s.preemption.trial[0]
     victims.dry_run(s, node, False, trial)
-    if trial.verdict:
-        filtering.count_reason(s, trial.verdict, 1)
-    elif trial.count and (even_violating or not trial.violations):
+    if trial.status:
+        reasons.count(s, trial.status, 1)
+    elif trial.victim_count and (even_if_violating or not trial.violations):
         _offer(s, node, trial)
-    return trial.count > 0
+    return trial.victim_count > 0
 
 
 @kernel
-def _weigh_first(s: State, nodes: int, wanted: int) -> None:
-    """Weigh nodes in name order until there are enough candidates and one of them violates no budget."""
-    clean = violating = 0
+def _try_until_enough(s: State, nodes: NodeSet, wanted: int) -> None:
+    """Try nodes in name order until `wanted` are candidates, and at least one violates no budget."""
+    within_budgets = violating = 0
     for node in s.nodes.by_name[: s.nodes.count]:
-        if planes.has(s, nodes, node) and _weigh(s, node, violating < wanted):
-            violating += s.preemption.scratch[_TRIAL].violations > 0
-            clean += s.preemption.scratch[_TRIAL].violations == 0
-            if clean and clean + violating >= wanted:
+        if bitsets.has(s, nodes, node) and _try_node(s, node, violating < wanted):
+            if s.preemption.trial[0].violations:
+                violating += 1
+            else:
+                within_budgets += 1
+            if within_budgets and within_budgets + violating >= wanted:
                 return
 
 
 @kernel
-def _weigh_by_fit(s: State, nodes: int) -> None:
-    """Weigh nodes on which evictions could change no verdict but that of NodeResourcesFit."""
-    preemption, cycle = s.preemption, s.cycle
-    slot = lru.lookup(preemption.cache, (cycle.requests, cycle.priority, cycle.profile, 0), cycle.serial)
-    known = preemption.cache.hit
-    if not known:
-        preemption.kept_since[slot] = preemption.clock
-    # A message names each node's first failure, so then the filters run in their own order.
+def _try_by_resources(s: State, nodes: NodeSet) -> None:
+    """Find the best candidate among nodes where evictions can change only the resource filter's answer.
+
+    The nodes that prove to be no candidates may be taken out of the set.
+    """
+    preemption = s.preemption
+    cycle = s.cycle
+    slot = lru.lookup(preemption.lru, (cycle.requests, cycle.priority, cycle.profile, 0), cycle.number)
+    was_hit = preemption.lru.hit
+    if not was_hit:
+        preemption.slot_taken_at[slot] = preemption.search
+    # A message names each node's first failure, so the resource filter must have its turn among the others.
     for i in range(cycle.filter_count):
-        if cycle.filters[i] != plugins.FIT:
-            filtering.apply(s, cycle.filters[i], nodes, s.queue.recording != 0)
+        if cycle.filters[i] != RESOURCE_FILTER:
+            filtering.remove_failing(s, cycle.filters[i], nodes, s.diagnosis.recording != 0)
             continue
-        vacancies.drop_hopeless(s, nodes, preemption.scratch[_TRIAL])
-        if s.queue.recording:
-            _drop_unfit(s, slot, nodes)
-    outcomes, stale = preemption.outcomes[slot], planes.scratch(s)
-    planes.clear(s, stale)
-    for block in range(planes.blocks(s)):
-        bits = s.planes[nodes, block]
-        while bits:
-            node = block << 6 | lowest_bit(bits)
-            bits &= bits - 1
-            if not _is_current(s, slot, node):
-                planes.add(s, stale, node)
-            elif outcomes[node].count:
-                _offer(s, node, outcomes[node])
-    node = planes.first(s, stale)
+        freeable.remove_hopeless(s, nodes)
+        if s.diagnosis.recording:
+            _remove_nodes_without_room(s, slot, nodes)
+    # The cached results go first. They are cheap, and a good one spares the other nodes their dry runs.
+    cached = preemption.cached[slot]
+    outdated = scratch.empty(s)
+    for block in range(bitsets.block_count(s)):
+        word = s.node_sets[nodes, block]
+        while word:
+            node = block << 6 | lowest_bit(word)
+            word &= word - 1
+            if not _is_cached(s, slot, node):
+                bitsets.add(s, outdated, node)
+            elif cached[node].victim_count:
+                _offer(s, node, cached[node])
+    node = bitsets.first(s, outdated)
     while node != NONE:
         if _could_win(s, node):
-            _refresh(s, slot, node)
-            if outcomes[node].count:
-                _offer(s, node, outcomes[node])
-        node = planes.after(s, stale, node)
-    if not known and s.best.node == NONE:
-        vacancies.keep_for(s, cycle.priority)
+            _cache_dry_run(s, slot, node)
+            if cached[node].victim_count:
+                _offer(s, node, cached[node])
+        node = bitsets.after(s, outdated, node)
+    if not was_hit and preemption.best_node == NONE:
+        freeable.keep_for(s, cycle.priority)
 
 
 @kernel
-def _drop_unfit(s: State, slot: int, nodes: int) -> None:
-    node = planes.first(s, nodes)
+def _remove_nodes_without_room(s: State, slot: int, nodes: NodeSet) -> None:
+    """Take out of a set, and count, the nodes that lack room even without their lower-priority pods."""
+    node = bitsets.first(s, nodes)
     while node != NONE:
-        if not _is_current(s, slot, node):
-            _refresh(s, slot, node)
-        if s.preemption.outcomes[slot, node].verdict:
-            filtering.fail(s, node, nodes, s.preemption.outcomes[slot, node].verdict, True)
-        node = planes.after(s, nodes, node)
+        if not _is_cached(s, slot, node):
+            _cache_dry_run(s, slot, node)
+        status = s.preemption.cached[slot, node].status
+        if status:
+            filtering.remove_node(s, node, nodes, status, True)
+        node = bitsets.after(s, nodes, node)
 
 
 @inline
-def _is_current(s: State, slot: int, node: int) -> bool:
-    made = s.preemption.outcomes[slot, node].clock
-    return made > s.preemption.stale_at[node] and made >= s.preemption.kept_since[slot]
+def _is_cached(s: State, slot: int, node: int) -> bool:
+    """Return whether a slot's dry run for a node was made for its present key, and since the node changed."""
+    search = s.preemption.cached[slot, node].search
+    return search > s.preemption.node_changed_at[node] and search >= s.preemption.slot_taken_at[slot]
 
 
 @inline
-def _refresh(s: State, slot: int, node: int) -> None:
-    victims.dry_run(s, node, True, s.preemption.outcomes[slot, node])
-    s.preemption.outcomes[slot, node].clock = s.preemption.clock
+def _cache_dry_run(s: State, slot: int, node: int) -> None:
+    """Make a dry run on a node with the resource filter alone, and keep its result in a slot."""
+    victims.dry_run(s, node, True, s.preemption.cached[slot, node])
+    s.preemption.cached[slot, node].search = s.preemption.search
 
 
 @kernel
 def _could_win(s: State, node: int) -> bool:
-    """Whether the node would win if its least important pod were the only victim."""
-    if s.best.node == NONE or s.plain:
+    """Return whether a node would beat the best candidate if its least important pod were the only victim."""
+    if s.preemption.best_node == NONE or s.plain:
         return True
     if s.nodes.unsorted[node]:
         victims.sort_pods(s, node)
-    pod, hope = s.nodes.first_pod[node], s.preemption.scratch[_TRIAL]
-    hope.violations, hope.count, hope.top_priority = 0, 1, s.placements[pod].priority
-    hope.priority_sum, hope.started = hope.top_priority + victims.PRIORITY_OFFSET, s.tables.pods[pod].started
-    return _beats(s, node, hope)
+    pod = s.nodes.first_pod[node]
+    cheapest = s.preemption.trial[0]
+    cheapest.violations = 0
+    cheapest.victim_count = 1
+    cheapest.top_priority = s.placements[pod].priority
+    cheapest.priority_sum = cheapest.top_priority + victims.PRIORITY_OFFSET
+    cheapest.earliest_start = s.tables.pods[pod].started
+    return _beats_best(s, node, cheapest)
 
 
 @inline
-def _beats(s: State, node: int, outcome: Outcome) -> bool:
-    best = s.preemption.scratch[_BEST]
-    if outcome.violations != best.violations:
-        return outcome.violations < best.violations
-    if outcome.top_priority != best.top_priority:
-        return outcome.top_priority < best.top_priority
-    if outcome.priority_sum != best.priority_sum:
-        return outcome.priority_sum < best.priority_sum
-    if outcome.count != best.count:
-        return outcome.count < best.count
-    if outcome.started != best.started:
-        return outcome.started > best.started
-    return s.nodes.rank[node] < s.nodes.rank[s.best.node]
+def _beats_best(s: State, node: int, candidate: Candidate) -> bool:
+    """Return whether a candidate is better than the best so far: upstream's pickOneNodeForPreemption."""
+    best = s.preemption.best[0]
+    if candidate.violations != best.violations:
+        return candidate.violations < best.violations
+    if candidate.top_priority != best.top_priority:
+        return candidate.top_priority < best.top_priority
+    if candidate.priority_sum != best.priority_sum:
+        return candidate.priority_sum < best.priority_sum
+    if candidate.victim_count != best.victim_count:
+        return candidate.victim_count < best.victim_count
+    if candidate.earliest_start != best.earliest_start:
+        return candidate.earliest_start > best.earliest_start
+    return s.nodes.rank[node] < s.nodes.rank[s.preemption.best_node]
 
 
 @inline
-def _offer(s: State, node: int, outcome: Outcome) -> None:
-    if s.best.node == NONE or _beats(s, node, outcome):
-        s.best.node, s.preemption.scratch[_BEST] = node, outcome
+def _offer(s: State, node: int, candidate: Candidate) -> None:
+    """Make a node the best so far if it is the first candidate, or beats the best."""
+    if s.preemption.best_node == NONE or _beats_best(s, node, candidate):
+        s.preemption.best_node = node
+        s.preemption.best[0] = candidate
 
 
 @kernel
-def find_victims(s: State, node: int) -> int:
-    """Leave a node's victims in `Preemption.victims`. Returns how many of them violate a budget."""
-    victims.dry_run(s, node, False, s.preemption.scratch[_TRIAL])
-    return s.preemption.scratch[_TRIAL].violations
-
-
-@kernel
-def offer_victims(s: State, node: int, violations: int) -> None:
-    """Weigh a node with the victims that an extender has left in `Preemption.victims`."""
-    trial, count = s.preemption.scratch[_TRIAL], s.preemption.victim_count
-    trial.count, trial.priority_sum, trial.violations = 0, 0, violations
-    for victim in s.preemption.victims[:count]:
+def offer_with_victims(s: State, node: int, violations: int) -> None:
+    """Offer a node as the best, with the victims that an extender has left in `Preemption.victims`."""
+    trial = s.preemption.trial[0]
+    trial.victim_count = trial.priority_sum = 0
+    trial.violations = violations
+    for victim in s.preemption.victims[: s.preemption.victim_count]:
         victims.add_victim(s, victim, trial)
     _offer(s, node, trial)
-
-
-@outline
-def evict(s: State, node: int) -> bool:
-    """Evict the victims that were found. Whether the room is there now, or only once they have left."""
-    preemption, vacated = s.preemption, True
-    for victim in preemption.victims[: preemption.victim_count]:
-        placement = s.placements[victim]
-        if placement.position != NONE:
-            changes.remove(s, victim)
-            queue.rejoin(s, placement.position)
-            continue
-        eviction = s.queue.evictions[s.queue.eviction_count]
-        eviction.preemptor, eviction.victim = s.cycle.pod, victim
-        s.queue.eviction_count += 1
-        if not (preemption.nominate and placement.terminating):
-            _spend_budgets(s, victim)
-        if not preemption.nominate:
-            changes.remove(s, victim)
-            continue
-        vacated = False
-        if not placement.terminating:
-            changes.mark(s, victim, True, True)
-    for victim in preemption.victims[: preemption.victim_count]:
-        queue.shake_gang(s, victim)
-    nominee = s.nodes.first_nominee[node]
-    while nominee != NONE:
-        following = s.placements[nominee].next_nominee
-        if s.placements[nominee].priority < s.cycle.priority:
-            changes.nominate(s, nominee, NONE)
-        nominee = following
-    return vacated
-
-
-@kernel
-def _spend_budgets(s: State, victim: int) -> None:
-    preemption, matches, budgets, entries = (
-        s.preemption,
-        s.counters.matches,
-        s.counters.budgets,
-        s.counters.entries,
-    )
-    for match in lists.items(matches, s.tables.pods[victim].labels):
-        counter = matches.values[match]
-        for item in lists.items(budgets, counter):
-            budget = budgets.values[item]
-            if preemption.allowed[budget] <= 0:
-                continue
-            preemption.allowed[budget] -= 1
-            trail.note(s, trail.BUDGET_SPENT, budget, 0)
-            if preemption.allowed[budget] < s.nodes.most_pods:
-                for at in lists.items(entries, counter):
-                    preemption.stale_at[entries.values[at] >> counters.NODE_SHIFT] = preemption.clock

@@ -1,131 +1,170 @@
-"""Preemption's dry run on one node: which pods would have to go."""
+"""The dry run on one node, which finds the pods that would have to go: upstream's SelectVictimsOnNode."""
 
 from vsched_kernels import plugins
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering
-from vsched_kernels.plugins import noderesourcesfit
+from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.state import State
-from vsched_kernels.state.filter_status import PLUGIN_SHIFT
-from vsched_kernels.state.plugins import Outcome
+from vsched_kernels.state.filter_status import PLUGIN_SHIFT, FilterStatus
+from vsched_kernels.state.preemption import Candidate
 
 # Added to each priority in the sum, so that fewer victims cost less even with negative priorities.
 PRIORITY_OFFSET = 2**31
 
 
 @inline
-def _spared_before(s: State, pod: int, other: int) -> bool:
-    """Higher priority first, then the earlier start, then the smaller (namespace, name)."""
+def _is_more_important(s: State, pod: int, other: int) -> bool:
+    """Return whether a pod is spared before another: by higher priority, earlier start, then smaller name."""
     if s.placements[pod].priority != s.placements[other].priority:
         return s.placements[pod].priority > s.placements[other].priority
     if s.tables.pods[pod].started != s.tables.pods[other].started:
         return s.tables.pods[pod].started < s.tables.pods[other].started
-    return _named_before(s, pod, other)
+    return _has_smaller_name(s, pod, other)
 
 
 @outline
-def _named_before(s: State, pod: int, other: int) -> bool:
-    names, starts = s.preemption.names, s.preemption.name_starts
-    ours, theirs = starts[pod + 1] - starts[pod], starts[other + 1] - starts[other]
-    for i in range(min(ours, theirs)):
+def _has_smaller_name(s: State, pod: int, other: int) -> bool:
+    """Return whether a pod's namespace and name sort before another's, bytewise."""
+    names = s.preemption.names
+    starts = s.preemption.name_starts
+    length, other_length = starts[pod + 1] - starts[pod], starts[other + 1] - starts[other]
+    for i in range(min(length, other_length)):
         if names[starts[pod] + i] != names[starts[other] + i]:
             return names[starts[pod] + i] < names[starts[other] + i]
-    return ours < theirs
+    return length < other_length
 
 
 @outline
 def sort_pods(s: State, node: int) -> None:
-    """Put a node's pods in the order in which they would be given up."""
-    order, count, pod = s.preemption.lower, 0, s.nodes.first_pod[node]
+    """Sort the list of a node's pods, least important first."""
+    ordered = s.preemption.lower_pods
+    count = 0
+    pod = s.nodes.first_pod[node]
+    # An insertion sort, since the list is short and mostly in order already.
     while pod != NONE:
         at = count
-        while at and _spared_before(s, order[at - 1], pod):
-            order[at] = order[at - 1]
+        while at and _is_more_important(s, ordered[at - 1], pod):
+            ordered[at] = ordered[at - 1]
             at -= 1
-        order[at] = pod
-        count, pod = count + 1, s.placements[pod].next
+        ordered[at] = pod
+        count += 1
+        pod = s.placements[pod].next
+    following = NONE
     for at in range(count - 1, -1, -1):
-        s.placements[order[at]].next, pod = pod, order[at]
-    s.nodes.first_pod[node], s.nodes.unsorted[node] = pod, False
+        s.placements[ordered[at]].next = following
+        following = ordered[at]
+    s.nodes.first_pod[node] = following
+    s.nodes.unsorted[node] = False
 
 
 @inline
-def _suppose(s: State, pod: int, node: int, sign: int, fit_only: bool) -> None:
-    if fit_only:
-        noderesourcesfit.suppose(s, pod, node, sign)
+def _move(s: State, pod: int, node: int, sign: int, resources_only: bool) -> None:
+    """Take a pod off a node (-1) or put it back (+1), for the filters that the dry run asks."""
+    if resources_only:
+        plugins.dry_run_pod(RESOURCE_FILTER, s, pod, node, sign)
     else:
-        filtering.suppose(s, pod, node, sign)
+        filtering.dry_run_pod(s, pod, node, sign)
 
 
 @inline
-def _verdict(s: State, node: int, fit_only: bool) -> int:
-    if not fit_only:
-        return filtering.node_verdict(s, node)
-    verdict = noderesourcesfit.filter_node(s, node) if s.rows.filters else 0
-    return verdict | plugins.FIT << PLUGIN_SHIFT if verdict else 0
+def _filter(s: State, node: int, resources_only: bool) -> FilterStatus:
+    """Return the status of the first of the dry run's filters that refuses the node, or 0."""
+    if not resources_only:
+        return filtering.run_all_plugins(s, node)
+    if not s.profiles.profiles[s.cycle.profile].filters_resources:
+        return 0
+    status = plugins.filter_node(RESOURCE_FILTER, s, node)
+    return status | RESOURCE_FILTER << PLUGIN_SHIFT if status else 0
 
 
 @outline
-def dry_run(s: State, node: int, fit_only: bool, outcome: Outcome) -> None:
-    """Take off every pod of lower priority, then put back each one that leaves the cycle's pod room.
+def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> None:
+    """Find the victims on a node that has pods of lower priority, and fill `result` with their cost.
 
-    The node must have such pods. Those that cannot be put back end in `s.preemption.victims`.
+    All those pods are taken off. If the cycle's pod then fits, each is put back, most important first, and
+    stays if the pod still fits. The rest are the victims, and are left in `Preemption.victims`. With
+    `resources_only`, only the resource filter is asked.
     """
-    preemption, lower, count = s.preemption, s.preemption.lower, 0
+    preemption = s.preemption
+    lower_pods = preemption.lower_pods
     if s.nodes.unsorted[node]:
         sort_pods(s, node)
+    count = 0
     pod = s.nodes.first_pod[node]
     while pod != NONE and s.placements[pod].priority < s.cycle.priority:
-        _suppose(s, pod, node, -1, fit_only)
-        lower[count], preemption.violating[count] = pod, False
-        count, pod = count + 1, s.placements[pod].next
-    outcome.verdict = _verdict(s, node, fit_only)
-    outcome.count = outcome.violations = outcome.priority_sum = 0
-    if not outcome.verdict:
-        any_violating = len(s.tables.budgets) > 0 and _find_violating(s, count)
+        _move(s, pod, node, -1, resources_only)
+        lower_pods[count] = pod
+        preemption.violating[count] = False
+        count += 1
+        pod = s.placements[pod].next
+    result.status = _filter(s, node, resources_only)
+    result.victim_count = result.violations = result.priority_sum = 0
+    if not result.status:
+        any_violating = len(s.tables.budgets) > 0 and _flag_violating(s, count)
+        # The pods whose eviction would violate a budget (1) get the first chance to stay, then the rest (0).
         for violating in range(int(any_violating), -1, -1):
             for at in range(count - 1, -1, -1):
                 if preemption.violating[at] != violating:
                     continue
-                _suppose(s, lower[at], node, 1, fit_only)
-                if _verdict(s, node, fit_only):
-                    _suppose(s, lower[at], node, -1, fit_only)
-                    add_victim(s, lower[at], outcome)
-                    outcome.violations += violating
-    preemption.victim_count = outcome.count
-    if fit_only:
-        noderesourcesfit.forget(s)
+                _move(s, lower_pods[at], node, 1, resources_only)
+                if _filter(s, node, resources_only):
+                    _move(s, lower_pods[at], node, -1, resources_only)
+                    add_victim(s, lower_pods[at], result)
+                    result.violations += violating
+    preemption.victim_count = result.victim_count
+    if resources_only:
+        plugins.end_dry_run(RESOURCE_FILTER, s)
         return
     for at in range(count):
-        s.placements[lower[at]].supposed = False
+        s.placements[lower_pods[at]].moved_by_dry_run = False
     for i in range(s.cycle.filter_count):
-        plugins.forget(s.cycle.filters[i], s)
-
-
-@inline
-def add_victim(s: State, pod: int, outcome: Outcome) -> None:
-    priority, started = s.placements[pod].priority, s.tables.pods[pod].started
-    if not outcome.count or priority > outcome.top_priority:
-        outcome.top_priority, outcome.started = priority, started
-    elif priority == outcome.top_priority:
-        outcome.started = min(outcome.started, started)
-    s.preemption.victims[outcome.count] = pod
-    outcome.count += 1
-    outcome.priority_sum += priority + PRIORITY_OFFSET
+        plugins.end_dry_run(s.cycle.filters[i], s)
 
 
 @kernel
-def _find_violating(s: State, count: int) -> bool:
-    """Let each pod taken off, most important first, spend from its budgets, and flag those that overdraw."""
-    preemption, matches, budgets, found = s.preemption, s.counters.matches, s.counters.budgets, False
+def find_victims(s: State, node: int) -> int:
+    """Leave a node's victims in `Preemption.victims`, and return how many of them violate a budget."""
+    dry_run(s, node, False, s.preemption.trial[0])
+    return s.preemption.trial[0].violations
+
+
+@inline
+def add_victim(s: State, pod: int, candidate: Candidate) -> None:
+    """Append a pod to `Preemption.victims`, and add it to a candidate's cost."""
+    priority = s.placements[pod].priority
+    started = s.tables.pods[pod].started
+    if not candidate.victim_count or priority > candidate.top_priority:
+        candidate.top_priority = priority
+        candidate.earliest_start = started
+    elif priority == candidate.top_priority:
+        candidate.earliest_start = min(candidate.earliest_start, started)
+    s.preemption.victims[candidate.victim_count] = pod
+    candidate.victim_count += 1
+    candidate.priority_sum += priority + PRIORITY_OFFSET
+
+
+@kernel
+def _flag_violating(s: State, count: int) -> bool:
+    """Flag those of the first `count` lower pods whose eviction violates a budget. Return whether any does.
+
+    As upstream, each pod spends one disruption of each of its budgets, the most important pod first.
+    """
+    preemption = s.preemption
+    selectors = s.pod_selectors.by_label_set
+    budgets = preemption.budgets_by_selector
+    any_violating = False
+    # The first pass resets just the budgets that these pods have, and the second spends from them.
     for spending in range(2):
         for at in range(count - 1, -1, -1):
-            for match in lists.items(matches, s.tables.pods[preemption.lower[at]].labels):
-                for item in lists.items(budgets, matches.values[match]):
+            for match in lists.positions(selectors, s.tables.pods[preemption.lower_pods[at]].labels):
+                for item in lists.positions(budgets, selectors.values[match]):
                     budget = budgets.values[item]
-                    left = preemption.remaining[budget] - 1 if spending else preemption.allowed[budget]
-                    preemption.remaining[budget] = left
-                    if spending and left < 0:
-                        preemption.violating[at] = found = True
-    return found
+                    if not spending:
+                        preemption.allowed_in_dry_run[budget] = preemption.allowed[budget]
+                        continue
+                    preemption.allowed_in_dry_run[budget] -= 1
+                    if preemption.allowed_in_dry_run[budget] < 0:
+                        preemption.violating[at] = any_violating = True
+    return any_violating

@@ -1,49 +1,59 @@
-"""Nominations that lapse because preemption finds no node for their pods.
+"""Clears the nomination of a pod for which preemption finds no node, and keeps messages true all the same.
 
-Offline, a round that places no pod is the last, even if nominations lapsed in it. Each of those still held
-its room when the pods up to its own had their turns, so it is put back while their reasons are counted.
+Offline, a round that places no pod is the last, even if nominations were cleared in it. But each of those
+still held its room while the pods ahead of it had their attempts, and their messages must show that.
+
+Say pod a fails because pod b is nominated to the only node, and then b's nomination is cleared. In the final
+state a would fit, and so would have no reason. So b's nomination is put back while a's reasons are counted,
+and is cleared again once b's own have been.
 """
 
-from vsched_kernels.cluster import pods as changes
+from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.scheduler import reuse_failures as twins
+from vsched_kernels.scheduler import reuse_failures
 from vsched_kernels.state import State
 
 
 @outline
-def lapse(s: State, pod: int) -> None:
-    queue, placement, progressed = s.queue, s.placements[pod], s.queue.progressed
+def clear(s: State, pod: int) -> None:
+    """Clear a pod's nomination. Offline and outside a gang's trial, remember it, and count no progress."""
+    placement = s.placements[pod]
     node = placement.nominated
-    changes.nominate(s, pod, NONE)
-    if node != NONE and not s.preemption.nominate and s.gangs.open == NONE:
-        turn = queue.turns[placement.position]
-        turn.lapsed, turn.lapsed_round = node, queue.round
-        queue.lapsed_round, queue.progressed = queue.round, progressed
+    round_progressed = s.queue.round_progressed
+    pods.nominate(s, pod, NONE)
+    if node != NONE and not s.preemption.nominate and s.gangs.on_trial == NONE:
+        queued = s.queue.pods[placement.position]
+        queued.cleared_node = node
+        queued.cleared_round = s.queue.cleared_round = s.queue.round
+        s.queue.round_progressed = round_progressed
 
 
 @kernel
 def restore(s: State) -> None:
-    """Put back those of the last round."""
-    for position in range(len(s.queue.turns) if s.queue.lapsed_round == s.queue.round else 0):
-        turn = s.queue.turns[position]
-        if turn.lapsed_round == s.queue.round:
-            _nominate(s, turn.pod, turn.lapsed)
+    """Put back the nominations that were cleared in the last round, before reasons are counted."""
+    if s.queue.cleared_round != s.queue.round:
+        return
+    for queued in s.queue.pods:
+        if queued.cleared_round == s.queue.round:
+            _nominate_quietly(s, queued.pod, queued.cleared_node)
 
 
 @kernel
-def pass_turn(s: State, position: int) -> None:
-    """A pod's reasons have been counted."""
-    turn = s.queue.turns[position]
-    if turn.lapsed_round == s.queue.round:
-        turn.lapsed_round = 0
-        _nominate(s, turn.pod, NONE)
-        twins.forget(s)
+def clear_again(s: State, position: int) -> None:
+    """Clear a nomination that `restore` put back, now that its pod's reasons have been counted."""
+    queued = s.queue.pods[position]
+    if queued.cleared_round == s.queue.round:
+        queued.cleared_round = 0
+        _nominate_quietly(s, queued.pod, NONE)
+        reuse_failures.forget_all(s)
 
 
 @outline
-def _nominate(s: State, pod: int, node: int) -> None:
-    """It will be taken back, so it is neither a change to undo nor a reason for another round."""
-    trailed, s.trail.enabled = s.trail.enabled, False
-    changes.nominate(s, pod, node)
-    s.trail.enabled, s.queue.progressed = trailed, False
+def _nominate_quietly(s: State, pod: int, node: int) -> None:
+    """Move a nomination without logging that for undo, and without causing another round."""
+    undo_enabled = s.undo_log.enabled
+    s.undo_log.enabled = False
+    pods.nominate(s, pod, node)
+    s.undo_log.enabled = undo_enabled
+    s.queue.round_progressed = False

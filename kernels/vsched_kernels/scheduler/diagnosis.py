@@ -1,83 +1,93 @@
-"""Counts why each node turns a pod down. A histogram is a span of `Queue.reasons`."""
+"""Finds why each node refuses a pod: upstream's Diagnosis, from which a FailedScheduling message is made.
 
-from vsched_kernels.bounds import request_cache as rows
-from vsched_kernels.columns.tables import NONE, Span
+A message describes the final state of the batch. So for most pods the reasons are counted only once, when
+the last round is over.
+"""
+
+from vsched_kernels.bounds import resource_scores
+from vsched_kernels.columns import bits
+from vsched_kernels.columns.tables import NONE, Span, span_between
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.framework import filtering
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.preemption import candidates as preemption
-from vsched_kernels.scheduler import cleared_nominations as lapses
-from vsched_kernels.scheduler import reuse_failures as twins
-from vsched_kernels.state import FEASIBLE, RESOLVABLE, State
-from vsched_kernels.state import callbacks as hooks
-from vsched_kernels.state.filter_status import FILTER, FRAMEWORK, NOT_NAMED, PREFILTER
-
-
-@inline
-def has_room(s: State) -> bool:
-    """Each node can add a reason for filtering and one for preemption."""
-    return s.queue.reason_count + 2 * s.nodes.count + 4 <= len(s.queue.reasons)
+from vsched_kernels.framework import filtering, reasons
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.preemption import candidates
+from vsched_kernels.scheduler import cleared_nominations, reuse_failures, room
+from vsched_kernels.state import FEASIBLE, RESOLVABLE, State, callbacks
+from vsched_kernels.state.filter_status import FILTER, FRAMEWORK, NARROWED_BY_SHIFT, NARROWED_OUT, PRE_FILTER
 
 
 @outline
-def diagnose(s: State) -> None:
-    """Find each node's first failure, and so the RESOLVABLE nodes."""
-    cycle, nominated = s.cycle, s.placements[s.cycle.pod].nominated
-    s.queue.phase = FILTER
-    planes.clear(s, RESOLVABLE)
-    planes.copy(s, FEASIBLE, cycle.nodes)
+def find_resolvable(s: State) -> None:
+    """Fill RESOLVABLE with the nodes whose first failure preemption might mend, and count each failure.
+
+    Unlike the search for feasible nodes, this runs the filters in the profile's order.
+    """
+    cycle = s.cycle
+    s.diagnosis.phase = FILTER
+    bitsets.clear(s, RESOLVABLE)
+    bitsets.copy(s, FEASIBLE, cycle.nodes)
+    nominated = s.placements[cycle.pod].nominated
     if nominated != NONE:
-        planes.add(s, FEASIBLE, nominated)
-    filtering.count_reason(s, FRAMEWORK | NOT_NAMED, s.nodes.count - planes.count(s, FEASIBLE))
-    filtering.apply_nominees(s, FEASIBLE, True)
+        bitsets.add(s, FEASIBLE, nominated)
+    narrowed_out = FRAMEWORK | NARROWED_OUT | cycle.narrowed_by << NARROWED_BY_SHIFT
+    reasons.count(s, narrowed_out, s.nodes.count - bitsets.count(s, FEASIBLE))
+    filtering.remove_failing_with_nominees(s, FEASIBLE, True)
     for i in range(cycle.filter_count):
-        filtering.apply(s, cycle.filters[i], FEASIBLE, True)
-    if hooks.has(s, hooks.NARROW):
-        hooks.call(s, hooks.DIAGNOSE, 0)
+        filtering.remove_failing(s, cycle.filters[i], FEASIBLE, True)
+    if callbacks.wanted(s, callbacks.EXTENDER_FILTER):
+        callbacks.call(s, callbacks.EXTENDER_DIAGNOSE, 0)
 
 
 @outline
 def record(s: State) -> Span:
-    """The histogram of the cycle's pod, which has been through `prefilter`."""
-    queue = s.queue
-    queue.recording, queue.first_reason = True, queue.reason_count
+    """Count why the cycle's pod fits no node and why preemption does not help. It must be past PreFilter.
+
+    Return the counts as a span of `Diagnosis.counts`. Nothing in the cluster changes.
+    """
+    diagnosis = s.diagnosis
+    diagnosis.recording = True
+    diagnosis.start = diagnosis.length
     if s.cycle.rejection != NONE:
-        queue.phase = PREFILTER
-        filtering.count_reason(s, s.cycle.rejection, 1)
+        diagnosis.phase = PRE_FILTER
+        reasons.count(s, s.cycle.rejection, 1)
     elif not s.external.failed:
-        rows.prepare(s)
-        diagnose(s)
-        if s.profiles.profiles[s.cycle.profile].preempts and preemption.eligible(s):
-            preemption.find_node(s)
-    queue.recording = False
-    return queue.first_reason << 32 | queue.reason_count
+        resource_scores.prepare(s)
+        find_resolvable(s)
+        if s.profiles.profiles[s.cycle.profile].preempts and candidates.is_eligible(s):
+            candidates.find_best(s)
+    diagnosis.recording = False
+    return span_between(diagnosis.start, diagnosis.length)
 
 
 @kernel
-def record_all(s: State) -> bool:
-    """Record why each pod from the cursor on found no node in the last round. False if it lacks room."""
-    while has_room(s):
-        position = planes.next_bit(s.queue.waiting, s.queue.cursor)
+def record_pending_pods(s: State) -> bool:
+    """Count the reasons of each pod that is still pending, from the queue's cursor on.
+
+    Return False if more room is needed. The next call resumes where this one stopped.
+    """
+    while room.for_reasons(s):
+        position = bits.first_from(s.queue.pending, s.queue.cursor)
         if position == NONE:
             return True
         s.queue.cursor = position + 1
-        _record_last(s, position)
-        lapses.pass_turn(s, position)
+        _record_pending_pod(s, position)
+        cleared_nominations.clear_again(s, position)
     return False
 
 
 @inline
-def _record_last(s: State, position: int) -> None:
-    turn = s.queue.turns[position]
-    gang = s.tables.pods[turn.pod].gang
-    if turn.recorded or (gang != NONE and s.gangs.states[gang].short):
+def _record_pending_pod(s: State, position: int) -> None:
+    """Count one pod's reasons, unless it has them or its gang fell short. Identical pods share theirs."""
+    queued = s.queue.pods[position]
+    gang = s.tables.pods[queued.pod].gang
+    if queued.diagnosed or (gang != NONE and s.gangs.states[gang].fell_short):
         return
-    filtering.begin_cycle(s, turn.pod)
-    slot = twins.slot_of(s)
-    if slot != NONE and s.queue.twins.hit:
-        turn.reasons = s.queue.twin_fates[slot].reasons
+    filtering.begin_cycle(s, queued.pod)
+    slot = reuse_failures.lookup(s)
+    if slot != NONE and s.failure_cache.lru.hit:
+        queued.reasons = s.failure_cache.failures[slot].reasons
         return
-    filtering.prefilter(s)
-    turn.reasons = record(s)
+    filtering.pre_filter(s)
+    queued.reasons = record(s)
     if slot != NONE:
-        s.queue.twin_fates[slot].reasons = turn.reasons
+        s.failure_cache.failures[slot].reasons = queued.reasons

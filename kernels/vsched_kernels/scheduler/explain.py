@@ -1,67 +1,57 @@
-"""One pod's cycle with nothing left out: every filter on every node, and each plugin's score."""
+"""Runs one pod's cycle for `vsched explain`: every filter on every node, and each plugin's own score."""
 
-from vsched_kernels.bounds import request_cache as rows
+from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Grid, kernel
 from vsched_kernels.framework import filtering, scoring
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.plugins import (
-    FIT,
-    PLUGINS,
-    external,
-    noderesourcesbalancedallocation,
-    noderesourcesfit,
-)
-from vsched_kernels.podcounts import by_domain as tallies
-from vsched_kernels.scheduler import schedule_one as cycle
-from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
-
-_BALANCED = PLUGINS.index(noderesourcesbalancedallocation)
+from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins import external
+from vsched_kernels.scheduler import schedule_one
+from vsched_kernels.state import ALL_NODES, FEASIBLE, State
 
 
 @kernel
-def fill(s: State, pod: int, verdicts: Grid[int], scores: Grid[int], spread: Grid[int]) -> bool:
-    """Verdicts and weighted scores go by plugin and node, and `spread` has each hard constraint's counts.
+def run_every_plugin(s: State, pod: int, statuses: Grid[int], scores: Grid[int]) -> bool:
+    """Fill in each filter's status and each built-in plugin's weighted score, by plugin and node.
 
-    A score that is not computed is left as it was. False if the pod's cycle ends at PreFilter.
-    The scores of plugins that are not built in are left to the caller.
+    Return False if the cycle ends at PreFilter. `statuses` must be zeroed, and a score that is not computed
+    is left as it was. The cluster does not change, and the plugins' states stay as this cycle leaves them.
     """
     filtering.begin_cycle(s, pod)
-    s.hard_spread.count = 0
-    if not filtering.prefilter(s):
+    if not filtering.pre_filter(s):
         return False
-    rows.prepare(s)
-    node = planes.first(s, EVERY_NODE)
+    resource_scores.prepare(s)
+    node = bitsets.first(s, ALL_NODES)
     while node != NONE:
+        # Each filter is asked with the node's nominated pods, and if it passes then without them.
         for sign in (1, -1):
-            filtering.suppose_nominees(s, node, sign)
+            filtering.dry_run_nominees(s, node, sign)
             for plugin in s.cycle.filters[: s.cycle.filter_count]:
-                verdicts[plugin, node] = verdicts[plugin, node] or filtering.plugin_verdict(s, plugin, node)
-        for i in range(s.hard_spread.count):
-            spread[i, node] = tallies.count(s, s.hard_spread.probes[i].tally, node)
-        node = planes.after(s, EVERY_NODE, node)
-    plain, start, s.plain = s.plain, s.sampling_start, True
-    cycle.find_feasible(s)
-    if planes.first(s, FEASIBLE) != NONE:
-        _score(s, scores)
-    s.plain, s.sampling_start = plain, start
+                if not statuses[plugin, node]:
+                    statuses[plugin, node] = filtering.run_plugin(s, plugin, node)
+        node = bitsets.after(s, ALL_NODES, node)
+    was_plain = s.plain
+    sampling_start = s.sampling.start
+    s.plain = True
+    schedule_one.find_feasible(s)
+    if not bitsets.is_empty(s, FEASIBLE):
+        _write_scores(s, scores)
+    s.plain = was_plain
+    s.sampling.start = sampling_start
     return True
 
 
 @kernel
-def _score(s: State, scores: Grid[int]) -> None:
-    scoring.prepare(s)
-    found, weights = s.groups, s.rows
+def _write_scores(s: State, scores: Grid[int]) -> None:
+    """Score the feasible nodes, each of which must be a class of its own. Python keeps external scores."""
+    scoring.pre_score(s)
+    nodes = s.classes.representative
     for i in range(s.cycle.scorer_count):
-        scoring.score_groups(s, s.cycle.scorers[i])
-        for group in range(found.count):
-            scores[s.cycle.scorers[i], found.node[group]] = s.cycle.weights[i] * found.raw[group]
-    if s.profiles.profiles[s.cycle.profile].scores_externally and external.has_choice(s):
-        external.score(s, rows.headroom(s))
-    for node in found.node[: found.count]:
-        if weights.fit_weight:
-            scores[FIT, node] = weights.fit_weight * noderesourcesfit.score_node(s, node)
-        if weights.balanced_weight:
-            scores[_BALANCED, node] = weights.balanced_weight * noderesourcesbalancedallocation.score_node(
-                s, node
-            )
+        plugin = s.cycle.scorers[i]
+        scoring.score_classes(s, plugin)
+        for node_class in range(s.classes.count):
+            scores[plugin, nodes[node_class]] = s.cycle.weights[i] * s.classes.scores[node_class]
+    if scoring.has_external_scores(s) and external.has_choice(s):
+        external.score_all(s, resource_scores.headroom(s))
+    for node in nodes[: s.classes.count]:
+        resource_scores.write_each(s, node, scores)

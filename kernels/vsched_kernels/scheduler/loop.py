@@ -1,82 +1,100 @@
-"""The sequential loop: pop a pod, run its cycle, and reserve."""
+"""The sequential loop of a batch: pop a pod, find it a node, and reserve that."""
 
 from vsched_kernels import plugins, queue
-from vsched_kernels.cluster import pods as changes
-from vsched_kernels.columns import lists
+from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import inline, kernel
-from vsched_kernels.scheduler import cleared_nominations as lapses
-from vsched_kernels.scheduler import diagnosis as reasons
-from vsched_kernels.scheduler import gangs
-from vsched_kernels.scheduler import reuse_failures as twins
-from vsched_kernels.scheduler import reuse_scores as streaks
-from vsched_kernels.scheduler import schedule_one as cycle
-from vsched_kernels.state import State
-from vsched_kernels.state import callbacks as hooks
+from vsched_kernels.compiler import Column, Id, kernel
+from vsched_kernels.scheduler import (
+    cleared_nominations,
+    diagnosis,
+    gangs,
+    reuse_failures,
+    reuse_scores,
+    room,
+    schedule_one,
+)
+from vsched_kernels.state import State, callbacks
 
+# Why the loop has returned.
 DONE, PAUSED, NEEDS_ROOM = range(3)
 
 
-@inline
-def has_room(s: State) -> bool:
-    # One attempt can move every pod of a node twice.
-    step = 4 * s.widest * (s.nodes.most_pods + s.nodes.nominees + 2)
-    return (
-        lists.has_room(s.counters.entries, step)
-        and lists.has_room(s.queue.waiters, step)
-        and s.nodes.most_pods < len(s.preemption.lower)
-        and s.queue.eviction_count + s.nodes.most_pods <= len(s.queue.evictions)
-        and (not s.trail.enabled or s.trail.count + step <= len(s.trail.changes))
-    )
+@kernel
+def begin(s: State, sorted_pods: Column[Id]) -> int:
+    """Start a batch with these pods in its queue. Return how many of them name a nominated node."""
+    nominees = queue.begin(s, sorted_pods)
+    s.diagnosis.length = s.failure_cache.saved = 0
+    reuse_failures.forget_all(s)
+    gangs.begin_batch(s)
+    return nominees
 
 
 @kernel
 def run(s: State, last_attempt: int) -> int:
-    """Decide pods up to an attempt. When the queue is done, count the reasons of the pods left in it."""
+    """Decide pods until the queue is done, and then count why each pod that is left has no node.
+
+    Return DONE, or PAUSED once `last_attempt` attempts have been made or Python asks for it, or NEEDS_ROOM.
+    After either of those, another call goes on from where this one stopped.
+    """
     while not s.queue.finishing:
-        if not has_room(s) or not reasons.has_room(s):
+        if not room.for_changes(s) or not room.for_reasons(s):
             return NEEDS_ROOM
-        busy = gangs.is_busy(s)
-        if s.queue.attempts >= last_attempt or (s.queue.interrupted and not busy):
+        in_gang = gangs.is_busy(s)
+        if s.queue.attempts >= last_attempt or (s.queue.interrupted and not in_gang):
             return PAUSED
-        position = gangs.step(s) if busy else queue.next_position(s)
+        position = gangs.step(s) if in_gang else queue.pop(s)
         if position == NONE:
-            lapses.restore(s)
-            twins.forget(s)
-            s.queue.finishing, s.queue.cursor = True, 0
-        elif position == gangs.BUSY:
+            cleared_nominations.restore(s)
+            reuse_failures.forget_all(s)
+            s.queue.finishing = True
+            s.queue.cursor = 0
+        elif position == gangs.NO_ATTEMPT:
             continue
-        elif not busy and s.tables.pods[s.queue.turns[position].pod].gang != NONE:
-            gangs.open_trial(s, position)
+        elif not in_gang and s.tables.pods[s.queue.pods[position].pod].gang != NONE:
+            gangs.begin_trial(s, position)
         else:
             s.queue.attempts += 1
-            s.queue.turns[position].attempt = s.queue.attempts
-            _attempt(s, s.queue.turns[position].pod)
-            if busy:
-                gangs.note_turn(s, position)
-    if not reasons.record_all(s):
+            s.queue.pods[position].attempt = s.queue.attempts
+            _attempt(s, s.queue.pods[position].pod)
+            if in_gang:
+                gangs.note_attempt(s, position)
+    if not diagnosis.record_pending_pods(s):
         return NEEDS_ROOM
-    twins.forget(s)
+    reuse_failures.forget_all(s)
     s.queue.finishing = False
     return DONE
 
 
 @kernel
 def _attempt(s: State, pod: int) -> None:
-    node, scored = streaks.next_node(s, pod), True
+    """Try to find a pod a node. If there is one, run Reserve, place the pod and take it out of the queue."""
+    node = reuse_scores.next_node(s, pod)
+    by_score = True
     if node == NONE:
-        node, scored = cycle.run(s, pod)
+        node, by_score = schedule_one.find_node(s, pod)
     if node == NONE:
         return
-    if hooks.has(s, hooks.RESERVE) and not hooks.call(s, hooks.RESERVE, node):
-        cycle.fail(s)
+    if callbacks.wanted(s, callbacks.RESERVE) and not callbacks.call(s, callbacks.RESERVE, node):
+        schedule_one.handle_failure(s)
         return
     for i in range(s.cycle.filter_count):
         plugins.reserve(s.cycle.filters[i], s, node)
-    if s.placements[pod].nominated != NONE:
-        changes.nominate(s, pod, NONE)
-        scored = False
-    changes.place(s, pod, node)
+    # A nomination that ends frees room on its node, which this cycle's classes do not know.
+    was_nominated = s.placements[pod].nominated != NONE
+    if was_nominated:
+        pods.nominate(s, pod, NONE)
+    pods.place(s, pod, node)
     queue.leave(s, s.placements[pod].position)
-    if scored:
-        streaks.note(s)
+    if by_score and not was_nominated:
+        reuse_scores.note_placement(s)
+
+
+@kernel
+def withdraw(s: State, pod: int) -> None:
+    """Take back a placement of this batch that a plugin has refused after Reserve. The pod is not retried."""
+    position = s.placements[pod].position
+    pods.remove(s, pod)
+    queue.requeue(s, position)
+    pods.check_gang_of(s, pod)
+    s.queue.pods[position].backoff_round = queue.LAST_ROUND
+    s.queue.pods[position].diagnosed = True

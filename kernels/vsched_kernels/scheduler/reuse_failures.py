@@ -1,63 +1,83 @@
-"""A pod that failed sleeps until something could help it, and so does any pod that is just like it."""
+"""Skips the filters for a pod when an identical pod has just failed.
+
+If replica 1 of 500 fits nowhere, the other 499 fail without a scan. Filters read nothing of a pod but its
+signature, so they would answer the same for as long as the cluster gets no better for it. The saved failure
+therefore expires when room is freed, or, if some placement could help the pod, when any pod is placed.
+"""
 
 from vsched_kernels import plugins, queue
-from vsched_kernels.columns import lru, tables
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns import lru
+from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, outline
+from vsched_kernels.scheduler import signature
 from vsched_kernels.state import State
 
 
+@inline
+def _moves_sampling_start(s: State) -> bool:
+    """Return whether even a failed attempt moves sampling's start, as it does if the pod names its nodes."""
+    return s.sampling.enabled != 0 and s.tables.shapes[s.cycle.shape].node_names != 0
+
+
 @outline
-def _watch(s: State) -> None:
-    s.queue.watching = False
-    for row in tables.rows(s.profiles.profiles[s.cycle.profile].filters):
-        plugins.watch(s.profiles.items[row].value, s)
-    # Even a failure moves sampling's start if the pod names its nodes.
-    if s.placements[s.cycle.pod].nominated != NONE or (
-        s.samples and s.tables.shapes[s.cycle.shape].node_names
-    ):
-        queue.stay_awake(s)
+def _register_events(s: State) -> None:
+    """Have each filter tell the queue which placements could help the cycle's pod."""
+    s.queue.awaits_placement = False
+    for row in rows(s.profiles.profiles[s.cycle.profile].filters):
+        plugins.register_events(s.profiles.enabled[row].plugin, s)
+    if s.placements[s.cycle.pod].nominated != NONE or _moves_sampling_start(s):
+        queue.retry_every_round(s)
 
 
 @inline
-def slot_of(s: State) -> int:
-    """Where to remember the fate of the pods that are alike in all that filters read, or NONE."""
+def lookup(s: State) -> int:
+    """Return the cache's slot for the signature of the cycle's pod, or NONE if its failure is its own.
+
+    That is so for a pod with volumes or a nomination, and for one that Python is asked about.
+    """
     pod = s.tables.pods[s.cycle.pod]
     if s.plain or pod.volumes != NONE or s.placements[s.cycle.pod].nominated != NONE:
         return NONE
-    if s.profiles.profiles[s.cycle.profile].hooks or (s.samples and s.tables.shapes[pod.shape].node_names):
+    if s.profiles.profiles[s.cycle.profile].callbacks or _moves_sampling_start(s):
         return NONE
-    ports = s.tables.containers[pod.containers].ports
-    key = pod.shape << 32 | pod.requests, ports, pod.labels, pod.default_spread
-    return lru.lookup(s.queue.twins, key, s.cycle.serial)
+    return lru.lookup(s.failure_cache.lru, signature.for_filters(s, pod), s.cycle.number)
 
 
 @inline
-def forget(s: State) -> None:
-    s.cycle.serial += 1
-    s.queue.twins.valid_from = s.cycle.serial
+def forget_all(s: State) -> None:
+    """Empty the cache."""
+    s.cycle.number += 1
+    s.failure_cache.lru.valid_from = s.cycle.number
 
 
 @outline
-def fall_asleep(s: State) -> None:
-    _watch(s)
-    slot = slot_of(s)
+def save(s: State) -> None:
+    """Register the events that the cycle's pod waits for, and save its failure for identical pods."""
+    _register_events(s)
+    slot = lookup(s)
     if slot != NONE:
-        twin = s.queue.twin_fates[slot]
-        twin.attempt, twin.clock, twin.watching = s.queue.attempts, s.nodes.clock, s.queue.watching != 0
-        s.queue.failure_count += 1
+        failure = s.failure_cache.failures[slot]
+        failure.attempt = s.queue.attempts
+        failure.generation = s.changed_nodes.generation
+        failure.awaits_placement = s.queue.awaits_placement != 0
+        s.failure_cache.saved += 1
 
 
 @outline
-def known_to_fail(s: State) -> bool:
-    """Whether a twin of the pod has failed since the last change that could help."""
-    slot = slot_of(s)
+def is_known_to_fail(s: State) -> bool:
+    """Return whether an identical pod has failed since the last change that could help.
+
+    If so, the cycle's pod is registered for the same events, and needs no cycle.
+    """
+    slot = lookup(s)
     if slot == NONE:
         return False
-    twin = s.queue.twin_fates[slot]
-    if not s.queue.twins.hit:
-        twin.attempt = NONE
-    if twin.attempt <= s.queue.released_at or (twin.watching and twin.clock != s.nodes.clock):
+    failure = s.failure_cache.failures[slot]
+    if not s.failure_cache.lru.hit:
+        failure.attempt = NONE
+    if failure.attempt <= s.queue.freed_attempt:
         return False
-    _watch(s)
+    if failure.awaits_placement and failure.generation != s.changed_nodes.generation:
+        return False
+    _register_events(s)
     return True

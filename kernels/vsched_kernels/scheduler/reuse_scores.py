@@ -1,91 +1,111 @@
-"""A run of pods that are alike, where placing one changes nothing for the next but that node's resources.
+"""Skips the filters and scores for a pod that is just like the one placed before it.
 
-The groups and their scores then carry over from one pod to the next, as long as no group runs empty.
+Upstream calls this opportunistic batching. It applies if the two have one signature, nothing else has changed
+since, and no plugin says that placing such a pod changes its answer. Then all that differs is the resources
+of the node that was just used. So the classes and their totals carry over, and only that node is redone.
+
+A node that is now full leaves its class. If that empties the class, the range by which scores are normalized
+may change, so the next pod gets a whole cycle.
 """
 
 from vsched_kernels import plugins
-from vsched_kernels.bounds import request_cache as rows
-from vsched_kernels.columns import tables
-from vsched_kernels.columns.tables import MEMORY, NONE
+from vsched_kernels.bounds import request_cache, resource_scores
+from vsched_kernels.columns.tables import MEMORY, NONE, rows
 from vsched_kernels.compiler import inline, kernel
 from vsched_kernels.framework import scoring
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.state import EVERY_NODE, State
+from vsched_kernels.nodesets import bitsets, classes
+from vsched_kernels.scheduler import signature
+from vsched_kernels.state import State
 
+# How many slots, from the last winner on, are looked at for a node that ties with it.
 _TIE_REACH = 8
 
 
 @inline
-def note(s: State) -> None:
-    """The cycle's pod has been placed on the best of its groups."""
-    s.streak.serial, s.streak.clock = s.cycle.serial, s.nodes.clock
+def note_placement(s: State) -> None:
+    """Record that the cycle's pod has been placed on the node with the best score."""
+    s.score_reuse.placed_cycle = s.cycle.number
+    s.score_reuse.generation = s.changed_nodes.generation
 
 
 @inline
 def next_node(s: State, pod: int) -> int:
-    """The node for a pod that continues the last cycle, or NONE if it needs a cycle of its own."""
-    cycle, row, last = s.cycle, s.tables.pods[pod], s.tables.pods[s.cycle.pod]
-    if s.streak.serial != cycle.serial or s.streak.clock != s.nodes.clock:
+    """Return the node for a pod that can reuse the last cycle, or NONE if it needs a cycle of its own."""
+    reuse = s.score_reuse
+    cycle = s.cycle
+    if reuse.placed_cycle != cycle.number or reuse.generation != s.changed_nodes.generation:
         return NONE
-    if row.requests != last.requests or row.shape != last.shape or row.containers != last.containers:
+    if signature.of(s.tables.pods[pod]) != signature.of(s.tables.pods[cycle.pod]) or s.nodes.nominee_count:
         return NONE
-    if row.labels != last.labels or row.default_spread != last.default_spread or row.volumes != last.volumes:
+    if reuse.checked_cycle != cycle.number and not _cycle_is_reusable(s):
         return NONE
-    if s.nodes.nominees or (s.streak.checked != cycle.serial and not _carries_over(s)):
-        return NONE
-    cycle.pod, s.streak.checked = pod, cycle.serial
-    if not planes.has(s, rows.load(s), s.best.node):
-        cell = s.groups.first_plane + s.best.cell
-        planes.discard(s, cell, s.best.node)
-        if planes.first(s, cell) == NONE:
+    reuse.checked_cycle = cycle.number
+    cycle.pod = pod
+    if not bitsets.has(s, request_cache.load(s), s.best.node):
+        members = classes.members(s, s.best.node_class)
+        bitsets.discard(s, members, s.best.node)
+        if bitsets.is_empty(s, members):
             return NONE
-    return s.best.node if _find_tie(s) else scoring.best_node(s)
+    return s.best.node if _move_to_tie(s) else scoring.find_best_node(s)
 
 
 @inline
-def _find_tie(s: State) -> bool:
-    """The last winner was the first node with the highest total, so the next as good from there on wins."""
+def _move_to_tie(s: State) -> bool:
+    """Look for the next winner just after the last, where there is one class. Return whether it was found.
+
+    The last winner was the first node with the highest total. So the nodes before it are worse, those after
+    it are no better, and the first from there on that reaches its total wins.
+    """
     best = s.best
-    if s.groups.count > 1 or s.seeded or not s.nodes.in_name_order:
+    if s.classes.count > 1 or s.seeded or not s.nodes.in_name_order:
         return False
-    wanted, bounds = best.total - s.groups.total[0], s.rows.bounds[s.rows.current]
+    class_total = s.classes.totals[0]
+    wanted = best.total - class_total
+    bounds = s.request_cache.bounds[s.request_cache.current]
     for node in range(best.node, min(best.node + _TIE_REACH, s.nodes.end)):
-        if bounds[node] * s.rows.unit >= wanted and planes.has(s, s.groups.first_plane, node):
-            exact = _exact_score(s, node)
-            if exact >= wanted:
-                best.node, best.total = node, exact + s.groups.total[0]
+        if bounds[node] * s.resource_scores.unit >= wanted and bitsets.has(s, classes.members(s, 0), node):
+            score = _exact_score(s, node)
+            if score >= wanted:
+                best.node = node
+                best.total = score + class_total
                 return True
     return False
 
 
 @inline
 def _exact_score(s: State, node: int) -> int:
-    """The nodes of a pool fill up in step, so the last that was scored here was mostly just like this one."""
-    streak, resources = s.streak, s.resources
-    same = s.rows.estimable != 0 and streak.scored == s.cycle.serial
+    """Return a node's resource scores, reusing those of the node scored last if its amounts are the same.
+
+    Nodes of one type fill up in step, so they mostly are. This holds only if just CPU and memory are scored.
+    """
+    reuse = s.score_reuse
+    same = s.resource_scores.cpu_memory_only != 0 and reuse.scored_cycle == s.cycle.number
     for resource in range(MEMORY + 1):
-        last = streak.amounts[resource]
-        own = (
-            resources.allocatable[resource, node],
-            resources.free[resource, node],
-            resources.nonzero[resource, node],
-        )
-        same &= (last.allocatable == own[0]) & (last.free == own[1]) & (last.nonzero == own[2])
-        last.allocatable, last.free, last.nonzero = own
+        last = reuse.last_amounts[resource]
+        allocatable = s.resources.allocatable[resource, node]
+        free = s.resources.free[resource, node]
+        nonzero = s.resources.nonzero_requested[resource, node]
+        # `&` and not `and`, so that there is no branch to mispredict.
+        same &= (last.allocatable == allocatable) & (last.free == free) & (last.nonzero_requested == nonzero)
+        last.allocatable = allocatable
+        last.free = free
+        last.nonzero_requested = nonzero
     if not same:
-        streak.scored, streak.score = s.cycle.serial, rows.exact_score(s, node)
-    return streak.score
+        reuse.scored_cycle = s.cycle.number
+        reuse.last_score = resource_scores.exact(s, node)
+    return reuse.last_score
 
 
 @kernel
-def _carries_over(s: State) -> bool:
-    if s.plain or s.samples or s.cycle.nodes != EVERY_NODE or s.groups.count != s.groups.cell_count:
+def _cycle_is_reusable(s: State) -> bool:
+    """Return whether the last cycle's classes and totals also hold for an identical pod after it."""
+    if classes.is_pointless(s) or s.sampling.enabled or s.classes.count != s.classes.set_count:
         return False
     profile = s.profiles.profiles[s.cycle.profile]
-    if profile.hooks:
+    if profile.callbacks:
         return False
-    for listed in (profile.filters, profile.scorers):
-        for row in tables.rows(listed):
-            if plugins.reacts(s.profiles.items[row].value, s):
+    for enabled in (profile.filters, profile.scorers):
+        for row in rows(enabled):
+            if plugins.placement_changes_answer(s.profiles.enabled[row].plugin, s):
                 return False
     return True

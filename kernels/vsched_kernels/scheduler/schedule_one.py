@@ -1,162 +1,189 @@
-"""The scheduling cycle of one pod: filter, score, and preempt when nothing fits."""
+"""The scheduling cycle of one pod: PreFilter, Filter and Score, and PostFilter if no node is feasible."""
 
-from vsched_kernels import plugins, queue
-from vsched_kernels.bounds import request_cache as rows
-from vsched_kernels.cluster import pods as changes
+from vsched_kernels import queue
+from vsched_kernels.bounds import request_cache, resource_scores
+from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, sampling, scoring
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.preemption import candidates as preemption
-from vsched_kernels.scheduler import cleared_nominations as lapses
-from vsched_kernels.scheduler import diagnosis as reasons
-from vsched_kernels.scheduler import reuse_failures as twins
-from vsched_kernels.state import EVERY_NODE, FEASIBLE, State
-from vsched_kernels.state import callbacks as hooks
+from vsched_kernels.nodesets import bitsets, classes
+from vsched_kernels.plugins.registry import RESOURCE_FILTER
+from vsched_kernels.preemption import candidates, eviction, victims
+from vsched_kernels.scheduler import cleared_nominations, diagnosis, reuse_failures
+from vsched_kernels.state import FEASIBLE, State, callbacks
 
-_TRY_AGAIN = -2
+# Stands in place of a node: the nodes are yet to be filtered and scored.
+_SEARCH = -2
 
 
 @kernel
-def run(s: State, pod: int) -> tuple[int, bool]:
-    """A node for the pod or NONE, and whether it was chosen by its score."""
+def find_node(s: State, pod: int) -> tuple[int, bool]:
+    """Run a pod's cycle. Return its node or NONE, and whether that node was chosen by its score.
+
+    A pod that fits its nominated node, or that preempts, takes that node without any scoring.
+    """
     filtering.begin_cycle(s, pod)
-    if s.queue.failure_count and not _records_failure(s) and twins.known_to_fail(s):
+    if s.failure_cache.saved and not _needs_reasons_now(s) and reuse_failures.is_known_to_fail(s):
         return NONE, False
     node = s.placements[pod].nominated
-    if not _prepare(s):
+    if not _pre_filter(s):
         node = _post_filter(s)
     elif node == NONE or not _fits(s, node):
-        node = _TRY_AGAIN
-    while node == _TRY_AGAIN:
+        node = _SEARCH
+    while node == _SEARCH:
         find_feasible(s)
-        if planes.first(s, FEASIBLE) != NONE and not s.external.failed:
-            node = scoring.select(s)
-            if node != NONE:
-                return node, True
-        else:
+        if bitsets.is_empty(s, FEASIBLE) or s.external.failed:
             node = _post_filter(s)
+            continue
+        node = scoring.select_node(s)
+        if node != NONE:
+            return node, True
     if node == NONE:
-        fail(s)
+        handle_failure(s)
     return node, False
 
 
 @inline
-def _prepare(s: State) -> bool:
-    if not filtering.prefilter(s):
+def _pre_filter(s: State) -> bool:
+    """Get the filters and the resource scores ready. Return False if the cycle ends at PreFilter."""
+    if not filtering.pre_filter(s):
         return False
-    rows.prepare(s)
+    resource_scores.prepare(s)
     return True
 
 
 @outline
 def _restart(s: State) -> bool:
-    """Begin the pod's cycle anew, since something has changed for it. False if it ends at PreFilter."""
+    """Begin the pod's cycle anew, since the cluster has changed. Return False if it ends at PreFilter."""
     filtering.begin_cycle(s, s.cycle.pod)
-    return _prepare(s)
+    return _pre_filter(s)
 
 
 @outline
-def fail(s: State) -> None:
-    turn = s.queue.turns[s.placements[s.cycle.pod].position]
-    if _records_failure(s):
-        turn.reasons, turn.recorded = reasons.record(s), hooks.has(s, hooks.CHANGING)
-    if hooks.has(s, hooks.CHANGING):
-        queue.stay_awake(s)
-    # Only other input could change a rejection, so there is nothing to wait for.
+def handle_failure(s: State) -> None:
+    """Decide when to retry the cycle's pod, which got no node. Count its reasons if they cannot wait."""
+    answers_vary = callbacks.wanted(s, callbacks.ANSWERS_VARY)
+    if _needs_reasons_now(s):
+        queued = s.queue.pods[s.placements[s.cycle.pod].position]
+        queued.reasons = diagnosis.record(s)
+        queued.diagnosed = answers_vary
+    if answers_vary:
+        queue.retry_every_round(s)
+    # Only other input could change a rejection at PreFilter, so such a pod has nothing to wait for.
     elif s.cycle.rejection == NONE:
-        twins.fall_asleep(s)
+        reuse_failures.save(s)
 
 
 @kernel
-def _records_failure(s: State) -> bool:
-    """Whether the final state could not tell why the pod failed."""
-    return hooks.has(s, hooks.CHANGING) or (
-        s.gangs.open != NONE and s.gangs.states[s.gangs.open].example == NONE
-    )
+def _needs_reasons_now(s: State) -> bool:
+    """Return whether the final state of the batch could not tell why the cycle's pod failed.
+
+    That is so if Python's answers vary, and for the first member to fail in a trial, which may be undone.
+    """
+    gang = s.gangs.on_trial
+    first_in_trial = gang != NONE and s.gangs.states[gang].first_failed == NONE
+    return first_in_trial or callbacks.wanted(s, callbacks.ANSWERS_VARY)
 
 
 @outline
 def _fits(s: State, node: int) -> bool:
-    if filtering.node_verdict(s, node):
+    """Return whether one node passes every filter and every extender."""
+    if filtering.run_all_plugins(s, node):
         return False
-    if not hooks.has(s, hooks.NARROW):
+    if not callbacks.wanted(s, callbacks.EXTENDER_FILTER):
         return True
-    planes.clear(s, FEASIBLE)
-    planes.add(s, FEASIBLE, node)
-    hooks.call(s, hooks.NARROW, 0)
-    return planes.has(s, FEASIBLE, node)
+    bitsets.clear(s, FEASIBLE)
+    bitsets.add(s, FEASIBLE, node)
+    callbacks.call(s, callbacks.EXTENDER_FILTER, 0)
+    return bitsets.has(s, FEASIBLE, node)
 
 
 @kernel
 def find_feasible(s: State) -> None:
+    """Fill FEASIBLE with the nodes to score: those that pass every filter, sampling and every extender."""
     cycle = s.cycle
-    by_row = not s.plain and cycle.nodes == EVERY_NODE
-    planes.copy(s, FEASIBLE, rows.load(s) if by_row else cycle.nodes)
+    # The request cache has the resource filter's answer already. Without reasons, order does not matter.
+    from_cache = not classes.is_pointless(s)
+    bitsets.copy(s, FEASIBLE, request_cache.load(s) if from_cache else cycle.nodes)
     for i in range(cycle.filter_count):
-        if not by_row or cycle.filters[i] != plugins.FIT:
-            filtering.apply(s, cycle.filters[i], FEASIBLE, False)
-    if s.nodes.nominees:
-        filtering.apply_nominees(s, FEASIBLE, False)
-    if s.samples and s.nodes.count:
+        if not from_cache or cycle.filters[i] != RESOURCE_FILTER:
+            filtering.remove_failing(s, cycle.filters[i], FEASIBLE, False)
+    if s.nodes.nominee_count:
+        filtering.remove_failing_with_nominees(s, FEASIBLE, False)
+    if s.sampling.enabled and s.nodes.count:
         sampling.sample(s)
-    if hooks.has(s, hooks.NARROW):
-        hooks.call(s, hooks.NARROW, 0)
+    if callbacks.wanted(s, callbacks.EXTENDER_FILTER):
+        callbacks.call(s, callbacks.EXTENDER_FILTER, 0)
 
 
 @outline
 def _post_filter(s: State) -> int:
-    """The node that room has been made on, NONE, or _TRY_AGAIN."""
-    node = _ask_post_filters(s, hooks.BEFORE)
+    """Run PostFilter: DefaultPreemption, with the external plugins before and after it.
+
+    Return the node that room has been made on, or NONE, or _SEARCH to filter and score again.
+    """
+    node = _ask_external_post_filters(s, callbacks.BEFORE_PREEMPTION)
     if node == NONE:
         node = _preempt(s)
-        if node != NONE or not queue.is_waiting(s, s.placements[s.cycle.pod].position):
+        was_nominated = not queue.is_pending(s, s.placements[s.cycle.pod].position)
+        if node != NONE or was_nominated:
             return node
-        node = _ask_post_filters(s, hooks.AFTER)
+        node = _ask_external_post_filters(s, callbacks.AFTER_PREEMPTION)
+    # An external plugin only suggests a node, which must still pass.
     return node if node != NONE and _restart(s) and _fits(s, node) else NONE
 
 
 @inline
-def _ask_post_filters(s: State, which: int) -> int:
-    due = hooks.has(s, hooks.POST_FILTER) and not s.external.failed
-    return hooks.call(s, hooks.POST_FILTER, which) if due else NONE
+def _ask_external_post_filters(s: State, which: int) -> int:
+    """Return the node that external PostFilter plugins suggest, or NONE."""
+    if s.external.failed or not callbacks.wanted(s, callbacks.POST_FILTER):
+        return NONE
+    return callbacks.call(s, callbacks.POST_FILTER, which)
 
 
 @kernel
 def _preempt(s: State) -> int:
+    """Evict victims for the cycle's pod, and return as `_post_filter` does.
+
+    If the victims take time to leave, the pod is nominated and leaves the queue, and the result is NONE.
+    If no node will do, the pod loses any nomination that it had.
+    """
     pod = s.cycle.pod
     if not s.profiles.profiles[s.cycle.profile].preempts or s.cycle.rejection != NONE or s.external.failed:
         return NONE
-    if s.placements[pod].nominated == NONE and s.cycle.priority <= s.nodes.lowest_ever:
+    # With no pod below it anywhere, and no nomination to lose, the search could change nothing.
+    if s.placements[pod].nominated == NONE and s.cycle.priority <= s.nodes.lowest_priority_ever:
         return NONE
-    reasons.diagnose(s)
-    if not preemption.eligible(s):
+    diagnosis.find_resolvable(s)
+    if not candidates.is_eligible(s):
         return NONE
-    node, evictions = preemption.find_node(s), s.queue.eviction_count
-    if node != NONE and hooks.has(s, hooks.PREEMPT):
-        node = hooks.call(s, hooks.PREEMPT, 0)
+    node = candidates.find_best(s)
+    if node != NONE and callbacks.wanted(s, callbacks.EXTENDER_PREEMPT):
+        node = callbacks.call(s, callbacks.EXTENDER_PREEMPT, 0)
     elif node != NONE:
-        preemption.find_victims(s, node)
-    if s.external.failed:
-        node = NONE
-    if node != NONE and preemption.evict(s, node):
-        return _take_room(s, node, s.queue.eviction_count > evictions)
-    if node == NONE:
-        lapses.lapse(s, pod)
-    else:
-        changes.nominate(s, pod, node)
-        queue.leave(s, s.placements[pod].position)
+        victims.find_victims(s, node)
+    if node == NONE or s.external.failed:
+        cleared_nominations.clear(s, pod)
+        return NONE
+    evictions_before = s.queue.eviction_count
+    if eviction.evict_victims(s, node):
+        return _confirm_room(s, node, s.queue.eviction_count > evictions_before)
+    pods.nominate(s, pod, node)
+    queue.leave(s, s.placements[pod].position)
     return NONE
 
 
 @inline
-def _take_room(s: State, node: int, evicted: bool) -> int:
-    """Upstream's dry run can promise too much, as by discounting a terminating pod that was never counted."""
+def _confirm_room(s: State, node: int, evicted_running_pods: bool) -> int:
+    """Check that the pod fits the node that its victims have left, and return as `_post_filter` does.
+
+    Upstream's dry run can promise too much, as when it discounts a terminating pod that was never counted.
+    """
     if not _restart(s):
         return NONE
     if _fits(s, node):
         return node
-    if evicted:
-        return _TRY_AGAIN
-    # Nobody is gone for good, so more cycles might never end. The dry run stands, unless a plugin may object.
-    return NONE if hooks.has(s, hooks.ASKS) else node
+    if evicted_running_pods:
+        return _SEARCH
+    # Nobody is gone for good, so more cycles might never end. The dry run stands, unless Python may object.
+    return NONE if callbacks.wanted(s, callbacks.ANY) else node

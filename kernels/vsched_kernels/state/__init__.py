@@ -1,81 +1,77 @@
-"""All that scheduling reads and writes. Python allocates it; kernels change it in place.
+"""The state that scheduling reads and writes. Python allocates it, and kernels change it in place.
 
-A node is a slot, which it keeps while others come and go. A plane is a bitset over slots: a row of
-`State.planes`, named by its index.
+A node is known by its slot: an index that it keeps while other nodes come and go. A pod is known by its row
+of `Tables.pods`. Each plugin adds a struct of its own to `State`: see `plugins/registry.py`.
 """
 
+from vsched_kernels.columns.features import Features
 from vsched_kernels.columns.profiles import Profiles
 from vsched_kernels.columns.tables import Tables
-from vsched_kernels.compiler import Column, Grid, Id, Struct
-from vsched_kernels.state.batch import Gangs, Queue
-from vsched_kernels.state.cluster import Counters, Nodes, Placement, Topologies, Trail
-from vsched_kernels.state.cycle import Best, Cycle, Gauges, Groups, Masks, Rows, Streak, Tallies, Team
+from vsched_kernels.compiler import Column, Grid, Struct
+from vsched_kernels.state.batch import Diagnosis, FailureCache, Gangs, Queue
+from vsched_kernels.state.bounds import AnyResourceBounds, CpuMemoryBounds, RequestCache, ResourceScores
+from vsched_kernels.state.cluster import ChangedNodes, Nodes, Placement, Resources, Storage, UndoLog
+from vsched_kernels.state.cycle import Best, CachedSets, Classes, Cycle, Sampling, ScoreReuse, Scratch
 from vsched_kernels.state.external import External
-from vsched_kernels.state.plugins import Ports, Preemption, Probes, Resources, Vacancies, Volumes
+from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies
+from vsched_kernels.state.preemption import Freeable, Preemption
 
-# The planes with a fixed meaning.
-EVERY_NODE, CORDONED, NOMINATED, FEASIBLE, SINGLES, RESOLVABLE, WITHOUT_CPU_OR_MEMORY = range(7)
-FIXED_PLANES = 7
+# A set of nodes: the index of a row of `State.node_sets`, which is a bitset over slots.
+NodeSet = int
 
-# A topology with at most this many domains keeps a plane for each.
-FEW_DOMAINS = 8
-PLANES_PER_TOPOLOGY = 1 + FEW_DOMAINS
-PLANES_PER_TALLY = 32
-MOST_CELLS = 192
-MOST_SCALARS = 48
+# The node sets with a fixed meaning.
+ALL_NODES = 0  # the slots that hold a node
+NOMINATED = 1  # the nodes that some pod is nominated to
+FEASIBLE = 2  # the nodes that have passed every filter so far, in this cycle
+SINGLETONS = 3  # the nodes that are each an equivalence class of their own
+RESOLVABLE = 4  # the nodes that failed a filter, where preemption might help
+WITHOUT_CPU_OR_MEMORY = 5  # the nodes with no allocatable CPU, or no allocatable memory
+FIXED_NODE_SETS = 6
 
 
 class State(Struct):
+    """One cluster, and all that is worked out from it. Nearly every kernel takes it, as `s`."""
+
+    # The input.
     tables: Tables
     profiles: Profiles
-    planes: Grid[int]
+    features: Features
+    plain: int  # whether to do the plain scan: every plugin is asked about every node, for every pod
+    seeded: int  # whether ties go to a random node, and not to the smallest name
+    seed: int  # of that random choice
+
+    # The cluster as it is now.
     nodes: Nodes
-    placements: Column[Placement]
-    admitted: int  # pods that have a placement
-    cycle: Cycle
-    groups: Groups
-    masks: Masks
+    resources: Resources
+    placements: Column[Placement]  # by pod
+    known_pods: int  # how many rows of `Tables.pods` the engine has taken in
+    storage: Storage
+    changed_nodes: ChangedNodes
+    undo_log: UndoLog
     topologies: Topologies
-    counters: Counters
-    tallies: Tallies
-    rows: Rows
-    gauges: Gauges
+    pod_selectors: PodSelectors
+    entries_per_pod: int  # the most that one pod adds to the logs and lists as it comes, goes or fails
+
+    # The cycle of one pod, and the caches that keep it short.
+    node_sets: Grid[int]  # the fixed sets, then a region for each struct that has a `first_set`
+    cycle: Cycle
+    scratch: Scratch
+    classes: Classes
+    cached_sets: CachedSets
+    domain_counts: DomainCounts
+    sampling: Sampling
     best: Best
-    streak: Streak
-    team: Team
+    score_reuse: ScoreReuse
+    resource_scores: ResourceScores
+    request_cache: RequestCache
+    cpu_memory_bounds: CpuMemoryBounds
+    any_resource_bounds: AnyResourceBounds
     preemption: Preemption
-    vacancies: Vacancies
-    queue: Queue
-    trail: Trail
-    gangs: Gangs
+    freeable: Freeable
     external: External
 
-    resources: Resources
-    ports: Ports
-    volumes: Volumes
-    soft_taints: Probes
-    preferred_nodes: Probes
-    images: Probes
-    image_scores: Column[int]  # by tag; as fresh as the image's mask
-    taint_filter: Probes
-    node_affinity: Probes
-    hard_spread: Probes
-    soft_spread: Probes
-    affinity: Probes
-    anti_affinity: Probes
-    repelling: Probes
-    affinity_scores: Probes
-    disks: Probes
-    exclusive_claims: Probes
-    bound_claims: Probes
-    volume_zone: Probes
-    volume_limits: Probes
-
-    widest: int  # the most terms, counters, ports or volumes that any one pod has to do with
-    breadth: Column[int]  # the most of each of those
-    plain: int  # take no shortcuts
-    seeded: int
-    seed: int
-    samples: int  # whether any profile does
-    sampling_order: Column[Id]
-    sampling_start: int
+    # The batch.
+    queue: Queue
+    failure_cache: FailureCache
+    diagnosis: Diagnosis
+    gangs: Gangs

@@ -1,102 +1,135 @@
-"""The queue of one batch, and its gangs."""
+"""The state of one batch: its queue, why its pods failed, and its gangs.
+
+A batch goes through its queue in rounds. A position is a pod's place in that queue, and an attempt is one
+try to schedule one pod.
+"""
 
 from vsched_kernels.columns.lists import Lists
-from vsched_kernels.columns.lru import Cache
+from vsched_kernels.columns.lru import Lru
 from vsched_kernels.columns.tables import Span
 from vsched_kernels.compiler import Column, Id, Record, Struct
 
 
-class Turn(Record):
-    pod: Id
-    rest_round: Id  # it sits out the rounds up to this one
+class QueuedPod(Record):
+    """A pod in the queue."""
+
+    pod: Id  # its row of `Tables.pods`
+    backoff_round: Id  # it gets no attempt in the rounds up to and including this one
     next_member: Id  # the position of the next pod of its gang, or NONE
-    lapsed: Id  # the node of a nomination that it lost
-    lapsed_round: Id  # when, or 0
-    trying: bool  # in its gang's trial
-    recorded: bool  # its reasons were counted when it failed
-    attempt: int  # its latest
-    reasons: Span
+    cleared_node: Id  # the node of a nomination that it lost: see `scheduler/cleared_nominations.py`
+    cleared_round: Id  # the round in which it lost that, or 0
+    in_trial: bool  # whether it took part in its gang's latest trial
+    diagnosed: bool  # whether `reasons` is final, so that it is not counted again when the batch ends
+    attempt: int  # the number of its latest attempt, from 1; or 0
+    reasons: Span  # of `Diagnosis.counts`: why the nodes refused it
 
 
 class Eviction(Record):
+    """A running pod that was preempted."""
+
     preemptor: Id
     victim: Id
 
 
-class Reason(Record):
-    verdict: int
+class Queue(Struct):
+    """The pods of the batch, and which of them are worth an attempt: see `queue.py`."""
+
+    pods: Column[QueuedPod]  # by position
+    pending: Column[int]  # a bitset of positions: the pods that still need a node
+    active: Column[int]  # those of them that have not failed since the last event that they wait for
+    waiters: Lists  # by pod selector: the positions to activate when a pod that it matches is placed
+    awaits_placement: int  # whether the cycle's pod has registered for any such event
+    round: int  # counted from 1
+    cursor: int  # the next position to look at in this round
+    attempts: int  # how many the batch has made
+    progress: int  # how many times a pod has left the queue, or room has been freed
+    round_progressed: int  # whether either has happened in this round, so that another must follow
+    freed_attempt: int  # the latest attempt during which room was freed, or NONE
+    freed_round: int  # the round of that attempt, or NONE
+    cleared_round: int  # the latest round in which a nomination was cleared, or 0
+    finishing: int  # whether all rounds are done, and the reasons of the pods that are left are being counted
+    interrupted: int  # Python has asked the loop to return to it
+    evictions: Column[Eviction]  # in the order in which they were made
+    eviction_count: int
+
+
+class Failure(Record):
+    """The latest failure of the pods with one signature."""
+
+    attempt: int  # the attempt that failed, or NONE
+    generation: int  # of the changed nodes, at that time
+    reasons: Span  # of `Diagnosis.counts`; set only when the batch ends
+    awaits_placement: bool  # whether placing another pod could help
+
+
+class FailureCache(Struct):
+    """Recent failures, by signature: see `scheduler/reuse_failures.py`."""
+
+    lru: Lru
+    failures: Column[Failure]  # by slot
+    saved: int  # how many failures this batch has saved; while there is none, nothing is looked up
+
+
+class ReasonCount(Record):
+    """How many nodes refused a pod with one status."""
+
+    status: int  # with its plugin and its phase: see `filter_status.py`
     nodes: int
 
 
-class Fate(Record):
-    attempt: int  # that failed
-    clock: int
-    reasons: Span
-    watching: bool
+class Diagnosis(Struct):
+    """The counts behind messages such as "0/5 nodes are available: 3 Insufficient cpu, ..."."""
 
-
-class Queue(Struct):
-    turns: Column[Turn]
-    waiting: Column[int]  # bitsets of positions
-    awake: Column[int]
-    waiters: Lists  # by counter: the positions that its next pod wakes
-    cursor: int
-    round: int
-    progressed: int  # in this round
-    progress: int  # counts all that could help a pod or settles one
-    finishing: int  # the reasons are being counted
-    interrupted: int  # Python asks to be returned to
-    attempts: int
-    released_at: int  # the last attempt that freed something
-    released_round: int
-    lapsed_round: int  # the last in which a nomination lapsed, or 0
-    watching: int  # whether a placement could help the cycle's pod
-    twins: Cache  # of pods that are alike
-    twin_fates: Column[Fate]
-    failure_count: int
-    evictions: Column[Eviction]
-    eviction_count: int
-    reasons: Column[Reason]
-    reason_count: int
-    first_reason: int
-    recording: int
-    phase: int
+    counts: Column[ReasonCount]  # those of one pod after those of another
+    length: int  # how many of them are in use
+    start: int  # where those of the cycle's pod begin
+    recording: int  # whether reasons are being counted; filters also run without that, to find victims
+    phase: int  # the part of the message that is being counted: see `filter_status.py`
 
 
 class GangState(Record):
-    members: Id  # on nodes, and not terminating
-    batch: Id  # the last that had a member; the fields below are for that one
-    first: Id  # a position in the queue, or NONE
-    next_withdrawn: Id
-    tried_round: Id
-    shaken: bool  # it is to be withdrawn
-    starting: bool  # it was below its minimum when its last trial began
-    starts: Id  # the times that it has reached its minimum
-    # The outcome of its last trial.
-    short: bool
-    fit: Id
-    lacking: Id  # a resource, or NONE
-    example: Id  # the first member that failed, or NONE
-    reasons: Span  # of that one
-    failed_at: int  # `Queue.progress`
+    """One PodGroup."""
+
+    members: Id  # how many of its pods are on nodes, and not terminating
+    batch: Id  # the last batch whose queue had one of its pods; the fields below are for that batch
+    first_member: Id  # the position of its first pod in the queue, or NONE
+    next_to_withdraw: Id  # while it is broken: the position of the next member to take off its node
+    tried_round: Id  # the round of its latest trial
+    broken: bool  # it fell below its minimum, and what this batch placed of it is to be withdrawn
+    starting: bool  # it was below its minimum when its latest trial began
+    starts: Id  # how many trials have taken it from below its minimum up to it
+    # The result of its latest trial.
+    fell_short: bool
+    fitting: Id  # how many members had a node or a nomination
+    lacking_resource: Id  # one of which the cluster has less free than minResources, or NONE
+    first_failed: Id  # the first member that found no node, or NONE
+    reasons: Span  # of `Diagnosis.counts`: why that one found none
+    failed_at_progress: int  # `Queue.progress` when a trial last changed nothing, or NONE
+
+
+class Checkpoint(Struct):
+    """What a gang's trial goes back to if it falls short. The last six are copies of other fields."""
+
+    undo_enabled: int  # whether the undo log was on already
+    undo_count: int  # its length
+    progress: int
+    round_progressed: int
+    eviction_count: int
+    freed_attempt: int
+    freed_round: int
+    sampling_start: int
 
 
 class Gangs(Struct):
-    states: Column[GangState]
-    batch: int
-    shaken: Column[Id]
-    shaken_count: int
-    open: int  # the gang on trial, or NONE
-    phase: int
-    cursor: int
-    nominees: int
-    rested: int  # a member sat the trial out
-    # What a trial that falls short goes back to.
-    trailed: int
-    mark: int
-    progress: int
-    progressed: int
-    evictions: int
-    released_at: int
-    released_round: int
-    sampling_start: int
+    """All PodGroups, and the trial that is under way: see `scheduler/gangs.py`."""
+
+    states: Column[GangState]  # by row of `Tables.gangs`
+    batch: int  # the number of the running batch
+    broken: Column[Id]  # a stack of the gangs that are to be withdrawn
+    broken_count: int
+    on_trial: int  # the gang, or NONE
+    phase: int  # how far its trial has got
+    cursor: int  # the position of the member that this phase takes next, or NONE
+    nominees: int  # how many members have preempted, and wait for their victims to leave
+    member_backed_off: int  # whether a member sat the trial out, and could take part in the next
+    before: Checkpoint

@@ -1,4 +1,13 @@
-"""The nodes whose pods changed last, so that a cached answer can catch up on just those."""
+"""Remembers which nodes' pods changed most recently, so that a cached answer can redo just those nodes.
+
+A cache notes the generation at which it was up to date. Later it catches up like this:
+
+    if changed_nodes.can_catch_up(s, since, limit):
+        for generation in range(since, s.changed_nodes.generation):
+            node = changed_nodes.at(s, generation)
+            if node != NONE:
+                ...  # redo the node
+"""
 
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline
@@ -6,21 +15,23 @@ from vsched_kernels.state import State
 
 
 @inline
-def note(s: State, node: int) -> None:
-    nodes = s.nodes
-    nodes.journal[nodes.clock & (len(nodes.journal) - 1)] = node
-    nodes.changed_at[node] = nodes.clock
-    nodes.clock += 1
+def add(s: State, node: int) -> None:
+    """Record that a pod came to a node or left it, which starts a new generation."""
+    changed = s.changed_nodes
+    changed.ring[changed.generation & (len(changed.ring) - 1)] = node
+    changed.last_change[node] = changed.generation
+    changed.generation += 1
 
 
 @inline
-def reaches(s: State, since: int, most: int) -> bool:
-    """Whether it has all changes since then, and they are no more than it is worth catching up on."""
-    return s.nodes.clock - since <= min(most, len(s.nodes.journal))
+def can_catch_up(s: State, since: int, limit: int) -> bool:
+    """Return whether the ring still has every change since a generation, and they are at most `limit`."""
+    return s.changed_nodes.generation - since <= min(limit, len(s.changed_nodes.ring))
 
 
 @inline
-def changed(s: State, clock: int) -> int:
-    """The node that changed then, or NONE if it changed again later."""
-    node = s.nodes.journal[clock & (len(s.nodes.journal) - 1)]
-    return node if s.nodes.changed_at[node] == clock else NONE
+def at(s: State, generation: int) -> int:
+    """Return the node that changed at a generation, or NONE if it changed again and so comes up later."""
+    changed = s.changed_nodes
+    node = changed.ring[generation & (len(changed.ring) - 1)]
+    return node if changed.last_change[node] == generation else NONE

@@ -1,89 +1,82 @@
-"""The nodes, where pods are, and the record of changes."""
+"""The nodes, what is on them, and the records of what has changed."""
 
-from vsched_kernels.columns.label_index import Index
-from vsched_kernels.columns.lists import Lists
+from vsched_kernels.columns.label_index import LabelIndex
+from vsched_kernels.columns.tables import Claim
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
 
 
 class Nodes(Struct):
-    count: int
-    end: int  # past the last slot in use
-    row: Column[Id]  # in `Tables.nodes`, or NONE for an empty slot
-    rank: Column[Id]  # in the order of names
-    by_name: Column[Id]
-    in_name_order: int  # whether slots ascend with names
-    index: Index
-    first_pod: Column[Id]
-    unsorted: Column[Byte]  # whether its pods are out of the order in which preemption takes them
-    lowest_priority: Column[int]
-    lowest_ever: int
-    first_nominee: Column[Id]
-    nominees: int
-    most_pods: int  # that any node has held
-    most_soft_taints: int
-    tainted: int  # whether any taint filters
-    cordoned: int
-    without_cpu_or_memory: int
-    clock: int  # entries of the journal so far
-    journal: Column[Id]  # a ring
-    changed_at: Column[int]
+    """The cluster's nodes. A column has an item for each slot, unless its comment says otherwise."""
+
+    count: int  # how many slots hold a node
+    end: int  # one past the last slot that has ever held one
+    row: Column[Id]  # the node's row of `Tables.nodes`, or NONE for an empty slot
+    rank: Column[Id]  # the node's place in the order of names
+    by_name: Column[Id]  # by rank: the slot
+    in_name_order: int  # whether slots ascend with names, so that the lowest slot wins a tie
+    index: LabelIndex  # which nodes have each label, taint, image and scalar resource
+    first_pod: Column[Id]  # the head of the list of its pods, linked by `Placement.next`; or NONE
+    unsorted: Column[Byte]  # whether that list may be out of the order in which preemption takes victims
+    lowest_priority: Column[int]  # of its pods, or LARGEST if it has none
+    lowest_priority_ever: int  # of any pod that any node has held; a pod at or below it cannot preempt
+    first_nominee: Column[Id]  # the head of the list of pods nominated to it, or NONE
+    nominee_count: int  # how many pods are nominated to any node
+    most_pods: int  # the most that any node has held, which sizes preemption's buffers
+
+
+class Resources(Struct):
+    """What each node has, and what its pods request: the amounts of upstream's NodeInfo."""
+
+    allocatable: Grid[int]  # by dense resource and node
+    free: Grid[int]  # the same, less what the node's pods request; negative on an overfull node
+    nonzero_requested: Grid[int]  # by CPU or MEMORY and node: the sum of its pods' non-zero requests
+    scalar_requested: Column[int]  # by the row of `Tables.amounts` that has the node's allocatable
 
 
 class Placement(Record):
-    node: Id
-    next: Id  # on that node
-    nominated: Id
-    next_nominee: Id
-    priority: Id
-    terminating: bool
-    preempted: bool
-    supposed: bool  # a dry run has it on the other side of where it is
-    position: Id  # in the queue, or NONE
+    """Where one pod is."""
+
+    node: Id  # the node that it is on, or NONE
+    next: Id  # the next pod on that node, or NONE
+    nominated: Id  # the node that it is nominated to, or NONE
+    next_nominee: Id  # the next pod nominated to that node, or NONE
+    priority: Id  # a copy of its shape's, which preemption reads often
+    terminating: bool  # it is being deleted, and holds its room until it is gone
+    preempted: bool  # it is terminating because it was preempted
+    moved_by_dry_run: bool  # a dry run has taken it off its node, or put it on its nominated node
+    position: Id  # its place in the queue of the running batch, or NONE
 
 
-class Domains(Record):
-    count: Id
-    everywhere: bool  # every node has the key
+class Storage(Struct):
+    """The claims and volumes, with the bindings that scheduling has chosen: upstream's assume cache."""
+
+    claims: Column[Claim]  # by row of `Tables.claims`, of which it starts as a copy
+    free_volumes: Column[int]  # a bitset over `Tables.volumes`: those that a claim may take
+    generation: int  # how many times a volume has been taken or freed
+    changed_pools: Column[Id]  # a ring, by generation: the pool of the volume that was taken or freed
 
 
-class Topologies(Struct):
-    domains: Column[Domains]
-    domain: Grid[Id]  # by topology and node; NONE without the key
-    first_member: Grid[Id]  # by topology and domain
-    next_member: Grid[Id]
-    first_plane: int
-    by_tag: Column[Id]  # scratch
+class ChangedNodes(Struct):
+    """The nodes whose pods changed most recently: see `changed_nodes.py`."""
 
-
-class Log(Record):
-    generation: Id  # rises when the entries are rewritten
-    removals: Id
-    lowest_priority: int  # of any pod that it has counted, less LARGEST, so that zero means none
-
-
-class Counters(Struct):
-    index: Index  # of label sets
-    matches: Lists  # by label set: the counters that select it
-    terms: Lists  # by counter: the affinity terms that select through it
-    budgets: Lists  # by counter
-    entries: Lists  # by counter: its log
-    logs: Column[Log]
-    net: Column[Id]  # scratch
-    # How far each table has been taken in.
-    posted_sets: int
-    matched_sets: int
-    matched_counters: int
-    next_counter: int
+    generation: int  # how many times a pod has come to a node or left one
+    ring: Column[Id]  # by generation, modulo its length, which is a power of two: the node
+    last_change: Column[int]  # by node: the generation of its latest change
 
 
 class Change(Record):
+    """An entry of the undo log. `undo_log.py` lists what `subject` and `detail` hold for each kind."""
+
     kind: Id
+    plugin: Id  # the number of the plugin that undoes it, or NONE
     subject: Id
     detail: int
 
 
-class Trail(Struct):
-    changes: Column[Change]
-    count: int
-    enabled: int
-    undoing: int
+class UndoLog(Struct):
+    """The changes that can be taken back."""
+
+    changes: Column[Change]  # oldest first
+    count: int  # how many of them are in use
+    enabled: int  # whether changes are being logged
+    undoing: int  # whether a change is being taken back right now

@@ -1,138 +1,94 @@
-"""The pod at hand, and what is kept so that its cycle can be short."""
+"""The scheduling cycle of one pod, and the node sets that it works with."""
 
-from vsched_kernels.columns.lru import Cache
-from vsched_kernels.compiler import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.columns.lru import Lru
+from vsched_kernels.compiler import Column, Id, Record, Struct
+
+# The most equivalence classes that are held as node sets. Past that, each node is a class of its own.
+MOST_CLASS_SETS = 192
 
 
 class Cycle(Struct):
-    """The scheduling of one pod."""
+    """The pod that is being scheduled: upstream's CycleState, less what each plugin keeps for itself."""
 
-    serial: int
-    pod: int
+    number: int  # rises with every cycle; caches use it to tell when a slot was last used
+    pod: int  # its row of `Tables.pods`
+    # Copies of its fields, which nearly every plugin reads.
     shape: int
     requests: int
     labels: int
-    profile: int
     priority: int
-    rejection: int  # the text of a plugin that turned the pod down outright, or NONE
-    nodes: int  # the plane of nodes to consider
-    filters: Column[Id]  # the plugins that have something to say about this pod
+    profile: int  # the row of `Profiles.profiles` that schedules it
+    rejection: int  # the text with which a plugin rejected it at PreFilter, or NONE
+    nodes: int  # the node set to consider: ALL_NODES, unless a plugin narrowed it at PreFilter
+    narrowed_by: int  # the number of that plugin
+    filters: Column[Id]  # the numbers of the filter plugins that did not skip this pod, in order
     filter_count: int
-    scorers: Column[Id]
-    weights: Column[int]
+    scorers: Column[Id]  # the same for the score plugins, without the two resource scores
+    weights: Column[int]  # the weight of each of those
     scorer_count: int
-    next_plane: int  # the first free scratch plane
-    first_plane: int
 
 
-class Groups(Struct):
-    """Nodes that the plugins at hand cannot tell apart."""
+class Scratch(Struct):
+    """A stack of node sets for use within one cycle."""
 
-    planes: Column[Id]  # what those plugins' answers depend on
-    plane_count: int
-    any_singles: int  # whether SINGLES holds nodes that stand apart from all others
-    first_plane: int  # of the cells: the groups of several nodes, which come first
-    cell_count: int
-    node: Column[Id]  # one of each group
-    count: int
-    raw: Column[int]
-    total: Column[int]
+    first_set: int  # where its node sets start
+    end_set: int  # one past the last of them
+    next_set: int  # the first that is free
 
 
-class Masks(Struct):
-    cache: Cache
-    first_plane: int
-    sums: Column[Id]
-    clocks: Column[int]  # by slot: its journal's clock when the plane was last brought up to date
+class Classes(Struct):
+    """Equivalence classes: nodes that the plugins at hand cannot tell apart. See `nodesets/classes.py`."""
+
+    inputs: Column[Id]  # the node sets that those plugins' answers depend on
+    input_count: int
+    any_singletons: int  # whether SINGLETONS is in use
+    count: int  # how many classes there are
+    set_count: int  # how many of them, the first, are held as node sets; the rest are single nodes
+    first_set: int  # where those node sets start
+    representative: Column[Id]  # by class: the node that answers for it
+    scores: Column[int]  # by class: the score of the plugin that ran last
+    totals: Column[int]  # by class: the weighted sum of all built-in scores but the two resource scores
 
 
-class Tally(Record):
-    topology: Id
-    depth: Id
-    seen: Id  # entries of the log
-    generation: Id
-    total: int
+class CachedSets(Struct):
+    """Node sets that are kept from one cycle to the next: see `nodesets/cached.py`."""
+
+    lru: Lru  # their keys
+    first_set: int  # where they start, one for each slot of the cache
+    generations: Column[int]  # by slot: when it was last brought up to date, for one that follows changes
 
 
-class Tallies(Struct):
-    cache: Cache
-    tallies: Column[Tally]  # the cache's slots, then those that last one cycle
-    few: Grid[int]
-    first_plane: int
-    next_brief: int
-    delta: Column[Id]  # scratch
-    dirty: Column[Id]
+class Sampling(Struct):
+    """The state of percentageOfNodesToScore."""
 
-
-class EstimateWeights(Record):
-    sign: U16  # of a resource's score, and its offset
-    offset: U16
-    cpu: U16
-    memory: U16
-    mean: U16  # 65,536 over the sum of those two
-    fit: U16
-    balanced: U16
-    ratio: U16  # in place of `fit`, if that score is looked up
-
-
-class Rows(Struct):
-    """For each kind of request: the nodes with room for it, and a bound on each one's resource scores."""
-
-    cache: Cache
-    clocks: Column[int]  # by row: the cache's slots, then two that are never kept
-    bounds: Grid[I16]
-    block_bounds: Grid[I16]
-    first_plane: int
-    last_seen: Column[int]  # by requests
-    shares: Grid[U16]  # for estimates
-    defaulted: int  # whether any node has been scored on other amounts than its pods request
-    filled: Column[Byte]  # by row of shares
-    factors: Column[U16]  # by row of shares in use: the request's factor, and its row of powers
-    powers: Column[int]
-    weights: Column[EstimateWeights]  # one
-    ratios: Grid[Byte]  # by profile, the table of `ratios`
-    steps: Column[U16]  # by node; scratch
-    least_free: Grid[int]  # by dense resource and block; a lower bound
-    current: int
-    prepared: int  # the requests and profile that the fields below are for
-    estimable: int  # by `estimates`; or else `gauges` gives the bounds
-    unit: int  # of a bound, in points of the total score; 0 if there are no bounds
-    fit_weight: int  # 0 if the plugin skips this pod
-    balanced_weight: int
-    filters: int  # whether NodeResourcesFit does
-
-
-class Gauges(Struct):
-    cache: Cache
-    clocks: Column[int]  # by slot: `Nodes.clock` when it was last brought up to date
-    used: Grid[F32]  # by slot and node, in percent
-    per_item: Grid[F32]  # the percent that one more takes; 0 where the node has none
-    sums: Grid[F32]  # scratch
-    step_scores: Column[Byte]  # scratch
+    enabled: int  # whether any profile sets it
+    order: Column[Id]  # the nodes as upstream visits them: one from each zone in turn
+    start: int  # where in that order the next scan begins: upstream's nextStartNodeIndex
 
 
 class Best(Struct):
-    node: int
-    total: int
-    order: int
-    cell: int  # NONE for a single node
+    """The node that leads the scoring of this cycle."""
+
+    node: int  # or NONE
+    total: int  # its total score, or while a search goes by bounds, the bound on that
+    tie_order: int  # of two nodes with one total, that with the lower of these wins
+    node_class: int  # its equivalence class, or NONE if it is a singleton
 
 
 class NodeAmounts(Record):
+    """A node's items of the columns of `Resources`, for one resource."""
+
     allocatable: int
     free: int
-    nonzero: int
+    nonzero_requested: int
 
 
-class Streak(Struct):
-    serial: int  # of the last cycle that placed a pod by its score
-    clock: int  # of the nodes, after that
-    checked: int  # the last cycle that was found fit to continue
-    scored: int  # the last cycle that scored a node exactly in its streak
-    score: int  # that node's, and its CPU and memory at the time
-    amounts: Column[NodeAmounts]
+class ScoreReuse(Struct):
+    """What lets a pod reuse the scores of the pod before it: see `scheduler/reuse_scores.py`."""
 
-
-class Team(Struct):
-    assistants: int
-    flags: Column[int]
+    placed_cycle: int  # the number of the last cycle that placed its pod by score
+    generation: int  # of the changed nodes, just after the last such placement
+    checked_cycle: int  # the last cycle whose classes and scores were found to be reusable
+    scored_cycle: int  # the cycle that `last_score` is from
+    last_score: int  # the resource scores of the node that was last scored exactly
+    last_amounts: Column[NodeAmounts]  # by CPU or MEMORY: that node's amounts at the time

@@ -1,16 +1,33 @@
-"""What a filter says of a node, as one integer: 0 if it passes, else a bit for each reason."""
+"""What a filter says of a node, in one integer: upstream's Status. It is 0 if the node passes.
 
-# Evicting pods would not help.
+    bits 0-52    the reasons, a bit for each; every plugin numbers its own
+    bit  53      UNRESOLVABLE
+    bits 54-59   the number of the plugin, which the framework adds
+    bits 60-61   the phase, which is added when the reason is counted for a message
+
+So `1 | UNRESOLVABLE` from TaintToleration, which is plugin 2, becomes `1 | 1 << 53 | 2 << 54`.
+"""
+
+FilterStatus = int
+
+# Evicting pods would not help: upstream's UnschedulableAndUnresolvable.
 UNRESOLVABLE = 1 << 53
-REASONS = UNRESOLVABLE - 1
-# The framework adds the plugin, and the part of the message that the reasons belong to.
-PLUGIN_SHIFT, PHASE_SHIFT = 54, 60
+REASON_BITS = UNRESOLVABLE - 1
+PLUGIN_SHIFT = 54
 PLUGIN_MASK = 63
-FILTER, PREFILTER, PREEMPTION, INELIGIBLE = range(4)
+PHASE_SHIFT = 60
 
-# The framework's own reasons.
+# The phases, which are the parts of a message.
+FILTER = 0  # "0/5 nodes are available: ..."
+PRE_FILTER = 1  # the pod was rejected outright; the reason bits hold a text
+PREEMPTION = 2  # "preemption: 0/5 nodes are available: ..."
+NOT_ELIGIBLE = 3  # "preemption: not eligible due to ..."
+
+# Stands in place of the plugin for the framework's own reasons, which follow.
 FRAMEWORK = PLUGIN_MASK << PLUGIN_SHIFT
-NOT_NAMED, NOT_HELPFUL, NO_VICTIMS, NEVER_PREEMPTS, AWAITS_VICTIMS = 1, 2, 4, 8, 16
-
-# A raw score that stays out of normalization and ends as 0.
-IGNORED = -(2**62)
+NARROWED_OUT = 1  # a plugin left the node out at PreFilter; its number is at NARROWED_BY_SHIFT
+NOT_HELPFUL = 2  # the node's failure is unresolvable
+NO_VICTIMS = 4  # the node has no pod of lower priority
+NEVER_PREEMPTS = 8  # the pod's preemptionPolicy is Never
+AWAITS_VICTIMS = 16  # the pod's victims are still terminating on its nominated node
+NARROWED_BY_SHIFT = 8

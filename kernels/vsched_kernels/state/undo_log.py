@@ -1,14 +1,33 @@
-"""The record of changes that undo plays backwards."""
+"""Logs changes, so that `cluster/undo.py` can take back a gang's trial or a what-if question."""
 
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline
 from vsched_kernels.state import State
 
-PLACED, REMOVED, PORT_FLIPPED, BUDGET_SPENT, CLAIM_BOUND, CLAIM_PINNED, NOMINATED, MARKED, VOID = range(9)
+# The kinds of change, each with what its subject and its detail are.
+PLACED = 0  # a pod, and the node that it was put on
+REMOVED = 1  # a pod, and the node that it was taken off
+NOMINATION_MOVED = 2  # a pod, and the node that it was nominated to before, or NONE
+MARKED_TERMINATING = 3  # a pod, and `terminating | preempted << 1` as they were before
+BUDGET_SPENT = 4  # a budget
+PLUGIN_COUNTED = 5  # whatever a plugin's `count_pod` gave
+PLUGIN_RESERVED = 6  # whatever a plugin's `reserve` gave
+ALREADY_UNDONE = 7  # was PLUGIN_RESERVED, and has been taken back out of turn
 
 
 @inline
-def note(s: State, kind: int, subject: int, detail: int) -> None:
-    if s.trail.enabled:
-        change = s.trail.changes[s.trail.count]
-        change.kind, change.subject, change.detail = kind, subject, detail
-        s.trail.count += 1
+def log(s: State, kind: int, subject: int, detail: int) -> None:
+    """Log a change that the core made, if the log is enabled."""
+    log_for_plugin(s, kind, NONE, subject, detail)
+
+
+@inline
+def log_for_plugin(s: State, kind: int, plugin: int, subject: int, detail: int) -> None:
+    """Log a plugin's change, if the log is enabled. Its `undo` will get the subject and the detail back."""
+    if s.undo_log.enabled:
+        change = s.undo_log.changes[s.undo_log.count]
+        change.kind = kind
+        change.plugin = plugin
+        change.subject = subject
+        change.detail = detail
+        s.undo_log.count += 1

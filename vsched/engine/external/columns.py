@@ -181,13 +181,15 @@ class NodeColumns:
             return _frozen(allocatable), _frozen(allocatable - s.resources.free[tag][self.by_name])
         owners, rows = expand(self._rows["scalars"])
         own, found = s.tables.amounts["resource"][rows] == tag, np.zeros((2, len(self.slots)), np.int64)
-        found[:, owners[own]] = s.tables.amounts["amount"][rows[own]], s.resources.scalar_used[rows[own]]
+        found[:, owners[own]] = s.tables.amounts["amount"][rows[own]], s.resources.scalar_requested[rows[own]]
         return _frozen(found[0]), _frozen(found[1])
 
     def scored_usage(self, resource: str) -> NDArray[np.int64]:
         if resource not in ("cpu", "memory"):
             return self.usage(resource)[1]
-        return _frozen(self._state.resources.nonzero[DENSE_RESOURCES.index(resource)][self.by_name].copy())
+        return _frozen(
+            self._state.resources.nonzero_requested[DENSE_RESOURCES.index(resource)][self.by_name].copy()
+        )
 
     def placed(self, on: NDArray[np.bool_] | None) -> list[tuple[int, int]]:
         s = self._state

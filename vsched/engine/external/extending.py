@@ -89,13 +89,13 @@ class Extending:
                 }
             except ExtenderError as error:
                 self._give_up(extender, error)
-        s.best.node = NONE
+        s.preemption.best_node = NONE
         for name, (victims, violations) in candidates.items():
             self._leave(victims)
-            entries.offer_victims(s, int(columns.slots[columns.index[name]]), violations)
-        if s.best.node != NONE:
-            self._leave(candidates[str(columns.names[s.nodes.rank[s.best.node]])][0])
-        return s.best.node
+            entries.offer_candidate(s, int(columns.slots[columns.index[name]]), violations)
+        if s.preemption.best_node != NONE:
+            self._leave(candidates[str(columns.names[s.nodes.rank[s.preemption.best_node]])][0])
+        return s.preemption.best_node
 
     def _leave(self, victims: list[int]) -> None:
         self._state.preemption.victims[: len(victims)], self._state.preemption.victim_count = (

@@ -16,7 +16,7 @@ from vsched.framework.plugin import Plugin
 from vsched.framework.views import Nodes
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import State
-from vsched_kernels.state.external import Function
+from vsched_kernels.state.external import CompiledFunction
 
 # The type of all that the loop calls by address.
 CFunction = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_int64, ctypes.c_int64)
@@ -58,7 +58,7 @@ class Functions:
         words = arguments(external.requests, resources.allocatable, resources.free, values, external.out)
         self._bound.append(_Bound(plugin, point, address, np.array(words, np.int64), values))
         rows = [(each.address, each.words.ctypes.data) for each in self._bound]
-        external.functions = column(np.array(rows, Function.dtype))
+        external.functions = column(np.array(rows, CompiledFunction.dtype))
         return len(self._bound) - 1
 
     def rerun(self, row: int) -> Ints:

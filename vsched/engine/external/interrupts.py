@@ -44,5 +44,3 @@ class Interrupts:
             yield
         finally:
             signal.signal(signal.SIGINT, previous)
-        if self.pending:
-            raise self.pending

@@ -2,45 +2,47 @@
 
 import ctypes
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
 from typing import Any
 
 import numpy as np
 
-from vsched.columns.arrays import Ints, column
+from vsched.columns.arrays import Ints, column, renew
 from vsched.config.profile import Profile
 from vsched.config.registry import DEFAULT_PREEMPTION
-from vsched.engine import memory
+from vsched.engine import caches
 from vsched.engine.engine import Engine
 from vsched.engine.external.answers import Answers
+from vsched.engine.external.callbacks import scores_late
 from vsched.engine.external.columns import NodeColumns, Object
 from vsched.engine.external.errors import CycleError, call, failure
 from vsched.engine.external.extending import Extending
 from vsched.engine.external.functions import CFunction, Functions
-from vsched.engine.external.hooks import scores_late
 from vsched.engine.external.interrupts import Interrupts
-from vsched.engine.external.kinds import Kinds
+from vsched.engine.external.pod_classes import PodClasses
 from vsched.engine.external.reservations import Reservations
 from vsched.errors import ConfigError
 from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import Nodes, Pod
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.state import FEASIBLE, RESOLVABLE
-from vsched_kernels.state import callbacks as hooks
+from vsched_kernels.state import FEASIBLE, RESOLVABLE, callbacks
 
 # A message in place of a pod's usual one, or reasons to add to that.
 Note = str | Counter[str]
 
 
 class Runtime:
-    """It serves the engine from `attach` until another is attached, and must be kept alive that long."""
+    """Runs the external plugins and the extenders of one engine, for one batch or one inspected pod."""
 
     def __init__(self, engine: Engine, reservations: Reservations | None = None) -> None:
         self._engine, self._state, self.columns = engine, engine.state, NodeColumns(engine)
         self.reservations = reservations or Reservations(engine.config)
-        self._kinds, self._extending = Kinds(engine), Extending(engine, self.columns)
-        self._answers = [Answers(each, self.columns, self._kinds.key) for each in engine.config.profiles]
+        self._pod_classes, self._extending = PodClasses(engine), Extending(engine, self.columns)
+        self._answers = [
+            Answers(each, self.columns, self._pod_classes.key) for each in engine.config.profiles
+        ]
         self._plugins = [list(each.external.values()) for each in engine.config.profiles]
         self._scores_late = [scores_late(each, engine.config) for each in engine.config.profiles]
         self._functions = Functions(engine.state, self.columns)
@@ -48,23 +50,20 @@ class Runtime:
         self._scores: dict[str, Ints] = {}  # the last that were asked for
         self.interrupts = Interrupts(engine.state)
         self._handlers: dict[int, Callable[[int, int], int]] = {
-            hooks.PRE_FILTER: self._pre_filter,
-            hooks.FILTER: self._filter,
-            hooks.NARROW: self._narrow,
-            hooks.DIAGNOSE: self._diagnose,
-            hooks.SCORE: self._score,
-            hooks.PREEMPT: self._preempt,
-            hooks.POST_FILTER: self._post_filter,
-            hooks.RESERVE: self._reserve,
-            hooks.RELEASE: self._release,
-            hooks.RESTORE: self._restore,
-            hooks.BROKEN: self._broken,
+            callbacks.PRE_FILTER: self._pre_filter,
+            callbacks.FILTER: self._filter,
+            callbacks.EXTENDER_FILTER: self._narrow,
+            callbacks.EXTENDER_DIAGNOSE: self._diagnose,
+            callbacks.SCORE: self._score,
+            callbacks.EXTENDER_PREEMPT: self._preempt,
+            callbacks.POST_FILTER: self._post_filter,
+            callbacks.RESERVE: self._reserve,
+            callbacks.UNRESERVE: self._release,
+            callbacks.RESERVE_AGAIN: self._restore,
+            callbacks.FUNCTION_FAILED: self._broken,
         }
+        self._wants_unreserve = False
         self._callback = CFunction(self._dispatch)
-
-    @property
-    def interruption(self) -> BaseException | None:
-        return self.interrupts.pending
 
     def pod(self, row: int) -> Pod:
         return Pod(self.columns.pod_columns, row)
@@ -85,21 +84,37 @@ class Runtime:
         except CycleError as error:
             raise ConfigError(str(error)) from error.__cause__
 
-    def attach(self, pods: Ints) -> None:
+    def prepare(self, pods: Ints) -> None:
         """`pods` are in the order of the queue."""
         s, external, profiles = self._state, self._state.external, self._engine.config.profiles
         fields = {field for plugins in self._plugins for plugin in plugins for field in plugin.reads or ()}
-        external.kinds = column(self._kinds.numbers(pods, fields, len(profiles) > 1), np.int32)
-        memory.fit_answers(s, int(external.kinds.max(initial=0)) + 1)
-        memory.renew(external, "functions", 0)
-        memory.renew(external, "plugins", len(profiles), s.profiles.externals)
-        external.plugins["score"] = NONE
+        external.pod_classes = column(self._pod_classes.numbers(pods, fields, len(profiles) > 1), np.int32)
+        caches.renew_external_answers(s, int(external.pod_classes.max(initial=0)) + 1)
+        renew(external, "functions", 0)
+        renew(external, "plugins", len(profiles), s.profiles.most_external)
+        external.plugins["score_function"] = NONE
         for row, profile in enumerate(profiles):
             for index, plugin in enumerate(self._plugins[row]):
                 external.plugins[row][index : index + 1] = self._describe(plugin, profile)
-        external.compiled = False
+        external.has_compiled_scores = False
+        self._wants_unreserve = bool((s.profiles.profiles["callbacks"] & callbacks.RESERVE).any())
+
+    @contextmanager
+    def serving(self) -> Iterator[None]:
+        """Let kernels call this runtime within the block. At its end, raise what interrupted a plugin.
+
+        The state has the callback's address only meanwhile, so no kernel can call one that Python has freed.
+        """
+        external = self._state.external
         external.callback = ctypes.cast(self._callback, ctypes.c_void_p).value or 0
-        external.reserves = bool((s.profiles.profiles["hooks"] & hooks.RESERVE).any())
+        external.wants_unreserve = self._wants_unreserve
+        try:
+            with self.interrupts.deferred():
+                yield
+        finally:
+            external.callback = external.wants_unreserve = 0
+        if self.interrupts.pending:
+            raise self.interrupts.pending
 
     def _describe(self, plugin: Plugin, profile: Profile) -> tuple[bool, int, int, int, int]:
         """A row of `External.plugins`."""
@@ -115,7 +130,7 @@ class Runtime:
     def note(self, pod: int, note: Note) -> None:
         """It holds until the pod's next attempt."""
         if (position := int(self._state.placements["position"][pod])) != NONE:
-            self._notes[pod] = position, self._state.queue.turns["attempt"][position], note
+            self._notes[pod] = position, self._state.queue.pods["attempt"][position], note
 
     def notes(self, attempts: Ints) -> dict[int, Note]:
         """By pod, given the last attempt at each position."""
@@ -128,8 +143,10 @@ class Runtime:
             found[name] = np.zeros(len(s.nodes.row), np.int64)
             found[name][self.columns.slots] = scores
         rows = s.external.plugins[s.cycle.profile]
-        for plugin, function in zip(self._plugins[s.cycle.profile], rows["score"].tolist(), strict=False):
-            if function != NONE and s.external.compiled:
+        for plugin, function in zip(
+            self._plugins[s.cycle.profile], rows["score_function"].tolist(), strict=False
+        ):
+            if function != NONE and s.external.has_compiled_scores:
                 found[plugin.name] = self._profile.weights[plugin.name] * self._functions.rerun(function)
         return found
 
@@ -149,9 +166,9 @@ class Runtime:
         except BaseException as error:
             self.interrupts.note(error)
         s.external.failed = True
-        if event == hooks.NARROW:
-            s.planes[FEASIBLE][:] = 0
-        return 0 if event == hooks.RESERVE else NONE
+        if event == callbacks.EXTENDER_FILTER:
+            s.node_sets[FEASIBLE][:] = 0
+        return 0 if event == callbacks.RESERVE else NONE
 
     @property
     def _profile(self) -> Profile:
@@ -162,26 +179,26 @@ class Runtime:
         try:
             self._answers[profile].pre_filter(self._plugins[profile][index], pod)
         except Skip:
-            return hooks.SKIP
+            return callbacks.SKIP
         except Unschedulable as refusal:
             return self._text(str(refusal))
         return NONE
 
     def _filter(self, pod: int, index: int) -> int:
         s, profile = self._state, self._state.cycle.profile
-        only = None if s.external.only == NONE else int(s.nodes.rank[s.external.only])
+        only = None if s.external.only_node == NONE else int(s.nodes.rank[s.external.only_node])
         passing, looked = self._answers[profile].filter(self._plugins[profile][index], pod, only)
         s.external.out[self.columns.by_name] = passing
         return looked
 
     def _narrow(self, pod: int, _: int) -> int:
         passed = self._extending.filter(self._manifest(pod), np.flatnonzero(self._members(FEASIBLE)))
-        self._state.planes[FEASIBLE][:] = self._bits(passed)
+        self._state.node_sets[FEASIBLE][:] = self._bits(passed)
         self.note(pod, self._extending.reasons)
         return 0
 
     def _diagnose(self, pod: int, _: int) -> int:
-        self._state.planes[RESOLVABLE][:] |= self._bits(self._extending.resolvable)
+        self._state.node_sets[RESOLVABLE][:] |= self._bits(self._extending.resolvable)
         return 0
 
     def _score(self, pod: int, headroom: int) -> int:
@@ -194,8 +211,8 @@ class Runtime:
         # Only differences count, and the loop takes totals to be at least 0.
         total -= total.min()
         external, slot, top = s.external, s.external.slot, total.max()
-        external.slots["top"][slot], external.slots["narrow"][slot] = top, top <= headroom
-        (external.narrow if top <= headroom else external.scores)[slot][self.columns.by_name] = total
+        external.slots["top_score"][slot], external.slots["scores_are_small"][slot] = top, top <= headroom
+        (external.small_scores if top <= headroom else external.scores)[slot][self.columns.by_name] = total
         return everywhere and not self._scores_late[s.cycle.profile]
 
     def _preempt(self, pod: int, _: int) -> int:
@@ -206,7 +223,7 @@ class Runtime:
     def _post_filter(self, pod: int, which: int) -> int:
         names = self._profile.plugins["postFilter"]
         middle = names.index(DEFAULT_PREEMPTION) if DEFAULT_PREEMPTION in names else 0
-        due = names[:middle] if which == hooks.BEFORE else names[middle:]
+        due = names[:middle] if which == callbacks.BEFORE_PREEMPTION else names[middle:]
         for plugin in filter(None, map(self._profile.external.get, due)):
             name = call(plugin, "PostFilter", plugin.post_filter, self.pod(pod), Nodes(self.columns, True))
             if name is not None:
@@ -245,7 +262,7 @@ class Runtime:
             return self._engine.catalog.texts(text)
 
     def _members(self, plane: int) -> Ints:
-        bits = np.unpackbits(self._state.planes[plane].view(np.uint8), bitorder="little")
+        bits = np.unpackbits(self._state.node_sets[plane].view(np.uint8), bitorder="little")
         return np.asarray(bits[self.columns.by_name].view(bool))
 
     def _bits(self, nodes: Any) -> Ints:

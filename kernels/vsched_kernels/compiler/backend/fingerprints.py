@@ -1,4 +1,4 @@
-"""A digest of all that shapes one kernel's lowered code, so that an edit elsewhere can reuse it."""
+"""Digests all that shapes one kernel's lowered code, so that after an edit elsewhere the code is reused."""
 
 import functools
 import hashlib
@@ -9,7 +9,7 @@ from typing import Any, get_args
 import numpy as np
 
 from vsched_kernels.compiler.cache import toolchain
-from vsched_kernels.compiler.callees import Intrinsic, Kernel, Switch
+from vsched_kernels.compiler.callees import FieldGetter, Intrinsic, Kernel, Switch
 from vsched_kernels.compiler.layout import Record, Struct
 
 # What these do is settled by the toolchain.
@@ -21,6 +21,7 @@ class _OpaqueError(Exception):
 
 
 def fingerprint(kernel: Kernel) -> bytes | None:
+    """Return a digest of a kernel's bytecode and of all that it refers to, or None if that cannot be told."""
     code = kernel.py_func.__code__
     if code.co_freevars:
         return None
@@ -34,7 +35,7 @@ def fingerprint(kernel: Kernel) -> bytes | None:
 
 
 def _globals(scope: dict[str, Any], names: tuple[str, ...], seen: set[ModuleType]) -> Iterator[Any]:
-    """Describes whatever a chain of these names can reach from a scope: more than is used, never less."""
+    """Describe whatever a chain of these names can reach from a scope: more than is used, never less."""
     for name in filter(scope.__contains__, names):
         value = scope[name]
         if not isinstance(value, ModuleType):
@@ -47,12 +48,16 @@ def _globals(scope: dict[str, Any], names: tuple[str, ...], seen: set[ModuleType
 
 
 def _describe(value: Any) -> Any:
+    """Return what matters of a global to the code of a kernel that uses it. Raise _OpaqueError if unsure."""
     if value is None or isinstance(value, int | float | str | np.number):
         return repr(value)
     if type(value) is tuple:
         return [_describe(item) for item in value]
     if isinstance(value, Kernel):
         return value.symbol, [_layout(kind) for kind in value.py_func.__annotations__.values()]
+    if isinstance(value, FieldGetter):
+        offset, kind = value.owner._fields[value.name]
+        return value.symbol, offset, _layout(kind)
     if isinstance(value, Intrinsic):
         return value.symbol
     if isinstance(value, Switch):
@@ -64,6 +69,7 @@ def _describe(value: Any) -> Any:
 
 @functools.cache
 def _layout(kind: Any) -> str:
+    """Return a digest of a type, with the fields of every record and struct within it."""
     parts = [_layout(part) for part in get_args(kind)]
     if isinstance(kind, type) and issubclass(kind, Record | Struct):
         parts += [name + _layout(field) for name, field in kind.__annotations__.items()]

@@ -1,4 +1,4 @@
-"""The types and the code of each of `intrinsics`."""
+"""Generates the instructions behind `compiler/intrinsics.py`, which says what each of them does."""
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
@@ -15,6 +15,7 @@ _intrinsic: Any = intrinsic
 
 
 def _block(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
+    """Generate a load of one block of a column as a vector."""
     column = context.make_array(kind)(context, builder, array)
     start = builder.mul(block, WORD(_BLOCK))
     if context.enable_boundscheck:
@@ -83,27 +84,6 @@ def block_max(context: Any, column: Any, block: Any) -> Any:
     return column.dtype(column, types.int64), generate
 
 
-def _address(context: Any, builder: Any, column: Any, args: Any) -> Any:
-    return builder.gep(context.make_array(column)(context, builder, args[0]).data, [args[1]])
-
-
-@_intrinsic
-def peek(context: Any, column: Any, index: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        return builder.load_atomic(_address(context, builder, column, args), "acquire", 8)
-
-    return types.int64(column, types.int64), generate
-
-
-@_intrinsic
-def exchange(context: Any, column: Any, index: Any, expected: Any, value: Any) -> Any:
-    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        outcome = builder.cmpxchg(_address(context, builder, column, args), *args[2:], "acq_rel", "acquire")
-        return builder.extract_value(outcome, 1)
-
-    return types.boolean(column, types.int64, types.int64, types.int64), generate
-
-
 @_intrinsic
 def call_address(context: Any, address: Any, first: Any, second: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
@@ -115,7 +95,7 @@ def call_address(context: Any, address: Any, first: Any, second: Any) -> Any:
 
 @_intrinsic
 def pointer(context: Any, address: Any) -> Any:
-    """For the wrappers of plugins' functions, which Numba compiles in its usual way."""
+    """Turn an address into a pointer, for the wrappers of users' functions, which Numba compiles as usual."""
 
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         return builder.inttoptr(args[0], ir.IntType(8).as_pointer())

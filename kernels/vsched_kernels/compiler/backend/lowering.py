@@ -1,4 +1,4 @@
-"""From Python functions to LLVM modules, by the few Numba passes that kernels need."""
+"""Turns Python functions into LLVM modules, by the few of Numba's passes that kernels need."""
 
 # mypy: allow-untyped-calls
 
@@ -38,8 +38,9 @@ _subroutines: dict[Any, Any] = {}
 
 
 def call_tree(root: Kernel, symbol: str) -> list[Any]:
-    """LLVM modules: a C function of this name that calls a kernel, the kernel, and each that it reaches."""
-    kernels, stored = [root], {}
+    """Return the LLVM modules of a C function `symbol` that calls a kernel, and of all that this calls."""
+    kernels = [root]  # it grows as their calls are found
+    stored = {}
     with collector_paused(), global_compiler_lock:
         modules = [llvm.parse_assembly(str(calls.c_function(root, symbol)))]
         for kernel in kernels:
@@ -58,21 +59,25 @@ def call_tree(root: Kernel, symbol: str) -> list[Any]:
 
 @functools.cache
 def _stored() -> dict[bytes | None, bytes]:
-    """The bitcode of kernels in recent builds, by fingerprint."""
+    """Return the bitcode of the kernels of recent builds, by fingerprint."""
     files = cache.read_all_builds(f"*-{machine.processor()}.lowered")
     return {key: bitcode for file in files for key, bitcode in marshal.loads(file).items()}
 
 
 @contextlib.contextmanager
 def _own_settings() -> Iterator[None]:
-    """No kernel counts from the end. This spares a test at every index, and bounds checks then catch NONE."""
+    """Within the block, Numba compiles with vsched's settings, and a negative index does not wrap around.
+
+    That spares a test at every index, and lets bounds checks catch a NONE that is used as one.
+    """
     settings: Any = config
     before = arrayobj.fix_integer_index, settings.BOUNDSCHECK, settings.DISABLE_JIT
     arrayobj.fix_integer_index = lambda context, builder, idxty, idx, size: context.cast(
         builder, idx, idxty, types.intp
     )
     # Numba's other sources of settings would go unnoticed by the cache, and kernels cannot run uncompiled.
-    settings.BOUNDSCHECK, settings.DISABLE_JIT = cache.BOUNDS_CHECKED, False
+    settings.BOUNDSCHECK = cache.BOUNDS_CHECKED
+    settings.DISABLE_JIT = False
     try:
         yield
     finally:
@@ -81,8 +86,10 @@ def _own_settings() -> Iterator[None]:
 
 @functools.cache
 def _bitcode(kernel: Kernel) -> bytes:
+    """Infer a kernel's types, lower it, and return its simplified bitcode."""
     flags: Any = compiler.Flags()
-    flags.error_model, flags.nrt = "numpy", False
+    flags.error_model = "numpy"  # dividing by 0 does not raise
+    flags.nrt = False  # no allocation, and no reference counts
     contexts = cpu_target.typing_context, cpu_target.target_context
     signature = calls.signature(kernel)
     state = compiler.CompilerBase(*contexts, None, signature.args, signature.return_type, flags, {}).state
@@ -100,6 +107,7 @@ def _bitcode(kernel: Kernel) -> bytes:
 
 
 def _lower(kernel: Kernel, state: Any) -> Any:
+    """Return the LLVM module of a kernel whose types are known, with the helpers of Numba's that it calls."""
     context = state.targetctx
     library = context.codegen().create_library(kernel.symbol)
     description = funcdesc.PythonFunctionDescriptor.from_specialized_function(

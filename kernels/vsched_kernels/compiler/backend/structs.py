@@ -1,4 +1,4 @@
-"""What `layout` declares, as Numba's types."""
+"""Teaches Numba the types that `layout` declares, and how to read and write a struct's fields."""
 
 # mypy: allow-untyped-calls, allow-untyped-decorators
 
@@ -21,7 +21,7 @@ WORD = ir.IntType(64)
 
 @functools.cache
 def numba_type(kind: Any) -> Any:
-    """The Numba type that an annotation stands for."""
+    """Return the Numba type that an annotation stands for."""
     if kind is None:
         return types.none
     if kind is range:
@@ -36,7 +36,7 @@ def numba_type(kind: Any) -> Any:
 
 
 def from_words(context: Any, builder: Any, kind: Any, words: Sequence[Any]) -> Any:
-    """The value that `layout.words` gave these for."""
+    """Generate the value for which `layout.words` gave these words."""
     if kind is int:
         return words[0]
     if is_a(kind, Struct):
@@ -52,11 +52,14 @@ def from_words(context: Any, builder: Any, kind: Any, words: Sequence[Any]) -> A
         length = words[1 + axis]
         array = builder.insert_value(array, length, [model.get_field_position("shape"), axis])
         array = builder.insert_value(array, stride, [model.get_field_position("strides"), axis])
-        stride, items = builder.mul(stride, length), builder.mul(items, length)
+        stride = builder.mul(stride, length)
+        items = builder.mul(items, length)
     return builder.insert_value(array, items, model.get_field_position("nitems"))
 
 
 class _StructType(types.Type):
+    """Numba's type for a subclass of `Struct`."""
+
     def __init__(self, struct: type[Struct]) -> None:
         self.struct = struct
         super().__init__(f"Struct[{struct.__module__}.{struct.__name__}]")
@@ -64,12 +67,16 @@ class _StructType(types.Type):
 
 @register_model(_StructType)
 class _StructModel(models.PrimitiveModel):
+    """Says that a struct is passed as a pointer to its header."""
+
     def __init__(self, manager: Any, struct: _StructType) -> None:
         super().__init__(manager, struct, WORD.as_pointer())
 
 
 @infer_getattr
 class _StructFields(AttributeTemplate):
+    """Gives Numba the type of each field."""
+
     key = _StructType
 
     def generic_resolve(self, struct: _StructType, name: str) -> Any:  # type: ignore[override]
@@ -77,8 +84,8 @@ class _StructFields(AttributeTemplate):
         return field and numba_type(field[1])
 
 
-@lower_getattr_generic(_StructType)
-def _load_field(context: Any, builder: Any, struct: _StructType, header: Any, name: str) -> Any:
+def load_field(context: Any, builder: Any, struct: _StructType, header: Any, name: str) -> Any:
+    """Generate a read of a struct's field."""
     offset, kind = struct.struct._fields[name]
     if kind is int:
         return builder.load(builder.gep(header, [WORD(offset)], inbounds=True))
@@ -92,8 +99,12 @@ def _load_field(context: Any, builder: Any, struct: _StructType, header: Any, na
     return from_words(context, builder, kind, [constant(index) for index in range(word_count(kind))])
 
 
+lower_getattr_generic(_StructType)(load_field)
+
+
 @lower_setattr_generic(_StructType)
 def _store_field(context: Any, builder: Any, signature: Any, args: Any, name: str) -> None:
+    """Generate a write to a struct's field, which must be an integer."""
     offset, kind = signature.args[0].struct._fields[name]
     if kind is not int:
         raise TypeError(f"a kernel cannot assign {name}: it is not an integer")

@@ -1,112 +1,175 @@
-"""The static volumes that a pod's delayed claims could take, and the nodes that those reach.
+"""Matches a pod's delayed claims to free PersistentVolumes, for VolumeBinding.
 
-A claim is named by its index in `Volumes.delayed`.
+A claim is named by its index in `PvMatching.delayed`. Volumes are sorted by size, so the lowest bit of a
+bitset of volumes is the smallest. A pool is the volumes with one node affinity, so that reach is worked out
+for each pool and not for each volume.
 """
 
-from vsched_kernels.columns import label_index as labels
-from vsched_kernels.columns import lists
+from vsched_kernels.columns import bits, label_index, lists
+from vsched_kernels.columns.label_index import LabelIndex
+from vsched_kernels.columns.lists import Lists
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit, popcount
-from vsched_kernels.nodesets import bitsets as planes
-from vsched_kernels.nodesets import cached as masks
-from vsched_kernels.state import State
+from vsched_kernels.nodesets import bitsets, cached, scratch
+from vsched_kernels.plugins.registry import number
+from vsched_kernels.state import NodeSet, State
 
-_FEW = 8
+_PLUGIN = number("volumebinding")
+# With at most this many matching volumes, walking them is quicker than keeping a cached set.
+_FEW_VOLUMES = 8
+# Catching up on one change costs about as much as looking at this many pools afresh.
+_POOLS_PER_CHANGE = 8
+
+
+class DelayedClaim(Record):
+    """A claim of the cycle's pod that waits for the scheduler to choose a node."""
+
+    claim: Id  # a row of `Storage.claims`
+    volume: Id  # the one that it would take on the node last matched, or NONE if one must be provisioned
+
+
+class PvMatching(Struct):
+    """Where the volumes are, and which of them the cycle's pod could take."""
+
+    index: LabelIndex  # which volumes have each tag
+    indexed_volumes: int  # how many rows of `Tables.volumes` are in it
+    nodes_by_pool: Lists  # by pool: the nodes that reach it, as pairs of a word's position and that word
+    pools_by_node: Lists  # by node: the pools that it reaches
+    delayed: Column[DelayedClaim]  # in the order in which they choose
+    delayed_count: int
+    matching: Grid[int]  # by delayed claim: a bitset of the free volumes that suit it, wherever they are
+
+
+@kernel
+def refresh(s: State, own: PvMatching) -> bool:
+    """Index the new volumes, and work out which nodes reach each pool. Return False if the lists are full."""
+    for volume in range(own.indexed_volumes, len(s.tables.volumes)):
+        label_index.post_all(own.index, s.tables, s.tables.volumes[volume].tags, volume, True)
+        bits.add(s.storage.free_volumes, volume)
+    own.indexed_volumes = len(s.tables.volumes)
+    for node in range(s.nodes.end):
+        lists.truncate(own.pools_by_node, node, 0)
+    for pool in range(len(s.tables.pools)):
+        lists.truncate(own.nodes_by_pool, pool, 0)
+        if not lists.has_room(own.pools_by_node, s.nodes.end):
+            return False
+        if not lists.has_room(own.nodes_by_pool, 2 * s.nodes.end):
+            return False
+        # A new cycle number lets the cache reuse the slot of the previous pool.
+        s.cycle.number += 1
+        nodes = cached.selected(s, s.tables.pools[pool].affinity)
+        for block in range(bitsets.block_count(s)):
+            word = s.node_sets[nodes, block]
+            if word:
+                lists.append(own.nodes_by_pool, pool, block)
+                lists.append(own.nodes_by_pool, pool, word)
+            while word:
+                lists.append(own.pools_by_node, block << 6 | lowest_bit(word), pool)
+                word &= word - 1
+    return True
 
 
 @outline
-def find(s: State, index: int) -> None:
-    """The volumes that a delayed claim could take, whatever the node."""
-    volumes = s.volumes
-    claim, bits = volumes.claims[volumes.delayed.probes[index].rule], volumes.candidates[index]
-    bits[:] = 0
+def find_matching(s: State, own: PvMatching, index: int) -> None:
+    """Fill a delayed claim's row of `matching` with the free volumes that suit it, whatever the node."""
+    claim = s.storage.claims[own.delayed[index].claim]
+    matching = own.matching[index]
+    free = s.storage.free_volumes
+    matching[:] = 0
     if claim.selected_node != NONE:
         return
     if claim.reserved != NONE:
-        bits[claim.reserved >> 6] = 1 << (claim.reserved & 63)
+        bits.add(matching, claim.reserved)
         return
-    low = _smallest_fitting(s, claim.size)
-    if low < len(s.tables.volumes):
-        labels.select(volumes.index, s.tables, claim.wanted, low >> 6, len(volumes.free))
-        for word in range(low >> 6, len(volumes.free)):
-            bits[word] = volumes.index.stack[0, word] & volumes.free[word]
-        bits[low >> 6] &= -1 << (low & 63)
+    smallest = _smallest_of_size(s, claim.size)
+    if smallest < len(s.tables.volumes):
+        label_index.select(own.index, s.tables, claim.wanted, smallest >> 6, len(free))
+        for word in range(smallest >> 6, len(free)):
+            matching[word] = own.index.stack[0, word] & free[word]
+        matching[smallest >> 6] &= -1 << (smallest & 63)
 
 
 @outline
-def choose(s: State, index: int, node: int) -> int:
-    """The smallest candidate that reaches a node and that no earlier claim of the pod took, or NONE."""
-    volumes, best = s.volumes, NONE
-    postings, candidates = volumes.index.postings, volumes.candidates[index]
-    for item in lists.items(volumes.node_pools, node):
-        pool = postings.segments[s.tables.pools[volumes.node_pools.values[item]].tag]
+def choose(s: State, own: PvMatching, index: int, node: int) -> int:
+    """Return the smallest volume for a claim that a node reaches, or NONE.
+
+    The volumes that the pod's earlier claims have chosen on this node are left out.
+    """
+    postings = own.index.postings
+    matching = own.matching[index]
+    best = NONE
+    for item in lists.positions(own.pools_by_node, node):
+        pool = postings.segments[s.tables.pools[own.pools_by_node.values[item]].tag]
         for at in range(pool.start, pool.start + pool.length, 2):
             word = postings.values[at]
-            bits = postings.values[at + 1] & candidates[word]
+            volumes = postings.values[at + 1] & matching[word]
             for earlier in range(index):
-                if volumes.delayed.probes[earlier].number >> 6 == word:
-                    bits &= ~(1 << (volumes.delayed.probes[earlier].number & 63))
-            if bits:
-                found = word << 6 | lowest_bit(bits)
-                best = found if best == NONE else min(best, found)
+                if own.delayed[earlier].volume >> 6 == word:
+                    volumes &= ~(1 << (own.delayed[earlier].volume & 63))
+            if volumes:
+                smallest = word << 6 | lowest_bit(volumes)
+                best = smallest if best == NONE else min(best, smallest)
                 break
     return best
 
 
 @kernel
-def compete(s: State) -> bool:
-    """Whether two of the claims have a candidate in common."""
-    candidates = s.volumes.candidates
-    for i in range(1, s.volumes.delayed.count):
-        for earlier in range(i):
-            for word in range(len(s.volumes.free)):
-                if candidates[i, word] & candidates[earlier, word]:
+def claims_compete(s: State, own: PvMatching) -> bool:
+    """Return whether some volume suits two of the pod's delayed claims."""
+    for index in range(1, own.delayed_count):
+        for earlier in range(index):
+            for word in range(len(s.storage.free_volumes)):
+                if own.matching[index, word] & own.matching[earlier, word]:
                     return True
     return False
 
 
 @outline
-def reached(s: State, index: int) -> int:
-    """The plane of the nodes that some candidate of a delayed claim reaches."""
-    volumes, candidates, count = s.volumes, s.volumes.candidates[index], 0
-    claim = volumes.claims[volumes.delayed.probes[index].rule]
-    for word in range(len(candidates)):
-        count += popcount(candidates[word])
-    if count <= _FEW:
-        plane, volume = planes.scratch(s), planes.next_bit(candidates, 0)
-        planes.clear(s, plane)
+def nodes_with_match(s: State, own: PvMatching, index: int) -> NodeSet:
+    """Return the set of the nodes that reach at least one volume that suits a delayed claim."""
+    matching = own.matching[index]
+    count = 0
+    for word in range(len(matching)):
+        count += popcount(matching[word])
+    if count <= _FEW_VOLUMES:
+        nodes = scratch.empty(s)
+        volume = bits.first_from(matching, 0)
         while volume != NONE:
-            _add_pool(s, s.tables.volumes[volume].pool, plane)
-            volume = planes.next_bit(candidates, volume + 1)
-        return plane
-    # Claims that want the same share a plane, which catches up on the volumes taken or freed since.
-    plane = masks.lookup(s, masks.REACHED, claim.wanted, _smallest_fitting(s, claim.size))
-    slot = plane - s.masks.first_plane
-    behind = volumes.clock - s.masks.clocks[slot]
-    if not s.masks.cache.hit or behind > min(len(volumes.journal), len(s.tables.pools) // _FEW):
-        planes.clear(s, plane)
-        for pool in range(len(s.tables.pools)):
-            if _in_pool(s, pool, index):
-                _add_pool(s, pool, plane)
+            _add_nodes_of_pool(s, own, s.tables.volumes[volume].pool, nodes)
+            volume = bits.first_from(matching, volume + 1)
+        return nodes
+    # Claims with one selector and one smallest volume match the same volumes, so they share a cached set.
+    # That set can change only in the pools where a volume was taken or freed, so just those are redone.
+    storage = s.storage
+    claim = storage.claims[own.delayed[index].claim]
+    nodes = cached.lookup(s, _PLUGIN, 0, claim.wanted, _smallest_of_size(s, claim.size))
+    since = cached.generation(s, nodes)
+    worth_catching_up = min(len(storage.changed_pools), len(s.tables.pools) // _POOLS_PER_CHANGE)
+    if cached.was_hit(s) and storage.generation - since <= worth_catching_up:
+        for generation in range(since, storage.generation):
+            _redo_pool(s, own, storage.changed_pools[generation % len(storage.changed_pools)], index, nodes)
     else:
-        for clock in range(volumes.clock - behind, volumes.clock):
-            _revisit(s, volumes.journal[clock % len(volumes.journal)], index, plane)
-    s.masks.clocks[slot] = volumes.clock
-    return plane
+        bitsets.clear(s, nodes)
+        for pool in range(len(s.tables.pools)):
+            if _pool_has_match(s, own, pool, index):
+                _add_nodes_of_pool(s, own, pool, nodes)
+    cached.set_generation(s, nodes, storage.generation)
+    return nodes
 
 
 @inline
-def flip(s: State, volume: int) -> None:
-    """Take a free volume, or free a taken one."""
-    volumes = s.volumes
-    volumes.free[volume >> 6] ^= 1 << (volume & 63)
-    volumes.journal[volumes.clock % len(volumes.journal)] = s.tables.volumes[volume].pool
-    volumes.clock += 1
+def flip_free(s: State, volume: int) -> None:
+    """Take a free volume, or free a taken one, and record that its pool has changed."""
+    storage = s.storage
+    bits.flip(storage.free_volumes, volume)
+    storage.changed_pools[storage.generation % len(storage.changed_pools)] = s.tables.volumes[volume].pool
+    storage.generation += 1
 
 
 @outline
-def _smallest_fitting(s: State, size: int) -> int:
+def _smallest_of_size(s: State, size: int) -> int:
+    """Return the first row of `Tables.volumes` with at least this size, or the length of that table."""
     low, high = 0, len(s.tables.volumes)
     while low < high:
         middle = (low + high) >> 1
@@ -118,39 +181,43 @@ def _smallest_fitting(s: State, size: int) -> int:
 
 
 @outline
-def _in_pool(s: State, pool: int, index: int) -> bool:
-    postings, candidates = s.volumes.index.postings, s.volumes.candidates[index]
+def _pool_has_match(s: State, own: PvMatching, pool: int, index: int) -> bool:
+    """Return whether a pool has a volume that suits a delayed claim."""
+    postings = own.index.postings
+    matching = own.matching[index]
     segment = postings.segments[s.tables.pools[pool].tag]
     # From the end, since the largest volumes are the last to be taken.
     for at in range(segment.start + segment.length - 2, segment.start - 2, -2):
-        if postings.values[at + 1] & candidates[postings.values[at]]:
+        if postings.values[at + 1] & matching[postings.values[at]]:
             return True
     return False
 
 
 @kernel
-def _revisit(s: State, pool: int, index: int, plane: int) -> None:
-    if _in_pool(s, pool, index):
-        _add_pool(s, pool, plane)
+def _redo_pool(s: State, own: PvMatching, pool: int, index: int, nodes: NodeSet) -> None:
+    """Bring the result of `nodes_with_match` up to date for the nodes of one pool."""
+    if _pool_has_match(s, own, pool, index):
+        _add_nodes_of_pool(s, own, pool, nodes)
         return
-    segment, values, pools = (
-        s.volumes.pool_nodes.segments[pool],
-        s.volumes.pool_nodes.values,
-        s.volumes.node_pools,
-    )
+    segment = own.nodes_by_pool.segments[pool]
+    pairs = own.nodes_by_pool.values
     for at in range(segment.start, segment.start + segment.length, 2):
-        bits = values[at + 1] & s.planes[plane, values[at]]
-        while bits:
-            node, found = values[at] << 6 | lowest_bit(bits), False
-            bits &= bits - 1
-            for item in lists.items(pools, node):
-                found = found or _in_pool(s, pools.values[item], index)
+        word = pairs[at + 1] & s.node_sets[nodes, pairs[at]]
+        while word:
+            node = pairs[at] << 6 | lowest_bit(word)
+            word &= word - 1
+            # The node stays if another of its pools has a match.
+            found = False
+            for item in lists.positions(own.pools_by_node, node):
+                found = found or _pool_has_match(s, own, own.pools_by_node.values[item], index)
             if not found:
-                planes.discard(s, plane, node)
+                bitsets.discard(s, nodes, node)
 
 
 @inline
-def _add_pool(s: State, pool: int, plane: int) -> None:
-    segment, values = s.volumes.pool_nodes.segments[pool], s.volumes.pool_nodes.values
+def _add_nodes_of_pool(s: State, own: PvMatching, pool: int, nodes: NodeSet) -> None:
+    """Add to `nodes` those that reach a pool."""
+    segment = own.nodes_by_pool.segments[pool]
+    pairs = own.nodes_by_pool.values
     for at in range(segment.start, segment.start + segment.length, 2):
-        s.planes[plane, values[at]] |= values[at + 1]
+        s.node_sets[nodes, pairs[at]] |= pairs[at + 1]

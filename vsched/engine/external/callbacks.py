@@ -3,7 +3,7 @@
 from vsched.config.profile import Config, Profile
 from vsched.engine.external.reservations import POINTS as RESERVING
 from vsched.framework.plugin import Plugin, implements
-from vsched_kernels.state import callbacks as hooks
+from vsched_kernels.state import callbacks
 
 
 def _scoring(profile: Profile) -> list[Plugin]:
@@ -22,14 +22,14 @@ def scores_late(profile: Profile, config: Config) -> bool:
     )
 
 
-def hooks_of(profile: Profile, config: Config) -> int:
+def callbacks_of(profile: Profile, config: Config) -> int:
     verbs = {verb for extender in config.extenders for verb in extender.verbs}
     filtering = [*profile.externals("preFilter"), *profile.externals("filter")]
     wanted = {
-        hooks.NARROW: "filter" in verbs,
-        hooks.PREEMPT: "preempt" in verbs,
-        hooks.POST_FILTER: bool(profile.externals("postFilter")),
-        hooks.RESERVE: any(map(profile.externals, RESERVING)),
+        callbacks.EXTENDER_FILTER: "filter" in verbs,
+        callbacks.EXTENDER_PREEMPT: "preempt" in verbs,
+        callbacks.POST_FILTER: bool(profile.externals("postFilter")),
+        callbacks.RESERVE: any(map(profile.externals, RESERVING)),
     }
     bits = sum(bit for bit, needed in wanted.items() if needed)
     if (
@@ -38,8 +38,8 @@ def hooks_of(profile: Profile, config: Config) -> int:
         or any(plugin.reads is None or plugin.filter_kernel for plugin in filtering)
         or any(plugin.score_kernel for plugin in _scoring(profile))
     ):
-        bits |= hooks.CHANGING
-    return bits | hooks.ASKS if bits or filtering or _scoring(profile) else 0
+        bits |= callbacks.ANSWERS_VARY
+    return bits | callbacks.ANY if bits or filtering or _scoring(profile) else 0
 
 
 def scores_externally(profile: Profile, config: Config) -> bool:

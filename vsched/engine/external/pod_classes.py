@@ -10,7 +10,7 @@ from vsched.engine.engine import Engine
 from vsched.engine.external.columns import INTERNED, PodColumns
 
 
-class Kinds:
+class PodClasses:
     def __init__(self, engine: Engine) -> None:
         self._tables, self._columns = engine.state.tables, PodColumns(engine.catalog)
 

@@ -1,0 +1,41 @@
+"""How much room one step of the loop can need in the arrays that grow.
+
+Kernels cannot allocate. So before each step the loop checks that the worst case fits, and if not, it returns
+to Python before it changes anything. Python enlarges the arrays by these same formulas, and calls it again.
+"""
+
+from vsched_kernels.columns import lists
+from vsched_kernels.compiler import also_python, inline
+from vsched_kernels.state import State
+
+
+@also_python
+def entries_per_step(s: State) -> int:
+    """Return the most entries that one step adds to the selectors' logs, the waiters or the undo log."""
+    # An attempt can take every pod of a node off and put it back twice, and move every nomination.
+    return 4 * s.entries_per_pod * (s.nodes.most_pods + s.nodes.nominee_count + 2)
+
+
+@also_python
+def reasons_per_pod(s: State) -> int:
+    """Return the most reason counts of one pod: for each node one from filtering and one from preemption."""
+    return 2 * s.nodes.count + 4
+
+
+@inline
+def for_changes(s: State) -> bool:
+    """Return whether there is room for all that one step can change in the cluster."""
+    entries = entries_per_step(s)
+    return (
+        lists.has_room(s.pod_selectors.logs, entries)
+        and lists.has_room(s.queue.waiters, entries)
+        and s.nodes.most_pods < len(s.preemption.lower_pods)
+        and s.queue.eviction_count + s.nodes.most_pods <= len(s.queue.evictions)
+        and (not s.undo_log.enabled or s.undo_log.count + entries <= len(s.undo_log.changes))
+    )
+
+
+@inline
+def for_reasons(s: State) -> bool:
+    """Return whether there is room for the reason counts of one more pod."""
+    return s.diagnosis.length + reasons_per_pod(s) <= len(s.diagnosis.counts)

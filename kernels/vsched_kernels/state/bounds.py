@@ -1,0 +1,72 @@
+"""The state of `bounds`: upper bounds on the two resource scores."""
+
+from vsched_kernels.columns.lru import Lru
+from vsched_kernels.compiler import F32, I16, U16, Byte, Column, Grid, Record, Struct
+
+
+class ResourceScores(Struct):
+    """How the two resource scores count for the cycle's pod."""
+
+    prepared_for: int  # the row of requests and the profile that the rest is for, in one integer; or NONE
+    fit_weight: int  # of NodeResourcesFit's score
+    balanced_weight: int  # of NodeResourcesBalancedAllocation's, or 0 if that skips this pod
+    unit: int  # how many points of the total one point of a bound stands for; 0 if bounds would overflow
+    cpu_memory_only: int  # whether `cpu_memory.py` gives the bounds; otherwise `any_resources.py` does
+
+
+class RequestCache(Struct):
+    """For each recent row of requests: the nodes with room, and a bound on each one's resource scores.
+
+    It has a slot for each key of `lru`, and then two more. The first of those serves requests that seldom
+    recur, and the second holds a copy with external scores added.
+    """
+
+    lru: Lru
+    current: int  # the slot of the cycle's pod
+    generations: Column[int]  # by slot: the generation of the changed nodes that it is up to date with
+    first_set: int  # where the sets of nodes with room start, one for each slot
+    bounds: Grid[I16]  # by slot and node, in units of `ResourceScores.unit`
+    block_bounds: Grid[I16]  # by slot and block of 64 nodes: at least the highest bound in the block
+    last_requested: Column[int]  # by row of requests: the generation at which a pod last had them
+    least_free: Grid[int]  # by dense resource and block: at most the least that any of its nodes has free
+
+
+class BoundWeights(Record):
+    """The profile's strategy and weights, as the 16-bit arithmetic of `cpu_memory.py` takes them."""
+
+    # A resource's score is `offset + sign * share`, so that one formula serves Least- and MostAllocated.
+    sign: U16
+    offset: U16
+    cpu: U16  # twice the weight of CPU within NodeResourcesFit's score
+    memory: U16  # twice that of memory
+    reciprocal: U16  # 65,536 over the sum of those two, rounded up
+    fit: U16  # NodeResourcesFit's weight, in units
+    balanced: U16  # NodeResourcesBalancedAllocation's
+    ratio: U16  # takes the place of `fit` under RequestedToCapacityRatio, whose score is looked up
+
+
+class CpuMemoryBounds(Struct):
+    """The state of `cpu_memory.py`."""
+
+    shares: Grid[U16]  # by kind of share and node; that module lists the kinds
+    filled: Column[Byte]  # by kind of share: whether a power of two's shares are up to date
+    any_uncovered: int  # whether WITHOUT_CPU_OR_MEMORY has any node
+    nonzero_differs: int  # whether any node's non-zero requests have had another share than its real ones
+    # The pod's CPU and memory as Fit scores them, then as it really requests them, each in two factors.
+    factors: Column[U16]  # the amount over a power of two
+    power_rows: Column[int]  # the row of `shares` that has that power over each node's allocatable
+    weights: Column[BoundWeights]  # has one item
+    ratio_tables: Grid[Byte]  # by profile: the table of `ratio_table.py`
+    steps: Column[U16]  # by node: working space for positions in that table
+
+
+class AnyResourceBounds(Struct):
+    """The state of `any_resources.py`: a cache of how full the nodes are, with a slot for each resource."""
+
+    lru: Lru
+    generations: Column[int]  # by slot: the generation of the changed nodes that it is up to date with
+    percent_used: Grid[F32]  # by slot and node
+    percent_per_unit: Grid[F32]  # by slot and node: what one more unit adds; 0 if the node has none
+    sums: Grid[F32]  # by kind of sum and node: working space; that module lists the kinds
+    steps: Column[U16]  # by node: working space for RequestedToCapacityRatio
+    step_scores: Column[Byte]  # by step of utilization: that strategy's score

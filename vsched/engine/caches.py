@@ -1,0 +1,105 @@
+"""Sizes the caches of the kernels, each within a memory bound, and lays out the node sets that they hold."""
+
+import numpy as np
+
+from vsched.columns.arrays import column, grow, power_of_two, renew
+from vsched.engine.memory import padded_blocks
+from vsched.plugins.helper.sizes import Needs
+from vsched_kernels.bounds.request_cache import EXTRA_SLOTS
+from vsched_kernels.columns.lru import Lru
+from vsched_kernels.columns.tables import DENSE_RESOURCES
+from vsched_kernels.state import FIXED_NODE_SETS, State
+from vsched_kernels.state.cycle import MOST_CLASS_SETS
+from vsched_kernels.state.podcounts import FEW_DOMAINS, SETS_PER_COUNTS, SETS_PER_TOPOLOGY
+from vsched_kernels.state.preemption import Candidate
+
+# What each cache may take, unless one cycle alone needs more.
+_CACHE_BYTES = 64 << 20
+# A cache has this many slots to spare beyond one cycle's needs, so that its keys seldom collide.
+_SPARE_SLOTS = 32
+
+
+def resize(s: State, needs: Needs) -> bool:
+    """Size the caches and the node sets for the tables, the nodes and the needs of one cycle.
+
+    Return whether they were made anew, in which case the nodes must be refreshed.
+    """
+    tables = s.tables
+    width = len(s.nodes.row)
+    set_bytes = width // 8
+    # Counts by domain declare the nodes with the key, and a set for each digit.
+    grow(s.classes, "inputs", needs.class_inputs + needs.domain_counts * (1 + SETS_PER_COUNTS))
+
+    # A selector has at least one op, a tag has one set, and a scalar request two.
+    set_keys = len(tables.ops) + len(tables.tags) + 2 * len(tables.scalar_requests)
+    cached_sets = _slots(s.cached_sets.lru, set_keys, 2 * needs.cached_sets + _SPARE_SLOTS, set_bytes)
+    cached_counts = _slots(
+        s.domain_counts.lru,
+        2 * len(tables.pod_selectors),
+        2 * needs.domain_counts + _SPARE_SLOTS,
+        set_bytes * SETS_PER_COUNTS,
+    )
+    request_keys = len(tables.requests) * len(s.profiles.profiles)
+    requests = _slots(s.request_cache.lru, request_keys, 4, 2 * width)
+    # Dry runs are kept for each priority too, of which a cluster has a few.
+    dry_runs = _slots(s.preemption.lru, 4 * request_keys, 4, Candidate.dtype.itemsize * width)
+    # Needs are rounded up, so that the layout seldom changes as the catalog grows.
+    all_counts = cached_counts + power_of_two(needs.domain_counts)
+    scratch_sets = power_of_two(needs.scratch_sets)
+
+    sizes = {
+        "classes": MOST_CLASS_SETS + 1,  # a split is made in the set after the last class
+        "scratch": scratch_sets,
+        "topologies": len(s.topologies.summaries) * SETS_PER_TOPOLOGY,
+        "request_cache": requests + EXTRA_SLOTS,
+        "cached_sets": cached_sets,
+        "domain_counts": all_counts * SETS_PER_COUNTS,
+    }
+    shape = FIXED_NODE_SETS + sum(sizes.values()), width // 64
+    # No region ever shrinks, so with the same total each is as it was.
+    if s.node_sets.shape == shape and len(s.preemption.lru.slots) == dry_runs:
+        return False
+    renew(s, "node_sets", *shape)
+    first_set = FIXED_NODE_SETS
+    for owner, size in sizes.items():
+        getattr(s, owner).first_set = first_set
+        first_set += size
+    s.scratch.next_set = s.scratch.first_set
+    s.scratch.end_set = s.scratch.first_set + scratch_sets
+
+    renew(s.cached_sets.lru, "slots", cached_sets)
+    renew(s.cached_sets, "generations", cached_sets)
+    renew(s.domain_counts.lru, "slots", cached_counts)
+    renew(s.domain_counts, "summaries", all_counts)
+    renew(s.domain_counts, "few", all_counts, FEW_DOMAINS)
+    renew(s.request_cache.lru, "slots", requests)
+    renew(s.request_cache, "generations", requests + EXTRA_SLOTS)
+    renew(s.request_cache, "bounds", requests + EXTRA_SLOTS, width)
+    # The blocks past the last node are below every bound that a search asks for.
+    s.request_cache.block_bounds = column(np.full((requests + EXTRA_SLOTS, padded_blocks(s)), -1, np.int16))
+    renew(s.preemption.lru, "slots", dry_runs)
+    renew(s.preemption, "cached", dry_runs, width)
+    renew(s.preemption, "slot_taken_at", dry_runs)
+    return True
+
+
+def renew_external_answers(s: State, pod_classes: int) -> None:
+    """Make an empty cache for what external plugins answer about so many classes of pods."""
+    external = s.external
+    width = len(s.nodes.row)
+    plugins = s.profiles.most_external
+    slots = max(1, min(pod_classes, 2 * _CACHE_BYTES // (8 * width)))
+    renew(external, "slots", slots)
+    renew(external, "answers", slots, plugins)
+    renew(external, "failing", slots * plugins, width // 64)
+    renew(external, "requests", DENSE_RESOURCES)
+    for name in ("scores", "small_scores"):
+        renew(external, name, slots, width)
+    for name in ("compiled_scores", "small_compiled_scores", "out"):
+        renew(external, name, width)
+
+
+def _slots(lru: Lru, keys: int, at_least: int, slot_bytes: int) -> int:
+    """Return a cache's size: twice the keys that it can meet, within the memory bound. It never shrinks."""
+    affordable = power_of_two(_CACHE_BYTES // slot_bytes + 1) // 2
+    return max(min(power_of_two(2 * keys), affordable), power_of_two(at_least), len(lru.slots))

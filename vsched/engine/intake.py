@@ -1,0 +1,103 @@
+"""Takes the rows that a catalog has gained into an engine's state, and grows the state to match."""
+
+from vsched.columns.arrays import column, grow, span_sizes
+from vsched.columns.catalog import Catalog
+from vsched.config.profile import Config
+from vsched.engine import caches, memory, profiles
+from vsched.plugins import PLUGINS
+from vsched.plugins.helper.sizes import Needs, Sizes
+from vsched_kernels import entries
+from vsched_kernels.columns import label_index, lists
+from vsched_kernels.columns.tables import DENSE_RESOURCES, NONE, Tables
+from vsched_kernels.state import State
+
+# Preemption holds four scratch sets of its own, and `freeable` one for each dense resource. Sampling holds
+# one, and so does an external filter. A pod can be placed, removed, marked and nominated in the undo log.
+_CORE_NEEDS = Needs(scratch_sets=6 + DENSE_RESOURCES, class_inputs=1 + DENSE_RESOURCES, log_entries=4)
+
+
+class Intake:
+    """Keeps one state in step with a catalog that only grows."""
+
+    def __init__(self, s: State, catalog: Catalog, config: Config) -> None:
+        self._state = s
+        self._catalog = catalog
+        self._config = config
+        self._sizes = Sizes(s, catalog, config.profiles)
+        self._tables = {name: catalog.table(name) for name in Tables.__annotations__ if name != "pods"}
+        self._row_counts: list[int] = []  # of those tables, when they were last taken in
+        self._idle_plugins: set[str] | None = None  # those that the packed profiles leave out
+        with catalog.lock:
+            for plugin in PLUGINS:
+                plugin.configure(s, catalog, config.profiles)
+
+    def catch_up(self) -> bool:
+        """Take in every new row, and make room for new slots. Return whether the nodes must be refreshed."""
+        s = self._state
+        with self._catalog.lock:
+            row_counts = [table.count for table in self._tables.values()]
+            # One more replica of a known pod is the usual case in a real cluster, and must be quick.
+            if row_counts == self._row_counts and s.nodes.end <= len(s.nodes.row):
+                if self._catalog.pods.count > s.known_pods:
+                    self._take_pods()
+                return False
+            self._row_counts = row_counts
+            return self._take_all()
+
+    def _take_all(self) -> bool:
+        """Take in every table, and size the core and the plugins. Return as `catch_up` does."""
+        s = self._state
+        first_new_selector = len(s.tables.pod_selectors)
+        for name, table in self._tables.items():
+            setattr(s.tables, name, table.array)
+        self._take_pods()
+        self._take_profiles()
+        memory.resize_for_nodes(s)
+        memory.resize_for_tables(s)
+        self._match_pod_selectors()
+
+        sizes = self._sizes
+        # A pod is logged for each selector that matches it, and as a victim spends from each of its budgets.
+        matches = sizes.most_matching() + sizes.most_matching(s.preemption.budgets_by_selector)
+        each = [_CORE_NEEDS, Needs(log_entries=matches), *(plugin.resize(s, sizes) for plugin in PLUGINS)]
+        needs = Needs._make(map(sum, zip(*each, strict=True)))
+        s.entries_per_pod = needs.log_entries
+        must_refresh = caches.resize(s, needs) or needs.refresh or sizes.has_grown("topologies")
+        sizes.note_resized()
+
+        if s.nodes.most_pods and len(s.tables.pod_selectors) > first_new_selector:
+            done = 0
+            while (done := entries.log_placed_pods(s, first_new_selector, done)) < s.known_pods:
+                memory.make_room(s)
+        return bool(must_refresh)
+
+    def _take_pods(self) -> None:
+        """Take in the new rows of the table of pods. They are on no node until they are added."""
+        s = self._state
+        first_new = len(s.placements)
+        s.tables.pods = column(self._catalog.pods.array)
+        names, starts = self._catalog.pod_order_keys()
+        s.preemption.names = column(names)
+        s.preemption.name_starts = column(starts)
+        grow(s, "placements", len(s.tables.pods))
+        if first_new < len(s.placements):
+            for field in ("node", "nominated", "position"):
+                s.placements[field][first_new:] = NONE
+        s.known_pods = len(s.tables.pods)
+
+    def _take_profiles(self) -> None:
+        """Pack the profiles again if a plugin is no longer idle, and find each schedulerName's profile."""
+        idle = profiles.idle_plugins(self._catalog)
+        if idle != self._idle_plugins:
+            self._idle_plugins = idle
+            profiles.pack_profiles(self._state.profiles, self._config, idle)
+        profiles.index_schedulers(self._state.profiles, self._catalog, self._config)
+
+    def _match_pod_selectors(self) -> None:
+        """Match the new pod selectors and label sets."""
+        s = self._state
+        if (s.tables.pod_selectors["labels"] != NONE).any():
+            unindexed = s.tables.label_sets[s.pod_selectors.indexed_label_sets :]
+            label_index.reserve_postings(s.pod_selectors.index, int(span_sizes(unindexed).sum()))
+        while not entries.match_pod_selectors(s):
+            lists.reserve(s.pod_selectors.by_label_set, 0, 2 * len(s.tables.label_sets))
