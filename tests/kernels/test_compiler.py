@@ -265,6 +265,20 @@ def test_a_switch_calls_the_function_of_a_module_or_else_the_hook(package):
     assert package.run(1) == ["42"]
 
 
+def test_an_added_field_is_the_same_struct_to_python_and_to_kernels(package):
+    added = "class Extra(Struct):\n    step: int\n\n\nextra = add_field(Table, 3, Extra)\n\n\n"
+    package.edit("callee", "Struct, outline", "Struct, add_field, outline")
+    package.edit("callee", "@outline", added + "@outline")
+    package.edit("callee", "+ STEP", "+ extra(table).step")
+    code = MAIN.replace("try:", "callee.extra(table).step = 5\ntry:")
+    assert package.run(code=code) == [COMPILED, "50"]
+    # The reader's own bytecode is as it was, so only its fingerprint can tell that the field has moved.
+    package.edit("callee", "    step: int", "    before: int\n    step: int")
+    assert package.run(code=code) == [COMPILED, "50"]
+    package.edit("callee", "Table, 3", "Table, 0")
+    assert package.run(code=code) == [COMPILED, "50"]
+
+
 @pytest.fixture(scope="module")
 def hot_loops(tmp_path_factory):
     """The optimized code of an entry that calls the real hot loops, by function."""

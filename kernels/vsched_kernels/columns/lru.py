@@ -42,7 +42,7 @@ def lookup(lru: Lru, key: Key, cycle: int) -> int:
     hashed = ((a * _MULTIPLIER + b) * _MULTIPLIER + c + d * 0x10001) * _MULTIPLIER
     home = (hashed >> 40) & mask
     oldest = home
-    for way in range(_WAYS):
+    for way in range(len(lru.slots)):
         index = (home + way) & mask
         slot = lru.slots[index]
         if slot.a == a and slot.b == b and slot.c == c and slot.d == d and slot.last_used >= lru.valid_from:
@@ -51,11 +51,11 @@ def lookup(lru: Lru, key: Key, cycle: int) -> int:
             return index
         if slot.last_used < lru.slots[oldest].last_used:
             oldest = index
-    # If this cycle uses all the key's own slots, it borrows another, where it will not be found again.
-    while lru.slots[oldest].last_used == cycle:
-        oldest = (oldest + 1) & mask
-        if oldest == home:
-            raise RuntimeError("one cycle needs more cache slots than the plugins declared")
+        # If this cycle uses all the key's own slots, the search goes on to the first that it does not.
+        if way + 1 >= _WAYS and lru.slots[oldest].last_used != cycle:
+            break
+    if lru.slots[oldest].last_used == cycle:
+        raise RuntimeError("one cycle needs more cache slots than the plugins declared")
     slot = lru.slots[oldest]
     slot.a, slot.b, slot.c, slot.d = key
     slot.last_used = cycle

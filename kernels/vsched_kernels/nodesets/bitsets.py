@@ -70,13 +70,13 @@ def subtract(s: State, nodes: NodeSet, other: NodeSet) -> None:
         ours[word] &= ~theirs[word]
 
 
-@inline
+@outline
 def add_all(s: State, nodes: NodeSet, other: NodeSet) -> None:
     """Put the nodes of `other` in a set."""
     add_bitset(s, nodes, s.node_sets[other])
 
 
-@outline
+@inline
 def add_bitset(s: State, nodes: NodeSet, bitset: Column[int]) -> None:
     """Put in a set the nodes of a bitset that a plugin keeps for itself, and that is as long as a set."""
     ours = s.node_sets[nodes]

@@ -19,7 +19,7 @@ def take(s: State) -> NodeSet:
     return nodes
 
 
-@outline
+@inline
 def empty(s: State) -> NodeSet:
     """Return a temporary set with no node."""
     nodes = take(s)
@@ -27,7 +27,7 @@ def empty(s: State) -> NodeSet:
     return nodes
 
 
-@outline
+@inline
 def copy_of(s: State, source: NodeSet) -> NodeSet:
     """Return a temporary set with the nodes of another."""
     nodes = take(s)

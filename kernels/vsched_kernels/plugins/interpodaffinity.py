@@ -78,7 +78,7 @@ def _terms_of(s: State, pod: int) -> Span:
     return s.tables.shapes[s.tables.pods[pod].shape].affinity_terms
 
 
-@outline
+@inline
 def _count_term(s: State, terms: CountedTerms, term: int, selector: int) -> int:
     """Add a term to a list, with a selector's pods counted by the term's topology. Return their total."""
     counted = terms.items[terms.count]

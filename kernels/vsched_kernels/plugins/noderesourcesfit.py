@@ -5,7 +5,16 @@ The score takes no part in equivalence classes. `bounds` calls its hooks itself.
 """
 
 from vsched_kernels import resources
-from vsched_kernels.columns.tables import CPU, DENSE_RESOURCES, MEMORY, NONE, PODS, first_row, rows
+from vsched_kernels.columns.tables import (
+    CPU,
+    DENSE_RESOURCES,
+    EPHEMERAL_STORAGE,
+    MEMORY,
+    NONE,
+    PODS,
+    first_row,
+    rows,
+)
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
 from vsched_kernels.plugins.registry import number, plugin_state
@@ -182,8 +191,10 @@ def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
     """Add the other pod's requests to what the node has in use, or take them off."""
     own = state(s)
     requests = resources.requests_of(s, pod)
-    for resource in range(DENSE_RESOURCES):
-        own.dry_run_delta[resource] += sign * resources.dense_request(requests, resource)
+    own.dry_run_delta[CPU] += sign * requests.cpu
+    own.dry_run_delta[MEMORY] += sign * requests.memory
+    own.dry_run_delta[EPHEMERAL_STORAGE] += sign * requests.ephemeral_storage
+    own.dry_run_delta[PODS] += sign
     for i in range(own.scalar_count):
         for row in rows(requests.scalars):
             if s.tables.scalar_requests[row].resource == own.scalars[i].resource:
