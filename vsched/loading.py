@@ -46,50 +46,52 @@ def load(
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
     """
-    started, findings = time.perf_counter(), Findings(strict)
+    started = time.perf_counter()
+    findings = Findings(strict)
     with collector_paused():
+        without_kind = [(None, given) for given in _flatten_path_lists(sources)]
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
-        store = _read_store([*((None, given) for given in _unlisted(sources)), *tables], namespace, findings)
-        cluster = _settle(store, findings)
+        store = _read_store([*without_kind, *tables], namespace, findings)
+        cluster = _reconcile_and_pack(store, findings)
     return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
 
 
 def snapshot(sources: Iterable[ClusterSource], namespace: str, strict: bool) -> tuple[bytes, Cluster]:
-    """The sources as a Parquet snapshot. They are loaded too, so that their faults show now."""
+    """Return the sources as a Parquet snapshot, and as a cluster. Loading shows their faults at once."""
     from vsched.io.snapshot.writing import encode_snapshot
 
     findings = Findings(strict)
     with collector_paused():
         store = _read_store([(None, given) for given in sources], namespace, findings)
-        return encode_snapshot(store), _settle(store, findings)
+        return encode_snapshot(store), _reconcile_and_pack(store, findings)
 
 
-def _unlisted(sources: Iterable[ClusterSource]) -> Iterator[ClusterSource]:
-    """A list of paths stands for each of them."""
+def _flatten_path_lists(sources: Iterable[ClusterSource]) -> Iterator[ClusterSource]:
+    """Yield each source, with a list of paths replaced by the paths in it."""
     for given in sources:
-        if (
-            isinstance(given, list | tuple)
-            and given
-            and all(isinstance(each, str | os.PathLike) for each in given)
-        ):
+        if isinstance(given, list | tuple) and given and all(map(_is_path, given)):
             yield from given
         else:
             yield given
 
 
+def _is_path(given: object) -> bool:
+    return isinstance(given, str | os.PathLike)
+
+
 def _read_store(
     sources: Iterable[tuple[str | None, ClusterSource]], namespace: str, findings: Findings
 ) -> Store:
-    """The objects as they are written. Each source comes with the kind of its rows, if that is known."""
+    """Read the objects as they are written. Each source comes with the kind of its rows, if that is known."""
     store = Store()
     reader = Reader(store, namespace, findings)
     for number, (kind, given) in enumerate(sources, 1):
         name = f"{kind.lower()}s" if kind else f"source {number}"
-        with _noting(findings):
+        with _collecting_errors(findings):
             if isinstance(given, str | os.PathLike):
                 for source in read_sources(given):
-                    with _noting(findings):
-                        _read(source, kind, reader)
+                    with _collecting_errors(findings):
+                        _read_source(source, kind, reader)
             elif hasattr(given, "__arrow_c_stream__"):
                 from vsched.io.tables import read_frame
 
@@ -101,8 +103,8 @@ def _read_store(
     return store
 
 
-def _settle(store: Store, findings: Findings) -> Cluster:
-    """Do what the controllers would, and pack the result. This uses up the store."""
+def _reconcile_and_pack(store: Store, findings: Findings) -> Cluster:
+    """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
     note_unread(store)
     reconcile_nodes(store)
     expand_workloads(store, findings)
@@ -110,7 +112,8 @@ def _settle(store: Store, findings: Findings) -> Cluster:
     return pack_cluster(store, findings)
 
 
-def _read(source: Source, kind: str | None, reader: Reader) -> None:
+def _read_source(source: Source, kind: str | None, reader: Reader) -> None:
+    """Read one file's objects, or its rows if it is a table."""
     if source.format == "json":
         reader.read(source)
     else:
@@ -120,8 +123,8 @@ def _read(source: Source, kind: str | None, reader: Reader) -> None:
 
 
 @contextlib.contextmanager
-def _noting(findings: Findings) -> Iterator[None]:
-    """A source that cannot be read does not hide the faults of the next."""
+def _collecting_errors(findings: Findings) -> Iterator[None]:
+    """Record an InputError and go on, so that a source that cannot be read hides no fault of the next."""
     try:
         yield
     except InputErrors:

@@ -7,7 +7,7 @@ from vsched.config.loader import default_config
 from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
-from vsched.engine.utilisation import Reading
+from vsched.engine.utilisation import SavedUsage
 from vsched.synthetic.parts import HOSTNAME, timestamp
 
 
@@ -64,9 +64,9 @@ def hosts(objects, config=None, **options):
 
 
 def run(engine, pods):
-    reading = Reading(engine.state)
+    reading = SavedUsage(engine.state)
     made = Batch(engine, pods).run()
-    return Result(engine.catalog, engine.names, made, (reading, Reading(engine.state)), Seconds(0, 0))
+    return Result(engine.catalog, engine.names, made, (reading, SavedUsage(engine.state)), Seconds(0, 0))
 
 
 def rows_with(cluster, config, **options):

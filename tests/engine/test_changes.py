@@ -9,7 +9,7 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, pod, profiles, rows_with, run
 from tests.objects.manifests import read_objects
 from vsched.engine.engine import Engine
-from vsched.engine.utilisation import Reading
+from vsched.engine.utilisation import SavedUsage
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
@@ -31,7 +31,7 @@ def snapshot(engine):
     engine.refresh()
     s = engine.state
     arrays = (
-        *Reading(s).usage(),
+        *SavedUsage(s).usage(),
         s.resources.nonzero_requested,
         *(s.placements[name] for name in ("node", "nominated", "terminating", "preempted")),
         nodeports.state(s).used,

@@ -11,73 +11,88 @@ from vsched.objects.quantity import ResourceList, millis, native, units, wholes
 from vsched.objects.requests import Amounts, Demands, is_scalar, totals
 from vsched_kernels.columns.tables import MOST_SCALARS, NONE
 
-# A hundred times this fits an int64, as the scores need. It is 64 PiB.
+# The most that a node may have of a resource: 64 PiB. A hundred times this fits an int64, as scores need.
 MOST_ALLOCATABLE = 2**56
 # A larger request fits no node either, so it is cut down to this.
 _TOO_MUCH = MOST_ALLOCATABLE + 1
-_cpu, _memory = operator.itemgetter("cpu"), operator.itemgetter("memory")
 _DENSE = frozenset(DENSE_RESOURCES)
+_cpu = operator.itemgetter("cpu")
+_memory = operator.itemgetter("memory")
 
 
 def pack_requests(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
-    """Adds to `uncounted` the requested names that are no resource to kube-scheduler."""
+    """Return the row of `Tables.requests` for a pod's demands.
+
+    Each requested name that kube-scheduler does not take for a resource is added to `uncounted`.
+    """
     real, placed, scored = totals(demands)
     scalars = 0
     if not _DENSE.issuperset(real):
         scalars = _pack_scalars(catalog, real, scored)
         uncounted.update(name for name in real.keys() - _DENSE if not is_scalar(name))
-    own = _cpu_and_memory(real)
-    nonzero = own if placed is real else _cpu_and_memory(placed)
-    storage = min(units(real["ephemeral-storage"]), _TOO_MUCH) if "ephemeral-storage" in real else 0
-    return catalog.requests.intern(
-        *own, storage, *nonzero, *(nonzero if scored is placed else _cpu_and_memory(scored)), scalars
-    )
+    # The three totals are mostly one object, which is then converted only once.
+    real_pair = _cpu_and_memory(real)
+    nonzero_pair = real_pair if placed is real else _cpu_and_memory(placed)
+    scored_pair = nonzero_pair if scored is placed else _cpu_and_memory(scored)
+    storage = _capped_units(real, "ephemeral-storage") if "ephemeral-storage" in real else 0
+    return catalog.requests.intern(*real_pair, storage, *nonzero_pair, *scored_pair, scalars)
 
 
 def pack_simple_requests(catalog: Catalog, requests: list[ResourceList | None]) -> list[int]:
-    """The same, faster, for many pods that ask for just CPU and memory. NONE for any other."""
-    plain = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
+    """Return the row of `Tables.requests` for each pod that requests just CPU and memory, in bulk.
+
+    Any other pod gets NONE, and is left to `pack_requests`. So are all, if an amount is invalid or too large.
+    """
+    simple = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
     try:
-        cpu, memory = list(map(millis, map(_cpu, plain))), list(map(wholes, map(_memory, plain)))
+        cpu = list(map(millis, map(_cpu, simple)))
+        memory = list(map(wholes, map(_memory, simple)))
     except ValueError:
         return [NONE] * len(requests)
-    if not plain or max(max(cpu), max(memory)) > _TOO_MUCH:
+    if not simple or max(max(cpu), max(memory)) > _TOO_MUCH:
         return [NONE] * len(requests)
-    none = itertools.repeat(0)
-    rows = catalog.requests.intern_all(
-        list(map(catalog.requests.encode, cpu, memory, none, cpu, memory, cpu, memory, none))
-    )
-    if len(plain) == len(requests):
+    # The real, non-zero and scored requests are all the same, with no ephemeral storage and no scalars.
+    zeros = itertools.repeat(0)
+    encoded = map(catalog.requests.encode, cpu, memory, zeros, cpu, memory, cpu, memory, zeros)
+    rows = catalog.requests.intern_all(list(encoded))
+    if len(simple) == len(requests):
         return rows
-    by_identity = dict(zip(map(id, plain), rows, strict=True))
-    return list(map(by_identity.get, map(id, requests), itertools.repeat(NONE)))
+    row_by_id = dict(zip(map(id, simple), rows, strict=True))
+    return list(map(row_by_id.get, map(id, requests), itertools.repeat(NONE)))
 
 
 def _cpu_and_memory(requests: Amounts) -> tuple[int, int]:
-    cpu, memory = requests.get("cpu", 0), units(requests.get("memory", 0))
-    return cpu if cpu < _TOO_MUCH else _TOO_MUCH, memory if memory < _TOO_MUCH else _TOO_MUCH
+    """Return millicores and bytes, each capped. This is hot, and comparing is quicker than calling `min`."""
+    cpu = requests.get("cpu", 0)
+    memory = units(requests.get("memory", 0))
+    return (cpu if cpu < _TOO_MUCH else _TOO_MUCH), (memory if memory < _TOO_MUCH else _TOO_MUCH)
+
+
+def _capped_units(requests: Amounts, name: str) -> int:
+    return min(units(requests.get(name, 0)), _TOO_MUCH)
 
 
 def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
+    """Return the span of `Tables.scalar_requests` for a pod."""
     names = sorted(filter(is_scalar, real))
     if len(names) > MOST_SCALARS:
         raise FieldError(
             "spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}"
         )
     return catalog.scalar_requests.span(
-        (catalog.tags.resource(name), *(min(units(each.get(name, 0)), _TOO_MUCH) for each in (real, scored)))
+        (catalog.tags.resource(name), _capped_units(real, name), _capped_units(scored, name))
         for name in names
     )
 
 
 def pack_allocatable(catalog: Catalog, status: NodeStatus) -> tuple[int | bytes, ...]:
-    """Each dense resource, and then the others as encoded rows of `Tables.amounts`."""
+    """Return a node's amount of each dense resource, and then its scalars as encoded rows of `amounts`."""
     path = "status.allocatable" if status.allocatable else "status.capacity"
-    allocatable = amounts(status.allocatable or status.capacity, path)
-    held = {name: native(name, amount) for name, amount in allocatable.items()}
-    for name, amount in held.items():
+    parsed = amounts(status.allocatable or status.capacity, path)
+    allocatable = {name: native(name, amount) for name, amount in parsed.items()}
+    for name, amount in allocatable.items():
         if amount > MOST_ALLOCATABLE:
             raise FieldError(f"{path}.{name}", "too large; the limit is 64Pi")
-    scalars = sorted((catalog.tags.resource(name), held[name]) for name in held if is_scalar(name))
-    encoded = b"".join([catalog.amounts.encode(*row) for row in scalars])
-    return *(held.get(name, 0) for name in DENSE_RESOURCES), encoded
+    scalars = [(catalog.tags.resource(name), allocatable[name]) for name in allocatable if is_scalar(name)]
+    encoded = b"".join([catalog.amounts.encode(*row) for row in sorted(scalars)])
+    return *(allocatable.get(name, 0) for name in DENSE_RESOURCES), encoded

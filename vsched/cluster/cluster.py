@@ -9,7 +9,7 @@ from vsched.cluster.copying import structural_copy
 from vsched.cluster.missing_kinds import note_gaps
 from vsched.cluster.overfill import check_sums, overfilling
 from vsched.cluster.packer import Packer
-from vsched.cluster.whole_store import Packing
+from vsched.cluster.whole_store import pack_store
 from vsched.columns.catalog import Catalog
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.findings import Findings, warn
@@ -24,14 +24,15 @@ Ids = NDArray[np.int32]
 class Cluster:
     """The nodes and pods of a cluster, as `vsched.load` returns them. Scheduling never changes it."""
 
-    packer: Packer
-    nodes: Ids  # rows of the catalog's tables
-    placed: Ids
-    pending: Ids
-    load_seconds: float = 0.0
+    packer: Packer  # has the store and the catalog, and can pack more nodes and pods
+    nodes: Ids  # rows of the catalog's nodes, in the order of their names
+    placed: Ids  # rows of the catalog's pods: those that are on one of the nodes, in the order of the input
+    pending: Ids  # likewise, those that name no node
+    load_seconds: float = 0.0  # how long `vsched.load` took
 
     @property
     def catalog(self) -> Catalog:
+        """The tables that the cluster is packed into."""
         return self.packer.catalog
 
     def copy(self) -> "Cluster":
@@ -48,42 +49,52 @@ class Cluster:
 def pack_cluster(
     store: Store, findings: Findings | None = None, features: Features = DEFAULT_FEATURES
 ) -> Cluster:
-    """Raises InputErrors for all invalid objects, and for the errors that `findings` has already."""
+    """Pack a store into a cluster, warn of what is odd about it, and free the store's pods.
+
+    Raises InputErrors for all invalid objects, and for the errors that `findings` has already.
+    """
     findings = findings or Findings()
-    packing = Packing(store, findings, features)
-    nodes, (pods, made) = packing.nodes(), packing.pods()
+    packer, nodes, pods, workload_pods = pack_store(store, findings, features)
     findings.report()
-    packer, catalog = packing.packer, packing.packer.catalog
-    hosts = catalog.pods.array["node"][pods]
-    known = np.isin(hosts, catalog.nodes.array["name"][nodes])
-    cluster = Cluster(packer, nodes, pods[known], pods[hosts == NONE])
-    _warn_of(
-        cluster, pods[~known & (hosts != NONE)], "is on a node that is not in the input, and is passed over"
-    )
-    refused = catalog.shapes.array["rejected"][catalog.pods.array["shape"][cluster.placed]]
-    if len(odd := np.flatnonzero(refused != NONE)):
-        reason = catalog.texts.values[refused[odd[0]]]
-        _warn_of(
-            cluster, cluster.placed[odd], f"stays on its node, though admission would refuse it: {reason}"
-        )
+    catalog = packer.catalog
+    node_names = catalog.pods.array["node"][pods]
+    is_placed = np.isin(node_names, catalog.nodes.array["name"][nodes])
+    is_pending = node_names == NONE
+    cluster = Cluster(packer, nodes, pods[is_placed], pods[is_pending])
+
+    on_unknown_nodes = pods[~is_placed & ~is_pending]
+    _warn_of(cluster, on_unknown_nodes, "is on a node that is not in the input, and is passed over")
+    _warn_of_rejected(cluster)
     for name in sorted(packer.uncounted):
         warn(f"some pods request {name!r}, which is not a resource name and does not count")
     check_sums(catalog, cluster.placed)
-    _warn_of(
-        cluster,
-        overfilling(catalog, nodes, cluster.placed, made),
-        "bypasses the scheduler and overfills the node",
-    )
+    too_large = overfilling(catalog, nodes, cluster.placed, workload_pods)
+    _warn_of(cluster, too_large, "bypasses the scheduler and overfills the node")
     note_gaps(store, catalog)
-    catalog.pod_order_keys()
+
+    catalog.pod_order_keys()  # made now, so that the first engine need not
     store.release(Pod)
     return cluster
 
 
-def _warn_of(cluster: Cluster, pods: Ids, text: str) -> None:
-    if len(pods):
-        catalog, pod = cluster.catalog, pods[0]
-        first = cluster.packer.store.locate(Pod, (catalog.pod_namespaces[pod], catalog.pod_names[pod]))
-        node = catalog.tags.texts[catalog.pods.array["node"][pod]]
-        more = f"; so for {len(pods) - 1:,} more" if len(pods) > 1 else ""
-        warn(f"{first} (nodeName {node}) {text}{more}")
+def _warn_of_rejected(cluster: Cluster) -> None:
+    """Warn of the placed pods that admission would refuse."""
+    catalog = cluster.catalog
+    rejections = catalog.shapes.array["rejected"][catalog.pods.array["shape"][cluster.placed]]
+    rejected = np.flatnonzero(rejections != NONE)
+    if len(rejected):
+        reason = catalog.texts.values[rejections[rejected[0]]]
+        problem = f"stays on its node, though admission would refuse it: {reason}"
+        _warn_of(cluster, cluster.placed[rejected], problem)
+
+
+def _warn_of(cluster: Cluster, pods: Ids, problem: str) -> None:
+    """Give one warning for some pods that name a node, if there are any. It names the first of them."""
+    if not len(pods):
+        return
+    catalog = cluster.catalog
+    pod = pods[0]
+    first = cluster.packer.store.locate(Pod, (catalog.pod_namespaces[pod], catalog.pod_names[pod]))
+    node = catalog.tags.texts[catalog.pods.array["node"][pod]]
+    more = f"; so for {len(pods) - 1:,} more" if len(pods) > 1 else ""
+    warn(f"{first} (nodeName {node}) {problem}{more}")

@@ -1,4 +1,4 @@
-"""Copies a packer, with its store and its catalog, so that a question can change the copy."""
+"""Copies a packer, with its store and its catalog, so that a what-if question can change the copy."""
 
 import copy
 import enum
@@ -14,7 +14,7 @@ _CONTAINERS = dict, list, set, bytearray, np.ndarray, _LOCK
 
 
 def structural_copy(value: T) -> T:
-    """Copy every container and every plain vsched object that `value` reaches, and share the rest.
+    """Copy every container and every mutable vsched object that `value` reaches, and share the rest.
 
     What is shared is never changed in place: strings, tuples, and the decoded Kubernetes objects. Skipping
     those makes this many times faster than `copy.deepcopy`, which visits every item of every list.
@@ -23,10 +23,11 @@ def structural_copy(value: T) -> T:
     return copied
 
 
-def _is_copied(kind: type) -> bool:
+def _is_copied(cls: type) -> bool:
+    """Return whether the instances of a class are copied, and not shared."""
     # The decoded objects have slots, and so no __dict__.
-    is_plain_object = kind.__module__.startswith("vsched.") and kind.__dictoffset__ != 0
-    return issubclass(kind, _CONTAINERS) or (is_plain_object and not issubclass(kind, enum.Enum))
+    is_own_object = cls.__module__.startswith("vsched.") and cls.__dictoffset__ != 0
+    return issubclass(cls, _CONTAINERS) or (is_own_object and not issubclass(cls, enum.Enum))
 
 
 def _copy(value: Any, copies: dict[int, Any]) -> Any:
@@ -37,6 +38,7 @@ def _copy(value: Any, copies: dict[int, Any]) -> Any:
         return copies[id(value)]
     new: Any = threading.RLock() if isinstance(value, _LOCK) else copy.copy(value)
     copies[id(value)] = new
+    # Looking at the set of the items' types first spares a visit to each item of a long list of strings.
     if isinstance(value, list):
         if any(map(_is_copied, set(map(type, value)))):
             new[:] = [_copy(item, copies) for item in value]

@@ -66,6 +66,7 @@ def _missing_kinds(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
 
 
 def _any_pod_has_claim(store: Store) -> bool:
+    """Return whether any pod has a volume that comes from a claim."""
     return any(
         volume.persistent_volume_claim or volume.ephemeral
         for pod in filter(operator.attrgetter("spec.volumes"), store.every_pod())

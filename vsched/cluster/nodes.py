@@ -1,4 +1,10 @@
-"""Packs nodes, a field at a time. What nodes have in common is compiled once."""
+"""Packs nodes into rows of `Tables.nodes`.
+
+This is on the hot path of loading, so it works column by column and not node by node. Each step takes one
+field of all nodes as a list, and fills whole columns of the new rows through `map`, `zip` and NumPy, whose
+loops run in C. Nodes mostly have their resources and taints in common. Those parts are keyed by their JSON,
+which msgspec encodes quickly, and `map_cached` runs Python only once for each distinct one.
+"""
 
 from collections.abc import Iterator
 from itertools import compress, count, repeat
@@ -9,7 +15,9 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.cluster.amounts import pack_allocatable
-from vsched.columns.bulk import flatten, runs, shared
+from vsched.cluster.volumes.attachments import AttachmentPacker
+from vsched.cluster.volumes.selectors import migration_marks
+from vsched.columns.bulk import flatten, map_cached, split_rows
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.base import column
@@ -17,86 +25,102 @@ from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, Node
 from vsched.objects.storage import CSINode
 from vsched.objects.store import Key, Store
 from vsched.plugins import imagelocality
-from vsched.plugins.nodevolumelimits import Attachments, migrated_plugins
 from vsched_kernels.columns import tables
 
-DENSE_FIELDS = ["cpu", "memory", "ephemeral_storage", "pods"]  # in the order of their tags
+# The fields of a node's row that hold the dense resources, in the order of their tags.
+DENSE_FIELDS = ["cpu", "memory", "ephemeral_storage", "pods"]
 
-_encode = msgspec.json.Encoder().encode
+_to_json = msgspec.json.Encoder().encode
 
 
 class NodePacker:
-    def __init__(self, catalog: Catalog, store: Store, attachments: Attachments) -> None:
-        self._catalog, self._store, self._attachments = catalog, store, attachments
+    """Packs nodes, each with what its CSINode says."""
+
+    def __init__(self, catalog: Catalog, store: Store, attachments: AttachmentPacker) -> None:
+        self._catalog = catalog
+        self._store = store
+        self._attachments = attachments
 
     def pack(self, nodes: dict[Key, Node]) -> list[int]:
-        """New rows of `Tables.nodes`, in the order of names."""
+        """Append a row for each node, in the order of their names, and return the rows' indices."""
         if not nodes:
             return []
-        catalog, keys = self._catalog, sorted(nodes)
-        listed, rows = list(map(nodes.__getitem__, keys)), np.zeros(len(keys), tables.Node.dtype)
-        statuses = column(listed, "status")
-        self._resources(rows, statuses)
-        rows["images"] = imagelocality.pack_nodes(catalog, column(statuses, "images"))
-        rows["name"] = catalog.tags.many(Space.NODE, tuple(zip(*keys, strict=True))[1])
-        # Each of these is a node's tags of one sort, encoded.
-        tags = zip(
-            runs(rows["name"], np.arange(len(rows)), len(rows)),
-            self._taints(rows, column(listed, "spec")),
-            self._labels(rows, column(column(listed, "metadata"), "labels")),
-            self._drivers(rows, keys),
-            strict=True,
-        )
+        catalog = self._catalog
+        keys = sorted(nodes)
+        _, names = zip(*keys, strict=True)
+        objects = list(map(nodes.__getitem__, keys))
+        statuses = column(objects, "status")
+
+        rows = np.zeros(len(keys), tables.Node.dtype)
+        self._pack_resources(rows, statuses)
+        rows["images"] = imagelocality.pack_node_images(catalog, column(statuses, "images"))
+        rows["name"] = catalog.tags.many(Space.NODE, names)
+
+        # Each of these has, for each node, some of its tags as encoded rows of `ids`.
+        name_tags = split_rows(rows["name"], np.arange(len(rows)), len(rows))
+        taint_tags = self._pack_taints(rows, column(objects, "spec"))
+        label_tags = self._pack_labels(rows, column(column(objects, "metadata"), "labels"))
+        migration_tags = self._pack_csi_nodes(rows, keys)
+        tags = zip(name_tags, taint_tags, label_tags, migration_tags, strict=True)
         rows["tags"] = catalog.ids.intern_each(list(map(b"".join, tags)))
+
         first = catalog.nodes.count
         catalog.nodes.extend(rows.tobytes())
         return list(range(first, catalog.nodes.count))
 
-    def _resources(self, rows: NDArray[Any], statuses: list[NodeStatus | None]) -> None:
-        offers = zip(column(statuses, "allocatable"), column(statuses, "capacity"), strict=True)
-        packed = shared(
+    def _pack_resources(self, rows: NDArray[Any], statuses: list[NodeStatus | None]) -> None:
+        """Fill in what each node can allocate."""
+        resources = zip(column(statuses, "allocatable"), column(statuses, "capacity"), strict=True)
+        packed = map_cached(
             {},
-            list(map(_encode, offers)),
+            list(map(_to_json, resources)),
             lambda at: pack_allocatable(self._catalog, statuses[at] or NodeStatus()),
         )
         *dense, scalars = zip(*packed, strict=True)
         for field, amounts in zip(DENSE_FIELDS, dense, strict=True):
             rows[field] = amounts
+        # These are not interned, since an engine keeps what a node's pods request of a scalar by its row.
         rows["scalars"] = self._catalog.amounts.extend_each(scalars)
 
-    def _taints(self, rows: NDArray[Any], specs: list[NodeSpec | None]) -> tuple[bytes, ...]:
-        def pack(at: int) -> tuple[bytes, int, bool, bool]:
-            spec = specs[at] or NodeSpec()
-            effects = {self._catalog.taint(taint): taint.effect for taint in spec.taints or ()}
-            soft = sum(effect == "PreferNoSchedule" for effect in effects.values())
-            return (
-                b"".join(map(self._catalog.ids.encode, effects)),
-                soft,
-                len(effects) > soft,
-                bool(spec.unschedulable),
-            )
+    def _pack_taints(self, rows: NDArray[Any], specs: list[NodeSpec | None]) -> tuple[bytes, ...]:
+        """Fill in the fields about taints and cordons, and return each node's encoded taint tags."""
 
-        packed = shared({}, list(map(_encode, specs)), pack)
+        def pack_spec(at: int) -> tuple[bytes, int, bool, bool]:
+            spec = specs[at] or NodeSpec()
+            effect_by_tag = {self._catalog.taint(taint): taint.effect for taint in spec.taints or ()}
+            tags = b"".join(map(self._catalog.ids.encode, effect_by_tag))
+            soft_taints = sum(effect == "PreferNoSchedule" for effect in effect_by_tag.values())
+            return tags, soft_taints, len(effect_by_tag) > soft_taints, bool(spec.unschedulable)
+
+        packed = map_cached({}, list(map(_to_json, specs)), pack_spec)
         tags, rows["soft_taints"], rows["has_hard_taints"], rows["unschedulable"] = zip(*packed, strict=True)
         return tags
 
-    def _labels(self, rows: NDArray[Any], labels: list[dict[str, str]]) -> list[bytes]:
+    def _pack_labels(self, rows: NDArray[Any], labels: list[dict[str, str]]) -> list[bytes]:
+        """Fill in each node's zone, and return each node's encoded label tags."""
         if not all(labels):
             labels = [each or {} for each in labels]
 
-        def values(key: str, otherwise: str) -> Iterator[str]:
-            return map(dict.get, labels, repeat(key), map(dict.get, labels, repeat(otherwise), repeat("")))
+        def values(key: str, fallback_key: str) -> Iterator[str]:
+            """Iterate over `each.get(key, each.get(fallback_key, ""))` for each node's labels."""
+            fallbacks = map(dict.get, labels, repeat(fallback_key), repeat(""))
+            return map(dict.get, labels, repeat(key), fallbacks)
 
         zones = list(zip(values(BETA_REGION, REGION), values(BETA_ZONE, ZONE), strict=True))
-        rows["zone"] = shared({}, zones, lambda at: self._catalog.zones(zones[at]))
-        pairs, owners = flatten(list(map(dict.items, labels)))
-        return runs(self._catalog.tags.many_labels(pairs), owners, len(rows))
+        rows["zone"] = map_cached({}, zones, lambda at: self._catalog.zones(zones[at]))
+        pairs, node_of_pair = flatten(list(map(dict.items, labels)))
+        return split_rows(self._catalog.tags.many_labels(pairs), node_of_pair, len(rows))
 
-    def _drivers(self, rows: NDArray[Any], keys: list[Key]) -> list[bytes]:
-        catalog, found, tags = self._catalog, self._store[CSINode], [b""] * len(rows)
+    def _pack_csi_nodes(self, rows: NDArray[Any], keys: list[Key]) -> list[bytes]:
+        """Fill in volume limits and attachments, and return each node's encoded marks of CSI migration."""
+        catalog = self._catalog
+        csi_nodes = self._store[CSINode]
         limits, attachments = rows["volume_limits"], rows["attachments"]
-        for at in compress(count(), map(found.__contains__, keys)):
-            limits[at], attachments[at] = self._attachments.pack_node(keys[at][1], found[keys[at]])
-            for plugin in migrated_plugins(found[keys[at]]):
-                tags[at] += catalog.ids.encode(catalog.tags.mark("migrated", plugin))
+        tags = [b""] * len(rows)
+        with_csi_node = compress(count(), map(csi_nodes.__contains__, keys))
+        for at in with_csi_node:
+            csi_node = csi_nodes[keys[at]]
+            limits[at], attachments[at] = self._attachments.pack_node(keys[at][1], csi_node)
+            for mark in migration_marks(catalog, csi_node):
+                tags[at] += catalog.ids.encode(mark)
         return tags

@@ -1,4 +1,4 @@
-"""Pods that name their node need not fit it."""
+"""Checks on the pods that name their node, which no scheduler has made sure that they fit."""
 
 import functools
 from collections import Counter
@@ -15,42 +15,48 @@ from vsched_kernels.columns.tables import LARGEST
 Ids = NDArray[np.int32]
 
 
-def overfilling(catalog: Catalog, nodes: Ids, placed: Ids, pods: Ids) -> Ids:
-    """Those of these pods that request a resource of which their node has too little for all its pods."""
-    pods = pods[np.isin(pods, placed)]
-    if not len(pods):
-        return pods
-    rows = catalog.pods.array
-    left: Counter[tuple[int, str]] = Counter()
+def overfilling(catalog: Catalog, nodes: Ids, placed: Ids, suspects: Ids) -> Ids:
+    """Return the placed `suspects` that request a resource of which their node has too little for all."""
+    suspects = suspects[np.isin(suspects, placed)]
+    if not len(suspects):
+        return suspects
+    free: Counter[tuple[int, str]] = Counter()  # by the tag of a node's name, and a resource
     for node in catalog.nodes.array[nodes]:
-        held = [
-            *enumerate(node[DENSE_FIELDS].tolist()),
-            *catalog.amounts.array[span_rows(node["scalars"])].tolist(),
-        ]
-        left.update({(int(node["name"]), catalog.tags.texts[tag]): amount for tag, amount in held})
+        dense = enumerate(node[DENSE_FIELDS].tolist())
+        scalars = catalog.amounts.array[span_rows(node["scalars"])].tolist()
+        for tag, amount in (*dense, *scalars):
+            free[int(node["name"]), catalog.tags.texts[tag]] += amount
 
     @functools.cache
-    def requested(row: int) -> list[tuple[str, int]]:
-        return [each for each in (*catalog.requests_of(row).items(), ("pods", 1)) if each[1]]
+    def requested(row: int) -> dict[str, int]:
+        """Return what a pod with this row of `requests` takes from its node, without the amounts of 0."""
+        amounts = catalog.requests_of(row) | {"pods": 1}
+        return {resource: amount for resource, amount in amounts.items() if amount}
 
-    for (node, row), count in Counter(rows[placed][["node", "requests"]].tolist()).items():
-        left.subtract({(node, resource): count * amount for resource, amount in requested(row)})
-    own = rows[pods][["node", "requests"]].tolist()
-    return pods[[any(left[node, resource] < 0 for resource, _ in requested(row)) for node, row in own]]
+    def nodes_and_requests(pods: Ids) -> list[tuple[int, int]]:
+        return list(catalog.pods.array[pods][["node", "requests"]].tolist())
+
+    for (node, row), count in Counter(nodes_and_requests(placed)).items():
+        for resource, amount in requested(row).items():
+            free[node, resource] -= count * amount
+    overfills = [
+        any(free[node, resource] < 0 for resource in requested(row))
+        for node, row in nodes_and_requests(suspects)
+    ]
+    return suspects[overfills]
 
 
 def check_sums(catalog: Catalog, placed: Ids) -> None:
-    """Only this keeps the sum of a node's pods from wrapping."""
-    requests, pods = catalog.requests.array, catalog.pods.array
-    dense = [
-        requests[name] for name in ("cpu", "memory", "ephemeral_storage", "nonzero_cpu", "nonzero_memory")
-    ]
-    sums = np.concatenate([[0.0], np.cumsum(catalog.scalar_requests.array["amount"], dtype=float)])
-    largest = np.maximum.reduce(
-        [*dense, sums[requests["scalars"] & 0xFFFFFFFF] - sums[requests["scalars"] >> 32]]
-    )
-    totals = np.bincount(pods["node"][placed], largest[pods["requests"][placed]])
+    """Raise InputError if a node's pods request so much that an engine's int64 sums could overflow."""
+    requests = catalog.requests.array
+    pods = catalog.pods.array
+    # Bound each row of `requests` by one float: the largest of its dense amounts and its scalars' sum.
+    dense_fields = "cpu", "memory", "ephemeral_storage", "nonzero_cpu", "nonzero_memory"
+    running_sum = np.concatenate([[0.0], np.cumsum(catalog.scalar_requests.array["amount"], dtype=float)])
+    starts, ends = requests["scalars"] >> 32, requests["scalars"] & 0xFFFFFFFF
+    scalar_sums = running_sum[ends] - running_sum[starts]
+    largest = np.maximum.reduce([*(requests[field] for field in dense_fields), scalar_sums])
+    totals = np.bincount(pods["node"][placed], largest[pods["requests"][placed]])  # by the tag of a node
     if totals.max(initial=0) > LARGEST / 2:
-        raise InputError(
-            f"Node {catalog.tags.texts[totals.argmax()]}: its pods request more than 2Ei of a resource"
-        )
+        node = catalog.tags.texts[totals.argmax()]
+        raise InputError(f"Node {node}: its pods request more than 2Ei of a resource")

@@ -1,4 +1,4 @@
-"""Packs the nodes and pods of a store."""
+"""The packer, which turns a store's objects into rows of a catalog."""
 
 from collections.abc import Callable
 from typing import TypeVar
@@ -6,7 +6,8 @@ from typing import TypeVar
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
-from vsched.cluster.volumes import VolumePacker
+from vsched.cluster.volumes.attachments import AttachmentPacker
+from vsched.cluster.volumes.packer import VolumePacker
 from vsched.columns.catalog import Catalog
 from vsched.controlplane.admission import Admission
 from vsched.features import DEFAULT_FEATURES, Features
@@ -16,74 +17,91 @@ from vsched.objects.node import Node
 from vsched.objects.owners import Service
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, ObjectError, Store
-from vsched.plugins.nodevolumelimits import Attachments
 from vsched_kernels.columns.tables import NONE
 
 K = TypeVar("K", bound=Object)
-# Is told of each invalid object, and is given that object.
-Note = Callable[[ObjectError, Object | None], None]
+# Called for each invalid object, with the error and the object.
+OnInvalid = Callable[[ObjectError, Object | None], None]
 
 
-def _refuse(error: ObjectError, obj: Object | None) -> None:
+def _raise(error: ObjectError, obj: Object | None) -> None:
     raise error from None
 
 
 class Packer:
-    """Nodes and pods can be packed at any time.
+    """Owns a catalog, and packs nodes and pods into it at any time.
 
-    They see the store's other objects as they were at first, or when last passed to the part that packs
-    them. Such an update rewrites rows, so it needs a catalog that only one engine reads.
+    A node or a pod is packed with the store's other objects as they were when the packer was made, or when
+    they were last passed to an `update` method. An update can rewrite rows: `Catalog` says who may do that.
     """
 
     def __init__(self, store: Store, features: Features = DEFAULT_FEATURES) -> None:
-        self.store, self.catalog = store, Catalog(store.manifests, features)
-        admission, self.attachments = Admission(store), Attachments(self.catalog, store)
+        self.store = store
+        self.catalog = Catalog(store.manifests, features)
+        admission = Admission(store)
+        self.attachments = AttachmentPacker(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
         self._nodes = NodePacker(self.catalog, store, self.attachments)
         self._pods = PodPacker(self.catalog, store, admission, self.volumes)
-        self.uncounted, self.budgets = self._pods.uncounted, self._pods.budgets
+        self.budgets = self._pods.budgets
         self.label_sets = self._pods.label_sets
+        self.uncounted = self._pods.containers.uncounted  # the requested names that are not resources
 
     def update_owner(self, kind: type[Object], key: Key) -> None:
-        """A Service or a controller has changed. Only pods that are packed from now on see it."""
+        """Take in a change to a Service or a controller. Only the pods packed from now on see it."""
         if kind is Service:
             self._pods.default_selectors.update_service(key)
         self._pods.forget_owners()
 
     def update_gang(self, key: Key) -> None:
-        """A PodGroup has changed. Its pods must be packed again, since it can make them Unsupported."""
+        """Take in a change to a PodGroup. Pack its pods again, since it can make them Unsupported."""
         pack_gang(self.catalog, self.store, key)
         self._pods.forget_owners()
 
     def pod(self, key: Key, pod: Pod) -> int:
-        """A new row of `Tables.pods`, or NONE for a pod that scheduling does not see. Raises FieldError."""
+        """Pack one pod and return its new row, or NONE if scheduling does not see it. Raises FieldError."""
         return next(iter(self._pods.pack({key: pod})), NONE)
 
-    def nodes(self, nodes: dict[Key, Node], note: Note = _refuse) -> list[int]:
-        """Their new rows of `Tables.nodes`, in the order of names. There are none if any is invalid."""
-        return self._all_or_none(Node, self._nodes.pack, nodes, note)
+    def nodes(self, nodes: dict[Key, Node], on_invalid: OnInvalid = _raise) -> list[int]:
+        """Pack nodes and return their new rows, in the order of their names, or none if any is invalid."""
+        return self._all_or_none(Node, self._nodes.pack, nodes, on_invalid)
 
-    def pods(self, pods: dict[Key, Pod], note: Note = _refuse) -> list[int]:
-        """The new rows of `Tables.pods` of those that scheduling sees."""
-        return self._all_or_none(Pod, self._pods.pack, pods, note)
+    def pods(self, pods: dict[Key, Pod], on_invalid: OnInvalid = _raise) -> list[int]:
+        """Pack the pods that scheduling sees and return their new rows, or none if any is invalid."""
+        return self._all_or_none(Pod, self._pods.pack, pods, on_invalid)
 
     def _all_or_none(
-        self, kind: type[K], pack: Callable[[dict[Key, K]], list[int]], objects: dict[Key, K], note: Note
+        self,
+        kind: type[K],
+        pack: Callable[[dict[Key, K]], list[int]],
+        objects: dict[Key, K],
+        on_invalid: OnInvalid,
     ) -> list[int]:
-        """Packing in bulk does not tell which object is at fault, so then each is tried alone."""
+        """Pack objects in bulk. That cannot tell which is at fault, so on an error try each one alone."""
         try:
             return pack(objects)
         except (FieldError, ObjectError):
-            faults = 0
-            for key, obj in objects.items():
-                try:
-                    pack({key: obj})
-                    continue
-                except FieldError as error:
-                    note(self.store.invalid(kind, key, error), obj)
-                except ObjectError as error:  # of an object that this one refers to
-                    note(error, self.store[error.subject[0]].get(error.subject[1]))
-                faults += 1
-            if not faults:
+            valid = [self._try_alone(kind, pack, key, obj, on_invalid) for key, obj in objects.items()]
+            if all(valid):
                 raise
         return []
+
+    def _try_alone(
+        self,
+        kind: type[K],
+        pack: Callable[[dict[Key, K]], list[int]],
+        key: Key,
+        obj: K,
+        on_invalid: OnInvalid,
+    ) -> bool:
+        """Pack one object, report its fault if it has one, and return whether it is valid."""
+        try:
+            pack({key: obj})
+        except FieldError as error:
+            on_invalid(self.store.invalid(kind, key, error), obj)
+        except ObjectError as error:  # the fault is in an object that this one refers to
+            other_kind, other_key = error.subject
+            on_invalid(error, self.store[other_kind].get(other_key))
+        else:
+            return True
+        return False

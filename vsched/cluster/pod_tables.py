@@ -17,52 +17,73 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 
 
 def with_own_templates(table: PodTable, store: Store) -> PodTable:
-    """Gives one to each pod whose name matters: it has an ephemeral volume, or a budget lists it."""
-    listed = [
+    """Return the table with a template of its own for each pod whose name affects how it is packed.
+
+    Such a pod has an ephemeral volume, whose claim is named after it, or a budget lists it as disrupted.
+    """
+    disrupted = [
         f"{namespace}/{name}"
         for (namespace, _), budget in store[PodDisruptionBudget].items()
-        for name in (budget.status and budget.status.disrupted_pods) or ()
+        if budget.status
+        for name in budget.status.disrupted_pods or ()
     ]
-    ephemeral = [
-        n for n, pod in enumerate(table.templates) if any(v.ephemeral for v in pod.spec.volumes or ())
-    ]
-    if not listed and not ephemeral:
+    ephemeral = [number for number, pod in enumerate(table.templates) if _has_ephemeral_volume(pod)]
+    if not disrupted and not ephemeral:
         return table
-    own = pl.col("template").is_in(ephemeral) | pl.concat_str(KEY, separator="/").is_in(listed)
-    added = [
-        replace(table.templates[number], metadata=replace(table.templates[number].metadata, uid=uid))
-        for number, uid in table.rows.filter(own).select("template", "uid").rows()
-    ]
-    numbers = pl.when(own).then(own.cum_sum().cast(pl.Int64) + len(table.templates) - 1).otherwise("template")
-    return PodTable(table.source, table.templates + added, table.rows.with_columns(template=numbers))
+    needs_own = pl.col("template").is_in(ephemeral) | pl.concat_str(KEY, separator="/").is_in(disrupted)
+    added = []
+    for number, uid in table.rows.filter(needs_own).select("template", "uid").rows():
+        template = table.templates[number]
+        added.append(replace(template, metadata=replace(template.metadata, uid=uid)))
+    added_number = needs_own.cum_sum().cast(pl.Int64) + len(table.templates) - 1
+    rows = table.rows.with_columns(template=pl.when(needs_own).then(added_number).otherwise("template"))
+    return PodTable(table.source, table.templates + added, rows)
+
+
+def _has_ephemeral_volume(pod: Pod) -> bool:
+    return any(volume.ephemeral for volume in pod.spec.volumes or ())
 
 
 def pack_table(
     catalog: Catalog, table: PodTable, pack: Callable[[dict[Key, Pod]], list[int]]
 ) -> tuple[NDArray[np.int32], NDArray[np.int64]]:
-    """The new rows of `Tables.pods` of those that scheduling sees, and their positions."""
+    """Pack the pods that scheduling sees. Return their rows of `Tables.pods`, and their input positions."""
+    # Pack each template under the name of its first pod.
     firsts = table.firsts()
-    numbers = dict(zip(firsts.select(KEY).rows(), firsts["template"].to_list(), strict=True))
-    packed = pack({key: table.templates[number] for key, number in numbers.items()})
-    models = np.full(len(table.templates), NONE)
-    models[[numbers[catalog.pod_namespaces[row], catalog.pod_names[row]] for row in packed]] = packed
+    template_by_key = dict(zip(firsts.select(KEY).rows(), firsts["template"].to_list(), strict=True))
+    packed = pack({key: table.templates[number] for key, number in template_by_key.items()})
+    packed_templates = [
+        template_by_key[catalog.pod_namespaces[pod], catalog.pod_names[pod]] for pod in packed
+    ]
+    pod_by_template = np.full(len(table.templates), NONE)
+    pod_by_template[packed_templates] = packed
 
-    rows, ids = table.rows, models[table.rows["template"].to_numpy()]
-    if len(packed) < len(numbers):
-        rows, ids = rows.filter(ids != NONE), ids[ids != NONE]
-    # The first pod of each template has its row already, and the others get copies of it.
-    first = rows["template"].is_first_distinct()
-    copied = ids[~first.to_numpy()]
-    for row, uid in zip(packed, rows["uid"].filter(first).to_list(), strict=True):
-        catalog.pod_uids[row] = uid
-    ids[~first.to_numpy()] = catalog.pods.count + np.arange(len(copied))
-    catalog.copy_pods(copied, rows["name"].filter(~first).to_list(), rows["uid"].filter(~first).to_list())
+    frame = table.rows
+    pods = pod_by_template[frame["template"].to_numpy()]
+    if len(packed) < len(template_by_key):
+        frame = frame.filter(pods != NONE)
+        pods = pods[pods != NONE]
 
-    hosts = rows["node"].drop_nulls().unique(maintain_order=True)
-    tags, own = catalog.tags.many(Space.NODE, hosts.to_list()), catalog.pods.array
-    own["node"][ids] = (
-        rows["node"].replace_strict(hosts, tags, default=NONE, return_dtype=pl.Int32).to_numpy()
-    )
-    for name in ("created", "started"):
-        own[name][ids] = rows[name].fill_null(LARGEST).to_numpy()
-    return ids.astype(np.int32), rows["position"].to_numpy()
+    # The first pod of each template has its row now, and the others get copies of that.
+    is_first = frame["template"].is_first_distinct()
+    for pod, uid in zip(packed, frame["uid"].filter(is_first).to_list(), strict=True):
+        catalog.pod_uids[pod] = uid
+    is_copy = ~is_first.to_numpy()
+    models = pods[is_copy]
+    pods[is_copy] = catalog.pods.count + np.arange(len(models))
+    names, uids = (frame[field].filter(~is_first).to_list() for field in ("name", "uid"))
+    catalog.copy_pods(models, names, uids)
+
+    _fill_in_columns(catalog, pods, frame)
+    return pods.astype(np.int32), frame["position"].to_numpy()
+
+
+def _fill_in_columns(catalog: Catalog, pods: NDArray[np.int64], frame: pl.DataFrame) -> None:
+    """Write each pod's own node and times, which a template lacks, into its new row."""
+    node_names = frame["node"].drop_nulls().unique(maintain_order=True)
+    node_tags = catalog.tags.many(Space.NODE, node_names.to_list())
+    nodes = frame["node"].replace_strict(node_names, node_tags, default=NONE, return_dtype=pl.Int32)
+    rows = catalog.pods.array
+    rows["node"][pods] = nodes.to_numpy()
+    for field in ("created", "started"):
+        rows[field][pods] = frame[field].fill_null(LARGEST).to_numpy()

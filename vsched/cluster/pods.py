@@ -1,4 +1,10 @@
-"""Packs pods. Each part of a pod is compiled once, and found again by its JSON text."""
+"""Packs pods into rows of `Tables.pods`.
+
+This is the hot path of loading, and two things keep it quick. It works column by column: each step makes a
+list with one field of every pod in a chunk, so the loops are tight or run in C. And it compiles each part of
+a pod once. The fields that a part depends on are encoded as JSON, which msgspec does quickly, and that is the
+key by which the replicas find the part again. A key must have every field that its part is packed from.
+"""
 
 import itertools
 import operator
@@ -7,133 +13,156 @@ from datetime import datetime
 
 import msgspec
 
-from vsched.cluster.amounts import pack_requests, pack_simple_requests
-from vsched.cluster.budgets import Budgets, was_preempted
+from vsched.cluster.budgets import BudgetPacker
+from vsched.cluster.containers import ContainerPacker
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.shapes import pack_shape
-from vsched.cluster.volumes import VolumePacker
-from vsched.columns.bulk import shared
+from vsched.cluster.volumes.packer import VolumePacker
+from vsched.columns.bulk import map_cached
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
-from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
+from vsched.controlplane.admission import Admission
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
-from vsched.objects.requests import resized
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
-from vsched.plugins import imagelocality, nodeports
 from vsched.plugins.helper.default_selectors import DefaultSelectors
 from vsched.plugins.protocol import PodRules
 from vsched_kernels.columns.tables import LARGEST, NONE
 
-_Report = tuple[object, object, bool]
+# What a workload's replicas have in common but for their containers: a shape, a label set, the pod selector
+# for default spreading, a gang and an eviction info. A NamedTuple would be slower to make and to transpose.
+_Common = tuple[int, int, int, int, int]
 
+# Columns are twice as fast as a pod at a time, but only while the chunk stays in the processor's cache.
 _CHUNK = 512
 _NO_STATUS = PodStatus()
-_encode = msgspec.json.Encoder().encode
-_identity_fields = operator.attrgetter("labels", "owner_references", "annotations")
-_image_and_ports = operator.attrgetter("image", "ports")
-_sources = msgspec.structs.astuple
-_NO_SOURCES = len(_sources(Volume())) - 1
+_to_json = msgspec.json.Encoder().encode
+_common_metadata = operator.attrgetter("labels", "owner_references", "annotations")
+_field_values = msgspec.structs.astuple
+_VOLUME_SOURCES = len(_field_values(Volume())) - 1  # every field of a volume but its name is a source
 
 
 class PodPacker:
+    """Packs pods, and remembers the parts that it has compiled."""
+
     def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
-        self._catalog, self._store, self._admission, self._volumes = catalog, store, admission, volumes
-        self.label_sets, self.default_selectors = LabelSets(catalog, store), DefaultSelectors(catalog, store)
-        self.budgets = Budgets(catalog, store)
-        self._exempt = self.budgets.exempt
+        self._catalog = catalog
+        self._store = store
+        self._admission = admission
+        self._volumes = volumes
+        self.label_sets = LabelSets(catalog, store)
+        self.default_selectors = DefaultSelectors(catalog, store)
+        self.budgets = BudgetPacker(catalog, store)
+        self.containers = ContainerPacker(catalog, admission)
+        self._node_tags: dict[str | None, int] = {None: NONE, "": NONE}  # by the name of a node
+
+        # Each of these is keyed by the JSON of what its values depend on.
+        self._common: dict[bytes, _Common] = {}
         self._shapes: dict[bytes, int] = {}
-        self._labelled_rules: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
-        self._labels: dict[bytes, tuple[int, int]] = {}
-        self._identities: dict[bytes, tuple[int, ...]] = {}
-        self._requests: dict[bytes, int] = {}
-        self._containers: dict[bytes, tuple[int, int]] = {}
-        self._sole_images: dict[object, int] = {}  # rows of `Tables.containers`, for pods with one container
-        self._nodes: dict[str | None, int] = {None: NONE, "": NONE}
-        self.uncounted: set[str] = set()  # the names that some pod requests and that are no resource
+        self._labels: dict[bytes, tuple[int, int]] = {}  # what `_pack_labels` has returned
+        # The rules that take values from the pod's labels, as matchLabelKeys does, each with those keys.
+        self._rules_with_label_keys: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
 
     def pack(self, pods: dict[Key, Pod]) -> list[int]:
-        """New rows of `Tables.pods`, for those that scheduling sees."""
-        first, items = self._catalog.pods.count, iter(pods.items())
-        # A field at a time is twice as fast as a pod at a time, while the pods stay in the processor's cache.
+        """Append a row for each pod that scheduling sees, and return the rows' indices."""
+        first = self._catalog.pods.count
+        items = iter(pods.items())
         while chunk := list(itertools.islice(items, _CHUNK)):
-            if seen := [item for item in chunk if _is_seen(item[1])]:
-                self._pack(*zip(*seen, strict=True))
+            seen = [item for item in chunk if _is_seen(item[1])]
+            if seen:
+                self._pack_chunk(*zip(*seen, strict=True))
         return list(range(first, self._catalog.pods.count))
 
-    def _pack(self, keys: Sequence[Key], pods: Sequence[Pod]) -> None:
-        catalog, (namespaces, names) = self._catalog, zip(*keys, strict=True)
-        metas, specs = [pod.metadata for pod in pods], [pod.spec for pod in pods]
+    def forget_owners(self) -> None:
+        """Drop the parts that depend on Services, controllers or PodGroups, since one of those changed."""
+        self._labels.clear()
+        self._common.clear()
+
+    def _pack_chunk(self, keys: Sequence[Key], pods: Sequence[Pod]) -> None:
+        """Append a row for each of these pods. Each list here is a column, with an item for each pod."""
+        namespaces, names = zip(*keys, strict=True)
+        metas = [pod.metadata for pod in pods]
+        specs = [pod.spec for pod in pods]
         statuses = [pod.status or _NO_STATUS for pod in pods]
         needs_admission = [not meta.resource_version for meta in metas]
-        marks = list(map(self._exempt.get, keys)) if self._exempt else [None] * len(pods)
-        fields = zip(
+        pod_marks = self.budgets.pod_marks
+        marks = list(map(pod_marks.get, keys)) if pod_marks else [None] * len(pods)
+
+        common_fields = zip(
             namespaces,
             needs_admission,
             marks,
-            map(_identity_fields, metas),
+            map(_common_metadata, metas),
             map(rule_fields, specs),
             strict=True,
         )
-        identities = shared(
-            self._identities,
-            list(map(_encode, fields)),
-            lambda at: self._identity(namespaces[at], pods[at], needs_admission[at], marks[at]),
+        common = map_cached(
+            self._common,
+            list(map(_to_json, common_fields)),
+            lambda at: self._pack_common(namespaces[at], pods[at], needs_admission[at], marks[at]),
         )
-        shapes, labels, default_spreads, gangs, eviction_infos = zip(*identities, strict=True)
-        requests, containers = self._pack_containers(namespaces, specs, statuses, needs_admission)
+        shapes, label_sets, default_spreads, gangs, eviction_infos = zip(*common, strict=True)
+        requests, containers = self.containers.pack(namespaces, specs, statuses, needs_admission)
         volumes = [
-            self._volumes.pack(key, meta, used)
-            if spec.volumes and (used := list(filter(_matters, spec.volumes)))
+            self._volumes.pack(key, meta, relevant)
+            if spec.volumes and (relevant := list(filter(_has_relevant_source, spec.volumes)))
             else NONE
             for key, meta, spec in zip(keys, metas, specs, strict=True)
         ]
-        hosts, terminating = (
-            [spec.node_name for spec in specs],
-            [meta.deletion_timestamp is not None for meta in metas],
-        )
-        nominations = [
-            None if host else each.nominated_node_name for host, each in zip(hosts, statuses, strict=True)
+
+        nodes = [spec.node_name for spec in specs]
+        nominated = [
+            None if node else status.nominated_node_name for node, status in zip(nodes, statuses, strict=True)
         ]
+        terminating = [meta.deletion_timestamp is not None for meta in metas]
+        preempted = [
+            is_terminating and _was_preempted(status)
+            for is_terminating, status in zip(terminating, statuses, strict=True)
+        ]
+
+        # The columns are in the order of the fields of the `Pod` record.
         rows = map(
-            catalog.pods.encode,
-            *(shapes, requests, containers, labels, volumes, default_spreads, gangs),
-            *(self._node_tags(hosts), self._node_tags(nominations), terminating),
-            [going and was_preempted(each) for going, each in zip(terminating, statuses, strict=True)],
+            self._catalog.pods.encode,
+            shapes,
+            requests,
+            containers,
+            label_sets,
+            volumes,
+            default_spreads,
+            gangs,
+            self._tags_of_nodes(nodes),
+            self._tags_of_nodes(nominated),
+            terminating,
+            preempted,
             _seconds([meta.creation_timestamp for meta in metas]),
             _seconds([status.start_time for status in statuses]),
         )
-        catalog.add_pods(b"".join(rows), namespaces, names, [meta.uid for meta in metas], eviction_infos)
+        uids = [meta.uid for meta in metas]
+        self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos)
 
-    def _node_tags(self, names: list[str | None]) -> list[int]:
-        return shared(self._nodes, names, lambda at: self._catalog.tags.node(names[at] or ""))
+    def _tags_of_nodes(self, names: list[str | None]) -> list[int]:
+        """Return the tag of each node's name, or NONE where there is no name."""
+        return map_cached(self._node_tags, names, lambda at: self._catalog.tags.node(names[at] or ""))
 
-    def forget_owners(self) -> None:
-        """Find the default spread selector of each pod anew, since a Service or a controller has changed."""
-        self._labels.clear()
-        self._identities.clear()
-
-    def _identity(
+    def _pack_common(
         self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None
-    ) -> tuple[int, ...]:
-        meta, gang, unsupported = pod.metadata, NONE, None
+    ) -> _Common:
+        """Pack the parts that one pod has in common with its replicas."""
+        meta = pod.metadata
+        gang = NONE
+        unsupported = None
         if group := group_name(meta):
             gang, unsupported = pack_gang(self._catalog, self._store, (namespace, group))
-        shape = self._shape(pod.spec, namespace, meta.labels or {}, needs_admission, unsupported)
+        shape = self._pack_shape(pod.spec, namespace, meta.labels or {}, needs_admission, unsupported)
         # Default constraints are only for a pod that has none of its own.
-        defaulted = not self._catalog.shape_rules[shape].spread
-        label_set, default_spread = self._label_set(namespace, meta, marks, defaulted)
-        return (
-            shape,
-            label_set,
-            default_spread,
-            gang,
-            self._catalog.eviction_infos(_eviction_info(pod, needs_admission)),
-        )
+        uses_default_spread = not self._catalog.shape_rules[shape].spread
+        label_set, default_spread = self._pack_labels(namespace, meta, marks, uses_default_spread)
+        eviction_info = self._catalog.eviction_infos(_eviction_info(pod, needs_admission))
+        return shape, label_set, default_spread, gang, eviction_info
 
-    def _shape(
+    def _pack_shape(
         self,
         spec: PodSpec,
         namespace: str,
@@ -141,117 +170,69 @@ class PodPacker:
         needs_admission: bool,
         unsupported: str | None,
     ) -> int:
-        text = _encode((namespace, needs_admission, unsupported, rule_fields(spec)))
-        if text in self._shapes:
-            return self._shapes[text]
-        if text in self._labelled_rules:
-            rules, keys = self._labelled_rules[text]
+        """Return a pod's row of `Tables.shapes`. `unsupported` says what vsched cannot model of its gang."""
+        key = _to_json((namespace, needs_admission, unsupported, rule_fields(spec)))
+        if key in self._shapes:
+            return self._shapes[key]
+        if key in self._rules_with_label_keys:
+            rules, label_keys = self._rules_with_label_keys[key]
         else:
             rules = self._admission.rules(spec, needs_admission)
-            rules.unsupported, keys = rules.unsupported or unsupported, rules.label_keys
-        if keys:
-            self._labelled_rules[text] = rules, keys
-            text += _encode([labels.get(key) for key in keys])
-        if text not in self._shapes:
-            self._shapes[text] = pack_shape(
-                self._catalog, PodRules(rules, namespace, labels, needs_admission)
-            )
-        return self._shapes[text]
+            rules.unsupported = rules.unsupported or unsupported
+            label_keys = rules.label_keys
+        if label_keys:
+            # Such rules give another shape for each set of values that pods have for those labels.
+            self._rules_with_label_keys[key] = rules, label_keys
+            key += _to_json([labels.get(each) for each in label_keys])
+        if key not in self._shapes:
+            self._shapes[key] = pack_shape(self._catalog, PodRules(rules, namespace, labels, needs_admission))
+        return self._shapes[key]
 
-    def _label_set(
-        self, namespace: str, meta: ObjectMeta, marks: list[int] | None, defaulted: bool
+    def _pack_labels(
+        self, namespace: str, meta: ObjectMeta, marks: list[int] | None, uses_default_spread: bool
     ) -> tuple[int, int]:
-        """With it, the counter for default spread constraints."""
-        labels, controller = meta.labels or {}, meta.controller
-        text = _encode((namespace, labels, controller, marks, defaulted))
-        if text not in self._labels:
-            counter = (
-                self.default_selectors.pod_selector(namespace, labels, controller) if defaulted else NONE
-            )
-            self._labels[text] = self.label_sets.pack(namespace, labels, marks or []), counter
-        return self._labels[text]
-
-    def _pack_containers(
-        self,
-        namespaces: Sequence[str],
-        specs: list[PodSpec],
-        statuses: list[PodStatus],
-        needs_admission: list[bool],
-    ) -> tuple[list[int], list[int]]:
-        """Rows of `Tables.requests` and of `Tables.containers`."""
-        counts_resizes = self._catalog.features.counts_resize_status
-        reports = [
-            _reported(each)
-            if spec.node_name and (each.container_statuses or each.init_container_statuses) and counts_resizes
-            else None
-            for spec, each in zip(specs, statuses, strict=True)
-        ]
-        sole = [
-            None if report else self._admission.sole_requests(spec, namespace, own)
-            for spec, namespace, own, report in zip(specs, namespaces, needs_admission, reports, strict=True)
-        ]
-        requests = pack_simple_requests(self._catalog, sole)
-        containers = [
-            self._sole_images.get(_image_and_ports(spec.containers[0]), NONE)
-            if row != NONE and spec.containers and not spec.host_network
-            else NONE
-            for spec, row in zip(specs, requests, strict=True)
-        ]
-        for at in [at for at, row in enumerate(containers) if row == NONE]:
-            spec, report = specs[at], reports[at]
-            text = _encode((namespaces[at] if needs_admission[at] else None, container_fields(spec), report))
-            if text not in self._containers:
-                row = self._request_row(spec, namespaces[at], needs_admission[at], statuses[at], report)
-                self._containers[text] = row, self._ports_and_images(spec, needs_admission[at])
-            requests[at], containers[at] = self._containers[text]
-        return requests, containers
-
-    def _request_row(
-        self, spec: PodSpec, namespace: str, needs_admission: bool, status: PodStatus, report: _Report | None
-    ) -> int:
-        """Many containers that differ in their images request the same."""
-        text = _encode((namespace if needs_admission else None, demand_fields(spec), report))
-        if text not in self._requests:
-            demands = self._admission.demands(spec, namespace, needs_admission)
-            demands = resized(demands, status, report[2]) if report else demands
-            self._requests[text] = pack_requests(self._catalog, demands, self.uncounted)
-        return self._requests[text]
-
-    def _ports_and_images(self, spec: PodSpec, needs_admission: bool) -> int:
-        catalog, every = self._catalog, (spec.init_containers or ()) + (spec.containers or ())
-        images = imagelocality.pack_images(catalog, tuple(each.image or "" for each in every))
-        row = catalog.containers.intern(
-            nodeports.pack_ports(catalog, host_ports(spec, needs_admission)), images
-        )
-        if len(every) == 1 and not spec.host_network:
-            self._sole_images[_image_and_ports(every[0])] = row
-        return row
+        """Return a pod's label set, and the pod selector of its default spread constraints or NONE."""
+        labels = meta.labels or {}
+        controller = meta.controller
+        key = _to_json((namespace, labels, controller, marks, uses_default_spread))
+        if key not in self._labels:
+            default_spread = NONE
+            if uses_default_spread:
+                default_spread = self.default_selectors.pod_selector(namespace, labels, controller)
+            self._labels[key] = self.label_sets.pack(namespace, labels, marks or []), default_spread
+        return self._labels[key]
 
 
 def _is_seen(pod: Pod) -> bool:
+    """Return whether scheduling sees a pod: it has not finished, nor been deleted while pending."""
     if pod.status is not None and pod.finished:
         return False
     return pod.metadata.deletion_timestamp is None or bool(pod.spec.node_name)
 
 
 def _seconds(times: list[datetime | None]) -> list[int]:
+    """Return each time in seconds since 1970. A missing one counts as later than any other."""
     return [LARGEST if time is None else int(time.timestamp()) for time in times]
 
 
 def _eviction_info(pod: Pod, needs_admission: bool) -> EvictionInfo:
-    owner, annotations = pod.metadata.controller, pod.metadata.annotations
-    mirror = annotations is not None and annotations.mirror is not None
-    kind, name = ("Node", None) if mirror else (owner.kind, owner.name) if owner else (None, None)
+    """Return what a drain needs to know of a pod."""
+    annotations = pod.metadata.annotations
+    kind = name = None
+    if annotations is not None and annotations.mirror is not None:
+        kind = "Node"
+    elif controller := pod.metadata.controller:
+        kind, name = controller.kind, controller.name
     return EvictionInfo(kind, name, bytes(pod.spec.tolerations), pod.spec.runtime_class_name, needs_admission)
 
 
-def _reported(status: PodStatus) -> _Report:
-    """What the kubelet reports of a pod's resources, and whether it has refused to resize them."""
-    pending = status.condition("PodResizePending")
-    infeasible = pending is not None and pending.reason == "Infeasible"
-    return status.container_statuses, status.init_container_statuses, infeasible
+def _was_preempted(status: PodStatus) -> bool:
+    """Return whether a pod's conditions say that a scheduler has preempted it."""
+    found = status.condition("DisruptionTarget")
+    return found is not None and found.status in ("True", True) and found.reason == "PreemptionByScheduler"
 
 
-def _matters(volume: Volume) -> bool:
-    """Whether it has any of the sources that scheduling reads. A ConfigMap or a token has only its name."""
-    return _sources(volume).count(None) < _NO_SOURCES + (volume.name is None)
+def _has_relevant_source(volume: Volume) -> bool:
+    """Return whether a volume has a source that scheduling reads. A ConfigMap, say, is decoded with none."""
+    absent_sources = _field_values(volume).count(None) - (volume.name is None)
+    return absent_sources < _VOLUME_SOURCES

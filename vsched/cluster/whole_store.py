@@ -1,12 +1,13 @@
-"""Packs all of a store, and goes on past invalid objects so that each is reported."""
+"""Packs all nodes and pods of a store, and goes on past invalid objects so that each is reported."""
 
 import functools
+from typing import NamedTuple
 
 import msgspec
 import numpy as np
 from numpy.typing import NDArray
 
-from vsched.cluster.packer import Packer
+from vsched.cluster.packer import OnInvalid, Packer
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.features import Features
@@ -14,65 +15,91 @@ from vsched.objects.findings import Findings
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
-from vsched.objects.store import Key, ObjectError, Store
+from vsched.objects.store import ObjectError, Store
 from vsched.validation import names as syntax
 from vsched.validation.fields import Inspection
 
-
-class Packing:
-    def __init__(self, store: Store, findings: Findings, features: Features) -> None:
-        self._store, self._findings = store, findings
-        while True:
-            try:
-                self.packer = Packer(store, features)
-                return
-            except ObjectError as error:
-                kind, key = error.subject
-                self._note(error, store[kind].pop(key))
-
-    def nodes(self) -> NDArray[np.int32]:
-        return np.array(self.packer.nodes(self._store[Node], self._note), np.int32)
-
-    def pods(self) -> tuple[NDArray[np.int32], NDArray[np.int32]]:
-        """All rows in input order, and those that workloads made."""
-        store, catalog = self._store, self.packer.catalog
-        listed = self._pods(store[Pod])
-        if store[Pod] and not (listed and _well_formed(catalog)):
-            syntax.check_syntax(Pod, store[Pod], functools.partial(store.locate, Pod), self._findings)
-        if not store.tables and not store.made:
-            return np.array(listed, np.int32), np.zeros(0, np.int32)
-        # A workload comes before the pod that has its position.
-        made = [np.array(self._pods(pods), np.int32) for pods in store.made.values()]
-        parts = [
-            (rows, np.full(len(rows), store.workload_positions[each]))
-            for each, rows in zip(store.made, made, strict=True)
-        ]
-        position = dict(zip(store[Pod], store.pod_positions, strict=False))
-        positions = [position[catalog.pod_namespaces[row], catalog.pod_names[row]] for row in listed]
-        parts.append((np.array(listed, np.int32), np.array(positions, np.int64)))
-        if store.tables:
-            from vsched.cluster.pod_tables import pack_table, with_own_templates
-
-            parts += [
-                pack_table(catalog, with_own_templates(table, store), self._pods) for table in store.tables
-            ]
-        rows, order = map(np.concatenate, zip(*parts, strict=True))
-        return rows[np.argsort(order, kind="stable")], np.concatenate([np.zeros(0, np.int32), *made])
-
-    def _pods(self, pods: dict[Key, Pod]) -> list[int]:
-        return self.packer.pods(pods, self._note)
-
-    def _note(self, error: ObjectError, obj: Object | None) -> None:
-        """Packing stops at an object's first fault, and an inspection finds the others."""
-        kind, key = error.subject
-        problems = Inspection(msgspec.json.decode(msgspec.json.encode(obj)), kind).errors if obj else []
-        subject = self._store.locate(kind, key)
-        for text in [f"{subject}: {problem}" for problem in problems] or [str(error)]:
-            self._findings.error(text)
+Ids = NDArray[np.int32]
 
 
-def _well_formed(catalog: Catalog) -> bool:
-    """Whether all that is packed has good syntax. The catalog has each namespace and label only once."""
+class PackedStore(NamedTuple):
+    """A packer, and the rows that it has made of a store's nodes and pods."""
+
+    packer: Packer
+    nodes: Ids  # in the order of their names
+    pods: Ids  # in the order of the input
+    workload_pods: Ids  # those of the pods that workloads would create
+
+
+def pack_store(store: Store, findings: Findings, features: Features) -> PackedStore:
+    """Pack a whole store. Each invalid object is an error in `findings`, and leaves the rows incomplete."""
+    report = functools.partial(_report_invalid, store, findings)
+    packer = _new_packer(store, features, report)
+    nodes = np.array(packer.nodes(store[Node], report), np.int32)
+    object_pods = packer.pods(store[Pod], report)
+    # Checking the catalog is quick. Checking pod by pod is slow, but can say which one is at fault.
+    if store[Pod] and not (object_pods and _is_well_formed(packer.catalog)):
+        syntax.check_syntax(Pod, store[Pod], functools.partial(store.locate, Pod), findings)
+    if not store.tables and not store.made:
+        return PackedStore(packer, nodes, np.array(object_pods, np.int32), np.zeros(0, np.int32))
+    return PackedStore(packer, nodes, *_add_workloads_and_tables(packer, object_pods, report))
+
+
+def _new_packer(store: Store, features: Features, report: OnInvalid) -> Packer:
+    """Make a packer, which packs volumes and capacities. Report and drop any invalid one, and try again."""
+    while True:
+        try:
+            return Packer(store, features)
+        except ObjectError as error:
+            kind, key = error.subject
+            report(error, store[kind].pop(key))
+
+
+def _add_workloads_and_tables(packer: Packer, object_pods: list[int], report: OnInvalid) -> tuple[Ids, Ids]:
+    """Pack the pods of workloads and of tables, given the rows of those that were read as objects.
+
+    Return the rows of all three in the order of the input, and those of the workloads alone.
+    """
+    store, catalog = packer.store, packer.catalog
+    pack = functools.partial(packer.pods, on_invalid=report)
+    # These two run side by side. The workloads are first, so each sorts before the pod with its position.
+    rows = [np.array(pack(pods), np.int32) for pods in store.made.values()]
+    positions = [
+        np.full(len(own), store.workload_positions[workload])
+        for workload, own in zip(store.made, rows, strict=True)
+    ]
+    workload_pods = np.concatenate([np.zeros(0, np.int32), *rows])
+
+    position_by_key = dict(zip(store[Pod], store.pod_positions, strict=False))
+    object_positions = [
+        position_by_key[catalog.pod_namespaces[row], catalog.pod_names[row]] for row in object_pods
+    ]
+    rows.append(np.array(object_pods, np.int32))
+    positions.append(np.array(object_positions, np.int64))
+
+    for table in store.tables:
+        from vsched.cluster.pod_tables import pack_table, with_own_templates  # this imports Polars
+
+        table_rows, table_positions = pack_table(catalog, with_own_templates(table, store), pack)
+        rows.append(table_rows)
+        positions.append(table_positions)
+    order = np.argsort(np.concatenate(positions), kind="stable")
+    return np.concatenate(rows)[order], workload_pods
+
+
+def _report_invalid(store: Store, findings: Findings, error: ObjectError, obj: Object | None) -> None:
+    """Record every fault of an invalid object. The packer stops at the first, so an inspection finds them."""
+    kind, key = error.subject
+    problems = Inspection(msgspec.json.decode(msgspec.json.encode(obj)), kind).errors if obj else []
+    subject = store.locate(kind, key)
+    for problem in problems:
+        findings.error(f"{subject}: {problem}")
+    if not problems:
+        findings.error(str(error))
+
+
+def _is_well_formed(catalog: Catalog) -> bool:
+    """Return whether all pod names, namespaces and labels that have been packed have valid syntax."""
     labels = [each for each in catalog.tags.known(Space.LABEL) if isinstance(each, tuple)]
     return (
         syntax.NAME.allows(catalog.pod_names)

@@ -1,1 +1,1 @@
-"""Interning: the append-only tables that the kernels read."""
+"""The tables that kernels read, and the interning of strings, rows and selectors into them."""

@@ -1,4 +1,4 @@
-"""Work on a whole column, with Python run once for each distinct value at most."""
+"""Helpers that work on a whole column of Python values, with their loops run in C."""
 
 import itertools
 import operator
@@ -12,22 +12,26 @@ K = TypeVar("K")
 V = TypeVar("V")
 
 
-def shared(known: dict[K, V], keys: Sequence[K], make: Callable[[int], V]) -> list[V]:
-    """The value of each key. One that is not known yet is made from a position that has it."""
-    for key, at in dict(zip(keys, itertools.count(), strict=False)).items():
-        if key not in known:
-            known[key] = make(at)
-    return list(map(known.__getitem__, keys))
+def map_cached(cache: dict[K, V], keys: Sequence[K], compute: Callable[[int], V]) -> list[V]:
+    """Return the cached value of each key, and compute each missing value once.
+
+    `compute` is given a position in `keys` that has the key, so that it can read the columns beside them.
+    """
+    position_by_key = dict(zip(keys, itertools.count(), strict=False))
+    for key, position in position_by_key.items():
+        if key not in cache:
+            cache[key] = compute(position)
+    return list(map(cache.__getitem__, keys))
 
 
 def flatten(groups: Sequence[Iterable[V] | None]) -> tuple[list[V], NDArray[np.int64]]:
-    """The items of all groups, and the position of each one's group."""
-    counts = np.fromiter(map(operator.length_hint, groups), np.int64, len(groups))
+    """Return the items of all groups in one list, and the position of each item's group."""
+    counts = np.fromiter(map(operator.length_hint, groups), np.int64, len(groups))  # 0 for None
     items: list[V] = list(itertools.chain.from_iterable(filter(None, groups)))
     return items, np.repeat(np.arange(len(groups)), counts)
 
 
-def runs(rows: NDArray[Any], groups: NDArray[np.int64], count: int) -> list[bytes]:
-    """The encoded rows of each of so many groups. `groups` runs beside the rows, and is sorted."""
-    bounds = (np.searchsorted(groups, np.arange(count + 1)) * rows.itemsize).tolist()
-    return list(map(rows.tobytes().__getitem__, map(slice, bounds, bounds[1:])))
+def split_rows(rows: NDArray[Any], groups: NDArray[np.int64], group_count: int) -> list[bytes]:
+    """Return the encoded rows of each group. `groups` has the group of each row, and is sorted."""
+    offsets = (np.searchsorted(groups, np.arange(group_count + 1)) * rows.itemsize).tolist()
+    return list(map(rows.tobytes().__getitem__, map(slice, offsets, offsets[1:])))

@@ -17,6 +17,7 @@ from vsched.objects.rules import Rules
 from vsched_kernels.columns import tables
 from vsched_kernels.columns.tables import NO_PODS, NONE
 
+# The kernels' code for each effect of a taint.
 EFFECTS = {
     "NoSchedule": tables.NO_SCHEDULE,
     "PreferNoSchedule": tables.PREFER_NO_SCHEDULE,
@@ -25,105 +26,127 @@ EFFECTS = {
 
 
 class Catalog:
-    """Rows are only ever added, and a row means nothing until something refers to it.
+    """Holds the tables that kernels read, and what Python needs to turn their numbers back into names.
 
-    So engines share one catalog, and each adds what it needs without changing what the others see.
+    Scheduling and packing new pods or nodes add rows, and a new row means nothing until something refers to
+    it. So the engines of one cluster share its catalog. Whoever rewrites a row needs a catalog of their own:
+
+    - Live scheduling packs its own. As objects change, its packer rewrites `budgets.allowed`,
+      `capacities.limit` and rows of `gangs`.
+    - What-if questions and `explain` work on `Cluster.copy()`. A drain rewrites `pods.nominated`, and through
+      `Engine.recreated` also `pods.started` and `pods.volumes`.
+    - Packing a pod can set `attachments.shared` on an old row. A loaded cluster's catalog is never given
+      another pod, since those who add pods are the two above.
     """
 
     def __init__(self, manifests: Manifests, features: Features) -> None:
-        self.manifests = manifests
-        self.features = features
+        self.manifests = manifests  # the objects as they were written, for plugins and extenders
+        self.features = features  # the behaviour of the Kubernetes release that everything is packed for
         self.lock = threading.RLock()  # held by an engine while it adds rows or takes arrays
-        self.tag_rows = Table(tables.Tag.dtype)
-        self.ids = Table(np.dtype(np.int32))
-        self.ops = Table(tables.Op.dtype)
-        self.amounts = Table(tables.Amount.dtype)
-        self.taints = Table(tables.Taint.dtype)
-        self.tolerations = Table(tables.Toleration.dtype)
-        self.nodes = Table(tables.Node.dtype)
-        self.scalar_requests = Table(tables.ScalarRequest.dtype)
-        self.requests = Table(tables.Requests.dtype)
-        self.ports = Table(tables.Port.dtype)
-        self.containers = Table(tables.Containers.dtype)
-        self.preferred_nodes = Table(tables.PreferredNodes.dtype)
-        self.pod_selectors = Table(tables.PodSelector.dtype)
-        self.topologies = Table(tables.Topology.dtype)
-        self.spread_constraints = Table(tables.SpreadConstraint.dtype)
-        self.spreads = Table(tables.Spread.dtype)
-        self.affinity_terms = Table(tables.AffinityTerm.dtype)
-        self.shapes = Table(tables.Shape.dtype)
-        self.label_sets = Table(np.dtype(np.int64))
-        self.disks = Table(tables.Disk.dtype)
-        self.mounts = Table(tables.Mount.dtype)
-        self.pod_volumes = Table(tables.PodVolumes.dtype)
-        self.attachments = Table(tables.Attachment.dtype)
-        self.claims = Table(tables.Claim.dtype)
-        self.volumes = Table(tables.Volume.dtype)
-        self.pools = Table(tables.Pool.dtype)
-        self.capacities = Table(tables.StorageCapacity.dtype)
-        self.budgets = Table(tables.Budget.dtype)
-        self.gangs = Table(tables.Gang.dtype)
-        self.pods = Table(tables.Pod.dtype)
 
-        self.tags = Tags(self.tag_rows)
-        self.texts: Names[str] = Names()
-        self.schedulers: Names[str] = Names()
-        self.drivers: Names[str] = Names()
-        self.capacity_classes: Names[str] = Names()
-        self.zones: Names[tuple[str, str]] = Names()
-        self.port_groups: Names[tuple[str, int]] = Names()
-        self.eviction_infos: Names[EvictionInfo] = Names()
-        # Each of these runs beside the table of its name.
-        self.port_names: Names[tuple[str, int, str]] = Names()
-        self.taint_names: Names[Taint] = Names()
-        self.shape_rules: list[Rules] = []
-        self.claim_names: list[tuple[str, str]] = []
-        self.gang_names: Names[tuple[str, str]] = Names()
-        self.volume_names: list[str] = []
-        self.pod_namespaces: list[str] = []
-        self.pod_names: list[str] = []
-        self.pod_uids: list[str | None] = []
-        self.pod_eviction_infos: list[int] = []
+        # The tables. The record of each describes its fields.
+        self.tag_rows = Table(tables.Tag.dtype)  # `Tables.tags`, which `self.tags` fills
+        self.ids = Table(np.dtype(np.int32))  # lists of tags or rows, which other tables have spans of
+        self.ops = Table(tables.Op.dtype)  # the instructions of all selectors
+        self.amounts = Table(tables.Amount.dtype)  # nodes' scalars, images and volume limits; gangs' needs
+        self.taints = Table(tables.Taint.dtype)  # each distinct taint
+        self.tolerations = Table(tables.Toleration.dtype)  # each distinct list of tolerations
+        self.nodes = Table(tables.Node.dtype)  # each version of each node
+        self.scalar_requests = Table(tables.ScalarRequest.dtype)  # what pods request of scalar resources
+        self.requests = Table(tables.Requests.dtype)  # each distinct total request of a pod
+        self.ports = Table(tables.Port.dtype)  # each distinct host port
+        self.containers = Table(tables.Containers.dtype)  # each distinct set of a pod's ports and images
+        self.preferred_nodes = Table(tables.PreferredNodes.dtype)  # terms of preferred node affinity
+        self.pod_selectors = Table(tables.PodSelector.dtype)  # each set of pods that some rule counts
+        self.topologies = Table(tables.Topology.dtype)  # each topology key that some rule names
+        self.spread_constraints = Table(tables.SpreadConstraint.dtype)  # the constraints of `spreads`
+        self.spreads = Table(tables.Spread.dtype)  # each distinct set of spread constraints
+        self.affinity_terms = Table(tables.AffinityTerm.dtype)  # terms of inter-pod affinity, anti or not
+        self.shapes = Table(tables.Shape.dtype)  # each distinct set of a pod's scheduling rules
+        self.label_sets = Table(np.dtype(np.int64))  # a span of `ids` for each distinct label set
+        self.disks = Table(tables.Disk.dtype)  # pods' uses of inline disks
+        self.mounts = Table(tables.Mount.dtype)  # pods' uses of claims and of attachable inline volumes
+        self.pod_volumes = Table(tables.PodVolumes.dtype)  # each distinct set of a pod's mounts and disks
+        self.attachments = Table(tables.Attachment.dtype)  # each volume that a CSI driver counts
+        self.claims = Table(tables.Claim.dtype)  # each version of each claim that a pod uses
+        self.volumes = Table(tables.Volume.dtype)  # the volumes that a delayed claim could be given
+        self.pools = Table(tables.Pool.dtype)  # each distinct node affinity of those volumes
+        self.capacities = Table(tables.StorageCapacity.dtype)  # each version of each CSIStorageCapacity
+        self.budgets = Table(tables.Budget.dtype)  # each disruption budget, once for each selector it has had
+        self.gangs = Table(tables.Gang.dtype)  # each PodGroup that a pod names or that has changed
+        self.pods = Table(tables.Pod.dtype)  # each version of each pod
 
-        self._order_keys = Table(np.dtype(np.uint8))
-        self._order_ends = Table(np.dtype(np.int64))
-        self._order_ends.add(0)
-        self._named_pod_selectors: dict[tuple[object, ...], int] = {}
+        # The values behind the numbers in those tables.
+        self.tags = Tags(self.tag_rows)  # labels, taints, and the names of nodes, resources and images
+        self.texts: Names[str] = Names()  # messages, such as why a pod is rejected
+        self.schedulers: Names[str] = Names()  # pods' schedulerNames
+        self.drivers: Names[str] = Names()  # the names of CSI drivers
+        self.capacity_classes: Names[str] = Names()  # the storage classes whose capacity is reported
+        self.zones: Names[tuple[str, str]] = Names()  # nodes' regions and zones
+        self.port_groups: Names[tuple[str, int]] = Names()  # host ports' protocols and numbers
+        self.eviction_infos: Names[EvictionInfo] = Names()  # what a drain needs to know of pods
+
+        # Each of these has an item for each row of one table.
+        self.port_names: Names[tuple[str, int, str]] = Names()  # by port: its protocol, number and address
+        self.taint_names: Names[Taint] = Names()  # by taint: its key, effect and value
+        self.shape_rules: list[Rules] = []  # by shape: the rules that it was first packed from
+        self.claim_names: list[tuple[str, str]] = []  # by claim: its namespace and name
+        self.gang_names: Names[tuple[str, str]] = Names()  # by gang: its PodGroup's namespace and name
+        self.volume_names: list[str] = []  # by volume: its name
+        self.pod_namespaces: list[str] = []  # by pod: its namespace
+        self.pod_names: list[str] = []  # by pod: its name, without the namespace
+        self.pod_uids: list[str | None] = []  # by pod: its UID, if it has one
+        self.pod_eviction_infos: list[int] = []  # by pod: its number in `eviction_infos`
+
+        self._order_keys = Table(np.dtype(np.uint8))  # the bytes of `pod_order_keys`
+        self._order_offsets = Table(np.dtype(np.int64))  # where each pod's key starts, and the last one ends
+        self._order_offsets.add(0)
+        self._named_pod_selectors: dict[tuple[object, ...], int] = {}  # rows of `pod_selectors`, by name
+
+        # The rows that kernels know as NO_PODS, EACH_NODE and CORDON.
         self.pod_selectors.add(NONE)
         self.topologies.add(NONE, NONE)
         self.taint(Taint("node.kubernetes.io/unschedulable", "NoSchedule"))
 
     def table(self, name: str) -> Table:
-        """By its name in `Tables`."""
+        """Return a table by its name in `Tables`."""
         found: Table = self.tag_rows if name == "tags" else getattr(self, name)
         return found
 
     def selector(self, program: Program) -> int:
+        """Intern a program, and return its span of `ops`."""
         return self.ops.intern_encoded(program)
 
     def pod_selector(self, program: Program) -> int:
-        """Counts the pods that a selector matches."""
+        """Return the row of `pod_selectors` for the pods whose label sets a program selects."""
         return NO_PODS if program == NOTHING else self.pod_selectors.intern(self.selector(program))
 
     def named_pod_selector(self, *name: object) -> int:
-        """Counts the pods that refer to it."""
+        """Return the row of `pod_selectors` for a set whose members a plugin names, such as a claim's users.
+
+        `name` is any values that identify the set.
+        """
         if name not in self._named_pod_selectors:
             self._named_pod_selectors[name] = self.pod_selectors.add(NONE)
         return self._named_pod_selectors[name]
 
     def topology(self, key: str, absent_as_empty: bool = False) -> int:
+        """Return the row of `topologies` for a key. Optionally, a node without it has the value ""."""
         default_label = self.tags.label(key, "") if absent_as_empty else NONE
         return self.topologies.intern(self.tags.of(Space.LABEL, key), default_label)
 
     def taint(self, taint: Taint) -> int:
-        """The tag of the nodes that have it."""
+        """Add a taint to `taints` if it is new, and return the tag of the nodes that have it."""
         tag = self.tags.of(Space.TAINT, str(taint))
-        if self.taint_names(Taint(taint.key, taint.effect, taint.value or None)) == self.taints.count:
-            key, value = self.tags.of(Space.WORD, taint.key), self.tags.of(Space.WORD, taint.value or "")
+        row = self.taint_names(Taint(taint.key, taint.effect, taint.value or None))
+        if row == self.taints.count:
+            key = self.tags.of(Space.WORD, taint.key)
+            value = self.tags.of(Space.WORD, taint.value or "")
             self.taints.add(tag, key, value, EFFECTS[taint.effect])
         return tag
 
     def text(self, text: str | None) -> int:
+        """Return the number of a message in `texts`, or NONE for None."""
         return NONE if text is None else self.texts(text)
 
     def add_pods(
@@ -157,6 +180,7 @@ class Catalog:
         return self.pods.count - 1
 
     def pod_name(self, pod: int) -> str:
+        """Return a pod's namespace and name, as in "shop/web-0"."""
         return f"{self.pod_namespaces[pod]}/{self.pod_names[pod]}"
 
     def labels_of(self, label_set: int) -> dict[str, str]:
@@ -174,24 +198,31 @@ class Catalog:
         }
 
     def requests_of(self, row: int) -> dict[str, int]:
-        """A row of `Tables.requests`, by the names of resources. Amounts may be 0."""
-        own = self.requests.array[row]
-        scalars = self.scalar_requests.array[span_rows(own["scalars"])][["resource", "amount"]].tolist()
-        dense = enumerate(own[["cpu", "memory", "ephemeral_storage"]].tolist())
+        """Return the amounts in a row of `requests`, by the name of the resource. Some may be 0."""
+        requests = self.requests.array[row]
+        # A dense resource's tag is its position.
+        dense = enumerate(requests[["cpu", "memory", "ephemeral_storage"]].tolist())
+        scalars = self.scalar_requests.array[span_rows(requests["scalars"])][["resource", "amount"]].tolist()
         return {self.tags.texts[tag]: amount for tag, amount in (*dense, *scalars)}
 
     def pod_order_keys(self) -> tuple[NDArray[np.uint8], NDArray[np.int64]]:
-        """Bytes that sort pods by namespace and name, and where each pod's start."""
+        """Return the keys that sort pods by namespace and name: their bytes, and the offset of each pod's.
+
+        Only preemption reads them, so none are made while all pods have the same priority.
+        """
         priorities = self.shapes.array["priority"]
-        # Only preemption reads them, and with one priority there is none.
-        done = self._order_ends.count - 1 if (priorities != priorities[:1]).any() else len(self.pod_names)
-        if done < len(self.pod_names):
-            # Each namespace and each name ends in a zero byte.
-            parts = [""] * (2 * (len(self.pod_names) - done) + 1)
-            parts[:-1:2], parts[1::2] = self.pod_namespaces[done:], self.pod_names[done:]
-            text = "\0".join(parts)
-            sizes = map(len, parts if text.isascii() else map(str.encode, parts))
-            ends = self._order_keys.count + np.cumsum(np.fromiter(sizes, np.int64, len(parts)) + 1)[1::2]
-            self._order_keys.extend(text.encode())
-            self._order_ends.extend(ends.tobytes())
-        return self._order_keys.array, self._order_ends.array
+        first_new = self._order_offsets.count - 1
+        if (priorities != priorities[:1]).any() and first_new < len(self.pod_names):
+            self._add_order_keys(self.pod_namespaces[first_new:], self.pod_names[first_new:])
+        return self._order_keys.array, self._order_offsets.array
+
+    def _add_order_keys(self, namespaces: list[str], names: list[str]) -> None:
+        """Append a key for each pod: its namespace and its name, each followed by a zero byte."""
+        parts = [""] * (2 * len(names) + 1)
+        parts[:-1:2] = namespaces
+        parts[1::2] = names
+        text = "\0".join(parts)
+        sizes = map(len, parts if text.isascii() else map(str.encode, parts))
+        part_ends = self._order_keys.count + np.cumsum(np.fromiter(sizes, np.int64, len(parts)) + 1)
+        self._order_keys.extend(text.encode())
+        self._order_offsets.extend(part_ends[1::2].tobytes())

@@ -1,7 +1,7 @@
-"""Runs selector programs before there is an engine. Controllers need that to find their nodes and pods.
+"""Runs selector programs without an engine, as controllers must to find their nodes and pods.
 
-The kernels run the same programs, but loading them would slow down commands that only read. A test holds the
-two equal.
+The kernels run the same programs, but loading them would slow down commands that only read. A test checks
+that the two agree.
 """
 
 from collections import defaultdict
@@ -16,43 +16,52 @@ from vsched.objects.selectors import LabelSelector
 from vsched_kernels.columns import tables
 
 
-class Labelled:
-    """Some sets of labels, with names if they are nodes'."""
+class LabelMatcher:
+    """Finds which of some objects a selector matches, given the labels of each, and the names of nodes."""
 
     def __init__(self, labels: Sequence[dict[str, str] | None], names: Iterable[str] = ()) -> None:
-        self._rows = Table(tables.Tag.dtype)
-        self.tags, self._count = Tags(self._rows), len(labels)
-        self._having: dict[int, list[int]] = defaultdict(list)
-        for subject, own in enumerate(labels):
-            for key, value in own.items() if own else ():
-                self._having[self.tags.label(key, value)].append(subject)
-        for subject, name in enumerate(names):
-            self._having[self.tags.node(name)].append(subject)
+        self._tag_rows = Table(tables.Tag.dtype)
+        self.tags = Tags(self._tag_rows)  # its own, with which a program for `select` must be compiled
+        self._count = len(labels)
+        self._having: dict[int, list[int]] = defaultdict(list)  # by tag: the positions of the objects
+        for position, own in enumerate(labels):
+            if own:
+                for key, value in own.items():
+                    self._having[self.tags.label(key, value)].append(position)
+        for position, name in enumerate(names):
+            self._having[self.tags.node(name)].append(position)
 
     def matching(self, selector: LabelSelector | None) -> list[int]:
+        """Return the positions of the objects that a label selector matches. None matches nothing."""
         return self.select(selectors.label_selector(self.tags, selector))
 
     def select(self, program: selectors.Program) -> list[int]:
-        """The positions of those that a program made with `tags` selects."""
-        stack, rows = [np.ones(self._count, bool)], self._rows.array
+        """Return the positions of the objects that a program selects."""
+        stack = [np.ones(self._count, bool)]  # so the empty program selects everything
         for code, tag, number in np.frombuffer(program, tables.Op.dtype)[["code", "tag", "number"]].tolist():
             if code == tables.PUSH_EMPTY:
                 stack.append(np.zeros(self._count, bool))
             elif code == tables.NOT:
                 stack[-1] = ~stack[-1]
-            elif code in (tables.AND, tables.OR):
-                stack.append(
-                    (np.logical_and if code == tables.AND else np.logical_or)(stack.pop(), stack.pop())
-                )
-            elif code == tables.TAG and rows["key"][tag] != tables.NONE:
-                stack[-1][self._having.get(tag, [])] = True
+            elif code == tables.AND:
+                stack.append(stack.pop() & stack.pop())
+            elif code == tables.OR:
+                stack.append(stack.pop() | stack.pop())
             else:
-                values = rows["key"] == tag
-                if code != tables.TAG:
-                    values &= rows["numeric"] & (np.greater if code == tables.GREATER else np.less)(
-                        rows["number"], number
-                    )
-                for each in (tag, *np.flatnonzero(values).tolist()):
-                    stack[-1][self._having.get(each, [])] = True
-        found: list[int] = np.flatnonzero(stack[-1]).tolist()
-        return found
+                for accepted in self._accepted_tags(code, tag, number):
+                    stack[-1][self._having.get(accepted, [])] = True
+        positions: list[int] = np.flatnonzero(stack[-1]).tolist()
+        return positions
+
+    def _accepted_tags(self, code: int, tag: int, number: int) -> list[int]:
+        """Return the tags that satisfy a TAG, GREATER or LESS instruction. A key stands for its labels."""
+        rows = self._tag_rows.array
+        is_label = rows["key"][tag] != tables.NONE
+        if is_label:
+            return [tag]
+        labels = rows["key"] == tag
+        if code == tables.GREATER:
+            labels &= rows["numeric"] & (rows["number"] > number)
+        elif code == tables.LESS:
+            labels &= rows["numeric"] & (rows["number"] < number)
+        return [tag, *np.flatnonzero(labels).tolist()]

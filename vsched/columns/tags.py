@@ -1,4 +1,4 @@
-"""Interned strings."""
+"""Interns strings and other values, so that kernels can compare them as small integers."""
 
 import re
 from collections.abc import Collection, Iterable, Sequence
@@ -15,6 +15,7 @@ from vsched_kernels.columns.tables import NONE
 
 T = TypeVar("T")
 
+# The names of the dense resources, in the order of their tags.
 DENSE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
@@ -24,9 +25,10 @@ class Names(Generic[T]):
 
     def __init__(self) -> None:
         self._numbers: dict[T, int] = {}
-        self.values: list[T] = []
+        self.values: list[T] = []  # by number
 
     def __call__(self, value: T) -> int:
+        """Return a value's number, which is the next one if the value is new."""
         number = self._numbers.setdefault(value, len(self.values))
         if number == len(self.values):
             self.values.append(value)
@@ -37,32 +39,37 @@ class Names(Generic[T]):
 
 
 class Space(str, Enum):  # noqa: UP042 (StrEnum hashes in Python, which is slow)
-    """Keeps apart tags that have the same text."""
+    """What a tag's text names. A node and an image with the same name get different tags."""
 
     __hash__ = str.__hash__
 
     RESOURCE = "resource"
-    LABEL = "label"
+    LABEL = "label"  # of a node, a pod or a volume
     NAMESPACE_LABEL = "namespace label"
     NAMESPACE = "namespace"
     NODE = "node"
     IMAGE = "image"
-    TAINT = "taint"
-    WORD = "word"
-    MARK = "mark"
+    TAINT = "taint"  # a whole taint, with its key, value and effect
+    WORD = "word"  # the key or the value of a taint or a toleration
+    MARK = "mark"  # see `Tags.mark`
 
 
 class Tags:
+    """Gives each string of each space a tag, which is its row in a table of `Tag` records.
+
+    A label has one tag for its key and value together, and that tag's row refers to the tag of the key.
+    """
+
     def __init__(self, table: Table) -> None:
         self._table = table
         self._ids: dict[Space, dict[str | tuple[str, str], int]] = {space: {} for space in Space}
-        self.texts: list[str] = []  # of a label, its value
-        self.resources: dict[str, int] = {}
+        self.texts: list[str] = []  # by tag; for a label, its value
+        self.resources: dict[str, int] = {}  # the tag of each resource's name
         for name in DENSE_RESOURCES:
             self.resource(name)
 
     def of(self, space: Space, text: str) -> int:
-        """In a space of labels, this is the tag of a key."""
+        """Return the tag of a text, which is added if it is new. In a space of labels, the text is a key."""
         known = self._ids[space]
         tag = known.get(text)
         if tag is None:
@@ -71,13 +78,15 @@ class Tags:
         return tag
 
     def find(self, space: Space, text: str) -> int:
+        """Return the tag of a text, or NONE if it has none yet."""
         return self._ids[space].get(text, NONE)
 
     def known(self, space: Space) -> Collection[Any]:
-        """Each text of a space so far, and each label as its key and value."""
+        """Return all that has a tag in a space: texts, and labels as pairs of a key and a value."""
         return self._ids[space].keys()
 
     def label(self, key: str, value: str, space: Space = Space.LABEL) -> int:
+        """Return the tag of a label, which is added if it is new."""
         known = self._ids[space]
         tag = known.get((key, value))
         if tag is None:
@@ -87,44 +96,50 @@ class Tags:
         return tag
 
     def many(self, space: Space, texts: Sequence[str]) -> NDArray[np.int32]:
-        """`of` for a whole column."""
+        """Do `of` for a whole column of texts."""
         new = self._unknown(space, texts)
         self._add(space, new, new, repeat(NONE, len(new)))
         return np.fromiter(map(self._ids[space].__getitem__, texts), np.int32, len(texts))
 
     def many_labels(self, labels: Sequence[tuple[str, str]]) -> NDArray[np.int32]:
-        """`label` for a whole column."""
-        space, key, value = Space.LABEL, itemgetter(0), itemgetter(1)
+        """Do `label` for a whole column of keys and values."""
+        space = Space.LABEL
+        key_of, value_of = itemgetter(0), itemgetter(1)
         new = self._unknown(space, labels)
-        for numeric in compress(new, map(_INTEGER.fullmatch, map(value, new))):
+        # The few values that look like integers are parsed one by one, and the others are added in bulk.
+        for numeric in compress(new, map(_INTEGER.fullmatch, map(value_of, new))):
             self.label(*numeric)
         new = self._unknown(space, new)
-        self._add(space, new, map(value, new), self.many(space, list(map(key, new))).tolist())
+        key_tags = self.many(space, list(map(key_of, new)))
+        self._add(space, new, map(value_of, new), key_tags.tolist())
         return np.fromiter(map(self._ids[space].__getitem__, labels), np.int32, len(labels))
 
     def _unknown(self, space: Space, names: Iterable[T]) -> list[T]:
+        """Return the distinct texts or labels that have no tag yet, in order."""
         return list(filterfalse(self._ids[space].__contains__, dict.fromkeys(names)))
 
     def _add(self, space: Space, names: list[Any], texts: Iterable[str], keys: Iterable[int]) -> None:
-        """Tags that are no numbers."""
+        """Give tags to new texts or labels. No label's value may be an integer."""
         self._ids[space].update(zip(names, count(self._table.count), strict=False))
         self._table.extend(b"".join(map(self._table.encode, keys, repeat(False), repeat(0))))
         self.texts += texts
 
     def resource(self, name: str) -> int:
+        """Return the tag of a resource's name."""
         tag = self.resources[name] = self.of(Space.RESOURCE, name)
         return tag
 
     def node(self, name: str) -> int:
+        """Return the tag of a node's name."""
         return self.of(Space.NODE, name)
 
     def mark(self, *words: str) -> int:
-        """A tag for a fact that is no label."""
+        """Return the tag of a mark: a fact that is not a label, but that selectors can test like one."""
         return self.of(Space.MARK, "\0".join(words))
 
 
 def integer(text: str) -> int | None:
-    """As Go parses an int64."""
+    """Parse a text as Go parses an int64. Return None if it is not one."""
     if len(text) < 100 and _INTEGER.fullmatch(text) and -(2**63) <= int(text) < 2**63:
         return int(text)
     return None

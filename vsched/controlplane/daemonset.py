@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from functools import cached_property
 
 from vsched.columns import selectors
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.ownership import PodSet
 from vsched.objects.node import Node
 from vsched.objects.pod import PodSpec, Toleration
@@ -27,7 +27,7 @@ class DaemonHosts:
             return []
         rules = read_rules(spec)
         tags = self._index.tags
-        requirements = selectors.labelled(tags, rules.node_selector)
+        requirements = selectors.having_each(tags, rules.node_selector)
         if spec.node_name:
             requirements.append(selectors.having(tags.node(spec.node_name)))
         affinity = rules.affinity.node_affinity
@@ -43,8 +43,8 @@ class DaemonHosts:
         ]
 
     @cached_property
-    def _index(self) -> Labelled:
-        return Labelled([node.metadata.labels for node in self._nodes.values()], self._nodes)
+    def _index(self) -> LabelMatcher:
+        return LabelMatcher([node.metadata.labels for node in self._nodes.values()], self._nodes)
 
 
 def _tolerates(tolerations: tuple[Toleration, ...], node: Node) -> bool:

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.objects.pod import Pod
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.store import Key, Store
@@ -95,7 +95,7 @@ class PodsByLabels:
     def __init__(self, pod_sets: Iterable[PodSet]) -> None:
         self._by_namespace: dict[str, list[PodSet]] = defaultdict(list)
         # By namespace: an index of its distinct label sets, and the pods that have each.
-        self._indexes: dict[str, tuple[Labelled, list[list[PodSet]]]] = {}
+        self._indexes: dict[str, tuple[LabelMatcher, list[list[PodSet]]]] = {}
         for pod_set in pod_sets:
             self._by_namespace[pod_set.namespace].append(pod_set)
 
@@ -108,12 +108,12 @@ class PodsByLabels:
         index, members = self._indexes[namespace]
         return [pod_set for position in index.matching(selector) for pod_set in members[position]]
 
-    def _index(self, namespace: str) -> tuple[Labelled, list[list[PodSet]]]:
+    def _index(self, namespace: str) -> tuple[LabelMatcher, list[list[PodSet]]]:
         by_labels: dict[object, list[PodSet]] = defaultdict(list)
         for pod_set in self._by_namespace[namespace]:
             by_labels[tuple((pod_set.pod.metadata.labels or {}).items())].append(pod_set)
         members = list(by_labels.values())
-        return Labelled([each[0].pod.metadata.labels for each in members]), members
+        return LabelMatcher([each[0].pod.metadata.labels for each in members]), members
 
 
 class PodsByOwner:

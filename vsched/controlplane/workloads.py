@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import cast
 
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
 from vsched.controlplane.daemonset import DaemonHosts, served_nodes
 from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active, count_pods
@@ -268,7 +268,7 @@ def deployments_of_replica_sets(store: Store, pods: PodsByOwner) -> dict[Key, Ke
             found[key] = key[0], owner.name or ""
     # A Deployment adopts the ReplicaSets that have no owner and match its selector.
     if orphans:
-        index = Labelled([store[ReplicaSet][key].metadata.labels for key in orphans])
+        index = LabelMatcher([store[ReplicaSet][key].metadata.labels for key in orphans])
         for key, deployment in deployments.items():
             matched = (orphans[position] for position in index.matching(deployment.selector))
             found |= {each: key for each in matched if each[0] == key[0]}
@@ -302,5 +302,5 @@ def _validate(workload: Workload) -> None:
     if isinstance(workload, Job):
         if workload.spec.completion_mode == "Indexed" and workload.spec.completions is None:
             raise FieldError("spec.completions", "missing, and completionMode Indexed needs it")
-    elif workload.selector and not Labelled([template.labels]).matching(workload.selector):
+    elif workload.selector and not LabelMatcher([template.labels]).matching(workload.selector):
         raise FieldError("spec.selector", "does not match spec.template.metadata.labels")

@@ -72,7 +72,7 @@ class Batch:
         self._runs_binding_cycles = reservations is None
         self.pods = _in_queue_order(s, pods)
         if self._runtime:
-            self.pods = self._runtime.sorted(self.pods)
+            self.pods = self._runtime.sort_queue(self.pods)
             self._runtime.prepare(self.pods)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.storage.claims[self._claims]
@@ -135,7 +135,7 @@ class Batch:
         s = self._state
         reservations = runtime.reservations
         if done and self._runs_binding_cycles:
-            reservations.settle()
+            reservations.finish_offline()
         s.queue.interrupted = False
         if s.gangs.on_trial != NONE or not self._runs_binding_cycles or not reservations.refused:
             return False

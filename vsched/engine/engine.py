@@ -13,7 +13,7 @@ from vsched.columns.tags import Space
 from vsched.config.profile import Config, Profile
 from vsched.engine import memory, order
 from vsched.engine.intake import Intake
-from vsched.engine.utilisation import Reading
+from vsched.engine.utilisation import SavedUsage
 from vsched.plugins import PLUGINS
 from vsched_kernels import entries
 from vsched_kernels.columns import label_index
@@ -250,9 +250,9 @@ class Engine:
         claims = self.state.storage.claims
         return int(claims["volume"][claim]), int(claims["selected_node"][claim])
 
-    def read_utilisation(self) -> Reading:
+    def read_utilisation(self) -> SavedUsage:
         """Copy how much of each resource the nodes' pods request now."""
-        return Reading(self.state)
+        return SavedUsage(self.state)
 
     def _catch_up(self) -> None:
         """Take in the rows that the catalog has gained."""

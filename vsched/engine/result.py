@@ -8,22 +8,23 @@ import polars as pl
 
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
-from vsched.columns.table import span_rows
-from vsched.engine import messages
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.utilisation import Reading
+from vsched.engine.pod_messages import pod_messages
+from vsched.engine.utilisation import SavedUsage
 from vsched_kernels.columns.tables import NONE
 
 
 @dataclass(frozen=True)
 class Seconds:
-    load: float
-    schedule: float
+    """How long each part of a run took."""
+
+    load: float  # reading and packing the input
+    schedule: float  # deciding
 
 
 @dataclass(frozen=True)
 class Summary:
-    """The counts by status sum to `pending`. `preempted` counts victims."""
+    """The totals of a run. The counts by status, from `scheduled` to `rejected`, sum to `pending`."""
 
     nodes: int
     pending: int
@@ -33,7 +34,7 @@ class Summary:
     other_scheduler: int
     unsupported: int
     rejected: int
-    preempted: int
+    preempted: int  # how many victims were evicted
     seconds: Seconds
 
 
@@ -47,15 +48,13 @@ class Result:
         catalog: Catalog,
         node_names: Ints,
         decisions: Decisions,
-        readings: tuple[Reading, Reading],
+        usages: tuple[SavedUsage, SavedUsage],
         seconds: Seconds,
     ) -> None:
-        self._catalog, self._node_names, self._decisions, self._readings = (
-            catalog,
-            node_names,
-            decisions,
-            readings,
-        )
+        self._catalog = catalog
+        self._node_names = node_names  # by slot: the tag of the node's name
+        self._decisions = decisions
+        self._usages = usages  # before the batch, and after it
         # Comparing bytes is several times as fast as bincount, which widens them first.
         statuses = decisions.status.astype(np.uint8)
         counts = [int(np.count_nonzero(statuses == status.value)) for status in sorted(Status)]
@@ -78,16 +77,18 @@ class Result:
     @cached_property
     def placements(self) -> pl.DataFrame:
         """A row for each pending pod, in queue order."""
-        made = self._decisions
-        scheduled = np.flatnonzero(made.status == Status.Scheduled)
-        step = np.full(len(made.pods), NONE)
-        step[scheduled[np.argsort(made.attempt[scheduled], kind="stable")]] = np.arange(len(scheduled))
+        decisions = self._decisions
+        # A scheduled pod's step is its place in the order in which the pods got their nodes.
+        scheduled = np.flatnonzero(decisions.status == Status.Scheduled)
+        in_order = scheduled[np.argsort(decisions.attempt[scheduled], kind="stable")]
+        step = np.full(len(decisions.pods), NONE)
+        step[in_order] = np.arange(len(scheduled))
         with self._catalog.lock:
-            frame = self._pods[made.pods].with_columns(
-                status=_take([status.name for status in Status], made.status),
-                node=self._nodes.gather(_optional(made.node)),
-                step=_optional(step),
-                message=_take(*pod_messages(self._catalog, made)),
+            frame = self._pods[decisions.pods].with_columns(
+                status=_take([status.name for status in Status], decisions.status),
+                node=self._nodes.gather(_nullable(decisions.node)),
+                step=_nullable(step),
+                message=_take(*pod_messages(self._catalog, decisions)),
             )
             frame = self._with_volumes(self._with_victims(frame))
         return frame.select(
@@ -97,7 +98,7 @@ class Result:
     @cached_property
     def utilisation(self) -> pl.DataFrame:
         """A row for each resource of each node: its allocatable, and what is requested before and after."""
-        before, after = (reading.usage() for reading in self._readings)
+        before, after = (saved.usage() for saved in self._usages)
         resources, resource = np.unique(after.resource, return_inverse=True)
         return pl.DataFrame(
             {
@@ -111,26 +112,30 @@ class Result:
 
     @cached_property
     def _pods(self) -> pl.DataFrame:
+        """The namespace, name and UID of every pod in the catalog, by its row."""
         catalog = self._catalog
         columns = {"namespace": catalog.pod_namespaces, "name": catalog.pod_names, "uid": catalog.pod_uids}
         return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
 
     @cached_property
     def _nodes(self) -> pl.Series:
+        """The name of each node, by slot."""
         return pl.Series(
             list(map(self._catalog.tags.texts.__getitem__, self._node_names.tolist())), dtype=pl.String
         )
 
     def _with_victims(self, frame: pl.DataFrame) -> pl.DataFrame:
-        made = self._decisions
-        positions = np.zeros(len(self._pods), np.int64)
-        positions[made.pods] = np.arange(len(made.pods))
-        victims = self._pods[np.ascontiguousarray(made.evictions["victim"])].select(
+        """Add the columns that list the names and the UIDs of each pod's victims."""
+        decisions = self._decisions
+        positions = np.zeros(len(self._pods), np.int64)  # by pod: its row of the frame
+        positions[decisions.pods] = np.arange(len(decisions.pods))
+        victims = self._pods[np.ascontiguousarray(decisions.evictions["victim"])].select(
             victims=pl.concat_str("namespace", "name", separator="/"), victim_uids="uid"
         )
-        return _with_lists(frame, positions[made.evictions["preemptor"]], victims)
+        return _with_lists(frame, positions[decisions.evictions["preemptor"]], victims)
 
     def _with_volumes(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Add the column that lists each pod's delayed claims, with the volume that each was given."""
         positions, claims, volumes = self._decisions.claims
         names = [name for _, name in self._catalog.claim_names] if len(claims) else []
         given = pl.DataFrame(
@@ -139,76 +144,22 @@ class Result:
         return _with_lists(frame, positions, given.select(volumes=pl.struct(pl.all())))
 
 
-def pod_messages(catalog: Catalog, made: Decisions) -> tuple[list[str], Ints]:
-    """The distinct messages, and for each pod the position of its own or NONE."""
-    unplaced = np.flatnonzero((made.status != Status.Scheduled) & (made.status != Status.Nominated))
-    pods, status = catalog.pods.array[made.pods[unplaced]], made.status[unplaced]
-    scalars = catalog.requests.array["scalars"]
-    texts: dict[object, str] = {}
-
-    def fit_error(pod: int, reasons: int) -> str:
-        note, wanted = made.notes.get(pod), int(scalars[catalog.pods.array["requests"][pod]])
-        if isinstance(note, str):
-            return note
-        histogram = made.reason_counts[span_rows(reasons)]
-        if note or (known := (histogram.tobytes(), wanted)) not in texts:
-            text = messages.fit_error(catalog, histogram.tolist(), wanted, made.node_count, note)
-            return text if note else texts.setdefault(known, text)
-        return texts[known]
-
-    def message(position: int, gang: int) -> str:
-        pod, own = int(made.pods[position]), Status(made.status[position])
-        if own is not Status.Unschedulable:
-            return _held_back(catalog, own, catalog.pods.array["shape"][pod])
-        if gang == NONE:
-            return fit_error(pod, made.reasons[position])
-        fit, lacking, example, reasons = made.gangs[
-            ["fitting", "lacking_resource", "first_failed", "reasons"]
-        ][gang].tolist()
-        text = messages.gang_shortfall(catalog, gang, fit, lacking)
-        return (
-            text
-            if example == NONE
-            else f"{text}. For {catalog.pod_names[example]}: {fit_error(example, reasons)}"
-        )
-
-    # One message serves a shape that is held back, a gang that fell short, or a span of reasons.
-    gangs = np.where(np.append(made.gangs["fell_short"], False)[pods["gang"]], pods["gang"], NONE)
-    noted = np.isin(made.pods[unplaced], list(made.notes))
-    gangs[
-        np.isin(made.pods[unplaced], [pod for pod, note in made.notes.items() if isinstance(note, str)])
-    ] = NONE
-    keys = np.select(
-        [status != Status.Unschedulable, gangs != NONE, noted],
-        [4 * pods["shape"].astype(np.int64), 4 * gangs.astype(np.int64) + 1, 4 * unplaced + 2],
-        4 * made.reasons[unplaced] + 3,
-    )
-    _, firsts, which = np.unique(keys, return_index=True, return_inverse=True)
-    positions = np.full(len(made.pods), NONE)
-    positions[unplaced] = which
-    return list(map(message, unplaced[firsts].tolist(), gangs[firsts].tolist())), positions
-
-
-def _held_back(catalog: Catalog, status: Status, shape: int) -> str:
-    row = catalog.shapes.array[shape]
-    if status is Status.OtherScheduler:
-        return f'no profile has the schedulerName "{catalog.schedulers.values[row["scheduler"]]}"'
-    return messages.GATED if status is Status.Gated else str(catalog.texts.values[row[status.name.lower()]])
-
-
-def _optional(values: Ints) -> pl.Series:
-    """With null for NONE."""
+def _nullable(values: Ints) -> pl.Series:
+    """Return integers as a series, with null in place of NONE."""
     return pl.Series(values, dtype=pl.Int64).set(pl.Series(values == NONE), None)
 
 
 def _take(texts: list[str], positions: Ints) -> pl.Series:
-    return pl.Series(texts, dtype=pl.String).gather(_optional(positions.astype(np.int64)))
+    """Return the text at each position, or null where the position is NONE."""
+    return pl.Series(texts, dtype=pl.String).gather(_nullable(positions.astype(np.int64)))
 
 
 def _with_lists(frame: pl.DataFrame, rows: Ints, items: pl.DataFrame) -> pl.DataFrame:
-    """Add a list column for each column of `items`, with each item listed in its row of the frame."""
-    listed = items.with_columns(row=pl.Series(rows, dtype=pl.Int64)).group_by("row").agg(pl.all())
-    empty = pl.DataFrame({name: [[]] for name in items.columns}, schema=listed.drop("row").schema)
-    which = np.full(len(frame), len(listed))
-    which[listed["row"].to_numpy()] = np.arange(len(listed))
-    return frame.hstack(pl.concat([listed.drop("row"), empty])[which])
+    """Add a list column for each column of `items`. `rows` says which row of the frame lists each item."""
+    grouped = items.with_columns(row=pl.Series(rows, dtype=pl.Int64)).group_by("row").agg(pl.all())
+    lists = grouped.drop("row")
+    # Every row without an item takes the empty lists that are put after the others.
+    empty = pl.DataFrame({name: [[]] for name in items.columns}, schema=lists.schema)
+    list_of_row = np.full(len(frame), len(lists))
+    list_of_row[grouped["row"].to_numpy()] = np.arange(len(lists))
+    return frame.hstack(pl.concat([lists, empty])[list_of_row])

@@ -10,30 +10,39 @@ from vsched_kernels.state import State
 
 
 class Usage(NamedTuple):
-    """An item for each resource of each node, with nodes in the order of names."""
+    """A table as four columns, with a row for each resource of each node. Nodes are in the order of names."""
 
-    slot: Ints
+    slot: Ints  # the node's
     resource: Ints  # a tag
     allocatable: Ints
-    requested: Ints
+    requested: Ints  # by the pods on the node
 
 
-class Reading:
-    """A quick copy of the requested amounts, to be laid out if anyone asks."""
+class SavedUsage:
+    """A copy of an engine's amounts at one moment. Copying is quick, and a table is made only on demand."""
 
     def __init__(self, s: State) -> None:
-        self._slots = s.nodes.by_name[: s.nodes.count].copy()
-        self._scalars, self._amounts = s.tables.nodes["scalars"][s.nodes.row[self._slots]], s.tables.amounts
-        self._allocatable, self._free = s.resources.allocatable.copy(), s.resources.free.copy()
-        self._scalar_used = s.resources.scalar_requested.copy()
+        self._slots = s.nodes.by_name[: s.nodes.count].copy()  # in the order of names
+        self._scalars = s.tables.nodes["scalars"][s.nodes.row[self._slots]]  # each one's span of amounts
+        self._amounts = s.tables.amounts  # not copied, since its rows never change
+        self._allocatable = s.resources.allocatable.copy()  # by dense resource and slot
+        self._free = s.resources.free.copy()  # likewise
+        self._scalar_requested = s.resources.scalar_requested.copy()  # by row of amounts
 
     def usage(self) -> Usage:
-        slots, (owners, rows) = self._slots, expand(self._scalars)
-        nodes = np.concatenate([np.tile(np.arange(len(slots)), DENSE_RESOURCES), owners])
-        allocatable, order = self._allocatable[:, slots].ravel(), np.argsort(nodes, kind="stable")
-        parts = (
-            (np.repeat(np.arange(DENSE_RESOURCES), len(slots)), self._amounts["resource"][rows]),
-            (allocatable, self._amounts["amount"][rows]),
-            (allocatable - self._free[:, slots].ravel(), self._scalar_used[rows]),
+        """Lay out the amounts as a table, with each node's dense resources before its scalars."""
+        slots = self._slots
+        dense_nodes = np.tile(np.arange(len(slots)), DENSE_RESOURCES)
+        dense_resources = np.repeat(np.arange(DENSE_RESOURCES), len(slots))
+        dense_allocatable = self._allocatable[:, slots].ravel()
+        dense_requested = dense_allocatable - self._free[:, slots].ravel()
+        scalar_nodes, rows = expand(self._scalars)
+
+        nodes = np.concatenate([dense_nodes, scalar_nodes])
+        order = np.argsort(nodes, kind="stable")
+        return Usage(
+            slot=slots[nodes[order]],
+            resource=np.concatenate([dense_resources, self._amounts["resource"][rows]])[order],
+            allocatable=np.concatenate([dense_allocatable, self._amounts["amount"][rows]])[order],
+            requested=np.concatenate([dense_requested, self._scalar_requested[rows]])[order],
         )
-        return Usage(slots[nodes[order]], *(np.concatenate(part)[order] for part in parts))

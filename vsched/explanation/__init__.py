@@ -13,7 +13,7 @@ from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Status
 from vsched.engine.engine import Engine
 from vsched.engine.inspection import inspect_pod
-from vsched.engine.result import pod_messages
+from vsched.engine.pod_messages import pod_messages
 from vsched.errors import InputError
 from vsched.explanation.causes import Cause, find_causes
 from vsched.explanation.suggestions import Change, find_changes

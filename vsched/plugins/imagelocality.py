@@ -3,7 +3,7 @@
 import numpy as np
 
 from vsched.columns.arrays import grow
-from vsched.columns.bulk import flatten, runs
+from vsched.columns.bulk import flatten, split_rows
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.base import column
@@ -17,24 +17,28 @@ NAME = "ImageLocality"
 
 
 def pack_images(catalog: Catalog, images: tuple[str, ...]) -> int:
-    tagged = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in images)
-    return catalog.ids.span_of(catalog.tags.of(Space.IMAGE, image) for image in tagged)
+    """Return the span of `ids` for a pod's images. A name without a tag or a digest means `:latest`."""
+    names = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in images)
+    return catalog.ids.span_of(catalog.tags.of(Space.IMAGE, name) for name in names)
 
 
-def pack_nodes(catalog: Catalog, listed: list[tuple[Image, ...] | None]) -> list[int]:
-    """For each node's images, a span of their sizes."""
-    images, nodes = flatten(listed)
+def pack_node_images(catalog: Catalog, images_by_node: list[tuple[Image, ...] | None]) -> list[int]:
+    """Return a span of `amounts` for each node, with the size of its images under each of their names."""
+    images, node_of_image = flatten(images_by_node)
     if not images:
-        return [0] * len(listed)
-    names, owners = flatten(column(images, "names"))
-    tags, nodes = catalog.tags.many(Space.IMAGE, names), nodes[owners]
+        return [0] * len(images_by_node)
+    # A node lists dozens of images, so this works in bulk. These arrays have an item for each name.
+    names, image_of_name = flatten(column(images, "names"))
+    tags = catalog.tags.many(Space.IMAGE, names)
+    nodes = node_of_image[image_of_name]
     # A float holds every size exactly, and None as NaN.
-    sizes = np.nan_to_num(np.array(column(images, "size_bytes"), float))[owners]
-    # Of a node's two images with one name, the first counts.
-    kept = np.unique(nodes << 32 | tags, return_index=True)[1]
+    sizes = np.nan_to_num(np.array(column(images, "size_bytes"), float))[image_of_name]
+    # Sort by node and then by tag. Of a node's two images with one name, the first counts.
+    _, kept = np.unique(nodes << 32 | tags, return_index=True)
     rows = np.zeros(len(kept), Amount.dtype)
-    rows["resource"], rows["amount"] = tags[kept], sizes[kept]
-    return catalog.amounts.intern_each(runs(rows, nodes[kept], len(listed)))
+    rows["resource"] = tags[kept]
+    rows["amount"] = sizes[kept]
+    return catalog.amounts.intern_each(split_rows(rows, nodes[kept], len(images_by_node)))
 
 
 def resize(s: State, sizes: Sizes) -> Needs:

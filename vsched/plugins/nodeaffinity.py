@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from vsched.columns import selectors
 from vsched.columns.arrays import column, grow, span_sizes
 from vsched.columns.catalog import Catalog
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.config.profile import Profile
 from vsched.errors import ConfigError
 from vsched.objects.affinity import NodeAffinity
@@ -46,7 +46,7 @@ def _pack(catalog: Catalog, node_selector: dict[str, str], affinity: NodeAffinit
     if not node_selector and affinity is None:
         return _ANY_NODE
     affinity = affinity or NodeAffinity()
-    required = selectors.labelled(catalog.tags, node_selector)
+    required = selectors.having_each(catalog.tags, node_selector)
     names = None
     if affinity.required is not None:
         terms = affinity.required.node_selector_terms or ()
@@ -105,7 +105,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
 def explain(cycle: CycleView) -> Explainer:
     """Name the requirements that the node does not meet, each with the label that the node has."""
     labels = {slot: cycle.node_labels(slot) for slot in cycle.slots}
-    nodes = Labelled(list(labels.values()), map(cycle.node_name, cycle.slots))
+    nodes = LabelMatcher(list(labels.values()), map(cycle.node_name, cycle.slots))
 
     @functools.cache
     def matching(term: NodeSelectorTerm) -> set[int]:

@@ -4,7 +4,8 @@ Each name below is the default for a plugin that leaves it out. `s` is the engin
 function `state` of the plugin's kernels gets the plugin's own struct.
 
 A plugin that reads a node, a pod's containers or its volumes also has functions that pack those. They work
-on whole columns and have no common form, so `vsched/cluster` calls them by name.
+on whole columns and have no common form, so `vsched/cluster` calls them by name. Claims and volumes, which
+several plugins read, are packed in `vsched/cluster/volumes`.
 """
 
 from collections.abc import Iterable, Sequence

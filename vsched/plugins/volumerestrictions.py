@@ -20,6 +20,7 @@ IDLE_WITHOUT = "pod_volumes"
 
 
 def pack_disks(catalog: Catalog, volumes: list[Volume]) -> int:
+    """Return the span of `Tables.disks` for the inline disks among a pod's volumes."""
     rows = {
         (catalog.named_pod_selector("users", *disk), catalog.named_pod_selector("writers", *disk), read_only)
         for volume in volumes
@@ -29,7 +30,11 @@ def pack_disks(catalog: Catalog, volumes: list[Volume]) -> int:
 
 
 def _disks(volume: Volume) -> Iterator[tuple[tuple[str | None, ...], bool]]:
-    """What identifies each disk, and whether it can be shared with others that only read."""
+    """Yield what identifies each disk of a volume, and whether the pod can share it with other readers.
+
+    An EBS volume is never shared. Two RBD volumes conflict if they have any monitor in common, so each
+    monitor counts as a disk.
+    """
     if disk := volume.aws_elastic_block_store:
         yield ("ebs", disk.volume_id), False
     if disk := volume.gce_persistent_disk:

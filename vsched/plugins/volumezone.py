@@ -3,7 +3,8 @@
 from vsched.columns import selectors
 from vsched.columns.arrays import grow
 from vsched.columns.catalog import Catalog
-from vsched.columns.tags import Space
+from vsched.columns.selectors import Program
+from vsched.columns.tags import Space, Tags
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
@@ -17,40 +18,49 @@ NAME = "VolumeZone"
 REASONS = {WRONG_ZONE: "node(s) had no available volume zone"}
 IDLE_WITHOUT = "pod_volumes"
 
-# Each label, and the one that stands in for it on a node.
+# Each label of a volume that counts, and the label that stands in for it on a node that lacks it.
 _LABELS = {BETA_ZONE: ZONE, BETA_REGION: REGION, ZONE: ZONE, REGION: REGION}
 
 
 def pack_zone(catalog: Catalog, volume: PersistentVolume) -> int:
-    """The nodes in the volume's zone and region."""
-    tags, labels, matched = catalog.tags, volume.metadata.labels or {}, []
-    for key, fallback in _LABELS.items():
+    """Return the selector of the nodes in a volume's zone and region. A node with no such label passes."""
+    tags = catalog.tags
+    labels = volume.metadata.labels or {}
+    requirements = []
+    for key in _LABELS:
+        # A volume in several zones has them as "a__b". As upstream, a label with an empty part is ignored.
         values = [value.strip() for value in labels.get(key, "").split("__")]
-        # As upstream, a label with an empty part is passed over.
-        if not all(values):
-            continue
-        own, other = (
-            selectors.having(*[tags.label(each, value) for value in values]) for each in (key, fallback)
-        )
-        without = selectors.negation(selectors.having(tags.of(Space.LABEL, key)))
-        matched.append(
-            own if key == fallback else selectors.any_of([own, selectors.all_of([without, other])])
-        )
-    if not matched:
-        return 0
+        if all(values):
+            requirements.append(_with_any_value(tags, key, values))
+    if not requirements:
+        return catalog.selector(selectors.EVERYTHING)
     unlabelled = selectors.negation(selectors.having(*[tags.of(Space.LABEL, key) for key in _LABELS]))
-    return catalog.selector(selectors.any_of([unlabelled, selectors.all_of(matched)]))
+    return catalog.selector(selectors.any_of([unlabelled, selectors.all_of(requirements)]))
+
+
+def _with_any_value(tags: Tags, key: str, values: list[str]) -> Program:
+    """Return the program for the nodes that have one of these values for a label, or for its stand-in."""
+    by_key = selectors.having(*[tags.label(key, value) for value in values])
+    stand_in = _LABELS[key]
+    if stand_in == key:
+        return by_key
+    by_stand_in = selectors.having(*[tags.label(stand_in, value) for value in values])
+    without_key = selectors.negation(selectors.having(tags.of(Space.LABEL, key)))
+    return selectors.any_of([by_key, selectors.all_of([without_key, by_stand_in])])
 
 
 def rejection(store: Store, claim: PersistentVolumeClaim, class_name: str) -> str | None:
+    """Return why PreFilter rejects a pod that uses a claim, or None if it does not."""
     if name := claim.spec.volume_name:
         return None if store.get(PersistentVolume, name) else f'persistentvolume "{name}" not found'
     if not class_name:
         return "PersistentVolumeClaim had no pv name and storageClass name"
-    found = store.get(StorageClass, class_name)
-    if found is None:
+    storage_class = store.get(StorageClass, class_name)
+    if storage_class is None:
         return f'storageclass.storage.k8s.io "{class_name}" not found'
-    return None if found.volume_binding_mode == "WaitForFirstConsumer" else "PersistentVolume had no name"
+    if storage_class.volume_binding_mode != "WaitForFirstConsumer":
+        return "PersistentVolume had no name"
+    return None
 
 
 def resize(s: State, sizes: Sizes) -> Needs:

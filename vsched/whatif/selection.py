@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable
 from difflib import get_close_matches
 
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.columns.selectors import node_term
 from vsched.errors import InputError
 from vsched.objects.node import Node, Taint
@@ -69,7 +69,7 @@ def _matching_nodes(store: Store, selector: str) -> list[str]:
             f"selector {selector!r}: expected the like of pool=gpu,zone in (a,b),!spot"
         ) from None
     nodes = store[Node]
-    index = Labelled([node.metadata.labels for node in nodes.values()])
+    index = LabelMatcher([node.metadata.labels for node in nodes.values()])
     positions = index.select(node_term(index.tags, term))
     if not positions:
         raise InputError(f"selector {selector!r} matches none of the cluster's {len(nodes):,} nodes")

@@ -1,4 +1,4 @@
-"""Asks one profile's plugins to filter and to score, and checks what they say."""
+"""Asks one profile's Python plugins to filter and to score, and checks and caches their answers."""
 
 from collections.abc import Callable, Hashable
 from typing import Any
@@ -8,72 +8,91 @@ from numpy.typing import NDArray
 
 from vsched.config.profile import Profile
 from vsched.engine.external.columns import NodeColumns
-from vsched.engine.external.errors import call, failure
+from vsched.engine.external.errors import Expected, call, failure
+from vsched.engine.external.pod_classes import PodClasses
 from vsched.framework.plugin import Plugin, Skip, Unschedulable, implements
 from vsched.framework.views import Nodes, Pod
 
 Array = NDArray[Any]
 
-_KEPT_BYTES = 64 << 20
+# The cache is emptied when its answers, at 8 bytes for each node, would take more than this.
+_CACHE_BYTES = 64 << 20
+# The values of `dtype.kind` that a filter and a score may return.
+_BOOLEANS = "b"
+_NUMBERS = "biuf"
 
 
-class Answers:
-    """`kind` gives a key that is equal for pods that are equal in some fields. Methods raise CycleError."""
+class PluginRunner:
+    """Runs PreFilter, Filter, PreScore, Score and NormalizeScore. A plugin's failure raises CycleError.
 
-    def __init__(
-        self, profile: Profile, columns: NodeColumns, kind: Callable[[int, tuple[str, ...]], Hashable]
-    ) -> None:
-        self._profile, self._columns, self._kind = profile, columns, kind
-        self._kept: dict[Hashable, tuple[Any, Exception | None]] = {}
+    Arrays have an item for each node, in the order of names. A plugin that declares `reads` is asked only
+    once about the pods that are equal in those fields.
+    """
+
+    def __init__(self, profile: Profile, columns: NodeColumns, pod_classes: PodClasses) -> None:
+        self._profile = profile
+        self._columns = columns
+        self._pod_classes = pod_classes
+        # By plugin, extension point and what the plugin reads of the pod: what it returned, or raised.
+        self._cache: dict[Hashable, tuple[Any, Exception | None]] = {}
 
     def pre_filter(self, plugin: Plugin, pod: int) -> None:
-        """Lets Skip and Unschedulable through."""
-        nodes = Nodes(self._columns, plugin.reads is None)
-        self._ask(plugin, "PreFilter", plugin.pre_filter, pod, nodes, (Skip, Unschedulable))
+        """Run a plugin's PreFilter, which may raise Skip or Unschedulable."""
+        self._ask(plugin, "PreFilter", plugin.pre_filter, pod, self._nodes(plugin), (Skip, Unschedulable))
 
     def filter(self, plugin: Plugin, pod: int, only: int | None = None) -> tuple[Array, bool]:
-        """Which nodes pass, and whether the plugin has looked at what they hold.
+        """Return which nodes pass a plugin's Filter, and whether it looked at what is on the nodes.
 
-        `only` is the index of the one node whose answer counts.
+        `only` is the index of the one node whose answer counts, if there is just one.
         """
-        nodes = Nodes(self._columns, plugin.reads is None, only=only)
-        given = self._ask(plugin, "Filter", plugin.filter, pod, nodes)
-        return self._array(plugin, "Filter", given, "b"), nodes._looked
+        nodes = self._nodes(plugin, only=only)
+        answer = self._ask(plugin, "Filter", plugin.filter, pod, nodes)
+        return self._checked(plugin, "Filter", answer, _BOOLEANS), nodes._looked
 
     def score(self, pod: int, feasible: Array) -> tuple[dict[str, Array], bool]:
-        """Each plugin's weighted scores, and whether they are in range on the other nodes too.
+        """Return each plugin's weighted scores by its name, and whether all are valid on every node.
 
-        One that is out of range there counts as 0.
+        A score out of range is an error on a feasible node, and counts as 0 on any other.
         """
-        due = [plugin for plugin in self._profile.externals("score") if not plugin.score_kernel]
+        scorers = [plugin for plugin in self._profile.externals("score") if not plugin.score_kernel]
         for plugin in self._profile.externals("preScore"):
             try:
                 self._ask(plugin, "PreScore", plugin.pre_score, pod, self._nodes(plugin, feasible), Skip)
             except Skip:
-                due = [each for each in due if each is not plugin]
-        raw = [self._raw_scores(plugin, pod, feasible) for plugin in due]
-        weighted, everywhere = {}, True
-        for plugin, scores in zip(due, raw, strict=True):
+                scorers = [each for each in scorers if each is not plugin]
+        # As upstream, every plugin scores before any normalizes.
+        raw_scores = [self._raw_scores(plugin, pod, feasible) for plugin in scorers]
+        weighted = {}
+        valid_everywhere = True
+        for plugin, scores in zip(scorers, raw_scores, strict=True):
             if implements(plugin, "normalize_score"):
                 scores = self._normalized(plugin, pod, scores, feasible)
-            if not (valid := (scores >= 0) & (scores < 101)).all():
-                if len(odd := scores[feasible & ~valid]):
-                    raise failure(plugin, "Score", f"it gave the score {odd[0]}, which is not from 0 to 100")
-                scores, everywhere = np.where(valid, scores, 0), False
+            valid = (scores >= 0) & (scores < 101)  # a float is rounded down below
+            if not valid.all():
+                invalid = scores[feasible & ~valid]
+                if len(invalid):
+                    problem = f"it gave the score {invalid[0]}, which is not from 0 to 100"
+                    raise failure(plugin, "Score", problem)
+                scores = np.where(valid, scores, 0)
+                valid_everywhere = False
             weighted[plugin.name] = self._profile.weights[plugin.name] * scores.astype(np.int64)
-        return weighted, everywhere
+        return weighted, valid_everywhere
 
-    def _nodes(self, plugin: Plugin, feasible: Array) -> Nodes:
-        return Nodes(self._columns, plugin.reads is None, feasible)
+    def _nodes(self, plugin: Plugin, feasible: Array | None = None, only: int | None = None) -> Nodes:
+        """Return a plugin's view of the nodes. If its answers are shared, it may not read what changes."""
+        return Nodes(self._columns, plugin.reads is None, feasible, only)
 
     def _raw_scores(self, plugin: Plugin, pod: int, feasible: Array) -> Array:
-        given = self._ask(plugin, "Score", plugin.score, pod, self._nodes(plugin, feasible))
-        return self._array(plugin, "Score", given, "biuf")
+        answer = self._ask(plugin, "Score", plugin.score, pod, self._nodes(plugin, feasible))
+        return self._checked(plugin, "Score", answer, _NUMBERS)
 
     def _normalized(self, plugin: Plugin, pod: int, scores: Array, feasible: Array) -> Array:
-        view, raw = Pod(self._columns.pod_columns, pod), scores[feasible]
-        given = call(plugin, "NormalizeScore", plugin.normalize_score, view, raw)
-        checked = self._array(plugin, "NormalizeScore", given, "biuf", len(raw))
+        """Run NormalizeScore on the scores of the feasible nodes. The other nodes get 0."""
+        raw = scores[feasible]
+        answer = call(
+            plugin, "NormalizeScore", plugin.normalize_score, Pod(self._columns.pod_columns, pod), raw
+        )
+        checked = self._checked(plugin, "NormalizeScore", answer, _NUMBERS, len(raw))
         normalized = np.zeros(len(scores), checked.dtype)
         normalized[feasible] = checked
         return normalized
@@ -85,30 +104,34 @@ class Answers:
         method: Callable[..., Any],
         pod: int,
         nodes: Nodes,
-        expected: Any = (),
+        expected: Expected = (),
     ) -> Any:
-        views = Pod(self._columns.pod_columns, pod, plugin.reads), nodes
+        """Call a plugin's method, or repeat what it returned or raised for a pod of the same class."""
+        view = Pod(self._columns.pod_columns, pod, plugin.reads)
         if plugin.reads is None:
-            return call(plugin, point, method, *views, expected=expected)
-        key = plugin.name, point, self._kind(pod, plugin.reads)
-        if key not in self._kept:
-            if len(self._kept) * 8 * len(self._columns.slots) > _KEPT_BYTES:
-                self._kept.clear()
+            return call(plugin, point, method, view, nodes, expected=expected)
+        key = plugin.name, point, self._pod_classes.key(pod, plugin.reads)
+        if key not in self._cache:
+            if len(self._cache) * 8 * len(self._columns.slots) > _CACHE_BYTES:
+                self._cache.clear()
             try:
-                self._kept[key] = call(plugin, point, method, *views, expected=expected), None
+                self._cache[key] = call(plugin, point, method, view, nodes, expected=expected), None
             except Exception as error:
-                self._kept[key] = None, error
-        answer, raised = self._kept[key]
+                self._cache[key] = None, error
+        answer, raised = self._cache[key]
         if raised:
             raise raised.with_traceback(None)
         return answer
 
-    def _array(self, plugin: Plugin, point: str, given: Any, kinds: str, count: int | None = None) -> Array:
-        count = len(self._columns.slots) if count is None else count
-        array: Array = call(plugin, point, np.asarray, given)
-        if array.shape != (count,) or (count and array.dtype.kind not in kinds):
-            wanted = "booleans" if kinds == "b" else "numbers"
-            raise failure(
-                plugin, point, f"it must give {count} {wanted}, not {array.dtype} of shape {array.shape}"
-            )
-        return array if count else array.astype(bool)
+    def _checked(
+        self, plugin: Plugin, point: str, answer: Any, dtypes: str, count: int | None = None
+    ) -> Array:
+        """Return an answer as an array, if it has the right type and `count` items, or one for each node."""
+        if count is None:
+            count = len(self._columns.slots)
+        array: Array = call(plugin, point, np.asarray, answer)
+        if array.shape != (count,) or (count and array.dtype.kind not in dtypes):
+            wanted = "booleans" if dtypes == _BOOLEANS else "numbers"
+            problem = f"it must give {count} {wanted}, not {array.dtype} of shape {array.shape}"
+            raise failure(plugin, point, problem)
+        return array if count else array.astype(bool)  # an empty list becomes an array of floats

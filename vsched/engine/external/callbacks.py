@@ -1,50 +1,58 @@
-"""When the loop has to call out for a profile."""
+"""Works out what a profile needs Python for, so that the loop calls back only then."""
 
 from vsched.config.profile import Config, Profile
-from vsched.engine.external.reservations import POINTS as RESERVING
+from vsched.engine.external.reservations import RESERVATION_POINTS
 from vsched.framework.plugin import Plugin, implements
 from vsched_kernels.state import callbacks
 
 
-def _scoring(profile: Profile) -> list[Plugin]:
-    return [*profile.externals("preScore"), *profile.externals("score")]
+def callbacks_of(profile: Profile, config: Config) -> int:
+    """Return a profile's `callbacks` field, whose bits `vsched_kernels/state/callbacks.py` explains."""
+    bits = 0
+    if _has_extender_for(config, "filter"):
+        bits |= callbacks.EXTENDER_FILTER
+    if _has_extender_for(config, "preempt"):
+        bits |= callbacks.EXTENDER_PREEMPT
+    if profile.externals("postFilter"):
+        bits |= callbacks.POST_FILTER
+    if any(map(profile.externals, RESERVATION_POINTS)):
+        bits |= callbacks.RESERVE
+
+    filtering = [*profile.externals("preFilter"), *profile.externals("filter")]
+    scoring = _scoring_plugins(profile)
+    if (
+        bits
+        or scores_vary(profile, config)
+        or any(plugin.reads is None or plugin.filter_kernel for plugin in filtering)
+        or any(plugin.score_kernel for plugin in scoring)
+    ):
+        bits |= callbacks.ANSWERS_VARY
+    if bits or filtering or scoring:
+        bits |= callbacks.ANY
+    return bits
 
 
-def _prioritizes(config: Config) -> bool:
-    return any("prioritize" in extender.verbs for extender in config.extenders)
-
-
-def scores_late(profile: Profile, config: Config) -> bool:
-    """Whether any score that Python gives depends on which nodes are feasible, or on what they hold."""
-    return _prioritizes(config) or any(
+def scores_vary(profile: Profile, config: Config) -> bool:
+    """Return whether any score from Python depends on which nodes are feasible, or on what is on them."""
+    return _has_extender_for(config, "prioritize") or any(
         not plugin.score_kernel and (plugin.reads is None or implements(plugin, "normalize_score"))
-        for plugin in _scoring(profile)
+        for plugin in _scoring_plugins(profile)
     )
 
 
-def callbacks_of(profile: Profile, config: Config) -> int:
-    verbs = {verb for extender in config.extenders for verb in extender.verbs}
-    filtering = [*profile.externals("preFilter"), *profile.externals("filter")]
-    wanted = {
-        callbacks.EXTENDER_FILTER: "filter" in verbs,
-        callbacks.EXTENDER_PREEMPT: "preempt" in verbs,
-        callbacks.POST_FILTER: bool(profile.externals("postFilter")),
-        callbacks.RESERVE: any(map(profile.externals, RESERVING)),
-    }
-    bits = sum(bit for bit, needed in wanted.items() if needed)
-    if (
-        bits
-        or scores_late(profile, config)
-        or any(plugin.reads is None or plugin.filter_kernel for plugin in filtering)
-        or any(plugin.score_kernel for plugin in _scoring(profile))
-    ):
-        bits |= callbacks.ANSWERS_VARY
-    return bits | callbacks.ANY if bits or filtering or _scoring(profile) else 0
-
-
 def scores_externally(profile: Profile, config: Config) -> bool:
-    return _prioritizes(config) or bool(_scoring(profile))
+    """Return whether an extender or an external plugin takes part in scoring."""
+    return _has_extender_for(config, "prioritize") or bool(_scoring_plugins(profile))
 
 
 def compiled_weight(profile: Profile) -> int:
+    """Return the summed weight of the external plugins that score with a compiled function."""
     return sum(profile.weights[plugin.name] for plugin in profile.externals("score") if plugin.score_kernel)
+
+
+def _scoring_plugins(profile: Profile) -> list[Plugin]:
+    return [*profile.externals("preScore"), *profile.externals("score")]
+
+
+def _has_extender_for(config: Config, verb: str) -> bool:
+    return any(verb in extender.verbs for extender in config.extenders)

@@ -1,4 +1,4 @@
-"""How a plugin's or an extender's failure ends a pod's cycle."""
+"""Turns the failure of a plugin or an extender into the message that ends a pod's cycle."""
 
 from collections.abc import Callable
 from typing import Any
@@ -6,24 +6,33 @@ from typing import Any
 from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import UndeclaredError
 
+# The exceptions by which a method may answer, as `except` takes them.
+Expected = type[Exception] | tuple[type[Exception], ...]
+
 
 class CycleError(Exception):
-    """Its text is the pod's whole message."""
+    """A plugin or an extender has ended a pod's cycle. The text is the pod's whole message."""
 
 
-def call(plugin: Plugin, point: str, method: Callable[..., Any], *args: Any, expected: Any = ()) -> Any:
+def call(plugin: Plugin, point: str, method: Callable[..., Any], *args: Any, expected: Expected = ()) -> Any:
     """Call a plugin's method. Any exception but the `expected` becomes a CycleError."""
     try:
         return method(*args)
     except expected:
         raise
     except Exception as error:
-        plain = isinstance(error, Unschedulable | UndeclaredError)
-        text = "it cannot skip this step" if isinstance(error, Skip) else str(error)
-        raise failure(
-            plugin, point, text if plain or isinstance(error, Skip) else f"{type(error).__name__}: {text}"
-        ) from error
+        raise failure(plugin, point, _describe(error)) from error
 
 
 def failure(plugin: Plugin, point: str, problem: str) -> CycleError:
+    """Return the error for a plugin's problem at an extension point, in kube-scheduler's words."""
     return CycleError(f'running {point} plugin "{plugin.name}": {problem}')
+
+
+def _describe(error: Exception) -> str:
+    """Word an exception for a pod's message. Its type is named only if it is not one of the plugin API's."""
+    if isinstance(error, Skip):
+        return "it cannot skip this step"
+    if isinstance(error, Unschedulable | UndeclaredError):
+        return str(error)
+    return f"{type(error).__name__}: {error}"

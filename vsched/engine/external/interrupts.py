@@ -10,22 +10,25 @@ from vsched_kernels.state import State
 
 
 class Interrupts:
-    """A signal that arrives in the loop is handled on entering the next callback, before any `try` there.
+    """Keeps an exception that must end the run until the loop has returned to Python.
 
-    ctypes would print the KeyboardInterrupt, drop it, and give the loop an undefined answer.
+    A signal that arrives during the loop is handled on entering the next callback, before any `try` there.
+    ctypes would print that KeyboardInterrupt, drop it, and give the loop an undefined answer.
     """
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self.pending: BaseException | None = None
+        self.pending: BaseException | None = None  # the exception to raise once the loop has returned
         self.catching = False  # whether a callback is ready for an exception
 
     def note(self, error: BaseException) -> None:
-        self.pending, self._state.queue.interrupted = error, True
+        """Keep an exception to be raised later, and tell the loop to return."""
+        self.pending = error
+        self._state.queue.interrupted = True
 
     @contextmanager
     def deferred(self) -> Iterator[None]:
-        """Surrounds a call of the loop."""
+        """Within the block, keep what the SIGINT handler raises, unless a callback is ready to catch it."""
         previous = signal.getsignal(signal.SIGINT)
         if not callable(previous) or threading.current_thread() is not threading.main_thread():
             yield

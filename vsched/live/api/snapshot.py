@@ -4,6 +4,7 @@ from typing import Any
 
 import msgspec
 
+from vsched.cluster.volumes.binding import BIND_COMPLETED, SELECTED_NODE
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
@@ -12,7 +13,6 @@ from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, k
 from vsched.objects.fields import field_error
 from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.storage import BETA_CLASS
-from vsched.plugins.volumebinding import BIND_COMPLETED, SELECTED_NODE
 
 # Other annotations are dropped, because they can hold anything, such as a whole manifest.
 _KEPT_ANNOTATIONS = (

@@ -4,7 +4,7 @@ import asyncio
 import time
 from functools import partial
 
-from vsched.cluster.volumes import claimant
+from vsched.cluster.volumes.binding import SELECTED_NODE, claimant, is_bound
 from vsched.errors import ConfigError
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
@@ -17,7 +17,6 @@ from vsched.live.tasks import in_thread
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Store
 from vsched.plugins import volumebinding
-from vsched.plugins.volumebinding import SELECTED_NODE, is_bound
 
 _TIMEOUT_SECONDS = 600
 _FIRST_POLL, _LONGEST_POLL = 0.1, 1.0

@@ -7,11 +7,11 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vsched.cluster.volumes.binding import SELECTED_NODE
 from vsched.live.api.resources import CLAIMS, VOLUMES, Resource
 from vsched.objects.meta import Object
 from vsched.objects.storage import ClaimReference, PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key, Store
-from vsched.plugins.volumebinding import SELECTED_NODE
 
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import partial
 
-from vsched.cluster.volumes import claim_key, claimant
+from vsched.cluster.volumes.binding import claim_key, claimant
 from vsched.live import logs
 from vsched.live.api.resources import gang_of, name_of
 from vsched.live.cache import relevant

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from vsched.cluster.cluster import Ids
 from vsched.cluster.packer import Packer
-from vsched.cluster.volumes import claimant
+from vsched.cluster.volumes.binding import claimant
 from vsched.config.profile import Config
 from vsched.engine.engine import Engine
 from vsched.live.api.resources import RAW_FIELDS
@@ -222,10 +222,10 @@ class EngineSync:
 
     def _update_volume(self, name: str) -> None:
         """Tell the engine whether a volume is free. One that is offered anew takes a repack."""
-        row, free, unlisted = self.packer.volumes.update_volume(name)
+        row, free, needs_repack = self.packer.volumes.update_volume(name)
         if row != NONE:
             self.engine.offer_volume(row, free)
-        if unlisted:
+        if needs_repack:
             self._needs_repack = True
 
     def _mark_attached_node_stale(self, attachment: VolumeAttachment) -> None:

@@ -8,9 +8,9 @@ from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.engine.external.columns import NodeColumns
 from vsched.engine.external.errors import CycleError
-from vsched.engine.external.extending import Extending
+from vsched.engine.external.extenders import ExtenderRunner
 from vsched.engine.inspection import filter_reasons
-from vsched.engine.result import pod_messages
+from vsched.engine.pod_messages import pod_messages
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.objects.store import Key
 from vsched_kernels.columns.tables import NONE
@@ -46,11 +46,11 @@ def run_filters(sync: EngineSync, key: Key, rows: Ids, node: str, only: str | No
 def _run_extenders(engine: Engine, row: int, node: str) -> list[str]:
     """Return the reasons why the extenders refuse a pod on a node."""
     columns = NodeColumns(engine)
-    extending = Extending(engine, columns)
+    extenders = ExtenderRunner(engine, columns)
     try:
-        passed = extending.filter(columns.pod_columns.manifest(row), np.array([columns.index[node]]))
+        passed = extenders.filter(columns.pod_columns.manifest(row), np.array([columns.index[node]]))
     except CycleError as error:
         return [str(error)]
     if passed:
         return []
-    return list(extending.reasons) or ["an extender turned the node down"]
+    return list(extenders.reasons) or ["an extender turned the node down"]

@@ -6,7 +6,7 @@ import time
 
 import msgspec
 
-from vsched.cluster.volumes import check_sizes
+from vsched.cluster.volumes.binding import check_sizes
 from vsched.live import logs
 from vsched.live.api.client import ApiClient, ApiStatus
 from vsched.live.api.errors import ClusterError, StatusError

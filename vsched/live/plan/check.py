@@ -4,7 +4,7 @@ import asyncio
 from enum import StrEnum
 from typing import NamedTuple
 
-from vsched.cluster.volumes import claim_key
+from vsched.cluster.volumes.binding import claim_key
 from vsched.live.api.resources import key_of, name_of
 from vsched.live.binding.gangs import why_below_minimum
 from vsched.live.cache.assumed_volumes import VolumeChoice

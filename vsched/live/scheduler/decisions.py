@@ -9,7 +9,7 @@ import numpy as np
 from vsched.cluster.cluster import Ids
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.external.reservations import Reservations
-from vsched.engine.result import pod_messages
+from vsched.engine.pod_messages import pod_messages
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync

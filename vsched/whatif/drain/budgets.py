@@ -11,7 +11,7 @@ import numpy as np
 
 from vsched.cluster.cluster import Ids
 from vsched.columns.catalog import Catalog
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.disruption import disruptions_allowed
 from vsched.engine.batch import Decisions, Status
 from vsched.objects.policies import PodDisruptionBudget
@@ -104,7 +104,7 @@ class BudgetChecker:
         for (namespace, name), budget in budgets.items():
             label_sets = by_namespace[namespace]
             if namespace not in indexes:
-                indexes[namespace] = Labelled([catalog.labels_of(each) for each in label_sets])
+                indexes[namespace] = LabelMatcher([catalog.labels_of(each) for each in label_sets])
             for position in indexes[namespace].matching(budget.spec.selector):
                 budgets_of[label_sets[position]].append((namespace, name))
         return budgets_of

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vsched.columns import selectors
-from vsched.columns.matching import Labelled
+from vsched.columns.matching import LabelMatcher
 from vsched.columns.table import span_rows
 from vsched.objects.meta import AnnotatedMeta, ObjectMeta, OwnerReference
 from vsched.objects.node import Node
@@ -118,6 +118,6 @@ class ReplacementVolumes:
         return self._selected_nodes[selector]
 
     @cached_property
-    def _node_index(self) -> tuple[list[str], Labelled]:
+    def _node_index(self) -> tuple[list[str], LabelMatcher]:
         nodes = self._store[Node]
-        return [name for _, name in nodes], Labelled([node.metadata.labels for node in nodes.values()])
+        return [name for _, name in nodes], LabelMatcher([node.metadata.labels for node in nodes.values()])

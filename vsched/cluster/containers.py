@@ -1,0 +1,115 @@
+"""Packs what pods' containers request, and their host ports and images.
+
+This works on a column of pods at a time, in the style that `pods.py` explains.
+"""
+
+import operator
+from collections.abc import Sequence
+
+import msgspec
+
+from vsched.cluster.amounts import pack_requests, pack_simple_requests
+from vsched.columns.catalog import Catalog
+from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
+from vsched.objects.pod import PodSpec, PodStatus
+from vsched.objects.requests import resized
+from vsched.plugins import imagelocality, nodeports
+from vsched_kernels.columns.tables import NONE
+
+# What the kubelet reports of a placed pod: the statuses of its containers and of its init containers, and
+# whether it has refused to resize them.
+_Report = tuple[object, object, bool]
+
+_to_json = msgspec.json.Encoder().encode
+_image_and_ports = operator.attrgetter("image", "ports")
+
+
+class ContainerPacker:
+    """Finds the rows of `Tables.requests` and `Tables.containers` for pods."""
+
+    def __init__(self, catalog: Catalog, admission: Admission) -> None:
+        self._catalog = catalog
+        self._admission = admission
+        self._both_rows: dict[bytes, tuple[int, int]] = {}  # by the JSON of all that bears on either row
+        self._request_rows: dict[bytes, int] = {}  # by the JSON of all that bears on requests
+        self._sole_container_rows: dict[object, int] = {}  # by the image and ports of a pod's only container
+        self.uncounted: set[str] = set()  # the names that some pod requests and that are not resources
+
+    def pack(
+        self,
+        namespaces: Sequence[str],
+        specs: list[PodSpec],
+        statuses: list[PodStatus],
+        needs_admission: list[bool],
+    ) -> tuple[list[int], list[int]]:
+        """Return each pod's row of `Tables.requests`, and each pod's row of `Tables.containers`."""
+        counts_resizes = self._catalog.features.counts_resize_status
+        reports = [
+            _report(status)
+            if spec.node_name
+            and (status.container_statuses or status.init_container_statuses)
+            and counts_resizes
+            else None
+            for spec, status in zip(specs, statuses, strict=True)
+        ]
+
+        # Most pods have one container, which requests just CPU and memory and has an image that was seen
+        # before. They are packed in bulk, even if no two request the same. The others get NONE here.
+        sole_requests = [
+            None if report else self._admission.sole_requests(spec, namespace, needs)
+            for spec, namespace, needs, report in zip(
+                specs, namespaces, needs_admission, reports, strict=True
+            )
+        ]
+        requests = pack_simple_requests(self._catalog, sole_requests)
+        containers = [
+            self._sole_container_rows.get(_image_and_ports(spec.containers[0]), NONE)
+            if row != NONE and spec.containers and not spec.host_network
+            else NONE
+            for spec, row in zip(specs, requests, strict=True)
+        ]
+
+        remaining = [at for at, row in enumerate(containers) if row == NONE]
+        for at in remaining:
+            spec = specs[at]
+            # The namespace matters only to admission, for the defaults of its LimitRanges.
+            key = _to_json(
+                (namespaces[at] if needs_admission[at] else None, container_fields(spec), reports[at])
+            )
+            if key not in self._both_rows:
+                row = self._pack_requests(
+                    spec, namespaces[at], needs_admission[at], statuses[at], reports[at]
+                )
+                self._both_rows[key] = row, self._pack_ports_and_images(spec, needs_admission[at])
+            requests[at], containers[at] = self._both_rows[key]
+        return requests, containers
+
+    def _pack_requests(
+        self, spec: PodSpec, namespace: str, needs_admission: bool, status: PodStatus, report: _Report | None
+    ) -> int:
+        """Return one pod's row of `Tables.requests`. Many pods that differ in their images share it."""
+        key = _to_json((namespace if needs_admission else None, demand_fields(spec), report))
+        if key not in self._request_rows:
+            demands = self._admission.demands(spec, namespace, needs_admission)
+            if report:
+                _, _, infeasible = report
+                demands = resized(demands, status, infeasible)
+            self._request_rows[key] = pack_requests(self._catalog, demands, self.uncounted)
+        return self._request_rows[key]
+
+    def _pack_ports_and_images(self, spec: PodSpec, needs_admission: bool) -> int:
+        """Return one pod's row of `Tables.containers`."""
+        catalog = self._catalog
+        containers = (spec.init_containers or ()) + (spec.containers or ())
+        images = imagelocality.pack_images(catalog, tuple(each.image or "" for each in containers))
+        ports = nodeports.pack_ports(catalog, host_ports(spec, needs_admission))
+        row = catalog.containers.intern(ports, images)
+        if len(containers) == 1 and not spec.host_network:
+            self._sole_container_rows[_image_and_ports(containers[0])] = row
+        return row
+
+
+def _report(status: PodStatus) -> _Report:
+    pending = status.condition("PodResizePending")
+    infeasible = pending is not None and pending.reason == "Infeasible"
+    return status.container_statuses, status.init_container_statuses, infeasible

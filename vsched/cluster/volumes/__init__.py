@@ -1,0 +1,1 @@
+"""Packs claims, volumes and attachments for the four volume plugins."""

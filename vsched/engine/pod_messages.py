@@ -1,0 +1,107 @@
+"""Gives each pod that a batch did not place its message. Pods that failed alike share one, worded once."""
+
+import numpy as np
+
+from vsched.columns.arrays import Ints
+from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
+from vsched.engine import messages
+from vsched.engine.batch import Decisions, Status
+from vsched_kernels.columns.tables import NONE
+
+# What pods that share a message have in common: a shape that is never tried, a gang that fell short, or a
+# span of reason counts. A pod with a note from a plugin or an extender shares with no other.
+_SOURCES = 4
+_SHAPE, _GANG, _NOTE, _REASONS = range(_SOURCES)
+
+
+def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Ints]:
+    """Return a list of messages, and for each pod of the batch the index of its own, or NONE."""
+    unplaced = np.flatnonzero((decisions.status != Status.Scheduled) & (decisions.status != Status.Nominated))
+    pods = decisions.pods[unplaced]
+    rows = catalog.pods.array[pods]
+
+    # The extra item is the one that NONE, for a pod without a gang, indexes.
+    fell_short = np.append(decisions.gangs["fell_short"], False)
+    gangs = np.where(fell_short[rows["gang"]], rows["gang"], NONE)
+    # A note that is a whole message takes the place of the gang's.
+    with_whole_message = [pod for pod, note in decisions.notes.items() if isinstance(note, str)]
+    gangs[np.isin(pods, with_whole_message)] = NONE
+
+    never_tried = decisions.status[unplaced] != Status.Unschedulable
+    has_note = np.isin(pods, list(decisions.notes))
+    keys = np.select(
+        [never_tried, gangs != NONE, has_note],
+        [_keys(_SHAPE, rows["shape"]), _keys(_GANG, gangs), _keys(_NOTE, unplaced)],
+        default=_keys(_REASONS, decisions.reasons[unplaced]),
+    )
+    _, firsts, message_of_unplaced = np.unique(keys, return_index=True, return_inverse=True)
+    message_of_pod = np.full(len(decisions.pods), NONE)
+    message_of_pod[unplaced] = message_of_unplaced
+    writer = _MessageWriter(catalog, decisions)
+    return list(map(writer.message, unplaced[firsts].tolist(), gangs[firsts].tolist())), message_of_pod
+
+
+def _keys(source: int, values: Ints) -> Ints:
+    """Return a key for each value, which no value of another source has."""
+    return _SOURCES * values.astype(np.int64, copy=False) + source
+
+
+class _MessageWriter:
+    """Words the messages of one batch."""
+
+    def __init__(self, catalog: Catalog, decisions: Decisions) -> None:
+        self._catalog = catalog
+        self._decisions = decisions
+        self._scalar_requests = catalog.requests.array["scalars"]  # by row of `requests`
+        self._fit_errors: dict[tuple[bytes, int], str] = {}  # by reason counts and span of scalar requests
+
+    def message(self, position: int, gang: int) -> str:
+        """Return the message of the pod at a position in the queue. `gang` is NONE unless it fell short."""
+        decisions = self._decisions
+        pod = int(decisions.pods[position])
+        status = Status(decisions.status[position])
+        if status is not Status.Unschedulable:
+            return self._never_tried(pod, status)
+        if gang != NONE:
+            return self._gang_shortfall(gang)
+        return self._fit_error(pod, decisions.reasons[position])
+
+    def _never_tried(self, pod: int, status: Status) -> str:
+        """Return why a pod is Gated, OtherScheduler, Unsupported or Rejected."""
+        if status is Status.Gated:
+            return messages.GATED
+        catalog = self._catalog
+        shape = catalog.shapes.array[catalog.pods.array["shape"][pod]]
+        if status is Status.OtherScheduler:
+            return f'no profile has the schedulerName "{catalog.schedulers.values[shape["scheduler"]]}"'
+        field = "unsupported" if status is Status.Unsupported else "rejected"
+        return catalog.texts.values[int(shape[field])]
+
+    def _gang_shortfall(self, gang: int) -> str:
+        """Return why a gang fell short, with the message of the first member that found no node, if any."""
+        trial = self._decisions.gangs[gang]
+        text = messages.gang_shortfall(
+            self._catalog, gang, int(trial["fitting"]), int(trial["lacking_resource"])
+        )
+        member = int(trial["first_failed"])
+        if member == NONE:
+            return text
+        return f"{text}. For {self._catalog.pod_names[member]}: {self._fit_error(member, trial['reasons'])}"
+
+    def _fit_error(self, pod: int, reasons: int) -> str:
+        """Return why a pod fits on no node, given its span of reason counts."""
+        catalog, decisions = self._catalog, self._decisions
+        note = decisions.notes.get(pod)
+        if isinstance(note, str):
+            return note
+        counts = decisions.reason_counts[span_rows(reasons)]
+        scalars = int(self._scalar_requests[catalog.pods.array["requests"][pod]])
+        if note:
+            return messages.fit_error(catalog, counts.tolist(), scalars, decisions.node_count, note)
+        key = counts.tobytes(), scalars
+        if key not in self._fit_errors:
+            self._fit_errors[key] = messages.fit_error(
+                catalog, counts.tolist(), scalars, decisions.node_count
+            )
+        return self._fit_errors[key]
