@@ -50,7 +50,7 @@ def part_of(name, package):
 
 
 @pytest.mark.parametrize("package", LAYERS)
-def test_a_part_imports_only_those_below_it(package):
+def test_a_part_imports_only_those_listed_before_it(package):
     layers = LAYERS[package].split()
     upward = []
     for module, tree in sources(package):

@@ -1,7 +1,7 @@
 """The kernels that Python calls.
 
-One that can run out of room returns before it changes anything more. Python then makes room and calls it
-again: see `scheduler/room.py`.
+One that finds a buffer full returns before it changes anything more. Python then grows that and calls it
+again: see `scheduler/buffers.py`.
 """
 
 from typing import Any
@@ -14,7 +14,7 @@ from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
 from vsched_kernels.podcounts import by_domain, pod_selectors
 from vsched_kernels.podcounts.by_domain import Counts
 from vsched_kernels.preemption import candidates, victims
-from vsched_kernels.scheduler import explain, loop, room
+from vsched_kernels.scheduler import buffers, explain, loop
 from vsched_kernels.state import State
 
 # What `move_pods` can do to each pod.
@@ -23,7 +23,7 @@ PLACE, REMOVE, NOMINATE = range(3)
 
 @entry
 def match_pod_selectors(s: State) -> bool:
-    """Match the tables' new pod selectors and label sets. Return False if more room is needed."""
+    """Match the tables' new pod selectors and label sets. Return False if a buffer is full."""
     return pod_selectors.match_new_rows(s)
 
 
@@ -31,11 +31,11 @@ def match_pod_selectors(s: State) -> bool:
 def log_placed_pods(s: State, first_selector: int, first_pod: int) -> int:
     """Add the placed pods to the logs of the pod selectors that are newer than their placement.
 
-    Return the pod that it got to, which is `s.known_pods` unless more room is needed.
+    Return the pod that it got to, which is `s.known_pods` unless a buffer is full.
     """
     matching = s.pod_selectors.by_label_set
     for pod in range(first_pod, s.known_pods):
-        if not room.for_changes(s):
+        if not buffers.can_take_changes(s):
             return pod
         node = s.placements[pod].node
         if node != NONE:
@@ -62,7 +62,7 @@ def retaint_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> None:
 
 @entry
 def refresh_nodes(s: State) -> bool:
-    """Work out anew all that follows from the set of nodes. Return False if a plugin needs more room."""
+    """Work out anew all that follows from the set of nodes. Return False if a plugin's buffer is full."""
     return nodes.refresh(s)
 
 
@@ -70,7 +70,7 @@ def refresh_nodes(s: State) -> bool:
 def add_pods(s: State, new_pods: Column[Id], slot_by_name: Column[Id]) -> int:
     """Take in new pods, and put each that names a node of the cluster on it.
 
-    Return how many it got to, which is all unless more room is needed.
+    Return how many it got to, which is all unless a buffer is full.
     """
     for i in range(len(new_pods)):
         pod = new_pods[i]
@@ -78,7 +78,7 @@ def add_pods(s: State, new_pods: Column[Id], slot_by_name: Column[Id]) -> int:
         name = s.tables.pods[pod].node
         slot = NONE if name == NONE else slot_by_name[name]
         if slot != NONE and s.nodes.row[slot] != NONE:
-            if not room.for_changes(s):
+            if not buffers.can_take_changes(s):
                 return i
             pods.place(s, pod, slot)
     return len(new_pods)
@@ -88,10 +88,10 @@ def add_pods(s: State, new_pods: Column[Id], slot_by_name: Column[Id]) -> int:
 def move_pods(s: State, action: int, moved: Column[Id], slots: Column[Id]) -> int:
     """PLACE each pod on its slot, NOMINATE it there, or REMOVE it from its node and drop its nomination.
 
-    Return how many it got to, which is all unless more room is needed.
+    Return how many it got to, which is all unless a buffer is full.
     """
     for i in range(len(moved)):
-        if not room.for_changes(s):
+        if not buffers.can_take_changes(s):
             return i
         pod = moved[i]
         if action == REMOVE and s.placements[pod].node != NONE:
@@ -105,9 +105,9 @@ def move_pods(s: State, action: int, moved: Column[Id], slots: Column[Id]) -> in
 
 @entry
 def undo_to(s: State, count: int) -> bool:
-    """Take back changes until the undo log has only so many. Return False if more room is needed."""
+    """Take back changes until the undo log has only so many. Return False if a buffer is full."""
     while s.undo_log.count > count:
-        if not room.for_changes(s):
+        if not buffers.can_take_changes(s):
             return False
         undo.undo_last(s)
     return True
@@ -139,8 +139,8 @@ def end_batch(s: State, decisions: Column[queue.Decision]) -> None:
 
 @entry
 def withdraw(s: State, pod: int) -> bool:
-    """Take back a placement of this batch for good. Return False if more room is needed."""
-    if not room.for_changes(s):
+    """Take back a placement of this batch for good. Return False if a buffer is full."""
+    if not buffers.can_take_changes(s):
         return False
     loop.withdraw(s, pod)
     return True

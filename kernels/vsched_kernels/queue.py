@@ -100,7 +100,8 @@ def pop(s: State) -> int:
     """Return the position of the next pod to try, starting a new round if needed, or NONE at the end."""
     queue = s.queue
     while True:
-        # Every pod has had an attempt since room that was freed before the previous round.
+        # Freed room makes even pods that are not active worth a look: in that round for those after the
+        # cursor, and in the next for those before it.
         look_at_all = s.plain or queue.freed_round >= queue.round - 1
         position = bits.first_from(queue.pending if look_at_all else queue.active, queue.cursor)
         if position == NONE:

@@ -6,6 +6,7 @@ import polars as pl
 import pyarrow as pa
 import pytest
 
+import vsched
 from tests.objects.manifests import decisions, load, node, pending, placed, pod, workload
 from vsched import InputError
 from vsched.io.tables import cells
@@ -210,3 +211,12 @@ def test_a_table_of_nodes_gives_each_its_own_parts(save):
 def test_every_fault_of_a_row_is_reported(save):
     with pytest.raises(InputError, match=r"(?s)row 2: taints: .*row 2: cpu: .*row 2: labels: "):
         load(save("nodes.csv", "name,cpu,memory,labels,taints\na,x,1Gi,y,z\n"))
+
+
+@pytest.mark.parametrize(
+    "encoded", ["\ufeff\ufeffname,cpu,note\nn,2,é\n".encode(), b'\xef\xbb\xbf"name",cpu,note\nn,2,\xe9\n']
+)
+@pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+def test_a_table_that_was_saved_twice_keeps_its_first_column(tmp_path, encoded):
+    (tmp_path / "nodes.csv").write_bytes(encoded)
+    assert len(vsched.load(nodes=tmp_path / "nodes.csv").nodes) == 1

@@ -304,7 +304,7 @@ def hot_loops(tmp_path_factory):
 def test_hot_loops_use_vector_instructions(hot_loops):
     assert re.search(r"= and <(vscale x )?\d+ x i64>", hot_loops["nodesets.bitsets.intersect"])
     assert re.search(r"= mul (\w+ )*<(vscale x )?\d+ x i16>", hot_loops["bounds.cpu_memory._compute"])
-    for name in ("_add_linear_score", "_add_shape_score", "_add_balanced_percent", "_combine"):
+    for name in ("_add_linear_score", "_add_curve_score", "_add_balanced_percent", "_combine"):
         assert re.search(r"= fmul <(vscale x )?\d+ x float>", hot_loops[f"bounds.any_resources.{name}"])
 
 
@@ -350,3 +350,14 @@ def test_an_entry_rejects_arguments_that_it_would_misread():
         Entry(fill)(None, np.zeros(4, np.int32))
     with pytest.raises(TypeError, match="by position"):
         Entry(fill)(Bundle(), ids=np.zeros(4, np.int32))
+
+
+def test_a_kernel_that_cannot_be_compiled_as_declared_is_refused_by_name():
+    def untyped(index) -> int: ...
+
+    def scaled(factor: float) -> None: ...
+
+    with pytest.raises(TypeError, match="untyped needs a type for each parameter"):
+        compiler.kernel(untyped)
+    with pytest.raises(TypeError, match="scaled can take only ints"):
+        Entry(scaled)

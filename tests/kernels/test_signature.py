@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from vsched_kernels.columns.tables import NONE, Containers, Pod
+from vsched_kernels.columns.tables import NONE, Pod
 from vsched_kernels.scheduler import signature
 
 # The fields that are not in the signature, each with the reason why no filter or score depends on it.
@@ -16,7 +16,6 @@ NOT_READ_BY_PLUGINS = {
     "created": "it only orders the queue",
     "started": "it only orders victims",
 }
-READ_ONLY_BY_SCORES = {"images"}
 
 
 class Row:
@@ -34,28 +33,10 @@ def _interpreted(monkeypatch):
             monkeypatch.setattr(signature, name, kernel.py_func)
 
 
-def for_filters(pod, containers):
-    tables = type("Tables", (), {"containers": containers})
-    return signature.for_filters(type("State", (), {"tables": tables}), pod)
-
-
 @pytest.mark.parametrize("field", Pod.dtype.names)
 def test_each_field_of_a_pod_is_in_the_signature_or_has_a_reason_not_to_be(field):
     differs = signature.of(Row(Pod, **{field: 1})) != signature.of(Row(Pod))
     assert differs == (field not in NOT_READ_BY_PLUGINS)
-
-
-@pytest.mark.parametrize("field", sorted(set(Pod.dtype.names) - {"containers", *NOT_READ_BY_PLUGINS}))
-def test_the_signature_for_filters_has_the_same_fields(field):
-    containers = [Row(Containers)]
-    assert for_filters(Row(Pod, **{field: 1}), containers) != for_filters(Row(Pod), containers)
-
-
-@pytest.mark.parametrize("field", Containers.dtype.names)
-def test_the_signature_for_filters_has_all_that_filters_read_of_containers(field):
-    containers = [Row(Containers), Row(Containers, **{field: 1})]
-    differs = for_filters(Row(Pod, containers=1), containers) != for_filters(Row(Pod), containers)
-    assert differs == (field not in READ_ONLY_BY_SCORES)
 
 
 def test_a_field_that_is_none_or_large_hides_no_other():

@@ -15,7 +15,7 @@ from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
 from vsched_kernels import entries, queue
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.scheduler.loop import DONE, NEEDS_ROOM
+from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE
 from vsched_kernels.state import State
 
 # Takes how many pods have had an attempt, and their total.
@@ -125,9 +125,9 @@ class Batch:
                 return done
 
     def _run_loop(self, last_attempt: int) -> bool:
-        """Call the compiled loop, with more room each time that it asks. Return whether it is done."""
-        while (reason := entries.decide(self._state, last_attempt)) == NEEDS_ROOM:
-            memory.make_room(self._state)
+        """Call the compiled loop, with larger buffers each time that it asks. Return whether it is done."""
+        while (reason := entries.decide(self._state, last_attempt)) == BUFFER_FULL:
+            memory.grow_buffers(self._state)
         return reason == DONE
 
     def _withdraw_refused(self, runtime: Runtime, done: bool) -> bool:
@@ -145,7 +145,7 @@ class Batch:
                 pod = runtime.row(reservation.pod)
                 runtime.note(pod, reservation.refusal or "")
                 while s.placements["node"][pod] != NONE and not entries.withdraw(s, pod):
-                    memory.make_room(s)
+                    memory.grow_buffers(s)
         return True
 
     def _decided_claims(self, status: Ints) -> tuple[Ints, Ints, Ints]:

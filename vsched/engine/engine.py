@@ -107,7 +107,7 @@ class Engine:
         """Replace nodes with rows that differ only in taints and cordons. It is quicker than `set_nodes`."""
         self.refresh()
         self._log_node_change(slots)
-        self._reserve_postings(rows)
+        self._ensure_postings(rows)
         entries.retaint_nodes(self.state, column(slots, np.int32), column(rows, np.int32))
 
     def remove_nodes(self, slots: Ids) -> None:
@@ -124,7 +124,7 @@ class Engine:
         self.refresh()
         left = column(pods, np.int32)
         while len(left := left[entries.add_pods(self.state, left, column(self._slots)) :]):
-            memory.make_room(self.state)
+            memory.grow_buffers(self.state)
 
     def place(self, pods: Ids, slots: Ids) -> None:
         """Put known pods that are on no node on these nodes, whether or not they fit."""
@@ -203,7 +203,7 @@ class Engine:
         self._order_nodes()
         while not entries.refresh_nodes(self.state):
             for plugin in PLUGINS:
-                plugin.make_room(self.state)
+                plugin.grow_buffers(self.state)
         self._stale = False
 
     # Queries.
@@ -264,7 +264,7 @@ class Engine:
         """Take back changes until the kernels' undo log has only so many."""
         self.refresh()
         while not entries.undo_to(self.state, changes):
-            memory.make_room(self.state)
+            memory.grow_buffers(self.state)
 
     def _move(self, action: int, pods: Ids, slots: Ids) -> None:
         """Run `entries.move_pods` until it has got to every pod."""
@@ -274,7 +274,7 @@ class Engine:
         while (done := done + entries.move_pods(self.state, action, moved[done:], targets[done:])) < len(
             pods
         ):
-            memory.make_room(self.state)
+            memory.grow_buffers(self.state)
 
     def _log_node_change(self, slots: Ids) -> None:
         """Remember what these slots hold now, if changes are being logged."""
@@ -284,16 +284,16 @@ class Engine:
 
     def _assign(self, slots: Ids, rows: Ids) -> None:
         """Make slots hold these rows of the table of nodes, or NONE."""
-        self._reserve_postings(rows)
+        self._ensure_postings(rows)
         entries.assign_nodes(self.state, column(slots, np.int32), column(rows, np.int32))
         self._stale = True
 
-    def _reserve_postings(self, rows: Ids) -> None:
-        """Make room in the nodes' label index for these rows of the table of nodes."""
+    def _ensure_postings(self, rows: Ids) -> None:
+        """Grow the nodes' label index for these rows of the table of nodes."""
         s = self.state
         present = rows[rows != NONE]
         spans = np.concatenate([s.tables.nodes[field][present] for field in ("tags", "scalars", "images")])
-        label_index.reserve_postings(s.nodes.index, int(span_sizes(spans).sum()))
+        label_index.ensure_postings(s.nodes.index, int(span_sizes(spans).sum()))
 
     def _order_nodes(self) -> None:
         """Put the nodes in the order of their names, if any has come or gone, and in that of sampling."""

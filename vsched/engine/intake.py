@@ -32,7 +32,7 @@ class Intake:
                 plugin.configure(s, catalog, config.profiles)
 
     def catch_up(self) -> bool:
-        """Take in every new row, and make room for new slots. Return whether the nodes must be refreshed."""
+        """Take in every new row and every new slot. Return whether the nodes must be refreshed."""
         s = self._state
         with self._catalog.lock:
             row_counts = [table.count for table in self._tables.values()]
@@ -68,7 +68,7 @@ class Intake:
         if s.nodes.most_pods and len(s.tables.pod_selectors) > first_new_selector:
             done = 0
             while (done := entries.log_placed_pods(s, first_new_selector, done)) < s.known_pods:
-                memory.make_room(s)
+                memory.grow_buffers(s)
         return bool(must_refresh)
 
     def _take_pods(self) -> None:
@@ -98,6 +98,6 @@ class Intake:
         s = self._state
         if (s.tables.pod_selectors["labels"] != NONE).any():
             unindexed = s.tables.label_sets[s.pod_selectors.indexed_label_sets :]
-            label_index.reserve_postings(s.pod_selectors.index, int(span_sizes(unindexed).sum()))
+            label_index.ensure_postings(s.pod_selectors.index, int(span_sizes(unindexed).sum()))
         while not entries.match_pod_selectors(s):
-            lists.reserve(s.pod_selectors.by_label_set, 0, 2 * len(s.tables.label_sets))
+            lists.ensure_capacity(s.pod_selectors.by_label_set, 0, 2 * len(s.tables.label_sets))

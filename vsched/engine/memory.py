@@ -15,7 +15,7 @@ from vsched_kernels.bounds import any_resources, cpu_memory, ratio_table
 from vsched_kernels.columns import label_index, lists
 from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, MEMORY, NONE
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
-from vsched_kernels.scheduler import room
+from vsched_kernels.scheduler import buffers
 from vsched_kernels.state import State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
 
@@ -38,7 +38,7 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.cycle, "filters scorers weights", FIRST_EXTERNAL + most_external)
     grow(s.storage, "changed_pools", _POOL_CHANGES)
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
-    grow(s.preemption, "best trial", 1)
+    grow(s.preemption, "best latest", 1)
 
     grow(s.cpu_memory_bounds, "factors power_rows", cpu_memory.POWERS)
     grow(s.cpu_memory_bounds, "weights", 1)
@@ -74,7 +74,7 @@ def resize_for_nodes(s: State) -> None:
 
     grow(s.request_cache, "least_free", DENSE_RESOURCES, padded_blocks(s), fill=LARGEST)
     grow(s.cpu_memory_bounds, "shares", cpu_memory.SHARE_ROWS, width)
-    grow(s.cpu_memory_bounds, "steps", width)
+    grow(s.cpu_memory_bounds, "table_positions", width)
     any_resource = s.any_resource_bounds
     grow(any_resource, "percent_used percent_per_unit", len(any_resource.lru.slots), width)
     grow(any_resource, "sums", any_resources.SUM_ROWS, width)
@@ -91,11 +91,11 @@ def resize_for_tables(s: State) -> None:
     tables = s.tables
     tags = len(tables.tags)
     selectors = len(tables.pod_selectors)
-    label_index.reserve(s.nodes.index, tags, len(s.nodes.row) // 64)
-    label_index.reserve(s.pod_selectors.index, tags, words_for(len(tables.label_sets)))
-    lists.reserve(s.pod_selectors.by_label_set, len(tables.label_sets), 0)
-    lists.reserve(s.pod_selectors.logs, selectors, 0)
-    lists.reserve(s.queue.waiters, selectors, 0)
+    label_index.ensure_capacity(s.nodes.index, tags, len(s.nodes.row) // 64)
+    label_index.ensure_capacity(s.pod_selectors.index, tags, words_for(len(tables.label_sets)))
+    lists.ensure_capacity(s.pod_selectors.by_label_set, len(tables.label_sets), 0)
+    lists.ensure_capacity(s.pod_selectors.logs, selectors, 0)
+    lists.ensure_capacity(s.queue.waiters, selectors, 0)
     grow(s.pod_selectors, "summaries", selectors)
     grow(s.topologies, "summaries", len(tables.topologies))
     grow(s.topologies, "domain_by_label", tags)
@@ -122,18 +122,18 @@ def resize_for_batch(s: State, pods: int) -> None:
     grow(s.failure_cache.lru, "slots", failures)
     grow(s.failure_cache, "failures", failures)
     # The first pod selector matches no pod. With any other, expect each pod to be logged once.
-    make_room(s, spare_entries=pods if len(s.tables.pod_selectors) > 1 else 0)
+    grow_buffers(s, spare_entries=pods if len(s.tables.pod_selectors) > 1 else 0)
 
 
-def make_room(s: State, spare_entries: int = 0) -> None:
-    """Enlarge all that a kernel can run out of, by several times what `room` asks for one step."""
-    entries = 4 * room.entries_per_step(s) + spare_entries
+def grow_buffers(s: State, spare_entries: int = 0) -> None:
+    """Enlarge all that a kernel can run out of, by several times what `buffers` asks for one step."""
+    entries = 4 * buffers.entries_per_step(s) + spare_entries
     victims = 2 * s.nodes.most_pods + 2
-    lists.reserve(s.pod_selectors.logs, 0, entries)
-    lists.reserve(s.queue.waiters, 0, entries)
+    lists.ensure_capacity(s.pod_selectors.logs, 0, entries)
+    lists.ensure_capacity(s.queue.waiters, 0, entries)
     grow(s.preemption, "lower_pods violating victims", victims)
     grow(s.queue, "evictions", s.queue.eviction_count + victims)
-    grow(s.diagnosis, "counts", s.diagnosis.length + 2 * room.reasons_per_pod(s))
+    grow(s.diagnosis, "counts", s.diagnosis.length + 2 * buffers.reasons_per_pod(s))
     if s.undo_log.enabled:
         grow(s.undo_log, "changes", s.undo_log.count + entries)
 

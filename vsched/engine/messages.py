@@ -46,16 +46,16 @@ def fit_error(
     by_phase = [Counter[str]() for _ in range(4)]
     for status, count in reason_counts:
         phase = status >> filter_status.PHASE_SHIFT
-        if phase == filter_status.PRE_FILTER:
+        if phase == filter_status.PRE_FILTER_PHASE:
             return f"{start} {catalog.texts.values[status & filter_status.REASON_BITS]}."
         for reason in reasons(catalog, status, scalar_requests):
             by_phase[phase][reason] += count
-    by_phase[filter_status.FILTER].update(extender_reasons)
-    message = f"{start} {_listed(by_phase[filter_status.FILTER])}."
-    if by_phase[filter_status.NOT_ELIGIBLE]:
-        return f"{message} preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE]))}"
-    if by_phase[filter_status.PREEMPTION]:
-        return f"{message} preemption: {start} {_listed(by_phase[filter_status.PREEMPTION])}."
+    by_phase[filter_status.FILTER_PHASE].update(extender_reasons)
+    message = f"{start} {_listed(by_phase[filter_status.FILTER_PHASE])}."
+    if by_phase[filter_status.NOT_ELIGIBLE_PHASE]:
+        return f"{message} preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE_PHASE]))}"
+    if by_phase[filter_status.PREEMPTION_PHASE]:
+        return f"{message} preemption: {start} {_listed(by_phase[filter_status.PREEMPTION_PHASE])}."
     return message
 
 

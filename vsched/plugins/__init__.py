@@ -29,7 +29,7 @@ class BuiltinPlugin:
     pack_shape: Callable[[Catalog, PodRules], dict[str, int]]
     configure: Callable[[State, Catalog, Sequence[Profile]], None]
     resize: Callable[[State, Sizes], Needs]
-    make_room: Callable[[State], None]
+    grow_buffers: Callable[[State], None]
     word_reasons: Callable[[Catalog, int, int], list[str] | None]
     explain: Callable[[CycleView], Explainer | None]
     suggest: Callable[[CycleView, dict[int, Detail]], Iterable[Suggestion]]

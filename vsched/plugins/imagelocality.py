@@ -42,7 +42,7 @@ def pack_node_images(catalog: Catalog, images_by_node: list[tuple[Image, ...] | 
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for any pod's images, and for a size by each tag."""
+    """Size the state for any pod's images, and for a size by each tag."""
     images = sizes.longest("containers", "images")
     grow(state(s).holders, "items", images)
     grow(state(s), "scaled_sizes", sizes.rows("tags"))

@@ -90,7 +90,7 @@ def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """List the new terms by their pod selector, and make room for all terms that bear on any one pod."""
+    """List the new terms by their pod selector, and size the state for all terms that bear on any one pod."""
     own = state(s)
     lists.group_rows(own.terms_by_selector, sizes.rows("pod_selectors"), s.tables.affinity_terms["selected"])
     own_terms = sizes.longest("shapes", "affinity_terms")

@@ -95,7 +95,7 @@ def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for the preferred terms of any pod and any profile."""
+    """Size the state for the preferred terms of any pod and any profile."""
     own = state(s)
     preferred = sizes.longest("shapes", "preferred_nodes") + int(span_sizes(own.added["preferred"]).max())
     grow(own.preferred, "items", preferred)

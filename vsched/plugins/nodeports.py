@@ -29,7 +29,7 @@ def pack_ports(catalog: Catalog, ports: list[tuple[str, int, str]]) -> int:
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """List the new ports by group, and make room for a bitset of nodes for each."""
+    """List the new ports by group, and size the state for a bitset of nodes for each."""
     own = state(s)
     lists.group_rows(own.ports_by_group, len(sizes.catalog.port_groups), s.tables.ports["group"])
     grow(own, "used ever_used", sizes.rows("ports"), sizes.node_words)

@@ -46,21 +46,21 @@ def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
     most = max(len(profile.fit.resources) for profile in profiles)
     grow(own, "strategies", len(profiles))
     grow(own, "configured", len(profiles), most)
-    grow(own, "shape_scores", len(profiles), 101)
+    grow(own, "curve_scores", len(profiles), 101)
     grow(own, "scored", most)
     grow(own, "wanted dry_run_delta", len(DENSE_RESOURCES))
     own.configured["resource"][:] = NONE
     for row, profile in enumerate(profiles):
         own.strategies[row] = _STRATEGIES[profile.fit.strategy]
         if profile.fit.shape:
-            own.shape_scores[row] = _shape_scores(profile.fit.shape)
+            own.curve_scores[row] = _curve_scores(profile.fit.shape)
         # Upstream finds no allocatable for `pods`, so that drops out of the score.
         scored = [(name, weight) for name, weight in profile.fit.resources if name != "pods"]
         for at, (name, weight) in enumerate(scored):
             own.configured[row, at] = catalog.tags.resource(name), weight, 0
 
 
-def _shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
+def _curve_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
     """Return RequestedToCapacityRatio's score at each percent used, from 0 to 100, given its points."""
     scores = [10 * shape[0][1]] * (shape[0][0] + 1)
     for (left, low), (right, high) in itertools.pairwise(shape):
@@ -72,7 +72,7 @@ def _shape_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Mark the resources that each profile ignores, and make room for any pod's scalar requests."""
+    """Mark the resources that each profile ignores, and size the state for any pod's scalar requests."""
     own = state(s)
     grow(own, "ignored", len(sizes.profiles), sizes.rows("tags"))
     for row, profile in enumerate(sizes.profiles):

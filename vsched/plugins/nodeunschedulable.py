@@ -15,7 +15,7 @@ REASONS = {CORDONED: "node(s) were unschedulable"}
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for the bitset of cordoned nodes."""
+    """Size the state for the bitset of cordoned nodes."""
     grow(state(s), "cordoned", sizes.node_words)
     return Needs(scratch_sets=1, class_inputs=1)
 

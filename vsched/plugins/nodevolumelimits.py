@@ -18,7 +18,7 @@ IDLE_WITHOUT = "pod_volumes"
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for each driver's headroom on each node, and for any pod's volumes."""
+    """Size the state for each driver's headroom on each node, and for any pod's volumes."""
     own = state(s)
     drivers = len(sizes.catalog.drivers)
     mounts = sizes.longest("pod_volumes", "mounts")

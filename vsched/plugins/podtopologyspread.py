@@ -105,7 +105,7 @@ def _pack(
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for the constraints of any pod or profile."""
+    """Size the state for the constraints of any pod or profile."""
     hard, soft = sizes.longest("spreads", "hard"), sizes.longest("spreads", "soft")
     grow(state(s), "hard", hard)
     grow(state(s), "soft", soft)

@@ -3,9 +3,8 @@
 Each name below is the default for a plugin that leaves it out. `s` is the engine's state, from which the
 function `state` of the plugin's kernels gets the plugin's own struct.
 
-A plugin that reads a node, a pod's containers or its volumes also has functions that pack those. They work
-on whole columns and have no common form, so `vsched/cluster` calls them by name. Claims and volumes, which
-several plugins read, are packed in `vsched/cluster/volumes`.
+Nodes, requests, claims and volumes are packed by `vsched/cluster`. Where only one plugin reads a part, as
+with images and host ports, that plugin has a function to pack it, which `vsched/cluster` calls by name.
 """
 
 from collections.abc import Iterable, Sequence
@@ -21,7 +20,7 @@ from vsched_kernels.state import State
 
 # The plugin's name in a configuration. `vsched/config/registry.py` must list it.
 NAME: str
-# kube-scheduler's words for each reason bit of the filter's status.
+# kube-scheduler's words for each reason of the filter, by its bit of the status: 1, 2, 4 and so on.
 REASONS: dict[int, str] = {}
 # A table of the catalog, if the plugin has nothing to do while that is empty. The loop then skips it.
 IDLE_WITHOUT: str | None = None
@@ -53,7 +52,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     return Needs()
 
 
-def make_room(s: State) -> None:
+def grow_buffers(s: State) -> None:
     """Enlarge whatever the kernel `refresh` may have run out of."""
 
 
@@ -66,13 +65,13 @@ def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str]
 
 
 def explain(cycle: CycleView) -> Explainer | None:
-    """Return a function that gives the particulars of a refusal, or None if the reason says it all."""
+    """Return a function that says just why a node is refused, or None if the reason says it all."""
     return None
 
 
 def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterable[Suggestion]:
     """Return changes that might get the pod past this plugin. Each is tried before a user sees it.
 
-    `sole` has, by slot, the nodes for which one detail of this plugin's is all that stands in the way.
+    `sole` has the nodes that nothing else refuses, and for which `explain` gave a single `Detail`, by slot.
     """
     return ()

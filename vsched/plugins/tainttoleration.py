@@ -39,7 +39,7 @@ def _pack_tolerations(catalog: Catalog, tolerations: tuple[Toleration, ...]) -> 
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for a node set for each binary digit of a node's count of soft taints."""
+    """Size the state for a node set for each binary digit of a node's count of soft taints."""
     digits = sizes.rows("taints").bit_length()
     grow(state(s).soft_taint_digits, "items", digits)
     grow(state(s), "soft_taint_counts", sizes.nodes)

@@ -70,7 +70,7 @@ def _is_owned_by(claim: PersistentVolumeClaim, pod_name: str, pod_meta: ObjectMe
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for the new volumes and capacities, and for any pod's claims."""
+    """Size the state for the new volumes and capacities, and for any pod's claims."""
     own = state(s)
     matching = own.matching
     mounts = sizes.longest("pod_volumes", "mounts")
@@ -80,12 +80,12 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(matching, "delayed", mounts)
     if matching.matching.shape != (mounts, volume_words):
         renew(matching, "matching", mounts, volume_words)
-    label_index.reserve(matching.index, sizes.rows("tags"), volume_words)
+    label_index.ensure_capacity(matching.volume_index, sizes.rows("tags"), volume_words)
     if sizes.has_grown("volumes"):
         unindexed = s.tables.volumes["tags"][matching.indexed_volumes :]
-        label_index.reserve_postings(matching.index, int(span_sizes(unindexed).sum()))
-    lists.reserve(matching.nodes_by_pool, sizes.rows("pools"), 0)
-    lists.reserve(matching.pools_by_node, sizes.nodes, 0)
+        label_index.ensure_postings(matching.volume_index, int(span_sizes(unindexed).sum()))
+    lists.ensure_capacity(matching.nodes_by_pool, sizes.rows("pools"), 0)
+    lists.ensure_capacity(matching.pools_by_node, sizes.nodes, 0)
     # A delayed claim has three inputs: where it can be provisioned, has capacity, and finds a volume.
     return Needs(
         scratch_sets=2 * mounts,
@@ -96,11 +96,11 @@ def resize(s: State, sizes: Sizes) -> Needs:
     )
 
 
-def make_room(s: State) -> None:
+def grow_buffers(s: State) -> None:
     """Enlarge the lists of which nodes reach which pools."""
     matching = state(s).matching
     for reach in (matching.pools_by_node, matching.nodes_by_pool):
-        lists.reserve(reach, 0, 4 * s.nodes.end + len(reach.values) // 8)
+        lists.ensure_capacity(reach, 0, 4 * s.nodes.end + len(reach.values) // 8)
 
 
 def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:

@@ -47,7 +47,7 @@ def _disks(volume: Volume) -> Iterator[tuple[tuple[str | None, ...], bool]]:
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for any pod's disks and claims."""
+    """Size the state for any pod's disks and claims."""
     disks, mounts = sizes.longest("pod_volumes", "disks"), sizes.longest("pod_volumes", "mounts")
     grow(state(s), "rivals", disks)
     grow(state(s), "exclusive_claims", mounts)

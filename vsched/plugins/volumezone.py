@@ -64,7 +64,7 @@ def rejection(store: Store, claim: PersistentVolumeClaim, class_name: str) -> st
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Make room for any pod's claims."""
+    """Size the state for any pod's claims."""
     mounts = sizes.longest("pod_volumes", "mounts")
     grow(state(s), "zoned", mounts)
     return Needs(cached_sets=mounts, class_inputs=mounts)

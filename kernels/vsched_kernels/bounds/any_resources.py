@@ -41,20 +41,20 @@ def bound_all(s: State, bounds: Column[I16]) -> None:
     balanced = noderesourcesbalancedallocation.state(s)
     for row in range(SUM_ROWS):
         s.any_resource_bounds.sums[row][: s.nodes.end] = 0
-    by_shape = fit.strategy == REQUESTED_TO_CAPACITY_RATIO
-    if by_shape:
+    by_curve = fit.strategy == REQUESTED_TO_CAPACITY_RATIO
+    if by_curve:
         ratio_table.fill_step_scores(s, s.any_resource_bounds.step_scores)
     if s.resource_scores.fit_weight:
         for scored in fit.scored[: fit.scored_count]:
             slot = _load(s, scored.resource, scored.resource <= MEMORY)
-            if by_shape:
-                _add_shape_score(s, slot, scored.amount, scored.weight)
+            if by_curve:
+                _add_curve_score(s, slot, scored.amount, scored.weight)
             else:
                 _add_linear_score(s, slot, scored.amount, scored.weight, fit.strategy == LEAST_ALLOCATED)
     if s.resource_scores.balanced_weight:
         for item in balanced.scored[: balanced.scored_count]:
             _add_balanced_percent(s, _load(s, item.resource, False), item.amount)
-    _combine(s, bounds, 0.5 if by_shape else 0)
+    _combine(s, bounds, 0.5 if by_curve else 0)
 
 
 @outline
@@ -136,7 +136,7 @@ def _add_linear_score(s: State, slot: int, amount: F32, weight: F32, least_alloc
 
 
 @outline
-def _add_shape_score(s: State, slot: int, amount: F32, weight: F32) -> None:
+def _add_curve_score(s: State, slot: int, amount: F32, weight: F32) -> None:
     """Add one resource's score under RequestedToCapacityRatio to every node's weighted mean."""
     sums = s.any_resource_bounds.sums
     step_scores = s.any_resource_bounds.step_scores

@@ -258,7 +258,7 @@ def _add_ratio_scores(s: State, bounds: Column[I16], end: int) -> None:
     """Add RequestedToCapacityRatio's weighted score, from its table, to the first `end` bounds."""
     own = s.cpu_memory_bounds
     factors, powers, _ = _prepared(s)
-    positions = own.steps
+    positions = own.table_positions
     table = own.ratio_tables[s.cycle.profile]
     weight = own.weights[0].ratio
     # Two loops, so that the first is vectorized.

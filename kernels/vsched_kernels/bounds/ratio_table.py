@@ -1,12 +1,13 @@
-"""Bounds the score of RequestedToCapacityRatio by looking it up, since its shape can rise and fall at will.
+"""Bounds the score of RequestedToCapacityRatio by looking it up, since its curve can rise and fall at will.
 
 The score goes by whole percent used, which the bounds know only to within a rounding error. So they look it
-up by a step: step 2n means n percent for sure, and step 2n + 1 means either n or n + 1. A table holds, for
-each step, the highest score that it can stand for.
+up by a step: step 2n means n percent for sure, and step 2n + 1 means either n or n + 1. Two tables hold the
+highest score that steps can stand for: `fill` makes that of `cpu_memory.py`, and `fill_step_scores` that of
+`any_resources.py`.
 """
 
 from vsched_kernels.compiler import Byte, Column, inline, outline
-from vsched_kernels.plugins.noderesourcesfit import shape_score, weighted_mean
+from vsched_kernels.plugins.noderesourcesfit import curve_score, weighted_mean
 from vsched_kernels.state import State
 
 STEPS = 201
@@ -38,7 +39,7 @@ def fill_step_scores(s: State, scores: Column[Byte]) -> None:
     step that may or may not score 0 gets 100.
     """
     for step in range(STEPS):
-        lower, upper = shape_score(s, step // 2), shape_score(s, (step + 1) // 2)
+        lower, upper = curve_score(s, step // 2), curve_score(s, (step + 1) // 2)
         scores[step] = max(lower, upper) if (lower == 0) == (upper == 0) else 100
 
 
@@ -51,6 +52,6 @@ def _steps_that_cover(percent: int) -> range:
 @inline
 def _score(s: State, cpu_percent: int, cpu_weight: int, memory_percent: int, memory_weight: int) -> int:
     """Return the exact score of a node with so much of its CPU and its memory in use."""
-    cpu, memory = shape_score(s, cpu_percent), shape_score(s, memory_percent)
+    cpu, memory = curve_score(s, cpu_percent), curve_score(s, memory_percent)
     weights = (cpu_weight if cpu else 0) + (memory_weight if memory else 0)
     return weighted_mean(s, cpu * cpu_weight + memory * memory_weight, weights)

@@ -97,7 +97,7 @@ def add_external_scores(s: State) -> None:
         compiled = external.small_compiled_scores
         for node in range(len(bounds)):
             bounds[node] += compiled[node]
-    highest_without = resource_scores.LARGEST_BOUND - resource_scores.headroom(s)
+    highest_without = resource_scores.LARGEST_BOUND - resource_scores.spare_points(s)
     highest = highest_without + external.slots[external.slot].top_score
     cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
 
@@ -118,6 +118,7 @@ def _filters(s: State) -> bool:
 def _exact_bound(s: State, node: int) -> int:
     """Return a node's exact resource scores in the unit of the bounds, or 0 if there are no bounds."""
     unit = s.resource_scores.unit
+    # The unit divides both weights, so nothing is rounded away.
     return resource_scores.exact(s, node) // unit if unit else 0
 
 
@@ -186,17 +187,17 @@ def _bound_all(s: State, with_room: NodeSet) -> None:
     )
     if few_have_room or not s.resource_scores.unit:
         bounds[:] = 0
-        _bound_exactly(s, with_room)
+        _set_exact_bounds(s, with_room)
     elif s.resource_scores.cpu_memory_only:
         cpu_memory.bound_all(s, bounds)
         if s.cpu_memory_bounds.any_uncovered:
-            _bound_exactly(s, WITHOUT_CPU_OR_MEMORY)
+            _set_exact_bounds(s, WITHOUT_CPU_OR_MEMORY)
     else:
         any_resources.bound_all(s, bounds)
 
 
 @kernel
-def _bound_exactly(s: State, nodes: NodeSet) -> None:
+def _set_exact_bounds(s: State, nodes: NodeSet) -> None:
     """Give each node of a set its exact score as its bound."""
     node = bitsets.first(s, nodes)
     while node != NONE:

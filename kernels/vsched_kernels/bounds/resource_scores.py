@@ -57,7 +57,7 @@ def write_each(s: State, node: int, scores: Grid[int]) -> None:
 
 
 @inline
-def headroom(s: State) -> int:
+def spare_points(s: State) -> int:
     """Return how many points of scores from Python can be added to any bound without overflowing it."""
     profile = s.profiles.profiles[s.cycle.profile]
     return LARGEST_BOUND - 100 * (profile.fit_weight + profile.balanced_weight + profile.compiled_weight)

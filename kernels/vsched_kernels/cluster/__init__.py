@@ -1,1 +1,1 @@
-"""Every change to the cluster: pods that come and go, nodes that change, and undo."""
+"""Changes the cluster: pods that come and go, nodes that change, and the undo of any logged change."""

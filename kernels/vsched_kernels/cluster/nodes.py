@@ -8,7 +8,7 @@ from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.podcounts import domains
-from vsched_kernels.state import ALL_NODES, NOMINATED, State
+from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, State
 
 
 @kernel
@@ -39,14 +39,14 @@ def _index_node(s: State, node: int, present: bool) -> None:
 
 @kernel
 def refresh(s: State) -> bool:
-    """Work out anew all that follows from the set of nodes. Return False if a plugin needs more room."""
+    """Work out anew all that follows from the set of nodes. Return False if a plugin's buffer is full."""
     bitsets.clear(s, ALL_NODES)
-    bitsets.clear(s, NOMINATED)
+    bitsets.clear(s, HAS_NOMINEES)
     for node in range(s.nodes.end):
         if s.nodes.row[node] != NONE:
             bitsets.add(s, ALL_NODES, node)
             if s.nodes.first_nominee[node] != NONE:
-                bitsets.add(s, NOMINATED, node)
+                bitsets.add(s, HAS_NOMINEES, node)
     s.nodes.count = bitsets.count(s, ALL_NODES)
     for topology in range(len(s.tables.topologies)):
         domains.refresh(s, topology)

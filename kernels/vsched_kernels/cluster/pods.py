@@ -6,7 +6,7 @@ from vsched_kernels.columns.tables import LARGEST, NONE, PODS
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.podcounts import pod_selectors
-from vsched_kernels.state import NOMINATED, State, callbacks, changed_nodes, undo_log
+from vsched_kernels.state import HAS_NOMINEES, State, callbacks, changed_nodes, undo_log
 
 
 @inline
@@ -104,13 +104,13 @@ def nominate(s: State, pod: int, node: int) -> None:
                 other = s.placements[other].next_nominee
             s.placements[other].next_nominee = placement.next_nominee
         if nodes.first_nominee[old_node] == NONE:
-            bitsets.discard(s, NOMINATED, old_node)
+            bitsets.discard(s, HAS_NOMINEES, old_node)
         nodes.nominee_count -= 1
         queue.note_room_freed(s)
     if node != NONE:
         placement.next_nominee = nodes.first_nominee[node]
         nodes.first_nominee[node] = pod
-        bitsets.add(s, NOMINATED, node)
+        bitsets.add(s, HAS_NOMINEES, node)
         nodes.nominee_count += 1
     placement.nominated = node
 

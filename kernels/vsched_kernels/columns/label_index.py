@@ -35,18 +35,18 @@ class LabelIndex(Struct):
     stack: Grid[int]  # the interpreter's bitsets; row 0 receives a selector's result
 
 
-def reserve(index: LabelIndex, tags: int, words: int) -> None:
-    """Make room for so many distinct tags, and for so many words of subjects. Only Python can call this."""
-    lists.reserve(index.postings, tags, 0)
-    lists.reserve(index.labels_by_key, tags, 0)
+def ensure_capacity(index: LabelIndex, tags: int, words: int) -> None:
+    """Grow the index for so many distinct tags, and so many words of subjects. Only Python can call this."""
+    lists.ensure_capacity(index.postings, tags, 0)
+    lists.ensure_capacity(index.labels_by_key, tags, 0)
     index.stack = grown(index.stack, _STACK_DEPTH, words)
 
 
-def reserve_postings(index: LabelIndex, postings: int) -> None:
-    """Make room for `post_all` to record so many tags of subjects. Only Python can call this."""
+def ensure_postings(index: LabelIndex, postings: int) -> None:
+    """Grow the index so that `post_all` can record so many more tags. Only Python can call this."""
     # A label can add a pair for itself and a pair for its key.
-    lists.reserve(index.postings, 0, 4 * postings)
-    lists.reserve(index.labels_by_key, 0, postings)
+    lists.ensure_capacity(index.postings, 0, 4 * postings)
+    lists.ensure_capacity(index.labels_by_key, 0, postings)
 
 
 @outline

@@ -34,8 +34,8 @@ def _needed_size(lists: Lists, appends: int) -> int:
     return lists.top + 4 * lists.total + 8 * appends
 
 
-def reserve(lists: Lists, count: int, appends: int) -> None:
-    """Make room for `count` lists and for so many appends. Only Python can call this."""
+def ensure_capacity(lists: Lists, count: int, appends: int) -> None:
+    """Grow the arrays to hold `count` lists and so many more items. Only Python can call this."""
     if count > len(lists.segments):
         lists.segments = grown(lists.segments, count)
     needed = _needed_size(lists, appends)
@@ -50,7 +50,7 @@ def group_rows(lists: Lists, count: int, keys: NDArray[np.int32]) -> None:
     Rows that earlier calls listed are skipped. Only Python can call this.
     """
     listed = lists.total
-    reserve(lists, count, len(keys) - listed)
+    ensure_capacity(lists, count, len(keys) - listed)
     if len(keys) > listed:
         append_consecutive(lists, np.ascontiguousarray(keys[listed:]), listed)  # type: ignore[arg-type]
 
@@ -63,7 +63,7 @@ def append_consecutive(lists: Lists, indices: Column[Id], first_value: int) -> N
 
 
 @inline
-def has_room(lists: Lists, appends: int) -> bool:
+def can_append(lists: Lists, appends: int) -> bool:
     """Return whether so many more appends fit."""
     return _needed_size(lists, appends) <= len(lists.values)
 
@@ -90,7 +90,7 @@ def truncate(lists: Lists, index: int, kept: int) -> None:
 
 @outline
 def append(lists: Lists, index: int, value: int) -> None:
-    """Add an item to the end of a list. The caller must have checked `has_room`."""
+    """Add an item to the end of a list. The caller must have checked `can_append`."""
     segment = lists.segments[index]
     values = lists.values
     if segment.length == segment.capacity:

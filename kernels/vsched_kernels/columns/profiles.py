@@ -13,7 +13,7 @@ class Profile(Record):
     scorers: Span  # without the two resource scores, which `bounds` computes
     fit_weight: int  # of NodeResourcesFit's score, or 0 if that is disabled
     balanced_weight: int  # of NodeResourcesBalancedAllocation's score, likewise
-    filters_resources: bool  # whether `plugins.RESOURCE_FILTER` is among the filters
+    filters_resources: bool  # whether it has the filter that `plugins/registry.py` calls RESOURCE_FILTER
     percentage_to_score: Id  # percentageOfNodesToScore, or NONE to score every node
     scores_nothing: bool  # whether it has no score plugin at all
     preempts: bool  # whether DefaultPreemption is enabled

@@ -15,8 +15,8 @@ Span = int
 # A label selector or a node selector, compiled to a span of `Tables.ops`. The empty span matches everything.
 Selector = int
 
-# The first four tags are the dense resources, for which every node has an amount. All others are scalar
-# resources, in upstream's word, which a node lists only if it has them.
+# The first four tags are the dense resources, for which every node has an amount. Any other resource is a
+# scalar resource, in upstream's word, which a node lists only if it has it.
 CPU, MEMORY, EPHEMERAL_STORAGE, PODS = range(4)
 DENSE_RESOURCES = 4
 # A pod may request this many scalar resources. Each takes one of the reason bits of a filter's status.

@@ -21,6 +21,8 @@ class Kernel(Callee):
     by_symbol: ClassVar[dict[str, "Kernel"]] = {}  # every kernel, so that the linker can follow calls
 
     def __init__(self, function: Callable[..., Any], inlining: str = "") -> None:
+        if len(function.__annotations__) != function.__code__.co_argcount + 1:
+            raise TypeError(f"kernel {function.__name__} needs a type for each parameter and for its result")
         self.py_func = function
         self.inlining = inlining  # an LLVM attribute, or empty to let LLVM decide
         self.symbol = f"{function.__module__}.{function.__name__}"

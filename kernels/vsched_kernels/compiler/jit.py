@@ -92,6 +92,8 @@ class Entry(Generic[P, R]):
         *self._parameters, (_, self._result) = function.__annotations__.items()
         if self._result not in (int, bool, None):
             raise TypeError(f"{self._name} must return an int, a bool or None")
+        if any(kind in (float, bool) for _, kind in self._parameters):
+            raise TypeError(f"{self._name} can take only ints, arrays and structs")
         self._run: Callable[..., int] | None = None  # the machine code, once it is loaded
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:

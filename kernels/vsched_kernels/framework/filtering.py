@@ -8,7 +8,7 @@ from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins import external
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.podcounts import by_domain
-from vsched_kernels.state import ALL_NODES, NOMINATED, RESOLVABLE, NodeSet, State
+from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
 
 
@@ -152,13 +152,13 @@ def remove_failing_with_nominees(s: State, nodes: NodeSet, diagnosing: bool) -> 
 
     `diagnosing` means what it does to `remove_failing`.
     """
-    node = bitsets.first(s, NOMINATED)
+    node = bitsets.first(s, HAS_NOMINEES)
     while node != NONE:
         if bitsets.has(s, nodes, node):
             status = run_all_plugins(s, node)
             if status:
                 remove_node(s, node, nodes, status, diagnosing)
-        node = bitsets.after(s, NOMINATED, node)
+        node = bitsets.after(s, HAS_NOMINEES, node)
 
 
 @inline

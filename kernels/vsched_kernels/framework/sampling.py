@@ -48,7 +48,7 @@ def _scan(s: State, considered: int, wanted: int, nominated: int) -> tuple[int, 
     """
     mark = scratch.mark(s)
     found = scratch.empty(s)
-    # The start counts among the considered nodes. Only if those are all the nodes can the scan jump to it.
+    # The scan starts so many considered nodes into the order. If all nodes are considered, it can jump there.
     at, to_skip = 0, s.sampling.start % considered
     if considered == s.nodes.count:
         at, to_skip = to_skip, 0

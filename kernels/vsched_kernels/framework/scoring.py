@@ -33,7 +33,7 @@ def select_node(s: State) -> int:
     if has_external_scores(s):
         if not external.has_choice(s):
             return bitsets.first(s, FEASIBLE)
-        external.score_all(s, resource_scores.headroom(s))
+        external.score_all(s, resource_scores.spare_points(s))
         if s.external.failed:
             return NONE
     pre_score(s)
@@ -179,7 +179,7 @@ def _bound_to_beat_best(s: State, class_total: int, first_node: int) -> int:
 def _search_class(s: State, node_class: int, exactly: bool) -> None:
     """Offer each node of a class whose bound could make it the best: with that bound, or `exactly` scored.
 
-    One instruction tests the bounds of 64 blocks, and another those of the 64 nodes in a block. The bound to
+    One vector comparison tests the bounds of 64 blocks, and another those of a block's 64 nodes. The bound to
     reach rises with each new best, and both tests are then made again.
     """
     members = s.node_sets[classes.members(s, node_class)]

@@ -1,7 +1,7 @@
 """The built-in plugins, and the kernels through which the core calls them without naming any.
 
-`protocol.py` says what each of these hooks does. Most take the number of one plugin first. A hook that a
-plugin leaves out, and every hook of an external plugin that is not handled below, does nothing.
+`protocol.py` says what each of these hooks does. Most take the number of one plugin first. For a hook that
+a plugin leaves out, the function of that name in `protocol.py` runs.
 """
 
 import importlib
@@ -13,6 +13,10 @@ from vsched_kernels.state import NodeSet, State
 from vsched_kernels.state.filter_status import FilterStatus
 
 PLUGINS = tuple(importlib.import_module(f"{__name__}.{name}") for name in MODULES)
+# A bit for each plugin that sets IGNORES_OTHER_PODS.
+_IGNORING_OTHER_PODS = sum(
+    1 << number for number, module in enumerate(PLUGINS) if getattr(module, "IGNORES_OTHER_PODS", False)
+)
 
 _pre_filter = switch(PLUGINS, protocol.pre_filter)
 _prepare_filter = switch(PLUGINS, protocol.prepare_filter)
@@ -21,8 +25,8 @@ _declare_filter_inputs = switch(PLUGINS, protocol.declare_filter_inputs)
 _mark_preemption_sensitive = switch(PLUGINS, protocol.mark_preemption_sensitive)
 dry_run_pod = switch(PLUGINS, protocol.dry_run_pod)
 end_dry_run = switch(PLUGINS, protocol.end_dry_run)
-register_events = switch(PLUGINS, protocol.register_events)
-placement_changes_answer = switch(PLUGINS, protocol.placement_changes_answer)
+_register_events = switch(PLUGINS, protocol.register_events)
+_placement_changes_answer = switch(PLUGINS, protocol.placement_changes_answer)
 prepare_score = switch(PLUGINS, protocol.prepare_score)
 score_node = switch(PLUGINS, protocol.score_node)
 normalize_score = switch(PLUGINS, protocol.normalize_score)
@@ -70,7 +74,26 @@ def declare_filter_inputs(plugin: int, s: State) -> None:
 @inline
 def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> None:
     """Call `mark_preemption_sensitive` of a built-in or an external plugin."""
-    if plugin < FIRST_EXTERNAL:
-        _mark_preemption_sensitive(plugin, s, nodes)
-    else:
+    if plugin >= FIRST_EXTERNAL:
         external.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)
+    elif _reads_other_pods(plugin):
+        _mark_preemption_sensitive(plugin, s, nodes)
+
+
+@inline
+def register_events(plugin: int, s: State) -> None:
+    """Call `register_events` of a built-in plugin. The loop itself retries pods for external ones."""
+    if plugin < FIRST_EXTERNAL and _reads_other_pods(plugin):
+        _register_events(plugin, s)
+
+
+@inline
+def placement_changes_answer(plugin: int, s: State) -> bool:
+    """Call `placement_changes_answer` of a built-in plugin."""
+    return _reads_other_pods(plugin) and _placement_changes_answer(plugin, s)
+
+
+@inline
+def _reads_other_pods(plugin: int) -> bool:
+    """Return whether a built-in plugin's answers can depend on which pods are where."""
+    return not _IGNORING_OTHER_PODS >> plugin & 1

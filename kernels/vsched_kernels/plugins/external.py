@@ -1,8 +1,9 @@
 """Stands in for the plugins that are not built in: those in Python, and users' Numba functions.
 
-Its hooks are those of `protocol.py`, with the plugin's index among the external ones of its profile. Such a
-plugin answers for all nodes at once. If it declares `reads`, it sees nothing of a pod but those fields, so
-its answers are cached for the whole pod class. The others, and compiled functions, are asked in every cycle.
+Its filter hooks are those of `protocol.py`, with the plugin's index among the external ones of its profile.
+Such a plugin answers for all nodes at once. If it declares `reads`, it sees nothing of a pod but those
+fields, so its answers are cached for the whole pod class. The others, and compiled functions, are asked in
+every cycle.
 """
 
 from vsched_kernels import resources
@@ -71,7 +72,11 @@ def _failing_row(s: State, index: int) -> int:
 
 @outline
 def _run_filter(s: State, index: int, only_node: int) -> bool:
-    """Have a filter fill `External.out`. Return whether its answer may depend on what is on the nodes."""
+    """Have a filter fill `External.out`, and return whether it read what is on the nodes.
+
+    A failure shows in `External.failed`. A Python filter is told if `only_node` alone matters. A compiled one
+    always answers for every node, and is handed the nodes' free resources, so it counts as having read them.
+    """
     function = s.external.plugins[s.cycle.profile, index].filter_function
     if function == NONE:
         s.external.only_node = only_node
@@ -160,17 +165,17 @@ def has_choice(s: State) -> bool:
 
 
 @outline
-def score_all(s: State, headroom: int) -> None:
+def score_all(s: State, spare_points: int) -> None:
     """Get every external score for the pod, from the cache, from Python and from compiled functions.
 
     These scores differ too much from node to node to go into classes, so they are added to the bounds.
-    `headroom` is the highest score for which there is room in a bound.
+    `spare_points` is the highest score that a bound can still take.
     """
     external = s.external
     slot = external.slots[external.slot]
     external.has_compiled_scores = False
     if not slot.scores_known:
-        slot.scores_known = callbacks.call(s, callbacks.SCORE, headroom) > 0
+        slot.scores_known = callbacks.call(s, callbacks.SCORE, spare_points) > 0
     for plugin in external.plugins[s.cycle.profile]:
         if plugin.score_function != NONE and not external.failed:
             _add_compiled_score(s, plugin.score_function, plugin.weight)

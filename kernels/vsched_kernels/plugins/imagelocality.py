@@ -9,7 +9,9 @@ from vsched_kernels.plugins.helper.weighted_sets import WeightedSets
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import NodeSet, State
 
-# The sums of sizes that score 0, and for each container 100.
+IGNORES_OTHER_PODS = True
+
+# A node that holds this much of the pod's images scores 0, and one with this much for each container 100.
 _LEAST = 23 * 2**20
 _MOST_PER_CONTAINER = 1000 * 2**20
 

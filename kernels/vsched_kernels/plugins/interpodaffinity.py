@@ -152,7 +152,11 @@ def _any_in_domain(s: State, terms: CountedTerms, node: int) -> bool:
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare whose domain holds a counted pod, for each affinity term and each sort of anti-affinity."""
+    """Declare the nodes whose domain holds a counted pod.
+
+    Every affinity term must be met, so each has a set. One set serves all the pod's anti-affinity terms, and
+    one all those of other pods.
+    """
     own = state(s)
     for i in range(own.affinity.count):
         topology = s.tables.affinity_terms[own.affinity.items[i].term].topology
@@ -219,7 +223,10 @@ def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> None:
 
 @kernel
 def placement_changes_answer(s: State) -> bool:
-    """Return whether the pod has any term. Other pods' terms count those pods, and not this one."""
+    """Return whether the pod has any term of its own.
+
+    A placed pod's term against this pod counts the pods that have the term, and placing this one adds none.
+    """
     return _terms_of(s, s.cycle.pod) != 0
 
 

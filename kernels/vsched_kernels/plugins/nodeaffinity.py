@@ -9,6 +9,7 @@ from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
+IGNORES_OTHER_PODS = True
 # The reasons: the node does not match the profile's affinity, or the pod's own.
 ENFORCED, OWN = 1, 2
 

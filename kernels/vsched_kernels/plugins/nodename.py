@@ -1,1 +1,1 @@
-"""NodeName has no hooks: it passes every node for a pod without spec.nodeName, and no other is pending."""
+"""NodeName has no hooks. It refuses nodes only to a pod with spec.nodeName, which is never pending."""

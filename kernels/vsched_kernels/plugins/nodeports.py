@@ -153,3 +153,8 @@ def undo(s: State, port: int, node: int) -> None:
 def _flip(s: State, port: int, node: int) -> None:
     bits.flip(state(s).used[port], node)
     bits.add(state(s).ever_used[port], node)
+
+
+@kernel
+def register_events(s: State) -> None:
+    """Wait for no placement: only a pod that leaves can free a port."""

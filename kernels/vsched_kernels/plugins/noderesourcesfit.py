@@ -43,7 +43,7 @@ class WantedScalar(Record):
     """A scalar resource that the cycle's pod requests."""
 
     resource: Id  # a tag
-    reason_bit: Id  # the bit of the status that says a node has too little of it
+    reason_bit: Id  # the index of the bit of the status that says a node has too little of it
     amount: int
     dry_run_delta: int  # how much more of it a dry run has requested on its node
 
@@ -53,12 +53,12 @@ class FitState(Struct):
 
     strategies: Column[Id]  # by profile
     configured: Grid[ScoredResource]  # by profile: the resources to score, and then one whose tag is NONE
-    shape_scores: Grid[Id]  # by profile and percent used: RequestedToCapacityRatio's score
+    curve_scores: Grid[Id]  # by profile and percent used: RequestedToCapacityRatio's score
     ignored: Grid[Byte]  # by profile and tag: whether the filter passes over that resource
 
     wanted: Column[int]  # by dense resource: the pod's request
     dry_run_delta: Column[int]  # by dense resource: how much more a dry run has requested on its node
-    scalars: Column[WantedScalar]  # without those that are ignored, or 0
+    scalars: Column[WantedScalar]  # the scalar resources that it requests some of, and that are not ignored
     scalar_count: int
 
     strategy: int  # that of the pod's profile
@@ -212,6 +212,22 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark no node: this is the resource filter, which preemption asks on every node anyway."""
+
+
+@kernel
+def placement_changes_answer(s: State) -> bool:
+    """Return False. It does change for the chosen node, but `reuse_scores` has that node redone."""
+    return False
+
+
+@kernel
+def register_events(s: State) -> None:
+    """Wait for no placement: only a pod that leaves can free resources."""
+
+
+@kernel
 def prepare_score(s: State) -> bool:
     """List the resources to score, with the amount that the pod counts for in each."""
     own = state(s)
@@ -244,7 +260,7 @@ def prepare_score(s: State) -> bool:
 def score_node(s: State, node: int) -> int:
     """Return the weighted mean of a score for each resource that the node has, with the pod on it.
 
-    That score is the percentage left free, the percentage used, or the shape's score for the latter.
+    That score is the percentage left free, the percentage used, or the profile's curve at the latter.
     """
     own = state(s)
     total = weights = 0
@@ -260,7 +276,7 @@ def score_node(s: State, node: int) -> int:
         elif own.strategy == MOST_ALLOCATED:
             score = used * 100 // allocatable
         else:
-            score = shape_score(s, used * 100 // allocatable)
+            score = curve_score(s, used * 100 // allocatable)
             # As upstream, this strategy leaves a resource that scores 0 out of the mean.
             weight = weight if score else 0
         total += score * weight
@@ -269,9 +285,9 @@ def score_node(s: State, node: int) -> int:
 
 
 @inline
-def shape_score(s: State, percent_used: int) -> int:
+def curve_score(s: State, percent_used: int) -> int:
     """Return RequestedToCapacityRatio's score for one resource."""
-    return state(s).shape_scores[s.cycle.profile, percent_used]
+    return state(s).curve_scores[s.cycle.profile, percent_used]
 
 
 @inline

@@ -9,6 +9,7 @@ from vsched_kernels.plugins.tainttoleration import tolerates
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
+IGNORES_OTHER_PODS = True
 CORDONED = 1
 
 

@@ -164,7 +164,7 @@ def _min_count_elsewhere(s: State, index: int, node: int) -> int:
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare the counts of each hard constraint."""
+    """Declare each hard constraint's counts, and with them the nodes that have its key."""
     own = state(s)
     for i in range(own.hard_count):
         by_domain.depend_on(s, own.hard[i].counts)

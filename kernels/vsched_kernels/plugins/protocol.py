@@ -3,13 +3,16 @@
 Each function below gives a hook's signature, says what it must do, and is what runs for a plugin that leaves
 it out. The hooks for filtering and scoring are about the cycle's pod, `s.cycle.pod`.
 
-The shortcuts trust what a plugin declares. A filter that reads only the pod and the Node object needs
-`prepare_filter`, `filter_node` and `declare_filter_inputs`. One that reads other pods also needs the hooks
-for preemption and for shortcuts.
+A plugin may read any field of the pod that `scheduler/signature.py` covers, and no other.
+
+The shortcuts trust what a plugin declares. Where it leaves a declaration out, the default is the cautious
+one: right, but slow. A plugin whose answers do not depend on which pods are where says so with
+`IGNORES_OTHER_PODS = True`, and then needs none of the hooks for preemption or for shortcuts.
 """
 
+from vsched_kernels import queue
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.nodesets import classes
+from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.state import ALL_NODES, NodeSet, State
 from vsched_kernels.state.filter_status import FilterStatus
 
@@ -22,7 +25,8 @@ IGNORED_SCORE = -(2**62)
 def pre_filter(s: State) -> int:
     """Return a text that says why no node will do, or NONE. This is the part of PreFilter that can reject.
 
-    It may also narrow the nodes to consider, by setting `s.cycle.nodes`.
+    It may also narrow the nodes to consider, by setting `s.cycle.nodes`. It runs only if the plugin has
+    "preFilter" among its points in `vsched/config/registry.py`.
     """
     return NONE
 
@@ -37,7 +41,7 @@ def prepare_filter(s: State) -> bool:
 
 
 def filter_node(s: State, node: int) -> FilterStatus:
-    """Return 0 if the pod may go on a node, or else a bit for each reason why not.
+    """Return 0 if the pod may go on a node, or else why not: mostly a bit for each reason.
 
     Add UNRESOLVABLE if evicting pods from the node could not help.
     """
@@ -58,12 +62,16 @@ def declare_filter_inputs(s: State) -> None:
 def dry_run_pod(s: State, pod: int, node: int, sign: int) -> None:
     """Make `filter_node` answer as if another pod had come to a node (+1) or left it (-1).
 
-    These are upstream's AddPod and RemovePod. Until the dry run ends, only this node is asked about.
+    These are upstream's AddPod and RemovePod. Until the dry run ends, only this node is asked about. A
+    filter that reads other pods needs this hook, unless it goes by `Placement.moved_by_dry_run` itself.
     """
 
 
 def end_dry_run(s: State) -> None:
-    """Take back the effect of every call of `dry_run_pod`."""
+    """Put back the pods that `dry_run_pod` took off the node.
+
+    A nominated pod that it added has been removed again already, by a call with the opposite sign.
+    """
 
 
 def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
@@ -71,6 +79,7 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
 
     Preemption's dry run asks every filter on these. On the others it asks only the resource filter.
     """
+    bitsets.add_all(s, nodes, ALL_NODES)
 
 
 # Shortcuts across pods. These two must not rely on `prepare_filter` having run.
@@ -81,11 +90,12 @@ def register_events(s: State) -> None:
 
     A pod that leaves a node need not be registered: that gives every failed pod another attempt.
     """
+    queue.retry_every_round(s)
 
 
 def placement_changes_answer(s: State) -> bool:
     """Return whether placing this pod could change the plugin's filter or score for an identical pod."""
-    return False
+    return True
 
 
 # Scoring.
@@ -94,9 +104,10 @@ def placement_changes_answer(s: State) -> bool:
 def prepare_score(s: State) -> bool:
     """Work out what `score_node` needs, and tell `classes` all that it depends on. Return False to skip.
 
-    FEASIBLE holds the nodes that are to be scored.
+    FEASIBLE holds the nodes that are to be scored. Without this hook, each of them is asked about.
     """
-    return False
+    classes.add_singletons(s, ALL_NODES)
+    return True
 
 
 def score_node(s: State, node: int) -> int:
@@ -136,8 +147,8 @@ def node_changed(s: State, node: int) -> None:
 
 
 def refresh(s: State) -> bool:
-    """Work out again what depends on all nodes together, after any changed in more than their taints.
+    """Work out again what depends on all nodes together, after any changed in more than taints and cordons.
 
-    Return False to have Python call the plugin's `make_room`, and then this hook again.
+    Return False to have Python call the plugin's `grow_buffers`, and then this hook again.
     """
     return True

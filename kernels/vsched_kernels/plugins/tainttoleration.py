@@ -11,6 +11,7 @@ from vsched_kernels.plugins.registry import number, plugin_state
 from vsched_kernels.state import NodeSet, State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
+IGNORES_OTHER_PODS = True
 UNTOLERATED_TAINT = 1
 
 _PLUGIN = number(__name__)
@@ -61,7 +62,7 @@ def untolerated_nodes(s: State, tolerations: Span) -> NodeSet:
 
 @kernel
 def node_changed(s: State, node: int) -> None:
-    """Note the node's taints, so that a cluster without any costs nothing."""
+    """Raise the two high-water marks to cover the node's taints. The filter and the score rely on them."""
     if s.nodes.row[node] != NONE:
         own = state(s)
         declared = s.tables.nodes[s.nodes.row[node]]

@@ -8,7 +8,7 @@ from vsched_kernels.plugins.helper import pv_matching
 from vsched_kernels.plugins.helper.pod_volumes import ClaimNodes, mounts
 from vsched_kernels.plugins.helper.pv_matching import PvMatching
 from vsched_kernels.plugins.registry import number, plugin_state
-from vsched_kernels.state import ALL_NODES, State, undo_log
+from vsched_kernels.state import ALL_NODES, NodeSet, State, undo_log
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 # The reasons.
@@ -214,3 +214,8 @@ def undo(s: State, claim_row: int, detail: int) -> None:
     claim.attachment = original.attachment
     claim.affinity = original.affinity
     claim.zone = original.zone
+
+
+@kernel
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark no node: a victim's claims stay bound, so an eviction frees no volume."""

@@ -136,3 +136,8 @@ def count_pod(s: State, pod: int, node: int, sign: int) -> None:
         claim = s.tables.mounts[row].claim
         if claim != NONE:
             pod_selectors.log_pod(s, s.storage.claims[claim].users, pod, node, sign)
+
+
+@kernel
+def register_events(s: State) -> None:
+    """Wait for no placement: only a pod that leaves can free a disk or a claim."""

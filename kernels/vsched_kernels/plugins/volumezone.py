@@ -5,7 +5,7 @@ from vsched_kernels.compiler import Column, Struct, kernel
 from vsched_kernels.nodesets import bitsets, cached, classes
 from vsched_kernels.plugins.helper.pod_volumes import ClaimNodes, mounts
 from vsched_kernels.plugins.registry import plugin_state
-from vsched_kernels.state import State
+from vsched_kernels.state import NodeSet, State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 WRONG_ZONE = 1
@@ -58,3 +58,19 @@ def declare_filter_inputs(s: State) -> None:
     own = state(s)
     for zoned in own.zoned[: own.zoned_count]:
         classes.depend_on(s, zoned.nodes)
+
+
+@kernel
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+    """Mark no node: an eviction changes no volume's zone."""
+
+
+@kernel
+def placement_changes_answer(s: State) -> bool:
+    """Return whether the pod has volumes, since placing it can bind a claim to a volume that has a zone."""
+    return mounts(s, s.cycle.pod) != 0
+
+
+@kernel
+def register_events(s: State) -> None:
+    """Wait for no placement: a claim that gets bound can only gain a zone."""

@@ -14,7 +14,7 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.podcounts import domains
-from vsched_kernels.podcounts.pod_selectors import NODE_SHIFT, REMOVED, TERMINATING
+from vsched_kernels.podcounts.pod_selectors import LEFT_NODE, NODE_SHIFT, TERMINATING
 from vsched_kernels.state import ALL_NODES, NodeSet, State
 from vsched_kernels.state.podcounts import SETS_PER_COUNTS
 
@@ -196,7 +196,7 @@ def _add_log(s: State, counts: Counts, selector: int, nodes: NodeSet, skipped: i
         domain = domain_of[node]
         if entry & skipped or domain == NONE or not bitsets.has(s, nodes, node):
             continue
-        change = -weight if entry & REMOVED else weight
+        change = -weight if entry & LEFT_NODE else weight
         summary.total += change
         if few:
             own.few[counts, domain] += change

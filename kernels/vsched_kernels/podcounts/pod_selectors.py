@@ -3,6 +3,8 @@
 Selectors are matched against label sets, not against pods, and only once. Placing a pod then appends to the
 logs of the selectors that match its label set. So nothing walks over pods, and nothing is stored for a node
 that holds none of a selector's pods. `by_domain.py` adds a log up.
+
+In this folder, `selector` is a row of `Tables.pod_selectors`.
 """
 
 from vsched_kernels import queue
@@ -13,7 +15,7 @@ from vsched_kernels.nodesets import bitsets
 from vsched_kernels.state import NodeSet, State
 
 # An entry of a log is `node << NODE_SHIFT`, with these flags.
-REMOVED = 1  # the pod left the node
+LEFT_NODE = 1  # the pod left the node
 TERMINATING = 2  # the pod is terminating
 NODE_SHIFT = 2
 
@@ -22,7 +24,7 @@ NODE_SHIFT = 2
 def log_pod(s: State, selector: int, pod: int, node: int, sign: int) -> None:
     """Add to a selector's log that a pod came to a node (+1) or left it (-1)."""
     placement = s.placements[pod]
-    flags = (TERMINATING if placement.terminating else 0) | (REMOVED if sign < 0 else 0)
+    flags = (TERMINATING if placement.terminating else 0) | (LEFT_NODE if sign < 0 else 0)
     lists.append(s.pod_selectors.logs, selector, node << NODE_SHIFT | flags)
     summary = s.pod_selectors.summaries[selector]
     if sign > 0:
@@ -48,14 +50,14 @@ def _compact(s: State, selector: int) -> None:
     """Cancel each removal in a log against an arrival, which leaves one entry for each placed pod."""
     logs = s.pod_selectors.logs
     net_pods = s.pod_selectors.net_pods
-    # Without its REMOVED bit, an entry tells the node and whether the pod is terminating.
+    # Without its LEFT_NODE bit, an entry tells the node and whether the pod is terminating.
     for at in lists.positions(logs, selector):
-        net_pods[logs.values[at] >> 1] += -1 if logs.values[at] & REMOVED else 1
+        net_pods[logs.values[at] >> 1] += -1 if logs.values[at] & LEFT_NODE else 1
     start = logs.segments[selector].start
     kept = 0
     for at in lists.positions(logs, selector):
         entry = logs.values[at]
-        if not entry & REMOVED and net_pods[entry >> 1]:
+        if not entry & LEFT_NODE and net_pods[entry >> 1]:
             net_pods[entry >> 1] -= 1
             logs.values[start + kept] = entry
             kept += 1
@@ -100,7 +102,7 @@ def add_hosts_of_victims(s: State, selector: int, nodes: NodeSet) -> None:
 def match_new_rows(s: State) -> bool:
     """Match the new label sets against all selectors, and the new selectors against all label sets.
 
-    Return False if `by_label_set` needs more room. The next call resumes where this one stopped.
+    Return False if `by_label_set` is full. The next call resumes where this one stopped.
     """
     own = s.pod_selectors
     label_sets = len(s.tables.label_sets)
@@ -108,7 +110,7 @@ def match_new_rows(s: State) -> bool:
         selector = own.next_selector
         first_unmatched = own.matched_label_sets if selector < own.matched_selectors else 0
         if s.tables.pod_selectors[selector].labels != NONE and first_unmatched < label_sets:
-            if not lists.has_room(own.by_label_set, label_sets - first_unmatched):
+            if not lists.can_append(own.by_label_set, label_sets - first_unmatched):
                 return False
             _match(s, selector, first_unmatched)
         own.next_selector += 1

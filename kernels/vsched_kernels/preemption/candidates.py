@@ -18,15 +18,15 @@ from vsched_kernels.framework import filtering, reasons
 from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.preemption import freeable, victims
-from vsched_kernels.state import ALL_NODES, NOMINATED, RESOLVABLE, NodeSet, State
+from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
     FRAMEWORK,
     NEVER_PREEMPTS,
     NO_VICTIMS,
-    NOT_ELIGIBLE,
+    NOT_ELIGIBLE_PHASE,
     NOT_HELPFUL,
-    PREEMPTION,
+    PREEMPTION_PHASE,
 )
 from vsched_kernels.state.preemption import Candidate
 
@@ -37,7 +37,7 @@ def is_eligible(s: State) -> bool:
 
     It may not if its policy is Never, or while earlier victims are still leaving its nominated node.
     """
-    s.diagnosis.phase = NOT_ELIGIBLE
+    s.diagnosis.phase = NOT_ELIGIBLE_PHASE
     if not s.tables.shapes[s.cycle.shape].may_preempt:
         reasons.count(s, FRAMEWORK | NEVER_PREEMPTS, 1)
         return False
@@ -57,7 +57,7 @@ def is_eligible(s: State) -> bool:
 def find_best(s: State) -> int:
     """Return the best of the RESOLVABLE nodes to preempt on, or NONE. Count why each other node is none."""
     preemption = s.preemption
-    s.diagnosis.phase = PREEMPTION
+    s.diagnosis.phase = PREEMPTION_PHASE
     preemption.best_node = NONE
     preemption.search += 1
     mark = scratch.mark(s)
@@ -81,7 +81,7 @@ def find_best(s: State) -> int:
 def _try_all(s: State, nodes: NodeSet) -> None:
     """Find the best candidate among all these nodes, asking every filter only on the sensitive ones."""
     reasons_before = s.diagnosis.length
-    sensitive = scratch.copy_of(s, ALL_NODES if s.plain else NOMINATED)
+    sensitive = scratch.copy_of(s, ALL_NODES if s.plain else HAS_NOMINEES)
     for i in range(s.cycle.filter_count):
         plugins.mark_preemption_sensitive(s.cycle.filters[i], s, sensitive)
     bitsets.intersect(s, sensitive, nodes)
@@ -109,10 +109,13 @@ def _try_each(s: State, nodes: NodeSet) -> None:
 
 @kernel
 def _best_holds_up(s: State) -> bool:
-    """Return whether the best node still costs the same when its dry run asks every filter."""
-    trial = s.preemption.trial[0]
-    victims.dry_run(s, s.preemption.best_node, False, trial)
-    return _cost(trial) == _cost(s.preemption.best[0])
+    """Return whether the best node still costs the same when its dry run asks the external filters too.
+
+    If one of them refuses the node outright, the dry run has no victims, and so differs as well.
+    """
+    latest = s.preemption.latest[0]
+    victims.dry_run(s, s.preemption.best_node, False, latest)
+    return _cost(latest) == _cost(s.preemption.best[0])
 
 
 @inline
@@ -126,13 +129,13 @@ def _try_node(s: State, node: int, even_if_violating: bool) -> bool:
 
     A candidate is offered as the best, but one that violates a budget only with `even_if_violating`.
     """
-    trial = s.preemption.trial[0]
-    victims.dry_run(s, node, False, trial)
-    if trial.status:
-        reasons.count(s, trial.status, 1)
-    elif trial.victim_count and (even_if_violating or not trial.violations):
-        _offer(s, node, trial)
-    return trial.victim_count > 0
+    latest = s.preemption.latest[0]
+    victims.dry_run(s, node, False, latest)
+    if latest.status:
+        reasons.count(s, latest.status, 1)
+    elif latest.victim_count and (even_if_violating or not latest.violations):
+        _offer(s, node, latest)
+    return latest.victim_count > 0
 
 
 @kernel
@@ -141,7 +144,7 @@ def _try_until_enough(s: State, nodes: NodeSet, wanted: int) -> None:
     within_budgets = violating = 0
     for node in s.nodes.by_name[: s.nodes.count]:
         if bitsets.has(s, nodes, node) and _try_node(s, node, violating < wanted):
-            if s.preemption.trial[0].violations:
+            if s.preemption.latest[0].violations:
                 violating += 1
             else:
                 within_budgets += 1
@@ -188,6 +191,7 @@ def _try_by_resources(s: State, nodes: NodeSet) -> None:
             if cached[node].victim_count:
                 _offer(s, node, cached[node])
         node = bitsets.after(s, outdated, node)
+    # New requests that fit nowhere have just cost a dry run on every node. More such pods may follow.
     if not was_hit and preemption.best_node == NONE:
         freeable.keep_for(s, cycle.priority)
 
@@ -227,7 +231,7 @@ def _could_win(s: State, node: int) -> bool:
     if s.nodes.unsorted[node]:
         victims.sort_pods(s, node)
     pod = s.nodes.first_pod[node]
-    cheapest = s.preemption.trial[0]
+    cheapest = s.preemption.latest[0]
     cheapest.violations = 0
     cheapest.victim_count = 1
     cheapest.top_priority = s.placements[pod].priority
@@ -264,9 +268,9 @@ def _offer(s: State, node: int, candidate: Candidate) -> None:
 @kernel
 def offer_with_victims(s: State, node: int, violations: int) -> None:
     """Offer a node as the best, with the victims that an extender has left in `Preemption.victims`."""
-    trial = s.preemption.trial[0]
-    trial.victim_count = trial.priority_sum = 0
-    trial.violations = violations
+    latest = s.preemption.latest[0]
+    latest.victim_count = latest.priority_sum = 0
+    latest.violations = violations
     for victim in s.preemption.victims[: s.preemption.victim_count]:
-        victims.add_victim(s, victim, trial)
-    _offer(s, node, trial)
+        victims.add_victim(s, victim, latest)
+    _offer(s, node, latest)

@@ -20,7 +20,7 @@ def evict_victims(s: State, node: int) -> bool:
     for victim in preemption.victims[: preemption.victim_count]:
         placement = s.placements[victim]
         if placement.position != NONE:
-            # This batch placed it, so it never ran. It is no victim, and spends no budget.
+            # This batch placed it, so it never ran. It is not reported as evicted, and spends no budget.
             pods.remove(s, victim)
             queue.requeue_for_next_round(s, placement.position)
             continue

@@ -16,7 +16,7 @@ from vsched_kernels.state import NodeSet, State, changed_nodes
 
 @kernel
 def keep_for(s: State, priority: int) -> None:
-    """Keep the amounts for preemptors of this priority from now on, in place of any other."""
+    """Choose the one priority that the amounts are kept for. They are worked out when next needed."""
     freeable = s.freeable
     if not freeable.enabled or freeable.priority != priority:
         freeable.enabled = True
@@ -41,12 +41,12 @@ def remove_hopeless(s: State, nodes: NodeSet) -> None:
         if wanted:
             classes.depend_on(s, scratch.nodes_below(s, freeable.free[resource], wanted))
     classes.partition(s, nodes)
-    trial = s.preemption.trial[0]
+    latest = s.preemption.latest[0]
     for node_class in range(s.classes.set_count):
-        victims.dry_run(s, s.classes.representative[node_class], True, trial)
-        if trial.status:
+        victims.dry_run(s, s.classes.representative[node_class], True, latest)
+        if latest.status:
             members = classes.members(s, node_class)
-            reasons.count(s, trial.status, bitsets.count(s, members))
+            reasons.count(s, latest.status, bitsets.count(s, members))
             bitsets.subtract(s, nodes, members)
 
 

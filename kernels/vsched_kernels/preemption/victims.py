@@ -126,8 +126,8 @@ def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> Non
 @kernel
 def find_victims(s: State, node: int) -> int:
     """Leave a node's victims in `Preemption.victims`, and return how many of them violate a budget."""
-    dry_run(s, node, False, s.preemption.trial[0])
-    return s.preemption.trial[0].violations
+    dry_run(s, node, False, s.preemption.latest[0])
+    return s.preemption.latest[0].violations
 
 
 @inline

@@ -1,7 +1,8 @@
 """Clears the nomination of a pod for which preemption finds no node, and keeps messages true all the same.
 
-Offline, a round that places no pod is the last, even if nominations were cleared in it. But each of those
-still held its room while the pods ahead of it had their attempts, and their messages must show that.
+Unless the engine nominates, a round that places no pod is the last, even if nominations were cleared in it.
+But each of those still held its room while the pods ahead of it had their attempts, and their messages must
+show that.
 
 Say pod a fails because pod b is nominated to the only node, and then b's nomination is cleared. In the final
 state a would fit, and so would have no reason. So b's nomination is put back while a's reasons are counted,
@@ -17,7 +18,10 @@ from vsched_kernels.state import State
 
 @outline
 def clear(s: State, pod: int) -> None:
-    """Clear a pod's nomination. Offline and outside a gang's trial, remember it, and count no progress."""
+    """Clear a pod's nomination.
+
+    Unless the engine nominates or a gang is on trial, remember it for `restore`, and count it as no progress.
+    """
     placement = s.placements[pod]
     node = placement.nominated
     round_progressed = s.queue.round_progressed

@@ -11,9 +11,15 @@ from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, reasons
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.preemption import candidates
-from vsched_kernels.scheduler import cleared_nominations, reuse_failures, room
+from vsched_kernels.scheduler import buffers, cleared_nominations, reuse_failures
 from vsched_kernels.state import FEASIBLE, RESOLVABLE, State, callbacks
-from vsched_kernels.state.filter_status import FILTER, FRAMEWORK, NARROWED_BY_SHIFT, NARROWED_OUT, PRE_FILTER
+from vsched_kernels.state.filter_status import (
+    FILTER_PHASE,
+    FRAMEWORK,
+    NARROWED_BY_SHIFT,
+    NARROWED_OUT,
+    PRE_FILTER_PHASE,
+)
 
 
 @outline
@@ -23,7 +29,7 @@ def find_resolvable(s: State) -> None:
     Unlike the search for feasible nodes, this runs the filters in the profile's order.
     """
     cycle = s.cycle
-    s.diagnosis.phase = FILTER
+    s.diagnosis.phase = FILTER_PHASE
     bitsets.clear(s, RESOLVABLE)
     bitsets.copy(s, FEASIBLE, cycle.nodes)
     nominated = s.placements[cycle.pod].nominated
@@ -40,7 +46,7 @@ def find_resolvable(s: State) -> None:
 
 @outline
 def record(s: State) -> Span:
-    """Count why the cycle's pod fits no node and why preemption does not help. It must be past PreFilter.
+    """Count why the cycle's pod fits no node and why preemption does not help. PreFilter must have run.
 
     Return the counts as a span of `Diagnosis.counts`. Nothing in the cluster changes.
     """
@@ -48,7 +54,7 @@ def record(s: State) -> Span:
     diagnosis.recording = True
     diagnosis.start = diagnosis.length
     if s.cycle.rejection != NONE:
-        diagnosis.phase = PRE_FILTER
+        diagnosis.phase = PRE_FILTER_PHASE
         reasons.count(s, s.cycle.rejection, 1)
     elif not s.external.failed:
         resource_scores.prepare(s)
@@ -63,9 +69,9 @@ def record(s: State) -> Span:
 def record_pending_pods(s: State) -> bool:
     """Count the reasons of each pod that is still pending, from the queue's cursor on.
 
-    Return False if more room is needed. The next call resumes where this one stopped.
+    Return False if a buffer is full. The next call resumes where this one stopped.
     """
-    while room.for_reasons(s):
+    while buffers.can_take_reasons(s):
         position = bits.first_from(s.queue.pending, s.queue.cursor)
         if position == NONE:
             return True

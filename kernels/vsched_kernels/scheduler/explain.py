@@ -52,6 +52,6 @@ def _write_scores(s: State, scores: Grid[int]) -> None:
         for node_class in range(s.classes.count):
             scores[plugin, nodes[node_class]] = s.cycle.weights[i] * s.classes.scores[node_class]
     if scoring.has_external_scores(s) and external.has_choice(s):
-        external.score_all(s, resource_scores.headroom(s))
+        external.score_all(s, resource_scores.spare_points(s))
     for node in nodes[: s.classes.count]:
         resource_scores.write_each(s, node, scores)

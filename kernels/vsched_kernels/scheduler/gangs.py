@@ -1,7 +1,7 @@
 """Schedules gangs: the pending members of a PodGroup are tried together, and stay only if enough of them fit.
 
 A trial begins when the queue reaches any member, and is logged for undo. It goes in small steps, between
-which the loop can return to Python for room. Its phases are:
+which the loop can return to Python for larger buffers. Its phases are:
 
     _TRYING     each pending member gets an attempt
     _UNDOING    too few fit: every change is taken back, evictions included

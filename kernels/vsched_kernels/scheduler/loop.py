@@ -5,18 +5,18 @@ from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Column, Id, kernel
 from vsched_kernels.scheduler import (
+    buffers,
     cleared_nominations,
     diagnosis,
     gangs,
     reuse_failures,
     reuse_scores,
-    room,
     schedule_one,
 )
 from vsched_kernels.state import State, callbacks
 
 # Why the loop has returned.
-DONE, PAUSED, NEEDS_ROOM = range(3)
+DONE, PAUSED, BUFFER_FULL = range(3)
 
 
 @kernel
@@ -33,12 +33,12 @@ def begin(s: State, sorted_pods: Column[Id]) -> int:
 def run(s: State, last_attempt: int) -> int:
     """Decide pods until the queue is done, and then count why each pod that is left has no node.
 
-    Return DONE, or PAUSED once `last_attempt` attempts have been made or Python asks for it, or NEEDS_ROOM.
+    Return DONE, or PAUSED once `last_attempt` attempts have been made or Python asks for it, or BUFFER_FULL.
     After either of those, another call goes on from where this one stopped.
     """
     while not s.queue.finishing:
-        if not room.for_changes(s) or not room.for_reasons(s):
-            return NEEDS_ROOM
+        if not buffers.can_take_changes(s) or not buffers.can_take_reasons(s):
+            return BUFFER_FULL
         in_gang = gangs.is_busy(s)
         if s.queue.attempts >= last_attempt or (s.queue.interrupted and not in_gang):
             return PAUSED
@@ -59,7 +59,7 @@ def run(s: State, last_attempt: int) -> int:
             if in_gang:
                 gangs.note_attempt(s, position)
     if not diagnosis.record_pending_pods(s):
-        return NEEDS_ROOM
+        return BUFFER_FULL
     reuse_failures.forget_all(s)
     s.queue.finishing = False
     return DONE

@@ -40,7 +40,7 @@ def lookup(s: State) -> int:
         return NONE
     if s.profiles.profiles[s.cycle.profile].callbacks or _moves_sampling_start(s):
         return NONE
-    return lru.lookup(s.failure_cache.lru, signature.for_filters(s, pod), s.cycle.number)
+    return lru.lookup(s.failure_cache.lru, signature.of(pod), s.cycle.number)
 
 
 @inline

@@ -185,5 +185,6 @@ def _confirm_room(s: State, node: int, evicted_running_pods: bool) -> int:
         return node
     if evicted_running_pods:
         return _SEARCH
-    # Nobody is gone for good, so more cycles might never end. The dry run stands, unless Python may object.
+    # The victims were all of this batch, and are back in the queue, so searching again could go on for ever.
+    # The pod takes the node as the dry run promised, unless an external plugin might be what refuses it.
     return NONE if callbacks.wanted(s, callbacks.ANY) else node

@@ -21,7 +21,7 @@ NodeSet = int
 
 # The node sets with a fixed meaning.
 ALL_NODES = 0  # the slots that hold a node
-NOMINATED = 1  # the nodes that some pod is nominated to
+HAS_NOMINEES = 1  # the nodes that some pod is nominated to
 FEASIBLE = 2  # the nodes that have passed every filter so far, in this cycle
 SINGLETONS = 3  # the nodes that are each an equivalence class of their own
 RESOLVABLE = 4  # the nodes that failed a filter, where preemption might help

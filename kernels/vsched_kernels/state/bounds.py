@@ -49,15 +49,15 @@ class CpuMemoryBounds(Struct):
     """The state of `cpu_memory.py`."""
 
     shares: Grid[U16]  # by kind of share and node; that module lists the kinds
-    filled: Column[Byte]  # by kind of share: whether a power of two's shares are up to date
+    filled: Column[Byte]  # by row of `shares`: whether that row, of a power of two, has been worked out
     any_uncovered: int  # whether WITHOUT_CPU_OR_MEMORY has any node
-    nonzero_differs: int  # whether any node's non-zero requests have had another share than its real ones
+    nonzero_differs: int  # whether NONZERO and REQUESTED shares have ever differed on any node
     # The pod's CPU and memory as Fit scores them, then as it really requests them, each in two factors.
     factors: Column[U16]  # the amount over a power of two
     power_rows: Column[int]  # the row of `shares` that has that power over each node's allocatable
     weights: Column[BoundWeights]  # has one item
     ratio_tables: Grid[Byte]  # by profile: the table of `ratio_table.py`
-    steps: Column[U16]  # by node: working space for positions in that table
+    table_positions: Column[U16]  # by node: working space for positions in that table
 
 
 class AnyResourceBounds(Struct):

@@ -23,7 +23,9 @@ BEFORE_PREEMPTION, AFTER_PREEMPTION = range(2)
 # The other events. The subject of the first two is a plugin's index.
 PRE_FILTER = 65  # return the text of the plugin's rejection, NONE or SKIP
 FILTER = 66  # fill `External.out`, and return whether the plugin looked at what is on the nodes
-SCORE = 67  # fill the pod's slot, and return whether that holds for its class; the subject is the headroom
+# Fill the pod's slot with scores, and return whether they hold for its whole pod class. The subject is the
+# highest score that can be added to a bound.
+SCORE = 67
 EXTENDER_DIAGNOSE = 68  # add to RESOLVABLE the nodes that extenders refused, where preemption might help
 UNRESERVE = 69  # the subject, a pod, has left the node that this batch gave it
 RESERVE_AGAIN = 70  # the subject, a pod, is back on that node

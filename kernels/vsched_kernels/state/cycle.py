@@ -10,7 +10,7 @@ MOST_CLASS_SETS = 192
 class Cycle(Struct):
     """The pod that is being scheduled: upstream's CycleState, less what each plugin keeps for itself."""
 
-    number: int  # rises with every cycle; caches use it to tell when a slot was last used
+    number: int  # stamps a cache's slots; it rises with every cycle, and also whenever a cache is emptied
     pod: int  # its row of `Tables.pods`
     # Copies of its fields, which nearly every plugin reads.
     shape: int

@@ -68,4 +68,4 @@ class External(Struct):
     compiled_scores: Column[int]  # by node: the weighted sum of those functions' scores
     small_compiled_scores: Column[I16]  # takes the place of `compiled_scores` while there are bounds
     requests: Column[int]  # by dense resource: the pod's, for a compiled function to read
-    out: Column[I16]  # by node: what a filter or a compiled function has just answered
+    out: Column[I16]  # by node: the score just given by a compiled function, or 1 or more if a filter passes

@@ -1,6 +1,6 @@
 """What a filter says of a node, in one integer: upstream's Status. It is 0 if the node passes.
 
-    bits 0-52    the reasons, a bit for each; every plugin numbers its own
+    bits 0-52    the reasons, which each plugin encodes in its own way: mostly a bit for each
     bit  53      UNRESOLVABLE
     bits 54-59   the number of the plugin, which the framework adds
     bits 60-61   the phase, which is added when the reason is counted for a message
@@ -18,10 +18,10 @@ PLUGIN_MASK = 63
 PHASE_SHIFT = 60
 
 # The phases, which are the parts of a message.
-FILTER = 0  # "0/5 nodes are available: ..."
-PRE_FILTER = 1  # the pod was rejected outright; the reason bits hold a text
-PREEMPTION = 2  # "preemption: 0/5 nodes are available: ..."
-NOT_ELIGIBLE = 3  # "preemption: not eligible due to ..."
+FILTER_PHASE = 0  # "0/5 nodes are available: ..."
+PRE_FILTER_PHASE = 1  # the pod was rejected outright; the reason bits hold a text
+PREEMPTION_PHASE = 2  # "preemption: 0/5 nodes are available: ..."
+NOT_ELIGIBLE_PHASE = 3  # "preemption: not eligible due to ..."
 
 # Stands in place of the plugin for the framework's own reasons, which follow.
 FRAMEWORK = PLUGIN_MASK << PLUGIN_SHIFT

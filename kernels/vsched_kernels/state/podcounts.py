@@ -52,7 +52,7 @@ class PodSelectors(Struct):
     indexed_label_sets: int  # those that are in `index`
     matched_label_sets: int  # those that the last complete pass covered
     matched_selectors: int  # likewise
-    next_selector: int  # where a pass that ran out of room resumes
+    next_selector: int  # where a pass resumes that found `by_label_set` full
 
 
 class CountsSummary(Record):

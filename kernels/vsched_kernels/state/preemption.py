@@ -36,7 +36,7 @@ class Preemption(Struct):
     search: int  # rises with each search for a candidate
     best_node: int  # the best candidate of this search so far, or NONE
     best: Column[Candidate]  # has one item: that candidate
-    trial: Column[Candidate]  # has one item: the result of the latest dry run
+    latest: Column[Candidate]  # has one item: the result of the latest dry run
 
     lru: Lru  # keys the cache of dry runs by requests, priority and profile
     cached: Grid[Candidate]  # by slot and node

@@ -222,10 +222,10 @@ class Runtime:
         self._state.node_sets[RESOLVABLE][:] |= self._bitset(self._extenders.resolvable)
         return 0
 
-    def _score(self, pod: int, headroom: int) -> int:
+    def _score(self, pod: int, spare_points: int) -> int:
         """Put the sum of Python's scores in the pod's answer slot. Return whether it holds for its class.
 
-        `headroom` is the highest score that can be added to the loop's 16-bit bounds.
+        `spare_points` is the highest score that can be added to the loop's 16-bit bounds.
         """
         s = self._state
         feasible = self._mask(FEASIBLE)
@@ -237,7 +237,7 @@ class Runtime:
         # Only differences count, and the loop takes totals to be at least 0.
         totals -= totals.min()
         top_score = totals.max()
-        are_small = top_score <= headroom
+        are_small = top_score <= spare_points
 
         external = s.external
         external.slots["top_score"][external.slot] = top_score

@@ -20,7 +20,8 @@ _MOST_COLUMNS = 10_000
 def read_csv(source: Source) -> Sheet:
     """Split CSV into columns of text. Title rows above the header are skipped."""
     name = source.name
-    text = source.data.decode().removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
+    # No header starts with these, which a file that has been through several programs can pick up.
+    text = source.data.decode().lstrip("\ufeffï»¿").removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
     check_length(name, max(text.count("\n"), text.count("\r")) - _TITLE_ROWS)
     stream = io.StringIO(text, newline="")
     delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)))

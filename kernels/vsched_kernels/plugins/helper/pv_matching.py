@@ -32,7 +32,7 @@ class DelayedClaim(Record):
 class PvMatching(Struct):
     """Where the volumes are, and which of them the cycle's pod could take."""
 
-    index: LabelIndex  # which volumes have each tag
+    volume_index: LabelIndex  # which volumes have each tag
     indexed_volumes: int  # how many rows of `Tables.volumes` are in it
     nodes_by_pool: Lists  # by pool: the nodes that reach it, as pairs of a word's position and that word
     pools_by_node: Lists  # by node: the pools that it reaches
@@ -45,16 +45,16 @@ class PvMatching(Struct):
 def refresh(s: State, own: PvMatching) -> bool:
     """Index the new volumes, and work out which nodes reach each pool. Return False if the lists are full."""
     for volume in range(own.indexed_volumes, len(s.tables.volumes)):
-        label_index.post_all(own.index, s.tables, s.tables.volumes[volume].tags, volume, True)
+        label_index.post_all(own.volume_index, s.tables, s.tables.volumes[volume].tags, volume, True)
         bits.add(s.storage.free_volumes, volume)
     own.indexed_volumes = len(s.tables.volumes)
     for node in range(s.nodes.end):
         lists.truncate(own.pools_by_node, node, 0)
     for pool in range(len(s.tables.pools)):
         lists.truncate(own.nodes_by_pool, pool, 0)
-        if not lists.has_room(own.pools_by_node, s.nodes.end):
+        if not lists.can_append(own.pools_by_node, s.nodes.end):
             return False
-        if not lists.has_room(own.nodes_by_pool, 2 * s.nodes.end):
+        if not lists.can_append(own.nodes_by_pool, 2 * s.nodes.end):
             return False
         # A new cycle number lets the cache reuse the slot of the previous pool.
         s.cycle.number += 1
@@ -84,9 +84,9 @@ def find_matching(s: State, own: PvMatching, index: int) -> None:
         return
     smallest = _smallest_of_size(s, claim.size)
     if smallest < len(s.tables.volumes):
-        label_index.select(own.index, s.tables, claim.wanted, smallest >> 6, len(free))
+        label_index.select(own.volume_index, s.tables, claim.wanted, smallest >> 6, len(free))
         for word in range(smallest >> 6, len(free)):
-            matching[word] = own.index.stack[0, word] & free[word]
+            matching[word] = own.volume_index.stack[0, word] & free[word]
         matching[smallest >> 6] &= -1 << (smallest & 63)
 
 
@@ -96,7 +96,7 @@ def choose(s: State, own: PvMatching, index: int, node: int) -> int:
 
     The volumes that the pod's earlier claims have chosen on this node are left out.
     """
-    postings = own.index.postings
+    postings = own.volume_index.postings
     matching = own.matching[index]
     best = NONE
     for item in lists.positions(own.pools_by_node, node):
@@ -183,10 +183,11 @@ def _smallest_of_size(s: State, size: int) -> int:
 @outline
 def _pool_has_match(s: State, own: PvMatching, pool: int, index: int) -> bool:
     """Return whether a pool has a volume that suits a delayed claim."""
-    postings = own.index.postings
+    postings = own.volume_index.postings
     matching = own.matching[index]
     segment = postings.segments[s.tables.pools[pool].tag]
-    # From the end, since the largest volumes are the last to be taken.
+    # The pool's volumes are pairs of a word's position and that word. They are read from the end, since the
+    # largest volumes are the last to be taken.
     for at in range(segment.start + segment.length - 2, segment.start - 2, -2):
         if postings.values[at + 1] & matching[postings.values[at]]:
             return True

@@ -1,4 +1,4 @@
-"""How much room one step of the loop can need in the arrays that grow.
+"""Says how much one step of the loop can add to the buffers, which are the arrays that fill as a batch runs.
 
 Kernels cannot allocate. So before each step the loop checks that the worst case fits, and if not, it returns
 to Python before it changes anything. Python enlarges the arrays by these same formulas, and calls it again.
@@ -23,12 +23,12 @@ def reasons_per_pod(s: State) -> int:
 
 
 @inline
-def for_changes(s: State) -> bool:
-    """Return whether there is room for all that one step can change in the cluster."""
+def can_take_changes(s: State) -> bool:
+    """Return whether the buffers can take all that one step can change in the cluster."""
     entries = entries_per_step(s)
     return (
-        lists.has_room(s.pod_selectors.logs, entries)
-        and lists.has_room(s.queue.waiters, entries)
+        lists.can_append(s.pod_selectors.logs, entries)
+        and lists.can_append(s.queue.waiters, entries)
         and s.nodes.most_pods < len(s.preemption.lower_pods)
         and s.queue.eviction_count + s.nodes.most_pods <= len(s.queue.evictions)
         and (not s.undo_log.enabled or s.undo_log.count + entries <= len(s.undo_log.changes))
@@ -36,6 +36,6 @@ def for_changes(s: State) -> bool:
 
 
 @inline
-def for_reasons(s: State) -> bool:
-    """Return whether there is room for the reason counts of one more pod."""
+def can_take_reasons(s: State) -> bool:
+    """Return whether the buffer can take the reason counts of one more pod."""
     return s.diagnosis.length + reasons_per_pod(s) <= len(s.diagnosis.counts)
