@@ -42,7 +42,8 @@ def schedule(
     before = engine.read_utilisation()
     decisions = Batch(engine, cluster.pending).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
-    return Result(cluster.catalog, engine.names, decisions, (before, engine.read_utilisation()), seconds)
+    usages = before, engine.read_utilisation()
+    return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
 
 
 def _load_kernels(config: Config) -> None:

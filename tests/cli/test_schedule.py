@@ -59,6 +59,8 @@ def test_json(vsched):
         "victimUIDs": ["u-batch"],
         "message": None,
         "volumes": [],
+        "workload": None,
+        "exists": True,
     }
     assert plan["pods"][1]["message"].startswith("0/1 nodes are available: 1 Insufficient cpu. preemption: ")
 

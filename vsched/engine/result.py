@@ -6,11 +6,13 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.engine.batch import Decisions, Status
 from vsched.engine.pod_messages import pod_messages
 from vsched.engine.utilisation import SavedUsage
+from vsched.engine.workloads import by_workload, pod_origins
 from vsched_kernels.columns.tables import NONE
 
 
@@ -50,8 +52,10 @@ class Result:
         decisions: Decisions,
         usages: tuple[SavedUsage, SavedUsage],
         seconds: Seconds,
+        cluster: Cluster | None = None,
     ) -> None:
         self._catalog = catalog
+        self._cluster = cluster  # has the workloads; without it, they are known only from the pending pods
         self._node_names = node_names  # by slot: the tag of the node's name
         self._decisions = decisions
         self._usages = usages  # before the batch, and after it
@@ -83,17 +87,25 @@ class Result:
         in_order = scheduled[np.argsort(decisions.attempt[scheduled], kind="stable")]
         step = np.full(len(decisions.pods), NONE)
         step[in_order] = np.arange(len(scheduled))
+        store = self._cluster.packer.store if self._cluster else None
         with self._catalog.lock:
+            origins = pod_origins(self._catalog, store, decisions.pods)
             frame = self._pods[decisions.pods].with_columns(
                 status=_take([status.name for status in Status], decisions.status),
                 node=self._nodes.gather(_nullable(decisions.node)),
                 step=_nullable(step),
                 message=_take(*pod_messages(self._catalog, decisions)),
+                workload=origins["workload"],
+                exists=pl.col("uid").is_not_null() | origins["admitted"],
             )
             frame = self._with_volumes(self._with_victims(frame))
-        return frame.select(
-            *self._pods.columns, "status", "node", "step", "victims", "message", "victim_uids", "volumes"
-        )
+        decided = "status", "node", "step", "victims", "message", "victim_uids", "volumes"
+        return frame.select(*self._pods.columns, *decided, "workload", "exists")
+
+    @cached_property
+    def workloads(self) -> pl.DataFrame:
+        """A row for each workload with pending pods: how many it wants, and how many of those got a node."""
+        return by_workload(self.placements, self._cluster)
 
     @cached_property
     def utilisation(self) -> pl.DataFrame:
