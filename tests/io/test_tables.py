@@ -214,7 +214,11 @@ def test_every_fault_of_a_row_is_reported(save):
 
 
 @pytest.mark.parametrize(
-    "encoded", ["\ufeff\ufeffname,cpu,note\nn,2,é\n".encode(), b'\xef\xbb\xbf"name",cpu,note\nn,2,\xe9\n']
+    "encoded",
+    [
+        "\ufeff\ufeffname,cpu,memory,note\nn,2,1Gi,é\n".encode(),
+        b'\xef\xbb\xbf"name",cpu,memory,note\nn,2,1Gi,\xe9\n',
+    ],
 )
 @pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 def test_a_table_that_was_saved_twice_keeps_its_first_column(tmp_path, encoded):
