@@ -11,6 +11,7 @@ from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.missing_kinds import note_unread
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.node_lifecycle import reconcile_nodes
+from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.workloads import expand_workloads
 from vsched.errors import InputError
 from vsched.io.reader import Reader, encode_objects
@@ -36,22 +37,26 @@ def load(
     pods: Path | Frame | None = None,
     namespace: str = "default",
     strict: bool = False,
+    admission_plugins: str | Iterable[str] = (),
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
     `nodes` and `pods` are for tables whose columns do not show which they hold, and are read last. An object
     in a later source replaces one of the same name in an earlier. `namespace` is for those that name none.
-    Workloads add the pods that they lack.
+    Workloads add the pods that they lack. `admission_plugins` names those that the API server has on beside
+    its defaults, as its flag --enable-admission-plugins does.
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
     """
     started = time.perf_counter()
+    enabled = enabled_plugins(admission_plugins)
     findings = Findings(strict)
     with collector_paused():
         without_kind = [(None, given) for given in _flatten_path_lists(sources)]
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
         store = _read_store([*without_kind, *tables], namespace, findings)
+        store.admission_plugins = enabled
         cluster = _reconcile_and_pack(store, findings)
     return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
 

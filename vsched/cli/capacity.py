@@ -6,6 +6,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     ConfigFile,
     Files,
@@ -44,13 +45,15 @@ def capacity(
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
-    from vsched.report import answers, documents, pages
+    from vsched.report import capacity as answers
+    from vsched.report import documents, pages
     from vsched.whatif.capacity import count
 
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_whatif_kernels()
         found = count.capacity(
             cluster,

@@ -8,6 +8,7 @@ import typer
 
 from vsched.cli.inputs import load_profiles, note_other_schedulers
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     Dask,
     Namespace,
@@ -61,10 +62,12 @@ def compare(
     scheduler_names: SchedulerNames = None,
     threads: SweepThreads = None,
     dask: Dask = None,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Schedule one backlog under several configurations or on several clusters, side by side."""
     from vsched.loading import load
-    from vsched.report import answers, documents, pages
+    from vsched.report import compare as answers
+    from vsched.report import documents, pages
     from vsched.whatif.compare import variants
 
     if not files and not clusters:
@@ -82,7 +85,10 @@ def compare(
     with open_answer(output, out, all_rows, report) as writer:
         profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in config_paths.items()}
         sources = {name: [path, *files] for name, path in cluster_paths.items()} or {"cluster": files}
-        loaded = {name: load(*paths, namespace=namespace, strict=strict) for name, paths in sources.items()}
+        loaded = {
+            name: load(*paths, namespace=namespace, strict=strict, admission_plugins=admission_plugins or ())
+            for name, paths in sources.items()
+        }
         for each in profiles.values():
             note_other_schedulers(next(iter(loaded.values())), each)
         load_whatif_kernels()

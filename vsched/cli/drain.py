@@ -6,6 +6,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     ConfigFile,
     Dask,
@@ -70,9 +71,11 @@ def drain(
     seed: Seed = None,
     threads: SweepThreads = None,
     dask: Dask = None,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
-    from vsched.report import answers, documents, pages
+    from vsched.report import documents, pages
+    from vsched.report import drain as answers
     from vsched.whatif.drain import results
 
     if each is None and not nodes and selector is None:
@@ -88,7 +91,7 @@ def drain(
         "seed": seed,
     }
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_whatif_kernels()
         if each is None:
             found = results.drain(cluster, profiles, **question)

@@ -6,6 +6,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     ConfigFile,
     Files,
@@ -37,6 +38,7 @@ def explain(
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Show what every node says to one pod at its turn, and what would place it."""
     import vsched
@@ -45,7 +47,7 @@ def explain(
 
     chosen = choose_format(output, out, Formats)
     with open_result(out) as stream:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod if "/" in pod else f"{namespace}/{pod}", profiles, seed=seed)
         if chosen == "table":

@@ -22,13 +22,14 @@ def load_inputs(
     namespace: str = "default",
     strict: bool = False,
     scheduler_names: Sequence[str] | None = None,
+    admission_plugins: Sequence[str] | None = None,
 ) -> "tuple[Cluster, Config]":
     """Load the cluster and the configuration. The configuration goes first, since it fails faster."""
     from vsched.loading import load
 
     profiles = load_profiles(config, scheduler_names)
     with reading():
-        cluster = load(*files, namespace=namespace, strict=strict)
+        cluster = load(*files, namespace=namespace, strict=strict, admission_plugins=admission_plugins or ())
     note_other_schedulers(cluster, profiles)
     return cluster, profiles
 

@@ -26,6 +26,14 @@ Namespace = Annotated[
     str, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of objects that name none.")
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Take a misspelt field for an error.")]
+AdmissionPlugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--enable-admission-plugins",
+        metavar="NAME,...",
+        help="Those that the API server has on, of ExtendedResourceToleration and PodNodeSelector.",
+    ),
+]
 SchedulerNames = Annotated[
     list[str] | None,
     typer.Option(

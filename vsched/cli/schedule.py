@@ -6,6 +6,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     ConfigFile,
     Files,
@@ -42,6 +43,7 @@ def schedule(
     threads: Annotated[
         int, typer.Option(min=1, metavar="N", help="Has no effect: scheduling uses one thread.")
     ] = 1,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
@@ -51,7 +53,9 @@ def schedule(
     chosen = choose_format(output, out, _Formats)
     with open_result(out) as stream, open_second(report, "--report", out) as page:
         with progress_bar() as progress:
-            cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+            cluster, profiles = load_inputs(
+                files, config, namespace, strict, scheduler_names, admission_plugins
+            )
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
         if page:

@@ -7,6 +7,7 @@ import typer
 
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
+    AdmissionPlugins,
     AllRows,
     ConfigFile,
     Dask,
@@ -57,16 +58,18 @@ def size(
     seed: Seed = None,
     threads: SweepThreads = None,
     dask: Dask = None,
+    admission_plugins: AdmissionPlugins = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
-    from vsched.report import answers, documents, pages
+    from vsched.report import documents, pages
+    from vsched.report import size as answers
     from vsched.whatif.size import search
 
     if not types and not like:
         raise InputError("give a type of node with --node-type or --like")
     priced = dict(map(_parse_price, prices or ()))
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names)
+        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_whatif_kernels()
         with sweep_progress("types") as progress:
             found = search.size(

@@ -41,7 +41,7 @@ _NO_STATUS = PodStatus()
 _to_json = msgspec.json.Encoder().encode
 _common_metadata = operator.attrgetter("labels", "owner_references", "annotations")
 _field_values = msgspec.structs.astuple
-_VOLUME_SOURCES = len(_field_values(Volume())) - 1  # every field of a volume but its name is a source
+_VOLUME_SOURCES = len(_field_values(Volume())) - 2  # scheduling reads all fields but the name and emptyDir
 
 
 class PodPacker:
@@ -234,5 +234,5 @@ def _was_preempted(status: PodStatus) -> bool:
 
 def _has_relevant_source(volume: Volume) -> bool:
     """Return whether a volume has a source that scheduling reads. A ConfigMap, say, is decoded with none."""
-    absent_sources = _field_values(volume).count(None) - (volume.name is None)
+    absent_sources = _field_values(volume).count(None) - (volume.name is None) - (volume.empty_dir is None)
     return absent_sources < _VOLUME_SOURCES

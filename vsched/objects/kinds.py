@@ -61,6 +61,7 @@ _TABLE = (
     Kind(owners.Job, ("batch/v1",), "jobs", Use.FILES, former_group="extensions"),
     Kind(policies.PodDisruptionBudget, ("policy/v1",), "poddisruptionbudgets", Use.WATCHED, short="pdb"),
     Kind(policies.LimitRange, _CORE, "limitranges", Use.SNAPSHOT),
+    Kind(policies.ResourceQuota, _CORE, "resourcequotas", Use.SNAPSHOT, short="quota"),
     Kind(
         policies.PriorityClass, ("scheduling.k8s.io/v1",), "priorityclasses", Use.SNAPSHOT, namespaced=False
     ),

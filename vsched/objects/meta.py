@@ -23,10 +23,14 @@ class OwnerReference(Model, frozen=True):
 
 
 class Annotations(Model, frozen=True):
-    """The annotations that are read of a pod: the mark of a mirror pod, and its Volcano PodGroup."""
+    """The annotations that are read of a pod."""
 
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
-    group_name: str | None = field(default=None, name="scheduling.k8s.io/group-name")
+    group_name: str | None = field(default=None, name="scheduling.k8s.io/group-name")  # Volcano's PodGroup
+    # Which requests and limits came from a LimitRange, as a sentence.
+    limit_ranger: str | None = field(default=None, name="kubernetes.io/limit-ranger")
+    # How often the pod's completion index has failed before.
+    index_failures: str | None = field(default=None, name="batch.kubernetes.io/job-index-failure-count")
 
 
 class ObjectMeta(Model, frozen=True):
@@ -42,6 +46,7 @@ class ObjectMeta(Model, frozen=True):
     creation_timestamp: Time | None = None
     deletion_timestamp: Time | None = None
     annotations: Annotations | None = None
+    generation: int | None = None  # 1 until the spec is changed. Pods have it from Kubernetes 1.33.
 
     @property
     def controller(self) -> OwnerReference | None:

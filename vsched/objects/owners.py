@@ -110,17 +110,63 @@ class Ordinals(Model, frozen=True):
     start: Count = 0
 
 
+class RollingUpdate(Model, frozen=True):
+    """How a StatefulSet rolls out. The pods below the partition keep their template."""
+
+    partition: Count = 0
+
+
+class UpdateStrategy(Model, frozen=True):
+    """A StatefulSet's `spec.updateStrategy`."""
+
+    type: Literal["RollingUpdate", "OnDelete"] | None = None
+    rolling_update: RollingUpdate | None = None
+
+
+class StatefulSetStatus(Model, frozen=True):
+    """Which revision of its template a StatefulSet rolls out, and how far it has come."""
+
+    observed_generation: int | None = None  # of the spec that this status is for
+    update_revision: str | None = None  # the controller-revision-hash of the present template
+    current_replicas: Count = 0  # the pods that have the revision from before the rollout
+
+
 class StatefulSetSpec(ReplicaSetSpec, frozen=True):
     """A StatefulSet's `spec`."""
 
     ordinals: Ordinals = Ordinals()
     volume_claim_templates: tuple[PersistentVolumeClaim, ...] | None = None
+    pod_management_policy: Literal["OrderedReady", "Parallel"] = "OrderedReady"
+    update_strategy: UpdateStrategy = UpdateStrategy()
 
 
 class StatefulSet(_Selecting, frozen=True):
     """A workload with numbered pods, each of which has its own claims."""
 
     spec: StatefulSetSpec = StatefulSetSpec()
+    status: StatefulSetStatus = StatefulSetStatus()
+
+
+class ExitCodes(Model, frozen=True):
+    """The exit codes that a rule of a podFailurePolicy is for."""
+
+    operator: Literal["In", "NotIn"]
+    values: tuple[int, ...]
+    container_name: str | None = None
+
+
+class FailureRule(Model, frozen=True):
+    """What a Job does about a pod that failed with some exit code, or with some condition."""
+
+    action: Literal["FailJob", "FailIndex", "Ignore", "Count"]
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: tuple[Condition, ...] | None = None
+
+
+class PodFailurePolicy(Model, frozen=True):
+    """A Job's `spec.podFailurePolicy`. The first rule that matches a failed pod applies."""
+
+    rules: tuple[FailureRule, ...] | None = None
 
 
 class JobSpec(_Spec, frozen=True):
@@ -132,6 +178,17 @@ class JobSpec(_Spec, frozen=True):
     completion_mode: Literal["NonIndexed", "Indexed"] = "NonIndexed"
     manual_selector: bool = False
     pod_replacement_policy: Literal["TerminatingOrFailed", "Failed"] | None = None
+    backoff_limit: Count | None = None
+    backoff_limit_per_index: Count | None = None
+    max_failed_indexes: Count | None = None
+    pod_failure_policy: PodFailurePolicy | None = None
+    managed_by: str | None = None
+
+
+class UncountedPods(Model, frozen=True):
+    """The UIDs of pods that have ended, and that a Job's status has yet to count."""
+
+    failed: tuple[str, ...] | None = None
 
 
 class JobStatus(Model, frozen=True):
@@ -140,6 +197,9 @@ class JobStatus(Model, frozen=True):
     succeeded: Count = 0
     completed_indexes: str = ""  # ranges, such as "1,3-5"
     conditions: tuple[Condition, ...] | None = None
+    failed: Count = 0
+    failed_indexes: str | None = None  # ranges, like the completed ones
+    uncounted_terminated_pods: UncountedPods | None = None
 
 
 class Job(Object, frozen=True):

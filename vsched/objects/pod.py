@@ -91,6 +91,7 @@ class Volume(VolumeSource, frozen=True):
     name: str | None = None
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
+    empty_dir: Present | None = None  # only a drain reads this
 
 
 class PodSpec(Model, frozen=True):
@@ -115,6 +116,7 @@ class PodSpec(Model, frozen=True):
     resource_claims: tuple[Present, ...] | None = None
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
+    active_deadline_seconds: int | None = None  # makes the pod Terminating, in a quota's sense
     # The raw fields, which stay JSON text. `rules.RAW_TYPES` says what they hold.
     node_selector: Raw = NULL
     tolerations: Raw = NULL

@@ -42,6 +42,7 @@ class Store:
         self._origins: list[tuple[str, ByKind]] = []  # each source's name and objects, for messages
         self.manifests = Manifests()  # the objects as they were written, for plugins and extenders
         self.unread: Counter[str] = Counter()  # how many objects there were of each kind that is not read
+        self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
         self.pods_read = 0  # the position of the next object

@@ -6,7 +6,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
-from vsched.report import answers, charts
+from vsched.report import capacity, charts, compare, drain, size
 from vsched.report.sections import Section
 from vsched.report.text import counted
 from vsched.report.webpage import View, render
@@ -31,13 +31,13 @@ def of_schedule(result: Result, cluster: Cluster) -> bytes:
 
 def of_capacity(found: Capacity, cluster: Cluster) -> bytes:
     """Render the page of `vsched capacity`, which shows the cluster with all the copies that fit."""
-    return render("capacity", answers.of_capacity(found), [View("", found, zones_of(cluster))])
+    return render("capacity", capacity.of_capacity(found), [View("", found, zones_of(cluster))])
 
 
 def of_drain(found: Drain, cluster: Cluster) -> bytes:
     """Render the page of `vsched drain`, with the drained nodes marked."""
     # The view brings its own tables of these.
-    sections = [each for each in answers.of_drain(found) if each.text not in ("Stranded:", "Preempted:")]
+    sections = [each for each in drain.of_drain(found) if each.text not in ("Stranded:", "Preempted:")]
     return render("drain", sections, [_drain_view("", found, cluster)])
 
 
@@ -50,7 +50,7 @@ def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> bytes:
         figures["Stranded pods"] = charts.counts(
             stranding["domain"].to_list(), stranding["stranded"].to_list()
         )
-    return render("drain --each", answers.of_losses(found), [view], figures)
+    return render("drain --each", drain.of_losses(found), [view], figures)
 
 
 def of_sizing(found: Sizing, cluster: Cluster) -> bytes:
@@ -62,7 +62,7 @@ def of_sizing(found: Sizing, cluster: Cluster) -> bytes:
         title = f"With {counted(count, 'node')} of type {name}"
         all_zones = pl.concat([zones, added])
         views.append(View(title, found.outcomes[name], all_zones, added["node"].to_list(), "a new node"))
-    return render("size", answers.of_sizing(found), views)
+    return render("size", size.of_sizing(found), views)
 
 
 def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> bytes:
@@ -72,7 +72,7 @@ def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> bytes:
         View(variant, found.outcomes[variant], zones[cluster_name])
         for variant, cluster_name in found.variants["variant", "cluster"].rows()
     ]
-    return render("compare", answers.of_comparison(found), views)
+    return render("compare", compare.of_comparison(found), views)
 
 
 def _drain_view(title: str, found: Drain, cluster: Cluster) -> View:

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from vsched.objects import affinity, gangs, node, pod, policies, selectors, storage
 from vsched.objects.base import Model
 from vsched.objects.meta import Annotations, OwnerReference
-from vsched.objects.owners import JobStatus
+from vsched.objects.owners import JobStatus, StatefulSetStatus, UncountedPods
 
 # The models in which unknown fields are not looked at: machines write them, or only their presence matters.
 UNCHECKED = frozenset(
@@ -17,6 +17,8 @@ UNCHECKED = frozenset(
         gangs.PodGroupSpec,
         OwnerReference,
         JobStatus,
+        StatefulSetStatus,
+        UncountedPods,
         node.Image,
         node.NodeCondition,
         node.NodeInfo,
@@ -26,6 +28,7 @@ UNCHECKED = frozenset(
         pod.StatusResources,
         pod.Present,
         policies.BudgetStatus,
+        policies.QuotaStatus,
         storage.ClaimReference,
         storage.CSISource,
         storage.Disk,
@@ -39,9 +42,7 @@ _COMPLETE = (pod.Toleration, pod.Resources, node.Taint, storage.ClaimResources, 
 
 # Fields that Kubernetes has and vsched does not read, which would otherwise be taken for mistakes. By model.
 _REAL = {
-    "AnnotatedMeta": {"generation"},
     "ClaimResources": {"limits"},
-    "ObjectMeta": {"generation"},
     "Resources": {"claims"},
     "Taint": {"timeAdded"},
     "Container": {"restartPolicyRules"},

@@ -1,0 +1,33 @@
+"""Puts the answer of `capacity` into sentences and tables, for the terminal and the HTML page."""
+
+import polars as pl
+
+from vsched.objects.quantity import format_amount
+from vsched.report.sections import Section
+from vsched.report.text import counted
+from vsched.whatif.capacity.count import Capacity
+
+
+def of_capacity(found: Capacity) -> list[Section]:
+    """Say how many copies fit, what one consists of, what stops the next, and where they go."""
+    subject = found.templates["template"][0] if len(found.templates) == 1 else "the mix"
+    noun, verb = ("copy", "fits") if found.copies == 1 else ("copies", "fit")
+    headline = f"{found.copies:,} more {noun} of {subject} {verb}"
+    if found.copies:
+        nodes = counted(found.hosts["node"].n_unique(), "node")
+        headline += f": {counted(len(found.placements), 'pod')} on {nodes}"
+    headline += ". The count stopped at the limit." if found.limit_reached else "."
+
+    requests = [
+        ", ".join(f"{each['resource']} {format_amount(each['resource'], each['amount'])}" for each in amounts)
+        for amounts in found.templates["requests"]
+    ]
+    sections = [
+        Section(headline),
+        Section("One copy:", found.templates.with_columns(requests=pl.Series(requests).replace("", None))),
+    ]
+    first_refusals = found.next.unique("template", keep="first", maintain_order=True)
+    for template, status, message in first_refusals.select("template", "status", "message").rows():
+        sections.append(Section(f"The next copy stops at {template}, {status}: {message}"))
+    sections.append(Section("Where they go:", found.hosts.sort("pods", descending=True, maintain_order=True)))
+    return sections

@@ -1,0 +1,47 @@
+"""Puts the answer of `size` into sentences and tables, for the terminal and the HTML page."""
+
+import polars as pl
+
+from vsched.report.frames import by_message
+from vsched.report.layout import some
+from vsched.report.sections import Section
+from vsched.report.text import counted
+from vsched.whatif.size.search import Sizing
+
+
+def of_sizing(found: Sizing) -> list[Section]:
+    """Name the best type of node, compare all types, and list the pods that they do not help."""
+    best = found.types.row(0, named=True)
+    placed = f"{best['placed']:,} of {counted(best['placed'] + best['unplaced'], 'pending pod')} placed"
+    nodes = f"{counted(best['nodes'], 'new node')} of type {best['type']}" if best["nodes"] else "no new node"
+    sections = [
+        Section(f"With {nodes}: {placed}."),
+        Section("Each type alone, verified by scheduling the backlog:", _types_table(found), whole=True),
+    ]
+    caveats = {
+        "The limit on nodes was reached, so more might help": pl.col("limit_reached"),
+        "One node fewer falls short, but not every smaller number was tried": ~pl.col("exhaustive"),
+        "Some DaemonSet pods do not fit the new nodes": pl.col("unplaced_daemon_pods") > 0,
+    }
+    for text, applies in caveats.items():
+        if names := found.types.filter(applies)["type"].to_list():
+            sections.append(Section(f"{text}: {some(names)}."))
+    sections.append(
+        Section("Pods that more nodes of a type do not help:", by_message(found.unplaced, "type"))
+    )
+    return sections
+
+
+def _types_table(found: Sizing) -> pl.DataFrame:
+    """Return a row for each type, with its new nodes by zone, and with prices if any were given."""
+    zones = (
+        found.added.drop_nulls("zone")
+        .group_by("type", "zone", maintain_order=True)
+        .len()
+        .group_by("type")
+        .agg(zones=pl.format("{} in {}", "len", "zone").str.join(", "))
+    )
+    prices = ["price", "cost"] if found.types["price"].count() else []
+    daemon_pods = pl.col("daemon_pods").alias("daemon pods")
+    table = found.types.join(zones, on="type", how="left", maintain_order="left")
+    return table.select("type", "nodes", *prices, "placed", "unplaced", "preempted", daemon_pods, "zones")
