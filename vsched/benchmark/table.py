@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 from vsched.benchmark.results import Machine, Measurement, Peer, Report
-from vsched.report.layout import columns
+from vsched.report.columns import columns
 
 _Compared = Sequence[tuple[Measurement, Peer]]  # the cases on which kube-scheduler was measured too
 

@@ -121,7 +121,7 @@ def _counts(flag: str, text: str | None) -> list[int]:
 def _list_workloads() -> None:
     """Print each workload with its group, its default size and its description."""
     from vsched.benchmark.cases import GROUPS
-    from vsched.report.layout import columns
+    from vsched.report.columns import columns
     from vsched.synthetic import WORKLOADS
 
     rows = [["Workload", "Group", "Nodes", "Pods", "Description"]]

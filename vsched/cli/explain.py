@@ -19,7 +19,7 @@ from vsched.cli.options import (
     Strict,
 )
 from vsched.cli.output import choose_format, encoded, open_result
-from vsched.cli.terminal import load_kernels
+from vsched.cli.terminal import load_kernels, recorded_warnings
 
 
 def explain(
@@ -42,15 +42,15 @@ def explain(
 ) -> None:
     """Show what every node says to one pod at its turn, and what would place it."""
     import vsched
-    from vsched.report import explanation
+    from vsched.report import explanation, formats
     from vsched_kernels import entries
 
     chosen = choose_format(output, out, Formats)
-    with open_result(out) as stream:
+    with open_result(out) as stream, recorded_warnings() as warnings:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod if "/" in pod else f"{namespace}/{pod}", profiles, seed=seed)
         if chosen == "table":
             explanation.write_table(found, stream, all_rows)
         else:
-            stream.write(encoded(explanation.as_document(found), chosen))
+            stream.write(encoded(formats.with_warnings(explanation.as_document(found), warnings), chosen))

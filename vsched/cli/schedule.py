@@ -19,7 +19,7 @@ from vsched.cli.options import (
     output_option,
 )
 from vsched.cli.output import choose_format, open_result, open_second
-from vsched.cli.terminal import load_kernels, progress_bar
+from vsched.cli.terminal import load_kernels, progress_bar, recorded_warnings
 from vsched_kernels.gc_pause import collector_paused
 
 _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
@@ -52,7 +52,7 @@ def schedule(
 
     chosen = choose_format(output, out, _Formats)
     with open_result(out) as stream, open_second(report, "--report", out) as page:
-        with progress_bar() as progress:
+        with progress_bar() as progress, recorded_warnings() as warnings:
             cluster, profiles = load_inputs(
                 files, config, namespace, strict, scheduler_names, admission_plugins
             )
@@ -61,11 +61,11 @@ def schedule(
         if page:
             from vsched.report import pages
 
-            page.write(pages.of_schedule(result, cluster))
+            page.write(pages.of_schedule(result, cluster).render(warnings))
         if chosen == "table":
             table.write_result(result, stream, all_rows)
         else:
-            formats.WRITERS[chosen](result, stream)
+            formats.WRITERS[chosen](result, stream, warnings)
     summary = result.summary
     if check and summary.unschedulable + summary.unsupported + summary.rejected:
         raise typer.Exit(1)

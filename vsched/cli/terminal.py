@@ -3,9 +3,11 @@
 import contextlib
 import sys
 import threading
+import warnings
 from collections.abc import Callable, Iterable, Iterator
 from typing import TYPE_CHECKING, Any
 
+from vsched.errors import InputWarning
 from vsched.report.text import printable
 
 if TYPE_CHECKING:
@@ -17,6 +19,22 @@ _QUIET_SECONDS = 5  # between lines of progress where there is no terminal
 def say(line: str) -> None:
     """Print a line on standard error, with its control characters escaped."""
     print(printable(line), file=sys.stderr, flush=True)
+
+
+@contextlib.contextmanager
+def recorded_warnings() -> Iterator[list[str]]:
+    """Yield a list that gains the text of each distinct InputWarning. Each is still shown as before."""
+    texts: list[str] = []
+    show = warnings.showwarning
+
+    def record(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> None:
+        if issubclass(category, InputWarning) and str(message) not in texts:
+            texts.append(str(message))
+        show(message, category, *place, **more)
+
+    with warnings.catch_warnings():
+        warnings.showwarning = record
+        yield texts
 
 
 def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:

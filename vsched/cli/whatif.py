@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any, BinaryIO, TypeVar
 from vsched.cli.inputs import reading
 from vsched.cli.options import Formats
 from vsched.cli.output import choose_format, encoded, open_result, open_second
-from vsched.cli.terminal import load_kernels
+from vsched.cli.terminal import load_kernels, recorded_warnings
 
 if TYPE_CHECKING:
     from vsched.report.sections import Section
+    from vsched.report.webpage import Page
 
 T = TypeVar("T")
 
@@ -25,23 +26,25 @@ class AnswerWriter:
     output: str  # the format: table, json or yaml
     all_rows: bool
     report: BinaryIO | None  # the file of --report
+    warnings: Sequence[str]  # those of the run so far
 
     def write(
         self,
         found: T,
         sections: "Callable[[T], Sequence[Section]]",
         document: Callable[[T], dict[str, Any]],
-        page: Callable[[], bytes],
+        page: "Callable[[], Page]",
     ) -> None:
         """Write the answer, and its page if asked. Only the functions that the flags need are called."""
+        from vsched.report.formats import with_warnings
         from vsched.report.sections import write_sections
 
         if self.report:
-            self.report.write(page())
+            self.report.write(page().render(self.warnings))
         if self.output == "table":
             write_sections(sections(found), self.stream, self.all_rows)
         else:
-            self.stream.write(encoded(document(found), self.output))
+            self.stream.write(encoded(with_warnings(document(found), self.warnings), self.output))
 
 
 @contextlib.contextmanager
@@ -50,8 +53,13 @@ def open_answer(
 ) -> Iterator[AnswerWriter]:
     """Open the outputs of a what-if command, before any work is done, and yield their writer."""
     chosen = choose_format(output, out, Formats)
-    with open_result(out) as stream, open_second(report, "--report", out) as page, reading():
-        yield AnswerWriter(stream, chosen, all_rows, page)
+    with (
+        open_result(out) as stream,
+        open_second(report, "--report", out) as page,
+        reading(),
+        recorded_warnings() as warnings,
+    ):
+        yield AnswerWriter(stream, chosen, all_rows, page, warnings)
 
 
 def load_whatif_kernels() -> None:

@@ -5,8 +5,9 @@ from typing import BinaryIO
 import polars as pl
 
 from vsched.explanation import Explanation
+from vsched.report.columns import columns
 from vsched.report.formats import FORMAT_VERSION
-from vsched.report.layout import columns, document, more_rows, paragraph, some
+from vsched.report.layout import document, more_rows, paragraph, some
 from vsched.report.text import counted
 
 _MOST_NODES = 10  # in each table, without --all

@@ -2,7 +2,7 @@
 
 import io
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, BinaryIO
 
 import msgspec
@@ -24,30 +24,38 @@ def summary_fields(summary: Summary) -> dict[str, Any]:
     return {camel(name): value for name, value in msgspec.to_builtins(summary).items()}
 
 
-def _header(result: Result) -> dict[str, Any]:
-    return {"formatVersion": FORMAT_VERSION, "summary": summary_fields(result.summary)}
+def with_warnings(document: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
+    """Return a command's document with the warnings of its run, which come straight after the version."""
+    return {"formatVersion": FORMAT_VERSION, "warnings": list(warnings)} | document
+
+
+def _header(result: Result, warnings: Sequence[str]) -> dict[str, Any]:
+    """Return all of the document but its pods."""
+    return with_warnings(
+        {"summary": summary_fields(result.summary), "workloads": result.workloads.to_dicts()}, warnings
+    )
 
 
 def _pods(result: Result) -> pl.DataFrame:
     return result.placements.rename(camel)
 
 
-def write_json(result: Result, stream: BinaryIO) -> None:
+def write_json(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
     """Write the result as one JSON object, with a line for each pod."""
     # Polars writes the rows many times faster than they could be turned into Python objects.
     rows = io.BytesIO()
     _pods(result).write_ndjson(rows)
-    stream.write(msgspec.json.encode(_header(result))[:-1] + b',"pods":[\n')
+    stream.write(msgspec.json.encode(_header(result, warnings))[:-1] + b',"pods":[\n')
     stream.write(rows.getvalue().rstrip().replace(b"\n", b",\n"))
     stream.write(b"\n]}\n")
 
 
-def write_yaml(result: Result, stream: BinaryIO) -> None:
+def write_yaml(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
     """Write the same document as `write_json`, in YAML."""
-    stream.write(dump_yaml(_header(result) | {"pods": _pods(result).to_dicts()}))
+    stream.write(dump_yaml(_header(result, warnings) | {"pods": _pods(result).to_dicts()}))
 
 
-def write_csv(result: Result, stream: BinaryIO) -> None:
+def write_csv(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
     """Write a row for each pod. Lists are joined with spaces, and a volume is written claim=volume."""
     field = pl.element().struct.field
     flat = _pods(result).with_columns(
@@ -59,14 +67,16 @@ def write_csv(result: Result, stream: BinaryIO) -> None:
     stream.write(safe.write_csv().encode())
 
 
-def write_parquet(result: Result, stream: BinaryIO) -> None:
-    """Write a row for each pod, with the format version and the summary in the file's metadata."""
+def write_parquet(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
+    """Write a row for each pod, with the rest of the JSON document in the file's metadata."""
     data = io.BytesIO()
-    _pods(result).write_parquet(data, metadata={"vsched": msgspec.json.encode(_header(result)).decode()})
+    _pods(result).write_parquet(
+        data, metadata={"vsched": msgspec.json.encode(_header(result, warnings)).decode()}
+    )
     stream.write(data.getbuffer())
 
 
-WRITERS: dict[str, Callable[[Result, BinaryIO], None]] = {
+WRITERS: dict[str, Callable[[Result, BinaryIO, Sequence[str]], None]] = {
     "json": write_json,
     "yaml": write_yaml,
     "csv": write_csv,

@@ -6,11 +6,12 @@ from vsched.whatif.outcome import FILTER_MESSAGE
 
 # A pod as NAMESPACE/NAME.
 POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
-# The reasons in a message, as a list, without their counts of nodes.
-REASONS = (
-    FILTER_MESSAGE.str.replace(r"^0/\d+ nodes are available: ", "")
+# The reasons in a message, as a list, without their counts of nodes. A gang gives those of one member.
+_REASONS = (
+    FILTER_MESSAGE.str.replace(r"^(PodGroup .*)?0/\d+ nodes are available: ", "")
     .str.strip_suffix(".")
-    .str.split(", ")
+    .str.replace_all(r", (\d+ )", "\n$1")
+    .str.split("\n")
     .list.eval(pl.element().str.replace(r"^\d+ ", ""))
 )
 
@@ -27,6 +28,18 @@ def by_message(pods: pl.DataFrame, *keys: str) -> pl.DataFrame:
     grouped = groups.agg(pl.len().alias("pods"), POD.alias("which"))
     return grouped.sort("pods", descending=True, maintain_order=True).select(
         *keys, "pods", "which", "status", "message"
+    )
+
+
+def by_reason(groups: pl.DataFrame) -> pl.DataFrame:
+    """Count, from rows of `by_message`, the pods to which some node gives each reason, commonest first."""
+    reason = pl.when(pl.col("status") == "Unschedulable").then(_REASONS).otherwise(pl.concat_list("status"))
+    return (
+        groups.select(reason.alias("reason"), "pods")
+        .explode("reason")
+        .group_by(pl.col("reason").str.replace(r"^node\(s\) ", ""))
+        .agg(pl.col("pods").sum())
+        .sort("pods", "reason", descending=[True, False])
     )
 
 

@@ -1,36 +1,22 @@
-"""Lays out plain columns and paragraphs for the terminal, in the manner of kubectl."""
+"""Lays out paragraphs, lists and whole answers for the terminal."""
 
-import shutil
-import textwrap
 from collections.abc import Sequence
 
-from vsched.report.text import printable
-
-
-def columns(rows: Sequence[Sequence[str]], right: Sequence[int] = ()) -> list[str]:
-    """Align rows of cells, and return a line for each. The columns listed in `right` are right-aligned."""
-    cells = [list(map(printable, row)) for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
-    # One format string for all rows, since there may be a row for each of a million pods.
-    alignments = [">" if index in right else "<" for index in range(len(widths))]
-    template = "   ".join(f"{{:{align}{width}}}" for align, width in zip(alignments, widths, strict=True))
-    return [template.format(*row).rstrip() for row in cells]
+from vsched.report.text import printable, terminal_width, wrap
 
 
 def paragraph(text: str, indent: str = "") -> list[str]:
     """Wrap text to the terminal's width, and return the lines."""
-    width = max(60, shutil.get_terminal_size((110, 0)).columns)
-    return textwrap.wrap(
-        printable(text),
-        width,
-        initial_indent=indent,
-        subsequent_indent=" " * len(indent),
-        break_long_words=False,
-        break_on_hyphens=False,
-    )
+    return wrap(printable(text), terminal_width(), indent, " " * len(indent))
 
 
-def some(names: Sequence[str], total: int | None = None, most: int = 3) -> str:
+def items(texts: Sequence[str]) -> list[str]:
+    """Return the lines of a list. Each item is indented, and its later lines are indented further."""
+    width = terminal_width()
+    return [line for text in texts for line in wrap(printable(text), width, "  ", "      ")]
+
+
+def some(names: Sequence[str], total: int | None = None, most: int | None = 3) -> str:
     """List the first few names, as in "a, b, c and 7 more". Give `total` if `names` is itself cut short."""
     rest = (len(names) if total is None else total) - len(names[:most])
     return ", ".join(names[:most]) + (f" and {rest:,} more" if rest else "")

@@ -9,7 +9,8 @@ from vsched.engine.result import Result
 from vsched.report import capacity, charts, compare, drain, size
 from vsched.report.sections import Section
 from vsched.report.text import counted
-from vsched.report.webpage import View, render
+from vsched.report.webpage import Page, View
+from vsched.report.workloads import workload_section
 from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
 from vsched.whatif.drain.results import Drain, Losses
@@ -19,30 +20,32 @@ from vsched.whatif.zones import zones_of
 _MARKED_NODE = {"drain": "a drained node", "lose": "a lost node", "taint": "a tainted node"}
 
 
-def of_schedule(result: Result, cluster: Cluster) -> bytes:
-    """Render the page of `vsched schedule`."""
+def of_schedule(result: Result, cluster: Cluster) -> Page:
+    """Return the page of `vsched schedule`."""
     summary = result.summary
     headline = (
         f"{summary.scheduled:,} of {counted(summary.pending, 'pending pod')} scheduled on "
         f"{counted(summary.nodes, 'node')}, {counted(summary.preempted, 'running pod')} preempted."
     )
-    return render("schedule", [Section(headline)], [View("", result, zones_of(cluster))])
+    return Page(
+        "schedule", [Section(headline), workload_section(result)], [View("", result, zones_of(cluster))]
+    )
 
 
-def of_capacity(found: Capacity, cluster: Cluster) -> bytes:
-    """Render the page of `vsched capacity`, which shows the cluster with all the copies that fit."""
-    return render("capacity", capacity.of_capacity(found), [View("", found, zones_of(cluster))])
+def of_capacity(found: Capacity, cluster: Cluster) -> Page:
+    """Return the page of `vsched capacity`, which shows the cluster with all the copies that fit."""
+    return Page("capacity", capacity.of_capacity(found), [View("", found, zones_of(cluster))])
 
 
-def of_drain(found: Drain, cluster: Cluster) -> bytes:
-    """Render the page of `vsched drain`, with the drained nodes marked."""
+def of_drain(found: Drain, cluster: Cluster) -> Page:
+    """Return the page of `vsched drain`, with the drained nodes marked."""
     # The view brings its own tables of these.
     sections = [each for each in drain.of_drain(found) if each.text not in ("Stranded:", "Preempted:")]
-    return render("drain", sections, [_drain_view("", found, cluster)])
+    return Page("drain", sections, [_drain_view("", found, cluster)])
 
 
-def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> bytes:
-    """Render the page of `vsched drain --each`: the ranking, and the drain of its `worst` domain."""
+def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> Page:
+    """Return the page of `vsched drain --each`: the ranking, and the drain of its `worst` domain."""
     view = _drain_view(f"The first of the ranking: {found.ranking['domain'][0]}", worst, cluster)
     stranding = found.ranking.filter(pl.col("stranded") > 0)
     figures = {}
@@ -50,11 +53,11 @@ def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> bytes:
         figures["Stranded pods"] = charts.counts(
             stranding["domain"].to_list(), stranding["stranded"].to_list()
         )
-    return render("drain --each", drain.of_losses(found), [view], figures)
+    return Page("drain --each", drain.of_losses(found), [view], figures)
 
 
-def of_sizing(found: Sizing, cluster: Cluster) -> bytes:
-    """Render the page of `vsched size`, with a view for each type in which its new nodes are marked."""
+def of_sizing(found: Sizing, cluster: Cluster) -> Page:
+    """Return the page of `vsched size`, with a view for each type in which its new nodes are marked."""
     zones = zones_of(cluster)
     views = []
     for name, count in found.types["type", "nodes"].rows():
@@ -62,17 +65,17 @@ def of_sizing(found: Sizing, cluster: Cluster) -> bytes:
         title = f"With {counted(count, 'node')} of type {name}"
         all_zones = pl.concat([zones, added])
         views.append(View(title, found.outcomes[name], all_zones, added["node"].to_list(), "a new node"))
-    return render("size", size.of_sizing(found), views)
+    return Page("size", size.of_sizing(found), views)
 
 
-def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> bytes:
-    """Render the page of `vsched compare`, with a view for each variant."""
+def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> Page:
+    """Return the page of `vsched compare`, with a view for each variant."""
     zones = {name: zones_of(cluster) for name, cluster in clusters.items()}
     views = [
         View(variant, found.outcomes[variant], zones[cluster_name])
         for variant, cluster_name in found.variants["variant", "cluster"].rows()
     ]
-    return render("compare", compare.of_comparison(found), views)
+    return Page("compare", compare.of_comparison(found), views)
 
 
 def _drain_view(title: str, found: Drain, cluster: Cluster) -> View:

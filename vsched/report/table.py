@@ -7,37 +7,61 @@ import polars as pl
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
-from vsched.report.frames import POD, REASONS, resource_totals
-from vsched.report.layout import columns, document, paragraph, some
+from vsched.report.columns import columns
+from vsched.report.frames import POD, by_message, by_reason, resource_totals
+from vsched.report.layout import document, items, more_rows, paragraph, some
+from vsched.report.sections import section_lines
 from vsched.report.text import counted
+from vsched.report.workloads import workload_section
 
 _MOST_PODS = 25  # with more, none is listed
+_MOST_VICTIMS = 5  # of one pod, or of all where no pod is listed
 _MOST_REASONS = 8
 _MOST_RESOURCES = 8
 _HINT = "List every pod with --all or -o json. Ask about one with: vsched explain NAMESPACE/POD FILE..."
 
 
 def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> None:
-    """Write the totals, the utilisation and why pods are unplaced. List the pods if few, or if asked."""
+    """Write the workloads, the pods if few or if asked, the totals, and why pods are unplaced."""
     pods = result.placements
     listed = all_pods or len(pods) <= _MOST_PODS
     blocks = [
-        _pods(pods) if listed else [],
+        section_lines(workload_section(result), all_pods) if len(result.workloads) else [],
+        _pods(pods, None if all_pods else _MOST_VICTIMS) if listed else [],
         _totals(result.summary),
+        [] if listed else _victims(pods),
         _utilisation(result.utilisation),
-        *_unplaced(pods, None if all_pods else _MOST_REASONS),
-        [] if listed else [_HINT],
+        *_unplaced(pods, all_pods),
+        [] if listed else paragraph(_HINT),
     ]
     stream.write(document(blocks))
 
 
-def _pods(pods: pl.DataFrame) -> list[str]:
+def _pods(pods: pl.DataFrame, most_victims: int | None) -> list[str]:
     """Return the table of all pods, with a column of victims if there are any."""
-    rows = pods.select(POD, "status", pl.col("node").fill_null("-"), pl.col("victims").list.join(", ")).rows()
-    if not rows:
+    if pods.is_empty():
         return []
-    width = 4 if any(row[3] for row in rows) else 3
-    return columns([row[:width] for row in (("POD", "STATUS", "NODE", "VICTIMS"), *rows)])
+    rows = pods.select(POD, "status", pl.col("node").fill_null("-")).rows()
+    counts = pods["victims"].list.len()
+    if not counts.sum():
+        return columns([("POD", "STATUS", "NODE"), *rows])
+    victims = [some(names, most=most_victims) for names in pods["victims"].to_list()]
+    lines = columns(
+        [
+            ("POD", "STATUS", "NODE", "VICTIMS"),
+            *((*row, names) for row, names in zip(rows, victims, strict=True)),
+        ]
+    )
+    is_cut = most_victims is not None and (counts > most_victims).any()
+    return [*lines, "--all lists every victim"] if is_cut else lines
+
+
+def _victims(pods: pl.DataFrame) -> list[str]:
+    """Return the lines that name the first few victims, and count the rest."""
+    names = pods["victims"].explode().drop_nulls()
+    if names.is_empty():
+        return []
+    return paragraph(f"Preempted: {some(names.head(_MOST_VICTIMS).to_list(), len(names), _MOST_VICTIMS)}")
 
 
 def _totals(summary: Summary) -> list[str]:
@@ -54,7 +78,7 @@ def _totals(summary: Summary) -> list[str]:
     evicted = f" {counted(summary.preempted, 'running pod')} preempted." if summary.preempted else ""
     size = f"{counted(summary.pending, 'pending pod')} on {counted(summary.nodes, 'node')}"
     return [
-        f"{size}: {', '.join(parts)}.{evicted}",
+        *paragraph(f"{size}: {', '.join(parts)}.{evicted}"),
         f"Loaded in {summary.seconds.load:.3f} s, decided in {summary.seconds.schedule:.3f} s.",
     ]
 
@@ -76,23 +100,21 @@ def _utilisation(usage: pl.DataFrame) -> list[str]:
     return lines
 
 
-def _unplaced(pods: pl.DataFrame, most: int | None) -> list[list[str]]:
-    """Return a block for each of the `most` largest groups of unplaced pods.
-
-    Pods whose messages differ only in the counts of nodes are grouped under the first one's.
-    """
-    groups = (
-        pods.filter(pl.col("message").is_not_null())
-        .group_by("status", REASONS.list.sort().list.join(",").alias("reasons"), maintain_order=True)
-        .agg(pl.len(), POD.head(3), pl.col("message").first())
-        .sort("len", descending=True, maintain_order=True)
-    )
+def _unplaced(pods: pl.DataFrame, all_groups: bool) -> list[list[str]]:
+    """Return a block for each of the largest groups of pods with one message, and one for all the others."""
+    groups = by_message(pods)
+    shown = groups if all_groups else groups[:_MOST_REASONS]
     blocks = [
         paragraph(f"{count:,} {status}: {some(names, count)}") + paragraph(message, "    ")
-        for status, _, count, names, message in groups[:most].rows()
+        for count, names, status, message in shown.with_columns(pl.col("which").list.head(3)).rows()
     ]
-    rest = groups[len(blocks) :]
+    rest = groups[len(shown) :]
     if len(rest):
-        more_pods = counted(int(rest["len"].sum()), "more pod")
-        blocks.append([f"{more_pods}, for {counted(len(rest), 'other reason')}."])
+        reasons = by_reason(rest)
+        texts = [f"{counted(count, 'pod')}: {reason}" for reason, count in reasons[:_MOST_REASONS].rows()]
+        title = (
+            f"{counted(int(rest['pods'].sum()), 'more pod')}, with {counted(len(rest), 'other message')}. "
+            "Each counts under every reason that some node gives it:"
+        )
+        blocks.append(paragraph(title) + items(texts) + more_rows(len(reasons) - len(texts)))
     return blocks

@@ -7,12 +7,13 @@ import polars as pl
 
 from vsched.engine.result import Result
 from vsched.report import charts
-from vsched.report.frames import REASONS, by_message, victims
+from vsched.report.frames import by_message, by_reason, victims
 from vsched.report.sections import Section, format_rows, non_empty, numeric_columns
 from vsched.report.text import counted, printable
 from vsched.whatif.outcome import Outcome
 
 _MOST_ROWS = 200  # of a table
+_MOST_NAMES = 5  # of a list in a cell
 _MOST_VIEWS = 12
 
 
@@ -26,43 +27,54 @@ class View(NamedTuple):
     marking: str = ""  # what such a dot marks, as in "a new node"
 
 
-def render(
-    command: str,
-    sections: Sequence[Section],
-    views: Sequence[View],
-    figures: Mapping[str, charts.Figure] | None = None,
-) -> bytes:
-    """Render a command's page. The first section is the headline, and `figures` are charts by title."""
-    import jinja2
-    from plotly.offline import get_plotlyjs
+class Page(NamedTuple):
+    """What a command puts on its page."""
 
-    environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("vsched.report"),
-        autoescape=True,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-    )
-    environment.filters["printable"] = printable
-    headline, *rest = non_empty(sections)
-    page = environment.get_template("page.html").render(
-        command=command,
-        headline=headline.text,
-        figures=figures or {},
-        sections=list(map(_section, rest)),
-        views=list(map(_view, views[:_MOST_VIEWS])),
-        more_views=len(views[_MOST_VIEWS:]),
-        plotly=get_plotlyjs(),
-    )
-    return page.encode(errors="backslashreplace")
+    command: str
+    sections: Sequence[Section]  # the first is the headline
+    views: Sequence[View]
+    figures: Mapping[str, charts.Figure] | None = None  # charts, by title
+
+    def render(self, warnings: Sequence[str]) -> bytes:
+        """Return the page as HTML, with the warnings of its run below the headline."""
+        import jinja2
+        from plotly.offline import get_plotlyjs
+
+        environment = jinja2.Environment(
+            loader=jinja2.PackageLoader("vsched.report"),
+            autoescape=True,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+        )
+        environment.filters["printable"] = printable
+        headline, *rest = non_empty(self.sections)
+        page = environment.get_template("page.html").render(
+            command=self.command,
+            headline=headline.text,
+            warnings=warnings,
+            figures=self.figures or {},
+            sections=list(map(_section, rest)),
+            views=list(map(_view, self.views[:_MOST_VIEWS])),
+            more_views=len(self.views[_MOST_VIEWS:]),
+            plotly=get_plotlyjs(),
+        )
+        return page.encode(errors="backslashreplace")
 
 
 def _section(section: Section) -> dict[str, Any]:
     """Return what the template needs to show a section."""
+    most = None if section.whole else _MOST_ROWS
     table = section.table
     if table is None:
-        return {"text": section.text, "header": None}
-    rows = format_rows(table, None if section.whole else _MOST_ROWS)
+        items = section.items or ()
+        return {
+            "text": section.text,
+            "header": None,
+            "lines": items[:most],
+            "more": len(items) - len(items[:most]),
+        }
+    rows = format_rows(table, most, _MOST_NAMES)
     return {
         "text": section.text,
         "header": table.columns,
@@ -75,11 +87,12 @@ def _section(section: Section) -> dict[str, Any]:
 def _view(view: View) -> dict[str, Any]:
     """Return what the template needs to show a view: its charts, its unplaced pods and its victims."""
     pods, usage = view.outcome.placements, view.outcome.utilisation
-    reasons = _reasons(pods)
+    unplaced = by_message(pods)
+    reasons = by_reason(unplaced)
     reasons_chart = None
     if len(reasons):
-        reasons_chart = charts.counts(reasons["reason"].to_list(), reasons["len"].to_list())
-    tables = [Section("Unplaced pods", by_message(pods)), Section("Victims", victims(pods))]
+        reasons_chart = charts.counts(reasons["reason"].to_list(), reasons["pods"].to_list())
+    tables = [Section("Unplaced pods", unplaced), Section("Victims", victims(pods))]
     return {
         "title": view.title,
         "nodes": counted(view.outcome.summary.nodes, "node"),
@@ -89,18 +102,3 @@ def _view(view: View) -> dict[str, Any]:
         "reasons": reasons_chart,
         "sections": list(map(_section, non_empty(tables))),
     }
-
-
-def _reasons(pods: pl.DataFrame) -> pl.DataFrame:
-    """Count, for each reason, the unplaced pods to which some node gives it. The commonest comes first."""
-    reason = pl.when(pl.col("status") == "Unschedulable").then(REASONS).otherwise(pl.concat_list("status"))
-    return (
-        pods.drop_nulls("message")
-        .group_by("status", "message")
-        .len()
-        .select(reason.alias("reason"), "len")
-        .explode("reason")
-        .group_by(pl.col("reason").str.replace(r"^node\(s\) ", ""))
-        .agg(pl.col("len").sum())
-        .sort("len", "reason", descending=[True, False])
-    )
