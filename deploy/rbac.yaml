@@ -1,4 +1,4 @@
-# All that `vsched run` does, and no more.
+# All that `vsched run` and `vsched snapshot` do, and no more.
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: vsched, namespace: kube-system}
@@ -24,6 +24,25 @@ rules:
   - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  # The kinds that only a snapshot has.
+  - apiGroups: [""]
+    resources: [limitranges, resourcequotas]
+    verbs: [list]
+  - apiGroups: [apps]
+    resources: [daemonsets, deployments]
+    verbs: [list]
+  - apiGroups: [batch]
+    resources: [jobs]
+    verbs: [list]
+  - apiGroups: [autoscaling]
+    resources: [horizontalpodautoscalers]
+    verbs: [list]
+  - apiGroups: [scheduling.k8s.io]
+    resources: [priorityclasses]
+    verbs: [list]
+  - apiGroups: [node.k8s.io]
+    resources: [runtimeclasses]
+    verbs: [list]
   # get settles a binding whose reply was lost, and delete is for preemption.
   - apiGroups: [""]
     resources: [pods]

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
+from vsched.controlplane.statefulset import note_unplaced_predecessors
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Progress
 from vsched.engine.engine import Engine
@@ -43,7 +44,12 @@ def schedule(
     decisions = Batch(engine, cluster.pending).run(progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
     usages = before, engine.read_utilisation()
-    return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
+    result = Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
+    store = cluster.packer.store
+    if store.made_in_order and result.summary.scheduled < result.summary.pending:
+        unplaced = result.placements.filter(result.placements["node"].is_null())
+        note_unplaced_predecessors(store, set(unplaced.select("namespace", "name").rows()))
+    return result
 
 
 def _load_kernels(config: Config) -> None:

@@ -1,6 +1,5 @@
 """Load a cluster from files, objects and tables."""
 
-import contextlib
 import dataclasses
 import os
 import time
@@ -8,15 +7,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
 from vsched.cluster.cluster import Cluster, pack_cluster
-from vsched.cluster.missing_kinds import note_unread
+from vsched.cluster.missing_kinds import note_pod_security, note_unread
+from vsched.controlplane.autoscaling import reconcile_autoscalers
 from vsched.controlplane.disruption import reconcile_budgets
+from vsched.controlplane.ephemeral import add_ephemeral_claims
 from vsched.controlplane.node_lifecycle import reconcile_nodes
 from vsched.controlplane.optional_plugins import enabled_plugins
-from vsched.controlplane.workloads import expand_workloads
+from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
+from vsched.controlplane.workloads import Controllers, expand_workloads
 from vsched.errors import InputError
+from vsched.io.folders import read_folder
 from vsched.io.reader import Reader, encode_objects
-from vsched.io.sources import Source, read_sources
-from vsched.objects.findings import Findings, InputErrors
+from vsched.io.sources import read_sources
+from vsched.objects.findings import Findings
 from vsched.objects.store import Store
 from vsched_kernels.gc_pause import collector_paused
 
@@ -92,11 +95,9 @@ def _read_store(
     reader = Reader(store, namespace, findings)
     for number, (kind, given) in enumerate(sources, 1):
         name = f"{kind.lower()}s" if kind else f"source {number}"
-        with _collecting_errors(findings):
+        with findings.collecting():
             if isinstance(given, str | os.PathLike):
-                for source in read_sources(given):
-                    with _collecting_errors(findings):
-                        _read_source(source, kind, reader)
+                _read_path(os.fspath(given), kind, reader)
             elif hasattr(given, "__arrow_c_stream__"):
                 from vsched.io.tables import read_frame
 
@@ -105,6 +106,7 @@ def _read_store(
                 reader.read(encode_objects(name, [given] if isinstance(given, Mapping) else given))
             else:
                 raise InputError(f"{name}: cannot read a {type(given).__name__}")
+    keep_live_fields(store)
     return store
 
 
@@ -112,27 +114,26 @@ def _reconcile_and_pack(store: Store, findings: Findings) -> Cluster:
     """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
     note_unread(store)
     reconcile_nodes(store)
-    expand_workloads(store, findings)
+    controllers = Controllers(store)
+    keep_running_replicas(store, controllers)
+    reconcile_autoscalers(store)
+    note_rollouts(store, controllers)
+    expand_workloads(store, findings, controllers)
+    add_ephemeral_claims(store)
+    note_pod_security(store)
     reconcile_budgets(store)
     return pack_cluster(store, findings)
 
 
-def _read_source(source: Source, kind: str | None, reader: Reader) -> None:
-    """Read one file's objects, or its rows if it is a table."""
+def _read_path(path: str, kind: str | None, reader: Reader) -> None:
+    """Read a folder, or one file's objects, or its rows if it is a table."""
+    if path != "-" and os.path.isdir(path):
+        read_folder(path, kind, reader)
+        return
+    (source,) = read_sources(path)
     if source.format == "json":
         reader.read(source)
     else:
         from vsched.io.tables import read_table
 
         read_table(source, kind, reader)
-
-
-@contextlib.contextmanager
-def _collecting_errors(findings: Findings) -> Iterator[None]:
-    """Record an InputError and go on, so that a source that cannot be read hides no fault of the next."""
-    try:
-        yield
-    except InputErrors:
-        raise
-    except InputError as error:
-        findings.error(str(error))

@@ -76,10 +76,10 @@ def test_the_namespace_is_for_objects_that_name_none():
 
 
 def test_other_kinds_are_counted_in_one_line():
-    others = [manifest("CronJob", name, "batch/v1") for name in "ab"] + [
+    others = [manifest("ConfigMap", name) for name in "ab"] + [
         manifest("Service", "s", "serving.knative.dev/v1")
     ]
-    assert load(node("a"), others)[1] == ["not read: 2 CronJob, 1 Service (serving.knative.dev/v1)"]
+    assert load(node("a"), others)[1] == ["not read: 1 Service (serving.knative.dev/v1), 2 ConfigMap"]
 
 
 TERM = {"topologyKey": "k", "labelSelector": {"matchExpression": []}}

@@ -11,21 +11,21 @@ from vsched.objects.kinds import BUILT_IN_KINDS, KINDS, Use
 ROOT = Path(__file__).parents[2]
 
 
-def test_the_role_may_list_and_watch_the_watched_kinds_and_no_others():
+def test_the_role_may_list_every_kind_and_watch_only_the_watched():
     objects = yaml.safe_load_all((ROOT / "deploy" / "rbac.yaml").read_text())
     (role,) = (each for each in objects if each["kind"] == "ClusterRole")
-    watched = {
-        (api_version.rpartition("/")[0], kind.plural)
-        for kind in KINDS.values()
-        if kind.use in (Use.WATCHED, Use.CUSTOM)
-        for api_version in kind.api_versions
-    }
-    for verb in ("list", "watch"):
+    for verb, uses in (("list", tuple(Use)), ("watch", (Use.WATCHED, Use.CUSTOM))):
+        needed = {
+            (api_version.rpartition("/")[0], kind.plural)
+            for kind in KINDS.values()
+            if kind.use in uses
+            for api_version in kind.api_versions
+        }
         rules = [rule for rule in role["rules"] if verb in rule["verbs"]]
         allowed = {
             (group, name) for rule in rules for group in rule["apiGroups"] for name in rule["resources"]
         }
-        assert allowed == watched
+        assert allowed == needed
 
 
 def test_the_manual_gives_the_dump_command_that_the_warning_does():

@@ -1,6 +1,6 @@
 """Defines the command `vsched snapshot`."""
 
-from typing import Any, Literal
+from typing import Literal
 
 from vsched.cli.options import DEFAULT_QPS, Context, Kubeconfig, Out
 from vsched.cli.output import choose_format, open_result
@@ -17,15 +17,15 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
     from vsched.io.lists import write_json_list
     from vsched.live import logs
     from vsched.live.api.client import connect
-    from vsched.live.api.snapshot import take_snapshot
+    from vsched.live.api.snapshot import Snapshot, take_snapshot
 
-    async def read() -> tuple[str, list[dict[str, Any]]]:
+    async def read() -> tuple[str, Snapshot]:
         async with connect(kubeconfig, context, DEFAULT_QPS) as client:
             return client.credentials.server, await take_snapshot(client)
 
     choose_format(None, out, Literal["json"])  # only to refuse a file name of another format
     logs.to_stderr(structured=False)
     with open_result(out) as stream:
-        server, objects = asyncio.run(read())
-        write_json_list(objects, stream)
+        server, (objects, provenance) = asyncio.run(read())
+        write_json_list(objects, stream, provenance)
     say(f"saved {len(objects):,} objects from {server}")

@@ -1,14 +1,18 @@
 """Warnings about the kinds that the input leaves out, and what that changes."""
 
+import itertools
 import operator
+import re
+from collections import defaultdict
 from collections.abc import Iterator
 
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
-from vsched.objects.findings import warn
+from vsched.objects.findings import listing, warn
 from vsched.objects.kinds import BUILT_IN_KINDS, KINDS
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
+from vsched.objects.pod import Pod
 from vsched.objects.policies import NAMESPACE_NAME, Namespace
 from vsched.objects.rules import Rules
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
@@ -18,13 +22,45 @@ from vsched.objects.store import Store
 DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
     kind.short or kind.plural for kind in BUILT_IN_KINDS.values()
 )
+_ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
+# Common kinds that bear on no answer. The warning names them last.
+_IRRELEVANT = re.compile(
+    "ConfigMap|Secret|ServiceAccount|(Cluster)?Role(Binding)?|Event|Endpoints|EndpointSlice|Ingress(Class)?"
+    "|NetworkPolicy|Lease|ControllerRevision|CustomResourceDefinition|APIService|APIResourceList"
+)
 
 
 def note_unread(store: Store) -> None:
-    """Warn of the objects whose kinds vsched does not read."""
+    """Warn of the objects whose kinds vsched does not read, and of the kinds that a snapshot left out.
+
+    Those that bear on which pods exist get warnings of their own.
+    """
     if store.unread:
-        counts = ", ".join(f"{count:,} {kind}" for kind, count in store.unread.most_common())
-        warn(f"not read: {counts}")
+        kinds = sorted(store.unread.most_common(), key=lambda each: bool(_IRRELEVANT.fullmatch(each[0])))
+        warn(f"not read: {listing([f'{count:,} {kind}' for kind, count in kinds], 12)}")
+    by_effect = defaultdict(list)
+    for (what, kind), count in store.unmodelled.items():
+        by_effect[what].append(f"{count:,} {kind}")
+    for what, counts in by_effect.items():
+        warn(f"not read: {listing(counts)}; vsched does not model {what}")
+    if lacking := [kind for kind in KINDS if kind in store.left_out and not store[KINDS[kind].type]]:
+        warn(f"the snapshot could not list {', '.join(lacking)}, so this answer assumes that there are none")
+
+
+def note_pod_security(store: Store) -> None:
+    """Warn of the namespaces that enforce a Pod Security level, and get a pod that is not yet admitted."""
+    enforcing = {
+        name
+        for (_, name), namespace in store[Namespace].items()
+        if (namespace.metadata.labels or {}).get(_ENFORCED_LEVEL) in ("baseline", "restricted")
+    }
+    if not enforcing:
+        return
+    admitted = map(operator.attrgetter("metadata.resource_version"), store[Pod].values())
+    typed = itertools.compress(store[Pod], map(operator.not_, admitted))
+    with_new_pods = set(map(operator.itemgetter(0), typed)) | {key[0] for _, key in store.made}
+    if names := sorted(enforcing & with_new_pods):
+        warn(f"vsched does not model Pod Security admission, which may refuse new pods in {listing(names)}")
 
 
 def note_gaps(store: Store, catalog: Catalog) -> None:

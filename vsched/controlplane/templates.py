@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from vsched.controlplane.template_defaults import without_defaults
 from vsched.objects.affinity import Affinity, NodeAffinity
 from vsched.objects.meta import AnnotatedMeta, ObjectMeta, OwnerReference
 from vsched.objects.owners import (
@@ -43,12 +44,26 @@ _HOST_NETWORK_TOLERATION = Toleration("node.kubernetes.io/network-unavailable", 
 
 
 def template_hash(template: Template) -> str:
-    """Return a hash that is equal for templates that schedule alike. The controllers compute another."""
+    """Return a hash that is equal for templates that schedule alike, whether typed or stored."""
+    labels, spec = _read_parts(template)
+    return _hash(labels, without_defaults({"spec": spec}))
+
+
+def revision_of(template: Template) -> str:
+    """Return what stands in names and labels for the controllers' own hash of a template."""
+    return _hash(*_read_parts(template))
+
+
+def _read_parts(template: Template) -> tuple[dict[str, str], dict[str, object]]:
+    """Return a template's own labels, and the fields of its spec that vsched reads."""
     labels = {key: value for key, value in template.labels.items() if key != TEMPLATE_HASH}
     # The first round trip drops fields that scheduling does not read. The second opens raw JSON for sorting.
     spec = msgspec.json.decode(msgspec.json.encode(template.spec), type=PodSpec)
-    fields = msgspec.json.decode(msgspec.json.encode(spec))
-    return hashlib.sha256(msgspec.json.encode((labels, fields), order="sorted")).hexdigest()[:10]
+    return labels, msgspec.json.decode(msgspec.json.encode(spec))
+
+
+def _hash(*parts: object) -> str:
+    return hashlib.sha256(msgspec.json.encode(parts, order="sorted")).hexdigest()[:10]
 
 
 def replica_set(key: Key, deployment: Deployment, revision: str) -> tuple[Key, ReplicaSet]:
@@ -71,9 +86,9 @@ def base_pod(key: Key, workload: Workload) -> Pod:
     template = workload.spec.template
     labels, spec = template.labels, template.spec
     if isinstance(workload, StatefulSet):
-        labels = labels | {_REVISION_HASH: f"{key[1]}-{template_hash(template)}"}
+        labels = labels | {_REVISION_HASH: f"{key[1]}-{revision_of(template)}"}
     elif isinstance(workload, DaemonSet):
-        labels = labels | {_REVISION_HASH: template_hash(template), "pod-template-generation": "1"}
+        labels = labels | {_REVISION_HASH: revision_of(template), "pod-template-generation": "1"}
         tolerations = read_rules(spec).tolerations + _DAEMON_TOLERATIONS
         if spec.host_network:
             tolerations += (_HOST_NETWORK_TOLERATION,)

@@ -1,44 +1,84 @@
 """Makes the pods that the controllers of a store's workloads would create."""
 
 import itertools
-import re
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from functools import cached_property
-from typing import cast
+from collections.abc import Callable, Iterable, Iterator
+from functools import cached_property, partial
+from typing import NamedTuple, cast
 
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
 from vsched.controlplane.daemonset import DaemonHosts, served_nodes
-from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active, count_pods
+from vsched.controlplane.job_progress import JobProgress, is_managed_elsewhere
+from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active
+from vsched.controlplane.statefulset import MissingOrdinals
 from vsched.controlplane.templates import COMPLETION_INDEX, TEMPLATE_HASH
 from vsched.objects.fields import FieldError
-from vsched.objects.findings import Findings
+from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.node import Node
 from vsched.objects.owners import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import Key, Store
+from vsched.objects.store import Key, Reference, Store, describe
 
 MOST_PODS = 1_000_000  # that all workloads together may make
 
-_JOB_ENDINGS = ("Complete", "Failed", "SuccessCriteriaMet", "FailureTarget")  # types of condition
+
+class Shortfall(NamedTuple):
+    """The pods that a workload lacks. They are counted before any is made, so that a refusal is quick."""
+
+    pods: int = 0
+    make: Callable[[], dict[Key, Pod]] = dict
 
 
-def expand_workloads(store: Store, findings: Findings) -> None:
+def expand_workloads(store: Store, findings: Findings, controllers: "Controllers | None" = None) -> None:
     """Make the pods that each workload lacks, and put them in `store.made`, in the order of the input."""
-    controllers = Controllers(store)
+    controllers = controllers or Controllers(store)
+    shortfalls = _count_missing(store, findings, controllers)
+    for problem, subjects in controllers.idle.items():
+        warn(f"{problem}: {listing(subjects)}")
+    if store.is_live and shortfalls:
+        # A plan for `vsched bind` must give no room to a pod that does not exist.
+        lacking = [
+            f"{describe(kind.__name__, key)} ({each.pods:,})" for (kind, key), each in shortfalls.items()
+        ]
+        warn(f"a snapshot by itself adds no pods, though some workloads lack them: {listing(lacking)}")
+        return
     made = {}
     # A StatefulSet's pods have no other names to take, so they choose first.
-    for kind, key in sorted(store.workload_positions, key=lambda each: each[0] is not StatefulSet):
+    for kind, key in sorted(shortfalls, key=lambda each: each[0] is not StatefulSet):
+        try:
+            pods = made[kind, key] = shortfalls[kind, key].make()
+        except FieldError as error:
+            findings.error(str(store.invalid(kind, key, error)))
+            continue
+        if kind is StatefulSet and store[StatefulSet][key].spec.pod_management_policy == "OrderedReady":
+            store.made_in_order[key] = list(pods)
+    store.made = {each: made[each] for each in shortfalls if made.get(each)}
+
+
+def _count_missing(
+    store: Store, findings: Findings, controllers: "Controllers"
+) -> dict[Reference, Shortfall]:
+    """Return what each workload lacks, in the order of the input, or nothing if that is too much in all."""
+    shortfalls = {}
+    total = 0
+    for kind, key in store.workload_positions:
         workload = store[kind].get(key)
         if workload is None:
             continue
         try:
-            made[kind, key] = controllers.missing_pods(key, cast(Workload, workload))
+            shortfall = controllers.shortfall(key, cast(Workload, workload))
+            total += shortfall.pods
+            _check_limit(shortfall.pods, total)
         except FieldError as error:
             findings.error(str(store.invalid(kind, key, error)))
-    store.made = {each: made[each] for each in store.workload_positions if made.get(each)}
+            if total > MOST_PODS:
+                return {}
+            continue
+        if shortfall.pods > 0:
+            shortfalls[kind, key] = shortfall
+    return shortfalls
 
 
 class Controllers:
@@ -53,35 +93,64 @@ class Controllers:
         self._store = store
         self._taken = set(taken)
         self._made_count = 0
+        self.idle: dict[str, list[str]] = defaultdict(
+            list
+        )  # by reason, workloads that lack pods and make none
 
     def missing_pods(self, key: Key, workload: Workload) -> dict[Key, Pod]:
         """Make the pods that a workload lacks among the store's."""
+        return self.shortfall(key, workload).make()
+
+    def shortfall(self, key: Key, workload: Workload) -> Shortfall:
+        """Count the pods that a workload lacks among the store's."""
         if workload.metadata.deletion_timestamp:
-            return {}
+            return Shortfall()
         if isinstance(workload, DaemonSet):
-            served = served_nodes(self._pods.of("DaemonSet", key, workload.selector))
-            return self._daemon_set_pods(key, workload, self._hosts, served)
+            return self._daemon_set_shortfall(
+                key, workload, self._hosts, served_nodes(self.pods_of(key, workload))
+            )
         if isinstance(workload, Job):
-            return self._missing_from_job(key, workload)
+            return self._job_shortfall(key, workload)
         if not workload.spec.replicas:
-            return {}
-        if isinstance(workload, ReplicaSet) and key in self._deployments:
-            return {}  # its Deployment makes them
-        if isinstance(workload, Deployment):
-            return self._missing_from_deployment(key, workload)
+            return Shortfall()
         if isinstance(workload, StatefulSet):
-            return self._missing_from_stateful_set(key, workload)
-        existing = self._pods.of(type(workload).__name__, key, workload.selector)
-        return self.more_pods(key, workload, workload.spec.replicas - count_active(existing))
+            return self._stateful_set_shortfall(key, workload)
+        if isinstance(workload, ReplicaSet) and key in self._deployments:
+            return Shortfall()  # its Deployment makes them
+        if isinstance(workload, Deployment) and workload.spec.paused and not self._replica_sets[key]:
+            return Shortfall()
+        count = max(workload.spec.replicas - count_active(self.pods_of(key, workload)), 0)
+        return Shortfall(count, partial(self.more_pods, key, workload, count))
+
+    def pods_of(self, key: Key, workload: Workload) -> list[PodSet]:
+        """Return the pods that a workload has or would adopt. A Deployment has those of its ReplicaSets."""
+        if not isinstance(workload, Deployment):
+            return self._pods.of(type(workload).__name__, key, workload.selector)
+        owned = [
+            pods
+            for each in self._replica_sets[key]
+            for pods in self._pods.owned.get(("ReplicaSet", each), ())
+        ]
+        adopted = {  # by identity, since the ReplicaSets' selectors may overlap
+            id(pods): pods
+            for replica_set in self.replica_sets_of(key).values()
+            for pods in self._pods.orphans.matching(key[0], replica_set.selector)
+        }
+        return [*owned, *adopted.values()]
+
+    def replica_sets_of(self, deployment: Key) -> dict[Key, ReplicaSet]:
+        """Return those of a Deployment's ReplicaSets that the store has."""
+        stored = self._store[ReplicaSet]
+        return {key: stored[key] for key in self._replica_sets[deployment] if key in stored}
 
     def more_pods(self, key: Key, workload: Workload, count: int) -> dict[Key, Pod]:
         """Make `count` more of a workload's pods, whatever it has already."""
         if count <= 0:
             return {}
         if isinstance(workload, StatefulSet):
-            self._check_limit(count)
+            _check_limit(count, self._made_count + count)
             ordinals = itertools.islice(self._free_numbers(key, workload.spec.ordinals.start), count)
-            return self._stateful_set_pods(key, workload, list(ordinals))
+            return self._stateful_set_pods(key, workload, ordinals)
         _validate(workload)
         self._count_against_limit(count)
         if isinstance(workload, Deployment):
@@ -95,23 +164,8 @@ class Controllers:
         pods: dict[Key, Pod] = {}
         for key, daemon_set in self._store[DaemonSet].items():
             if not daemon_set.metadata.deletion_timestamp:
-                pods |= self._daemon_set_pods(key, daemon_set, hosts, served=set())
+                pods |= self._daemon_set_shortfall(key, daemon_set, hosts, served=set()).make()
         return pods
-
-    def _missing_from_deployment(self, key: Key, deployment: Deployment) -> dict[Key, Pod]:
-        """Make the replicas that a Deployment's ReplicaSets lack between them."""
-        set_keys = self._replica_sets[key]
-        if deployment.spec.paused and not set_keys:
-            return {}
-        owned: list[PodSet] = []
-        adopted: dict[int, PodSet] = {}  # by identity, since the ReplicaSets' selectors may overlap
-        for set_key in set_keys:
-            owned += self._pods.owned.get(("ReplicaSet", set_key), ())
-            if replica_set := self._store[ReplicaSet].get(set_key):
-                orphans = self._pods.orphans.matching(set_key[0], replica_set.selector)
-                adopted |= {id(each): each for each in orphans}
-        active = count_active([*owned, *adopted.values()])
-        return self.more_pods(key, deployment, deployment.spec.replicas - active)
 
     def _current_replica_set(self, key: Key, deployment: Deployment) -> tuple[Key, ReplicaSet]:
         """Return the ReplicaSet that has a Deployment's template, and add it to the store if it is missing.
@@ -119,10 +173,14 @@ class Controllers:
         If just one of its ReplicaSets is known only from its pods, that one is taken to have the template.
         """
         stored = self._store[ReplicaSet]
-        revision = templates.template_hash(deployment.spec.template)
-        for set_key in self._replica_sets[key]:
-            if set_key in stored and templates.template_hash(stored[set_key].spec.template) == revision:
-                return set_key, stored[set_key]
+        wanted = templates.template_hash(deployment.spec.template)
+        # Old ReplicaSets may differ from the current one only in fields that the hash leaves out.
+        for set_key, each in sorted(
+            self.replica_sets_of(key).items(), key=lambda item: -item[1].spec.replicas
+        ):
+            if templates.template_hash(each.spec.template) == wanted:
+                return set_key, each
+        revision = templates.revision_of(deployment.spec.template)
         absent = [set_key[1] for set_key in self._replica_sets[key] if set_key not in stored]
         if len(absent) == 1:
             revision = absent[0].removeprefix(f"{key[1]}-")
@@ -130,66 +188,65 @@ class Controllers:
         stored[set_key] = replica_set
         return set_key, replica_set
 
-    def _missing_from_stateful_set(self, key: Key, stateful_set: StatefulSet) -> dict[Key, Pod]:
-        """Make a pod for each ordinal that has none. A pod that is being deleted still holds its name."""
-        existing = self._pods.of("StatefulSet", key, stateful_set.selector)
-        held = {name for pod_set in existing if not pod_set.pod.finished for name in pod_set.names}
-        start, replicas = stateful_set.spec.ordinals.start, stateful_set.spec.replicas
-        self._check_limit(replicas - len(held))
-        ordinals = [each for each in range(start, start + replicas) if f"{key[1]}-{each}" not in held]
-        return self._stateful_set_pods(key, stateful_set, ordinals)
+    def _stateful_set_shortfall(self, key: Key, stateful_set: StatefulSet) -> Shortfall:
+        missing = MissingOrdinals(key, stateful_set, self.pods_of(key, stateful_set))
+        if missing.held_back:
+            subject = f"{missing.held_back:,} of {describe('StatefulSet', key)} after {missing.awaited}"
+            self.idle["under OrderedReady, pods behind one that is not ready are not created yet"].append(
+                subject
+            )
+        return Shortfall(missing.count, partial(self._stateful_set_pods, key, stateful_set, missing))
 
-    def _stateful_set_pods(self, key: Key, stateful_set: StatefulSet, ordinals: list[int]) -> dict[Key, Pod]:
+    def _stateful_set_pods(
+        self, key: Key, stateful_set: StatefulSet, ordinals: Iterable[int]
+    ) -> dict[Key, Pod]:
         """Make a StatefulSet's pods with these ordinals, except those whose names other pods have."""
-        if not ordinals:
-            return {}
         _validate(stateful_set)
         # A finished pod of its own is not in the way: the controller deletes it and makes it again.
-        existing = self._pods.of("StatefulSet", key, stateful_set.selector)
-        own_names = {name for pod_set in existing for name in pod_set.names}
+        own_names = {name for pod_set in self.pods_of(key, stateful_set) for name in pod_set.names}
         ordinals = [each for each in ordinals if self._is_free(key, each) or f"{key[1]}-{each}" in own_names]
         self._count_against_limit(len(ordinals))
         base = templates.base_pod(key, stateful_set)
         pods = ((each, templates.stateful_pod(key, stateful_set, base, each)) for each in ordinals)
         return self._create(key, stateful_set, pods)
 
-    def _daemon_set_pods(
+    def _daemon_set_shortfall(
         self, key: Key, daemon_set: DaemonSet, hosts: DaemonHosts, served: set[str]
-    ) -> dict[Key, Pod]:
-        """Make a DaemonSet's pod for each eligible node that is not `served` already."""
+    ) -> Shortfall:
+        """Count a pod for each eligible node that is not `served` already."""
         base = templates.base_pod(key, daemon_set)
         nodes = hosts.eligible(base.spec, served)
         if not nodes:
-            return {}
+            return Shortfall()
+        return Shortfall(len(nodes), partial(self._daemon_set_pods, key, daemon_set, base, nodes))
+
+    def _daemon_set_pods(
+        self, key: Key, daemon_set: DaemonSet, base: Pod, nodes: list[str]
+    ) -> dict[Key, Pod]:
         _validate(daemon_set)
         self._count_against_limit(len(nodes))
         pods = zip(self._take_suffixes(key, nodes), templates.daemon_pods(base, nodes), strict=True)
         return self._create(key, daemon_set, pods)
 
-    def _missing_from_job(self, key: Key, job: Job) -> dict[Key, Pod]:
-        """Make the pods that a Job would start now, given its parallelism and the work that is left."""
-        spec = job.spec
-        conditions = job.status.conditions or ()
-        has_ended = any(each.type in _JOB_ENDINGS and str(each.status) == "True" for each in conditions)
-        if spec.suspend or has_ended:
-            return {}
-        existing = self._pods.of("Job", key, job.selector)
-        succeeded = [each for each in existing if each.pod.status and each.pod.status.phase == "Succeeded"]
-        running = [each for each in existing if not each.pod.finished]
-        if spec.pod_replacement_policy != "Failed":
-            # A pod that is being deleted is replaced at once.
-            running = [each for each in running if not each.pod.metadata.deletion_timestamp]
-        successes = max(job.status.succeeded, count_pods(succeeded))
-        if spec.completions is None:
-            left = 0 if successes else spec.parallelism  # the first success ends the work
-        else:
-            left = spec.completions - successes
-        count = min(spec.parallelism, left) - count_pods(running)
-        if count <= 0 or spec.completion_mode != "Indexed":
-            return self.more_pods(key, job, count)
+    def _job_shortfall(self, key: Key, job: Job) -> Shortfall:
+        existing = self.pods_of(key, job)
+        if existing and not job.metadata.resource_version and self._store.is_helm_hook(Job, key):
+            existing = []  # Helm deletes the Job of its last run, and makes a new one
+        progress = JobProgress(job, existing)
+        count = progress.pods_to_start()
+        if count and is_managed_elsewhere(job):
+            subject = f"{describe('Job', key)} ({job.spec.managed_by})"
+            self.idle["no pods are made for a Job that is managedBy another controller"].append(subject)
+            return Shortfall()
+        if count and job.spec.completion_mode == "Indexed":
+            return Shortfall(count, partial(self._indexed_pods, key, job, progress, count))
+        return Shortfall(count, partial(self.more_pods, key, job, count))
+
+    def _indexed_pods(self, key: Key, job: Job, progress: JobProgress, count: int) -> dict[Key, Pod]:
+        """Make pods for the first `count` of an Indexed Job's open indexes."""
         _validate(job)
         self._count_against_limit(count)
-        indexes = list(itertools.islice(_open_indexes(job, succeeded + running), count))
+        indexes = list(itertools.islice(progress.open_indexes(), count))
         base = templates.base_pod(key, job)
         pods = (templates.with_labels(base, {COMPLETION_INDEX: index}) for index in indexes)
         return self._create(key, job, zip(self._take_suffixes(key, indexes), pods, strict=True))
@@ -220,12 +277,8 @@ class Controllers:
         pod_key = key[0], f"{key[1]}-{suffix}"
         return pod_key not in self._taken and pod_key not in self._pods.keys
 
-    def _check_limit(self, count: int) -> None:
-        if self._made_count + count > MOST_PODS:
-            raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
-
     def _count_against_limit(self, count: int) -> None:
-        self._check_limit(count)
+        _check_limit(count, self._made_count + count)
         self._made_count += count
 
     @cached_property
@@ -282,16 +335,10 @@ def deployments_of_replica_sets(store: Store, pods: PodsByOwner) -> dict[Key, Ke
     return found
 
 
-def _open_indexes(job: Job, pod_sets: list[PodSet]) -> Iterator[str]:
-    """Yield, in order, the completion indexes that are neither completed nor held by one of these pods."""
-    held = {(pod_set.pod.metadata.labels or {}).get(COMPLETION_INDEX) for pod_set in pod_sets}
-    # completedIndexes reads like "0-4,7".
-    ranges = re.findall(r"([0-9]{1,10})(?:-([0-9]{1,10}))?", job.status.completed_indexes)
-    completed = sorted((int(first), int(last or first)) for first, last in ranges)
-    start, end = 0, job.spec.completions or 0
-    for first, last in [*completed, (end, end)]:
-        yield from (index for index in map(str, range(start, min(first, end))) if index not in held)
-        start = max(start, last + 1)
+def _check_limit(count: int, total: int) -> None:
+    """Raise FieldError if a workload's `count` pods bring those of all workloads to too large a `total`."""
+    if total > MOST_PODS:
+        raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
 
 
 def _validate(workload: Workload) -> None:
@@ -300,7 +347,9 @@ def _validate(workload: Workload) -> None:
     if not template.spec.containers:
         raise FieldError("spec.template.spec.containers", "a pod needs at least one container")
     if isinstance(workload, Job):
-        if workload.spec.completion_mode == "Indexed" and workload.spec.completions is None:
+        spec = workload.spec
+        # With neither completions nor parallelism, both default to 1.
+        if spec.completion_mode == "Indexed" and spec.completions is None and spec.parallelism != 1:
             raise FieldError("spec.completions", "missing, and completionMode Indexed needs it")
     elif workload.selector and not LabelMatcher([template.labels]).matching(workload.selector):
         raise FieldError("spec.selector", "does not match spec.template.metadata.labels")

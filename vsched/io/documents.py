@@ -1,6 +1,7 @@
 """Cut JSON text into objects without decoding them."""
 
 import re
+from typing import NamedTuple
 
 import msgspec
 from msgspec import Raw
@@ -10,6 +11,15 @@ from vsched.errors import InputError
 from vsched.io.sources import Source
 from vsched.io.yaml import yaml_to_json
 from vsched.objects.base import Model
+from vsched.objects.store import Provenance
+
+
+class Run(NamedTuple):
+    """The items of one list, or the top-level values of a text."""
+
+    kind: str | None  # the list's
+    items: list[Raw]
+    provenance: Provenance = Provenance()
 
 
 class _List(Model, frozen=True):
@@ -17,6 +27,7 @@ class _List(Model, frozen=True):
 
     items: list[Raw] | None
     kind: str | None = None
+    vsched: Provenance = Provenance()  # `vsched snapshot` writes this
 
 
 _LIST = Decoder(_List)
@@ -25,12 +36,14 @@ _VALUES = Decoder(Raw)
 _LOGS = re.compile(rb"==== START logs for .*?(?:==== END logs for [^\n]*|\Z)", re.DOTALL)
 
 
-def documents(source: Source) -> list[tuple[str | None, list[Raw]]]:
-    """Return a source's objects in runs, each run with the kind of the list that it came from, or None."""
+def documents(source: Source) -> list[Run]:
+    """Return a source's objects in runs."""
     try:
         return _split(source.data)
     except msgspec.DecodeError as error:
         problem = str(error)
+    except RecursionError:
+        raise InputError(f"{source.name}: nested too deeply") from None
     if b"\n==== START logs for " in source.data:
         return documents(Source(source.name, _LOGS.sub(b"", source.data)))
     # YAML in flow style starts like JSON too. A large or cut-off text is not that.
@@ -47,15 +60,15 @@ def is_list(kind: str | None) -> bool:
     return kind is None or kind.endswith("List")
 
 
-def _split(data: bytes) -> list[tuple[str | None, list[Raw]]]:
+def _split(data: bytes) -> list[Run]:
     """Return a run for each list if the text has only lists, or else one run of its top-level values."""
     try:
         lists = _LIST.decode_lines(data)
         if all(is_list(each.kind) for each in lists):
-            return [(each.kind, each.items or []) for each in lists]
+            return [Run(each.kind, each.items or [], each.vsched) for each in lists]
     except msgspec.ValidationError:
         pass
-    return [(None, _VALUES.decode_lines(data))]
+    return [Run(None, _VALUES.decode_lines(data))]
 
 
 def _json_problem(problem: str, data: bytes) -> str:

@@ -6,15 +6,19 @@ from typing import Any, BinaryIO
 import msgspec
 
 from vsched.io.yaml import dump_yaml
+from vsched.objects.store import Provenance
 
 
-def write_json_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:
-    """Write a List in JSON, with each object on a line of its own."""
+def write_json_list(
+    objects: Iterable[dict[str, Any]], stream: BinaryIO, provenance: Provenance | None = None
+) -> None:
+    """Write a List in JSON, with each object on a line of its own. `provenance` goes under the key vsched."""
     encoder = msgspec.json.Encoder(order="sorted")
     stream.write(b'{"apiVersion":"v1","items":[')
     for index, obj in enumerate(objects):
         stream.write((b",\n" if index else b"\n") + encoder.encode(obj))
-    stream.write(b'\n],"kind":"List"}\n')
+    extra = b',"vsched":' + encoder.encode(provenance) if provenance else b""
+    stream.write(b'\n],"kind":"List"%b}\n' % extra)
 
 
 def write_yaml_list(objects: Iterable[dict[str, Any]], stream: BinaryIO) -> None:

@@ -4,10 +4,11 @@ Objects are decoded in runs of one kind, by the strict decoders of `decoders.py`
 refuse goes through the slow `Inspection`, which finds its faults and its unknown fields.
 """
 
+import contextlib
 import functools
 import operator
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 from msgspec import Raw
@@ -15,21 +16,28 @@ from msgspec.json import Decoder
 
 from vsched.errors import InputError
 from vsched.io.decoders import Decoders, plain
-from vsched.io.documents import documents, is_list
+from vsched.io.documents import Run, documents, is_list
+from vsched.io.replacements import is_same_object, note_replaced
 from vsched.io.sharing import Sharing
 from vsched.io.sources import Source
 from vsched.objects.base import Model
 from vsched.objects.fields import field_error
-from vsched.objects.findings import Findings, and_more, warn
+from vsched.objects.findings import Findings, listing, warn
+from vsched.objects.helm import HOOK, RELEASE_EVENTS, hook_events
 from vsched.objects.kinds import KINDS, Kind
+from vsched.objects.manifests import Texts, metadata_of
 from vsched.objects.meta import Object
-from vsched.objects.owners import WORKLOADS
+from vsched.objects.owners import WORKLOADS, Workload
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES
-from vsched.objects.store import ByKind, Key, Reference, Store, describe
+from vsched.objects.store import ByKind, Key, Provenance, Reference, Store, describe
+from vsched.objects.unmodelled import what_is_not_modelled
 from vsched.validation.fields import Inspection
 from vsched.validation.names import check_syntax
 from vsched.validation.spelling import likely
+
+if TYPE_CHECKING:
+    from vsched.objects.podtable import PodTable
 
 
 class _Names(Model, frozen=True):
@@ -72,12 +80,6 @@ def _as_dict(value: object) -> dict[Any, Any]:
     return dict(value)
 
 
-def note_replaced(source: str, replaced: list[str]) -> None:
-    """Warn that a source has replaced objects of earlier sources, if it has."""
-    if replaced:
-        warn(f"{source}: replaces the earlier {replaced[0]}{and_more(len(replaced))}")
-
-
 class Reader:
     """Adds the objects of sources to a store. An invalid object is reported to the findings instead."""
 
@@ -87,6 +89,7 @@ class Reader:
         self.findings = findings
         self._decoders = Decoders()
         self._sharing = Sharing()
+        self._replaced: dict[str, list[Reference]] | None = None  # by file, while a folder is being read
         self._begin("")
 
     def _begin(self, source: str) -> None:
@@ -94,17 +97,21 @@ class Reader:
         self._source = source
         self._seen = 0  # how many objects it has had, to number them in messages
         self._objects: ByKind = {}
-        self._texts: dict[type[Object], list[Raw]] = {}  # parallel to `_objects`, unless there are errors
+        self._texts: dict[type[Object], dict[Key, Raw]] = {}  # the JSON of each of them
+        # Whether Helm's annotation is anywhere in its text. A dump never asks, and so is not searched.
+        self._has_hooks: Callable[[], bool] = bool
+        self._idle_hooks: list[str] = []  # the hooks that neither an install nor an upgrade creates
         self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
         self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
 
-    def read(self, source: Source) -> None:
-        """Add the objects of a source whose format is JSON."""
+    def read(self, source: Source, runs: list[Run] | None = None) -> None:
+        """Add the objects of a source whose format is JSON. `runs` are its `documents`, if at hand."""
         self._begin(source.name)
+        self._has_hooks = functools.cache(lambda: HOOK.encode() in source.data)
+        runs = documents(source) if runs is None else runs
         try:
-            runs = documents(source)
-            for kind, items in runs:
-                self._read_items(items, kind)
+            for run in runs:
+                self._read_items(run.items, run.kind)
             self._check_pods()
             for workload in WORKLOADS:
                 self._check_workloads(workload)
@@ -113,12 +120,60 @@ class Reader:
             raise InputError(f"{source.name}: nested too deeply") from None
         if not runs:
             warn(f"{source.name}: is empty")
-        note_replaced(source.name, self.store.merge(source.name, self._objects))
+        if self._idle_hooks:
+            hooks = listing(self._idle_hooks, 5)
+            warn(f"{source.name}: passed over Helm hooks that no install or upgrade runs: {hooks}")
+        texts: dict[type[Object], Texts] = {
+            model: functools.partial(dict.items, own) for model, own in self._texts.items()
+        }
+        self.merge(source.name, self._objects, texts, provenances=[run.provenance for run in runs])
         self.store.workload_positions |= self._positions
-        for model, texts in self._texts.items():
-            self.store.manifests.defer(
-                model.__name__, functools.partial(zip, list(self._objects[model]), texts)
-            )
+
+    def merge(
+        self,
+        source: str,
+        objects: ByKind,
+        texts: Mapping[type[Object], Texts],
+        table: "PodTable | None" = None,
+        provenances: Iterable[Provenance] = (Provenance(),),
+    ) -> None:
+        """Put a source's objects, their manifests and its table of pods into the store.
+
+        An object that differs from the earlier one of its name gets a warning.
+        """
+        store = self.store
+        for provenance in provenances:
+            store.add_provenance(provenance)
+        replaced = store.merge(source, objects) | (store.merge_table(table) if table else {})
+        earlier_texts = [store.manifests.text(kind.__name__, key) for kind, key in replaced]
+        for model, own in texts.items():
+            store.manifests.defer(model.__name__, own)
+        changed = []
+        for ((kind, key), earlier), earlier_text in zip(replaced.items(), earlier_texts, strict=True):
+            text = store.manifests.text(kind.__name__, key) if kind in texts else None
+            if text and earlier_text:
+                is_same = is_same_object(earlier_text, text)
+            else:  # a row of a table has no manifest
+                is_same = earlier is not None and earlier == store[kind].get(key)
+            if not is_same:
+                changed.append((kind, key))
+                if isinstance(earlier, Workload):
+                    store.replaced_workloads.setdefault((kind, key), (earlier, earlier_text))
+        if self._replaced is None:
+            note_replaced(source, changed)
+        elif changed:
+            self._replaced.setdefault(source, []).extend(changed)
+
+    @contextlib.contextmanager
+    def one_warning_for(self, folder: str) -> Iterator[None]:
+        """Give one warning for all that the sources read in this block replace."""
+        by_file = self._replaced = {}
+        try:
+            yield
+        finally:
+            self._replaced = None
+        subject = next(iter(by_file)) if len(by_file) == 1 else folder
+        note_replaced(subject, [each for own in by_file.values() for each in own])
 
     def decode(self, text: bytes, model: type[Object], source: str, subject: str) -> Object | None:
         """Decode and check one object without adding it to the store. Return None if it is invalid."""
@@ -142,7 +197,6 @@ class Reader:
                 position += 1
             else:
                 end = self._read_run(items, position, header, kind)
-                self._texts.setdefault(kind.type, []).extend(items[position:end])
                 self._seen += end - position - 1
                 position = end
 
@@ -179,6 +233,7 @@ class Reader:
         version = header.api_version
         group = (version or "").rpartition("/")[0]
         unread = self.store.unread
+        not_modelled = what_is_not_modelled(name, group, bytes(item))
         if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
             warn(f"{subject}: a scheduler configuration takes effect only through --config")
         elif name in KINDS:
@@ -189,18 +244,23 @@ class Reader:
         elif is_list(name) and (meant := _likely_items(item)):
             self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
         elif name not in unread:
-            known = [each for each, kind in KINDS.items() if group in kind.groups]
+            known = [each for each, kind in KINDS.items() if group in kind.groups or version is None]
             if header.items:
                 known = ["List", *(f"{each}List" for each in known)]
             if meant := likely(name, known):
                 self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
-        unread[name] += 1
+        if not_modelled:
+            self.store.unmodelled[not_modelled, name] += 1
+        else:
+            unread[name] += 1
 
     def _read_run(self, items: list[Raw], start: int, header: _Header, kind: Kind) -> int:
         """Read objects from `start` for as long as they are of one kind, and return where the run ends."""
         # The loop runs for every object of a dump, so all that it needs is in local variables.
         decode = self._decoders.of(kind.type).decode
         found = self._objects.setdefault(kind.type, {})
+        texts = self._texts.setdefault(kind.type, {})
+        has_hooks = self._has_hooks
         name, version = header.kind, header.api_version
         namespaced = kind.namespaced
         default_namespace = self.namespace
@@ -221,11 +281,16 @@ class Reader:
                 return position
             meta = obj.metadata
             key = ((meta.namespace or default_namespace) if namespaced else "", meta.name or "")
+            if not meta.resource_version and has_hooks() and not self._is_created(items[position], kind, key):
+                continue
             if not key[1] or key in found:
+                if key[1] and is_same_object(texts[key], items[position]):
+                    continue
                 key = self._generated_key(obj, kind, key, self._seen + position - start)
                 if not key[1]:
                     continue
             found[key] = obj
+            texts[key] = items[position]
             if is_pod:
                 # This is cheapest now, while the pod is in the processor's cache.
                 rules = _raw_fields(obj.spec)
@@ -237,6 +302,27 @@ class Reader:
             elif is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
         return len(items)
+
+    def _is_created(self, text: Raw, kind: Kind, key: Key) -> bool:
+        """Return whether installing or upgrading a chart creates an object, and clear its name if so.
+
+        Helm deletes a hook before it creates another of the same name, so two never exist together. The later
+        is kept, unless the earlier is part of the release itself.
+        """
+        events = hook_events(metadata_of(text))
+        subject = describe(kind.type.__name__, key)
+        if events and not events & RELEASE_EVENTS:
+            self._idle_hooks.append(subject)
+            return False
+        earlier = self._texts[kind.type].get(key)
+        if earlier is None:
+            return True
+        if not hook_events(metadata_of(earlier)):
+            return not events
+        if _spec_of(earlier) != _spec_of(text):
+            warn(f"{self._source}: {subject} is a Helm hook that appears twice; only the last is tried")
+        del self._objects[kind.type][key]
+        return True
 
     def _inspect(self, text: Raw | bytes, model: type[Object], subject: str) -> Object | None:
         """Decode an object the slow way and report all its faults. Return None if it is invalid."""
@@ -332,6 +418,11 @@ def _detach(spec: PodSpec) -> None:
     """Copy a spec's raw fields out of the file's text, which a workload would otherwise keep in memory."""
     for field in RAW_TYPES:
         msgspec.structs.force_setattr(spec, field, getattr(spec, field).copy())
+
+
+def _spec_of(text: Raw) -> Raw | None:
+    fields: dict[str, Raw] = plain(dict[str, Raw]).decode(text)
+    return fields.get("spec")
 
 
 def _evident_kind(header: _Header) -> str | None:

@@ -59,21 +59,30 @@ class Source:
 def read_sources(path: str | os.PathLike[str]) -> Iterator[Source]:
     """Read a file, the manifests under a folder in sorted order, or standard input for "-".
 
-    Compression, encoding and format are told from the content. Names that start with a dot are passed over
-    in a folder: `.git` holds no manifests, and a mounted ConfigMap has each file twice.
+    Compression, encoding and format are told from the content.
     """
     name = os.fspath(path)
     with _reading(name):
         if name == "-":
             yield as_source(_STANDARD_INPUT, _content(_STANDARD_INPUT, sys.stdin.buffer))
         elif os.path.isdir(name):
-            files = list(_manifests(Path(name), set()))
-            if not files:
-                raise InputError(f"{name}: the folder has no {', '.join(SUFFIXES)} files")
-            for file in map(str, files):
+            for file in folder_files(name):
                 yield as_source(file, read_file(file))
         else:
             yield as_source(name, read_file(name))
+
+
+def folder_files(folder: str) -> list[str]:
+    """Return the files under a folder that have a known suffix, in sorted order, or raise InputError.
+
+    Names that start with a dot are left out: `.git` holds no manifests, and a mounted ConfigMap has each file
+    twice.
+    """
+    with _reading(folder):
+        files = list(map(str, _manifests(Path(folder), set())))
+    if not files:
+        raise InputError(f"{folder}: the folder has no {', '.join(SUFFIXES)} files")
+    return files
 
 
 def read_file(name: str) -> bytes:

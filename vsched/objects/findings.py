@@ -1,8 +1,10 @@
 """Gather what is wrong with the input, so that one run reports all of it."""
 
+import contextlib
 import re
 import warnings
 from collections import Counter
+from collections.abc import Iterator, Sequence
 
 from vsched.errors import InputError, InputWarning
 
@@ -31,6 +33,11 @@ def and_more(count: int) -> str:
     return f" and {count - 1:,} more" if count > 1 else ""
 
 
+def listing(names: Sequence[str], most: int = 10) -> str:
+    """Join names with commas, and count those after the first `most`."""
+    return ", ".join(names[:most]) + and_more(len(names) - most + 1)
+
+
 class Findings:
     """The errors and misspellings found so far. A misspelling is a warning, or under `strict` an error."""
 
@@ -46,6 +53,16 @@ class Findings:
         if len(self.errors) == MOST_ERRORS:
             raise InputErrors([*self.errors, f"stopped after {MOST_ERRORS} errors"])
         self.errors[text] = None
+
+    @contextlib.contextmanager
+    def collecting(self) -> Iterator[None]:
+        """Note an InputError and go on, so that a source that cannot be read hides no fault of the next."""
+        try:
+            yield
+        except InputErrors:
+            raise
+        except InputError as error:
+            self.error(str(error))
 
     def misspelt(self, subject: str, problem: str) -> bool:
         """Note a likely mistake, and return whether it is frequent enough to stop looking for."""

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from vsched.objects import gangs, owners, policies, storage
+from vsched.objects import autoscaling, gangs, owners, policies, storage
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -17,10 +17,9 @@ from vsched.objects.pod import Pod
 class Use(Enum):
     """How a kind is read from a live cluster. Every kind is read from files."""
 
-    WATCHED = auto()  # `vsched run` watches it, and a snapshot needs it
+    WATCHED = auto()  # `vsched run` watches it, and a snapshot has it
     CUSTOM = auto()  # a custom resource, which is watched if the cluster serves it
-    SNAPSHOT = auto()  # only what-if questions need it, so a snapshot takes it if that is allowed
-    FILES = auto()  # not at all: in a cluster, its controller has already made the pods
+    SNAPSHOT = auto()  # only a snapshot has it, for what-if questions
 
 
 @dataclass(frozen=True)
@@ -56,9 +55,16 @@ _TABLE = (
     Kind(owners.ReplicationController, _CORE, "replicationcontrollers", Use.WATCHED, short="rc"),
     Kind(owners.ReplicaSet, _APPS, "replicasets", Use.WATCHED, short="rs", former_group="extensions"),
     Kind(owners.StatefulSet, _APPS, "statefulsets", Use.WATCHED, short="sts", former_group="extensions"),
-    Kind(owners.Deployment, _APPS, "deployments", Use.FILES, short="deploy", former_group="extensions"),
+    Kind(owners.Deployment, _APPS, "deployments", Use.SNAPSHOT, short="deploy", former_group="extensions"),
     Kind(owners.DaemonSet, _APPS, "daemonsets", Use.SNAPSHOT, short="ds", former_group="extensions"),
-    Kind(owners.Job, ("batch/v1",), "jobs", Use.FILES, former_group="extensions"),
+    Kind(owners.Job, ("batch/v1",), "jobs", Use.SNAPSHOT, former_group="extensions"),
+    Kind(
+        autoscaling.HorizontalPodAutoscaler,
+        ("autoscaling/v2",),
+        "horizontalpodautoscalers",
+        Use.SNAPSHOT,
+        short="hpa",
+    ),
     Kind(policies.PodDisruptionBudget, ("policy/v1",), "poddisruptionbudgets", Use.WATCHED, short="pdb"),
     Kind(policies.LimitRange, _CORE, "limitranges", Use.SNAPSHOT),
     Kind(policies.ResourceQuota, _CORE, "resourcequotas", Use.SNAPSHOT, short="quota"),

@@ -29,6 +29,11 @@ class _Outline(Model, frozen=True):
     metadata: Metadata = Metadata()
 
 
+def metadata_of(text: Raw | bytes) -> Metadata:
+    """Return the annotations and owners in an object's JSON."""
+    return msgspec.json.decode(text, type=_Outline).metadata
+
+
 # Yields objects' keys and texts. None drops an object that was replaced by one without text, such as a row
 # of a table.
 Texts = Callable[[], Iterable[tuple[Key, Raw | bytes | Model | None]]]
@@ -76,7 +81,7 @@ class Manifests:
 
     def metadata(self, kind: str, key: Key) -> Metadata:
         """Return an object's annotations and owners, which are empty if the object is unknown."""
-        return msgspec.json.decode(self.text(kind, key) or b"{}", type=_Outline).metadata
+        return metadata_of(self.text(kind, key) or b"{}")
 
     def text(self, kind: str, key: Key) -> Raw | bytes | None:
         """Return one object's JSON, or None if it is unknown."""

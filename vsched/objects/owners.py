@@ -214,6 +214,11 @@ class Job(Object, frozen=True):
         return self.spec.selector
 
 
+# The workloads that have `spec.replicas`.
+Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
+SCALABLE: dict[str, type[Scalable]] = {
+    kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)
+}
 Workload = Deployment | ReplicaSet | ReplicationController | StatefulSet | DaemonSet | Job
 WORKLOADS: tuple[type[Workload], ...] = (
     Deployment,

@@ -5,10 +5,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Raw, Struct
+
 from vsched.errors import InputError
+from vsched.objects.helm import hook_events
 from vsched.objects.kinds import KINDS
 from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
+from vsched.objects.owners import Workload
 from vsched.objects.pod import Pod
 
 if TYPE_CHECKING:
@@ -20,6 +24,7 @@ K = TypeVar("K", bound=Object)
 Key = tuple[str, str]
 ByKind = dict[type[Object], dict[Key, Any]]
 Reference = tuple[type[Object], Key]  # names one object of a store
+Replaced = dict[Reference, Object | None]  # with None for a row of a table
 
 
 class ObjectError(InputError):
@@ -27,6 +32,15 @@ class ObjectError(InputError):
 
     subject: Reference  # the object at fault
     problem: str  # the message without the file and the object
+
+
+class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
+    """What is known of some objects beyond the objects themselves. Both kinds of snapshot record it."""
+
+    live: bool = False  # `vsched snapshot` took all of them from a cluster
+    left_out: tuple[str, ...] = ()  # the kinds that it was not able to list
+    # For the objects that are not read and bear on which pods exist: what is not modelled, a kind, a count.
+    unmodelled: tuple[tuple[str, str, int], ...] = ()
 
 
 class Store:
@@ -42,9 +56,16 @@ class Store:
         self._origins: list[tuple[str, ByKind]] = []  # each source's name and objects, for messages
         self.manifests = Manifests()  # the objects as they were written, for plugins and extenders
         self.unread: Counter[str] = Counter()  # how many objects there were of each kind that is not read
+        # Those that bear on which pods exist are counted here instead, by what is not modelled and by kind.
+        self.unmodelled: Counter[tuple[str, str]] = Counter()
+        self.is_live = False  # whether `vsched snapshot` gave all of the input
+        self.left_out: set[str] = set()  # the kinds that it was not able to list
+        # The first form of each workload that a later source changed, with its manifest.
+        self.replaced_workloads: dict[Reference, tuple[Workload, Raw | bytes | None]] = {}
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
+        self.made_in_order: dict[Key, list[Key]] = {}  # those of each StatefulSet that is OrderedReady
         self.pods_read = 0  # the position of the next object
         self.pod_positions: list[int] = []  # in the order of `store[Pod]`
         self.workload_positions: dict[Reference, int] = {}
@@ -56,58 +77,78 @@ class Store:
         """Return the object of a kind and name, or None."""
         return self._objects[kind].get((namespace, name or ""))
 
-    def merge(self, source: str, objects: ByKind) -> list[str]:
-        """Take in one source's objects, and return the names of those that replaced earlier ones."""
-        replaced: list[str] = []
+    @property
+    def provenance(self) -> Provenance:
+        """What a snapshot of this store must record beside its objects."""
+        unmodelled = tuple((*each, count) for each, count in self.unmodelled.items())
+        return Provenance(self.is_live, tuple(sorted(self.left_out)), unmodelled)
+
+    def add_provenance(self, provenance: Provenance) -> None:
+        """Take in what is known of a source. Call this before merging its objects."""
+        self.is_live = provenance.live and (self.is_live or not self._origins)
+        self.left_out.update(provenance.left_out)
+        self.unmodelled.update({(what, kind): count for what, kind, count in provenance.unmodelled})
+
+    def merge(self, source: str, objects: ByKind) -> Replaced:
+        """Take in one source's objects, and return the earlier ones that they replaced."""
+        replaced: Replaced = {}
         for kind, found in objects.items():
             held = self._objects[kind]
             if held:
-                replaced += [describe(kind.__name__, key) for key in found if key in held]
+                replaced |= {(kind, key): held[key] for key in found if key in held}
             held.update(found)
         self._origins.append((source, objects))
         added = len(self[Pod]) - len(self.pod_positions)
         self.pod_positions += range(self.pods_read, self.pods_read + added)
         self.pods_read += len(objects.get(Pod, ()))
         if self.tables and objects.get(Pod):
-            replaced += self._drop_rows(objects[Pod])
+            replaced |= self._drop_rows(objects[Pod])
         return replaced
 
-    def merge_table(self, table: "PodTable") -> list[str]:
-        """Take in a table of pods, and return the names of those that replaced earlier ones.
+    def merge_table(self, table: "PodTable") -> Replaced:
+        """Take in a table of pods, and return the earlier ones that they replaced.
 
         The table's positions count from 0, and are moved past the pods that were read before it.
         """
-        replaced = []
+        replaced: Replaced = {}
         if self.pods_read:
             keys = set(zip(table.rows["namespace"].to_list(), table.rows["name"].to_list(), strict=True))
-            replaced = self._drop_rows(keys) + self._drop_pods(keys)
+            replaced = self._drop_rows(keys) | self._drop_pods(keys)
         table.rows = table.rows.with_columns(table.rows["position"] + self.pods_read)
         if len(table.rows):
             self.pods_read = table.rows["position"][-1] + 1
         self.tables.append(table)
         return replaced
 
-    def _drop_pods(self, keys: set[Key]) -> list[str]:
-        """Remove pods from `store[Pod]`, and return the names of those that were there."""
+    def _drop_pods(self, keys: set[Key]) -> Replaced:
+        """Remove pods from `store[Pod]`, and return those that were there."""
         pods = self[Pod]
         self.manifests.forget("Pod", keys)
         kept = [key not in keys for key in pods]
         self.pod_positions = list(itertools.compress(self.pod_positions, kept))
-        dropped = sorted(keys & pods.keys())
-        for key in dropped:
-            del pods[key]
-        return [describe("Pod", key) for key in dropped]
+        return {(Pod, key): pods.pop(key) for key in sorted(keys & pods.keys())}
 
-    def _drop_rows(self, keys: Iterable[Key]) -> list[str]:
-        """Remove pods from the tables, and return the names of those that were there."""
+    def _drop_rows(self, keys: Iterable[Key]) -> Replaced:
+        """Remove pods from the tables, and return those that were there."""
         names = list(map("/".join, keys))
-        dropped = []
+        dropped: Replaced = {}
         for table in self.tables:
-            row_names = table.rows["namespace"] + "/" + table.rows["name"]
-            gone = row_names.is_in(names)
-            dropped += ("Pod " + row_names.filter(gone)).to_list()
+            gone = (table.rows["namespace"] + "/" + table.rows["name"]).is_in(names)
+            dropped |= {
+                (Pod, key): None for key in table.rows.filter(gone).select("namespace", "name").rows()
+            }
             table.rows = table.rows.filter(~gone)
         return dropped
+
+    def share_source(self, first: Reference, second: Reference) -> bool:
+        """Return whether one source gave both of two objects."""
+        return any(
+            all(key in objects.get(kind, ()) for kind, key in (first, second)) for _, objects in self._origins
+        )
+
+    def is_helm_hook(self, kind: type[Object], key: Key) -> bool:
+        """Return whether an object's manifest marks it as a hook of a Helm chart."""
+        return bool(hook_events(self.manifests.metadata(kind.__name__, key)))
 
     def every_pod(self) -> Iterator[Pod]:
         """Iterate over the pods in all three places. A table gives its templates, and not a pod a row."""

@@ -25,7 +25,7 @@ def test_a_snapshot_schedules_as_the_cluster_and_holds_no_secret(cluster, call, 
     cluster.complete_binding("data", "disk")
     done = call("snapshot", kubeconfig, "--out", tmp_path / "now.json.gz")
     assert done.returncode == 0
-    assert "warning: left out a kind" in done.stderr
+    assert "warning" not in done.stderr
     assert b"hunter2" not in gzip.decompress((tmp_path / "now.json.gz").read_bytes())
     result = vsched.schedule(vsched.load(tmp_path / "now.json.gz"))
     assert (result.summary.nodes, result.placements["node"].to_list()) == (510, ["n7"])

@@ -5,8 +5,11 @@ import polars as pl
 
 from vsched.errors import InputError
 from vsched.objects import podtable
+from vsched.objects.store import Provenance
 
 FORMAT_VERSION = 1
+# Raise this when a model gains a field. The objects of an older snapshot are then taken from its manifests.
+MODELS_VERSION = 2
 METADATA_KEY = "vsched.snapshot"  # in the Parquet file's key-value metadata
 
 IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images
@@ -18,17 +21,21 @@ SCHEMA = pl.Schema(
 )
 
 
-class FileMetadata(msgspec.Struct, rename="camel"):
+class FileMetadata(msgspec.Struct, rename="camel", omit_defaults=True):
     """What a snapshot's file holds under METADATA_KEY, as JSON."""
 
     format_version: int
+    models_version: int = 1
+    provenance: Provenance = Provenance()
 
 
-def check_version(name: str, metadata: str) -> None:
-    """Raise InputError if a snapshot has a newer format than this vsched reads."""
-    version = msgspec.json.decode(metadata, type=FileMetadata).format_version
+def read_metadata(name: str, text: str) -> FileMetadata:
+    """Decode a snapshot's metadata. Raise InputError if its format is newer than this vsched reads."""
+    metadata = msgspec.json.decode(text, type=FileMetadata)
+    version = metadata.format_version
     if version > FORMAT_VERSION:
         raise InputError(
             f"{name}: the snapshot has format version {version}, and this vsched reads up to "
             f"{FORMAT_VERSION}; upgrade vsched, or convert the dump again"
         )
+    return metadata

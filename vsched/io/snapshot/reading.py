@@ -1,36 +1,44 @@
 """Read a snapshot into a store."""
 
+import contextlib
 import functools
 from collections.abc import Iterator
 from typing import Any
 
+import msgspec
 import polars as pl
 from msgspec.structs import force_setattr
 
 from vsched.errors import InputError
 from vsched.io.decoders import plain
-from vsched.io.reader import note_replaced
-from vsched.io.snapshot.format import IMAGE, MANIFEST, SCHEMA
+from vsched.io.reader import Reader
+from vsched.io.snapshot.format import IMAGE, MANIFEST, MODELS_VERSION, SCHEMA, FileMetadata
+from vsched.io.snapshot.writing import pod_template
 from vsched.io.sources import Source
 from vsched.objects import podtable
 from vsched.objects.kinds import KINDS
+from vsched.objects.manifests import Texts
+from vsched.objects.meta import Object
 from vsched.objects.node import Image, Node
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, PodTable
-from vsched.objects.store import ByKind, Key, Store
+from vsched.objects.store import ByKind, Key
 
 # What reading may raise when a file has a snapshot's metadata but not its content.
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError, pl.exceptions.PolarsError)
 
 
-def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
-    """Add a snapshot's objects to a store.
+def read_snapshot(source: Source, frame: pl.DataFrame, metadata: FileMetadata, reader: Reader) -> None:
+    """Add a snapshot's objects to the reader's store.
 
     `frame` is the source without its manifests, which stay compressed until they are asked for.
     """
+    store = reader.store
     try:
         _check(frame)
+        if metadata.models_version < MODELS_VERSION:
+            frame = _with_current_objects(source, frame)
         others = frame.filter(~pl.col("kind").is_in(["Pod", IMAGE]))
         objects: ByKind = {}
         for (kind,), rows in others.partition_by("kind", as_dict=True).items():
@@ -48,9 +56,24 @@ def read_snapshot(source: Source, frame: pl.DataFrame, store: Store) -> None:
     except _DAMAGE as error:
         raise _damaged(source, error) from None
     store.workload_positions |= positions
-    note_replaced(source.name, store.merge(source.name, objects) + store.merge_table(table))
-    for kind in ("Pod", *(model.__name__ for model in objects)):
-        store.manifests.defer(kind, functools.partial(_manifests, source, kind))
+    models: list[type[Object]] = [Pod, *objects]
+    texts: dict[type[Object], Texts] = {
+        model: functools.partial(_manifests, source, model.__name__) for model in models
+    }
+    reader.merge(source.name, objects, texts, table, [metadata.provenance])
+
+
+def _with_current_objects(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
+    """Return an older snapshot's frame with its objects decoded again, so that they have today's fields."""
+    wanted = pl.col("object").is_not_null() & ~pl.col("kind").is_in(["Node", IMAGE])
+    rows = pl.scan_parquet(source.data).with_row_index().filter(wanted & pl.col(MANIFEST).is_not_null())
+    texts = frame["object"].to_list()
+    for index, kind, manifest in rows.select("index", "kind", MANIFEST).collect().rows():
+        # A manifest that needs the reader's cleaning, such as of a null label, keeps its old object.
+        with contextlib.suppress(msgspec.ValidationError):
+            obj = plain(KINDS[kind].type).decode(manifest)
+            texts[index] = msgspec.json.encode(pod_template(obj) if kind == "Pod" else obj).decode()
+    return frame.with_columns(object=pl.Series(texts, dtype=pl.String))
 
 
 def _check(frame: pl.DataFrame) -> None:

@@ -10,7 +10,15 @@ import polars as pl
 from msgspec.structs import replace
 
 from vsched.io.decoders import plain
-from vsched.io.snapshot.format import FORMAT_VERSION, IMAGE, MANIFEST, METADATA_KEY, SCHEMA, FileMetadata
+from vsched.io.snapshot.format import (
+    FORMAT_VERSION,
+    IMAGE,
+    MANIFEST,
+    METADATA_KEY,
+    MODELS_VERSION,
+    SCHEMA,
+    FileMetadata,
+)
 from vsched.objects import podtable
 from vsched.objects.kinds import KINDS
 from vsched.objects.manifests import Manifests
@@ -31,9 +39,10 @@ def encode_snapshot(store: Store) -> bytes:
     frame = pl.concat([pl.DataFrame(list(_others(store)), schema=SCHEMA), _pods(store)], how="diagonal")
     # The manifests are copied a chunk at a time, so that Python never holds the dump twice.
     whole = [_manifests(store.manifests, chunk) for chunk in frame.iter_slices(_CHUNK)]
+    metadata = FileMetadata(FORMAT_VERSION, MODELS_VERSION, store.provenance)
     data = io.BytesIO()
     frame.with_columns(pl.concat([pl.Series(MANIFEST, dtype=pl.String), *whole])).write_parquet(
-        data, statistics=False, metadata={METADATA_KEY: _encode(FileMetadata(FORMAT_VERSION)).decode()}
+        data, statistics=False, metadata={METADATA_KEY: _encode(metadata).decode()}
     )
     return data.getvalue()
 
@@ -70,7 +79,7 @@ def _pods(store: Store) -> pl.DataFrame:
     texts: dict[tuple[str, str], int] = {}  # each template's number, by its namespace and its JSON
 
     def template(namespace: str, pod: Pod) -> int:
-        return texts.setdefault((namespace, _text(_template(pod), Pod)), len(texts))
+        return texts.setdefault((namespace, _text(pod_template(pod), Pod)), len(texts))
 
     listed = [
         (template(key[0], pod), *key, pod.metadata.uid, pod.spec.node_name or None, *_times(pod), position)
@@ -102,7 +111,7 @@ def _text(obj: Object, model: type[Object]) -> str:
     return _encode(plain(model).decode(_encode(obj))).decode()
 
 
-def _template(pod: Pod) -> Pod:
+def pod_template(pod: Pod) -> Pod:
     """Return a pod without what is its own, such as its name and node, so that replicas become equal."""
     meta, spec = pod.metadata, pod.spec
     # Of these two, only the presence matters.

@@ -2,6 +2,8 @@
 
 import contextlib
 import io
+import os
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -9,12 +11,13 @@ import polars as pl
 
 from vsched.errors import InputError
 from vsched.io.reader import Reader
-from vsched.io.snapshot.format import MANIFEST, METADATA_KEY, check_version
+from vsched.io.snapshot.format import MANIFEST, METADATA_KEY, read_metadata
 from vsched.io.snapshot.reading import read_snapshot
 from vsched.io.sources import Source
+from vsched.io.tables import columns
 from vsched.io.tables.rows import read_rows
 from vsched.io.tables.sheet import Sheet, check_length
-from vsched.io.tables.text import read_csv
+from vsched.io.tables.text import csv_header, read_csv
 
 
 def read_table(source: Source, kind: str | None, reader: Reader) -> None:
@@ -23,9 +26,8 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
         read_rows(read_csv(source), kind, reader)
         return
     with _readable(source.name):
-        metadata = pl.read_parquet_metadata(io.BytesIO(source.data)).get(METADATA_KEY)
-        if metadata is not None:
-            check_version(source.name, metadata)
+        text = pl.read_parquet_metadata(io.BytesIO(source.data)).get(METADATA_KEY)
+        metadata = None if text is None else read_metadata(source.name, text)
         scan = pl.scan_parquet(source.data)
         check_length(source.name, scan.select(pl.len()).collect().item())
         if metadata is not None:
@@ -34,7 +36,23 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
     if metadata is None:
         read_rows(Sheet.of_frame(source.name, frame), kind, reader)
     else:
-        read_snapshot(source, frame, reader.store)
+        read_snapshot(source, frame, metadata, reader)
+
+
+def holds_nodes_or_pods(source: Source) -> bool:
+    """Return whether a CSV or Parquet file in a folder is meant as input, by its name or its columns."""
+    if re.fullmatch(r"(?i)(nodes?|pods?)\..*", os.path.basename(source.name)):
+        return True
+    if source.format == "csv":
+        headers = csv_header(source)
+    else:
+        with _readable(source.name):
+            if METADATA_KEY in pl.read_parquet_metadata(io.BytesIO(source.data)):
+                return True
+            headers = list(pl.read_parquet_schema(io.BytesIO(source.data)))
+    fields = [columns.field_of(header) for header in headers if header]
+    has_amounts = any(field and columns.resource_of(field) for field in fields)
+    return bool(columns.NAME_HEADERS.intersection(fields)) and (has_amounts or all(fields))
 
 
 def read_frame(name: str, table: Any, kind: str | None, reader: Reader) -> None:

@@ -11,7 +11,7 @@ import msgspec
 import polars as pl
 
 from vsched.errors import InputError
-from vsched.io.reader import Reader, note_replaced
+from vsched.io.reader import Reader
 from vsched.io.tables import columns
 from vsched.io.tables.cells import Json, Row
 from vsched.io.tables.sheet import Sheet
@@ -173,7 +173,7 @@ class _Rows:
         )
         nodes = _assemble(names, specs, statuses, labelled)
         self._reader.store.manifests.forget("Node", nodes)
-        note_replaced(self._sheet.name, self._reader.store.merge(self._sheet.name, {Node: nodes}))
+        self._reader.merge(self._sheet.name, {Node: nodes}, {})
 
     def _read_pods(self) -> None:
         """Add the rows as a PodTable, with a template for each distinct combination of the shared cells."""
@@ -195,7 +195,7 @@ class _Rows:
             .cast(SCHEMA)
         )
         table = PodTable(self._sheet.name, templates, rows)
-        note_replaced(self._sheet.name, self._reader.store.merge_table(table))
+        self._reader.merge(self._sheet.name, {}, {}, table)
 
     def _parse(
         self, model: type[Node | Pod], parse: Callable[[Row], Json], fields: list[str]

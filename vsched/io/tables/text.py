@@ -15,6 +15,7 @@ from vsched.io.tables.sheet import Sheet, check_length
 
 _TITLE_ROWS = 50  # the header is looked for in so many first lines
 _MOST_COLUMNS = 10_000
+_HEADER_BYTES = 1 << 20
 
 
 def read_csv(source: Source) -> Sheet:
@@ -52,6 +53,16 @@ def read_csv(source: Source) -> Sheet:
     frame = pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
     numbers = pl.int_range(first, first + len(rows), eager=True)
     return Sheet(name, frame, numbers, decimal_comma=delimiter != ",")
+
+
+def csv_header(source: Source) -> list[str]:
+    """Return the headers of a CSV source, or none if no row has a column for names."""
+    lines = source.data[:_HEADER_BYTES].decode(errors="ignore").lstrip("\ufeffï»¿").splitlines()[:_TITLE_ROWS]
+    try:
+        delimiter, skipped = _find_header(source.name, lines)
+    except InputError:
+        return []
+    return [cell.strip(' "') for cell in lines[skipped].split(delimiter)]
 
 
 def _check_widths(name: str, header: list[str], rows: list[list[str]], first: int) -> None:

@@ -49,7 +49,7 @@ def _resources(use: Use) -> tuple[Resource, ...]:
 WATCHED = _resources(Use.WATCHED)
 # A cluster need not serve these.
 POD_GROUPS = tuple(each for each in _resources(Use.CUSTOM) if each.kind is PodGroup)
-# These matter only for the pods and nodes that someone adds to a snapshot.
+# These matter only for what-if questions about a snapshot.
 OPTIONAL = _resources(Use.SNAPSHOT)
 
 _BY_PLURAL = {each.plural: each for each in WATCHED}

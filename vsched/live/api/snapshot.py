@@ -1,18 +1,24 @@
 """Lists a cluster once, and keeps only the fields that scheduling reads."""
 
-from typing import Any
+from typing import Any, NamedTuple
 
 import msgspec
 
 from vsched.cluster.volumes.binding import BIND_COMPLETED, SELECTED_NODE
+from vsched.controlplane.releases import TEMPLATE_DIGESTS, template_digests
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
 from vsched.live.api.pager import list_pages
 from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
 from vsched.objects.fields import field_error
+from vsched.objects.meta import Annotations
 from vsched.objects.migration import MIGRATED_PLUGINS
+from vsched.objects.node import Node
+from vsched.objects.owners import DaemonSet, Deployment, ReplicaSet, StatefulSet
+from vsched.objects.pod import Pod
 from vsched.objects.storage import BETA_CLASS
+from vsched.objects.store import Provenance
 
 # Other annotations are dropped, because they can hold anything, such as a whole manifest.
 _KEPT_ANNOTATIONS = (
@@ -20,32 +26,51 @@ _KEPT_ANNOTATIONS = (
     BIND_COMPLETED,
     MIGRATED_PLUGINS,
     SELECTED_NODE,
-    "scheduling.k8s.io/group-name",
+    "scheduler.alpha.kubernetes.io/node-selector",  # of a namespace, for PodNodeSelector
+    *Annotations.__struct_encode_fields__,
 )
 _DEFAULT_CLASS_SUFFIX = "kubernetes.io/is-default-class"
 
 
-async def take_snapshot(client: ApiClient) -> list[dict[str, Any]]:
-    """Return the manifests of all objects that scheduling reads.
+class Snapshot(NamedTuple):
+    """The manifests of all objects that scheduling reads, and the kinds that are missing from them."""
 
-    Each passes through vsched's own type, which has no field for env, commands or secrets. PodGroups that are
-    not served are left out, and so, with a warning, is a forbidden kind that a scheduler can do without.
+    manifests: list[dict[str, Any]]
+    provenance: Provenance
+
+
+async def take_snapshot(client: ApiClient) -> Snapshot:
+    """List a cluster. Each object passes through vsched's own type, which has no env, commands or secrets.
+
+    A kind other than nodes and pods that is forbidden or not served is left out with a warning. PodGroups
+    that are not served need none.
     """
-    manifests = []
+    manifests: list[dict[str, Any]] = []
+    left_out = []
     for resource in WATCHED + POD_GROUPS + OPTIONAL:
         try:
-            async for page in list_pages(client, resource):
-                for raw in page.items or ():
-                    if manifest := _reduce(resource, raw):
-                        manifests.append(manifest)
+            listed = [
+                _reduce(resource, raw)
+                async for page in list_pages(client, resource)
+                for raw in page.items or ()
+            ]
+            manifests += filter(None, listed)
         except StatusError as error:
-            if error.status == 404 and resource in POD_GROUPS:
-                continue
-            if error.status != 403 or resource in WATCHED:
+            if error.status not in (403, 404) or resource.kind in (Node, Pod):
                 raise
-            users = "gangs" if resource in POD_GROUPS else "what-ifs"
-            logs.warning(f"left out a kind that only {users} need", kind=resource.kind.__name__, error=error)
-    return manifests
+            if resource not in POD_GROUPS or (error.status == 403 and await _is_served(client, resource)):
+                left_out.append(resource.kind.__name__)
+                logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
+    return Snapshot(manifests, Provenance(live=True, left_out=tuple(dict.fromkeys(left_out))))
+
+
+async def _is_served(client: ApiClient, resource: Resource) -> bool:
+    """Return whether the server may have a resource's API group. It forbids a list before it looks."""
+    try:
+        await client.request("GET", f"/apis/{resource.api_version}")
+    except StatusError as error:
+        return error.status != 404
+    return True
 
 
 def _reduce(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
@@ -61,6 +86,10 @@ def _reduce(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
         return None
     manifest = msgspec.json.decode(msgspec.json.encode(obj), type=dict[str, Any])
     _drop_annotations(manifest)
+    if resource.kind in (Deployment, ReplicaSet, StatefulSet, DaemonSet):
+        # With these, a later manifest can be compared with the whole template.
+        digests = ",".join(template_digests(msgspec.json.decode(raw)))
+        manifest["metadata"].setdefault("annotations", {})[TEMPLATE_DIGESTS] = digests
     return manifest | {"apiVersion": resource.api_version, "kind": kind}
 
 

@@ -1,0 +1,72 @@
+"""Finds the ordinals that a StatefulSet lacks, and applies podManagementPolicy OrderedReady to them."""
+
+from collections.abc import Container, Iterator
+
+from vsched.controlplane.ownership import PodSet
+from vsched.objects.findings import listing, warn
+from vsched.objects.owners import StatefulSet
+from vsched.objects.pod import Pod
+from vsched.objects.store import Key, Store, describe
+
+
+class MissingOrdinals:
+    """The ordinals for which a StatefulSet would make a pod.
+
+    Under OrderedReady they end at the first of its pods that is not ready. The pods that are made are taken
+    to become ready, one after another.
+    """
+
+    def __init__(self, key: Key, stateful_set: StatefulSet, pod_sets: list[PodSet]) -> None:
+        spec = stateful_set.spec
+        wanted = range(spec.ordinals.start, spec.ordinals.start + spec.replicas)
+        # A pod that is being deleted still holds its ordinal. A finished one is deleted and made again.
+        self._held = {
+            ordinal: each.pod
+            for each in pod_sets
+            if not each.pod.finished
+            for name in each.names
+            if (ordinal := _ordinal(key, name)) in wanted
+        }
+        end = wanted.stop
+        if spec.pod_management_policy == "OrderedReady":
+            unready = (each for each, pod in self._held.items() if _holds_up(pod, stateful_set))
+            end = min(unready, default=end)
+        self._range = range(wanted.start, end)
+        self.count = len(self._range) - sum(each < end for each in self._held)
+        self.held_back = spec.replicas - len(self._held) - self.count  # how many more it lacks
+        self.awaited = f"{key[1]}-{end}"  # the pod that those wait for, if there are any
+
+    def __iter__(self) -> Iterator[int]:
+        return (each for each in self._range if each not in self._held)
+
+
+def note_unplaced_predecessors(store: Store, unplaced: Container[Key]) -> None:
+    """Warn of the pods that were made for an OrderedReady StatefulSet behind one that got no node."""
+    stuck = []
+    for key, pods in store.made_in_order.items():
+        first = next((position for position, pod in enumerate(pods[:-1]) if pod in unplaced), None)
+        if first is not None:
+            later = len(pods) - first - 1
+            stuck.append(f"{later:,} of {describe('StatefulSet', key)} after {pods[first][1]}")
+    if stuck:
+        warn(
+            "some pods that are listed would never be created, since under OrderedReady they wait for one "
+            f"that gets no node: {listing(stuck)}"
+        )
+
+
+def _ordinal(key: Key, pod_name: str) -> int:
+    """Return the ordinal in the name of a StatefulSet's pod, or -1 if it has none."""
+    owner, _, suffix = pod_name.rpartition("-")
+    return int(suffix) if owner == key[1] and suffix.isdecimal() and len(suffix) <= 10 else -1
+
+
+def _holds_up(pod: Pod, stateful_set: StatefulSet) -> bool:
+    """Return whether the controller waits for a pod. A hand-written one without conditions is let pass."""
+    if pod.metadata.deletion_timestamp:
+        return True
+    if pod.status and pod.status.conditions:
+        ready = pod.status.condition("Ready")
+        return ready is None or str(ready.status) != "True"
+    waits_in_a_dump = stateful_set.metadata.resource_version and not pod.spec.node_name
+    return bool(pod.metadata.resource_version or waits_in_a_dump)

@@ -1,0 +1,110 @@
+"""Read a folder in which manifests lie among other files, as in a must-gather or a support bundle.
+
+A file that holds no Kubernetes object is passed over. One that looks like a manifest, or like a table of
+nodes or pods, is read as if it had been named, so that damage to it is an error.
+"""
+
+import contextlib
+import gzip
+import os
+import re
+import zlib
+
+import msgspec
+from msgspec import Raw
+
+from vsched.errors import InputError
+from vsched.io.decoders import plain
+from vsched.io.documents import Run, documents, is_list
+from vsched.io.reader import Reader
+from vsched.io.sources import Source, as_source, folder_files, read_file
+from vsched.objects.findings import listing, warn
+from vsched.objects.kinds import KINDS
+
+# An object has at least two of these keys, whose values start so. Chart.yaml and Helm's values may have one.
+_SIGNS = {"apiVersion": b'"', "kind": b'"', "metadata": b"{", "spec": b"{"}
+# The same keys in text that cannot be parsed: anywhere in quotes, or where YAML starts a key.
+_WRITTEN_SIGN = re.compile(rb"""(?:["']|^[\s-]*|[{,]\s*)(apiVersion|kind|metadata|spec)["']?\s*:""", re.M)
+_STARTS_AS_OBJECT = re.compile(rb"""[\s{\[-]*"?apiVersion"?\s*:\s*"?(?:[\w.]+/)?v1\b""")
+_OWN_KIND = re.compile(rb"^(?:- |  )?kind: *(\w+)", re.M)  # of a document, or of an item of its list
+_REDACTED = b"***HIDDEN***"  # support bundles put this in place of a value, and YAML reads it as an alias
+_SAMPLE_BYTES = 1 << 20
+
+
+def read_folder(folder: str, kind: str | None, reader: Reader) -> None:
+    """Read the files under a folder in sorted order. `kind` is that of its tables' rows, if known."""
+    files = folder_files(folder)
+    passed_over = []
+    with reader.one_warning_for(folder):
+        for file in files:
+            with reader.findings.collecting():
+                if not _read_if_relevant(file, kind, reader):
+                    passed_over.append(os.path.relpath(file, folder))
+    if len(passed_over) == len(files):
+        raise InputError(f"{folder}: no file holds a Kubernetes object: {listing(passed_over, 3)}")
+    if passed_over:
+        count = len(passed_over)
+        counted = "1 file that holds" if count == 1 else f"{count:,} files that hold"
+        warn(f"{folder}: passed over {counted} no Kubernetes object: {listing(passed_over, 3)}")
+
+
+def _read_if_relevant(file: str, kind: str | None, reader: Reader) -> bool:
+    """Read a file and return True, or return False if it is to be passed over."""
+    try:
+        source = as_source(file, read_file(file))
+        runs = documents(source) if source.format == "json" else None
+    except InputError:
+        if _may_be_manifest(file):
+            raise
+        return False
+    if runs is not None:
+        if not any(map(_has_objects, runs)):
+            return False
+        reader.read(source, runs)
+        return True
+    return _read_if_table(source, kind, reader)
+
+
+def _read_if_table(source: Source, kind: str | None, reader: Reader) -> bool:
+    from vsched.io.tables import holds_nodes_or_pods, read_table  # this imports Polars
+
+    if not kind and not holds_nodes_or_pods(source):
+        return False
+    read_table(source, kind, reader)
+    return True
+
+
+def _has_objects(run: Run) -> bool:
+    """Return whether a run is a Kubernetes list, which may be empty, or has an object in it."""
+    return run.kind is not None or any(map(_is_object, run.items))
+
+
+def _is_object(item: Raw) -> bool:
+    """Return whether a JSON value is meant as a Kubernetes object, or is a list that has one."""
+    with contextlib.suppress(msgspec.ValidationError, RecursionError):
+        value = plain(dict[str, Raw] | list[Raw]).decode(item)
+        if isinstance(value, list):
+            return any(map(_is_object, value))
+        signs = [key for key, start in _SIGNS.items() if bytes(memoryview(value.get(key, b""))[:1]) == start]
+        if "items" in value:
+            return "kind" in signs or "apiVersion" in signs or _is_object(value["items"])
+        is_named = "metadata" in signs and "name" in plain(dict[str, Raw]).decode(value["metadata"])
+        return len(signs) >= 2 or (is_named and "status" in value)
+    return False
+
+
+def _may_be_manifest(file: str) -> bool:
+    """Return whether a file that cannot be read or parsed may be a damaged manifest or table."""
+    if file.lower().removesuffix(".gz").endswith(".parquet"):
+        return True
+    try:
+        with gzip.open(file) if file.lower().endswith(".gz") else open(file, "rb") as stream:
+            text = stream.read(_SAMPLE_BYTES)
+    except (OSError, EOFError, zlib.error):
+        return True
+    if text.startswith(b"\x1f\x8b") or re.search(r"(?i)\b(nodes?|pods?)\.\w+(\.gz)?$", file):
+        return True
+    text = text.replace(b"\0", b"")  # which makes ASCII of UTF-16
+    if _REDACTED in text and (kinds := {each.decode() for each in _OWN_KIND.findall(text)}):
+        return any(each.removesuffix("List") in KINDS for each in kinds) or all(map(is_list, kinds))
+    return len(set(_WRITTEN_SIGN.findall(text))) >= 2 or bool(_STARTS_AS_OBJECT.match(text))
