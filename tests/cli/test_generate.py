@@ -42,7 +42,8 @@ def test_a_workloads_configuration_is_written_or_pointed_out(tmp_path):
     assert load_config(tmp_path / "config").profiles[0].fit.strategy == "MostAllocated"
 
 
-def test_every_workload_is_listed():
+def test_every_workload_is_listed(monkeypatch):
+    monkeypatch.setenv("COLUMNS", "200")
     assert [line.split()[0] for line in run("--list").stdout.splitlines()] == list(synthetic.WORKLOADS)
 
 

@@ -142,7 +142,9 @@ def test_explain(vsched):
     assert found["nodes"] == [
         {"node": "n1", "feasible": False, "failures": [failure], "total": None, "scores": None}
     ]
-    assert found["changes"] == [{"description": "request at most 2 cpu", "node": "n1", "victims": []}]
+    assert found["changes"] == [
+        {"description": "request at most 2 cpu", "node": "n1", "victims": [], "edit": "Edit Pod default/big"}
+    ]
     assert b"It preempts default/batch." in vsched("explain", "default/web")[1]
     assert b"Tied for best: a, b." in vsched("explain", "p", objects=[node("a"), node("b"), pod("p")])[1]
 

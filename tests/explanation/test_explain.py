@@ -98,7 +98,11 @@ ZONES = [node("a", labels={ZONE: "a"}), node("b", labels={ZONE: "b"}, cpu="1m", 
         (
             [node("a"), pod("db", on="a", priority=7), pod("p", affinity=apart("db", HOSTNAME))],
             "it repels default/db in kubernetes.io/hostname=a",
-            ["drop its required pod anti-affinity", "remove default/db", "raise its priority to 8"],
+            [
+                "drop its required pod anti-affinity",
+                "remove default/db",
+                "raise its priority to 8, with a new PriorityClass",
+            ],
         ),
         (
             [node("a"), pod("p", affinity=together("db", HOSTNAME))],
@@ -116,7 +120,7 @@ ZONES = [node("a", labels={ZONE: "a"}), node("b", labels={ZONE: "b"}, cpu="1m", 
             [
                 f"raise maxSkew on {ZONE} to 3",
                 "drop its DoNotSchedule spread constraints",
-                "raise its priority to 1",
+                "raise its priority to 1, with a new PriorityClass",
             ],
         ),
         (

@@ -26,7 +26,9 @@ def explain(
     pod: Annotated[
         str,
         typer.Argument(
-            metavar="NAMESPACE/POD", help="A pending pod; a bare name is in --namespace.", show_default=False
+            metavar="NAMESPACE/POD",
+            help="A pending pod, or a workload such as deployment/api. A bare name is in --namespace.",
+            show_default=False,
         ),
     ],
     files: Files,
@@ -49,7 +51,7 @@ def explain(
     with open_result(out) as stream, recorded_warnings() as warnings:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
         load_kernels(entries.ALL)
-        found = vsched.explain(cluster, pod if "/" in pod else f"{namespace}/{pod}", profiles, seed=seed)
+        found = vsched.explain(cluster, pod, profiles, seed=seed, namespace=namespace)
         if chosen == "table":
             explanation.write_table(found, stream, all_rows)
         else:

@@ -34,11 +34,11 @@ def generate(
     from vsched.config.schema import API_VERSION, KIND
     from vsched.io.lists import write_json_list, write_yaml_list
     from vsched.io.yaml import dump_yaml
+    from vsched.report.columns import columns
 
     if list_workloads:
-        width = max(map(len, synthetic.WORKLOADS))
-        for name, entry in synthetic.WORKLOADS.items():
-            typer.echo(f"{name:{width}}  {entry.description}")
+        rows = [(name, entry.description) for name, entry in synthetic.WORKLOADS.items()]
+        typer.echo("\n".join(columns(rows)))
         return
 
     write = write_yaml_list if choose_format(output, out, _Formats) == "yaml" else write_json_list

@@ -1,24 +1,24 @@
 """Explains why one pod went where it did, or nowhere."""
 
-import difflib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import polars as pl
 
-from vsched.cluster.cluster import Cluster
+from vsched.cluster.cluster import Cluster, Ids
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
-from vsched.engine.batch import Batch, Status
+from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.engine import Engine
 from vsched.engine.inspection import inspect_pod
-from vsched.engine.pod_messages import pod_messages
-from vsched.errors import InputError
-from vsched.explanation.causes import Cause, find_causes
-from vsched.explanation.suggestions import Change, find_changes
+from vsched.engine.result import Result, Seconds
+from vsched.explanation import hints
+from vsched.explanation.causes import GROUPS_SCHEMA, Cause, find_causes, group_by_cause
+from vsched.explanation.editing import how_to_edit, imposed_on
+from vsched.explanation.lookup import find_pending
+from vsched.explanation.suggestions import Change, ChangeFinder
 from vsched.plugins.helper.cycle_view import CycleView
-from vsched_kernels.columns.tables import NONE
 
 __all__ = ["Change", "Explanation", "explain"]
 
@@ -26,8 +26,6 @@ _FAILURE = pl.Struct({"plugin": pl.String, "reason": pl.String, "detail": pl.Str
 _SCHEMA = pl.Schema(
     {"node": pl.String(), "feasible": pl.Boolean(), "failures": pl.List(_FAILURE), "total": pl.Int64()}
 )
-# Looking for a misspelt name among more pods than this would take seconds.
-_MOST_NAMES_COMPARED = 20_000
 
 
 @dataclass(frozen=True)
@@ -47,67 +45,98 @@ class Explanation:
     nodes: pl.DataFrame
     best: tuple[str, ...]  # the nodes tied for the highest total
     changes: tuple[Change, ...]  # single changes that would place it, each of which was tried
+    # The nodes that it does not fit, grouped by `causes`, with the `details` of each. The nearest come first.
+    groups: pl.DataFrame = field(default_factory=GROUPS_SCHEMA.to_frame)
+    hints: tuple[str, ...] = ()  # what to do about causes other than the nodes; these were not tried
+    workload: str | None = None  # as in "Deployment shop/api"
+    replicas: int | None = None  # how many pods that workload wants
+    unplaced: int | None = None  # how many of them get no node
 
 
 def explain(
-    cluster: Cluster, pod: str, config: Config | None = None, *, seed: int | None = None
+    cluster: Cluster,
+    pod: str,
+    config: Config | None = None,
+    *,
+    seed: int | None = None,
+    namespace: str = "default",
 ) -> Explanation:
-    """Explain a pending pod, "namespace/name", at the attempt that placed it or else in the final state."""
+    """Explain a pending pod, "namespace/name", at the attempt that placed it or else in the final state.
+
+    The name of a workload, such as "shop/api" or "deployment/api", stands for its first pod without a node,
+    or else its first pending pod. `namespace` is for a name without one.
+    """
     check_arguments(cluster, config)
     config = config or default_config()
-    row = _find_pending(cluster, pod)
+    candidates = find_pending(cluster, pod, namespace)
     # Suggested changes are tried on new rows of the catalog.
     cluster = cluster.copy()
-    catalog = cluster.catalog
     engine = Engine.of(cluster, config, seed=seed)
     decisions = Batch(engine, cluster.pending).run()
-    position = int(np.flatnonzero(decisions.pods == row)[0])
+    position = _first_unplaced(decisions, candidates)
+    row = int(decisions.pods[position])
+    found, exists = _outcome(cluster, engine, decisions, position)
     status = Status(decisions.status[position])
-    slot = decisions.node[position]
-    messages, message_of = pod_messages(catalog, decisions)
+    if status is Status.Rejected:
+        advice = hints.rejection_hints(cluster.catalog.pod_namespaces[row], found.message or "")
+        return replace(found, hints=tuple(advice))
+    if status is Status.OtherScheduler:
+        return replace(found, hints=(hints.scheduler_hint(cluster, row),))
+    if status is Status.Unsupported:
+        return found
     if status is Status.Scheduled:
         # Run the batch again, and stop just before the attempt that placed the pod.
         engine = Engine.of(cluster, config, seed=seed)
         Batch(engine, cluster.pending).advance(int(decisions.attempt[position]) - 1)
 
-    nodes = pl.DataFrame(schema=_SCHEMA)
-    changes = []
-    nominated = False
-    if status in (Status.Scheduled, Status.Unschedulable, Status.Gated):
-        cycle = inspect_pod(engine, row)
-        causes = find_causes(cycle)
-        if not cycle.rejected:
-            nodes = _nodes_frame(cycle, causes)
-        nominated = slot != NONE and slot == engine.nominated_node_of([row])[0] and slot not in causes
-        if status is not Status.Scheduled:
-            changes = find_changes(engine, cycle, causes)
-    victims = decisions.evictions["victim"][decisions.evictions["preemptor"] == row]
-    return Explanation(
-        pod=pod,
-        status=status.name,
-        node=None if slot == NONE else engine.node_name(slot),
-        victims=tuple(map(catalog.pod_name, victims.tolist())),
-        message=None if message_of[position] == NONE else messages[message_of[position]],
-        nominated=bool(nominated),
-        nodes=nodes,
-        best=tuple(nodes.filter(pl.col("total") == pl.col("total").max())["node"]),
-        changes=tuple(changes),
+    cycle = inspect_pod(engine, row)
+    causes = find_causes(cycle)
+    if not cycle.rejected:
+        nodes = _nodes_frame(cycle, causes)
+        best = tuple(nodes.filter(pl.col("total") == pl.col("total").max())["node"])
+        found = replace(found, nodes=nodes, best=best, groups=group_by_cause(cycle, causes))
+    if status is Status.Scheduled:
+        slot = decisions.node[position]
+        return replace(
+            found, nominated=bool(slot == engine.nominated_node_of([row])[0] and slot not in causes)
+        )
+
+    advice = hints.unplaced_hints(cluster, cycle, causes, found.message or "")
+    cycle = replace(cycle, imposed=imposed_on(cluster, row))
+    finder = ChangeFinder(cluster, engine, cycle, how_to_edit(found.pod, found.workload, exists))
+    return replace(found, hints=tuple(advice), changes=tuple(finder.find(causes)))
+
+
+def _first_unplaced(decisions: Decisions, pods: Ids) -> int:
+    """Return the position in the queue of the first of some pods that got no node, or else of the first."""
+    positions = np.flatnonzero(np.isin(decisions.pods, pods))
+    return int(positions[np.argmax(decisions.status[positions] != Status.Scheduled)])
+
+
+def _outcome(
+    cluster: Cluster, engine: Engine, decisions: Decisions, position: int
+) -> tuple[Explanation, bool]:
+    """Return what became of a pod of the queue, with nothing yet about nodes, and whether the pod exists."""
+    usage = engine.read_utilisation()
+    result = Result(cluster.catalog, engine.names, decisions, (usage, usage), Seconds(0, 0), cluster)
+    row = result.placements.row(position, named=True)
+    counts = result.workloads.filter(pl.col("workload").eq_missing(row["workload"]))
+    replicas, unplaced = counts["replicas", "unplaced"].row(0) if len(counts) else (None, None)
+    found = Explanation(
+        pod=f"{row['namespace']}/{row['name']}",
+        status=row["status"],
+        node=row["node"],
+        victims=tuple(row["victims"]),
+        message=row["message"],
+        nominated=False,
+        nodes=_SCHEMA.to_frame(),
+        best=(),
+        changes=(),
+        workload=row["workload"],
+        replicas=replicas,
+        unplaced=unplaced,
     )
-
-
-def _find_pending(cluster: Cluster, name: str) -> int:
-    """Return the row of the pending pod with this name, or raise InputError with the likely cause."""
-    catalog = cluster.catalog
-    pending = {catalog.pod_name(pod): pod for pod in cluster.pending.tolist()}
-    if name in pending:
-        return int(pending[name])
-    for pod in cluster.placed.tolist():
-        if catalog.pod_name(pod) == name:
-            node = catalog.tags.texts[catalog.pods.array["node"][pod]]
-            raise InputError(f"Pod {name} is not pending: it is on {node}")
-    alike = [each for each in pending if each.partition("/")[2] == name.rpartition("/")[2]]
-    alike = alike or difflib.get_close_matches(name, list(pending)[:_MOST_NAMES_COMPARED], 1, 0.8)
-    raise InputError(f"no pending Pod is named {name}" + (f"; did you mean {alike[0]}?" if alike else ""))
+    return found, row["exists"]
 
 
 def _nodes_frame(cycle: CycleView, causes: dict[int, list[Cause]]) -> pl.DataFrame:

@@ -32,7 +32,7 @@ class BuiltinPlugin:
     grow_buffers: Callable[[State], None]
     word_reasons: Callable[[Catalog, int, int], list[str] | None]
     explain: Callable[[CycleView], Explainer | None]
-    suggest: Callable[[CycleView, dict[int, Detail]], Iterable[Suggestion]]
+    suggest: Callable[[CycleView, dict[int, list[Detail]]], Iterable[Suggestion]]
 
     def reasons(self, catalog: Catalog, bits: int, scalar_requests: int) -> list[str]:
         """Return kube-scheduler's words for the reason bits of a status from this plugin."""

@@ -164,7 +164,7 @@ def _pod_names(cycle: CycleView, pods: list[int]) -> str:
     return cycle.catalog.pod_name(pods[0]) + (f" and {len(pods) - 1:,} more" if len(pods) > 1 else "")
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest dropping the pod's required affinity, and its required anti-affinity."""
     affinity = cycle.rules.affinity
     if affinity.pod_affinity and affinity.pod_affinity.required:

@@ -15,6 +15,7 @@ from vsched.errors import ConfigError
 from vsched.objects.affinity import NodeAffinity
 from vsched.objects.selectors import NodeRequirement, NodeSelectorTerm
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
+from vsched.plugins.helper.requirements import describe_requirement
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import Suggestion, Target, edited_shape
 from vsched.plugins.protocol import PodRules
@@ -115,10 +116,12 @@ def explain(cycle: CycleView) -> Explainer:
         texts = []
         for wanted in term.match_expressions or ():
             if slot not in matching(NodeSelectorTerm((wanted,))):
-                texts.append(f"{_describe(wanted)} (has {labels[slot].get(wanted.key, 'no such label')})")
+                texts.append(
+                    f"{describe_requirement(wanted)} (has {labels[slot].get(wanted.key, 'no such label')})"
+                )
         for wanted in term.match_fields or ():
             if slot not in matching(NodeSelectorTerm(match_fields=(wanted,))):
-                texts.append(_describe(wanted))
+                texts.append(describe_requirement(wanted))
         return texts
 
     def details(slot: int, bits: int) -> list[Detail]:
@@ -143,23 +146,17 @@ def explain(cycle: CycleView) -> Explainer:
     return details
 
 
-def _describe(wanted: NodeRequirement) -> str:
-    """Return a requirement much as kubectl would write it."""
-    values = wanted.values or ()
-    if wanted.operator == "In" and len(values) == 1:
-        return f"{wanted.key}={values[0]}"
-    return f"{wanted.key} {wanted.operator}" + (f" ({', '.join(values)})" if values else "")
-
-
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest dropping each label of the nodeSelector, and the required node affinity."""
     node_selector = cycle.rules.node_selector
     affinity = cycle.rules.affinity.node_affinity
     for key, value in node_selector.items():
+        if key in cycle.imposed.labels:
+            continue
         others = {other: node_selector[other] for other in node_selector if other != key}
         make_pod = functools.partial(_selecting, cycle, others, affinity)
         yield Suggestion(f"drop {key}={value} from its nodeSelector", Target.RULES, make_pod)
-    if affinity and affinity.required:
+    if affinity and affinity.required and not cycle.imposed.node:
         make_pod = functools.partial(_selecting, cycle, node_selector, replace(affinity, required=None))
         yield Suggestion("drop its required node affinity", Target.RULES, make_pod)
 

@@ -58,7 +58,7 @@ def explain(cycle: CycleView) -> Explainer:
     return details
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest doing without host ports."""
     containers = cycle.catalog.containers
 
@@ -67,4 +67,5 @@ def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
         return edited_pod(cycle, containers=row)
 
     if cycle.refuses_any(NAME):
-        yield Suggestion("drop its host ports", Target.RULES, without_ports)
+        description = "drop its host ports" + (" and hostNetwork" if cycle.imposed.host_network else "")
+        yield Suggestion(description, Target.RULES, without_ports)

@@ -12,9 +12,9 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.config.profile import FitArgs, Profile
 from vsched.objects.quantity import format_amount
 from vsched.objects.requests import is_extended
-from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail, Explainer
+from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail, Explainer, Imposed
 from vsched.plugins.helper.sizes import Needs, Sizes
-from vsched.plugins.helper.suggestions import Suggestion, Target, edited_pod
+from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_pod
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.noderesourcesfit import (
     LEAST_ALLOCATED,
@@ -125,7 +125,8 @@ def explain(cycle: CycleView) -> Explainer:
             text += f" before {NOMINEES}"
         elif name == "pods":
             text = f"holds its limit of {total} pods"
-        return Detail(text, _Shortage(name, free), reason=_reason(name))
+        gap = min(max(1 - free / max(wanted[name], 1), 0), 1)
+        return Detail(text, _Shortage(name, free), reason=_reason(name), gap=gap)
 
     return lambda slot, bits: [
         detail(slot, name) for name in _short_resources(catalog, bits, scalar_requests)
@@ -142,17 +143,36 @@ def _free_and_allocatable(s: State, slot: int, resource: int) -> tuple[int, int]
     return allocatable - int(s.resources.scalar_requested[rows][is_resource].sum()), allocatable
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
-    """Suggest, for each resource, requesting the most that is free on a node that lacks nothing else."""
-    most_free: dict[str, int] = {}
-    for detail in sole.values():
-        resource, free = detail.subject
-        if resource != "pods":
-            most_free[resource] = max(most_free.get(resource, 0), free)
-    for resource, free in most_free.items():
-        text, amount = _round_down(resource, free)
-        description = f"request at most {text} {resource}" if amount else f"request no {resource}"
-        yield Suggestion(description, Target.REQUESTS, partial(_requesting, cycle, resource, amount))
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
+    """Suggest requesting what is free on the nearest node, for each set of resources that nodes lack."""
+    seen: set[tuple[str, ...]] = set()
+    for details in sorted(sole.values(), key=lambda details: sum(detail.gap for detail in details)):
+        free = dict(detail.subject for detail in details)
+        if tuple(free) in seen or len(seen) == MOST_OF_ONE_SORT:
+            continue
+        lowered = list(filter(None, (_lowered(cycle.imposed, *shortage) for shortage in free.items())))
+        if len(lowered) == len(free):
+            seen.add(tuple(free))
+            texts, totals = zip(*lowered, strict=True)
+            make_pod = partial(_requesting, cycle, dict(zip(free, totals, strict=True)))
+            yield Suggestion(f"request {' and '.join(texts)}", Target.REQUESTS, make_pod)
+
+
+def _lowered(imposed: Imposed, resource: str, free: int) -> tuple[str, int] | None:
+    """Return the words for the largest request that fits, and that request with the pod's overhead.
+
+    Return None if no pod could have such a request. One that names no CPU or memory gets them by default.
+    """
+    overhead = imposed.overhead.get(resource, 0)
+    text, amount = _round_down(resource, max(free - overhead, 0))
+    least = imposed.least_requests.get(resource, 1 if resource in DENSE_RESOURCES else 0)
+    if resource == "pods" or amount < least:
+        return None
+    words = f"at most {text} {resource}" if amount else f"no {resource}"
+    # The API server wants the limit of a device or of huge pages to equal the request.
+    if resource not in DENSE_RESOURCES or resource in imposed.limit_ratios:
+        words += " (in its limits too)"
+    return words, amount + overhead
 
 
 def _round_down(resource: str, amount: int) -> tuple[str, int]:
@@ -165,17 +185,18 @@ def _round_down(resource: str, amount: int) -> tuple[str, int]:
     return str(amount), amount
 
 
-def _requesting(cycle: CycleView, resource: str, amount: int) -> int:
-    """Add a copy of the pod that requests this amount of one resource."""
+def _requesting(cycle: CycleView, amounts: dict[str, int]) -> int:
+    """Add a copy of the pod that requests these amounts of some resources."""
     catalog = cycle.catalog
     requests = cycle.row["requests"]
-    if resource in ("cpu", "memory"):
-        fields = {resource: amount, f"nonzero_{resource}": amount, f"scored_{resource}": amount}
-    elif resource == "ephemeral-storage":
-        fields = {"ephemeral_storage": amount}
-    else:
-        tag = catalog.tags.resource(resource)
-        rows = catalog.scalar_requests.array[span_rows(catalog.requests.array["scalars"][requests])].tolist()
-        edited = [(tag, amount, amount) if row[0] == tag else row for row in rows]
-        fields = {"scalars": catalog.scalar_requests.span(edited)}
+    fields: dict[str, int] = {}
+    for name in ("cpu", "memory"):
+        if name in amounts:
+            fields |= dict.fromkeys((name, f"nonzero_{name}", f"scored_{name}"), amounts[name])
+    if "ephemeral-storage" in amounts:
+        fields["ephemeral_storage"] = amounts["ephemeral-storage"]
+    by_tag = {catalog.tags.resource(name): amount for name, amount in amounts.items()}
+    rows = catalog.scalar_requests.array[span_rows(catalog.requests.array["scalars"][requests])].tolist()
+    edited = [(row[0], by_tag[row[0]], by_tag[row[0]]) if row[0] in by_tag else row for row in rows]
+    fields["scalars"] = catalog.scalar_requests.span(edited)
     return edited_pod(cycle, requests=catalog.requests.intern(*catalog.requests.changed(requests, **fields)))

@@ -4,14 +4,17 @@ from collections.abc import Iterator
 from functools import partial
 
 from vsched.columns.arrays import grow
+from vsched.objects.node import Taint
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
-from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_pod
+from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_node, edited_pod
 from vsched_kernels.plugins.nodeunschedulable import CORDONED, state
 from vsched_kernels.state import State
 
 NAME = "NodeUnschedulable"
 REASONS = {CORDONED: "node(s) were unschedulable"}
+# The node lifecycle controller keeps this taint on a node for as long as it is cordoned.
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
@@ -22,14 +25,13 @@ def resize(s: State, sizes: Sizes) -> Needs:
 
 def explain(cycle: CycleView) -> Explainer:
     """Say that the node is cordoned."""
-    return lambda slot, bits: [Detail("the node is cordoned")]
+    return lambda slot, bits: [Detail("the node is cordoned", cause="cordoned")]
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest uncordoning a node that has nothing else against it."""
-    nodes = cycle.catalog.nodes
     for slot in list(sole)[:MOST_OF_ONE_SORT]:
-        uncordoned = nodes.add(*nodes.changed(cycle.state.nodes.row[slot], unschedulable=False))
+        uncordoned = edited_node(cycle, slot, [CORDON_TAINT], unschedulable=False)
         yield Suggestion(
             f"uncordon {cycle.node_name(slot)}",
             Target.CLUSTER,

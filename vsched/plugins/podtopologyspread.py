@@ -139,18 +139,18 @@ def explain(cycle: CycleView) -> Explainer:
             return []
         emptiest = "too few domains for minDomains" if min_count == NONE else f"the emptiest has {min_count}"
         text = f"{domain} has {count} matching, {emptiest}: skew {skew} against maxSkew {max_skew}"
-        return [Detail(text, _Skew(row, skew))]
+        return [Detail(text, _Skew(row, skew), gap=1 - int(max_skew) / skew)]
 
     return details
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest the least maxSkew that would do for each of the pod's own constraints, or dropping them all."""
     if not cycle.refuses_any(NAME) or not cycle.rules.spread:
         return
     catalog = cycle.catalog
     least_skews: dict[int, int] = {}
-    for row, skew in filter(None, (detail.subject for detail in sole.values())):
+    for row, skew in filter(None, (detail.subject for details in sole.values() for detail in details)):
         least_skews[row] = min(least_skews.get(row, skew), skew)
     for row, skew in least_skews.items():
         topology = catalog.spread_constraints.array["topology"][row]

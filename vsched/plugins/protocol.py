@@ -69,9 +69,10 @@ def explain(cycle: CycleView) -> Explainer | None:
     return None
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterable[Suggestion]:
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterable[Suggestion]:
     """Return changes that might get the pod past this plugin. Each is tried before a user sees it.
 
-    `sole` has the nodes that nothing else refuses, and for which `explain` gave a single `Detail`, by slot.
+    `sole` has the details of the nodes that no other plugin refuses, by slot. Suggest only what works on a
+    real cluster: `cycle.imposed` has what an edit of the pod cannot change.
     """
     return ()

@@ -10,7 +10,15 @@ from vsched.objects.node import Taint
 from vsched.objects.pod import Toleration
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
-from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_shape
+from vsched.plugins.helper.suggestions import (
+    MOST_OF_ONE_SORT,
+    Suggestion,
+    Target,
+    edited_node,
+    edited_pod,
+    edited_shape,
+)
+from vsched.plugins.nodeunschedulable import CORDON_TAINT
 from vsched.plugins.protocol import PodRules
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.tainttoleration import UNTOLERATED_TAINT, state
@@ -18,6 +26,28 @@ from vsched_kernels.state import State
 
 NAME = "TaintToleration"
 REASONS = {UNTOLERATED_TAINT: "node(s) had untolerated taint(s)"}
+
+# Controllers keep the taints with these keys on a node while it is unfit, and put back one that is removed.
+# A pod that tolerates one would not run there, or not for long. Each has what makes it go away, if anything.
+_MANAGED_TAINTS = {
+    "node.kubernetes.io/not-ready": "make {node} Ready again",
+    "node.kubernetes.io/unreachable": "make {node} Ready again",
+    "node.kubernetes.io/memory-pressure": "relieve the memory pressure on {node}",
+    "node.kubernetes.io/disk-pressure": "relieve the disk pressure on {node}",
+    "node.kubernetes.io/pid-pressure": "relieve the PID pressure on {node}",
+    "node.kubernetes.io/network-unavailable": "repair the network of {node}",
+    "node.cloudprovider.kubernetes.io/uninitialized": "let {node} finish starting",
+    "karpenter.sh/unregistered": "let {node} finish starting",
+    CORDON_TAINT.key: None,
+    "node.kubernetes.io/out-of-service": None,
+    "node.cloudprovider.kubernetes.io/shutdown": None,
+    "ToBeDeletedByClusterAutoscaler": None,
+    "karpenter.sh/disrupted": None,
+    "karpenter.sh/disruption": None,
+    "cloud.google.com/impending-node-termination": None,
+}
+# Network and storage drivers name their start-up taints so, as in node.cilium.io/agent-not-ready.
+_START_UP_SUFFIX = "/agent-not-ready"
 
 
 def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
@@ -55,21 +85,59 @@ def explain(cycle: CycleView) -> Explainer:
         if taint.effect != "PreferNoSchedule"
         and not any(toleration.tolerates(taint) for toleration in cycle.rules.tolerations)
     }
-    return lambda slot, bits: [
-        Detail(f"does not tolerate {untolerated[tag]}", untolerated[tag])
-        for tag in cycle.node_tags(slot)
-        if tag in untolerated
-    ]
+
+    def details(slot: int, bits: int) -> list[Detail]:
+        is_cordoned = bool(cycle.state.tables.nodes["unschedulable"][cycle.state.nodes.row[slot]])
+        taints = [untolerated[tag] for tag in cycle.node_tags(slot) if tag in untolerated]
+        return [
+            Detail(
+                f"does not tolerate {taint}",
+                taint,
+                cause=f"taint {taint.key}",
+                implied=is_cordoned and taint.key == CORDON_TAINT.key,
+            )
+            for taint in taints
+        ]
+
+    return details
 
 
-def suggest(cycle: CycleView, sole: dict[int, Detail]) -> Iterator[Suggestion]:
-    """Suggest tolerating a taint that is all that keeps the pod off some node."""
-    taints = dict.fromkeys(detail.subject for detail in sole.values() if detail.subject)
-    for taint in list(taints)[:MOST_OF_ONE_SORT]:
-        yield Suggestion(f"tolerate {taint}", Target.RULES, partial(_tolerating, cycle, taint))
+def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
+    """Suggest tolerating the taints that alone keep the pod off a node, or mending a node that is unfit."""
+    tolerable: dict[tuple[Taint, ...], None] = {}  # an ordered set
+    unfit = []
+    for slot, details in sole.items():
+        taints = tuple(detail.subject for detail in details if detail.subject)
+        if taints and not any(map(_is_managed, taints)):
+            tolerable[taints] = None
+        elif taints and all(map(_remedy, taints)):
+            unfit.append((slot, taints))
+    for taints in list(tolerable)[:MOST_OF_ONE_SORT]:
+        description = f"tolerate {' and '.join(map(str, taints))}"
+        yield Suggestion(description, Target.RULES, partial(_tolerating, cycle, taints))
+    for slot, taints in unfit[:MOST_OF_ONE_SORT]:
+        remedies = " and ".join(dict.fromkeys(filter(None, map(_remedy, taints))))
+        description = remedies.format(node=cycle.node_name(slot))
+        mended = edited_node(cycle, slot, taints)
+        yield Suggestion(description, Target.CLUSTER, partial(edited_pod, cycle), new_node=mended)
 
 
-def _tolerating(cycle: CycleView, taint: Taint) -> int:
-    """Add a copy of the pod that also tolerates a taint."""
-    tolerations = *cycle.rules.tolerations, Toleration(taint.key, "Equal", taint.value, taint.effect)
-    return edited_shape(cycle, tolerations=_pack_tolerations(cycle.catalog, tolerations))
+def _is_managed(taint: Taint) -> bool:
+    return taint.key in _MANAGED_TAINTS or taint.key.endswith(_START_UP_SUFFIX)
+
+
+def _remedy(taint: Taint) -> str | None:
+    """Return what makes a controller take a taint off, with {node} for the node's name, or None."""
+    return (
+        "let {node} finish starting"
+        if taint.key.endswith(_START_UP_SUFFIX)
+        else _MANAGED_TAINTS.get(taint.key)
+    )
+
+
+def _tolerating(cycle: CycleView, taints: tuple[Taint, ...]) -> int:
+    """Add a copy of the pod that also tolerates some taints."""
+    added = (Toleration(taint.key, "Equal", taint.value, taint.effect) for taint in taints)
+    return edited_shape(
+        cycle, tolerations=_pack_tolerations(cycle.catalog, (*cycle.rules.tolerations, *added))
+    )

@@ -118,13 +118,15 @@ def explain(cycle: CycleView) -> Explainer:
     unreachable = out_of_reach(cycle, bound)
     claims = cycle.state.storage.claims
     without_volume = [claim for claim in bound["claim"].tolist() if claims["volume_missing"][claim]]
+    delayed = own.matching.delayed["claim"][: own.matching.delayed_count].tolist()
     if without_volume:
         otherwise = (
             f"the volume of claim {', '.join(map(cycle.claim_name, without_volume))} is not in the input"
         )
     else:
-        delayed = own.matching.delayed["claim"][: own.matching.delayed_count].tolist()
         otherwise = (
             f"no volume can be matched or provisioned here for {', '.join(map(cycle.claim_name, delayed))}"
         )
-    return lambda slot, bits: unreachable(slot) or [Detail(otherwise)]
+    return lambda slot, bits: (
+        unreachable(slot) or [Detail(otherwise, claims=tuple(without_volume or delayed))]
+    )

@@ -78,7 +78,9 @@ def _move_wide_below(
     moved = {index for index, column in enumerate(others) if not _fit([first, column], width)}
     for index in sorted(range(len(others)), key=lambda index: (others[index].body, index), reverse=True):
         staying = [column for at, column in enumerate(others) if at not in moved]
-        if others[index].body > _WIDEST_FIGURE and not _fit([first, *staying], width):
+        # Once rows have lines below them, one more is easier to read than another table.
+        may_move = others[index].body > _WIDEST_FIGURE or (moved and not others[index].right)
+        if may_move and not _fit([first, *staying], width):
             moved.add(index)
     beside = [column for index, column in enumerate(others) if index not in moved]
     return beside, [others[index] for index in sorted(moved)]

@@ -4,13 +4,18 @@ from typing import BinaryIO
 
 import polars as pl
 
-from vsched.explanation import Explanation
+from vsched.explanation import Change, Explanation
 from vsched.report.columns import columns
 from vsched.report.formats import FORMAT_VERSION
-from vsched.report.layout import document, more_rows, paragraph, some
+from vsched.report.layout import document, items, more_rows, paragraph, some
 from vsched.report.text import counted
+from vsched.report.workloads import pods_noun
 
-_MOST_NODES = 10  # in each table, without --all
+# Without --all, the terminal shows only so many of each.
+_MOST_NODES = 10  # that the pod fits
+_MOST_GROUPS = 8  # of nodes that it does not fit
+_MOST_IN_GROUP = 3
+_MOST_VICTIMS = 3
 _SHORT_NAMES = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
 
 
@@ -21,22 +26,31 @@ def as_document(found: Explanation) -> dict[str, object]:
     for node in nodes:
         scores = {name: node.pop(name) for name in plugins}
         node["scores"] = None if node["total"] is None else scores
-    return {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes}
+    return {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes, "groups": found.groups.to_dicts()}
 
 
 def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -> None:
-    """Write an explanation for the terminal. Unless `all_nodes` is set, each table has only a few nodes."""
-    most = None if all_nodes else _MOST_NODES
-    infeasible = found.nodes.filter(~pl.col("feasible"))
-    blocks = [_outcome(found), _scores(found, most), _failures(infeasible, most), _changes(found)]
+    """Write an explanation for the terminal. Unless `all_nodes` is set, each list has only a few items."""
+    most_victims = None if all_nodes else _MOST_VICTIMS
+    blocks = [
+        _outcome(found, most_victims),
+        _scores(found, None if all_nodes else _MOST_NODES),
+        *_groups(found.groups, all_nodes),
+        *map(paragraph, found.hints),
+        *_changes(found, most_victims),
+    ]
     stream.write(document(blocks))
 
 
-def _outcome(found: Explanation) -> list[str]:
-    """Return the lines that say what became of the pod."""
-    lines = paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))
+def _outcome(found: Explanation, most_victims: int | None) -> list[str]:
+    """Return the lines that say what became of the pod's workload, and of the pod."""
+    lines = []
+    if found.workload and found.replicas:
+        wanted = counted(found.replicas, pods_noun(found.workload))
+        lines += paragraph(f"{found.workload}: {found.unplaced:,} of {wanted} unplaced")
+    lines += paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))
     if found.victims:
-        lines += paragraph(f"It preempts {', '.join(found.victims)}.", "    ")
+        lines += paragraph(f"It preempts {some(found.victims, most=most_victims)}.", "    ")
     if found.nominated:
         lines += paragraph("It was nominated to that node and fits there, so scores played no part.", "    ")
     return lines + paragraph(found.message or "", "    ")
@@ -63,28 +77,36 @@ def _scores(found: Explanation, most: int | None) -> list[str]:
     ]
 
 
-def _failures(failed: pl.DataFrame, most: int | None) -> list[str]:
-    """Return the table of the `most` nodes that fail the fewest filters, with a line for each failure."""
-    if failed.is_empty():
+def _groups(groups: pl.DataFrame, all_nodes: bool) -> list[list[str]]:
+    """Return a block for each group of nodes with the same causes."""
+    if groups.is_empty():
         return []
-    nearest = failed.sort(pl.col("failures").list.len(), maintain_order=True)[:most]
-    rows = []
-    for node, failures in nearest.select("node", "failures").rows():
-        for index, failure in enumerate(failures):
-            rows.append((node if index == 0 else "", failure["plugin"], failure["detail"]))
-    title = f"It does not fit {counted(len(failed), 'node')}. Those with the fewest failures come first."
-    return [title, *columns([("NODE", "FILTER", "WHY"), *rows]), *more_rows(len(failed) - len(nearest))]
-
-
-def _changes(found: Explanation) -> list[str]:
-    """Return the table of changes that would place the pod, if it is unschedulable or gated."""
-    if found.status not in ("Unschedulable", "Gated") or found.nodes.is_empty():
-        return []
-    if not found.changes:
-        return ["No single change of those that vsched tries would place it."]
-    rows = [(change.description, change.node, some(change.victims, most=2)) for change in found.changes]
-    width = 3 if any(victims for *_, victims in rows) else 2
-    return [
-        "Any one of these would place it.",
-        *columns([row[:width] for row in (("CHANGE", "NODE", "VICTIMS"), *rows)]),
+    sizes = groups["nodes"].list.len()
+    most = None if all_nodes else _MOST_IN_GROUP
+    blocks = [
+        paragraph(f"It does not fit {counted(int(sizes.sum()), 'node')}. The nearest misses come first.")
     ]
+    for causes, nodes, details in groups[: None if all_nodes else _MOST_GROUPS].rows():
+        shown = [f"{node}: {text}" for node, text in zip(nodes[:most], details, strict=False)]
+        title = paragraph(f"{counted(len(nodes), 'node')}: {'; '.join(causes)}")
+        blocks.append(title + items([*shown, *more_rows(len(nodes) - len(shown))]))
+    if not all_nodes and len(rest := sizes[_MOST_GROUPS:]):
+        blocks.append([f"and {counted(int(rest.sum()), 'more node')} with other causes; --all lists them"])
+    return blocks
+
+
+def _changes(found: Explanation, most_victims: int | None) -> list[list[str]]:
+    """Return the changes that would place the pod: a block for those to its spec, and one for the others."""
+    if not found.changes:
+        was_tried = found.status in ("Unschedulable", "Gated") and len(found.nodes)
+        return [["No single change of those that vsched tries would place it."]] if was_tried else []
+    by_edit: dict[str | None, list[str]] = {}
+    for change in found.changes:
+        by_edit.setdefault(change.edit, []).append(_change(change, most_victims))
+    blocks = [paragraph(f"{edit or 'In the cluster'}:") + items(texts) for edit, texts in by_edit.items()]
+    return [["Any one of these changes would place this pod."], *blocks]
+
+
+def _change(change: Change, most_victims: int | None) -> str:
+    victims = f", and preempts {some(change.victims, most=most_victims)}" if change.victims else ""
+    return f"{change.description}: it goes to {change.node}{victims}"

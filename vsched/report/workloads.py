@@ -20,10 +20,18 @@ def workload_section(result: Result) -> Section:
     return Section("Workloads with pending pods:", items=[_line(*row) for row in rows])
 
 
+def pods_noun(workload: str) -> str:
+    """Return what one of a workload's pods is called."""
+    return "pod" if workload.startswith(("Job ", "DaemonSet ")) else "replica"
+
+
 def _line(workload: str, replicas: int, statuses: list[str], counts: list[int]) -> str:
     """Word a workload's counts of pods by status."""
-    noun = "pod" if workload.startswith(("Job ", "DaemonSet ")) else "replica"
+    wanted = counted(replicas, pods_noun(workload))
+    if statuses == ["Scheduled"] and counts[0] < replicas:
+        # "2 of 3 scheduled" would read as if one had failed.
+        return f"{workload}: {counts[0]:,} of {wanted} pending, all scheduled"
     words = [_STATUS_WORDS.get(status, status.lower()) for status in statuses]
-    first = f"{counts[0]:,} of {counted(replicas, noun)} {words[0]}"
+    first = f"{counts[0]:,} of {wanted} {words[0]}"
     others = (f"{count:,} {word}" for count, word in zip(counts[1:], words[1:], strict=True))
     return f"{workload}: {', '.join([first, *others])}"

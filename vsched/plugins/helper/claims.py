@@ -10,7 +10,7 @@ def out_of_reach(cycle: CycleView, claim_nodes: Ints) -> Callable[[int], list[De
     """Return a function that names the claims whose volumes a node cannot use, given `ClaimNodes` records."""
     allowed = [(claim, cycle.members(nodes)) for claim, nodes in claim_nodes.tolist()]
     return lambda slot: [
-        Detail(f"the volume of claim {cycle.claim_name(claim)} is out of this node's reach")
+        Detail(f"the volume of claim {cycle.claim_name(claim)} is out of this node's reach", claims=(claim,))
         for claim, nodes in allowed
         if not nodes[slot]
     ]

@@ -1,6 +1,6 @@
 """One pod's scheduling cycle, stopped so that plugins can explain it."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
@@ -27,6 +27,21 @@ class Detail(NamedTuple):
     subject: Any = None  # whatever the plugin's own `suggest` needs to know
     blocking_pods: tuple[int, ...] = ()  # the placed pods that are in the way
     reason: str | None = None  # kube-scheduler's words for this detail, if not those of the whole status
+    cause: str | None = None  # what the nodes that are grouped under it have in common, if not the reason
+    gap: float = 1.0  # how far the node is from passing: from near 0, up to 1 where there are no degrees
+    implied: bool = False  # it goes away with another of the node's details
+    claims: tuple[int, ...] = ()  # the claims that can have no volume on the node
+
+
+class Imposed(NamedTuple):
+    """What an edit of the pod's spec cannot change. Amounts are in the scheduler's units."""
+
+    overhead: Mapping[str, int] = {}  # what its RuntimeClass adds to its requests
+    least_requests: Mapping[str, int] = {}  # what a LimitRange demands of its containers together
+    limit_ratios: frozenset[str] = frozenset()  # the resources whose limits a LimitRange ties to the requests
+    labels: frozenset[str] = frozenset()  # the keys of its nodeSelector that have to stay
+    node: bool = False  # a DaemonSet's controller writes its required node affinity
+    host_network: bool = False  # each of its container ports is a host port
 
 
 # Takes a node's slot and the reason bits of its status. No detail means that nominated pods are the cause.
@@ -49,6 +64,7 @@ class CycleView:
     statuses: dict[str, Ints]  # by plugin, in the order of the profile's filters, and then by slot
     scores: dict[str, Ints]  # weighted, by plugin or extender and then by slot
     scored: Ints  # by slot: whether the node was scored
+    imposed: Imposed = Imposed()  # noqa: RUF009, since it is immutable
 
     @property
     def row(self) -> Any:

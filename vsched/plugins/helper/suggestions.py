@@ -1,9 +1,11 @@
-"""The changes that a plugin suggests for a pod that fits nowhere, and edited copies of that pod."""
+"""The changes that a plugin suggests for a pod that fits nowhere, and edited copies of it and of nodes."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from enum import IntEnum
 from typing import NamedTuple
 
+from vsched.columns.tags import Space
+from vsched.objects.node import Taint
 from vsched.plugins.helper.cycle_view import CycleView
 from vsched_kernels.columns.tables import NONE
 
@@ -30,8 +32,8 @@ class Suggestion(NamedTuple):
 
 
 def edited_pod(cycle: CycleView, **fields: int) -> int:
-    """Add a copy of the cycle's pod, in no gang and with some fields of `Tables.pods` replaced."""
-    return cycle.catalog.copy_pod(cycle.pod, None, node=NONE, gang=NONE, nominated=NONE, **fields)
+    """Add a copy of the cycle's pod, with some fields of `Tables.pods` replaced."""
+    return cycle.catalog.copy_pod(cycle.pod, None, node=NONE, nominated=NONE, **fields)
 
 
 def edited_shape(cycle: CycleView, **fields: int) -> int:
@@ -40,3 +42,12 @@ def edited_shape(cycle: CycleView, **fields: int) -> int:
     # The shape is added and not interned, since a real pod of that shape must get its own rules.
     cycle.catalog.shape_rules.append(cycle.rules)
     return edited_pod(cycle, shape=shapes.add(*shapes.changed(cycle.row["shape"], **fields)))
+
+
+def edited_node(cycle: CycleView, slot: int, without: Collection[Taint], **fields: int) -> int:
+    """Add a copy of a node without some of its hard taints, and with some fields replaced. Return its row."""
+    catalog = cycle.catalog
+    row = int(cycle.state.nodes.row[slot])
+    dropped = {catalog.tags.find(Space.TAINT, str(taint)) for taint in without}
+    tags = [tag for tag in cycle.node_tags(slot) if tag not in dropped]
+    return catalog.nodes.add(*catalog.nodes.changed(row, tags=catalog.ids.span_of(tags), **fields))

@@ -4,5 +4,5 @@ from vsched.synthetic.realistic.cluster import build
 from vsched.synthetic.workload import Workload
 
 WORKLOAD = Workload(
-    "A dump of a cloud cluster; the pod count includes the running pods, which are most", build
+    "A dump of a cloud cluster; most of the pod count is running pods", build
 )
