@@ -36,10 +36,12 @@ def _measures(variants: pl.DataFrame) -> dict[str, list[str]]:
         shares = variants[f"{resource}_share"]
         if shares.count():
             measures[f"{resource} requested"] = list(map(_percentage, shares))
-            measures[f"{resource} stranded"] = [
-                "-" if amount is None else format_amount(resource, int(amount))
-                for amount in variants[f"stranded_{resource}"]
-            ]
+            for name in ("free", "stranded", "unplaced"):
+                amounts = variants[f"{name}_{resource}"]
+                if name != "unplaced" or amounts.sum():
+                    measures[f"{resource} {name}"] = [
+                        "-" if amount is None else format_amount(resource, int(amount)) for amount in amounts
+                    ]
     measures["zone skew"] = list(map(_percentage, variants["zone_skew"]))
     return measures
 

@@ -64,3 +64,24 @@ def test_empty_clusters():
 def test_one_variant_is_no_comparison():
     with pytest.raises(vsched.InputError, match="nothing to compare"):
         vsched.compare(load([node("n1")]))
+
+
+def gpu_pod(name, gpus, cpu="1"):
+    return pod(name, container={"resources": {"limits": {"cpu": cpu, "nvidia.com/gpu": str(gpus)}}})
+
+
+def test_gpus_that_a_waiting_pod_cannot_use_are_stranded():
+    nodes = [node(f"g{number}", "96", resources={"nvidia.com/gpu": "8"}) for number in range(4)]
+    pods = [*(gpu_pod(f"small-{number}", 1) for number in range(4)), gpu_pod("big", 8)]
+    variants = vsched.compare(load([*nodes, *pods]), CONFIGS).variants
+    columns = "free_gpu", "stranded_gpu", "unplaced_gpu", "stranded_cpu"
+    assert variants[columns].rows() == [(28, 28, 8, 0), (20, 0, 0, 0)]
+
+
+@pytest.mark.parametrize(
+    ("waiting", "stranded"),
+    [(pod("big", "4"), 6000), (pod("too-big", "5"), 0), (pod("picky", "2", nodeSelector={"a": "b"}), 0)],
+)
+def test_only_a_pod_that_fragments_keep_out_strands_them(waiting, stranded):
+    objects = [node("n1"), node("n2"), deployment("web", 2), waiting]
+    assert vsched.compare(load(objects), CONFIGS).variants["stranded_cpu"][0] == stranded

@@ -11,7 +11,7 @@ import polars as pl
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
-from vsched.engine.batch import Progress
+from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
 from vsched.whatif.compare.measures import count_nodes_used, is_gpu, resource_use, zone_use
 from vsched.whatif.executors import sweep
@@ -25,6 +25,8 @@ _VARIANT_SCHEMA = (
     | dict.fromkeys(("seed", "pending", "placed", "unplaced", "preempted", "nodes", "nodes_used"), pl.Int64)
     | dict.fromkeys(("cpu_share", "memory_share", "gpu_share"), pl.Float64)
     | dict.fromkeys(("stranded_cpu", "stranded_memory", "stranded_gpu", "zone_skew"), pl.Float64)
+    | dict.fromkeys(("free_cpu", "free_memory", "free_gpu"), pl.Float64)
+    | dict.fromkeys(("unplaced_cpu", "unplaced_memory", "unplaced_gpu"), pl.Float64)
 )
 
 
@@ -119,7 +121,8 @@ def _run(config: Config | None, seed: int | None, shared: SharedCluster) -> _Var
     # Scheduling changes none of a cluster's pods or nodes, so one copy serves all variants in this thread.
     cluster = shared.cached(None, lambda copy: copy)
     simulator = Simulator(cluster, config, seed)
-    outcome = outcome_of(simulator.result(simulator.schedule(cluster.pending)))
+    decisions = simulator.schedule(cluster.pending)
+    outcome = outcome_of(simulator.result(decisions))
     simulator.close()
     summary = outcome.summary
     zones = zone_use(cluster, outcome)
@@ -132,14 +135,16 @@ def _run(config: Config | None, seed: int | None, shared: SharedCluster) -> _Var
         "nodes_used": count_nodes_used(simulator),
         "zone_skew": zones.select(pl.col("cpu_share").max() - pl.col("cpu_share").min()).item(),
     }
-    use = resource_use(cluster, outcome)
+    use = resource_use(cluster, outcome, decisions.pods[decisions.status == Status.Unschedulable])
     gpus = list(filter(is_gpu, use["resource"]))
     for name, resources in (("cpu", ["cpu"]), ("memory", ["memory"]), ("gpu", gpus)):
         amounts = use.filter(pl.col("resource").is_in(resources)).drop("resource")
-        allocatable, requested, stranded = amounts.sum().row(0)
+        allocatable, requested, free, stranded, unplaced = amounts.sum().row(0)
         if allocatable:
             measures[f"{name}_share"] = requested / allocatable
             measures[f"stranded_{name}"] = stranded
+            measures[f"free_{name}"] = free
+            measures[f"unplaced_{name}"] = unplaced
     return _VariantResult(measures, zones, outcome)
 
 
