@@ -59,6 +59,14 @@ def size(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    startup_taints: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--startup-taint",
+            metavar="KEY",
+            help="A taint that a node loses once it is ready. May be repeated.",
+        ),
+    ] = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import documents, pages
@@ -85,8 +93,11 @@ def size(
                 threads=threads,
                 dask=dask,
                 progress=progress,
+                startup_taints=startup_taints or (),
             )
-        writer.write(found, answers.of_sizing, documents.of_sizing, lambda: pages.of_sizing(found, cluster))
+        writer.write(
+            found, answers.with_warnings, documents.of_sizing, lambda: pages.of_sizing(found, cluster)
+        )
 
 
 def _parse_price(text: str) -> tuple[str, float]:

@@ -174,6 +174,7 @@ class NodeDriver(Model, frozen=True):
 
     name: str
     allocatable: VolumeCount | None = None
+    topology_keys: tuple[str, ...] | None = None  # the node labels by which its volumes are placed
 
 
 class CSINodeSpec(Model, frozen=True):

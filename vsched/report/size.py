@@ -2,6 +2,7 @@
 
 import polars as pl
 
+from vsched.engine.workloads import by_workload
 from vsched.report.frames import by_message
 from vsched.report.layout import some
 from vsched.report.sections import Section
@@ -26,10 +27,28 @@ def of_sizing(found: Sizing) -> list[Section]:
     for text, applies in caveats.items():
         if names := found.types.filter(applies)["type"].to_list():
             sections.append(Section(f"{text}: {some(names)}."))
-    sections.append(
-        Section("Pods that more nodes of a type do not help:", by_message(found.unplaced, "type"))
-    )
-    return sections
+    return [
+        *sections,
+        Section(
+            f"Workloads that type {best['type']} leaves short:", items=_short_workloads(found, best["type"])
+        ),
+        Section("Pods that more nodes of a type do not help:", by_message(found.unplaced, "type")),
+    ]
+
+
+def with_warnings(found: Sizing) -> list[Section]:
+    """Return the sections for the terminal. A page lists all warnings of the run by itself."""
+    headline, types, *rest = of_sizing(found)
+    return [headline, types, Section("Guessed or missing:", whole=True, items=found.warnings), *rest]
+
+
+def _short_workloads(found: Sizing, type_name: str) -> list[str]:
+    """Return a line for each workload that has pods without a node, with the most first."""
+    short = by_workload(found.outcomes[type_name].placements, None).filter(pl.col("unplaced") > 0)
+    return [
+        f"{workload}: {unplaced:,} of {counted(pending, 'pending pod')} unplaced"
+        for workload, unplaced, pending in short.select("workload", "unplaced", "pending").rows()
+    ]
 
 
 def _types_table(found: Sizing) -> pl.DataFrame:

@@ -1,30 +1,28 @@
-"""The types of node that `size` may add, and how a new node of a type is made."""
+"""The types of node that `size` may add."""
 
+import dataclasses
 import itertools
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections import Counter
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
 from typing import Any
 
 from msgspec.structs import replace
 
+from vsched.cluster.volumes.binding import capacity_limit
+from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.node_lifecycle import with_current_labels
 from vsched.errors import InputError
-from vsched.objects.meta import ObjectMeta
-from vsched.objects.node import BETA_ZONE, HOSTNAME, REGION, ZONE, Node, NodeSpec, NodeStatus
-from vsched.objects.storage import CSINode
+from vsched.objects.fields import FieldError
+from vsched.objects.kinds import KINDS
+from vsched.objects.node import BETA_REGION, REGION, Node, NodeSpec, NodeStatus
+from vsched.objects.pod import Pod
+from vsched.objects.storage import CSINode, CSIStorageCapacity
 from vsched.objects.store import Key, Store
 from vsched.whatif.pickling import picklable
 from vsched.whatif.selection import select_nodes
+from vsched.whatif.size.taints import is_transient
 from vsched.whatif.zones import zone_of
-
-# Prefixes of the taints that tell of one node's health or removal, which a new node of its type lacks.
-_TRANSIENT_TAINTS = (
-    "node.kubernetes.io/",
-    "node.cloudprovider.kubernetes.io/",
-    "ToBeDeletedByClusterAutoscaler",
-    "DeletionCandidateOfClusterAutoscaler",
-    "karpenter.sh/disrupt",
-)
 
 
 @dataclass(frozen=True)
@@ -32,45 +30,34 @@ class NodeType:
     """A template for new nodes. It goes with a task, so it must pickle."""
 
     name: str
-    node: Node
+    node: Node  # without what one node has only for a while, such as a cordon
     csi_node: CSINode | None  # its CSI drivers and their limits
     zones: tuple[str | None, ...]  # new nodes take these in turn
     manifest: dict[str, Any] | None  # as it was read, for plugins and extenders
     in_cluster: bool  # it is modelled on the cluster's node of this name
+    capacities: tuple[CSIStorageCapacity, ...] = ()  # those that came with its manifest
+    static_pods: dict[Key, Pod] = field(default_factory=dict)  # likewise
 
     def free_names(self, store: Store) -> Iterator[str]:
         """Yield names for new nodes that none of the store's nodes has."""
         names = (f"{self.name}-new-{number:04d}" for number in itertools.count(1))
         return (name for name in names if ("", name) not in store[Node])
 
-    def new_node(self, name: str, zone: str | None) -> Node:
-        """Make a node of this type, with its own hostname and zone.
 
-        CSI drivers repeat the hostname and the zone under label keys of their own, so those change too.
-        """
-        labels = dict(self.node.metadata.labels or {})
-        old_zone = zone_of(self.node)
-        old_hostnames = {labels.get(HOSTNAME)}
-        if self.in_cluster:
-            old_hostnames.add(self.name)
-        for key, value in labels.items():
-            if value in old_hostnames and key.endswith(("hostname", "node", "nodename")):
-                labels[key] = name
-            elif zone and value == old_zone and "zone" in key:
-                labels[key] = zone
-        labels[HOSTNAME] = name
-        if zone and (old_zone is None or BETA_ZONE not in labels):
-            labels[ZONE] = zone
-        return replace(self.node, metadata=ObjectMeta(name, labels=labels))
-
-
-def node_types(store: Store, given: Store, like: list[str], zones: list[str]) -> list[NodeType]:
+def node_types(
+    store: Store, given: Store, like: list[str], zones: list[str], startup_taints: Collection[str] = ()
+) -> list[NodeType]:
     """Return a type for each Node manifest of `given`, and for each node of the cluster named in `like`.
 
     Unless `zones` are given, a manifest that names its zone stays there, and any other type uses all zones
     of its region.
     """
     select_nodes(store, like)  # for its error about unknown names
+    for key, capacity in given[CSIStorageCapacity].items():
+        try:
+            capacity_limit(capacity)
+        except FieldError as error:
+            raise given.invalid(CSIStorageCapacity, key, error) from None
     types = [_from_manifest(store, given, key, zones) for key in given[Node]]
     types += [_from_cluster(store, name, zones) for name in like]
     if not types:
@@ -78,7 +65,16 @@ def node_types(store: Store, given: Store, like: list[str], zones: list[str]) ->
     for name in like:
         if ("", name) in given[Node]:
             raise InputError(f"two types of node are named {name}")
-    return types
+    return [_when_ready(each, startup_taints) for each in types]
+
+
+def unused_objects(given: Store) -> Counter[str]:
+    """Count, by kind, the objects among the types' manifests that belong to no type."""
+    unused = given.unread + Counter({name: len(given[kind.type]) for name, kind in KINDS.items()})
+    del unused["Node"], unused["CSIStorageCapacity"]
+    unused["CSINode"] = len(given[CSINode].keys() - given[Node].keys()) if len(given[Node]) > 1 else 0
+    unused["Pod"] -= len({key for _, name in given[Node] for key in _static_pods(given, name)})
+    return +unused
 
 
 def _from_manifest(store: Store, given: Store, key: Key, zones: list[str]) -> NodeType:
@@ -88,47 +84,79 @@ def _from_manifest(store: Store, given: Store, key: Key, zones: list[str]) -> No
         raise InputError(f"{given.locate(Node, key)}: status.allocatable: missing, so it holds no pod")
     if not zones and (zone := zone_of(node)):
         zones = [zone]
+    csi_node = given[CSINode].get(key)
+    capacities = list(given[CSIStorageCapacity].values())
+    if len(given[Node]) == 1:
+        # With one type there is no doubt whose these are, whatever they are named.
+        csi_node = csi_node or next(iter(given[CSINode].values()), None)
+    else:
+        matcher = LabelMatcher([node.metadata.labels])
+        capacities = [
+            each for each in capacities if not each.node_topology or matcher.matching(each.node_topology)
+        ]
     return NodeType(
         name=key[1],
         node=picklable(node),
-        csi_node=picklable(given[CSINode].get(key)),
-        zones=tuple(zones) or _zones_in_region(store, node),
+        csi_node=picklable(csi_node),
+        zones=tuple(zones) or _zones_of_manifest(store, node),
         manifest=given.manifests.get("Node", key),
         in_cluster=False,
+        capacities=picklable(tuple(capacities)),
+        static_pods={key: picklable(pod) for key, pod in _static_pods(given, key[1]).items()},
     )
 
 
+def _static_pods(given: Store, type_name: str) -> dict[Key, Pod]:
+    """Return the given pods that have no controller, and that name this type as their node or none."""
+    return {
+        key: pod
+        for key, pod in given[Pod].items()
+        if (pod.spec.node_name or type_name) == type_name
+        and (pod.metadata.controller is None or pod.metadata.controller.kind == "Node")
+        and not (pod.finished or pod.metadata.deletion_timestamp)
+    }
+
+
 def _from_cluster(store: Store, name: str, zones: list[str]) -> NodeType:
-    """Make a type of one of the cluster's nodes."""
+    """Make a type of one of the cluster's nodes, without its conditions and images."""
     node = store[Node]["", name]
+    status = node.status or NodeStatus()
     return NodeType(
         name=name,
-        node=picklable(_without_state(node)),
+        node=picklable(replace(node, status=NodeStatus(status.allocatable, status.capacity))),
         csi_node=picklable(store.get(CSINode, name)),
-        zones=tuple(zones) or _zones_in_region(store, node),
+        zones=tuple(zones) or _zones_in_region(store[Node].values(), node),
         manifest=store.manifests.get("Node", ("", name)),
         in_cluster=True,
     )
 
 
-def _zones_in_region(store: Store, node: Node) -> tuple[str | None, ...]:
+def _zones_of_manifest(store: Store, node: Node) -> tuple[str | None, ...]:
+    """Return the zones for a manifest that names none. Another label, such as a zone's id, may imply one."""
+    implied = {label for label in (node.metadata.labels or {}).items() if "zone" in label[0].lower()}
+    nodes = store[Node].values()
+    agreeing = [each for each in nodes if implied <= (each.metadata.labels or {}).items()] if implied else []
+    return _zones_in_region(agreeing or nodes, node)
+
+
+def _zones_in_region(nodes: Collection[Node], node: Node) -> tuple[str | None, ...]:
     """Return a node's zone, then the other zones of its region in order of name, or (None,) if there is none.
 
-    A node without a region gets all of the cluster's zones.
+    A node without a region gets all zones.
     """
     region = _region_of(node)
-    neighbours = [each for each in store[Node].values() if region is None or _region_of(each) == region]
+    neighbours = [each for each in nodes if region is None or _region_of(each) == region]
     zones = [zone_of(node), *sorted(filter(None, map(zone_of, neighbours)))]
     return tuple(dict.fromkeys(filter(None, zones))) or (None,)
 
 
 def _region_of(node: Node) -> str | None:
-    return (node.metadata.labels or {}).get(REGION)
+    labels = node.metadata.labels or {}
+    return labels.get(REGION) or labels.get(BETA_REGION)
 
 
-def _without_state(node: Node) -> Node:
-    """Return the node without its cordon, transient taints, conditions and images."""
-    spec = node.spec or NodeSpec()
-    status = node.status or NodeStatus()
-    taints = tuple(taint for taint in spec.taints or () if not taint.key.startswith(_TRANSIENT_TAINTS))
-    return replace(node, spec=NodeSpec(taints=taints), status=NodeStatus(status.allocatable, status.capacity))
+def _when_ready(node_type: NodeType, startup_taints: Collection[str]) -> NodeType:
+    """Return the type without its cordon and its transient taints."""
+    taints = (node_type.node.spec or NodeSpec()).taints or ()
+    spec = NodeSpec(taints=tuple(taint for taint in taints if not is_transient(taint, startup_taints)))
+    return dataclasses.replace(node_type, node=replace(node_type.node, spec=spec))

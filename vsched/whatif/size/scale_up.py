@@ -1,27 +1,28 @@
 """Simulates a scale-up: a cluster with new nodes of one type, and the pods that come with each of them."""
 
 import contextlib
+from collections import Counter
 from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
-import numpy as np
+import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
-from vsched.controlplane.daemonset import DaemonHosts
 from vsched.controlplane.workloads import Controllers
 from vsched.engine.batch import Decisions, Status
 from vsched.errors import InputError
 from vsched.objects.fields import FieldError
+from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import Node
-from vsched.objects.owners import DaemonSet
-from vsched.objects.pod import PodSpec
-from vsched.objects.storage import CSINode
-from vsched.objects.store import Key, ObjectError
+from vsched.objects.store import ObjectError
 from vsched.whatif.simulator import Simulator, concat_ids
+from vsched.whatif.size.copied_pods import CopiedPods
+from vsched.whatif.size.labels import NewLabels
 from vsched.whatif.size.node_types import NodeType
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched.whatif.size.reasons import reasons_on_new_nodes
+from vsched.whatif.size.storage import NewStorage
 
 
 class NewNode(NamedTuple):
@@ -64,7 +65,12 @@ class ScaleUp:
         taken = zip(self._catalog.pod_namespaces, self._catalog.pod_names, strict=True)
         self._controllers = Controllers(self._store, taken)
         self._free_names = node_type.free_names(self._store)
-        self._pods_to_copy = self._find_pods_to_copy()
+        self._labels = NewLabels(cluster, node_type)
+        self._storage = NewStorage(cluster, node_type, self._labels)
+        try:
+            self._copied_pods = CopiedPods(cluster, node_type)
+        except ObjectError as error:
+            raise InputError(f"node type {node_type.name}: one of its static pods: {error.problem}") from None
         self._nodes: list[NewNode] = []  # all that are packed so far; they take the type's zones in turn
 
     def simulate(self, counts: tuple[int, ...]) -> ScaleUpResult:
@@ -91,6 +97,34 @@ class ScaleUp:
             backlog = simulator.schedule(self._cluster.pending)
             return ScaleUpResult(simulator, added, daemons, backlog)
 
+    def try_spare_nodes(self, result: ScaleUpResult) -> tuple[pl.Series, int]:
+        """Add one more node in each zone to a result's engine, and return `reasons_on_new_nodes`."""
+        zone_count = len(self._type.zones)
+        used = {node.name for node in result.nodes}
+        most_in_a_zone = max(Counter(node.zone for node in result.nodes).values(), default=0)
+        self._pack_nodes((most_in_a_zone + 1) * zone_count)
+        spares = [
+            next(node for node in self._nodes[zone::zone_count] if node.name not in used)
+            for zone in range(zone_count)
+        ]
+        daemon_pods = concat_ids(*(node.daemon_pods for node in spares))
+        with contextlib.closing(result.simulator) as simulator:
+            simulator.engine.set_nodes(concat_ids([node.row for node in spares]))
+            simulator.engine.add_pods(concat_ids(*(node.copied_pods for node in spares), daemon_pods))
+            simulator.schedule(daemon_pods)
+            zones = {node.name: node.zone for node in spares}
+            return reasons_on_new_nodes(simulator.engine, result.backlog, zones)
+
+    def warnings(self, result: ScaleUpResult) -> list[str]:
+        """Say what was guessed or is missing about the new nodes, and may bear on a result."""
+        new_slots = result.simulator.engine.slots_named(node.name for node in result.nodes)
+        return [
+            *self._labels.warnings(),
+            *self._copied_pods.warnings(),
+            *self._storage.warnings(),
+            *self._storage.overcommitted(result.backlog, new_slots),
+        ]
+
     def _pack_nodes(self, count: int) -> None:
         """Pack new nodes, with their pods, until there are `count`."""
         packer = self._cluster.packer
@@ -107,61 +141,15 @@ class ScaleUp:
                 daemon_pods = packer.pods(self._controllers.daemon_pods({key: node}))
             except FieldError as error:
                 raise InputError(f"node type {self._type.name}: one of its DaemonSets: {error}") from None
-            copied_pods = self._copy_pods_to(key[1], node)
+            copied_pods = self._copied_pods.copy_to(key[1], node)
             self._nodes.append(NewNode(key[1], zones[key], rows[key], daemon_pods, copied_pods))
 
     def _make_node(self, name: str, zone: str | None) -> Node:
-        """Make a node, and put its CSINode and its manifest in the store."""
-        node = self._type.new_node(name, zone)
-        if self._type.csi_node:
-            self._store[CSINode]["", name] = self._type.csi_node
+        """Make a node, and put its manifest and what its CSI drivers report in the store."""
+        labels = self._labels.of(name, zone)
+        node = msgspec.structs.replace(self._type.node, metadata=ObjectMeta(name, labels=labels))
+        self._storage.add(name, labels)
         manifest = msgspec.to_builtins(node)
         manifest["metadata"] = (self._type.manifest or {}).get("metadata", {}) | manifest["metadata"]
         self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
         return node
-
-    def _find_pods_to_copy(self) -> dict[Key, int]:
-        """Return one running pod of each DaemonSet that the input lacks, by the DaemonSet's key.
-
-        A type that is modelled on a node takes only that node's pods, and its mirror pods too.
-        """
-        catalog = self._catalog
-        infos = catalog.eviction_infos.values
-        info_of_pod = np.array(catalog.pod_eviction_infos, np.int32)
-        kinds = ("DaemonSet", "Node") if self._type.in_cluster else ("DaemonSet",)
-        has_kind = np.array([info.kind in kinds for info in infos], bool)
-        pods = self._cluster.placed
-        pods = pods[has_kind[info_of_pod[pods]]]
-        pods = pods[~catalog.pods.array["terminating"][pods]]
-        if self._type.in_cluster:
-            pods = pods[catalog.pods.array["node"][pods] == catalog.tags.node(self._type.name)]
-        found = {}
-        for pod in pods.tolist():
-            info = infos[info_of_pod[pod]]
-            daemon_set = info.controller if info.kind == "DaemonSet" else None
-            key = catalog.pod_namespaces[pod], daemon_set or catalog.pod_names[pod]
-            if not daemon_set or key not in self._store[DaemonSet]:
-                found[key] = pod
-        return found
-
-    def _copy_pods_to(self, name: str, node: Node) -> list[int]:
-        """Bind a copy of each pod that would run on a new node to that node, and return the copies."""
-        catalog = self._catalog
-        hosts = DaemonHosts({("", name): node})
-        copies = []
-        for (_, owner), pod in self._pods_to_copy.items():
-            if self._type.in_cluster or hosts.eligible(self._inferred_template(pod), served=set()):
-                fields = {"node": catalog.tags.node(name), "volumes": NONE, "gang": NONE, "started": LARGEST}
-                copies.append(catalog.copy_pod(pod, f"{owner}-{name}", **fields))
-        return copies
-
-    def _inferred_template(self, pod: int) -> PodSpec:
-        """Return what a DaemonSet's pod still shows of its template: the node selector and the tolerations.
-
-        The controller has replaced the template's node affinity with the name of the pod's node.
-        """
-        rules = self._catalog.shape_rules[self._catalog.pods.array["shape"][pod]]
-        return PodSpec(
-            node_selector=msgspec.Raw(msgspec.json.encode(rules.node_selector)),
-            tolerations=msgspec.Raw(msgspec.json.encode(rules.tolerations)),
-        )

@@ -13,13 +13,15 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
+from vsched.objects.findings import warn
 from vsched.whatif.bisection import bisect_count
 from vsched.whatif.executors import sweep
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import Outcome, outcome_of
 from vsched.whatif.selection import listed
-from vsched.whatif.size.node_types import NodeType, node_types
-from vsched.whatif.size.scale_up import ScaleUp
+from vsched.whatif.size.node_types import NodeType, node_types, unused_objects
+from vsched.whatif.size.reasons import MOST_EXPLAINED
+from vsched.whatif.size.scale_up import ScaleUp, ScaleUpResult
 from vsched.whatif.tasks import SharedCluster, Task
 
 # After bisection, smaller counts are tried one by one: as many as so many decisions pay for, within bounds.
@@ -48,8 +50,9 @@ class Sizing:
 
     types: pl.DataFrame  # a row for each, the best first
     added: pl.DataFrame  # each type's new nodes, with their zones
-    unplaced: pl.DataFrame  # for each type, the pods that it does not help, and why
+    unplaced: pl.DataFrame  # for each type, the pods that it does not help, and why a new node does not
     outcomes: dict[str, Outcome]  # by type, the schedule that verifies its answer
+    warnings: tuple[str, ...] = ()  # what was guessed or is missing about the new nodes
 
 
 class _TypeResult(NamedTuple):
@@ -57,7 +60,9 @@ class _TypeResult(NamedTuple):
 
     row: dict[str, Any]  # of `Sizing.types`, without the price and the cost
     added: pl.DataFrame
+    unplaced: pl.DataFrame
     outcome: Outcome
+    warnings: list[str]
 
 
 def size(
@@ -74,17 +79,19 @@ def size(
     threads: int | None = None,
     dask: str | None = None,
     progress: Progress | None = None,
+    startup_taints: str | Iterable[str] = (),
 ) -> Sizing:
     """Find, for each type of node alone, the fewest that place as much of the backlog as any number would.
 
     `types` holds Node manifests, and `like` names nodes of the cluster. `prices` go by those names. The
-    answer preempts no pod that more nodes would spare, and has at most `limit` nodes.
+    answer preempts no pod that more nodes would spare, and has at most `limit` nodes. `startup_taints` are
+    the keys of taints that a node loses once it is ready, beyond the well-known ones.
     """
     check_arguments(cluster, config)
     if limit < 1:
         raise InputError("limit must be at least 1")
     given = read_manifests(types, "node type", "default", strict)
-    candidates = node_types(cluster.packer.store, given, listed(like), listed(zones))
+    candidates = node_types(cluster.packer.store, given, listed(like), listed(zones), listed(startup_taints))
     names = [node_type.name for node_type in candidates]
     prices = prices or {}
     _check_prices(prices, names)
@@ -99,15 +106,19 @@ def size(
         .with_columns(cost=pl.col("price") * pl.col("nodes"))
         .sort("unplaced", "preempted", "cost", "nodes", nulls_last=True, maintain_order=True)
     )
-    outcomes = {name: result.outcome for name, result in results.items()}
-    unplaced = [
-        outcome.placements.filter(pl.col("node").is_null()).select(
-            pl.lit(name).alias("type"), "namespace", "name", "status", "message"
-        )
-        for name, outcome in outcomes.items()
-    ]
+    warnings = []
+    if unused := unused_objects(given):
+        counts = ", ".join(f"{count:,} {kind}" for kind, count in unused.items())
+        warnings.append(f"not used, since they are no part of a node type: {counts}")
+    warnings += [f"node type {name}: {text}" for name, result in results.items() for text in result.warnings]
+    for text in warnings:
+        warn(text)
     return Sizing(
-        ranked, pl.concat(result.added for result in results.values()), pl.concat(unplaced), outcomes
+        types=ranked,
+        added=pl.concat(result.added for result in results.values()),
+        unplaced=pl.concat(result.unplaced for result in results.values()),
+        outcomes={name: result.outcome for name, result in results.items()},
+        warnings=tuple(warnings),
     )
 
 
@@ -130,6 +141,13 @@ def _size_type(
     found = search.run(len(cluster.pending), len(cluster.placed), limit)
     result = scale_up.simulate(found.counts)
     outcome = outcome_of(result.simulator.result(result.backlog))
+    unplaced, unexplained = _unplaced_pods(scale_up, result, outcome)
+    warnings = scale_up.warnings(result) if result.nodes or any(result.shortfall) else []
+    if unexplained:
+        warnings.append(
+            f"only {MOST_EXPLAINED} distinct pods are tried on a new node, so {unexplained:,} more have the "
+            "scheduler's message for the whole cluster"
+        )
     scheduled_daemons = int((result.daemons.status == Status.Scheduled).sum())
     row = {
         "type": node_type.name,
@@ -143,7 +161,24 @@ def _size_type(
         "limit_reached": found.limit_reached,
     }
     added = [(node_type.name, node.name, node.zone) for node in result.nodes]
-    return _TypeResult(row, pl.DataFrame(added, _ADDED_SCHEMA, orient="row"), outcome)
+    unplaced = unplaced.select(
+        pl.lit(node_type.name).alias("type"), "namespace", "name", "status", "message", "workload"
+    )
+    return _TypeResult(row, pl.DataFrame(added, _ADDED_SCHEMA, orient="row"), unplaced, outcome, warnings)
+
+
+def _unplaced_pods(scale_up: ScaleUp, result: ScaleUpResult, outcome: Outcome) -> tuple[pl.DataFrame, int]:
+    """Return the pods without a node, each with the reason on a new node if there is one.
+
+    Also return how many of them were not tried on a new node.
+    """
+    pods, unexplained = outcome.placements, 0
+    if result.shortfall[0]:
+        reasons, unexplained = scale_up.try_spare_nodes(result)
+        # A gang's message starts with how far it falls short.
+        of_gang = pl.col("message").str.extract(r"^(PodGroup .*?)(?:\. For |$)") + ". "
+        pods = pods.with_columns(message=pl.coalesce(of_gang.fill_null("") + pl.lit(reasons), "message"))
+    return pods.filter(pl.col("node").is_null()), unexplained
 
 
 class _NodeCounts(NamedTuple):
