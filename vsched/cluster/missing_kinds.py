@@ -22,6 +22,7 @@ from vsched.objects.store import Store
 DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
     kind.short or kind.plural for kind in BUILT_IN_KINDS.values()
 )
+_MOST_KINDS = 12  # that a warning names
 _ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
 # Common kinds that bear on no answer. The warning names them last.
 _IRRELEVANT = re.compile(
@@ -37,7 +38,8 @@ def note_unread(store: Store) -> None:
     """
     if store.unread:
         kinds = sorted(store.unread.most_common(), key=lambda each: bool(_IRRELEVANT.fullmatch(each[0])))
-        warn(f"not read: {listing([f'{count:,} {kind}' for kind, count in kinds], 12)}")
+        counts = [f"{count:,} {kind}" for kind, count in kinds]
+        warn(f"not read: {listing(counts, _MOST_KINDS)}{' kinds' if len(counts) > _MOST_KINDS else ''}")
     by_effect = defaultdict(list)
     for (what, kind), count in store.unmodelled.items():
         by_effect[what].append(f"{count:,} {kind}")

@@ -9,6 +9,7 @@ import gzip
 import os
 import re
 import zlib
+from pathlib import Path
 
 import msgspec
 from msgspec import Raw
@@ -20,6 +21,7 @@ from vsched.io.reader import Reader
 from vsched.io.sources import Source, as_source, folder_files, read_file
 from vsched.objects.findings import listing, warn
 from vsched.objects.kinds import KINDS
+from vsched.objects.unmodelled import CONTAINERS
 
 # An object has at least two of these keys, whose values start so. Chart.yaml and Helm's values may have one.
 _SIGNS = {"apiVersion": b'"', "kind": b'"', "metadata": b"{", "spec": b"{"}
@@ -29,6 +31,12 @@ _STARTS_AS_OBJECT = re.compile(rb"""[\s{\[-]*"?apiVersion"?\s*:\s*"?(?:[\w.]+/)?
 _OWN_KIND = re.compile(rb"^(?:- |  )?kind: *(\w+)", re.M)  # of a document, or of an item of its list
 _REDACTED = b"***HIDDEN***"  # support bundles put this in place of a value, and YAML reads it as an alias
 _SAMPLE_BYTES = 1 << 20
+# What a file or a folder of one kind is called, without punctuation: storage-classes.json, or pvcs/.
+_KIND_BY_NAME = {
+    name: model
+    for model, kind in KINDS.items()
+    for name in (kind.plural, model.lower(), f"{kind.short or kind.plural}s")
+}
 
 
 def read_folder(folder: str, kind: str | None, reader: Reader) -> None:
@@ -60,9 +68,21 @@ def _read_if_relevant(file: str, kind: str | None, reader: Reader) -> bool:
     if runs is not None:
         if not any(map(_has_objects, runs)):
             return False
-        reader.read(source, runs)
+        reader.read(source, runs, _kind_by_path(source))
         return True
     return _read_if_table(source, kind, reader)
+
+
+def _kind_by_path(source: Source) -> str | None:
+    """Guess the kind of a file's objects. Support bundles have arrays of them that do not say it.
+
+    Objects that have containers may matter, so they get no kind, and give an error, unless the path tells.
+    """
+    path = Path(source.name)
+    for name in (path.name.partition(".")[0], path.parent.name):
+        if kind := _KIND_BY_NAME.get(re.sub("[-_]", "", name.lower())):
+            return kind
+    return None if CONTAINERS.search(source.data) else "without a kind"
 
 
 def _read_if_table(source: Source, kind: str | None, reader: Reader) -> bool:
@@ -88,8 +108,8 @@ def _is_object(item: Raw) -> bool:
         signs = [key for key, start in _SIGNS.items() if bytes(memoryview(value.get(key, b""))[:1]) == start]
         if "items" in value:
             return "kind" in signs or "apiVersion" in signs or _is_object(value["items"])
-        is_named = "metadata" in signs and "name" in plain(dict[str, Raw]).decode(value["metadata"])
-        return len(signs) >= 2 or (is_named and "status" in value)
+        metadata = plain(dict[str, Raw]).decode(value["metadata"]) if "metadata" in signs else {}
+        return len(signs) >= 2 or ("name" in metadata and ("status" in value or "resourceVersion" in metadata))
     return False
 
 

@@ -45,6 +45,7 @@ class _Names(Model, frozen=True):
 
     name: Any = None
     namespace: Any = None
+    resource_version: Any = None
 
 
 class _Header(Model, frozen=True):
@@ -100,13 +101,19 @@ class Reader:
         self._texts: dict[type[Object], dict[Key, Raw]] = {}  # the JSON of each of them
         # Whether Helm's annotation is anywhere in its text. A dump never asks, and so is not searched.
         self._has_hooks: Callable[[], bool] = bool
+        self._likely_kind: str | None = None
+        self._has_configuration = False  # whether it has been found to hold a scheduler's
         self._idle_hooks: list[str] = []  # the hooks that neither an install nor an upgrade creates
         self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
         self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
 
-    def read(self, source: Source, runs: list[Run] | None = None) -> None:
-        """Add the objects of a source whose format is JSON. `runs` are its `documents`, if at hand."""
+    def read(self, source: Source, runs: list[Run] | None = None, likely_kind: str | None = None) -> None:
+        """Add the objects of a source whose format is JSON. `runs` are its `documents`, if at hand.
+
+        `likely_kind` is for the objects of a dump that show no kind in any way.
+        """
         self._begin(source.name)
+        self._likely_kind = likely_kind
         self._has_hooks = functools.cache(lambda: HOOK.encode() in source.data)
         runs = documents(source) if runs is None else runs
         try:
@@ -218,6 +225,8 @@ class Reader:
             self._invalid(f"object {self._seen}", f"{field_error(error)}")
             return None, None
         name = header.kind or implied or _evident_kind(header)
+        if name is None and header.metadata and header.metadata.resource_version:
+            name = self._likely_kind
         if name is None:
             self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
             return None, None
@@ -235,7 +244,9 @@ class Reader:
         unread = self.store.unread
         not_modelled = what_is_not_modelled(name, group, bytes(item))
         if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
-            warn(f"{subject}: a scheduler configuration takes effect only through --config")
+            if not self._has_configuration:
+                warn(f"{subject}: a scheduler configuration takes effect only through --config")
+            self._has_configuration = True
         elif name in KINDS:
             # The groups of custom resources have a dot.
             if "." not in group:

@@ -11,6 +11,8 @@ _BY_KIND = {
     "VerticalPodAutoscaler": "the requests that a VerticalPodAutoscaler gives a new pod",
     **dict.fromkeys(("ScaledObject", "ScaledJob"), "the replicas and Jobs that KEDA adds"),
     "PodSecurityPolicy": _ADMISSION,
+    # Well-known workloads that need not list containers.
+    **dict.fromkeys(("Rollout", "TrainJob", "SparkApplication", "Workflow", "CronWorkflow"), _CUSTOM),
 }
 # Likewise by API group, with a pattern for the kinds that are meant.
 _BY_GROUP = {
@@ -28,7 +30,7 @@ _POD_RULE = re.compile(
     rb'"resources"\s*:\s*\[[^\]]*"(\*|\*/\*|pods(/\*|/eviction|/binding)?'
     rb'|deployments|replicasets|statefulsets|daemonsets|jobs)"'
 )
-_CONTAINERS = re.compile(rb'"containers"\s*:\s*\[')
+CONTAINERS = re.compile(rb'"containers"\s*:\s*\[')
 # These list containers, and make no pods.
 _NO_WORKLOADS = ("ControllerRevision", "CustomResourceDefinition", "PodMetrics", "PodTemplate", "Event")
 
@@ -45,4 +47,4 @@ def what_is_not_modelled(kind: str, group: str, text: bytes) -> str | None:
         return None
     if kind.endswith("Quota"):
         return _QUOTAS
-    return _CUSTOM if _CONTAINERS.search(text) else None
+    return _CUSTOM if CONTAINERS.search(text) else None

@@ -3,6 +3,7 @@
 import re
 
 from vsched.errors import InputError
+from vsched.io.yaml.dialect import with_plain_separators
 from vsched.io.yaml.writer import dump_yaml
 
 __all__ = ["dump_yaml", "yaml_to_json"]
@@ -17,6 +18,7 @@ def yaml_to_json(data: bytes, name: str) -> bytes:
     # Most runs read only JSON, and need no YAML parser.
     from vsched.io.yaml import exact, fast
 
+    data = with_plain_separators(data)
     _check_separators(data, name)
     text = fast.convert(data) if len(data) > _WRITTEN_BY_HAND else None
     return exact.convert(data, name) if text is None else text

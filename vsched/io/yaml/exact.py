@@ -11,6 +11,7 @@ import msgspec
 import yaml
 
 from vsched.errors import InputError
+from vsched.io.yaml import dialect
 from vsched.io.yaml.scalars import Scalar, as_key, as_value, resolve
 from vsched.objects.findings import warn
 
@@ -36,9 +37,12 @@ def convert(data: bytes, name: str) -> bytes:
     return msgspec.json.Encoder().encode_lines(load(data, name))
 
 
-def load(data: bytes, name: str) -> list[Any]:
-    """Return the documents that are not empty, or raise InputError. Without a `name`, give no warnings."""
-    builder = _Builder(data)
+def load(data: bytes, name: str, disguised: bool = False) -> list[Any]:
+    """Return the documents that are not empty, or raise InputError. Without a `name`, give no warnings.
+
+    Text that is `disguised` has been through `dialect.disguise`.
+    """
+    builder = _Builder(data, disguised)
     try:
         documents = [document for document in builder.documents() if document is not None]
         if name:
@@ -46,6 +50,8 @@ def load(data: bytes, name: str) -> list[Any]:
                 warn(f"{name}: line {line}: {key} appears twice; the last counts")
         return documents
     except yaml.MarkedYAMLError as error:
+        if error.problem in dialect.REFUSALS and not disguised and (other := dialect.disguise(data)):
+            return load(other, name, disguised=True)
         line = error.problem_mark.line if error.problem_mark else 0
         problem = error.problem
         if error.context and error.context_mark:
@@ -72,7 +78,8 @@ def _likely_cause(data: bytes, line: int) -> str:
 class _Builder:
     """Builds Python values from a parser's events, within limits on nesting and on what aliases add."""
 
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, disguised: bool) -> None:
+        self.disguised = disguised
         self.next_event = getattr(yaml, "CBaseLoader", yaml.BaseLoader)(data).get_event
         self.event: Any = None  # the start of the latest node, for the line number of an error
         self.anchors: dict[str, tuple[Any, int, int]] = {}  # each one's value, size and levels of nesting
@@ -129,6 +136,8 @@ class _Builder:
     def _content(self, event: Any, depth: int) -> Any:
         """Build the scalar, mapping or list that starts at `event`."""
         if type(event) is yaml.ScalarEvent:
+            if self.disguised:
+                event.value = dialect.restore(event.value, event.style == '"')
             self.size += len(event.value) + 3
             if event.tag is not None:
                 return _tagged(event.value, event.tag.removeprefix(_TAG_PREFIX))
