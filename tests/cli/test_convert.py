@@ -7,6 +7,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
+from tests.objects import manifests
 from tests.objects.manifests import decisions, load, node, owned, pending, pod, workload
 from vsched import InputError, synthetic
 from vsched.cli.convert import convert
@@ -107,3 +108,13 @@ def test_a_cut_off_snapshot_is_refused(snapshot_of):
     path.write_bytes(path.read_bytes()[:-20])
     with pytest.raises(InputError, match="cannot read the table"):
         load(path)
+
+
+def test_a_snapshot_with_older_models_gains_their_new_fields(tmp_path):
+    remote = manifests.workload("Job", "remote", managedBy="example.com/other")
+    path = manifests.converted(tmp_path, [manifests.node("a"), remote])
+    without = pl.col("object").str.replace(',"managedBy":"example.com/other"', "", literal=True)
+    frame = pl.read_parquet(path).with_columns(without)
+    assert "managedBy" not in "".join(frame["object"])
+    frame.write_parquet(path, metadata={"vsched.snapshot": '{"formatVersion": 1}'})
+    assert manifests.pending(path) == []

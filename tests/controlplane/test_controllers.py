@@ -1,13 +1,30 @@
 """vsched against the real kube-controller-manager and the API server's schema."""
 
+import copy
 import time
 import typing
+from collections import Counter
+from pathlib import Path
 
 import msgspec
 import pytest
+import yaml
 
 from bench.plane import ReusableControlPlane
-from tests.objects.manifests import claim_template, load, manifest, node, owned, pod, read_objects, workload
+from tests.objects.manifests import (
+    autoscaler,
+    claim_template,
+    load,
+    manifest,
+    node,
+    owned,
+    pending,
+    pod,
+    read_objects,
+    workload,
+)
+from vsched import InputWarning
+from vsched.controlplane.templates import template_hash
 from vsched.controlplane.workloads import expand_workloads
 from vsched.objects.findings import Findings
 from vsched.objects.kinds import KINDS
@@ -19,7 +36,8 @@ from vsched.validation import spelling
 from vsched.validation.fields import is_model, without_none
 
 CONTROLLERS = (
-    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,ephemeral-volume,disruption"
+    "deployment,replicaset,replicationcontroller,statefulset,daemonset,job,ephemeral-volume,disruption,"
+    "horizontalpodautoscaling"
 )
 OPAQUE = (
     "pod-template-hash",
@@ -182,6 +200,92 @@ def test_budgets_allow_what_their_controller_allows(plane):
     assert eventually(real, expected) == expected
 
 
+def apply(plane, namespace, objects):
+    plane.create(manifest("Namespace", namespace))
+    return [
+        plane.api.request("POST", path(each["apiVersion"], each["kind"], namespace), each) for each in objects
+    ]
+
+
+def count_by_app(names):
+    return Counter(name.partition("-")[0] for name in names)
+
+
+def real_counts(plane, namespace):
+    return count_by_app(each["metadata"]["name"] for each in listed(plane, namespace, "v1", "Pod"))
+
+
+def test_autoscalers_and_jobs_make_as_many_pods_as_their_controllers(plane):
+    objects = [
+        autoscaler("few", 3, 5),
+        autoscaler("many", 1, 2, version="v1"),
+        autoscaler("off", 2, 4),
+        autoscaler("db", 2, 4, kind="StatefulSet"),
+        workload("Job", "remote", managedBy="example.com/other"),
+        workload("Job", "local", managedBy="kubernetes.io/job-controller"),
+        workload("Job", "indexed", completionMode="Indexed"),
+    ]
+    targets = [
+        workload("Deployment", "few"),
+        workload("Deployment", "many", replicas=4),
+        workload("Deployment", "off", replicas=0),
+        workload("StatefulSet", "db", podManagementPolicy="Parallel"),
+    ]
+    expected = count_by_app(pending(targets, objects))
+    assert expected == {"few": 3, "many": 2, "db": 2, "local": 1, "indexed": 1}
+    apply(plane, "counts", targets + objects)
+    assert eventually(lambda: real_counts(plane, "counts"), expected) == expected
+
+
+def test_a_dump_of_stalled_workloads_lacks_no_pod(plane):
+    shards = {"completionMode": "Indexed", "completions": 2, "parallelism": 2, "backoffLimitPerIndex": 0}
+    workloads = [
+        workload("StatefulSet", "db", replicas=3),
+        workload("Job", "shards", **shards),
+        workload("Job", "spent", backoffLimit=0),
+    ]
+    apply(plane, "stalled", workloads)
+    expected = {"db": 1, "shards": 2, "spent": 1}
+    assert eventually(lambda: real_counts(plane, "stalled"), expected) == expected
+    for each in listed(plane, "stalled", "v1", "Pod"):
+        if each["metadata"]["name"].startswith(("shards-0", "spent")):
+            plane.api.patch_status(each, {"phase": "Failed"})
+
+    def failures():
+        return [each["status"].get("failed") for each in listed(plane, "stalled", "batch/v1", "Job")]
+
+    assert eventually(failures, [1, 1]) == [1, 1]
+    kinds = ("apps/v1", "StatefulSet"), ("batch/v1", "Job"), ("v1", "Pod")
+    dump = store_of([item for kind in kinds for item in listed(plane, "stalled", *kind)])
+    with pytest.warns(InputWarning, match="2 of StatefulSet stalled/db after db-0"):
+        expand_workloads(dump, Findings())
+    assert dump.made == {}
+    assert real_counts(plane, "stalled") == expected
+
+
+@pytest.mark.parametrize("kind", ["Deployment", "StatefulSet"])
+def test_a_template_is_unchanged_by_what_the_api_server_fills_in(plane, kind):
+    namespace = kind.lower()
+    typed = workload(kind, "web", meta={"namespace": namespace})
+    typed["spec"]["template"] = yaml.safe_load(
+        (Path(__file__).parent / "defaulted_template.yaml").read_text()
+    )
+    (stored,) = apply(plane, namespace, [typed])
+    assert eventually(lambda: real_counts(plane, namespace), {"web": 1}) == {"web": 1}
+    hashes = {
+        template_hash(store_of([each])[KINDS[kind].type][namespace, "web"].spec.template)
+        for each in (typed, stored)
+    }
+    assert len(hashes) == 1
+
+    changed = copy.deepcopy(typed)
+    changed["spec"]["template"]["spec"]["containers"][0]["env"][0]["value"] = "other"
+    pods, sets = listed(plane, namespace, "v1", "Pod"), listed(plane, namespace, "apps/v1", "ReplicaSet")
+    for dump in ([stored, *sets, *pods], [*sets, *pods], pods):
+        warned = [any("rollout" in note for note in load(dump, each)[1]) for each in (typed, changed)]
+        assert warned == [False, True]
+
+
 def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
     schemas = plane.api.request("GET", "/openapi/v2")["definitions"]
     suspected, seen = set(), set()
@@ -206,7 +310,8 @@ def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
 
     # PodGroup is a custom resource, so the server has no schema for it.
     for name in KINDS.keys() - {"PodGroup"}:
-        schema = next(each for each in schemas if each.endswith(f".v1.{name}"))
+        version = KINDS[name].api_versions[0].rpartition("/")[2]
+        schema = next(each for each in schemas if each.endswith(f".{version}.{name}"))
         compare(KINDS[name].type, {"$ref": schema})
     assert len(seen) > 60
     assert suspected == set()

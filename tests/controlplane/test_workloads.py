@@ -5,7 +5,9 @@ import re
 import pytest
 
 from tests.objects.manifests import (
+    autoscaler,
     claim_template,
+    converted,
     decisions,
     load,
     manifest,
@@ -17,13 +19,16 @@ from tests.objects.manifests import (
     read_objects,
     workload,
 )
-from vsched import InputError
+from vsched import InputError, InputWarning, schedule
+from vsched.controlplane import templates
 from vsched.controlplane.workloads import Controllers
 from vsched.objects.node import Node
 from vsched.objects.owners import Deployment
 from vsched.objects.store import Store
 
 NODES = [node("a"), node("b")]
+SHARDS = {"completionMode": "Indexed", "parallelism": 4, "completions": 4, "backoffLimitPerIndex": 0}
+STORED = {"resourceVersion": "7"}
 DELETED = {"deletionTimestamp": "2025-01-01T00:00:00Z"}
 
 
@@ -131,6 +136,13 @@ def test_a_daemon_set_has_a_pod_for_each_eligible_node():
             {"succeeded": 3, "completedIndexes": "0-1,3"},
             ["job-2", "job-4"],
         ),
+        ({"completionMode": "Indexed"}, {}, ["job-0"]),
+        (SHARDS, {"failed": 9, "failedIndexes": "0,2"}, ["job-1", "job-3"]),
+        (SHARDS | {"maxFailedIndexes": 1}, {"failedIndexes": "0,2"}, []),
+        ({"managedBy": "kueue.x-k8s.io/multikueue"}, {}, []),
+        ({}, {"failed": 6}, ["job-0"]),
+        ({}, {"failed": 7}, []),
+        ({"backoffLimit": 0}, {"uncountedTerminatedPods": {"failed": ["u"]}}, []),
     ],
 )
 def test_a_job_runs_what_is_left(spec, status, names):
@@ -157,6 +169,79 @@ def test_the_pods_of_a_stored_template_are_admitted():
 def test_replicas_are_bounded(kind):
     with pytest.raises(InputError, match=r"needs 2,000,000,000 pods; .* may make 1,000,000"):
         load(workload(kind, "web", **{"parallelism" if kind == "Job" else "replicas": 2 * 10**9}))
+
+
+@pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])
+def test_too_many_pods_are_refused_before_any_is_made(kind, monkeypatch):
+    monkeypatch.setattr("vsched.controlplane.workloads.MOST_PODS", 3)
+    monkeypatch.delattr(templates, "claims_for")
+    volumes = {"volumes": [{"name": "v"}]}
+    spec = {"replicas": 2} if kind == "StatefulSet" else {}
+    with pytest.raises(InputError, match="default/y: spec: needs 2 pods"):
+        load(NODES, [workload(kind, name, volumes, **spec) for name in "xyz"])
+
+
+@pytest.mark.parametrize("version", ["v1", "v2"])
+@pytest.mark.parametrize(("replicas", "made"), [(None, 3), (4, 4), (9, 5), (0, 0)])
+def test_an_autoscaler_keeps_replicas_within_its_bounds(version, replicas, made):
+    cluster, notes = load(
+        NODES, workload("Deployment", "web", replicas=replicas), autoscaler("web", 3, 5, version=version)
+    )
+    assert (len(cluster.pending), notes) == (made, [])
+    assert cluster.packer.store[Deployment]["default", "web"].spec.replicas == made
+
+
+def test_an_autoscaler_scales_only_its_own_target():
+    elsewhere, custom = autoscaler("web", 3, 5), autoscaler("web", 3, 5)
+    elsewhere["metadata"]["namespace"] = "other"
+    custom["spec"]["scaleTargetRef"]["apiVersion"] = "example.com/v1"
+    assert len(pending(NODES, workload("Deployment", "web"), elsewhere, custom)) == 1
+
+
+def database_pod(ordinal, ready="True", meta=None):
+    status = {"phase": "Running", "conditions": [{"type": "Ready", "status": ready}]}
+    return pod(f"db-{ordinal}", owned("StatefulSet", "db") | STORED | (meta or {}), status, nodeName="a")
+
+
+@pytest.mark.parametrize(
+    ("pods", "policy", "names"),
+    [
+        ([database_pod(0)], "OrderedReady", ["db-1", "db-2"]),
+        ([database_pod(0, "False")], "OrderedReady", []),
+        ([database_pod(0, meta=DELETED)], "OrderedReady", []),
+        ([database_pod(1, "False")], "OrderedReady", ["db-0"]),
+        ([pod("db-0", owned("StatefulSet", "db") | STORED)], "OrderedReady", ["db-0"]),
+        ([database_pod(0, "False")], "Parallel", ["db-1", "db-2"]),
+    ],
+)
+def test_ordered_pods_wait_for_one_that_is_not_ready(pods, policy, names):
+    objects = [
+        *NODES,
+        *pods,
+        workload("StatefulSet", "db", meta=STORED, replicas=3, podManagementPolicy=policy),
+    ]
+    assert pending(objects) == names
+    assert any("OrderedReady" in note for note in load(objects)[1]) == (len(names) < 2)
+
+
+def test_the_answer_says_which_ordered_pods_would_never_be_created():
+    cluster, notes = load(NODES, workload("StatefulSet", "db", {"cpu": "3"}, replicas=5))
+    assert notes == []
+    with pytest.warns(InputWarning, match="never be created.*: 2 of StatefulSet default/db after db-2"):
+        assert schedule(cluster).summary.scheduled == 2
+
+
+@pytest.mark.parametrize(("meta", "host"), [({}, "a"), (STORED, None)])
+def test_a_pod_that_is_yet_to_be_created_gets_its_ephemeral_claim(meta, host, tmp_path):
+    fields = {"provisioner": "disk.example.com", "volumeBindingMode": "WaitForFirstConsumer"}
+    claim = claim_template("")
+    claim["spec"]["storageClassName"] = "fast"
+    objects = [
+        node("a"),
+        manifest("StorageClass", "fast", "storage.k8s.io/v1", **fields),
+        pod("p", meta, volumes=[{"name": "tmp", "ephemeral": {"volumeClaimTemplate": claim}}]),
+    ]
+    assert placed(objects) == placed(converted(tmp_path, objects)) == {"p": host}
 
 
 def test_a_selector_must_match_its_template():

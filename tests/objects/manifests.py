@@ -4,6 +4,7 @@ import warnings
 
 import vsched
 from vsched.io.reader import Reader, encode_objects
+from vsched.loading import snapshot
 from vsched.objects.findings import Findings
 
 
@@ -46,6 +47,13 @@ def workload(kind, name, pod=None, meta=None, **spec):
     return manifest(kind, name, "v1" if old else "apps/v1", meta, spec=spec)
 
 
+def autoscaler(name, least, most, kind="Deployment", version="v2"):
+    """Return a HorizontalPodAutoscaler for the workload of the same name."""
+    target = {"apiVersion": "apps/v1", "kind": kind, "name": name}
+    spec = {"scaleTargetRef": target, "minReplicas": least, "maxReplicas": most}
+    return manifest("HorizontalPodAutoscaler", name, f"autoscaling/{version}", spec=spec)
+
+
 def claim_template(name):
     spec = {"accessModes": ["ReadWriteOnce"], "resources": {"requests": {"storage": "1Gi"}}}
     return {"metadata": {"name": name}, "spec": spec}
@@ -65,6 +73,14 @@ def load(*sources, **options):
         warnings.simplefilter("always")
         cluster = vsched.load(*sources, **options)
     return cluster, [str(each.message) for each in caught]
+
+
+def converted(folder, *sources):
+    """Write the sources as a Parquet snapshot, and return its path."""
+    with warnings.catch_warnings(action="ignore"):
+        data, _ = snapshot(sources, "default", False)
+    (folder / "converted.parquet").write_bytes(data)
+    return folder / "converted.parquet"
 
 
 def pending(*sources, **options):

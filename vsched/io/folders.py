@@ -109,7 +109,9 @@ def _is_object(item: Raw) -> bool:
         if "items" in value:
             return "kind" in signs or "apiVersion" in signs or _is_object(value["items"])
         metadata = plain(dict[str, Raw]).decode(value["metadata"]) if "metadata" in signs else {}
-        return len(signs) >= 2 or ("name" in metadata and ("status" in value or "resourceVersion" in metadata))
+        return len(signs) >= 2 or (
+            "name" in metadata and ("status" in value or "resourceVersion" in metadata)
+        )
     return False
 
 

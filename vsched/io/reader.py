@@ -7,7 +7,7 @@ refuse goes through the slow `Inspection`, which finds its faults and its unknow
 import contextlib
 import functools
 import operator
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 import msgspec
@@ -142,15 +142,14 @@ class Reader:
         objects: ByKind,
         texts: Mapping[type[Object], Texts],
         table: "PodTable | None" = None,
-        provenances: Iterable[Provenance] = (Provenance(),),
+        provenances: Sequence[Provenance] = (),
     ) -> None:
         """Put a source's objects, their manifests and its table of pods into the store.
 
         An object that differs from the earlier one of its name gets a warning.
         """
         store = self.store
-        for provenance in provenances:
-            store.add_provenance(provenance)
+        store.add_provenance(provenances or [Provenance()])
         replaced = store.merge(source, objects) | (store.merge_table(table) if table else {})
         earlier_texts = [store.manifests.text(kind.__name__, key) for kind, key in replaced]
         for model, own in texts.items():

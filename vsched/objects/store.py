@@ -2,7 +2,7 @@
 
 import itertools
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Raw, Struct
@@ -83,11 +83,12 @@ class Store:
         unmodelled = tuple((*each, count) for each, count in self.unmodelled.items())
         return Provenance(self.is_live, tuple(sorted(self.left_out)), unmodelled)
 
-    def add_provenance(self, provenance: Provenance) -> None:
-        """Take in what is known of a source. Call this before merging its objects."""
-        self.is_live = provenance.live and (self.is_live or not self._origins)
-        self.left_out.update(provenance.left_out)
-        self.unmodelled.update({(what, kind): count for what, kind, count in provenance.unmodelled})
+    def add_provenance(self, parts: Sequence[Provenance]) -> None:
+        """Take in what is known of the parts of one source. Call this before merging its objects."""
+        self.is_live = all(each.live for each in parts) and (self.is_live or not self._origins)
+        for each in parts:
+            self.left_out.update(each.left_out)
+            self.unmodelled.update({(what, kind): count for what, kind, count in each.unmodelled})
 
     def merge(self, source: str, objects: ByKind) -> Replaced:
         """Take in one source's objects, and return the earlier ones that they replaced."""

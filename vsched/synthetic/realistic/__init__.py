@@ -3,6 +3,4 @@
 from vsched.synthetic.realistic.cluster import build
 from vsched.synthetic.workload import Workload
 
-WORKLOAD = Workload(
-    "A dump of a cloud cluster; most of the pod count is running pods", build
-)
+WORKLOAD = Workload("A dump of a cloud cluster; most of the pod count is running pods", build)
