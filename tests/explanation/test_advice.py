@@ -64,6 +64,10 @@ CHANGES = {
         [node("a"), pod("p", "5", "9Gi")],
         ["request at most 4 cpu and at most 8192Mi memory"],
     ),
+    "a node that lacks more adds no advice": (
+        [node("a"), node("b", "2", "1Gi"), pod("p", "5", "2Gi")],
+        ["request at most 4 cpu"],
+    ),
     "overhead stays": (
         [
             node("a"),

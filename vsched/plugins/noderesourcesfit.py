@@ -145,17 +145,24 @@ def _free_and_allocatable(s: State, slot: int, resource: int) -> tuple[int, int]
 
 def suggest(cycle: CycleView, sole: dict[int, list[Detail]]) -> Iterator[Suggestion]:
     """Suggest requesting what is free on the nearest node, for each set of resources that nodes lack."""
-    seen: set[tuple[str, ...]] = set()
+    seen: list[dict[str, int]] = []
     for details in sorted(sole.values(), key=lambda details: sum(detail.gap for detail in details)):
         free = dict(detail.subject for detail in details)
-        if tuple(free) in seen or len(seen) == MOST_OF_ONE_SORT:
+        if len(seen) == MOST_OF_ONE_SORT or any(_adds_nothing(free, earlier) for earlier in seen):
             continue
         lowered = list(filter(None, (_lowered(cycle.imposed, *shortage) for shortage in free.items())))
         if len(lowered) == len(free):
-            seen.add(tuple(free))
+            seen.append(free)
             texts, totals = zip(*lowered, strict=True)
             make_pod = partial(_requesting, cycle, dict(zip(free, totals, strict=True)))
             yield Suggestion(f"request {' and '.join(texts)}", Target.REQUESTS, make_pod)
+
+
+def _adds_nothing(free: dict[str, int], earlier: dict[str, int]) -> bool:
+    """Return whether a node lacks the same resources as a nearer one, or lacks at least as much of those."""
+    return free.keys() == earlier.keys() or all(
+        free.get(name, amount + 1) <= amount for name, amount in earlier.items()
+    )
 
 
 def _lowered(imposed: Imposed, resource: str, free: int) -> tuple[str, int] | None:

@@ -108,10 +108,14 @@ def _lines(table: Sequence[_Column], below: Sequence[_Column], width: int) -> It
     """Yield the lines of a table that fits. After each row come its cells of the columns `below`."""
     widths = _widths(table, width)
     template = _template(widths, [column.right for column in table], _TIGHT_GAP)
+    # Lines below a row must stand out from a first column that is right-aligned, too.
+    indent = " " * (_TIGHT_GAP + (widths[0] if table[0].right else 0))
     for number, row in enumerate(zip(*(column.cells for column in table), strict=True)):
         wrapped = [wrap(cell, room) for cell, room in zip(row, widths, strict=True)]
         for parts in itertools.zip_longest(*wrapped, fillvalue=""):
             yield template.format(*parts).rstrip()
         for column in below if number else ():
             if column.cells[number] not in ("", "-"):
-                yield from wrap(f"{column.cells[0].strip()}: {column.cells[number]}", width, "  ", "    ")
+                yield from wrap(
+                    f"{column.cells[0].strip()}: {column.cells[number]}", width, indent, indent + "  "
+                )
