@@ -29,7 +29,7 @@ _REJECTIONS = {
     "names, or give the namespace a LimitRange with defaults: ResourceQuota {namespace}/{0} needs them.",
     r"usage per (?:Container|Pod|PersistentVolumeClaim)|limit to request ratio": "Bring its requests and "
     "limits within the LimitRange of the namespace {namespace}, or widen that.",
-    r"must be less than or equal to (?:\S+ )?limit": "Give the container a limit of at least its request. "
+    r"must be (?:less than or )?equal to \S+ limit": "Give the container a limit equal to its request. "
     "Without one, it gets the default limit of the LimitRange of the namespace {namespace}.",
     r"no PriorityClass with name (\S+)": "Create PriorityClass {0}, or name another. If the cluster has it, "
     "add it to the input.",
