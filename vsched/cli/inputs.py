@@ -74,10 +74,12 @@ def note_other_schedulers(cluster: "Cluster", config: "Config") -> None:
     """Warn if no pending pod has a profile, and name the flags that would take the pods."""
     import numpy as np
 
+    from vsched.objects.findings import warn
+
     catalog = cluster.catalog
     shapes = catalog.pods.array["shape"][cluster.pending]
     pods_by_scheduler = np.bincount(catalog.shapes.array["scheduler"][shapes])
     names = [catalog.schedulers.values[number] for number in np.flatnonzero(pods_by_scheduler).tolist()]
     if names and all(profile.scheduler_name not in names for profile in config.profiles):
         flags = " ".join(f"--scheduler-name {name}" for name in names[:5])
-        say(f"warning: every pending pod belongs to another scheduler; take them with {flags}")
+        warn(f"every pending pod belongs to another scheduler; take them with {flags}")

@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.cluster.admitting import admit_cluster
 from vsched.cluster.copying import structural_copy
 from vsched.cluster.missing_kinds import note_gaps
 from vsched.cluster.overfill import check_sums, overfilling
@@ -56,6 +57,7 @@ def pack_cluster(
     findings = findings or Findings()
     packer, nodes, pods, workload_pods = pack_store(store, findings, features)
     findings.report()
+    admit_cluster(packer, pods, workload_pods)
     catalog = packer.catalog
     node_names = catalog.pods.array["node"][pods]
     is_placed = np.isin(node_names, catalog.nodes.array["name"][nodes])
@@ -63,7 +65,11 @@ def pack_cluster(
     cluster = Cluster(packer, nodes, pods[is_placed], pods[is_pending])
 
     on_unknown_nodes = pods[~is_placed & ~is_pending]
-    _warn_of(cluster, on_unknown_nodes, "is on a node that is not in the input, and is passed over")
+    _warn_of(
+        cluster,
+        on_unknown_nodes,
+        "is on a node that is not in the input, and is passed over, but still counts as a replica",
+    )
     _warn_of_rejected(cluster)
     for name in sorted(packer.uncounted):
         warn(f"some pods request {name!r}, which is not a resource name and does not count")

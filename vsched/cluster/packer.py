@@ -3,6 +3,8 @@
 from collections.abc import Callable
 from typing import TypeVar
 
+from msgspec.structs import replace
+
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
@@ -38,7 +40,7 @@ class Packer:
     def __init__(self, store: Store, features: Features = DEFAULT_FEATURES) -> None:
         self.store = store
         self.catalog = Catalog(store.manifests, features)
-        admission = Admission(store)
+        self.admission = admission = Admission(store)
         self.attachments = AttachmentPacker(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
         self._nodes = NodePacker(self.catalog, store, self.attachments)
@@ -61,6 +63,10 @@ class Packer:
     def pod(self, key: Key, pod: Pod) -> int:
         """Pack one pod and return its new row, or NONE if scheduling does not see it. Raises FieldError."""
         return next(iter(self._pods.pack({key: pod})), NONE)
+
+    def shape(self, namespace: str, pod: Pod, labels: dict[str, str]) -> int:
+        """Return the row of `Tables.shapes` for a pod, were it to have these labels. Raises FieldError."""
+        return self._pods.shape(namespace, replace(pod, metadata=replace(pod.metadata, labels=labels)))
 
     def nodes(self, nodes: dict[Key, Node], on_invalid: OnInvalid = _raise) -> list[int]:
         """Pack nodes and return their new rows, in the order of their names, or none if any is invalid."""

@@ -75,6 +75,11 @@ class PodPacker:
                 self._pack_chunk(*zip(*seen, strict=True))
         return list(range(first, self._catalog.pods.count))
 
+    def shape(self, namespace: str, pod: Pod) -> int:
+        """Return a pod's row of `Tables.shapes`, without adding the pod."""
+        shape, *_ = self._pack_common(namespace, pod, not pod.metadata.resource_version, None)
+        return shape
+
     def forget_owners(self) -> None:
         """Drop the parts that depend on Services, controllers or PodGroups, since one of those changed."""
         self._labels.clear()
@@ -140,7 +145,7 @@ class PodPacker:
             _seconds([status.start_time for status in statuses]),
         )
         uids = [meta.uid for meta in metas]
-        self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos)
+        self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos, pods)
 
     def _tags_of_nodes(self, names: list[str | None]) -> list[int]:
         """Return the tag of each node's name, or NONE where there is no name."""

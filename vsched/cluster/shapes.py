@@ -1,6 +1,14 @@
 """Packs a pod's rules into a row of `Tables.shapes`."""
 
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+
+from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
+from vsched.objects.rules import Rules
 from vsched.plugins import PLUGINS, protocol
 from vsched.plugins.protocol import PodRules
 
@@ -10,8 +18,26 @@ _PACKERS = [plugin.pack_shape for plugin in PLUGINS if plugin.pack_shape is not 
 
 def pack_shape(catalog: Catalog, pod: PodRules) -> int:
     """Return the row for a pod's rules, which is added unless the catalog has an equal one."""
-    rules = pod.rules
-    fields = {
+    fields = _own_fields(catalog, pod.rules)
+    for pack in _PACKERS:
+        fields |= pack(catalog, pod)
+    return _intern(catalog, catalog.shapes.values(**fields), pod.rules)
+
+
+def change_rules(catalog: Catalog, pods: Ints | list[int], **changes: Any) -> None:
+    """Give pods that no engine knows yet new shapes, with some fields of `Rules` that no plugin packs."""
+    shapes = catalog.pods.array["shape"]
+    distinct, inverse = np.unique(shapes[pods], return_inverse=True)
+    changed = []
+    for shape in distinct.tolist():
+        rules = dataclasses.replace(catalog.shape_rules[shape], **changes)
+        changed.append(_intern(catalog, catalog.shapes.changed(shape, **_own_fields(catalog, rules)), rules))
+    shapes[pods] = np.array(changed)[inverse]
+
+
+def _own_fields(catalog: Catalog, rules: Rules) -> dict[str, int]:
+    """Return the fields of a shape that belong to no plugin."""
+    return {
         "scheduler": catalog.schedulers(rules.scheduler_name),
         "priority": rules.priority,
         "may_preempt": rules.may_preempt,
@@ -19,9 +45,10 @@ def pack_shape(catalog: Catalog, pod: PodRules) -> int:
         "unsupported": catalog.text(rules.unsupported),
         "rejected": catalog.text(rules.rejection),
     }
-    for pack in _PACKERS:
-        fields |= pack(catalog, pod)
-    shape = catalog.shapes.intern(*catalog.shapes.values(**fields))
+
+
+def _intern(catalog: Catalog, values: Iterable[int], rules: Rules) -> int:
+    shape = catalog.shapes.intern(*values)
     if shape == len(catalog.shape_rules):
         catalog.shape_rules.append(rules)
     return shape

@@ -6,13 +6,14 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.columns.pod_objects import PodObjects
 from vsched.columns.selectors import NOTHING, Program
 from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.features import Features
 from vsched.objects.manifests import Manifests
 from vsched.objects.node import Taint
-from vsched.objects.pod import EvictionInfo
+from vsched.objects.pod import EvictionInfo, Pod
 from vsched.objects.rules import Rules
 from vsched_kernels.columns import tables
 from vsched_kernels.columns.tables import NO_PODS, NONE
@@ -33,10 +34,11 @@ class Catalog:
 
     - Live scheduling packs its own. As objects change, its packer rewrites `budgets.allowed`,
       `capacities.limit` and rows of `gangs`.
-    - What-if questions and `explain` work on `Cluster.copy()`. A drain rewrites `pods.nominated`, and through
-      `Engine.recreated` also `pods.started` and `pods.volumes`.
+    - What-if questions and `explain` work on `Cluster.copy()`. A drain rewrites rows of `pods`, through
+      `Engine.rewrite_pods`.
+    - Admission rewrites `pods.shape` of new pods, before any engine knows them.
     - Packing a pod can set `attachments.shared` on an old row. A loaded cluster's catalog is never given
-      another pod, since those who add pods are the two above.
+      another pod, since those who add pods are the first two above.
     """
 
     def __init__(self, manifests: Manifests, features: Features) -> None:
@@ -97,6 +99,7 @@ class Catalog:
         self.pod_names: list[str] = []  # by pod: its name, without the namespace
         self.pod_uids: list[str | None] = []  # by pod: its UID, if it has one
         self.pod_eviction_infos: list[int] = []  # by pod: its number in `eviction_infos`
+        self.pod_objects = PodObjects()  # by pod: the object that it was packed from
 
         self._order_keys = Table(np.dtype(np.uint8))  # the bytes of `pod_order_keys`
         self._order_offsets = Table(np.dtype(np.int64))  # where each pod's key starts, and the last one ends
@@ -156,6 +159,7 @@ class Catalog:
         names: Iterable[str],
         uids: Iterable[str | None],
         eviction_infos: Iterable[int],
+        objects: Iterable[Pod],
     ) -> None:
         """Append encoded rows to `pods`, and each pod's item to the lists that run beside that table."""
         self.pods.extend(rows)
@@ -163,20 +167,30 @@ class Catalog:
         self.pod_names += names
         self.pod_uids += uids
         self.pod_eviction_infos += eviction_infos
+        self.pod_objects += objects
 
     def copy_pods(self, models: NDArray[np.int64], names: list[str], uids: list[str | None]) -> None:
         """Append a copy of each of these pods, under a name and a UID of its own."""
         # As raw bytes, since NumPy copies the fields of a record one by one.
         rows = self.pods.array.view(f"V{tables.Pod.dtype.itemsize}")[models]
-        namespaces = np.array(self.pod_namespaces, object)[models].tolist()
-        eviction_infos = np.array(self.pod_eviction_infos, object)[models].tolist()
-        self.add_pods(rows.tobytes(), namespaces, names, uids, eviction_infos)
+        listed = models.tolist()
+        namespaces = list(map(self.pod_namespaces.__getitem__, listed))
+        eviction_infos = list(map(self.pod_eviction_infos.__getitem__, listed))
+        objects = list(map(self.pod_objects.__getitem__, listed))
+        self.add_pods(rows.tobytes(), namespaces, names, uids, eviction_infos, objects)
 
     def copy_pod(self, model: int, name: str | None = None, **fields: int) -> int:
         """Append a copy of a pod, without its UID and with some fields replaced. Return its row."""
         row = self.pods.encode(*self.pods.changed(model, **fields))
         names = [name or self.pod_names[model]]
-        self.add_pods(row, [self.pod_namespaces[model]], names, [None], [self.pod_eviction_infos[model]])
+        self.add_pods(
+            row,
+            [self.pod_namespaces[model]],
+            names,
+            [None],
+            [self.pod_eviction_infos[model]],
+            [self.pod_objects[model]],
+        )
         return self.pods.count - 1
 
     def pod_name(self, pod: int) -> str:

@@ -4,10 +4,14 @@ An object with a resourceVersion has been through both. For any other, `needs_ad
 """
 
 import operator
+from typing import NamedTuple
 
+from vsched.controlplane.limit_range import LimitRanges
+from vsched.controlplane.optional_plugins import OptionalPlugins
+from vsched.controlplane.quota import Charge, QuotaPod, Quotas
 from vsched.objects.fields import FieldError, amounts
-from vsched.objects.pod import PodSpec, Resources, Toleration
-from vsched.objects.policies import LimitRange, PriorityClass, RuntimeClass
+from vsched.objects.pod import Pod, PodSpec, Resources, Toleration
+from vsched.objects.policies import PriorityClass, RuntimeClass
 from vsched.objects.quantity import ResourceList, millis
 from vsched.objects.requests import (
     CONTAINER,
@@ -21,7 +25,7 @@ from vsched.objects.requests import (
 )
 from vsched.objects.rules import Rules, read_rules
 from vsched.objects.storage import BETA_CLASS, PersistentVolumeClaim, StorageClass
-from vsched.objects.store import Store
+from vsched.objects.store import Key, Store
 
 # Gets the fields of a spec that its demands, host ports and images depend on, for use as a cache key.
 container_fields = operator.attrgetter(
@@ -41,14 +45,29 @@ _DEFAULT_CLASS_ANNOTATIONS = (
 )
 
 
+class Review(NamedTuple):
+    """What admission makes of a new pod or claim, before a quota is asked for room."""
+
+    spec: PodSpec | None = None  # a pod's, if an optional plugin has changed it
+    rejection: str | None = None
+    charge: Charge = ()  # what it would use of the quotas
+
+
 class Admission:
-    """Applies a store's PriorityClasses, RuntimeClasses, LimitRanges and default StorageClass."""
+    """Applies a store's classes, LimitRanges and quotas. Raises ObjectError if one of them is invalid.
+
+    `rules` and `demands` each read one part of a pod, so packing caches them apart. `review` does the rest.
+    """
 
     def __init__(self, store: Store) -> None:
         self._store = store
         defaults = [each for each in store[PriorityClass].values() if each.global_default]
         self._default_priority = min(defaults, key=lambda each: each.value, default=None)
-        self._default_requests = _limit_range_defaults(store)
+        self._limit_ranges = LimitRanges(store)
+        self._default_requests = self._limit_ranges.default_requests
+        self.quotas = Quotas(store)
+        self.optional = OptionalPlugins(store)
+        self._claim_refusals: dict[Key, str | None] = {}  # for each claim that `admit_claim` has seen
         self._default_storage_class = _default_storage_class(store)
 
     def rules(self, spec: PodSpec, needs_admission: bool) -> Rules:
@@ -95,6 +114,92 @@ class Admission:
             overhead = self._overhead(spec.runtime_class_name)
         return Demands(containers, pod_level, overhead)
 
+    @property
+    def governed_namespaces(self) -> set[str]:
+        """The namespaces in which `review` can change or refuse any pod."""
+        return {*self._limit_ranges.ranges, *self.quotas.by_namespace, *self.optional.node_selectors}
+
+    def review(self, namespace: str, pod: Pod) -> Review:
+        """Admit a new pod as far as can be done without counting it. Raises FieldError."""
+        spec, rejection = self.optional.admit(namespace, pod.spec)
+        changed = None if spec is pod.spec else spec
+        if rejection or not (namespace in self._limit_ranges.ranges or namespace in self.quotas.by_namespace):
+            return Review(changed, rejection)
+        admitted = self._as_quotas_see(namespace, spec, needs_admission=True)
+        rejection = self._limit_ranges.refuse_pod(namespace, admitted.requests, admitted.limits)
+        rejection = rejection or self.quotas.unspecified(namespace, admitted)
+        return Review(changed, rejection, self.quotas.charge_for_pod(namespace, admitted))
+
+    def charge(self, namespace: str, pod: Pod) -> Charge:
+        """Return what a pod that exists uses of the quotas."""
+        if namespace not in self.quotas.by_namespace:
+            return ()
+        admitted = self._as_quotas_see(namespace, pod.spec, not pod.metadata.resource_version)
+        return self.quotas.charge_for_pod(namespace, admitted)
+
+    def refuse_template(self, spec: PodSpec) -> str | None:
+        """Return the refusal of a template's pods if it sets a field that admission would set otherwise.
+
+        A pod that was written down with such a field keeps it, since it may come from a cleaned dump.
+        """
+        if spec.priority is not None or spec.preemption_policy:
+            found = self._priority_class(spec)
+            if found is None and spec.priority_class_name:
+                return _no_priority_class(spec.priority_class_name)
+            found = found or PriorityClass()
+            fields = (
+                ("integer value of priority", spec.priority, found.value),
+                (
+                    "string value of PreemptionPolicy",
+                    spec.preemption_policy,
+                    found.preemption_policy or "PreemptLowerPriority",
+                ),
+            )
+            for field, own, computed in fields:
+                if own is not None and own != computed:
+                    return (
+                        f"the {field} ({own}) must not be provided in pod spec; priority admission "
+                        f"controller computed {computed} from the given PriorityClass name"
+                    )
+        if spec.overhead:
+            if spec.runtime_class_name and not self._store.get(RuntimeClass, spec.runtime_class_name):
+                return _no_runtime_class(spec.runtime_class_name)
+            defined = self._overhead(spec.runtime_class_name or "")
+            if not defined:
+                return "pod rejected: Pod Overhead set without corresponding RuntimeClass defined Overhead"
+            if defined != amounts(spec.overhead, "spec.overhead"):
+                return "pod rejected: Pod's Overhead doesn't match RuntimeClass's defined Overhead"
+        return None
+
+    def limits_claims(self, namespace: str) -> bool:
+        """Tell whether a quota or a LimitRange of a namespace could refuse a claim."""
+        hard = (name for quota in self.quotas.by_namespace.get(namespace, ()) for name in quota.hard)
+        items = (item for items in self._limit_ranges.ranges.get(namespace, ()) for item in items)
+        return any(name.endswith(("persistentvolumeclaims", "requests.storage")) for name in hard) or any(
+            item.type == "PersistentVolumeClaim" for item in items
+        )
+
+    def review_claim(self, key: Key, claim: PersistentVolumeClaim) -> Review:
+        """Admit a claim as far as can be done without counting it."""
+        resources = claim.spec.resources
+        try:
+            requests = amounts(resources.requests if resources else None, "spec.resources.requests")
+        except FieldError as error:
+            raise self._store.invalid(PersistentVolumeClaim, key, error) from None
+        classes = self.storage_class_name(claim), claim.spec.volume_attributes_class_name
+        charge = self.quotas.charge_for_claim(key[0], requests.get("storage", 0), *classes)
+        return Review(None, self._limit_ranges.refuse_claim(key[0], requests), charge)
+
+    def admit_claim(self, key: Key) -> str | None:
+        """Count a claim against the quotas if it is new, once, or return why it is refused."""
+        claim = self._store[PersistentVolumeClaim][key]
+        if claim_exists(claim):
+            return None
+        if key not in self._claim_refusals:
+            review = self.review_claim(key, claim)
+            self._claim_refusals[key] = review.rejection or self.quotas.admit(review.charge)[1]
+        return self._claim_refusals[key]
+
     def storage_class_name(self, claim: PersistentVolumeClaim) -> str:
         """Return a claim's StorageClass, or "" for none. Only a claim not yet admitted gets the default."""
         for name in (claim.metadata.annotation(BETA_CLASS), claim.spec.storage_class_name):
@@ -102,15 +207,35 @@ class Admission:
                 return name
         return "" if claim.metadata.resource_version else self._default_storage_class
 
+    def _as_quotas_see(self, namespace: str, spec: PodSpec, needs_admission: bool) -> QuotaPod:
+        """Return a pod's requests, limits and class, with the defaults if it needs admission."""
+        containers = _container_demands(spec, with_limits=True, with_requests=False)
+        if needs_admission and (defaults := self._limit_ranges.default_limits.get(namespace)):
+            containers = [Demand(each.role, each.name, defaults | each.requests) for each in containers]
+        pod_level = amounts(spec.resources.limits if spec.resources else None, "spec.resources.limits")
+        class_name = spec.priority_class_name
+        if needs_admission and not class_name and self._default_priority:
+            class_name = self._default_priority.metadata.name
+        return QuotaPod(
+            self.demands(spec, namespace, needs_admission),
+            Demands(containers, pod_level, {}),
+            read_rules(spec),
+            class_name,
+            spec.active_deadline_seconds is not None,
+        )
+
+    def _priority_class(self, spec: PodSpec) -> PriorityClass | None:
+        """Return the PriorityClass that a pod names or, if it names none, the default one."""
+        if name := spec.priority_class_name:
+            return self._store.get(PriorityClass, name) or _SYSTEM_CLASSES.get(name)
+        return self._default_priority
+
     def _resolve_priority(self, spec: PodSpec, rules: Rules) -> None:
         """Set the priority and the preemption policy from the pod's PriorityClass, or the default one."""
-        name = spec.priority_class_name
-        found = self._default_priority
-        if name:
-            found = self._store.get(PriorityClass, name) or _SYSTEM_CLASSES.get(name)
+        found = self._priority_class(spec)
         if found is None:
-            if name and spec.priority is None:
-                rules.rejection = f"no PriorityClass with name {name} was found"
+            if spec.priority_class_name and spec.priority is None:
+                rules.rejection = _no_priority_class(spec.priority_class_name)
             return
         if spec.priority is None:
             rules.priority = found.value
@@ -120,7 +245,7 @@ class Admission:
         """Add the tolerations and the node selector of the pod's RuntimeClass, or reject the pod."""
         found = self._store.get(RuntimeClass, spec.runtime_class_name)
         if found is None and spec.runtime_class_name and not spec.overhead:
-            rules.rejection = f'pod rejected: RuntimeClass "{spec.runtime_class_name}" not found'
+            rules.rejection = _no_runtime_class(spec.runtime_class_name)
         if found is None or found.scheduling is None:
             return
         rules.tolerations += found.scheduling.tolerations or ()
@@ -140,6 +265,11 @@ class Admission:
             return amounts(found.overhead.pod_fixed, "overhead.podFixed")
         except FieldError as error:
             raise self._store.invalid(RuntimeClass, ("", name), error) from None
+
+
+def claim_exists(claim: PersistentVolumeClaim) -> bool:
+    """Tell whether an API server has stored a claim, or it was written down with its volume."""
+    return bool(claim.metadata.resource_version or claim.spec.volume_name)
 
 
 def demand_fields(spec: PodSpec) -> object:
@@ -163,6 +293,14 @@ def host_ports(spec: PodSpec, needs_admission: bool) -> list[tuple[str, int, str
             if number:
                 found.append((port.protocol or "TCP", number, port.host_ip or "0.0.0.0"))
     return found
+
+
+def _no_priority_class(name: str) -> str:
+    return f"no PriorityClass with name {name} was found"
+
+
+def _no_runtime_class(name: str) -> str:
+    return f'pod rejected: RuntimeClass "{name}" not found'
 
 
 def _default_tolerations(tolerations: tuple[Toleration, ...]) -> tuple[Toleration, ...]:
@@ -234,31 +372,6 @@ def _pod_level_requests(
         summed = aggregate(containers)
         requests = limits | {name: summed[name] for name in ("cpu", "memory") if name in summed} | requests
     return {name: amount for name, amount in requests.items() if is_pod_level(name)}
-
-
-def _limit_range_defaults(store: Store) -> dict[str, Amounts]:
-    """Return, by namespace, the requests that LimitRanges give a container that names none."""
-    defaults: dict[str, Amounts] = {}
-    for key, limit_range in sorted(store[LimitRange].items()):
-        requests: Amounts = {}
-        for index, item in enumerate(limit_range.spec.limits or ()):
-            if item.type != "Container":
-                continue
-            # Each of these falls back on those before it.
-            fields = {
-                "min": item.min,
-                "max": item.max,
-                "default": item.default,
-                "defaultRequest": item.default_request,
-            }
-            for name, resources in fields.items():
-                try:
-                    requests |= amounts(resources, f"spec.limits[{index}].{name}")
-                except FieldError as error:
-                    raise store.invalid(LimitRange, key, error) from None
-        # Where two LimitRanges of a namespace disagree, the first by name wins.
-        defaults[key[0]] = requests | defaults.get(key[0], {})
-    return defaults
 
 
 def _default_storage_class(store: Store) -> str:

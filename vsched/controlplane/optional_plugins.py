@@ -45,13 +45,19 @@ class OptionalPlugins:
 
     def __init__(self, store: Store) -> None:
         self._store = store
-        self.hints: dict[str, str] = {}  # by the name of a plugin that is off: why it may matter
+        self._hints: dict[str, str] = {}  # by the name of a plugin that is off: why it may matter
+        self._hints_taken = 0
         # The namespaces for which PodNodeSelector has a selector, with its text.
         self.node_selectors = {
             name: text
             for (_, name), namespace in store[Namespace].items()
             if (text := namespace.metadata.annotation(_NODE_SELECTOR))
         }
+
+    @property
+    def reads_extended_resources(self) -> bool:
+        """Whether a pod that requests an extended resource could be changed, or call for a hint."""
+        return EXTENDED_RESOURCE_TOLERATION in self._store.admission_plugins or bool(self._resource_taints)
 
     def admit(self, namespace: str, spec: PodSpec) -> tuple[PodSpec, str | None]:
         """Return a new pod's spec as the plugins leave it, and why they refuse the pod, if they do."""
@@ -72,6 +78,12 @@ class OptionalPlugins:
         if any(own.get(key, value) != value for key, value in added.items()):
             return spec, _CONFLICT
         return replace(spec, node_selector=msgspec.Raw(msgspec.json.encode(added | own))), None
+
+    def take_hints(self) -> list[str]:
+        """Return a sentence for each plugin that is off and would have changed a pod, once."""
+        new = list(self._hints.values())[self._hints_taken :]
+        self._hints_taken = len(self._hints)
+        return new
 
     def _tolerate_extended_resources(self, spec: PodSpec) -> PodSpec:
         """Add a toleration of the NoSchedule taint that is named after each extended resource requested."""
@@ -95,7 +107,7 @@ class OptionalPlugins:
         return spec
 
     def _hint(self, plugin: str, reason: str) -> None:
-        self.hints.setdefault(plugin, f"{reason}; if the API server has {plugin} on, add {FLAG} {plugin}")
+        self._hints.setdefault(plugin, f"{reason}; if the API server has {plugin} on, add {FLAG} {plugin}")
 
     @cached_property
     def _resource_taints(self) -> list[Taint]:

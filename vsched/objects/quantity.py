@@ -64,6 +64,31 @@ def native(resource: str, amount: int) -> int:
     return amount if resource == "cpu" else -(-amount // 1000)
 
 
+def format_quantity(resource: str, amount: int) -> str:
+    """Return thousandths exactly, as the API server prints a quantity: 1500m, 2, 512Mi or 1G.
+
+    The server keeps to the kind of suffix that the quantity was written with. For bytes, this takes the kind
+    that gives the shorter text, which is nearly always the same.
+    """
+    if amount % 1000 or not amount:
+        return f"{amount}m" if amount else "0"
+    texts = [_with_suffix(amount // 1000, 1000, ("k", "M", "G", "T", "P", "E"))]
+    if resource.endswith(("memory", "storage")) or "hugepages-" in resource:
+        texts.insert(0, _with_suffix(amount // 1000, 1024, ("Ki", "Mi", "Gi", "Ti", "Pi", "Ei")))
+    return min(texts, key=lambda text: len(text.rstrip("i")))
+
+
+def _with_suffix(number: int, base: int, suffixes: tuple[str, ...]) -> str:
+    """Return a number with the largest of the suffixes, each `base` times the last, that leaves it whole."""
+    used = ""
+    for suffix in suffixes:
+        if number % base:
+            break
+        number //= base
+        used = suffix
+    return f"{number}{used}"
+
+
 def format_amount(resource: str, amount: int) -> str:
     """Return an amount in the scheduler's unit as rounded text for people, such as 1.5 or 512Mi."""
     if resource == "cpu":

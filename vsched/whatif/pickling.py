@@ -9,6 +9,7 @@ from typing import Any, TypeVar, cast
 from msgspec.structs import astuple
 
 from vsched.cluster.cluster import Cluster
+from vsched.columns.pod_objects import PodObjects
 from vsched.objects.base import Model
 from vsched.objects.manifests import Manifests
 
@@ -58,6 +59,8 @@ class _ClusterPickler(pickle.Pickler):
         """Say how to make an object again, or return NotImplemented to have it pickled as usual."""
         if isinstance(obj, Model):
             return _as_declared(obj)
+        if isinstance(obj, PodObjects):
+            return PodObjects, (obj.shared(),)
         if isinstance(obj, Manifests) and not self._with_manifests:
             return Manifests, ()
         if isinstance(obj, struct.Struct):

@@ -56,7 +56,7 @@ class Simulator:
         """Wrap the latest batch's decisions in a result that compares the baseline with the present."""
         seconds = Seconds(self.cluster.load_seconds, time.perf_counter() - self._started)
         readings = self._utilisation_before, self.engine.read_utilisation()
-        return Result(self.catalog, self.engine.names, decisions, readings, seconds)
+        return Result(self.catalog, self.engine.names, decisions, readings, seconds, self.cluster)
 
     def close(self) -> None:
         """Have plugins give back all that they reserved, since none of it has really happened."""

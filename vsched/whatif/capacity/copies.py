@@ -7,7 +7,9 @@ from typing import cast
 import numpy as np
 from msgspec.structs import replace
 
+from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.shapes import change_rules
 from vsched.controlplane.templates import claims_for
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
@@ -77,8 +79,16 @@ class Copies:
         if missing <= 0:
             return concat_ids()
         added = [self._pack(template, missing * template.pods_per_copy) for template in self.templates]
+        from_templates = [
+            rows for rows, each in zip(added, self.templates, strict=True) if each.kind is not Pod
+        ]
+        # Copy after copy, so that a quota is not used up by the first template alone.
+        pods = self.first(count)[self._count * self.pods_per_copy :]
         self._count = count
-        return concat_ids(*added)
+        admit(self._packer, pods, concat_ids(*from_templates))
+        # A victim's place is no room to spare.
+        change_rules(self._packer.catalog, pods, may_preempt=False)
+        return pods
 
     def first(self, count: int) -> Ids:
         """Return the pods of the first `count` copies, copy after copy."""
@@ -91,7 +101,7 @@ class Copies:
     def _pack(self, template: CopyTemplate, count: int) -> list[int]:
         """Make and pack `count` pods from a template. An error names the template, not one of its pods."""
         try:
-            rows = self._packer.pods(_pending_and_not_preempting(self._make_pods(template, count)))
+            rows = self._packer.pods(_without_nodes(self._make_pods(template, count)))
         except FieldError as error:
             raise self._given.invalid(template.kind, template.key, error) from None
         except ObjectError as error:
@@ -158,12 +168,11 @@ def _find_templates(given: Store) -> list[CopyTemplate]:
     return templates
 
 
-def _pending_and_not_preempting(pods: dict[Key, Pod]) -> dict[Key, Pod]:
-    """Return the pods without a node, and barred from preemption: a victim's place is no room to spare."""
+def _without_nodes(pods: dict[Key, Pod]) -> dict[Key, Pod]:
+    """Return the pods without their nodeName."""
     # Replicas are mostly one and the same object, which is then changed only once.
     distinct = {id(pod): pod for pod in pods.values()}
     changed = {
-        identity: replace(pod, spec=replace(pod.spec, node_name=None, preemption_policy="Never"))
-        for identity, pod in distinct.items()
+        identity: replace(pod, spec=replace(pod.spec, node_name=None)) for identity, pod in distinct.items()
     }
     return {key: changed[id(pod)] for key, pod in pods.items()}
