@@ -9,6 +9,7 @@ from typing import Annotated
 
 import typer
 
+from vsched.cli import memory
 from vsched.cli.bench import bench
 from vsched.cli.bind import bind
 from vsched.cli.capacity import capacity
@@ -64,6 +65,8 @@ def main(args: list[str] | None = None) -> None:
         atexit.register(gc.freeze)
         # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        if sys.argv[1:2] != ["run"]:  # a scheduler's log must not be held back
+            memory.supervise_if_limited()
     try:
         sys.exit(_run(sys.argv[1:] if args is None else args))
     except (KeyboardInterrupt, typer.Abort):
@@ -93,9 +96,14 @@ def _run(words: list[str]) -> int:
                 message += "."
             say(f"error: {message}{hint}")
             return 2
-        except VschedError as error:
-            say(f"error: {error}")
-            return 2
-    if not words:  # the help was shown in place of a usage error
-        return 2
-    return status or 0
+        except BaseException as error:  # a panic of Polars is no Exception
+            if not memory.is_out_of_memory(error):
+                if not isinstance(error, VschedError):
+                    raise
+                say(f"error: {error}")
+                return 2
+        else:
+            return (status or 0) if words else 2  # without words, the help stood in for a usage error
+    # Only here, since the traceback held on to all that was allocated.
+    say(memory.MESSAGE)
+    return 2

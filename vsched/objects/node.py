@@ -56,7 +56,7 @@ class Image(Model, frozen=True):
     """A container image that a node already has."""
 
     names: tuple[str, ...] | None = None
-    size_bytes: Annotated[int, Meta(ge=-(2**50), le=2**50)] | None = None
+    size_bytes: Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)] | None = None
 
 
 class NodeCondition(Model, frozen=True):

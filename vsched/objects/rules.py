@@ -8,11 +8,15 @@ import msgspec
 from msgspec.json import Decoder
 
 from vsched.objects.affinity import Affinity, PodAffinityTerm, TopologySpreadConstraint
-from vsched.objects.fields import decode
+from vsched.objects.fields import FieldError, decode
 from vsched.objects.pod import PodSpec, Toleration
 from vsched.objects.selectors import LabelRequirement, LabelSelector
 
 DEFAULT_SCHEDULER = "default-scheduler"
+# The engine keeps several arrays of all nodes for each topology key, and for each of one pod's rules.
+MOST_TOPOLOGY_KEYS = 1000  # in all pods together
+MOST_TOPOLOGY_RULES = 256  # of one pod: its spread constraints, and likewise its terms of pod affinity
+TOO_MANY_TERMS = f"it has more than {MOST_TOPOLOGY_RULES} terms of pod affinity, which is vsched's limit"
 
 # Returns the fields of a PodSpec that `read_rules` reads. Specs that agree in them have equal rules.
 rule_fields = operator.attrgetter(
@@ -74,7 +78,7 @@ class Rules:
 
 def read_rules(spec: PodSpec) -> Rules:
     """Decode a spec's rules as they are written, without admission's defaults, or raise FieldError."""
-    return Rules(
+    rules = Rules(
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",
@@ -85,6 +89,26 @@ def read_rules(spec: PodSpec) -> Rules:
         affinity=decode(spec.affinity, _AFFINITY, "spec.affinity") or Affinity(),
         spread=decode(spec.topology_spread_constraints, _SPREAD, "spec.topologySpreadConstraints") or (),
     )
+    if rules.affinity.pod_affinity or rules.affinity.pod_anti_affinity or rules.spread:
+        _apply_limits(rules)
+    return rules
+
+
+def _apply_limits(rules: Rules) -> None:
+    """Make a pod with too many constraints or terms unsupported. The plugins do not pack those."""
+    terms = rules.terms
+    if max(len(terms), len(rules.spread)) <= MOST_TOPOLOGY_RULES:
+        return
+    keys = {each.topology_key for each in terms} | {each.topology_key for each in rules.spread}
+    if len(keys) > MOST_TOPOLOGY_KEYS:
+        limit = f"all pods together may name {MOST_TOPOLOGY_KEYS:,}"
+        raise FieldError("spec", f"names {len(keys):,} topology keys; {limit}")
+    if len(rules.spread) > MOST_TOPOLOGY_RULES:
+        rules.unsupported = (
+            f"it has more than {MOST_TOPOLOGY_RULES} spread constraints, which is vsched's limit"
+        )
+    if len(terms) > MOST_TOPOLOGY_RULES:
+        rules.unsupported = TOO_MANY_TERMS
 
 
 def _unsupported(spec: PodSpec) -> str | None:

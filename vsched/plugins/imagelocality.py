@@ -14,6 +14,8 @@ from vsched_kernels.plugins.imagelocality import state
 from vsched_kernels.state import State
 
 NAME = "ImageLocality"
+# A larger image counts as this large, so that sums cannot overflow. The score is at its highest long before.
+LARGEST_IMAGE = 2**50
 
 
 def pack_images(catalog: Catalog, images: tuple[str, ...]) -> int:
@@ -31,8 +33,9 @@ def pack_node_images(catalog: Catalog, images_by_node: list[tuple[Image, ...] | 
     names, image_of_name = flatten(column(images, "names"))
     tags = catalog.tags.many(Space.IMAGE, names)
     nodes = node_of_image[image_of_name]
-    # A float holds every size exactly, and None as NaN.
-    sizes = np.nan_to_num(np.array(column(images, "size_bytes"), float))[image_of_name]
+    # A float holds None as NaN, and every size up to the largest exactly.
+    sizes = np.nan_to_num(np.array(column(images, "size_bytes"), float))
+    sizes = sizes.clip(-LARGEST_IMAGE, LARGEST_IMAGE)[image_of_name]
     # Sort by node and then by tag. Of a node's two images with one name, the first counts.
     _, kept = np.unique(nodes << 32 | tags, return_index=True)
     rows = np.zeros(len(kept), Amount.dtype)

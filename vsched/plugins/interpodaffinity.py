@@ -14,7 +14,7 @@ from vsched.columns.table import span_rows
 from vsched.columns.tags import Space
 from vsched.config.profile import Profile
 from vsched.objects.affinity import PodAffinityTerm
-from vsched.objects.rules import with_label_keys
+from vsched.objects.rules import MOST_TOPOLOGY_RULES, with_label_keys
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import Suggestion, Target, edited_shape
@@ -45,6 +45,8 @@ _PodsByDomain = tuple[int, dict[int, list[int]]]
 
 def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
     """Pack the pod's terms, and the selector of the pods that match all its required affinity terms."""
+    if pod.rules.unsupported and len(pod.rules.terms) > MOST_TOPOLOGY_RULES:
+        return {"affinity_terms": catalog.ids.span_of(()), "affinity_peers": NONE}
     # The API server has already merged matchLabelKeys into the selectors of a pod that it has admitted.
     labels = pod.labels if pod.needs_admission else {}
     rows = []

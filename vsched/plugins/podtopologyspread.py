@@ -15,7 +15,7 @@ from vsched.columns.tags import Space
 from vsched.config.profile import Profile
 from vsched.objects.affinity import TopologySpreadConstraint
 from vsched.objects.node import HOSTNAME
-from vsched.objects.rules import with_label_keys
+from vsched.objects.rules import MOST_TOPOLOGY_RULES, with_label_keys
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import Suggestion, Target, edited_shape
@@ -47,15 +47,16 @@ class _Skew(NamedTuple):
 
 def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
     """Pack the pod's own constraints. Each counts the matching pods of the pod's namespace."""
+    constraints = pod.rules.spread if len(pod.rules.spread) <= MOST_TOPOLOGY_RULES else ()
     counted = []
-    for constraint in pod.rules.spread:
+    for constraint in constraints:
         selector = with_label_keys(constraint.label_selector, pod.labels, constraint.match_label_keys)
         program = selectors.label_selector(catalog.tags, selector)
         is_empty = program == selectors.EVERYTHING
         if program != selectors.NOTHING:
             program = selectors.all_of([program, in_namespaces(catalog.tags, pod.namespace)])
         counted.append(_Counted(catalog.pod_selector(program), is_empty))
-    return {"spread": _pack(catalog, pod.rules.spread, counted, keys_optional=False)}
+    return {"spread": _pack(catalog, constraints, counted, keys_optional=False)}
 
 
 def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:

@@ -15,11 +15,13 @@ class CycleError(Exception):
 
 
 def call(plugin: Plugin, point: str, method: Callable[..., Any], *args: Any, expected: Expected = ()) -> Any:
-    """Call a plugin's method. Any exception but the `expected` becomes a CycleError."""
+    """Call a plugin's method. Any exception but the `expected` and MemoryError becomes a CycleError."""
     try:
         return method(*args)
     except expected:
         raise
+    except MemoryError:
+        raise  # it says nothing about the pod
     except Exception as error:
         raise failure(plugin, point, _describe(error)) from error
 
