@@ -73,6 +73,7 @@ DAMAGED = {
     "cut.json.gz": gzip.compress(b"{}" * 99)[:-12],
     "backup.json": json.dumps([{"metadata": {"name": "w", "resourceVersion": "1"}, "spec": pod_spec()}]),
     "pool.csv": "name,cpu,memory,zone\nb,lots,1Gi,z\n",
+    "nul.csv": "name,cpu,memory,zone\nb,1,1Gi\0,z\n",
     "nodes.csv": "nmae,cpu,memory\nb,1,1Gi\n",
     "cut.parquet": parquet(name=["b"])[:40],
 }

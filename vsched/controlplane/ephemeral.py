@@ -25,9 +25,9 @@ def add_ephemeral_claims(store: Store) -> None:
 def _candidates(store: Store) -> Iterator[tuple[Key, Pod]]:
     """Yield some pods, among which are all that have an ephemeral volume and no UID."""
     pods = store[Pod]
-    no_uid = list(map(operator.not_, map(operator.attrgetter("metadata.uid"), pods.values())))
-    if _any_ephemeral(itertools.compress(pods.values(), no_uid)):
-        yield from itertools.compress(pods.items(), no_uid)
+    with_volumes = filter(operator.attrgetter("spec.volumes"), pods.values())
+    if _any_ephemeral(itertools.filterfalse(operator.attrgetter("metadata.uid"), with_volumes)):
+        yield from pods.items()
     for table in store.tables:
         if _any_ephemeral(table.templates):
             rows = table.rows.filter(table.rows["uid"].is_null()).select("namespace", "name", "template")

@@ -127,6 +127,10 @@ def _may_be_manifest(file: str) -> bool:
     if text.startswith(b"\x1f\x8b") or re.search(r"(?i)\b(nodes?|pods?)\.\w+(\.gz)?$", file):
         return True
     text = text.replace(b"\0", b"")  # which makes ASCII of UTF-16
+    if re.search(r"(?i)\.[ct]sv(\.gz)?$", file):
+        from vsched.io.tables import holds_nodes_or_pods  # this imports Polars
+
+        return holds_nodes_or_pods(Source(file, text, "csv"))
     if _REDACTED in text and (kinds := {each.decode() for each in _OWN_KIND.findall(text)}):
         return any(each.removesuffix("List") in KINDS for each in kinds) or all(map(is_list, kinds))
     return len(set(_WRITTEN_SIGN.findall(text))) >= 2 or bool(_STARTS_AS_OBJECT.match(text))

@@ -291,9 +291,13 @@ class Reader:
                 return position
             meta = obj.metadata
             key = ((meta.namespace or default_namespace) if namespaced else "", meta.name or "")
-            if not meta.resource_version and has_hooks() and not self._is_created(items[position], kind, key):
-                continue
-            if not key[1] or key in found:
+            is_taken = key in found
+            may_meet_hook = (meta.annotations is not None or is_taken) and not meta.resource_version
+            if may_meet_hook and has_hooks():
+                if not self._is_created(items[position], kind, key):
+                    continue
+                is_taken = key in found
+            if is_taken or not key[1]:
                 if key[1] and is_same_object(texts[key], items[position]):
                     continue
                 key = self._generated_key(obj, kind, key, self._seen + position - start)
