@@ -19,7 +19,11 @@ from tests.whatif.builders import (
     zoned,
 )
 from vsched.cli.main import main
+from vsched.engine.batch import Status
+from vsched.whatif.manifests import read_manifests
 from vsched.whatif.size import reasons
+from vsched.whatif.size.node_types import node_types
+from vsched.whatif.size.scale_up import ScaleUp
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
@@ -157,6 +161,37 @@ def test_a_daemon_set_of_one_zone_follows_the_zone():
     for like in ("n1", "n2"):
         assert answer(objects, like=like, zones="a")[:2] == (0, 3)
         assert answer(objects, like=like, zones="b")[:2] == (3, 0)
+
+
+def quota(namespace, pods):
+    metadata = {"name": "cap", "namespace": namespace}
+    return {
+        "apiVersion": "v1",
+        "kind": "ResourceQuota",
+        "metadata": metadata,
+        "spec": {"hard": {"pods": pods}},
+    }
+
+
+def test_pods_that_a_quota_rejects_buy_no_node():
+    found = vsched.size(load([quota("default", 4), deployment("web", 20, "2")]), types=node("m"))
+    assert found.types["nodes", "placed"].row(0) == (2, 4)
+    assert set(found.unplaced["status"]) == {"Rejected"}
+
+
+def test_only_the_nodes_that_are_added_use_the_quota_of_daemon_pods():
+    logs = workload("DaemonSet", "logs", "2")
+    logs["metadata"]["namespace"] = "system"
+    objects = [logs, quota("system", 2), deployment("web", 4, "2", nodeSelector={ZONE: "c"})]
+    found = vsched.size(load(objects), types=node("m"), zones="c")
+    assert found.types["nodes", "daemon_pods", "unplaced_daemon_pods", "unplaced"].row(0) == (3, 2, 1, 0)
+    assert "admission refuses 1 of its DaemonSet pods, so they take no room: " in found.warnings[0]
+
+    cluster = load(objects)
+    given = read_manifests(node("m"), "type", "default", False)
+    (node_type,) = node_types(cluster.packer.store, given, [], ["a", "b", "c"])
+    daemons = ScaleUp(cluster, node_type, None, None).simulate((0, 0, 3)).daemons
+    assert daemons.status.tolist() == [Status.Scheduled, Status.Scheduled, Status.Rejected]
 
 
 def test_objects_that_are_no_part_of_a_type_are_named():

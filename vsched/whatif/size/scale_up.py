@@ -2,12 +2,14 @@
 
 import contextlib
 from collections import Counter
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
 import msgspec
 import polars as pl
 
+from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
 from vsched.controlplane.workloads import Controllers
@@ -23,6 +25,7 @@ from vsched.whatif.size.labels import NewLabels
 from vsched.whatif.size.node_types import NodeType
 from vsched.whatif.size.reasons import reasons_on_new_nodes
 from vsched.whatif.size.storage import NewStorage
+from vsched_kernels.columns.tables import NONE
 
 
 class NewNode(NamedTuple):
@@ -65,6 +68,8 @@ class ScaleUp:
         taken = zip(self._catalog.pod_namespaces, self._catalog.pod_names, strict=True)
         self._controllers = Controllers(self._store, taken)
         self._free_names = node_type.free_names(self._store)
+        self._quotas_before = cluster.packer.admission.quotas  # without any new node's pods
+        cluster.packer.admission.quotas = self._quotas_before.fork()
         self._labels = NewLabels(cluster, node_type)
         self._storage = NewStorage(cluster, node_type, self._labels)
         try:
@@ -82,6 +87,8 @@ class ScaleUp:
             number_in_zone, zone = divmod(position, zone_count)
             if number_in_zone < counts[zone]:
                 added.append(node)
+        if added != self._nodes[: len(added)] and self._any_rejected(added):
+            added = self._readmitted(added)
         rows = concat_ids(self._cluster.nodes, [node.row for node in added])
         names = [self._catalog.tags.texts[tag] for tag in self._catalog.nodes.array["name"][rows].tolist()]
         daemon_pods = concat_ids([pod for node in added for pod in node.daemon_pods])
@@ -119,11 +126,20 @@ class ScaleUp:
         """Say what was guessed or is missing about the new nodes, and may bear on a result."""
         new_slots = result.simulator.engine.slots_named(node.name for node in result.nodes)
         return [
+            *self._refusals(result.daemons),
             *self._labels.warnings(),
             *self._copied_pods.warnings(),
             *self._storage.warnings(),
             *self._storage.overcommitted(result.backlog, new_slots),
         ]
+
+    def _refusals(self, daemons: Decisions) -> Iterator[str]:
+        """Say so if admission refuses DaemonSet pods, with its message for the first."""
+        rejected = daemons.pods[daemons.status == Status.Rejected]
+        if len(rejected):
+            shape = self._catalog.shapes.array[self._catalog.pods.array["shape"][rejected[0]]]
+            reason = self._catalog.texts.values[shape["rejected"]]
+            yield f"admission refuses {len(rejected):,} of its DaemonSet pods, so they take no room: {reason}"
 
     def _pack_nodes(self, count: int) -> None:
         """Pack new nodes, with their pods, until there are `count`."""
@@ -136,6 +152,7 @@ class ScaleUp:
             rows = dict(zip(sorted(nodes), packer.nodes(nodes), strict=True))
         except ObjectError as error:
             raise InputError(f"node type {self._type.name}: {error.problem}") from None
+        first_new = len(self._nodes)
         for key, node in nodes.items():
             try:
                 daemon_pods = packer.pods(self._controllers.daemon_pods({key: node}))
@@ -143,6 +160,33 @@ class ScaleUp:
                 raise InputError(f"node type {self._type.name}: one of its DaemonSets: {error}") from None
             copied_pods = self._copied_pods.copy_to(key[1], node)
             self._nodes.append(NewNode(key[1], zones[key], rows[key], daemon_pods, copied_pods))
+        self._admit(self._nodes[first_new:])
+
+    def _admit(self, nodes: list[NewNode]) -> None:
+        """Pass some nodes' DaemonSet pods through admission, node after node."""
+        pods = [pod for node in nodes for pod in node.daemon_pods]
+        if pods:
+            by_daemon_set = sorted(pods, key=self._catalog.pod_eviction_infos.__getitem__)
+            admit(self._cluster.packer, concat_ids(pods), concat_ids(by_daemon_set))
+
+    def _any_rejected(self, nodes: list[NewNode]) -> bool:
+        shapes = self._catalog.pods.array["shape"][[pod for node in nodes for pod in node.daemon_pods]]
+        return bool((self._catalog.shapes.array["rejected"][shapes] != NONE).any())
+
+    def _readmitted(self, nodes: list[NewNode]) -> list[NewNode]:
+        """Return nodes with their DaemonSet pods made anew, since nodes that are left out use no quota."""
+        catalog, packer = self._catalog, self._cluster.packer
+
+        def remade(node: NewNode) -> NewNode:
+            keys = ((catalog.pod_namespaces[pod], catalog.pod_names[pod]) for pod in node.daemon_pods)
+            objects = map(catalog.pod_objects.__getitem__, node.daemon_pods)
+            return node._replace(daemon_pods=packer.pods(dict(zip(keys, objects, strict=True))))
+
+        nodes = list(map(remade, nodes))
+        of_all_nodes, packer.admission.quotas = packer.admission.quotas, self._quotas_before.fork()
+        self._admit(nodes)
+        packer.admission.quotas = of_all_nodes
+        return nodes
 
     def _make_node(self, name: str, zone: str | None) -> Node:
         """Make a node, and put its manifest and what its CSI drivers report in the store."""
