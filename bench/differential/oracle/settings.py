@@ -37,7 +37,7 @@ def deterministic_config(
     # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
     complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
     for given, profile in zip(_profiles(config), complete["profiles"], strict=True):
-        _scale_weights(profile["plugins"])
+        scale_weights(profile["plugins"])
         _try_every_candidate(given, profile, num_nodes)
         # Waiting for volumes takes a second at best, and for ever without a provisioner.
         pre_bind = profile["plugins"].setdefault("preBind", {})
@@ -57,7 +57,7 @@ def _profiles(config: Object) -> list[Object]:
     return config.get("profiles") or [{}]
 
 
-def _scale_weights(plugins: Object) -> None:
+def scale_weights(plugins: Object) -> None:
     """Multiply the weights of scores, so that the extender's scores only break ties."""
     for point in ("multiPoint", "score"):
         for plugin in plugins.get(point, {}).get("enabled", []):

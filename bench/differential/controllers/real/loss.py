@@ -1,0 +1,47 @@
+"""Loses nodes, whose kubelets fall silent, and then deletes them."""
+
+import time
+from collections.abc import Callable, Sequence
+
+from bench.differential.controllers.pods import condition, node_of, owner_kind
+from bench.differential.controllers.real.api import manifest
+from bench.differential.controllers.real.cluster import Cluster
+from bench.differential.oracle import UnrecordableError
+
+NODE_GRACE = "6s"  # for which a node may be silent
+
+_TAINT_SECONDS = 4  # from a node's status Unknown to its NoExecute taint, and the end of a toleration
+_JOB_BACKOFF_SECONDS = 22  # after two failures
+_TIMEOUT_SECONDS = 120  # the pod garbage collector takes up to 60, which no flag shortens
+
+
+def wait_for_loss(cluster: Cluster, nodes: Sequence[str]) -> None:
+    """Return once the controllers have noticed that these nodes are silent, and have done all they will."""
+
+    def unreachable() -> set[str]:
+        silent = (each for each in cluster.api.list("Node") if condition(each, "Ready")["status"] != "True")
+        return {node["metadata"]["name"] for node in silent}
+
+    _wait_until(cluster, lambda: unreachable() >= set(nodes))
+    cluster.wait(_TAINT_SECONDS)
+    if any(owner_kind(pod) == "Job" and node_of(pod) in nodes for pod in cluster.pods):
+        cluster.wait(_JOB_BACKOFF_SECONDS)
+    cluster.settle()
+    if unreachable() != set(nodes):
+        raise UnrecordableError("the machine was too busy to keep the other nodes alive")
+
+
+def delete_nodes(cluster: Cluster, nodes: Sequence[str]) -> None:
+    """Delete the nodes, and return once their pods have been collected and the controllers are at rest."""
+    for node in nodes:
+        cluster.api.delete(manifest("Node", node))
+    _wait_until(cluster, lambda: not any(node_of(pod) in nodes for pod in cluster.pods))
+    cluster.settle()
+
+
+def _wait_until(cluster: Cluster, is_done: Callable[[], bool]) -> None:
+    deadline = time.monotonic() + _TIMEOUT_SECONDS
+    while not is_done():
+        if time.monotonic() > deadline:
+            raise UnrecordableError(f"the controllers did not act in {_TIMEOUT_SECONDS} s")
+        cluster.wait(0.5)
