@@ -19,7 +19,7 @@ from bench.differential.controllers.real.plane import FullControlPlane
 from bench.differential.oracle import UnrecordableError
 from vsched.benchmark.client import Object
 
-_POLL_SECONDS = 0.04
+_POLL_SECONDS = 0.07
 _QUIET_SECONDS = 0.2  # without a write, before the controllers are asked whether they are idle
 _JOB_SECONDS = 1.3  # the Job controller acts a second after a change
 _TIMEOUT_SECONDS = 60
@@ -55,6 +55,7 @@ class Cluster:
         """Let the cluster run for a time."""
         deadline = time.monotonic() + seconds
         while time.monotonic() < deadline:
+            time.sleep(_QUIET_SECONDS)
             self._step()
 
     def settle(self) -> None:

@@ -1,4 +1,4 @@
-"""Drains nodes as `kubectl drain --ignore-daemonsets --delete-emptydir-data --force` does, or with kubectl."""
+"""Drains nodes as `kubectl drain --ignore-daemonsets --delete-emptydir-data --force` does."""
 
 import re
 import subprocess

@@ -1,4 +1,4 @@
-"""A control plane with kube-controller-manager and kube-scheduler, whose contents can be saved and put back."""
+"""A control plane with the real controllers, whose contents can be saved and put back."""
 
 import base64
 import re
@@ -103,7 +103,7 @@ class FullControlPlane(ReusableControlPlane):
         ]
 
     def use_admission_plugins(self, plugins: Sequence[str]) -> None:
-        """Restart the API server with these admission plugins besides the default ones, unless it has them."""
+        """Restart the API server with these optional admission plugins, unless it has just those."""
         if list(plugins) != list(self._plugins):
             self._plugins = plugins
             self.restart_apiserver()
