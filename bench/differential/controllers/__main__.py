@@ -41,9 +41,7 @@ def _parse_arguments() -> argparse.Namespace:
     recorder.add_argument("--seed", type=int, default=0, help="of the first scenario; the others count up")
     recorder.add_argument("--scenarios", type=int, default=10, help="how many to record")
     recorder.add_argument("--lose", action="store_true", help="lose nodes, which takes a minute or two each")
-    recorder.add_argument(
-        "--kubectl", type=Path, metavar="FILE", help="do each first drain with this"
-    )
+    recorder.add_argument("--kubectl", type=Path, metavar="FILE", help="do each first drain with this")
     recorder.add_argument(
         "--binaries",
         type=Path,

@@ -109,7 +109,8 @@ def _drain(recording: Recording, question: str) -> _Answer:
     passes, document = run_vsched(recording, question)
     lost_nodes = [] if question == "drain" else recording.nodes
     pods = _active_pods(recording)
-    answer = _Answer(passes, _count(pods, lost_nodes), empty_dir=sorted(map(_key, document.get("emptyDir", []))))
+    answer = _Answer(passes, _count(pods, lost_nodes))
+    answer.empty_dir = sorted(map(_key, document.get("emptyDir", [])))
     for row in document["pods"] + document["lost"]:
         count = answer.counts[workload_of(row["name"])]
         if row.get("refused"):
