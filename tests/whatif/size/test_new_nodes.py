@@ -207,6 +207,7 @@ def test_the_reason_is_that_of_a_new_node_in_each_zone():
     assert found.types["nodes"].item() == 2
     db, wide = found.unplaced["message"]
     assert db.startswith("On a new node in zone a, b: node(s) didn't match PersistentVolume's node affinity")
+    assert db.endswith(f"which needs a node with {ZONE}=c.")
     assert "Insufficient" not in db
     assert wide.startswith("On a new node in zone a: Insufficient cpu")
     assert "On a new node in zone b: node(s) didn't match Pod's node affinity/selector" in wide

@@ -1,17 +1,19 @@
 """Says why a new node does not take the pods that no number of them helps."""
 
 from collections import defaultdict
-from dataclasses import replace
+from dataclasses import dataclass, fields
+from functools import cached_property
 
 import numpy as np
 import polars as pl
 
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.engine import Engine
 from vsched.engine.inspection import inspect_pod
 from vsched.explanation.causes import Cause, find_causes
+from vsched.explanation.hints import unplaced_hints
+from vsched.plugins.helper.cycle_view import CycleView
+from vsched.whatif.simulator import Simulator
 from vsched.whatif.tasks import stop_if_cancelled
-from vsched_kernels.columns.tables import NONE
 
 # Each distinct pod costs a cycle with every filter on every node.
 MOST_EXPLAINED = 200
@@ -19,13 +21,14 @@ _SIGNATURE = ["shape", "requests", "containers", "labels", "volumes"]
 
 
 def reasons_on_new_nodes(
-    engine: Engine, backlog: Decisions, spares: dict[str, str | None]
+    simulator: Simulator, backlog: Decisions, spares: dict[str, str | None]
 ) -> tuple[pl.Series, int]:
     """Return a reason for each pod of the backlog, and how many unschedulable pods were not looked at.
 
     `spares` gives the zone of each of the engine's new nodes that have no pod of the backlog. The reason is
     null for a pod that is not unschedulable, that would fit a spare node, or that PreFilter rejects.
     """
+    engine = simulator.engine
     positions = np.flatnonzero(backlog.status == Status.Unschedulable)
     rows = engine.catalog.pods.array[backlog.pods[positions]]
     signatures = np.stack([rows[field] for field in _SIGNATURE], axis=1)
@@ -37,28 +40,47 @@ def reasons_on_new_nodes(
     by_group = np.full(len(firsts), None, object)
     for group in largest_first[:MOST_EXPLAINED].tolist():
         stop_if_cancelled()
-        by_group[group] = _reason(engine, int(backlog.pods[positions[firsts[group]]]), zones)
+        by_group[group] = _reason(simulator, int(backlog.pods[positions[firsts[group]]]), zones)
     reasons = np.full(len(backlog.pods), None, object)
     reasons[positions] = by_group[groups.ravel()]
     return pl.Series(reasons.tolist(), dtype=pl.String), int(sizes[largest_first[MOST_EXPLAINED:]].sum())
 
 
-def _reason(engine: Engine, pod: int, zones: dict[int, str | None]) -> str | None:
+def _reason(simulator: Simulator, pod: int, zones: dict[int, str | None]) -> str | None:
     """Return why the nodes in some slots, one in each zone, all refuse a pod."""
-    cycle = inspect_pod(engine, pod)
-    is_spare = np.zeros(len(engine.names), bool)
-    is_spare[[slot for slot in zones if slot != NONE]] = True
-    statuses = {name: np.where(is_spare, each[: len(is_spare)], 0) for name, each in cycle.statuses.items()}
-    causes = find_causes(replace(cycle, statuses=statuses))
+    cycle = _narrowed(inspect_pod(simulator.engine, pod), list(zones))
+    causes = find_causes(cycle)
     if causes.keys() != zones.keys():
         return None
     zones_by_text = defaultdict(list)
     for slot, zone in zones.items():
         zones_by_text[_worded(causes[slot])].append(zone)
-    return " ".join(
+    sentences = [
         f"On a new node{' in zone ' + ', '.join(filter(None, where)) if any(where) else ''}: {text}."
         for text, where in zones_by_text.items()
-    )
+    ]
+    hints = unplaced_hints(simulator.cluster, cycle, causes, "")
+    return " ".join([*sentences, *(hint for hint in hints if hint.startswith("Claim "))])
+
+
+@dataclass(frozen=True)
+class _SomeNodes(CycleView):
+    """A cycle's answers for a few nodes, so that explaining it costs nothing for the others."""
+
+    chosen: list[int]
+
+    @cached_property
+    def slots(self) -> list[int]:
+        """The nodes that are shown."""
+        return self.chosen
+
+
+def _narrowed(cycle: CycleView, slots: list[int]) -> CycleView:
+    """Return a cycle as if it had only these nodes."""
+    is_chosen = np.isin(np.arange(len(cycle.scored)), slots)
+    statuses = {name: each * is_chosen for name, each in cycle.statuses.items()}
+    given = {field.name: getattr(cycle, field.name) for field in fields(cycle)}
+    return _SomeNodes(**given | {"statuses": statuses}, chosen=slots)
 
 
 def _worded(causes: list[Cause]) -> str:

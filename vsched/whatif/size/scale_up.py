@@ -120,7 +120,7 @@ class ScaleUp:
             simulator.engine.add_pods(concat_ids(*(node.copied_pods for node in spares), daemon_pods))
             simulator.schedule(daemon_pods)
             zones = {node.name: node.zone for node in spares}
-            return reasons_on_new_nodes(simulator.engine, result.backlog, zones)
+            return reasons_on_new_nodes(simulator, result.backlog, zones)
 
     def warnings(self, result: ScaleUpResult) -> list[str]:
         """Say what was guessed or is missing about the new nodes, and may bear on a result."""
