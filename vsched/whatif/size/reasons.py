@@ -1,7 +1,7 @@
 """Says why a new node does not take the pods that no number of them helps."""
 
 from collections import defaultdict
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from functools import cached_property
 
 import numpy as np
@@ -67,7 +67,7 @@ def _reason(simulator: Simulator, pod: int, zones: dict[int, str | None]) -> str
 class _SomeNodes(CycleView):
     """A cycle's answers for a few nodes, so that explaining it costs nothing for the others."""
 
-    chosen: list[int]
+    chosen: list[int] = field(kw_only=True)
 
     @cached_property
     def slots(self) -> list[int]:
@@ -79,8 +79,9 @@ def _narrowed(cycle: CycleView, slots: list[int]) -> CycleView:
     """Return a cycle as if it had only these nodes."""
     is_chosen = np.isin(np.arange(len(cycle.scored)), slots)
     statuses = {name: each * is_chosen for name, each in cycle.statuses.items()}
-    given = {field.name: getattr(cycle, field.name) for field in fields(cycle)}
-    return _SomeNodes(**given | {"statuses": statuses}, chosen=slots)
+    given = {each.name: getattr(cycle, each.name) for each in fields(cycle)}
+    given["statuses"] = statuses
+    return _SomeNodes(**given, chosen=slots)
 
 
 def _worded(causes: list[Cause]) -> str:
