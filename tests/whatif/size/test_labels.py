@@ -132,6 +132,12 @@ def test_racks_are_not_invented_and_the_answer_says_so():
         assert vsched.size(load(objects), like="n1").types["nodes", "unplaced"].row(0) == (0, 1)
 
 
+def test_a_topology_key_that_a_manifest_lacks_is_named():
+    objects = [*nodes_with("rack", "r1", "r2"), deployment("web", 3, affinity=apart("web", "rack"))]
+    with pytest.warns(vsched.InputWarning, match="it has no label rack"):
+        vsched.size(load(objects), types=node("m"))
+
+
 def test_a_guess_that_no_rule_reads_is_not_mentioned():
     objects = [*nodes_with("zone-id", "az1@a"), deployment("web", 6)]
     assert vsched.size(load(objects), like="n1", zones="b").warnings == ()

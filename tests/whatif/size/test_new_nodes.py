@@ -1,6 +1,7 @@
 """The taints, storage and pods that a new node joins with, and the reason when it does not help."""
 
 import json
+import pickle
 
 import pytest
 
@@ -211,6 +212,23 @@ def test_the_reason_is_that_of_a_new_node_in_each_zone():
     assert "Insufficient" not in db
     assert wide.startswith("On a new node in zone a: Insufficient cpu")
     assert "On a new node in zone b: node(s) didn't match Pod's node affinity/selector" in wide
+
+
+def test_a_gang_keeps_its_shortfall_beside_the_reason():
+    group = {"apiVersion": "scheduling.x-k8s.io/v1alpha1", "kind": "PodGroup", "metadata": {"name": "job"}}
+    labels = {"labels": {"scheduling.x-k8s.io/pod-group": "job"}}
+    members = [pod(name, "5", metadata=labels) for name in "ab"]
+    found = vsched.size(load([node("n1"), group | {"spec": {"minMember": 2}}, *members]), like="n1")
+    expected = "PodGroup default/job needs 2 members, and 0 would fit. On a new node: Insufficient cpu"
+    assert [each.startswith(expected) for each in found.unplaced["message"]] == [True, True]
+
+
+def test_a_type_can_be_sent_to_another_process():
+    given = read_manifests(
+        [node("m"), pod("own"), csi_node("m", 1), capacity("m", "1Gi")], "", "default", False
+    )
+    (node_type,) = node_types(load([]).packer.store, given, [], [])
+    assert pickle.loads(pickle.dumps(node_type)) == node_type
 
 
 def test_the_reason_counts_the_daemon_pods_of_the_new_node():

@@ -44,12 +44,21 @@ class NewLabels:
                 continue
             if key in self._guesses:
                 yield self._guesses[key]
+            elif key in self._scopes.topology_keys and self._is_missing(key):
+                yield f"it has no label {key}, which most nodes have and pods use as a topology key"
             elif scope is Scope.NODE and inferred:
                 yield f"no two nodes share a value of {key}, so each new node is given its own"
             elif scope is Scope.ZONE and inferred and self._type.zones != (zone_of(self._type.node),):
                 yield f"{key} seems to go with the zone, so new nodes take it from a node of their zone"
-            elif scope is not Scope.NODE and key in self._stated and (inferred or self._divides_zones(key)):
+            elif (
+                scope is not Scope.NODE
+                and not self._is_missing(key)
+                and (inferred or self._divides_zones(key))
+            ):
                 yield f"nodes differ in {key}, and all new nodes of a zone are given the same value"
+
+    def _is_missing(self, key: str) -> bool:
+        return key not in self.own_keys and any(key not in labels for labels in self._by_zone.values())
 
     def _divides_zones(self, key: str) -> bool:
         """Tell whether pods are spread or kept apart by a label, like a rack, that varies within a zone."""
