@@ -1,6 +1,6 @@
 """The command `vsched drain`."""
 
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 import typer
 
@@ -23,9 +23,6 @@ from vsched.cli.options import (
 from vsched.cli.terminal import sweep_progress
 from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
-
-if TYPE_CHECKING:
-    from vsched.whatif.drain.results import Drain, Losses
 
 
 def drain(
@@ -58,7 +55,9 @@ def drain(
     ] = False,
     check: Annotated[
         bool,
-        typer.Option("--check", help="Exit with 1 if a pod is stranded or lost, or a budget would block."),
+        typer.Option(
+            "--check", help="Exit with 1 if a pod is stranded, lost or waiting, or a budget would block."
+        ),
     ] = False,
     config: ConfigFile = None,
     output: Output = None,
@@ -72,6 +71,10 @@ def drain(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    delete_nodes: Annotated[
+        bool,
+        typer.Option("--delete-nodes", help="With --lose: the Nodes are then deleted, so waiting pods move."),
+    ] = False,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
@@ -80,6 +83,8 @@ def drain(
 
     if each is None and not nodes and selector is None:
         raise InputError("choose nodes with --node, --selector or --each")
+    if delete_nodes and not lose:
+        raise InputError("--delete-nodes is for lost nodes, so it needs --lose")
     if each is None and dask is not None:
         raise InputError("--dask is for a sweep, so it needs --each")
     question: dict[str, Any] = {
@@ -89,6 +94,7 @@ def drain(
         "taints": taints or (),
         "recreate": recreate,
         "seed": seed,
+        "delete_nodes": delete_nodes,
     }
     with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
@@ -96,7 +102,7 @@ def drain(
         if each is None:
             found = results.drain(cluster, profiles, **question)
             writer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
-            failed = _drain_fails(found)
+            failed = not found.passes
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
                 losses = results.drain_each(
@@ -109,21 +115,10 @@ def drain(
             }
             writer.write(
                 losses,
-                answers.of_losses,
+                lambda found: answers.of_losses(found, with_harmless=all_rows),
                 documents.of_losses,
                 lambda: pages.of_losses(losses, results.drain(cluster, profiles, **worst), cluster),
             )
-            failed = _any_drain_fails(losses)
+            failed = not losses.ranking["passes"].all()
     if check and failed:
         raise typer.Exit(1)
-
-
-def _drain_fails(found: "Drain") -> bool:
-    """Tell whether a pod is stranded or lost, or a budget would block."""
-    return found.placements["node"].has_nulls() or len(found.lost) > 0 or found.budgets["blocks"].any()
-
-
-def _any_drain_fails(losses: "Losses") -> bool:
-    """Tell whether the drain of any domain strands or loses a pod, or is blocked by a budget."""
-    ranking = losses.ranking
-    return (ranking["stranded"] + ranking["lost"] + ranking["blocking_budgets"].list.len() > 0).any()

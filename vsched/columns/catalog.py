@@ -12,7 +12,7 @@ from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.features import Features
 from vsched.objects.manifests import Manifests
-from vsched.objects.node import Taint
+from vsched.objects.node import CORDON_TAINT, Taint
 from vsched.objects.pod import EvictionInfo, Pod
 from vsched.objects.rules import Rules
 from vsched_kernels.columns import tables
@@ -109,7 +109,7 @@ class Catalog:
         # The rows that kernels know as NO_PODS, EACH_NODE and CORDON.
         self.pod_selectors.add(NONE)
         self.topologies.add(NONE, NONE)
-        self.taint(Taint("node.kubernetes.io/unschedulable", "NoSchedule"))
+        self.taint(CORDON_TAINT)
 
     def table(self, name: str) -> Table:
         """Return a table by its name in `Tables`."""

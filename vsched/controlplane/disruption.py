@@ -1,13 +1,14 @@
 """The disruption controller: how many disruptions a PodDisruptionBudget allows.
 
 Loading counts each budget's pods once, in `reconcile_budgets`. A question that then places or evicts pods
-asks `disruptions_allowed`, which starts from those counts.
+asks `budget_counts`, which starts from those counts.
 """
 
+import math
 from collections import Counter
 from collections.abc import Collection
 from functools import cached_property
-from typing import cast
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,13 +21,13 @@ from vsched.controlplane.ownership import (
     made_pod_sets,
 )
 from vsched.controlplane.workloads import deployments_of_replica_sets
-from vsched.objects.owners import Deployment, ReplicaSet, ReplicationController, StatefulSet
+from vsched.objects.owners import SCALABLE
 from vsched.objects.pod import Pod
 from vsched.objects.policies import BudgetSpec, BudgetStatus, PodDisruptionBudget
 from vsched.objects.store import Key, Store
 
-_Scalable = Deployment | ReplicaSet | ReplicationController | StatefulSet
-_SCALABLE = {kind.__name__: kind for kind in (Deployment, ReplicaSet, ReplicationController, StatefulSet)}
+_WITHOUT_SCALE = {"DaemonSet", "Job", "Node"}  # the built-in controllers that have no replicas to count
+_NO_SCALE = "a pod's controller has no scale subresource, so it allows no disruption"
 
 
 class ReconciledStatus(BudgetStatus, frozen=True):
@@ -36,20 +37,45 @@ class ReconciledStatus(BudgetStatus, frozen=True):
     expected_pods: int = 0
     unhealthy_pods: frozenset[str] = frozenset()  # names of pods on nodes that `current_healthy` leaves out
     has_new_pods: bool = False  # a workload lacked some of the budget's pods, so vsched made them
+    lacks_scale: bool = False  # the controller cannot count its expected pods, and so allows nothing
+    assumes_scale: bool = False  # the expected pods include those of a controller of an unknown kind
 
 
-def disruptions_allowed(budget: PodDisruptionBudget, placed: int, evicted: Collection[str]) -> int:
-    """Return what a budget allows once `placed` of its pending pods run, and the pods named are evicted.
+class BudgetCounts(NamedTuple):
+    """What the eviction API reads of a budget's status."""
+
+    allowed: int
+    healthy: int
+    desired: int
+    expects_pods: bool  # otherwise it allows nothing, however many are healthy
+    error: str | None = None  # why the controller cannot count
+    assumes_scale: bool = False
+
+    def with_more_healthy(self, count: int) -> "BudgetCounts":
+        """Return the counts once so many more of the budget's pods are healthy."""
+        if not count or not self.expects_pods:
+            return self
+        healthy = self.healthy + count
+        return self._replace(allowed=max(healthy - self.desired, 0), healthy=healthy)
+
+
+def budget_counts(budget: PodDisruptionBudget, placed: int, evicted: Collection[str]) -> BudgetCounts:
+    """Return a budget's counts once `placed` of its pending pods run, and the pods named are evicted.
 
     A placed pod is taken to become ready. An evicted pod costs a disruption only if it was healthy. Neither
     changes the number of expected pods, which follows from the controllers' replicas.
     """
-    status = budget.status
+    spec, status = budget.spec, budget.status
     assert isinstance(status, ReconciledStatus), "loading reconciles every budget"
-    if not placed and not evicted and not status.has_new_pods:
-        return status.disruptions_allowed or 0
-    lost = sum(name not in status.unhealthy_pods for name in evicted)
-    return _allowed(budget.spec, status.current_healthy + placed - lost, status.expected_pods)
+    desired = _desired_healthy(spec, status.expected_pods)
+    if status.lacks_scale:
+        return BudgetCounts(0, status.current_healthy, desired, False, _NO_SCALE)
+    healthy = status.current_healthy + placed - sum(name not in status.unhealthy_pods for name in evicted)
+    allowed = status.disruptions_allowed or 0
+    if placed or evicted or status.has_new_pods:
+        allowed = _allowed(spec, healthy, status.expected_pods)
+    expects_pods = status.expected_pods > 0 or not _needs_scale(spec)
+    return BudgetCounts(allowed, healthy, desired, expects_pods, None, status.assumes_scale)
 
 
 def reconcile_budgets(store: Store) -> None:
@@ -63,9 +89,14 @@ def reconcile_budgets(store: Store) -> None:
 
 def _allowed(spec: BudgetSpec, healthy: int, expected: int) -> int:
     """Return the healthy pods beyond those desired. A budget that expects no pods allows nothing."""
-    if not expected and not isinstance(spec.min_available, int):
+    if not expected and _needs_scale(spec):
         return 0
     return max(healthy - _desired_healthy(spec, expected), 0)
+
+
+def _needs_scale(spec: BudgetSpec) -> bool:
+    """Tell whether a budget is measured against its controllers' replicas."""
+    return not isinstance(spec.min_available, int)
 
 
 def _desired_healthy(spec: BudgetSpec, expected: int) -> int:
@@ -95,14 +126,27 @@ class _BudgetReconciler:
     def status_of(self, namespace: str, budget: PodDisruptionBudget) -> ReconciledStatus:
         """Count a budget's pods. A stored `disruptionsAllowed` is kept, since the scheduler goes by it."""
         stored = budget.status or BudgetStatus()
+        if (stored.observed_generation or math.inf) < (budget.metadata.generation or 0):
+            stored = BudgetStatus(disrupted_pods=stored.disrupted_pods)  # the counts are for an earlier spec
         made = self._made.matching(namespace, budget.spec.selector)
-        if stored.disruptions_allowed is None:
+        is_counted = stored.disruptions_allowed is not None
+        # The kinds of controller matter only where the status does not speak for all pods.
+        kinds: set[str] = set()
+        if _needs_scale(budget.spec):
+            kinds = _controller_kinds(
+                made if is_counted else self._all.matching(namespace, budget.spec.selector)
+            )
+        has_failed = any(each.reason == "SyncFailed" for each in stored.conditions or ())
+        lacks_scale = bool(kinds & _WITHOUT_SCALE) or (has_failed and _needs_scale(budget.spec))
+        if lacks_scale:
+            healthy, expected, allowed = stored.current_healthy or 0, stored.expected_pods or 0, 0
+        elif is_counted:
+            healthy, expected = self._stored_counts(namespace, budget, made)
+            allowed = stored.disruptions_allowed or 0
+        else:
             healthy = self._count_healthy(namespace, budget)
             expected = self._count_expected(namespace, budget)
             allowed = _allowed(budget.spec, healthy, expected)
-        else:
-            healthy, expected = self._stored_counts(namespace, budget, made)
-            allowed = stored.disruptions_allowed
         unhealthy = self._unhealthy.matching(namespace, budget.spec.selector)
         unhealthy_names = frozenset(name for pod_set in unhealthy for name in pod_set.names)
         return ReconciledStatus(
@@ -112,6 +156,8 @@ class _BudgetReconciler:
             disrupted_pods=stored.disrupted_pods,
             unhealthy_pods=unhealthy_names.union(stored.disrupted_pods or ()),
             has_new_pods=bool(made),
+            lacks_scale=lacks_scale,
+            assumes_scale=not kinds <= SCALABLE.keys(),
         )
 
     def _stored_counts(
@@ -168,7 +214,7 @@ class _BudgetReconciler:
             owner = pod_set.pod.metadata.controller
             if owner is None:
                 continue
-            if owner.kind in ("DaemonSet", "Job"):
+            if owner.kind in _WITHOUT_SCALE:
                 return 0  # these have no scale, so the disruption controller fails and allows nothing
             kind, key = owner.kind or "", (pod_set.namespace, owner.name or "")
             if kind == "ReplicaSet" and key in self._deployments:
@@ -176,8 +222,8 @@ class _BudgetReconciler:
             pods_by_owner[kind, key] += len(pod_set.names)
         total = 0
         for (kind, key), pods in pods_by_owner.items():
-            controller = self._store[_SCALABLE[kind]].get(key) if kind in _SCALABLE else None
-            total += cast(_Scalable, controller).spec.replicas if controller else pods
+            controller = self._store[SCALABLE[kind]].get(key) if kind in SCALABLE else None
+            total += controller.spec.replicas if controller else pods
         return total
 
     # These two go through every pod, so they are built only if some status does not have the counts.
@@ -195,13 +241,9 @@ def _is_on_node(pod: Pod) -> bool:
 
 
 def _is_healthy(pod: Pod) -> bool:
-    """Tell whether a pod is ready and not being deleted.
+    """Tell whether a pod is on a node, ready and not being deleted."""
+    return _is_on_node(pod) and not pod.metadata.deletion_timestamp and pod.is_ready
 
-    A hand-written pod (one without a resourceVersion) that has a node and no conditions counts as ready.
-    """
-    if not _is_on_node(pod) or pod.metadata.deletion_timestamp:
-        return False
-    if pod.status is None or not pod.status.conditions:
-        return not pod.metadata.resource_version
-    ready = pod.status.condition("Ready")
-    return ready is not None and str(ready.status) == "True"
+
+def _controller_kinds(pod_sets: list[PodSet]) -> set[str]:
+    return {owner.kind or "" for each in pod_sets if (owner := each.pod.metadata.controller)}

@@ -17,6 +17,30 @@ def is_managed_elsewhere(job: Job) -> bool:
     return job.spec.managed_by not in (None, _JOB_CONTROLLER)
 
 
+def retries_left(job: Job, failed_pods: int = 0) -> int | None:
+    """Return how many more of a Job's pods may fail, or None if only each index has a limit.
+
+    `failed_pods` counts if the status has fewer.
+    """
+    spec, status = job.spec, job.status
+    if spec.backoff_limit is None and spec.backoff_limit_per_index is not None:
+        return None
+    uncounted = status.uncounted_terminated_pods
+    failures = status.failed + len((uncounted and uncounted.failed) or ())
+    limit = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit is None else spec.backoff_limit
+    return limit - max(failures, failed_pods)
+
+
+def failed_index_count(job: Job) -> int:
+    """Return how many of a Job's completion indexes have failed for good."""
+    return sum(last - first + 1 for first, last in _ranges(job.status.failed_indexes or ""))
+
+
+def waits_for_termination(job: Job) -> bool:
+    """Tell whether a Job replaces a pod only once the pod has ended, and not while it is terminating."""
+    return job.spec.pod_replacement_policy == "Failed" or job.spec.pod_failure_policy is not None
+
+
 class JobProgress:
     """How far a Job has come, by its status and by its pods."""
 
@@ -26,11 +50,11 @@ class JobProgress:
         self._succeeded = _in_phase(pod_sets, "Succeeded")
         self._failed = _in_phase(pod_sets, "Failed")
         self._running = [each for each in pod_sets if not each.pod.finished]
-        if spec.pod_replacement_policy != "Failed" and not spec.pod_failure_policy:
+        if not waits_for_termination(job):
             # A pod that is being deleted is replaced at once.
             self._running = [each for each in self._running if not each.pod.metadata.deletion_timestamp]
         self._failed_indexes = _ranges(job.status.failed_indexes or "")
-        self._failed_index_count = sum(last - first + 1 for first, last in self._failed_indexes)
+        self._failed_index_count = failed_index_count(job)
         # The API server gives one completion to a Job that names neither completions nor parallelism.
         self._completions = 1 if spec.completions is None and spec.parallelism == 1 else spec.completions
 
@@ -61,16 +85,12 @@ class JobProgress:
 
     def _is_out_of_retries(self) -> bool:
         """Return whether the Job has failed, though no condition says so yet."""
-        spec, status = self._job.spec, self._job.status
+        spec = self._job.spec
         if spec.max_failed_indexes is not None and self._failed_index_count > spec.max_failed_indexes:
             return True
-        uncounted = status.uncounted_terminated_pods
-        failures = status.failed + len((uncounted and uncounted.failed) or ())
-        if not spec.pod_failure_policy:  # which may ignore a failed pod
-            failures = max(failures, count_pods(self._failed))
-        if spec.backoff_limit is not None:
-            return failures > spec.backoff_limit
-        return spec.backoff_limit_per_index is None and failures > _DEFAULT_BACKOFF_LIMIT
+        # Without a podFailurePolicy, which may ignore one, every failed pod counts.
+        left = retries_left(self._job, 0 if spec.pod_failure_policy else count_pods(self._failed))
+        return left is not None and left < 0
 
 
 def _in_phase(pod_sets: list[PodSet], phase: str) -> list[PodSet]:

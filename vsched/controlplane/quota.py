@@ -14,6 +14,7 @@ from vsched.objects.store import Key, Store
 
 POD_COUNT = "count/pods"  # unlike `pods`, this counts a pod until it is gone from the API server
 
+_EXCEEDED = "exceeded quota"
 _ONE = 1000  # a count of one, in thousandths
 _COMPUTE = "cpu", "memory", "ephemeral-storage"
 # A quota with one of these names makes every container state the request or the limit that it counts.
@@ -132,7 +133,7 @@ class Quotas:
                     ",".join(f"{name}={format_quantity(name, each.get(name, 0))}" for name in names)
                     for each in (usage, used, hard)
                 )
-                return f"exceeded quota: {key[1]}, requested: {requested}, used: {in_use}, limited: {limited}"
+                return f"{_EXCEEDED}: {key[1]}, requested: {requested}, used: {in_use}, limited: {limited}"
         return None
 
     def _charge(self, namespace: str, usage: Amounts, is_in: Callable[[ScopeRequirement], bool]) -> Charge:
@@ -141,6 +142,11 @@ class Quotas:
             (each.key, {name: usage[name] for name in each.hard if usage.get(name)}) for each in covering
         )
         return tuple((key, amounts) for key, amounts in limited if amounts)
+
+
+def is_exceeded(rejection: str | None) -> bool:
+    """Tell whether a pod was refused because a quota is full."""
+    return rejection is not None and rejection.startswith(_EXCEEDED)
 
 
 def _scopes(spec: QuotaSpec) -> tuple[ScopeRequirement, ...]:

@@ -25,7 +25,7 @@ class MissingOrdinals:
             for each in pod_sets
             if not each.pod.finished
             for name in each.names
-            if (ordinal := _ordinal(key, name)) in wanted
+            if (ordinal := ordinal_of(key, name)) in wanted
         }
         end = wanted.stop
         if spec.pod_management_policy == "OrderedReady":
@@ -55,7 +55,7 @@ def note_unplaced_predecessors(store: Store, unplaced: Container[Key]) -> None:
         )
 
 
-def _ordinal(key: Key, pod_name: str) -> int:
+def ordinal_of(key: Key, pod_name: str) -> int:
     """Return the ordinal in the name of a StatefulSet's pod, or -1 if it has none."""
     owner, _, suffix = pod_name.rpartition("-")
     return int(suffix) if owner == key[1] and suffix.isdecimal() and len(suffix) <= 10 else -1
@@ -63,10 +63,6 @@ def _ordinal(key: Key, pod_name: str) -> int:
 
 def _holds_up(pod: Pod, stateful_set: StatefulSet) -> bool:
     """Return whether the controller waits for a pod. A hand-written one without conditions is let pass."""
-    if pod.metadata.deletion_timestamp:
-        return True
-    if pod.status and pod.status.conditions:
-        ready = pod.status.condition("Ready")
-        return ready is None or str(ready.status) != "True"
-    waits_in_a_dump = stateful_set.metadata.resource_version and not pod.spec.node_name
-    return bool(pod.metadata.resource_version or waits_in_a_dump)
+    has_conditions = pod.status and pod.status.conditions
+    waits_in_a_dump = stateful_set.metadata.resource_version and not pod.spec.node_name and not has_conditions
+    return bool(pod.metadata.deletion_timestamp or not pod.is_ready or waits_in_a_dump)

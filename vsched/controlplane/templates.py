@@ -7,6 +7,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
+from vsched.columns.pod_objects import REVISION_HASH
 from vsched.controlplane.template_defaults import without_defaults
 from vsched.objects.affinity import Affinity, NodeAffinity
 from vsched.objects.meta import AnnotatedMeta, ObjectMeta, OwnerReference
@@ -30,7 +31,6 @@ from vsched.objects.store import Key
 TEMPLATE_HASH = "pod-template-hash"
 COMPLETION_INDEX = "batch.kubernetes.io/job-completion-index"
 
-_REVISION_HASH = "controller-revision-hash"
 # The DaemonSet controller adds these to each of its pods, and the last one to a pod on the host network.
 _DAEMON_TOLERATIONS = (
     Toleration("node.kubernetes.io/not-ready", "Exists", None, "NoExecute"),
@@ -86,9 +86,9 @@ def base_pod(key: Key, workload: Workload) -> Pod:
     template = workload.spec.template
     labels, spec = template.labels, template.spec
     if isinstance(workload, StatefulSet):
-        labels = labels | {_REVISION_HASH: f"{key[1]}-{revision_of(template)}"}
+        labels = labels | {REVISION_HASH: f"{key[1]}-{revision_of(template)}"}
     elif isinstance(workload, DaemonSet):
-        labels = labels | {_REVISION_HASH: revision_of(template), "pod-template-generation": "1"}
+        labels = labels | {REVISION_HASH: revision_of(template), "pod-template-generation": "1"}
         tolerations = read_rules(spec).tolerations + _DAEMON_TOLERATIONS
         if spec.host_network:
             tolerations += (_HOST_NETWORK_TOLERATION,)

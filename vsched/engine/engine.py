@@ -1,10 +1,10 @@
 """The engine: one cluster's nodes and pods, the changes that clients make to them, and their queries."""
 
-import contextlib
-from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from collections.abc import Iterable
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.arrays import Ints, column, span_sizes
@@ -17,7 +17,7 @@ from vsched.engine.utilisation import SavedUsage
 from vsched.plugins import PLUGINS
 from vsched_kernels import entries
 from vsched_kernels.columns import label_index
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import grown
 
 
@@ -138,23 +138,20 @@ class Engine:
         """Nominate pods to these nodes. NONE clears a nomination."""
         self._move(entries.NOMINATE, pods, slots)
 
-    @contextlib.contextmanager
-    def recreated(self, pods: Ids, volumes: Ints) -> Iterator[None]:
-        """Within the block, treat pods that are on no node as their replacements: not started, new volumes.
+    def rewrite_pods(self, pods: Ids, rows: NDArray[Any]) -> NDArray[Any]:
+        """Give pods that are on no node other rows of `Tables.pods`, and return the rows that they had.
 
-        A replacement keeps its pod's row, so that a seed breaks its ties alike whatever was asked before.
-        This rewrites rows of the catalog, which must be a copy that no other engine reads. A pod whose
-        volumes differ must be off its node again when the block ends.
+        This rewrites the catalog, which must be a copy that no other engine reads. `undo` does not take it
+        back, and cannot go past a change to one of the pods until it has its old row again.
         """
-        rows = self.state.tables.pods
-        old_started, old_volumes = rows["started"][pods], rows["volumes"][pods]
-        rows["started"][pods] = LARGEST
-        rows["volumes"][pods] = volumes
-        try:
-            yield
-        finally:
-            rows["started"][pods] = old_started
-            rows["volumes"][pods] = old_volumes
+        self._catch_up()
+        s = self.state
+        old = s.tables.pods[pods]
+        s.tables.pods[pods] = rows
+        s.placements["priority"][pods] = s.tables.shapes["priority"][rows["shape"]]
+        s.placements["terminating"][pods] = rows["terminating"]
+        s.placements["preempted"][pods] = rows["preempted"]
+        return np.asarray(old)
 
     def offer_volume(self, volume: int, free: bool) -> None:
         """Say whether any claim may take a row of the table of volumes."""

@@ -26,9 +26,10 @@ def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Int
     gangs = np.where(fell_short[rows["gang"]], rows["gang"], NONE)
     # A note that is a whole message takes the place of the gang's.
     with_whole_message = [pod for pod, note in decisions.notes.items() if isinstance(note, str)]
-    gangs[np.isin(pods, with_whole_message)] = NONE
+    has_whole_message = np.isin(pods, with_whole_message)
+    gangs[has_whole_message] = NONE
 
-    never_tried = decisions.status[unplaced] != Status.Unschedulable
+    never_tried = (decisions.status[unplaced] != Status.Unschedulable) & ~has_whole_message
     has_note = np.isin(pods, list(decisions.notes))
     keys = np.select(
         [never_tried, gangs != NONE, has_note],
@@ -61,7 +62,7 @@ class _MessageWriter:
         decisions = self._decisions
         pod = int(decisions.pods[position])
         status = Status(decisions.status[position])
-        if status is not Status.Unschedulable:
+        if status is not Status.Unschedulable and not isinstance(decisions.notes.get(pod), str):
             return self._never_tried(pod, status)
         if gang != NONE:
             return self._gang_shortfall(gang)

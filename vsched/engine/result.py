@@ -117,7 +117,7 @@ class Result:
                 "node": self._nodes.gather(after.slot),
                 "resource": _take([self._catalog.tags.texts[tag] for tag in resources.tolist()], resource),
                 "allocatable": after.allocatable,
-                "before": before.requested,
+                "before": before.requested[np.isin(before.slot, after.slot)],  # a node may have been removed
                 "after": after.requested,
             }
         )

@@ -45,6 +45,10 @@ class Taint(Model, frozen=True):
         return f"{self.key}{'=' + self.value if self.value else ''}:{self.effect}"
 
 
+# The taint that the node controller gives a cordoned node.
+CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
+
+
 class NodeSpec(Model, frozen=True):
     """A node's `spec`: whether it is cordoned, and its taints."""
 

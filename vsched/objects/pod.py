@@ -175,6 +175,14 @@ class Pod(Object, frozen=True):
         """Return whether the pod has ended, and so holds nothing on its node."""
         return self.status is not None and self.status.phase in ("Succeeded", "Failed")
 
+    @property
+    def is_ready(self) -> bool:
+        """Return whether the pod is ready. A hand-written one without conditions is taken to be."""
+        if self.status is None or not self.status.conditions:
+            return not self.metadata.resource_version
+        ready = self.status.condition("Ready")
+        return ready is not None and str(ready.status) == "True"
+
 
 class EvictionInfo(NamedTuple):
     """What a drain needs to know of a pod, and scheduling does not."""

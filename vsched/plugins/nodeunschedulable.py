@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from functools import partial
 
 from vsched.columns.arrays import grow
-from vsched.objects.node import Taint
+from vsched.objects.node import CORDON_TAINT
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_node, edited_pod
@@ -14,7 +14,6 @@ from vsched_kernels.state import State
 NAME = "NodeUnschedulable"
 REASONS = {CORDONED: "node(s) were unschedulable"}
 # The node lifecycle controller keeps this taint on a node for as long as it is cordoned.
-CORDON_TAINT = Taint("node.kubernetes.io/unschedulable", "NoSchedule")
 
 
 def resize(s: State, sizes: Sizes) -> Needs:

@@ -6,7 +6,7 @@ from functools import partial
 from vsched.columns.arrays import grow
 from vsched.columns.catalog import EFFECTS, Catalog
 from vsched.columns.tags import Space
-from vsched.objects.node import Taint
+from vsched.objects.node import CORDON_TAINT, Taint
 from vsched.objects.pod import Toleration
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
@@ -18,7 +18,6 @@ from vsched.plugins.helper.suggestions import (
     edited_pod,
     edited_shape,
 )
-from vsched.plugins.nodeunschedulable import CORDON_TAINT
 from vsched.plugins.protocol import PodRules
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.plugins.tainttoleration import UNTOLERATED_TAINT, state

@@ -28,14 +28,21 @@ def of_capacity(found: Capacity) -> Document:
 def of_drain(found: Drain) -> Document:
     """Return the document of `vsched drain`, which extends that of `vsched schedule`."""
     return _document(
-        summary=summary_fields(found.summary) | {"lost": len(found.lost), "staying": len(found.staying)},
+        summary=summary_fields(found.summary)
+        | {"lost": len(found.lost), "staying": len(found.staying), "waiting": len(found.waiting)},
         event=found.event,
         nodes=found.nodes,
+        passes=found.passes,
+        workloads=found.workloads,
         pods=found.placements,
         lost=found.lost,
         staying=found.staying,
         budgets=found.budgets,
         pinned=found.pinned,
+        waiting=found.waiting,
+        refused=found.refused,
+        empty_dir=found.empty_dir,
+        assumptions=found.assumptions,
     )
 
 
@@ -47,7 +54,13 @@ def of_losses(found: Losses) -> Document:
         "displaced": found.ranking["displaced"].sum(),
         "seconds": {"sweep": found.seconds},
     }
-    return _document(summary=summary, event=found.event, each=found.each, ranking=found.ranking)
+    return _document(
+        summary=summary,
+        event=found.event,
+        each=found.each,
+        ranking=found.ranking,
+        assumptions=found.assumptions,
+    )
 
 
 def of_sizing(found: Sizing) -> Document:

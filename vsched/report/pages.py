@@ -79,4 +79,4 @@ def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> Page:
 
 
 def _drain_view(title: str, found: Drain, cluster: Cluster) -> View:
-    return View(title, found, zones_of(cluster), found.nodes, _MARKED_NODE[found.event])
+    return View(title, found, zones_of(cluster), found.nodes, _MARKED_NODE[found.event], found.vacated)

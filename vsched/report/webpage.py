@@ -25,6 +25,9 @@ class View(NamedTuple):
     zones: pl.DataFrame  # the zone of each node
     marked: Sequence[str] = ()  # nodes that get a dot on the map
     marking: str = ""  # what such a dot marks, as in "a new node"
+    vacated: pl.DataFrame | None = (
+        None  # the utilisation of nodes that are on the map, and count for no total
+    )
 
 
 class Page(NamedTuple):
@@ -87,6 +90,7 @@ def _section(section: Section) -> dict[str, Any]:
 def _view(view: View) -> dict[str, Any]:
     """Return what the template needs to show a view: its charts, its unplaced pods and its victims."""
     pods, usage = view.outcome.placements, view.outcome.utilisation
+    mapped = usage if view.vacated is None else pl.concat([usage, view.vacated])
     unplaced = by_message(pods)
     reasons = by_reason(unplaced)
     reasons_chart = None
@@ -98,7 +102,7 @@ def _view(view: View) -> dict[str, Any]:
         "nodes": counted(view.outcome.summary.nodes, "node"),
         "marking": view.marking if view.marked else "",
         "utilisation": charts.utilisation(usage) if len(usage) else None,
-        "map": charts.node_map(usage, view.zones, view.marked) if len(usage) else None,
+        "map": charts.node_map(mapped, view.zones, view.marked) if len(mapped) else None,
         "reasons": reasons_chart,
         "sections": list(map(_section, non_empty(tables))),
     }

@@ -1,110 +1,121 @@
 """Finds the disruption budgets that would block or slow a drain.
 
-What a budget allows comes from `controlplane.disruption`. This module plays the eviction API, for which,
-unlike for the scheduler, an empty selector covers a whole namespace.
+`controlplane.disruption` says what a budget allows, and `controlplane.eviction` what it refuses. This module
+matches pods to budgets as the eviction API does, for which an empty selector covers a whole namespace.
 """
 
 from collections import Counter, defaultdict
+from collections.abc import Container
 from typing import NamedTuple
 
 import numpy as np
 
-from vsched.cluster.cluster import Ids
 from vsched.columns.catalog import Catalog
 from vsched.columns.matching import LabelMatcher
-from vsched.controlplane.disruption import disruptions_allowed
-from vsched.engine.batch import Decisions, Status
+from vsched.controlplane.disruption import BudgetCounts, budget_counts
+from vsched.controlplane.eviction import SEVERAL_BUDGETS, Evictee, Readiness, Verdict, judge
 from vsched.objects.policies import PodDisruptionBudget
 from vsched.objects.store import Key
-from vsched.whatif.simulator import Simulator, concat_ids
+from vsched.whatif.drain.pods import PodRecords
+from vsched.whatif.simulator import Simulator
+from vsched_kernels.columns.tables import NONE
 
 
 class BudgetConflict(NamedTuple):
-    """A budget that stands in the way of a drain: a row of `Drain.budgets`."""
+    """A budget that stands in the way of a drain. The first five fields are a row of `Drain.budgets`."""
 
     budget: str  # NAMESPACE/NAME
     allowed: int  # disruptions, when the drain starts
     evicted: int  # pods of the budget that the drain evicts
     blocks: bool  # otherwise the drain only waits for replacements
     reason: str
+    refused: list[int]  # the pods whose eviction it refuses for good
 
 
 class BudgetChecker:
     """Checks evictions against what a cluster's budgets allow once its backlog has been scheduled."""
 
-    def __init__(self, simulator: Simulator, backlog: Decisions) -> None:
+    def __init__(self, simulator: Simulator, records: PodRecords, placed: list[int], gone: list[int]) -> None:
+        """`placed` has the pods that became ready after loading, and `gone` those that left a node."""
         catalog = simulator.catalog
-        budgets = simulator.store[PodDisruptionBudget]
-        self._label_sets = catalog.pods.array["labels"].copy()  # by pod
+        self._budgets = simulator.store[PodDisruptionBudget]
+        self._records = records
+        self._label_sets: list[int] = []  # by pod
+        self._has_volumes: list[bool] = []  # likewise
         self._budgets_of: dict[int, list[Key]] = {}  # by label set, the budgets that cover its pods
-        self._allowed: dict[Key, int] = {}
-        if not budgets:
+        self._counts: dict[Key, BudgetCounts] = {}
+        if not self._budgets:
             return
-        self._budgets_of = self._match(catalog, budgets)
-        placed = self._count(backlog.pods[backlog.status == Status.Scheduled])
-        preempted = defaultdict(list)
-        for victim in backlog.evictions["victim"].tolist():
-            for key in self._budgets_of.get(int(self._label_sets[victim]), ()):
-                preempted[key].append(catalog.pod_names[victim])
-        for key, budget in budgets.items():
-            self._allowed[key] = disruptions_allowed(budget, placed[key], preempted[key])
+        self._label_sets = catalog.pods.array["labels"].tolist()
+        self._has_volumes = (catalog.pods.array["volumes"] != NONE).tolist()
+        self._budgets_of = _match(catalog, self._budgets)
+        gained = Counter(key for pod in placed for key in self._covering(pod))
+        left = defaultdict(list)
+        for pod in gone:
+            for key in self._covering(pod):
+                left[key].append(catalog.pod_names[pod])
+        for key, budget in self._budgets.items():
+            self._counts[key] = budget_counts(budget, gained[key], left[key])
 
-    def conflicts(self, displaced: Ids, stranded: Ids, lost: Ids) -> list[BudgetConflict]:
-        """Return the budgets in the way of evicting the `displaced` and the `lost` pods, in order of name.
+    def conflicts(self, evicted: list[int], replaced: Container[int]) -> list[BudgetConflict]:
+        """Return the budgets in the way of evicting some pods, in order of name.
 
-        `stranded` holds the displaced pods whose replacements fit nowhere.
+        `replaced` holds the pods whose replacements get a node.
         """
         if not self._budgets_of:
             return []
-        evicted = concat_ids(displaced, lost)
-        unreplaced = self._count(concat_ids(stranded, lost))
-        overlapping = self._overlapping(evicted)
+        by_budget = defaultdict(list)
+        for pod in evicted:
+            for key in self._covering(pod):
+                by_budget[key].append(pod)
         conflicts = []
-        for key, count in sorted(self._count(evicted).items()):
-            allowed = self._allowed[key]
-            blocks = True
-            if key in overlapping:
-                reason = "a pod has several budgets, so its eviction is refused"
-            elif count <= allowed:
-                continue
-            elif not allowed:
-                reason = "it allows no disruption"
-            elif unreplaced[key] >= allowed:
-                reason = "pods that are not replaced use it up"
-            else:
-                reason = "evictions wait for replacements to be ready"
-                blocks = False
-            conflicts.append(BudgetConflict("/".join(key), allowed, count, blocks, reason))
+        for key, pods in sorted(by_budget.items()):
+            if verdict := self._verdict(key, pods, replaced):
+                counts = self._counts[key].allowed, len(pods), bool(verdict.refused)
+                conflicts.append(BudgetConflict("/".join(key), *counts, *verdict))
         return conflicts
 
-    def _count(self, pods: Ids) -> Counter[Key]:
-        """Count how many of these pods each budget covers."""
-        counts = Counter[Key]()
-        for label_set, count in Counter(self._label_sets[pods].tolist()).items():
-            for key in self._budgets_of.get(label_set, ()):
-                counts[key] += count
-        return counts
+    def assuming_scale(self, evicted: list[int]) -> list[int]:
+        """Return those of the pods whose budget was counted as if their controller had a scale."""
+        return [pod for pod in evicted if any(self._counts[key].assumes_scale for key in self._covering(pod))]
 
-    def _overlapping(self, pods: Ids) -> set[Key]:
-        """Return the budgets that cover one of these pods together with another budget."""
-        overlapping = set()
-        for label_set in set(self._label_sets[pods].tolist()):
-            keys = self._budgets_of.get(label_set, ())
-            if len(keys) > 1:
-                overlapping.update(keys)
-        return overlapping
+    def _verdict(self, key: Key, pods: list[int], replaced: Container[int]) -> Verdict | None:
+        """Return how one budget holds up the eviction of these pods of its own."""
+        traits = self._records.traits
+        overlapping = [
+            pod
+            for pod in pods
+            if len(self._covering(pod)) > 1 and traits[pod].readiness is not Readiness.STARTING
+        ]
+        # A pod with volumes is not like any other, since they decide where it can go.
+        evictees = [
+            Evictee(
+                pod, traits[pod].readiness, pod in replaced, pod if self._has_volumes[pod] else traits[pod]
+            )
+            for pod in pods
+            if pod not in overlapping
+        ]
+        always_allows_unready = self._budgets[key].spec.unhealthy_pod_eviction_policy == "AlwaysAllow"
+        verdict = judge(self._counts[key], always_allows_unready, evictees)
+        if overlapping:
+            return Verdict(SEVERAL_BUDGETS, overlapping + (verdict.refused if verdict else []))
+        return verdict
 
-    def _match(self, catalog: Catalog, budgets: dict[Key, PodDisruptionBudget]) -> dict[int, list[Key]]:
-        """Return, by label set, the budgets that select it. A label set belongs to one namespace."""
-        by_namespace = defaultdict(list)
-        for label_set, first_pod in zip(*np.unique(self._label_sets, return_index=True), strict=True):
-            by_namespace[catalog.pod_namespaces[first_pod]].append(int(label_set))
-        indexes = {}
-        budgets_of = defaultdict(list)
-        for (namespace, name), budget in budgets.items():
-            label_sets = by_namespace[namespace]
-            if namespace not in indexes:
-                indexes[namespace] = LabelMatcher([catalog.labels_of(each) for each in label_sets])
-            for position in indexes[namespace].matching(budget.spec.selector):
-                budgets_of[label_sets[position]].append((namespace, name))
-        return budgets_of
+    def _covering(self, pod: int) -> list[Key]:
+        return self._budgets_of.get(self._label_sets[pod], []) if self._budgets_of else []
+
+
+def _match(catalog: Catalog, budgets: dict[Key, PodDisruptionBudget]) -> dict[int, list[Key]]:
+    """Return, by label set, the budgets that select it. A label set belongs to one namespace."""
+    by_namespace = defaultdict(list)
+    for label_set, first_pod in zip(*np.unique(catalog.pods.array["labels"], return_index=True), strict=True):
+        by_namespace[catalog.pod_namespaces[first_pod]].append(int(label_set))
+    indexes = {}
+    budgets_of = defaultdict(list)
+    for (namespace, name), budget in budgets.items():
+        label_sets = by_namespace[namespace]
+        if namespace not in indexes:
+            indexes[namespace] = LabelMatcher([catalog.labels_of(each) for each in label_sets])
+        for position in indexes[namespace].matching(budget.spec.selector):
+            budgets_of[label_sets[position]].append((namespace, name))
+    return budgets_of

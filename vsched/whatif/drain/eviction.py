@@ -9,11 +9,10 @@ from msgspec.structs import replace
 
 from vsched.controlplane.admission import Admission
 from vsched.errors import InputError
-from vsched.objects.node import Node, NodeSpec, Taint
+from vsched.objects.node import CORDON_TAINT, Node, NodeSpec, Taint
 from vsched.objects.pod import EvictionInfo, PodSpec, Toleration
 from vsched.whatif.selection import listed, parse_taint
 
-_CORDON = (Taint("node.kubernetes.io/unschedulable", "NoSchedule"),)
 _UNREACHABLE = (
     Taint("node.kubernetes.io/unreachable", "NoSchedule"),
     Taint("node.kubernetes.io/unreachable", "NoExecute"),
@@ -26,7 +25,7 @@ class Impact(IntEnum):
     REPLACED = 0  # it is evicted, and its controller makes a new pod
     LOST = 1  # it is evicted, and nothing replaces it
     STAYS = 2
-    TERMINATING = 3  # it was being deleted already
+    TOLERATES = 3  # it is on a lost node and is never evicted, so it moves only once the Node is deleted
 
 
 @dataclass(frozen=True)
@@ -34,8 +33,9 @@ class PodImpact:
     """What happens to a pod on a disrupted node, why, and when."""
 
     kind: Impact
-    reason: str | None = None  # why it stays or is lost
+    reason: str | None = None  # why it stays, is lost, or waits for a lost Node to be deleted
     toleration_seconds: int | None = None  # for how long it tolerates the taints before it is evicted
+    waits_until_gone: bool = False  # its controller replaces it only once it is gone, not while it terminates
 
 
 @dataclass(frozen=True)
@@ -45,18 +45,23 @@ class NodeDisruption:
     kind: str  # drain, lose or taint
     taints: tuple[Taint, ...]  # that the nodes get
     recreate: bool  # pods without a controller are replaced too
+    delete_nodes: bool = False  # the lost Nodes are deleted afterwards
 
     @classmethod
-    def of(cls, lose: bool, taints: str | Iterable[str], recreate: bool) -> "NodeDisruption":
+    def of(
+        cls, lose: bool, taints: str | Iterable[str], recreate: bool, delete_nodes: bool = False
+    ) -> "NodeDisruption":
         """Build the disruption that the arguments of `vsched.drain` ask for."""
         given = tuple(map(parse_taint, listed(taints)))
         if lose and given:
             raise InputError("nodes are either lost or tainted, not both")
+        if delete_nodes and not lose:
+            raise InputError("only lost nodes are deleted, so delete_nodes needs lose")
         if lose:
-            return cls("lose", _UNREACHABLE, recreate)
+            return cls("lose", _UNREACHABLE, recreate, delete_nodes)
         if given:
             return cls("taint", given, recreate)
-        return cls("drain", _CORDON, recreate)
+        return cls("drain", (CORDON_TAINT,), recreate)
 
     def applied_to(self, node: Node) -> Node:
         """Return the node tainted, and for a drain cordoned. A taint replaces one of its key and effect."""
@@ -66,8 +71,8 @@ class NodeDisruption:
         cordoned = spec.unschedulable or self.kind == "drain"
         return replace(node, spec=NodeSpec(cordoned, (*kept, *self.taints)))
 
-    def impact(self, info: EvictionInfo, admission: Admission) -> PodImpact:
-        """Decide what happens to a pod on a disrupted node, unless the pod is being deleted already."""
+    def impact(self, info: EvictionInfo, admission: Admission, waits_until_gone: bool) -> PodImpact:
+        """Decide what happens to a pod on a disrupted node."""
         if info.kind == "Node":
             return PodImpact(Impact.STAYS, "mirror pod")
         if info.kind == "DaemonSet" and self.kind != "taint":
@@ -83,14 +88,18 @@ class NodeDisruption:
                 limits = [
                     each.toleration_seconds for each in tolerations if each.toleration_seconds is not None
                 ]
-                if not limits:
+                if limits:
+                    seconds = max(0, min(limits))
+                elif self.kind == "taint":
                     return PodImpact(Impact.STAYS, "tolerates the taint")
-                seconds = max(0, min(limits))
+                elif info.kind is not None or self.recreate:
+                    return PodImpact(Impact.TOLERATES, "it tolerates an unreachable node with no time limit")
         if info.kind == "DaemonSet":
             return PodImpact(Impact.LOST, "its DaemonSet does not tolerate the taint", seconds)
         if info.kind is None and not self.recreate:
             return PodImpact(Impact.LOST, "no controller", seconds)
-        return PodImpact(Impact.REPLACED, None, seconds)
+        reason = f"its {info.kind} replaces it only once it is gone" if waits_until_gone else None
+        return PodImpact(Impact.REPLACED, reason, seconds, waits_until_gone)
 
 
 def _tolerations_used(info: EvictionInfo, admission: Admission, taints: list[Taint]) -> list[Toleration]:

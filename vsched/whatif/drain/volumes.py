@@ -1,5 +1,6 @@
 """Works out the volumes of an evicted pod's replacement, and the claims that tie it to the drained nodes."""
 
+import itertools
 from functools import cached_property
 from typing import NamedTuple
 
@@ -67,7 +68,8 @@ class ReplacementVolumes:
     def pinned_claims(self, pods: list[int], nodes: set[str]) -> list[PinnedClaim]:
         """Return the claims of these pods whose volumes no node but these can reach."""
         pinned = []
-        for pod in pods:
+        with_volumes = itertools.compress(pods, (self._catalog.pods.array["volumes"][pods] != NONE).tolist())
+        for pod in with_volumes:
             for claim, _, ephemeral in self._mounts(pod):
                 if claim != NONE and not ephemeral:
                     volume, reachable_from = self._locate(claim)

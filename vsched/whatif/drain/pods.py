@@ -1,0 +1,136 @@
+"""What a drain knows of each pod that it may evict. Pods that are alike share one record of it."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from vsched.cluster.cluster import Cluster, Ids
+from vsched.columns.pod_objects import has_empty_dir
+from vsched.controlplane.eviction import Readiness, readiness_of
+from vsched.controlplane.job_progress import is_managed_elsewhere, waits_for_termination
+from vsched.controlplane.quota import Charge
+from vsched.controlplane.statefulset import ordinal_of
+from vsched.objects.fields import FieldError
+from vsched.objects.owners import Job, StatefulSet
+from vsched.objects.pod import EvictionInfo, Pod
+from vsched.objects.store import Key
+from vsched.whatif.drain.eviction import NodeDisruption, PodImpact
+from vsched.whatif.simulator import concat_ids
+from vsched_kernels.columns.tables import NONE
+
+
+@dataclass(frozen=True, eq=False, slots=True)
+class PodTraits:
+    """What some like pods have in common, as far as evicting them goes."""
+
+    pod: Pod  # one of them
+    owner: Key  # the namespace, and the controller's name or ""
+    info: EvictionInfo
+    impact: PodImpact  # what the disruption does to such a pod on one of its nodes
+    readiness: Readiness
+    has_empty_dir: bool
+    charge: Charge  # what each uses of the quotas
+    job: Job | None  # their controller, if it is a Job of the input that the Job controller runs
+    is_ordered: bool  # their StatefulSet makes a pod only when those before it are ready
+
+
+class PodRecords:
+    """Looks up the traits of pods, and the pods of a controller."""
+
+    def __init__(self, cluster: Cluster, disruption: NodeDisruption) -> None:
+        self._cluster = cluster
+        self._catalog = cluster.catalog
+        self._store = cluster.packer.store
+        self._disruption = disruption
+        self.traits: dict[int, PodTraits] = {}  # by pod, for those that `read` has been given
+        self._by_likeness: dict[tuple[str, bytes, bool], PodTraits] = {}
+        self._members: dict[tuple[str | None, Key], Ids] = {}
+        self._ordinals: dict[Key, tuple[list[int], Ids]] = {}
+
+    def read(self, pods: list[int]) -> None:
+        """Add these pods to `traits`."""
+        catalog = self._catalog
+        new = [pod for pod in pods if pod not in self.traits]
+        if not new:
+            return
+        was_pending = (catalog.pods.array["node"][new] == NONE).tolist()
+        namespaces = map(catalog.pod_namespaces.__getitem__, new)
+        keys = zip(namespaces, catalog.pod_objects.likenesses(new), was_pending, strict=True)
+        for pod, key in zip(new, keys, strict=True):
+            if key not in self._by_likeness:
+                self._by_likeness[key] = self._traits_of(pod, was_pending=key[2])
+            self.traits[pod] = self._by_likeness[key]
+
+    def note_replaced(self, pod: int, charge: Charge) -> None:
+        """Take a pod's row to be its replacement from now on."""
+        traits = self.traits[pod]
+        readiness = Readiness.READY if traits.readiness is Readiness.STARTING else traits.readiness
+        self.traits[pod] = replace(traits, charge=charge, readiness=readiness)
+
+    def members(self, traits: PodTraits) -> Ids:
+        """Return all pods that have the same controller as these."""
+        key = traits.info.kind, traits.owner
+        if key not in self._members:
+            starts, pods = self._by_info
+            numbers = self._infos_by_controller[traits.info.kind, traits.info.controller]
+            named = concat_ids(*(pods[starts[number] : starts[number + 1]] for number in numbers)).tolist()
+            namespaces = self._catalog.pod_namespaces
+            self._members[key] = concat_ids([pod for pod in named if namespaces[pod] == traits.owner[0]])
+        return self._members[key]
+
+    def predecessors(self, pod: int) -> Ids:
+        """Return the pods of a StatefulSet's pod that have lower ordinals, in their order."""
+        traits = self.traits[pod]
+        key, names = traits.owner, self._catalog.pod_names
+        if key not in self._ordinals:
+            start = self._store[StatefulSet][key].spec.ordinals.start
+            numbered = sorted((ordinal_of(key, names[each]), each) for each in self.members(traits).tolist())
+            pods = [each for ordinal, each in numbered if ordinal >= start]
+            self.read(pods)
+            self._ordinals[key] = pods, concat_ids(pods)
+        pods, as_array = self._ordinals[key]
+        return as_array[: pods.index(pod) if pod in pods else 0]
+
+    def _traits_of(self, row: int, was_pending: bool) -> PodTraits:
+        catalog, store = self._catalog, self._store
+        admission = self._cluster.packer.admission
+        pod = catalog.pod_objects[row]
+        info = catalog.eviction_infos.values[catalog.pod_eviction_infos[row]]
+        owner = catalog.pod_namespaces[row], info.controller or ""
+        job = store[Job].get(owner) if info.kind == "Job" else None
+        stateful_set = store[StatefulSet].get(owner) if info.kind == "StatefulSet" else None
+        waits = info.kind == "StatefulSet" or (job is not None and waits_for_termination(job))
+        try:
+            charge = admission.charge(owner[0], pod)
+        except FieldError as error:
+            raise store.invalid(Pod, (owner[0], catalog.pod_names[row]), error) from None
+        return PodTraits(
+            pod=pod,
+            owner=owner,
+            info=info,
+            impact=self._disruption.impact(info, admission, waits),
+            # A pod that the backlog has placed is taken to become ready.
+            readiness=Readiness.READY if was_pending else readiness_of(pod),
+            has_empty_dir=has_empty_dir(pod),
+            charge=charge,
+            job=None if job is None or is_managed_elsewhere(job) else job,
+            is_ordered=stateful_set is not None and stateful_set.spec.pod_management_policy == "OrderedReady",
+        )
+
+    @cached_property
+    def _by_info(self) -> tuple[list[int], Ids]:
+        """The cluster's pods, sorted by their EvictionInfo, and where those of each number start."""
+        pods = concat_ids(self._cluster.placed, self._cluster.pending)
+        infos = np.array(self._catalog.pod_eviction_infos, np.int32)[pods]
+        order = np.argsort(infos, kind="stable")
+        count = len(self._catalog.eviction_infos.values)
+        return np.searchsorted(infos[order], np.arange(count + 1)).tolist(), pods[order]
+
+    @cached_property
+    def _infos_by_controller(self) -> dict[tuple[str | None, str | None], list[int]]:
+        """The numbers of the EvictionInfos in `_by_info`, by the kind and the name of their controller."""
+        found: dict[tuple[str | None, str | None], list[int]] = {}
+        for number, info in enumerate(self._catalog.eviction_infos.values[: len(self._by_info[0]) - 1]):
+            found.setdefault((info.kind, info.controller), []).append(number)
+        return found

@@ -1,0 +1,139 @@
+"""Admits and packs the replacements of evicted pods. A replacement takes over the row of its pod.
+
+Keeping the row lets a seed break a replacement's ties alike, whatever was asked before.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from msgspec.structs import replace
+from numpy.typing import NDArray
+
+from vsched.controlplane import templates
+from vsched.controlplane.quota import Charge
+from vsched.controlplane.replacement import Replacement, Replacements
+from vsched.objects.fields import FieldError
+from vsched.objects.pod import Pod
+from vsched.objects.policies import PriorityClass
+from vsched.objects.storage import PersistentVolumeClaim
+from vsched.whatif.drain.pods import PodRecords, PodTraits
+from vsched.whatif.drain.volumes import ReplacementVolumes
+from vsched.whatif.simulator import Simulator
+from vsched_kernels.columns.tables import LARGEST, NONE
+
+# The fields of a pod's row that follow from its spec, and those that follow from its labels and volumes too.
+_SPEC_FIELDS = ["shape", "requests", "containers"]
+_ALL_FIELDS = [*_SPEC_FIELDS, "labels", "default_spread", "gang", "volumes"]
+
+_PRIORITY_KEPT = "The input has no PriorityClass, so those that pods name are assumed to be unchanged"
+
+
+class NewPod(NamedTuple):
+    """What becomes of the replacement of some like pods, short of a quota and the scheduler."""
+
+    reason: str | None = None  # why none is made
+    rejection: str | None = None  # why admission refuses it
+    charge: Charge = ()
+    assumptions: tuple[str, ...] = ()
+    node_name: str | None = None  # the node to which its template binds it
+    model: int = NONE  # a row that was packed from it, or NONE if it is packed as the old pod is
+    from_template: bool = False  # it keeps nothing of the old pod
+
+
+class PackedReplacements:
+    """Prepares each pod's replacement once, however often the pod is evicted."""
+
+    def __init__(self, simulator: Simulator, records: PodRecords) -> None:
+        self._simulator = simulator
+        self._catalog = simulator.catalog
+        self._packer = simulator.cluster.packer
+        self._records = records
+        self._replacements = Replacements(simulator.store)
+        self.volumes = ReplacementVolumes(simulator)
+        self.new_pods: dict[int, NewPod] = {}  # by the old pod, for those that `prepare` has been given
+        self._shared: dict[tuple[PodTraits, int], NewPod] = {}  # by the old pods' traits and shape
+        self.rows: NDArray[Any] = self._catalog.pods.array.copy()  # by pod: the row of its replacement
+        self.rows["nominated"] = NONE
+        self.rows["started"] = LARGEST
+        self.rows["terminating"] = self.rows["preempted"] = False
+
+    def prepare(self, pods: list[int], hosts: list[int]) -> None:
+        """Work out the replacements of pods, given the slots of the nodes that they were last on.
+
+        Pass many at once: the engine takes in new rows fastest when they come together.
+        """
+        host_of = {pod: host for pod, host in zip(pods, hosts, strict=True) if pod not in self.new_pods}
+        if not host_of:
+            return
+        pods = list(host_of)
+        self._records.read(pods)
+        for pod, shape in zip(pods, self.rows["shape"][pods].tolist(), strict=True):
+            key = self._records.traits[pod], shape
+            new = self._shared.get(key)
+            if new is None:
+                new, is_own = self._new_pod(pod, host_of[pod])
+                if not is_own:
+                    self._shared[key] = new
+            self.new_pods[pod] = new
+
+        models = np.array([self.new_pods[pod].model for pod in pods])
+        whole = np.array([self.new_pods[pod].from_template for pod in pods], bool)
+        as_array = np.array(pods)
+        for pod in as_array[~whole & (self.rows["volumes"][as_array] != NONE)].tolist():
+            self.rows["volumes"][pod] = self.volumes.pack_for_replacement(pod)
+        packed = self._catalog.pods.array
+        for field in _ALL_FIELDS:
+            taken = (models != NONE) & (whole | (field in _SPEC_FIELDS))
+            self.rows[field][as_array[taken]] = packed[field][models[taken]]
+
+    def _new_pod(self, pod: int, host: int) -> tuple[NewPod, bool]:
+        """Make, admit and pack one pod's replacement. Also return whether it holds for that pod alone."""
+        catalog, traits = self._catalog, self._records.traits[pod]
+        key = catalog.pod_namespaces[pod], catalog.pod_names[pod]
+        labels = catalog.labels_of(self.rows["labels"][pod])
+        try:
+            found = self._replacements.of(key, traits.pod, labels, self._simulator.engine.node_name(host))
+            return self._admit(pod, found, labels), found.is_own
+        except FieldError as error:
+            raise self._packer.store.invalid(Pod, key, f"its replacement: {error}") from None
+
+    def _admit(self, pod: int, found: Replacement, labels: dict[str, str]) -> NewPod:
+        """Pass a replacement through admission, and pack it unless it is just like the old pod."""
+        if found.pod is None:
+            return NewPod(found.reason)
+        catalog, admission = self._catalog, self._packer.admission
+        namespace = catalog.pod_namespaces[pod]
+        template = found.workload.spec.template.spec if found.workload else None
+        review = admission.review(namespace, found.pod)
+        new = found.pod if review.spec is None else replace(found.pod, spec=review.spec)
+        model = NONE if new is self._records.traits[pod].pod else self._pack(pod, new, found, labels)
+        shape = self.rows["shape"][pod] if model == NONE else catalog.pods.array["shape"][model]
+        rejection = admission.refuse_template(template) if template else None
+        assumptions = found.assumptions
+        name = new.spec.priority_class_name
+        if name and not name.startswith("system-") and not self._packer.store[PriorityClass]:
+            assumptions += (_PRIORITY_KEPT,)
+        return NewPod(
+            rejection=rejection or catalog.shape_rules[shape].rejection or review.rejection,
+            charge=review.charge,
+            assumptions=assumptions,
+            node_name=template.node_name if template else None,
+            model=model,
+            from_template=found.from_template,
+        )
+
+    def _pack(self, pod: int, new: Pod, found: Replacement, labels: dict[str, str]) -> int:
+        """Pack a replacement into a row of its own, which no engine is given."""
+        # No real pod has such a name, so no real claim is taken for one of its ephemeral volumes.
+        key = self._catalog.pod_namespaces[pod], f"{self._catalog.pod_names[pod]}+"
+        if found.from_template:
+            claims = self._packer.store[PersistentVolumeClaim]
+            old_key = key[0], self._catalog.pod_names[pod]
+            for claim_key, claim in (
+                *templates.claims_for(old_key, Pod(), found.workload),
+                *templates.claims_for(key, new),
+            ):
+                claims.setdefault(claim_key, claim)
+        else:
+            new = Pod(metadata=replace(new.metadata, labels=labels), spec=replace(new.spec, volumes=None))
+        return self._packer.pod(key, new)
