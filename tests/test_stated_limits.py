@@ -9,7 +9,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import hosts, load, node, pod, schedule
-from tests.whatif.builders import apart, claim_spec, spread, storage_class
+from tests.whatif.builders import apart, claim_spec, spread, storage_class, workload
 from vsched.engine import limits
 from vsched.objects.rules import MOST_TOPOLOGY_KEYS, MOST_TOPOLOGY_RULES
 from vsched.synthetic.parts import HOSTNAME, REQUIRED
@@ -28,6 +28,7 @@ CONSTANTS = [
     ("Errors", "vsched.objects.findings.MOST_ERRORS"),
     ("A quantity's text", "vsched.objects.quantity._LONGEST"),
     ("Pods made", "vsched.controlplane.workloads.MOST_PODS"),
+    ("The claims and disks", "vsched.controlplane.workloads.MOST_VOLUMES"),
     ("Topology keys", "vsched.objects.rules.MOST_TOPOLOGY_KEYS"),
     ("CSI drivers", "vsched.engine.limits.MOST_DRIVERS"),
     ("Storage classes", "vsched.engine.limits.MOST_CAPACITY_CLASSES"),
@@ -102,6 +103,16 @@ def test_too_many_topology_keys():
     assert len(schedule([node("n1"), *pods[:-1]])) == MOST_TOPOLOGY_KEYS
     with pytest.raises(vsched.InputError, match="names 1,001 topology keys; the limit is 1,000"):
         schedule([node("n1"), *pods])
+
+
+@pytest.mark.parametrize("inline", [False, True])
+def test_too_many_claims_are_refused_before_any_is_made(inline):
+    names = [f"v{number}" for number in range(100)]
+    claims = [{"metadata": {"name": name}, "spec": claim_spec()} for name in names]
+    volumes = [{"name": name, "ephemeral": {"volumeClaimTemplate": {"spec": claim_spec()}}} for name in names]
+    spec = {"replicas": 100_000, "volumeClaimTemplates": [] if inline else claims}
+    with pytest.raises(vsched.InputError, match="its new pods have 10,000,000 claims and disks"):
+        load([workload("StatefulSet", "db", spec=spec, volumes=volumes if inline else [])])
 
 
 def test_too_many_csi_drivers(monkeypatch):

@@ -6,6 +6,8 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
 from typing import NamedTuple, cast
 
+from msgspec.structs import astuple, replace
+
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
 from vsched.controlplane.daemonset import DaemonHosts, served_nodes
@@ -22,6 +24,7 @@ from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key, Reference, Store, describe
 
 MOST_PODS = 1_000_000  # that all workloads together may make
+MOST_VOLUMES = 2_000_000  # the claims and disks of those pods, each of which is packed on its own
 
 
 class Shortfall(NamedTuple):
@@ -62,7 +65,7 @@ def _count_missing(
 ) -> dict[Reference, Shortfall]:
     """Return what each workload lacks, in the order of the input, or nothing if that is too much in all."""
     shortfalls = {}
-    total = 0
+    total = volumes = 0
     for kind, key in store.workload_positions:
         workload = store[kind].get(key)
         if workload is None:
@@ -71,9 +74,12 @@ def _count_missing(
             shortfall = controllers.shortfall(key, cast(Workload, workload))
             total += shortfall.pods
             _check_limit(shortfall.pods, total)
+            own_volumes = max(0, shortfall.pods) * _volumes_per_pod(cast(Workload, workload))
+            volumes += own_volumes
+            _check_volumes(own_volumes, volumes)
         except FieldError as error:
             findings.error(str(store.invalid(kind, key, error)))
-            if total > MOST_PODS:
+            if total > MOST_PODS or volumes > MOST_VOLUMES:
                 return {}
             continue
         if shortfall.pods > 0:
@@ -339,6 +345,22 @@ def _check_limit(count: int, total: int) -> None:
     """Raise FieldError if a workload's `count` pods bring those of all workloads to too large a `total`."""
     if total > MOST_PODS:
         raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
+
+
+def _volumes_per_pod(workload: Workload) -> int:
+    """Count the claims and disks of a workload's pod. A ConfigMap, say, is read with no source."""
+    volumes = workload.spec.template.spec.volumes or ()
+    count = sum(any(astuple(replace(volume, name=None))) for volume in volumes)
+    if isinstance(workload, StatefulSet):
+        count += len(workload.spec.volume_claim_templates or ())
+    return count
+
+
+def _check_volumes(count: int, total: int) -> None:
+    """Raise FieldError if a workload's `count` volumes bring those of all workloads to too many."""
+    if total > MOST_VOLUMES:
+        limit = f"all workloads together may have {MOST_VOLUMES:,}"
+        raise FieldError("spec", f"its new pods have {count:,} claims and disks; {limit}")
 
 
 def _validate(workload: Workload) -> None:
