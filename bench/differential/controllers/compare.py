@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import re
 import tempfile
 from collections import Counter, defaultdict
 from dataclasses import dataclass, field
@@ -17,6 +18,7 @@ from bench.differential.manifests import key_of
 from vsched.benchmark.client import Object
 from vsched.cli.main import main
 
+_NEVER_CREATED = re.compile(r"\d+ of StatefulSet \S+ after (\w+)-(\d+)")
 _FLAGS = {"drain": [], "lose": ["--lose"], "delete-nodes": ["--lose", "--delete-nodes"]}
 
 
@@ -24,6 +26,7 @@ class Verdict(StrEnum):
     """How an answer compares. Whether a question depends on timing is told from the real trials alone."""
 
     SAME = "same"
+    AS_WARNED = "same, without the pods that a warning says would never be created"
     DIFFERENT = "different"
     ONE_OUTCOME = "depends on timing, and vsched gives one of the outcomes seen"
     OTHER_OUTCOME = "depends on timing, and vsched gives none of the outcomes seen"
@@ -46,6 +49,7 @@ class _Answer:
     counts: dict[str, Counter[str]]  # by workload, with the fields of `Counts`
     refusals: dict[str, set[str]] = field(default_factory=lambda: defaultdict(set))
     empty_dir: list[str] = field(default_factory=list)
+    has_caveat: bool = False  # some of its rows were left out, on the word of its own warning
 
 
 def compare(recording: Recording, question: str) -> Comparison:
@@ -55,14 +59,16 @@ def compare(recording: Recording, question: str) -> Comparison:
     outcomes = [_comparable(trial.counts, question) for trial in trials]
     predicted = _comparable({name: Counts(**count) for name, count in answer.counts.items()}, question)
     differences = min((_count_differences(outcome, predicted) for outcome in outcomes), key=len)
-    differences += _message_differences(trials, answer, question)
+    if not any(each.refused for each in predicted.values()):
+        differences += _message_differences(trials, answer, question)
     harmful = {_does_harm(recording, trial) for trial in trials}
     if question != "schedule" and harmful == {answer.passes}:
         differences.append("--check passes" if answer.passes else "--check fails, though no harm is done")
     if question == "drain" and recording.empty_dir not in (None, answer.empty_dir):
         differences.append(f"emptyDir: kubectl names {recording.empty_dir}, vsched {answer.empty_dir}")
     if all(outcome == outcomes[0] for outcome in outcomes):
-        verdict = Verdict.DIFFERENT if differences else Verdict.SAME
+        same = Verdict.AS_WARNED if answer.has_caveat else Verdict.SAME
+        verdict = Verdict.DIFFERENT if differences else same
     else:
         verdict = Verdict.OTHER_OUTCOME if differences else Verdict.ONE_OUTCOME
     return Comparison(verdict, differences, question != "schedule" and answer.passes and harmful == {True})
@@ -95,7 +101,14 @@ def _schedule(recording: Recording) -> _Answer:
     passes, document = run_vsched(recording, "schedule")
     pods = _active_pods(recording)
     answer = _Answer(passes, _count(pods, lost=[]))
+    # By StatefulSet: the last ordinal that would be created, where a warning says that later ones would not.
+    warning = next((each for each in document["warnings"] if "would never be created" in each), "")
+    last = {name: int(ordinal) for name, ordinal in _NEVER_CREATED.findall(warning)}
     for row in document["pods"]:
+        name, _, suffix = row["name"].partition("-")
+        if name in last and int(suffix) > last[name]:
+            answer.has_caveat = True
+            continue
         if _key(row) in pods:
             answer.counts[workload_of(row["name"])]["pending"] -= 1
         _add_new_pod(answer, row)
@@ -110,12 +123,11 @@ def _drain(recording: Recording, question: str) -> _Answer:
     lost_nodes = [] if question == "drain" else recording.nodes
     pods = _active_pods(recording)
     answer = _Answer(passes, _count(pods, lost_nodes))
-    answer.empty_dir = sorted(map(_key, document.get("emptyDir", [])))
+    answer.empty_dir = sorted(map(_key, document["emptyDir"]))
+    for key in set(map(_key, document["refused"])):
+        answer.counts[workload_of(pods[key]["metadata"]["name"])]["refused"] += 1
     for row in document["pods"] + document["lost"]:
         count = answer.counts[workload_of(row["name"])]
-        if row.get("refused"):
-            count["refused"] += 1
-            continue
         # A pod that vsched made itself, for a workload that lacked it, is not in the dump.
         if (old := pods.get(_key(row))) and node_of(old) not in lost_nodes:
             count["bound" if node_of(old) else "pending"] -= 1
@@ -137,12 +149,15 @@ def _comparable(counts: dict[str, Counts], question: str) -> dict[str, Counts]:
     """Return the counts that a command answers for.
 
     `schedule` names victims and does not replace them. `drain` replaces them, so its end state says it all.
+    But it places pods as if every eviction were granted, so of a blocked drain only the refusals compare.
     """
     if question == "schedule":
         kept = {
             name: Counts(preempted=each.preempted) if each.preempted else each
             for name, each in counts.items()
         }
+    elif any(each.refused for each in counts.values()):
+        kept = {name: Counts(refused=each.refused) for name, each in counts.items()}
     else:
         kept = {name: replace(each, preempted=0) for name, each in counts.items()}
     return {name: each for name, each in kept.items() if each != Counts()}
@@ -164,6 +179,7 @@ def _message_differences(trials: list[Trial], answer: _Answer, question: str) ->
     """
 
     def comparable(message: str) -> str:
+        message = message.removeprefix("pods is forbidden: ")
         return message if question == "schedule" else message.partition(", requested: ")[0]
 
     differences = []
