@@ -3,7 +3,7 @@
 import pytest
 
 from tests.objects.manifests import load, manifest, node, owned, pod, workload
-from vsched.controlplane.disruption import disruptions_allowed
+from vsched.controlplane.disruption import budget_counts
 from vsched.objects.policies import PodDisruptionBudget
 
 NODES = [node("a"), node("b")]
@@ -48,4 +48,4 @@ def test_placing_and_evicting_change_the_healthy_count(placed_pods, evicted, all
         NODES, pods, manifest("PodDisruptionBudget", "web", "policy/v1", spec=spec, status=status)
     )
     budget = cluster.packer.store[PodDisruptionBudget]["default", "web"]
-    assert disruptions_allowed(budget, placed_pods, evicted) == allowed
+    assert budget_counts(budget, placed_pods, evicted).allowed == allowed

@@ -24,7 +24,7 @@ def workload(kind, name, cpu="1", memory="1Gi", *, spec=None, **template):
     labels = {"app": name}
     own = {"metadata": {"labels": labels}, "spec": pod(name, cpu, memory, **template)["spec"]}
     return {
-        "apiVersion": "apps/v1",
+        "apiVersion": "batch/v1" if kind == "Job" else "apps/v1",
         "kind": kind,
         "metadata": {"name": name},
         "spec": {"selector": {"matchLabels": labels}, "template": own, **(spec or {})},
@@ -90,3 +90,27 @@ def write(path, objects):
     """Write objects to a file as a List, and return the path."""
     path.write_text(json.dumps({"kind": "List", "items": objects}))
     return path
+
+
+def namespaced(kind, name, **spec):
+    """Return a LimitRange or a ResourceQuota."""
+    return {"apiVersion": "v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
+
+
+def quota(hard, name="team", **spec):
+    return namespaced("ResourceQuota", name, hard=hard, **spec)
+
+
+def limit_range(type="Container", **item):
+    return namespaced("LimitRange", "bounds", limits=[{"type": type, **item}])
+
+
+def priority_class(name, value, **fields):
+    meta = {"metadata": {"name": name}}
+    return {"apiVersion": "scheduling.k8s.io/v1", "kind": "PriorityClass", **meta, "value": value, **fields}
+
+
+def dumped(name, *args, ready=True, phase="Running", metadata=None, **options):
+    """Return a pod of a controller, as a dump has it."""
+    status = {"phase": phase, "conditions": [{"type": "Ready", "status": str(ready)}]}
+    return owned(name, *args, metadata={"resourceVersion": "1", **(metadata or {})}, status=status, **options)

@@ -59,7 +59,7 @@ def test_drain_writes_what_schedule_writes(run):
     ("args", "status", "words"),
     [
         (["--node", "n1"], 1, ["1 moved, 1 stranded", "Insufficient cpu", "it allows no disruption"]),
-        (["-l", f"{ZONE}=b", "--lose"], 1, ["Losing n2", "default/bare   n2", "300"]),
+        (["-l", f"{ZONE}=b", "--lose"], 1, [f"Losing 1 node with {ZONE}=b", "default/bare   n2", "300"]),
         (["--node", "n1", "--taint", "x:NoSchedule"], 0, ["displaces 0 pods", "only NoExecute evicts"]),
         (["--each", "node"], 1, ["1 of 2 strand pods, 1 lose pods", "default/db-0"]),
         (["--each", ZONE, "--taint", "x:NoSchedule"], 0, ["0 of 2 strand pods"]),

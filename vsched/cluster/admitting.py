@@ -76,7 +76,7 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> None:
         if not _charge(packer, run, review.charge):
             refusing.add(run.namespace)
         if review.charge:
-            contested[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller or run.pods[0])
+            contested[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller)
     catalog.pods.array["node"][from_templates[_is_rejected(packer, from_templates)]] = NONE
     for hint in admission.optional.take_hints():
         warn(hint)

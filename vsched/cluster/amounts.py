@@ -9,7 +9,7 @@ from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
 from vsched.objects.quantity import ResourceList, millis, native, units, wholes
 from vsched.objects.requests import Amounts, Demands, is_scalar, totals
-from vsched_kernels.columns.tables import MOST_SCALARS, NONE
+from vsched_kernels.columns.tables import NONE
 
 # The most that a node may have of a resource: 64 PiB. A hundred times this fits an int64, as scores need.
 MOST_ALLOCATABLE = 2**56
@@ -75,10 +75,6 @@ def _capped_units(requests: Amounts, name: str) -> int:
 def _pack_scalars(catalog: Catalog, real: Amounts, scored: Amounts) -> int:
     """Return the span of `Tables.scalar_requests` for a pod."""
     names = sorted(filter(is_scalar, real))
-    if len(names) > MOST_SCALARS:
-        raise FieldError(
-            "spec.containers", f"requests {len(names)} extended resources; the limit is {MOST_SCALARS}"
-        )
     return catalog.scalar_requests.span(
         (catalog.tags.resource(name), _capped_units(real, name), _capped_units(scored, name))
         for name in names

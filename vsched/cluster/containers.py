@@ -10,11 +10,12 @@ import msgspec
 
 from vsched.cluster.amounts import pack_requests, pack_simple_requests
 from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
 from vsched.objects.pod import PodSpec, PodStatus
 from vsched.objects.requests import resized
 from vsched.plugins import imagelocality, nodeports
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import MOST_SCALARS, NONE
 
 # What the kubelet reports of a placed pod: the statuses of its containers and of its init containers, and
 # whether it has refused to resize them.
@@ -34,6 +35,7 @@ class ContainerPacker:
         self._request_rows: dict[bytes, int] = {}  # by the JSON of all that bears on requests
         self._sole_container_rows: dict[object, int] = {}  # by the image and ports of a pod's only container
         self.uncounted: set[str] = set()  # the names that some pod requests and that are not resources
+        self.too_many_scalars: set[int] = set()  # the rows of `Tables.requests` with more than MOST_SCALARS
 
     def pack(
         self,
@@ -94,7 +96,11 @@ class ContainerPacker:
             if report:
                 _, _, infeasible = report
                 demands = resized(demands, status, infeasible)
-            self._request_rows[key] = pack_requests(self._catalog, demands, self.uncounted)
+            row = self._request_rows[key] = pack_requests(self._catalog, demands, self.uncounted)
+            if self._catalog.scalar_requests.count > MOST_SCALARS:
+                span = span_rows(self._catalog.requests.array["scalars"][row])
+                if span.stop - span.start > MOST_SCALARS:
+                    self.too_many_scalars.add(row)
         return self._request_rows[key]
 
     def _pack_ports_and_images(self, spec: PodSpec, needs_admission: bool) -> int:

@@ -12,11 +12,12 @@ from collections.abc import Sequence
 from datetime import datetime
 
 import msgspec
+import numpy as np
 
 from vsched.cluster.budgets import BudgetPacker
 from vsched.cluster.containers import ContainerPacker
 from vsched.cluster.gangs import pack_gang
-from vsched.cluster.shapes import pack_shape
+from vsched.cluster.shapes import change_rules, pack_shape
 from vsched.cluster.volumes.packer import VolumePacker
 from vsched.columns.bulk import map_cached
 from vsched.columns.catalog import Catalog
@@ -29,7 +30,7 @@ from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
 from vsched.plugins.helper.default_selectors import DefaultSelectors
 from vsched.plugins.protocol import PodRules
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import LARGEST, MOST_SCALARS, NONE
 
 # What a workload's replicas have in common but for their containers: a shape, a label set, the pod selector
 # for default spreading, a gang and an eviction info. A NamedTuple would be slower to make and to transpose.
@@ -37,6 +38,7 @@ _Common = tuple[int, int, int, int, int]
 
 # Columns are twice as fast as a pod at a time, but only while the chunk stays in the processor's cache.
 _CHUNK = 512
+_TOO_MANY_SCALARS = f"it requests more than {MOST_SCALARS} extended resources, which is vsched's limit"
 _NO_STATUS = PodStatus()
 _to_json = msgspec.json.Encoder().encode
 _common_metadata = operator.attrgetter("labels", "owner_references", "annotations")
@@ -73,6 +75,10 @@ class PodPacker:
             seen = [item for item in chunk if _is_seen(item[1])]
             if seen:
                 self._pack_chunk(*zip(*seen, strict=True))
+        if self.containers.too_many_scalars:
+            requests = self._catalog.pods.array["requests"][first:]
+            beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
+            change_rules(self._catalog, beyond, unsupported=_TOO_MANY_SCALARS)
         return list(range(first, self._catalog.pods.count))
 
     def shape(self, namespace: str, pod: Pod) -> int:

@@ -27,7 +27,9 @@ WEB = {"matchLabels": {"app": "web"}}
         ([budget("b", {}, 0)], "4", [("default/b", 0, 2, True)]),
         ([budget("b", None, 0), budget("c", {"matchLabels": {"app": "db"}}, 0)], "4", []),
         ([budget("b", WEB, 1)], "4", [("default/b", 1, 2, False)]),
-        ([budget("b", WEB, 1)], "1", [("default/b", 1, 2, True)]),
+        # The first is replaced and gives its disruption back. The second is evicted, and then stranded.
+        ([budget("b", WEB, 1)], "1", [("default/b", 1, 2, False)]),
+        ([budget("b", WEB, 1)], "0", [("default/b", 1, 2, True)]),
         ([budget("b", WEB, minAvailable=2)], "4", [("default/b", 0, 2, True)]),
         (
             [budget("b", WEB, 5), budget("c", {}, 5)],
@@ -153,9 +155,18 @@ def test_a_victim_of_the_backlog_costs_a_disruption_only_if_it_was_healthy(
     own = budget("web", WEB, **spec) | {"status": more}
     if is_stored:
         own = stored(spec, healthy, expected=4, allowed=healthy - 1, **more)
-    pods = [*(web(number, "n1") for number in range(3)), web(3, "n2", cpu="4", **victim)]
+    pods = [
+        *(web(number, "n1") for number in range(3)),
+        web(3, "n2", cpu="4", nodeSelector={HOSTNAME: "n2"}, **victim),
+    ]
     urgent = pod("urgent", "4", priority=9, nodeSelector={HOSTNAME: "n2"})
     assert allowed_after_backlog(own, *pods, urgent) == 2
+
+
+def test_a_victim_of_the_backlog_that_is_replaced_is_healthy_again():
+    pods = [*(web(number, "n1") for number in range(3)), web(3, "n2", cpu="4")]
+    urgent = pod("urgent", "4", priority=9, nodeSelector={HOSTNAME: "n2"})
+    assert allowed_after_backlog(budget("web", WEB, minAvailable=1), *pods, urgent) == 3
 
 
 def test_a_pod_that_cannot_be_placed_is_still_expected():
@@ -216,3 +227,66 @@ def test_a_snapshot_keeps_the_counts_and_who_is_ready(tmp_path):
 def test_a_pod_without_a_controller_is_healthy_but_not_expected():
     pods = [web(0, "n1"), web(1, "n1"), pod("web-bare")]
     assert allowed_after_backlog(budget("web", WEB, maxUnavailable=1), *pods) == 2
+
+
+STARTING = {"phase": "Pending"}
+ALWAYS = {"unhealthyPodEvictionPolicy": "AlwaysAllow"}
+
+
+@pytest.mark.parametrize(
+    ("spec", "on_n1", "on_n2", "refused"),
+    [
+        ({"minAvailable": 1}, [NOT_READY], [], ["web-0"]),
+        ({"minAvailable": 1, **ALWAYS}, [NOT_READY], [], []),
+        ({"minAvailable": 1}, [NOT_READY], [READY], []),
+        ({"minAvailable": 1}, [NOT_READY, READY], [], ["web-1"]),
+        ({"minAvailable": 1, **ALWAYS}, [NOT_READY, READY], [], ["web-1"]),
+        ({"minAvailable": 0}, [NOT_READY], [], ["web-0"]),
+        ({"minAvailable": 5}, [STARTING], [], []),
+        ({"minAvailable": 1}, [STARTING, READY], [], []),
+        ({"minAvailable": 2}, [STARTING, READY], [], ["web-1"]),
+    ],
+)
+def test_pods_that_are_not_ready(spec, on_n1, on_n2, refused):
+    hosts = ["n1"] * len(on_n1) + ["n2"] * len(on_n2)
+    pods = [web(number, *each) for number, each in enumerate(zip(hosts, on_n1 + on_n2, strict=True))]
+    found = vsched.drain(load([node("n1"), node("n2"), budget("web", WEB, **spec), *pods]), nodes="n1")
+    assert (found.refused["name"].to_list(), found.passes) == (refused, not refused)
+
+
+@pytest.mark.parametrize(("status", "refused"), [(STARTING, 0), (NOT_READY, 1)])
+def test_only_a_starting_pod_gets_past_two_budgets(status, refused):
+    budgets = [budget(name, WEB, minAvailable=0, **ALWAYS) for name in "ab"]
+    found = vsched.drain(load([node("n1"), node("n2"), *budgets, web(0, "n1", status)]), nodes="n1")
+    assert found.refused["name"].n_unique() == refused
+
+
+def test_an_unreplaced_pod_blocks_unlike_ones_if_it_goes_first():
+    pods = [web(0, "n1", cpu="3"), web(1, "n1")]
+    found = vsched.drain(load([node("n1"), node("n2", "1"), budget("web", WEB, 1), *pods]), nodes="n1")
+    assert found.refused["name", "reason"].rows() == [
+        ("web-1", "pods that are not replaced use it up, unless they go last")
+    ]
+
+
+def test_a_budget_that_failed_to_sync_allows_nothing_whatever_the_backlog_places():
+    own = stored(
+        {"maxUnavailable": 2}, 2, 3, 0, conditions=[{"type": "DisruptionAllowed", "reason": "SyncFailed"}]
+    )
+    assert allowed_after_backlog(own, web(0, "n1"), web(1, "n1"), web(2)) == 0
+
+
+def test_a_status_of_an_earlier_spec_is_not_trusted():
+    own = stored({"minAvailable": 2}, 2, 2, 1, observedGeneration=1)
+    own["metadata"]["generation"] = 2
+    assert allowed_after_backlog(own, web(0, "n1"), web(1, "n1")) == 0
+
+
+def test_the_scale_of_an_unknown_controller_is_assumed():
+    objects = [
+        node("n1"),
+        node("n2"),
+        budget("web", WEB, maxUnavailable=1),
+        owned("web-0", kind="VM", on="n1"),
+    ]
+    assert any("scale subresource" in each for each in vsched.drain(load(objects), nodes="n1").assumptions)

@@ -60,3 +60,18 @@ def test_no_execute_evicts_by_tolerations():
 def test_a_pod_that_tolerates_the_cordon_comes_back():
     objects = [node("n1"), owned("web-0", on="n1", tolerations=[{"operator": "Exists"}])]
     assert vsched.drain_each(load(objects)).ranking["moved", "returned"].rows() == [(1, 1)]
+
+
+@pytest.mark.parametrize("parquet", [False, True])
+def test_pods_with_an_empty_dir_are_named(parquet, tmp_path):
+    scratch = [{"name": "config", "configMap": {"name": "x"}}, {"name": "tmp", "emptyDir": {}}]
+    objects = [node("n1"), node("n2"), owned("web-0", on="n1", volumes=scratch)]
+    objects += [
+        owned("web-1", on="n1", volumes=scratch[:1]),
+        owned("logs-0", kind="DaemonSet", on="n1", volumes=scratch),
+    ]
+    (path := tmp_path / "cluster.parquet").write_bytes(snapshot([objects], "default", False)[0])
+    cluster = load(path if parquet else objects)
+    found = vsched.drain(cluster, nodes="n1")
+    assert (found.empty_dir["name"].to_list(), found.passes) == (["web-0"], True)
+    assert vsched.drain_each(cluster, nodes="n1").ranking["empty_dir_pods"].to_list() == [["default/web-0"]]

@@ -17,6 +17,7 @@ from tests.whatif.builders import (
 )
 
 UNREACHABLE = "node.kubernetes.io/unreachable"
+TERMINATING = {"deletionTimestamp": "2026-01-01T00:00:00Z"}
 TWO_NODES = [node("n1"), node("n2"), owned("web-0", on="n1")]
 # By event: the arguments that ask for it, and the taints that it gives a node.
 EVENTS = {
@@ -42,7 +43,11 @@ def running_cluster(seed):
             each.get("status", {}).pop("containerStatuses", None)
             each.get("status", {}).pop("initContainerStatuses", None)
         elif "replicas" in each.get("spec", ()):
-            each["spec"]["replicas"] = 0
+            # Without a template, a replacement is like its pod. The selector still spreads the pods.
+            labels = each["spec"].get("template", {}).get("metadata", {})
+            each["spec"] |= {"replicas": 0, "template": {"metadata": labels}}
+            if each["kind"] == "StatefulSet":
+                each["spec"]["podManagementPolicy"] = "Parallel"
         kept.append(each)
     return kept, profiles(config)
 
@@ -60,8 +65,13 @@ def leaves(pod, event):
     return True
 
 
-def schedule_edited(objects, config, names, event):
-    """Edit the input as the event would change the cluster, and schedule it afresh."""
+def made_again(pod):
+    spec = {name: value for name, value in pod["spec"].items() if name != "nodeName"}
+    return pod | {"spec": spec, "status": {}}
+
+
+def edit(objects, names, event):
+    """Edit the input as the event would change the cluster."""
     edited = []
     for each in copy.deepcopy(objects):
         if each["kind"] == "Node" and each["metadata"]["name"] in names:
@@ -69,12 +79,29 @@ def schedule_edited(objects, config, names, event):
             spec["taints"] = [*spec.get("taints", ()), *EVENTS[event][1]]
             spec["unschedulable"] = spec.get("unschedulable") or event == "drain"
         elif each["kind"] == "Pod" and each["spec"].get("nodeName") in names and leaves(each, event):
-            finished = each.pop("status", {}).get("phase") in ("Succeeded", "Failed")
-            if finished or each["metadata"].get("deletionTimestamp"):
+            if each.get("status", {}).get("phase") in ("Succeeded", "Failed"):
                 continue
-            del each["spec"]["nodeName"]
+            meta = each["metadata"]
+            is_stateful = any(
+                own["kind"] == "StatefulSet" and own["controller"] for own in meta.get("ownerReferences", ())
+            )
+            if event == "lose":  # no kubelet ends it
+                edited.append(each | {"metadata": meta | {"name": f"{meta['name']}-old", **TERMINATING}})
+            if event == "lose" if is_stateful else meta.get("deletionTimestamp"):
+                continue
+            meta.pop("deletionTimestamp", None)
+            each = made_again(each)
         edited.append(each)
-    return vsched.schedule(load(edited), config)
+    return edited
+
+
+def schedule_edited(objects, config, names, event):
+    return vsched.schedule(load(edit(objects, names, event)), config)
+
+
+def plain_rows(found):
+    """Return the rows of a drain as `schedule` gives them."""
+    return found.placements.drop("from", "toleration_seconds").to_dicts()
 
 
 @pytest.mark.parametrize("event", EVENTS)
@@ -86,15 +113,27 @@ def test_it_agrees_with_editing_the_input(seed, event):
     busiest = losses.sort("displaced", descending=True, maintain_order=True)
     assert busiest["displaced"][0] > 0
     for row in busiest.head(4).to_dicts():
-        expected = schedule_edited(objects, config, [row["domain"]], event)
-        stranded = expected.placements.filter(expected.placements["node"].is_null())
-        assert row["stranded_pods"] == ["/".join(key) for key in stranded["namespace", "name"].rows()]
-        assert (row["moved"], row["preempted"]) == (expected.summary.scheduled, expected.summary.preempted)
-    chosen = busiest["domain"].head(3).to_list()
-    found = vsched.drain(cluster, config, nodes=chosen, **options)
-    expected = schedule_edited(objects, config, chosen, event)
-    assert found.placements.drop("from", "toleration_seconds").to_dicts() == expected.placements.to_dicts()
-    assert found.utilisation["after"].equals(expected.utilisation["after"])
+        found = vsched.drain(cluster, config, nodes=row["domain"], **options)
+        stranded = found.placements.filter(found.placements["node"].is_null())
+        assert sorted(row["stranded_pods"]) == sorted(map("/".join, stranded["namespace", "name"].rows()))
+        assert (row["moved"], row["preempted"]) == (found.summary.scheduled, found.summary.preempted)
+        # Victims are replaced in later batches, which may move the pods of the first again.
+        expected = schedule_edited(objects, config, [row["domain"]], event).placements
+        victims = {victim for each in found.placements["victims"] for victim in each}
+        assert victims >= {victim for each in expected["victims"] for victim in each}
+        nodes = {
+            (namespace, name): node
+            for namespace, name, node in found.placements["namespace", "name", "node"].rows()
+        }
+        for namespace, name, host in expected.drop_nulls("node")["namespace", "name", "node"].rows():
+            assert f"{namespace}/{name}" in victims or nodes[namespace, name] == host
+
+    for chosen in busiest.filter(preempted=0)["domain"].head(2):
+        found = vsched.drain(cluster, config, nodes=chosen, **options)
+        expected = schedule_edited(objects, config, [chosen], event)
+        assert plain_rows(found) == expected.placements.to_dicts()
+        remaining = expected.utilisation.filter((expected.utilisation["node"] != chosen) | (event == "taint"))
+        assert found.utilisation["after"].equals(remaining["after"])
 
 
 def test_each_zone_agrees_with_editing_the_input():

@@ -119,22 +119,24 @@ class DrainSimulation:
         traits = self.records.traits
         effects.staying = [pod for pod in pods if traits[pod].impact.kind is Impact.STAYS]
         leaving = [pod for pod in pods if traits[pod].impact.kind is not Impact.STAYS]
-        # A pod that is being deleted has its replacement already, unless its controller waits for it to go.
         effects.evicted = [pod for pod in leaving if pod not in self._terminating]
-        ending = [pod for pod in leaving if pod in self._terminating and traits[pod].impact.waits_until_gone]
+        # A pod that is being deleted has its replacement already, unless its controller waits for it to go.
+        displaced = [
+            pod for pod in leaving if pod not in self._terminating or traits[pod].impact.waits_until_gone
+        ]
         if self.disruption.kind == "drain":
             effects.empty_dir = [pod for pod in leaving if traits[pod].has_empty_dir]
-        movable = [pod for pod in effects.evicted + ending if traits[pod].impact.kind is not Impact.LOST]
+        movable = [pod for pod in displaced if traits[pod].impact.kind is not Impact.LOST]
         effects.pinned = self.replacements.volumes.pinned_claims(movable, set(names))
 
         start = engine.mark()
         try:
             if self._zones:
-                self._lose(names, ending, effects)
+                self._lose(names, displaced, effects)
             else:
                 engine.remove_pods(concat_ids(leaving))
                 rescheduling.release_quota(leaving)
-                self._replace(effects.evicted + ending, rescheduling)
+                self._replace(displaced, rescheduling)
             self._judge(effects)
             yield effects
         finally:
@@ -185,7 +187,7 @@ class DrainSimulation:
         rescheduling.replace(pods, self.hosts[pods].tolist(), has_exit_codes=self._zones is None)
         rescheduling.run()
 
-    def _lose(self, names: list[str], ending: list[int], effects: DrainEffects) -> None:
+    def _lose(self, names: list[str], displaced: list[int], effects: DrainEffects) -> None:
         """Play the node controller's evictions from unreachable nodes, and then perhaps delete the Nodes.
 
         No kubelet ends an evicted pod there, so it stays as a terminating pod until its Node is deleted.
@@ -196,7 +198,7 @@ class DrainSimulation:
         effects.slowed = brake.slowed
         stopped = {self._slots[name]: reason for name, reason in brake.stopped.items()}
         evicted = []
-        for pod, host in zip(effects.evicted, self.hosts[effects.evicted].tolist(), strict=True):
+        for pod, host in zip(displaced, self.hosts[displaced].tolist(), strict=True):
             impact = traits[pod].impact
             if host in stopped or impact.kind is Impact.TOLERATES:
                 effects.waiting[pod] = stopped.get(host) or impact.reason or ""
@@ -204,15 +206,11 @@ class DrainSimulation:
                 evicted.append(pod)
         untouched = list(effects.waiting)
         effects.waiting |= {
-            pod: traits[pod].impact.reason or ""
-            for pod in evicted + ending
-            if traits[pod].impact.waits_until_gone
+            pod: traits[pod].impact.reason or "" for pod in evicted if traits[pod].impact.waits_until_gone
         }
-        engine.remove_pods(concat_ids(evicted + ending))
-        engine.place(
-            concat_ids([self._remains[pod] for pod in evicted + ending]), self.hosts[evicted + ending]
-        )
-        rescheduling.release_quota(evicted + ending, objects_remain=True)
+        engine.remove_pods(concat_ids(evicted))
+        engine.place(concat_ids([self._remains[pod] for pod in evicted]), self.hosts[evicted])
+        rescheduling.release_quota(evicted, objects_remain=True)
         self._replace([pod for pod in evicted if pod not in effects.waiting], rescheduling)
 
         waiting = list(effects.waiting)
@@ -224,7 +222,7 @@ class DrainSimulation:
         if self.disruption.delete_nodes:
             stranded = effects.stranded
             engine.remove_nodes(concat_ids(effects.slots))
-            rescheduling.release_objects(evicted + ending)
+            rescheduling.release_objects(evicted)
             rescheduling.release_quota(untouched + stuck + effects.staying)
             self._replace(waiting + stuck, rescheduling)
             effects.waiting |= {pod: _NO_NODE_BEFORE for pod in stranded if pod in rescheduling.placed}
