@@ -61,12 +61,13 @@ def compare(recording: Recording, question: str) -> Comparison:
     differences = min((_count_differences(outcome, predicted) for outcome in outcomes), key=len)
     if not any(each.refused for each in predicted.values()):
         differences += _message_differences(trials, answer, question)
-    harmful = {_does_harm(recording, trial) for trial in trials}
+    is_futile = question == "drain" and _has_pinned_pods(recording)
+    harmful = {is_futile or _does_harm(recording, trial) for trial in trials}
     if question != "schedule" and harmful == {answer.passes}:
         differences.append("--check passes" if answer.passes else "--check fails, though no harm is done")
     if question == "drain" and recording.empty_dir not in (None, answer.empty_dir):
         differences.append(f"emptyDir: kubectl names {recording.empty_dir}, vsched {answer.empty_dir}")
-    if all(outcome == outcomes[0] for outcome in outcomes):
+    if all(outcome == outcomes[0] for outcome in outcomes) and not any(trial.raced for trial in trials):
         same = Verdict.AS_WARNED if answer.has_caveat else Verdict.SAME
         verdict = Verdict.DIFFERENT if differences else same
     else:
@@ -203,6 +204,14 @@ def _does_harm(recording: Recording, trial: Trial) -> bool:
     return any(each.refused for each in trial.counts.values()) or any(
         trial.counts.get(name, Counts()).bound < count["bound"] for name, count in before.items()
     )
+
+
+def _has_pinned_pods(recording: Recording) -> bool:
+    """Return whether a template names a drained node, so that its pods come back for ever."""
+    owners = [obj for obj in recording.dump if "template" in obj.get("spec", {})]
+    pinned = {obj["metadata"]["uid"] for obj in owners if node_of(obj["spec"]["template"]) in recording.nodes}
+    references = (pod["metadata"].get("ownerReferences", []) for pod in _active_pods(recording).values())
+    return any(owner["uid"] in pinned for each in references for owner in each)
 
 
 def _active_pods(recording: Recording) -> dict[str, Object]:

@@ -24,6 +24,7 @@ class Trial(msgspec.Struct, omit_defaults=True):
     method: str
     counts: dict[str, Counts]  # by workload, once the cluster has come to rest
     refusals: dict[str, list[str]] = {}  # by workload, every message with which admission refused a creation
+    raced: bool = False  # the node controller emptied some lost nodes before its brake came on
 
 
 class Recording(msgspec.Struct, omit_defaults=True):

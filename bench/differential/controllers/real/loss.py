@@ -10,25 +10,34 @@ from bench.differential.oracle import UnrecordableError
 
 NODE_GRACE = "6s"  # for which a node may be silent
 
-_TAINT_SECONDS = 4  # from a node's status Unknown to its NoExecute taint, and the end of a toleration
+_TAINT_SECONDS = 10  # between one node's NoExecute taint and the next one's
+_TOLERATION_SECONDS = 3  # from that taint until the pods are surely evicted
 _JOB_BACKOFF_SECONDS = 22  # after two failures
 _TIMEOUT_SECONDS = 120  # the pod garbage collector takes up to 60, which no flag shortens
 
 
-def wait_for_loss(cluster: Cluster, nodes: Sequence[str]) -> None:
-    """Return once the controllers have noticed that these nodes are silent, and have done all they will."""
+def wait_for_loss(cluster: Cluster, nodes: Sequence[str]) -> int:
+    """Wait until the controllers have done all they will about silent nodes. Return how many they emptied."""
+
+    def tainted() -> int:
+        lost = (each for each in cluster.api.list("Node") if each["metadata"]["name"] in nodes)
+        taints = (taint for node in lost for taint in node["spec"].get("taints", []))
+        return sum(taint["effect"] == "NoExecute" for taint in taints)
 
     def unreachable() -> set[str]:
-        silent = (each for each in cluster.api.list("Node") if condition(each, "Ready")["status"] != "True")
-        return {node["metadata"]["name"] for node in silent}
+        ready = {each["metadata"]["name"]: condition(each, "Ready") for each in cluster.api.list("Node")}
+        return {name for name in ready if ready[name]["status"] == "Unknown"}
 
     _wait_until(cluster, lambda: unreachable() >= set(nodes))
-    cluster.wait(_TAINT_SECONDS)
+    deadline = time.monotonic() + _TAINT_SECONDS * len(nodes)
+    _wait_until(cluster, lambda: tainted() == len(nodes) or time.monotonic() > deadline)
+    cluster.wait(_TOLERATION_SECONDS)
     if any(owner_kind(pod) == "Job" and node_of(pod) in nodes for pod in cluster.pods):
         cluster.wait(_JOB_BACKOFF_SECONDS)
     cluster.settle()
     if unreachable() != set(nodes):
         raise UnrecordableError("the machine was too busy to keep the other nodes alive")
+    return tainted()
 
 
 def delete_nodes(cluster: Cluster, nodes: Sequence[str]) -> None:

@@ -24,7 +24,7 @@ _CONTROLLERS = (
     "deployment,replicaset,statefulset,daemonset,job,horizontalpodautoscaling,disruption,resourcequota,"
     "nodelifecycle,taint-eviction-controller,podgc,persistentvolume-binder"
 )
-# Only periods and rates differ from the defaults, so that a scenario takes seconds.
+# Only periods and the client's rate differ from the defaults, so that a scenario takes seconds.
 _MANAGER_FLAGS = (
     f"--controllers={_CONTROLLERS}",
     "--leader-elect=false",
@@ -33,7 +33,6 @@ _MANAGER_FLAGS = (
     "--horizontal-pod-autoscaler-sync-period=500ms",
     "--pvclaimbinder-sync-period=2s",
     "--node-monitor-period=1s",
-    "--node-eviction-rate=100",
 )
 # A controller tells of a refusal only in events, which are merged and dropped. The audit log has each one.
 _AUDIT_POLICY = {

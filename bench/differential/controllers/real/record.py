@@ -3,6 +3,8 @@
 from collections import Counter, defaultdict
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from bench.differential.controllers.pods import is_active, node_of, workload_of
 from bench.differential.controllers.real import drain, loss
 from bench.differential.controllers.real.cluster import Cluster
@@ -100,8 +102,8 @@ class _Recorder:
         trials = defaultdict(list)
         for method in ("once", "again"):
             self._restart(loss.NODE_GRACE)
-            loss.wait_for_loss(self.cluster, nodes)
-            trials["lose"].append(self._trial(method))
+            emptied = loss.wait_for_loss(self.cluster, nodes)
+            trials["lose"].append(replace(self._trial(method), raced=0 < emptied < len(nodes)))
             loss.delete_nodes(self.cluster, nodes)
             trials["delete-nodes"].append(self._trial(method))
             if not any(each.pending for each in trials["delete-nodes"][0].counts.values()):

@@ -80,9 +80,13 @@ def random_scenario(seed: int, features: Collection[str] | None = None) -> Scena
 def loss_scenario(seed: int) -> Scenario:
     """Return a scenario in which nodes are lost: one, or a whole zone, or enough of one to stop evictions."""
     dice = Dice(seed, ("stateful_sets", "jobs", "bare_pods", "daemon_sets", "anti_affinity"))
-    nodes = [_node(dice, number, "ab"[number > 4], (3, 4, 6)) for number in range(1, 8)]
-    in_zone = [node["metadata"]["name"] for node in nodes[:4]]
-    lost = sorted(dice.sample(in_zone, dice.choice((1, 2, 2, 3, 4))))
+    nodes = [_node(dice, number, "ab"[number > 5], (3, 4, 6)) for number in range(1, 9)]
+    in_zone = [node["metadata"]["name"] for node in nodes[:5]]
+    lost = sorted(dice.sample(in_zone, dice.choice((1, 1, 2, 2, 2, 3, 5))))
+    if dice.chance(0.2):  # the brake is on already
+        lost = in_zone[:1]
+        for node in nodes[2:5]:
+            node["status"]["conditions"][0]["status"] = "False"
     workloads = [random_workload(dice, random_kind(dice), number) for number in range(dice.randint(5, 7))]
     for workload in workloads:
         spec = template_of(workload)["spec"]
@@ -131,6 +135,7 @@ def _pin(workload: Object, node: str) -> None:
     container = {"name": "main", "image": "app:1", "resources": small}
     template_of(workload)["spec"] = {"nodeName": node, "containers": [container]}
     workload["spec"].pop("volumeClaimTemplates", None)
+    workload["metadata"]["namespace"] = NAMESPACES[0]  # the other has a node selector
 
 
 def _release(dice: Dice) -> list[list[Object]]:

@@ -26,6 +26,7 @@ def change_templates(dice: Dice, cluster: Cluster) -> None:
     """Change templates, mostly of workloads that will not roll the change out to all their pods.
 
     A template that the webhook acts on stays as it is: nobody could know what the webhook makes of a new one.
+    So does one that names a node, whose pods only a real kubelet would refuse.
     """
     for kind in ("Deployment", "ReplicaSet", "StatefulSet"):
         for workload in cluster.api.list(kind):
@@ -33,9 +34,11 @@ def change_templates(dice: Dice, cluster: Cluster) -> None:
             is_owned = "ownerReferences" in workload["metadata"]
             if is_owned or INJECT in template["metadata"]["labels"] or dice.chance(0.4):
                 continue
+            if "nodeName" in template["spec"]:
+                continue
             if dice.chance(0.5):
                 template["spec"]["containers"][0]["resources"] = random_resources(dice)
-            elif "nodeName" not in template["spec"]:
+            else:
                 template["spec"]["nodeSelector"] = {"pool": dice.choice(("blue", "green", "none"))}
             paused = {"paused": True} if kind == "Deployment" and dice.chance(0.4) else {}
             cluster.api.patch(workload, {"spec": {"template": template, **paused}})
