@@ -159,6 +159,11 @@ def test_workloads_that_compete_for_a_quota_are_warned_of():
         vsched.load([NODE, quota({"pods": 3}), deployment("a", 2), deployment("b", 2)])
 
 
+def test_too_many_workloads_are_warned_of():
+    with pytest.warns(vsched.InputWarning, match="allows 1 deployments and there would be 2"):
+        vsched.load([NODE, quota({"count/deployments.apps": 1}), deployment("a", 1), deployment("b", 1)])
+
+
 def test_a_quota_caps_copies_and_nodes_each_time_that_it_is_asked():
     cluster = load([node("n1", "2"), quota({"cpu": 5}), deployment("web", 9)])
     assert vsched.size(cluster, like="n1").types["nodes", "placed"].row(0) == (2, 5)

@@ -17,7 +17,7 @@ from vsched.cluster.packer import Packer
 from vsched.cluster.shapes import change_rules
 from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Review, claim_exists
-from vsched.controlplane.quota import Charge
+from vsched.controlplane.quota import Charge, note_object_counts
 from vsched.objects.fields import FieldError
 from vsched.objects.findings import warn
 from vsched.objects.pod import Pod
@@ -51,6 +51,7 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
         is_new &= np.array([info.needs_admission for info in infos])[catalog.pod_eviction_infos]
     _count_existing(packer, pods[~is_new[pods]])
     admit(packer, pods[is_new[pods]], workload_pods)
+    note_object_counts(packer.store)
 
 
 def admit(packer: Packer, pods: Ids, from_templates: Ids) -> None:

@@ -6,11 +6,14 @@ from collections.abc import Callable, MutableMapping
 from typing import NamedTuple
 
 from vsched.objects.fields import FieldError, amounts
+from vsched.objects.findings import warn
+from vsched.objects.kinds import KINDS
+from vsched.objects.owners import WORKLOADS
 from vsched.objects.policies import QuotaSpec, ResourceQuota, ScopeRequirement
 from vsched.objects.quantity import format_quantity
 from vsched.objects.requests import Amounts, Demands, aggregate, is_extended, totals
 from vsched.objects.rules import Rules
-from vsched.objects.store import Key, Store
+from vsched.objects.store import Key, Store, describe
 
 POD_COUNT = "count/pods"  # unlike `pods`, this counts a pod until it is gone from the API server
 
@@ -142,6 +145,24 @@ class Quotas:
             (each.key, {name: usage[name] for name in each.hard if usage.get(name)}) for each in covering
         )
         return tuple((key, amounts) for key, amounts in limited if amounts)
+
+
+def note_object_counts(store: Store) -> None:
+    """Warn of each quota on a number of workloads that the input exceeds, since no workload is refused."""
+    for key, quota in store[ResourceQuota].items():
+        hard = amounts(quota.spec.hard, "spec.hard")
+        for kind in (KINDS[each.__name__] for each in WORKLOADS):
+            group = kind.groups[0]
+            names = [f"count/{kind.plural}.{group}"] if group else [f"count/{kind.plural}", kind.plural]
+            most = min((hard[name] // _ONE for name in names if name in hard), default=None)
+            if most is None:
+                continue
+            own = [each for (namespace, _), each in store[kind.type].items() if namespace == key[0]]
+            if len(own) > most and not all(each.metadata.resource_version for each in own):
+                warn(
+                    f"{describe('ResourceQuota', key)} allows {most:,} {kind.plural} and there would be "
+                    f"{len(own):,}, so some would be refused; vsched makes their pods all the same"
+                )
 
 
 def is_exceeded(rejection: str | None) -> bool:
