@@ -9,13 +9,15 @@ from typing import Any, Protocol
 from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.missing_kinds import note_pod_security, note_unread
 from vsched.controlplane.autoscaling import reconcile_autoscalers
+from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
-from vsched.controlplane.node_lifecycle import reconcile_nodes
+from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
 from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
 from vsched.controlplane.workloads import Controllers, expand_workloads
 from vsched.errors import InputError
+from vsched.features import Features, detect_features, features_of
 from vsched.io.folders import read_folder
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import read_sources
@@ -41,6 +43,7 @@ def load(
     namespace: str = "default",
     strict: bool = False,
     admission_plugins: str | Iterable[str] = (),
+    kubernetes_version: str | None = None,
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -49,18 +52,22 @@ def load(
     Workloads add the pods that they lack. `admission_plugins` names those that the API server has on beside
     its defaults, as its flag --enable-admission-plugins does.
 
+    Decisions follow the `kubernetes_version`, such as "1.33". By default that is the API server's if a snapshot
+    records it, or else the newest kubelet's, or else 1.34.
+
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
     """
     started = time.perf_counter()
     enabled = enabled_plugins(admission_plugins)
+    features = None if kubernetes_version is None else features_of(kubernetes_version)
     findings = Findings(strict)
     with collector_paused():
         without_kind = [(None, given) for given in _flatten_path_lists(sources)]
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
         store = _read_store([*without_kind, *tables], namespace, findings)
         store.admission_plugins = enabled
-        cluster = _reconcile_and_pack(store, findings)
+        cluster = _reconcile_and_pack(store, findings, features)
     return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
 
 
@@ -110,9 +117,11 @@ def _read_store(
     return store
 
 
-def _reconcile_and_pack(store: Store, findings: Findings) -> Cluster:
+def _reconcile_and_pack(store: Store, findings: Findings, features: Features | None = None) -> Cluster:
     """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
+    features = features or detect_features(store.server_version, kubelet_versions(store))
     note_unread(store)
+    drop_disabled_fields(store, features)
     reconcile_nodes(store)
     controllers = Controllers(store)
     keep_running_replicas(store, controllers)
@@ -122,7 +131,7 @@ def _reconcile_and_pack(store: Store, findings: Findings) -> Cluster:
     add_ephemeral_claims(store)
     note_pod_security(store)
     reconcile_budgets(store)
-    return pack_cluster(store, findings)
+    return pack_cluster(store, findings, features)
 
 
 def _read_path(path: str, kind: str | None, reader: Reader) -> None:

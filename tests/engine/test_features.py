@@ -7,7 +7,7 @@ import pytest
 from tests.engine.builders import node, pod, rows_with
 from tests.objects.manifests import read_objects
 from vsched.cluster.cluster import pack_cluster
-from vsched.features import DEFAULT_FEATURES, Features
+from vsched.features import DEFAULT_FEATURES
 from vsched.objects.store import Store
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
@@ -17,7 +17,7 @@ def decide(objects, **features):
     """Return the row of the one pending pod, which the shortcuts and the plain scan must agree on."""
     store = Store()
     read_objects(objects, store)
-    cluster = pack_cluster(store, features=Features(**features))
+    cluster = pack_cluster(store, features=dataclasses.replace(DEFAULT_FEATURES, **features))
     (row,) = rows_with(cluster, None)
     assert [row] == rows_with(cluster, None, plain=True)
     return row

@@ -10,6 +10,7 @@ from vsched.cli.options import (
     AllRows,
     ConfigFile,
     Files,
+    KubernetesVersion,
     Namespace,
     Out,
     Output,
@@ -46,6 +47,7 @@ def capacity(
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
     admission_plugins: AdmissionPlugins = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
     from vsched.report import capacity as answers
@@ -53,7 +55,9 @@ def capacity(
     from vsched.whatif.capacity import count
 
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
+        cluster, profiles = load_inputs(
+            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+        )
         load_whatif_kernels()
         found = count.capacity(
             cluster,
@@ -66,5 +70,9 @@ def capacity(
             seed=seed,
         )
         writer.write(
-            found, answers.of_capacity, documents.of_capacity, lambda: pages.of_capacity(found, cluster)
+            found,
+            [cluster],
+            answers.of_capacity,
+            documents.of_capacity,
+            lambda: pages.of_capacity(found, cluster),
         )

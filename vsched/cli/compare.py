@@ -11,6 +11,7 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     Dask,
+    KubernetesVersion,
     Namespace,
     Out,
     Output,
@@ -63,6 +64,7 @@ def compare(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Schedule one backlog under several configurations or on several clusters, side by side."""
     from vsched.loading import load
@@ -86,7 +88,13 @@ def compare(
         profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in config_paths.items()}
         sources = {name: [path, *files] for name, path in cluster_paths.items()} or {"cluster": files}
         loaded = {
-            name: load(*paths, namespace=namespace, strict=strict, admission_plugins=admission_plugins or ())
+            name: load(
+                *paths,
+                namespace=namespace,
+                strict=strict,
+                admission_plugins=admission_plugins or (),
+                kubernetes_version=kubernetes_version,
+            )
             for name, paths in sources.items()
         }
         for each in profiles.values():
@@ -97,7 +105,11 @@ def compare(
                 loaded, profiles, seeds=seeds or [None], threads=threads, dask=dask, progress=progress
             )
         writer.write(
-            found, answers.of_comparison, documents.of_comparison, lambda: pages.of_comparison(found, loaded)
+            found,
+            list(loaded.values()),
+            answers.of_comparison,
+            documents.of_comparison,
+            lambda: pages.of_comparison(found, loaded),
         )
 
 

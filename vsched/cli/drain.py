@@ -11,6 +11,7 @@ from vsched.cli.options import (
     ConfigFile,
     Dask,
     Files,
+    KubernetesVersion,
     Namespace,
     Out,
     Output,
@@ -75,6 +76,7 @@ def drain(
         bool,
         typer.Option("--delete-nodes", help="With --lose: the Nodes are then deleted, so waiting pods move."),
     ] = False,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
@@ -97,11 +99,15 @@ def drain(
         "delete_nodes": delete_nodes,
     }
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
+        cluster, profiles = load_inputs(
+            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+        )
         load_whatif_kernels()
         if each is None:
             found = results.drain(cluster, profiles, **question)
-            writer.write(found, answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster))
+            writer.write(
+                found, [cluster], answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster)
+            )
             failed = not found.passes
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
@@ -115,6 +121,7 @@ def drain(
             }
             writer.write(
                 losses,
+                [cluster],
                 lambda found: answers.of_losses(found, with_harmless=all_rows),
                 documents.of_losses,
                 lambda: pages.of_losses(losses, results.drain(cluster, profiles, **worst), cluster),

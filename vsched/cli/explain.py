@@ -11,6 +11,7 @@ from vsched.cli.options import (
     ConfigFile,
     Files,
     Formats,
+    KubernetesVersion,
     Namespace,
     Out,
     Output,
@@ -41,6 +42,7 @@ def explain(
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
     admission_plugins: AdmissionPlugins = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Show what every node says to one pod at its turn, and what would place it."""
     import vsched
@@ -49,10 +51,14 @@ def explain(
 
     chosen = choose_format(output, out, Formats)
     with open_result(out) as stream, recorded_warnings() as warnings:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
+        cluster, profiles = load_inputs(
+            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+        )
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod, profiles, seed=seed, namespace=namespace)
+        features = cluster.catalog.features
         if chosen == "table":
-            explanation.write_table(found, stream, all_rows)
+            explanation.write_table(found, stream, all_rows, features)
         else:
-            stream.write(encoded(formats.with_warnings(explanation.as_document(found), warnings), chosen))
+            document = formats.with_version(explanation.as_document(found), [features])
+            stream.write(encoded(formats.with_warnings(document, warnings), chosen))

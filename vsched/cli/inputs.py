@@ -23,13 +23,20 @@ def load_inputs(
     strict: bool = False,
     scheduler_names: Sequence[str] | None = None,
     admission_plugins: Sequence[str] | None = None,
+    kubernetes_version: str | None = None,
 ) -> "tuple[Cluster, Config]":
     """Load the cluster and the configuration. The configuration goes first, since it fails faster."""
     from vsched.loading import load
 
     profiles = load_profiles(config, scheduler_names)
     with reading():
-        cluster = load(*files, namespace=namespace, strict=strict, admission_plugins=admission_plugins or ())
+        cluster = load(
+            *files,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins or (),
+            kubernetes_version=kubernetes_version,
+        )
     note_other_schedulers(cluster, profiles)
     return cluster, profiles
 

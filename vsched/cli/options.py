@@ -6,6 +6,8 @@ from typing import Annotated, Any, Literal
 
 import typer
 
+from vsched.features import RELEASES
+
 Files = Annotated[
     list[str],
     typer.Argument(
@@ -32,6 +34,13 @@ AdmissionPlugins = Annotated[
         "--enable-admission-plugins",
         metavar="NAME,...",
         help="Those that the API server has on, of ExtendedResourceToleration and PodNodeSelector.",
+    ),
+]
+KubernetesVersion = Annotated[
+    str | None,
+    typer.Option(
+        metavar="1.N",
+        help=f"Decide as this release, {RELEASES[0]} to {RELEASES[-1]}. By default the cluster's own, if known.",
     ),
 ]
 SchedulerNames = Annotated[

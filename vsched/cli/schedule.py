@@ -10,6 +10,7 @@ from vsched.cli.options import (
     AllRows,
     ConfigFile,
     Files,
+    KubernetesVersion,
     Namespace,
     Out,
     Report,
@@ -44,6 +45,7 @@ def schedule(
         int, typer.Option(min=1, metavar="N", help="Has no effect: scheduling uses one thread.")
     ] = 1,
     admission_plugins: AdmissionPlugins = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
@@ -54,7 +56,7 @@ def schedule(
     with open_result(out) as stream, open_second(report, "--report", out) as page:
         with progress_bar() as progress, recorded_warnings() as warnings:
             cluster, profiles = load_inputs(
-                files, config, namespace, strict, scheduler_names, admission_plugins
+                files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
             )
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)

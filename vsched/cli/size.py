@@ -12,6 +12,7 @@ from vsched.cli.options import (
     ConfigFile,
     Dask,
     Files,
+    KubernetesVersion,
     Namespace,
     Out,
     Output,
@@ -67,6 +68,7 @@ def size(
             help="A taint that a node loses once it is ready. May be repeated.",
         ),
     ] = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import documents, pages
@@ -77,7 +79,9 @@ def size(
         raise InputError("give a type of node with --node-type or --like")
     priced = dict(map(_parse_price, prices or ()))
     with open_answer(output, out, all_rows, report) as writer:
-        cluster, profiles = load_inputs(files, config, namespace, strict, scheduler_names, admission_plugins)
+        cluster, profiles = load_inputs(
+            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+        )
         load_whatif_kernels()
         with sweep_progress("types") as progress:
             found = search.size(
@@ -96,7 +100,11 @@ def size(
                 startup_taints=startup_taints or (),
             )
         writer.write(
-            found, answers.with_warnings, documents.of_sizing, lambda: pages.of_sizing(found, cluster)
+            found,
+            [cluster],
+            answers.with_warnings,
+            documents.of_sizing,
+            lambda: pages.of_sizing(found, cluster),
         )
 
 

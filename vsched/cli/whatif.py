@@ -12,6 +12,7 @@ from vsched.cli.output import choose_format, encoded, open_result, open_second
 from vsched.cli.terminal import load_kernels, recorded_warnings
 
 if TYPE_CHECKING:
+    from vsched.cluster.cluster import Cluster
     from vsched.report.sections import Section
     from vsched.report.webpage import Page
 
@@ -31,20 +32,28 @@ class AnswerWriter:
     def write(
         self,
         found: T,
+        clusters: "Sequence[Cluster]",
         sections: "Callable[[T], Sequence[Section]]",
         document: Callable[[T], dict[str, Any]],
         page: "Callable[[], Page]",
     ) -> None:
         """Write the answer, and its page if asked. Only the functions that the flags need are called."""
-        from vsched.report.formats import with_warnings
-        from vsched.report.sections import write_sections
+        from vsched.report.formats import with_version, with_warnings
+        from vsched.report.sections import Section, write_sections
+        from vsched.report.text import version_sentence
 
+        features = [cluster.catalog.features for cluster in clusters]
+        sentences = dict.fromkeys(version_sentence(each.version, each.version_source) for each in features)
+        release = Section(" ".join(sentences))
         if self.report:
-            self.report.write(page().render(self.warnings))
+            own = page()
+            self.report.write(own._replace(sections=[*own.sections, release]).render(self.warnings))
         if self.output == "table":
-            write_sections(sections(found), self.stream, self.all_rows)
+            write_sections([*sections(found), release], self.stream, self.all_rows)
         else:
-            self.stream.write(encoded(with_warnings(document(found), self.warnings), self.output))
+            self.stream.write(
+                encoded(with_warnings(with_version(document(found), features), self.warnings), self.output)
+            )
 
 
 @contextlib.contextmanager

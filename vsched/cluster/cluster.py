@@ -36,6 +36,11 @@ class Cluster:
         """The tables that the cluster is packed into."""
         return self.packer.catalog
 
+    @property
+    def kubernetes_version(self) -> str:
+        """The release whose decisions are made, such as "1.34"."""
+        return self.catalog.features.version
+
     def copy(self) -> "Cluster":
         """Return a cluster whose store and catalog can be changed without changing this one."""
         with self.catalog.lock:

@@ -48,6 +48,11 @@ def reconcile_nodes(store: Store) -> None:
         warn(f"{which}: beta labels get their current names too")
 
 
+def kubelet_versions(store: Store) -> list[str | None]:
+    """Return the version that each node's kubelet reports."""
+    return column(column(column(store[Node].values(), "status"), "node_info"), "kubelet_version")
+
+
 def _with_condition_taints(node: Node) -> Node:
     """Return the node with the taints that its conditions call for.
 

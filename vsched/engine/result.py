@@ -13,6 +13,7 @@ from vsched.engine.batch import Decisions, Status
 from vsched.engine.pod_messages import pod_messages
 from vsched.engine.utilisation import SavedUsage
 from vsched.engine.workloads import by_workload, pod_origins
+from vsched.features import DEFAULT_FEATURES, VersionSource
 from vsched_kernels.columns.tables import NONE
 
 
@@ -38,6 +39,8 @@ class Summary:
     rejected: int
     preempted: int  # how many victims were evicted
     seconds: Seconds
+    kubernetes_version: str = DEFAULT_FEATURES.version  # the release whose decisions these are
+    kubernetes_version_source: VersionSource = DEFAULT_FEATURES.version_source
 
 
 class Result:
@@ -73,6 +76,8 @@ class Result:
             rejected=counts[Status.Rejected],
             preempted=len(decisions.evictions),
             seconds=seconds,
+            kubernetes_version=catalog.features.version,
+            kubernetes_version_source=catalog.features.version_source,
         )
 
     def __repr__(self) -> str:

@@ -155,6 +155,9 @@ class PodStatus(Model, frozen=True):
     conditions: tuple[Condition, ...] | None = None
     container_statuses: tuple[ContainerStatus, ...] | None = None
     init_container_statuses: tuple[ContainerStatus, ...] | None = None
+    # The same for the pod as a whole, from Kubernetes 1.36.
+    resources: StatusResources | None = None
+    allocated_resources: ResourceList | None = None
 
     def condition(self, kind: str) -> Condition | None:
         """Return the condition of one type, such as Ready, if the pod has it."""

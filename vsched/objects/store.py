@@ -41,6 +41,7 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     left_out: tuple[str, ...] = ()  # the kinds that it was not able to list
     # For the objects that are not read and bear on which pods exist: what is not modelled, a kind, a count.
     unmodelled: tuple[tuple[str, str, int], ...] = ()
+    server_version: str | None = None  # of the API server that they were taken from
 
 
 class Store:
@@ -62,6 +63,7 @@ class Store:
         self.left_out: set[str] = set()  # the kinds that it was not able to list
         # The first form of each workload that a later source changed, with its manifest.
         self.replaced_workloads: dict[Reference, tuple[Workload, Raw | bytes | None]] = {}
+        self.server_version: str | None = None  # of the API server, if a snapshot says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
@@ -81,10 +83,11 @@ class Store:
     def provenance(self) -> Provenance:
         """What a snapshot of this store must record beside its objects."""
         unmodelled = tuple((*each, count) for each, count in self.unmodelled.items())
-        return Provenance(self.is_live, tuple(sorted(self.left_out)), unmodelled)
+        return Provenance(self.is_live, tuple(sorted(self.left_out)), unmodelled, self.server_version)
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
         """Take in what is known of the parts of one source. Call this before merging its objects."""
+        self.server_version = next(filter(None, (each.server_version for each in parts)), self.server_version)
         self.is_live = all(each.live for each in parts) and (self.is_live or not self._origins)
         for each in parts:
             self.left_out.update(each.left_out)

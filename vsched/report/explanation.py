@@ -5,10 +5,11 @@ from typing import BinaryIO
 import polars as pl
 
 from vsched.explanation import Change, Explanation
+from vsched.features import Features
 from vsched.report.columns import columns
 from vsched.report.formats import FORMAT_VERSION
 from vsched.report.layout import document, items, more_rows, paragraph, some
-from vsched.report.text import counted
+from vsched.report.text import counted, version_sentence
 from vsched.report.workloads import pods_noun
 
 # Without --all, the terminal shows only so many of each.
@@ -29,7 +30,7 @@ def as_document(found: Explanation) -> dict[str, object]:
     return {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes, "groups": found.groups.to_dicts()}
 
 
-def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -> None:
+def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool, features: Features) -> None:
     """Write an explanation for the terminal. Unless `all_nodes` is set, each list has only a few items."""
     most_victims = None if all_nodes else _MOST_VICTIMS
     blocks = [
@@ -38,6 +39,7 @@ def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool = False) -
         *_groups(found.groups, all_nodes),
         *map(paragraph, found.hints),
         *_changes(found, most_victims),
+        paragraph(version_sentence(features.version, features.version_source)),
     ]
     stream.write(document(blocks))
 

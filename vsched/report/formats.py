@@ -9,6 +9,7 @@ import msgspec
 import polars as pl
 
 from vsched.engine.result import Result, Summary
+from vsched.features import Features
 from vsched.io.yaml import dump_yaml
 
 FORMAT_VERSION = 1
@@ -27,6 +28,15 @@ def summary_fields(summary: Summary) -> dict[str, Any]:
 def with_warnings(document: dict[str, Any], warnings: Sequence[str]) -> dict[str, Any]:
     """Return a command's document with the warnings of its run, which come straight after the version."""
     return {"formatVersion": FORMAT_VERSION, "warnings": list(warnings)} | document
+
+
+def with_version(document: dict[str, Any], features: Sequence[Features]) -> dict[str, Any]:
+    """Return a document whose summary names the release of its cluster, or the releases of several."""
+    versions = {
+        "kubernetesVersion": ", ".join(dict.fromkeys(each.version for each in features)),
+        "kubernetesVersionSource": ", ".join(dict.fromkeys(each.version_source for each in features)),
+    }
+    return document | {"summary": document.get("summary", {}) | versions}
 
 
 def _header(result: Result, warnings: Sequence[str]) -> dict[str, Any]:

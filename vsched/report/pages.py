@@ -8,7 +8,7 @@ from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
 from vsched.report import capacity, charts, compare, drain, size
 from vsched.report.sections import Section
-from vsched.report.text import counted
+from vsched.report.text import counted, version_sentence
 from vsched.report.webpage import Page, View
 from vsched.report.workloads import workload_section
 from vsched.whatif.capacity.count import Capacity
@@ -28,7 +28,13 @@ def of_schedule(result: Result, cluster: Cluster) -> Page:
         f"{counted(summary.nodes, 'node')}, {counted(summary.preempted, 'running pod')} preempted."
     )
     return Page(
-        "schedule", [Section(headline), workload_section(result)], [View("", result, zones_of(cluster))]
+        "schedule",
+        [
+            Section(headline),
+            workload_section(result),
+            Section(version_sentence(summary.kubernetes_version, summary.kubernetes_version_source)),
+        ],
+        [View("", result, zones_of(cluster))],
     )
 
 

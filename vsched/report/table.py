@@ -11,7 +11,7 @@ from vsched.report.columns import columns
 from vsched.report.frames import POD, by_message, by_reason, resource_totals
 from vsched.report.layout import document, items, more_rows, paragraph, some
 from vsched.report.sections import section_lines
-from vsched.report.text import counted
+from vsched.report.text import counted, version_sentence
 from vsched.report.workloads import workload_section
 
 _MOST_PODS = 25  # with more, none is listed
@@ -79,6 +79,7 @@ def _totals(summary: Summary) -> list[str]:
     size = f"{counted(summary.pending, 'pending pod')} on {counted(summary.nodes, 'node')}"
     return [
         *paragraph(f"{size}: {', '.join(parts)}.{evicted}"),
+        *paragraph(version_sentence(summary.kubernetes_version, summary.kubernetes_version_source)),
         f"Loaded in {summary.seconds.load:.3f} s, decided in {summary.seconds.schedule:.3f} s.",
     ]
 

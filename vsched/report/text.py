@@ -4,6 +4,8 @@ import re
 import shutil
 import textwrap
 
+from vsched.features import VersionSource
+
 # Control characters, line separators, and the marks that change the direction of text.
 _CONTROL = re.compile("[\x00-\x1f\x7f-\x9f\u2028\u2029\u202a-\u202e\u2066-\u2069]")
 _DEFAULT_WIDTH = 110  # where there is no terminal, and COLUMNS is not set
@@ -38,3 +40,14 @@ def wrap(text: str, width: int, indent: str = "", later_indent: str = "") -> lis
         break_on_hyphens=False,
     )
     return [line if len(line) <= width else line.lstrip() for line in lines]
+
+
+def version_sentence(version: str, source: VersionSource) -> str:
+    """Say which release an answer is for, and if that is a guess, how to correct it."""
+    reasons = {
+        "given": "",
+        "server": ", the API server's version",
+        "kubelet": ", a guess from the newest kubelet; --kubernetes-version sets it",
+        "default": ", the default; --kubernetes-version sets another",
+    }
+    return f"Decided as Kubernetes {version}{reasons[source]}."
