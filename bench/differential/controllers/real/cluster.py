@@ -8,6 +8,7 @@ from collections import defaultdict
 from bench.differential.controllers.pods import (
     condition,
     is_active,
+    is_finished,
     is_terminating,
     node_of,
     owner_kind,
@@ -105,7 +106,9 @@ class Cluster:
     def _is_in_transit(self, pod: Object) -> bool:
         """Return whether a pod is about to go, or to get a node, or has yet to be tried."""
         if is_terminating(pod):
-            return node_of(pod) not in self.kubelets.lost
+            # Past its grace period only a finalizer holds it, which a Job may keep until it can retry.
+            has_grace = pod["metadata"]["deletionGracePeriodSeconds"] > 0
+            return has_grace and node_of(pod) not in self.kubelets.lost
         if node_of(pod) or not is_active(pod):
             return False
         return not condition(pod, "PodScheduled") or self._awaits_volume(pod)
@@ -141,6 +144,7 @@ class Cluster:
     def _pod_uids(self) -> set[str]:
         return {pod["metadata"]["uid"] for pod in self.pods}
 
-    def _job_pods(self) -> set[tuple[str, bool]]:
-        """Return the UID of each Job's pod, and whether it is active."""
-        return {(pod["metadata"]["uid"], is_active(pod)) for pod in self.pods if owner_kind(pod) == "Job"}
+    def _job_pods(self) -> set[tuple[str, bool, bool]]:
+        """Return the UID of each Job's pod, and whether it is terminating and whether it has finished."""
+        pods = (pod for pod in self.pods if owner_kind(pod) == "Job")
+        return {(pod["metadata"]["uid"], is_terminating(pod), is_finished(pod)) for pod in pods}
