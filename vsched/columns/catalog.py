@@ -12,7 +12,7 @@ from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.features import Features
 from vsched.objects.manifests import Manifests
-from vsched.objects.node import CORDON_TAINT, Taint
+from vsched.objects.node import CORDON_TAINT, Taint, decimal
 from vsched.objects.pod import EvictionInfo, Pod
 from vsched.objects.rules import Rules
 from vsched_kernels.columns import tables
@@ -145,7 +145,8 @@ class Catalog:
         if row == self.taints.count:
             key = self.tags.of(Space.WORD, taint.key)
             value = self.tags.of(Space.WORD, taint.value or "")
-            self.taints.add(tag, key, value, EFFECTS[taint.effect])
+            number = decimal(taint.value)
+            self.taints.add(tag, key, value, EFFECTS[taint.effect], number is not None, number or 0)
         return tag
 
     def text(self, text: str | None) -> int:

@@ -69,6 +69,7 @@ def resize_for_nodes(s: State) -> None:
     grow(s.domain_counts, "pending_change pending_nodes", width)
     grow(s.classes, "representative scores totals", width + MOST_CLASS_SETS)
     grow(s.sampling, "order", width)
+    grow(s.diagnosis, "positions", power_of_two(4 * width), fill=NONE)
     grow(s.preemption, "node_changed_at", width)
     grow(s.freeable, "free", DENSE_RESOURCES, width)
 

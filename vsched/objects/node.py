@@ -18,6 +18,14 @@ BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 Effect = Literal["NoSchedule", "PreferNoSchedule", "NoExecute"]
 # KEY[=VALUE][:EFFECT]. A taint needs the effect; a toleration in a table is written alike and may omit it.
 TAINT_SYNTAX = re.compile(r"(?P<key>[\w./-]+)\s*(?:=\s*(?P<value>[\w./-]*))?(?::(?P<effect>\w+))?")
+_DECIMAL = re.compile("0|-?[1-9][0-9]{0,18}")
+
+
+def decimal(value: str | None) -> int | None:
+    """Return a value as Gt and Lt tolerations read it: an int64 with no plus or leading zero, or None."""
+    if value and _DECIMAL.fullmatch(value) and -(2**63) <= int(value) < 2**63:
+        return int(value)
+    return None
 
 
 class Taint(Model, frozen=True):

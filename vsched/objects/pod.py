@@ -7,7 +7,7 @@ from msgspec import Meta, Raw, field
 from vsched.objects.base import Model
 from vsched.objects.fields import NULL
 from vsched.objects.meta import Int32, Object, Time
-from vsched.objects.node import Taint
+from vsched.objects.node import Taint, decimal
 from vsched.objects.quantity import ResourceList
 from vsched.objects.storage import PersistentVolumeClaim, VolumeSource
 
@@ -45,7 +45,7 @@ class Toleration(Model, frozen=True):
     """A pod's permission to run on nodes that have a matching taint."""
 
     key: str | None = None
-    operator: Literal["", "Equal", "Exists"] | None = None
+    operator: Literal["", "Equal", "Exists", "Gt", "Lt"] | None = None
     value: str | None = None
     effect: Literal["", "NoSchedule", "PreferNoSchedule", "NoExecute"] | None = None
     toleration_seconds: int | None = None
@@ -65,8 +65,16 @@ class Toleration(Model, frozen=True):
         return (
             (not self.key or self.key == taint.key)
             and (not self.effect or self.effect == taint.effect)
-            and (self.operator == "Exists" or (self.value or "") == (taint.value or ""))
+            and self._accepts(taint.value or "")
         )
+
+    def _accepts(self, value: str) -> bool:
+        if self.operator not in ("Gt", "Lt"):
+            return self.operator == "Exists" or (self.value or "") == value
+        number, bound = decimal(value), decimal(self.value)
+        if number is None or bound is None:
+            return False
+        return number > bound if self.operator == "Gt" else number < bound
 
 
 class ClaimSource(Model, frozen=True):

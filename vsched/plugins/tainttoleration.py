@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from functools import partial
 
+import numpy as np
+
 from vsched.columns.arrays import grow
 from vsched.columns.catalog import EFFECTS, Catalog
 from vsched.columns.tags import Space
-from vsched.objects.node import CORDON_TAINT, Taint
+from vsched.objects.node import CORDON_TAINT, Taint, decimal
 from vsched.objects.pod import Toleration
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
@@ -19,12 +21,13 @@ from vsched.plugins.helper.suggestions import (
     edited_shape,
 )
 from vsched.plugins.protocol import PodRules
-from vsched_kernels.columns.tables import NONE
-from vsched_kernels.plugins.tainttoleration import UNTOLERATED_TAINT, state
+from vsched_kernels.columns.tables import GREATER, LESS, NONE
+from vsched_kernels.plugins.tainttoleration import TAINT_SHIFT, UNTOLERATED_TAINT, state
 from vsched_kernels.state import State
 
 NAME = "TaintToleration"
 REASONS = {UNTOLERATED_TAINT: "node(s) had untolerated taint(s)"}
+_COMPARISONS: dict[str | None, int] = {"Gt": GREATER, "Lt": LESS}
 
 # Controllers keep the taints with these keys on a node while it is unfit, and put back one that is removed.
 # A pod that tolerates one would not run there, or not for long. Each has what makes it go away, if anything.
@@ -56,23 +59,41 @@ def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
 
 def _pack_tolerations(catalog: Catalog, tolerations: tuple[Toleration, ...]) -> int:
     """Return a span of `Tables.tolerations`. They are sorted, so that equal sets get one span."""
-    rows = {
-        (
-            catalog.tags.of(Space.WORD, each.key) if each.key else NONE,
-            NONE if each.operator == "Exists" else catalog.tags.of(Space.WORD, each.value or ""),
-            EFFECTS[each.effect] if each.effect else NONE,
-        )
-        for each in tolerations
-    }
+    rows = set()
+    for each in tolerations:
+        comparison = _COMPARISONS.get(each.operator, NONE)
+        number = 0 if comparison == NONE else decimal(each.value)
+        if number is None:  # it compares with what is no integer, and so tolerates nothing
+            continue
+        any_value = each.operator == "Exists" or comparison != NONE
+        key = catalog.tags.of(Space.WORD, each.key) if each.key else NONE
+        value = NONE if any_value else catalog.tags.of(Space.WORD, each.value or "")
+        rows.add((key, value, EFFECTS[each.effect] if each.effect else NONE, comparison, number))
     return catalog.tolerations.span(sorted(rows))
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
-    """Size the state for a node set for each binary digit of a node's count of soft taints."""
+    """Size the state for a node set for each binary digit of a node's count of soft taints.
+
+    Where messages name a taint, the digits of its row take as many sets again.
+    """
     digits = sizes.rows("taints").bit_length()
     grow(state(s).soft_taint_digits, "items", digits)
-    grow(state(s), "soft_taint_counts", sizes.nodes)
-    return Needs(cached_sets=1 + digits, class_inputs=1 + digits)
+    grow(state(s), "by_node", sizes.nodes)
+    sets = 1 + digits
+    if sizes.catalog.features.names_untolerated_taint:
+        grow(state(s), "taint_by_tag", sizes.rows("tags"), fill=NONE)
+        state(s).taint_by_tag[s.tables.taints["tag"]] = np.arange(sizes.rows("taints"))
+        sets += digits
+    return Needs(cached_sets=sets, class_inputs=sets)
+
+
+def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:
+    """Name the node's first untolerated taint, in the releases that do."""
+    if not catalog.features.names_untolerated_taint:
+        return None
+    taint = catalog.taint_names.values[bits >> TAINT_SHIFT]
+    return [f"node(s) had untolerated taint {{{taint.key}: {taint.value or ''}}}"]
 
 
 def explain(cycle: CycleView) -> Explainer:

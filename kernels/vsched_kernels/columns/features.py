@@ -8,3 +8,4 @@ class Features(Struct):
 
     balanced_skips_pods_without_requests: int
     oversized_request_is_unresolvable: int
+    names_untolerated_taint: int

@@ -96,14 +96,18 @@ class Taint(Record):
     key: Id  # a tag, to compare with a toleration's
     value: Id  # likewise
     effect: Id  # NO_SCHEDULE, PREFER_NO_SCHEDULE or NO_EXECUTE
+    numeric: bool  # whether the value is an integer
+    number: int  # that integer, for Gt and Lt
 
 
 class Toleration(Record):
-    """A toleration. Each field is compared with the same field of a `Taint`, and NONE matches any."""
+    """A toleration. Its key, value and effect are compared with a `Taint`'s, and NONE matches any."""
 
     key: Id
     value: Id
     effect: Id
+    comparison: Id  # GREATER or LESS if the taint's number must be so, compared with this one; or NONE
+    number: int
 
 
 class Node(Record):

@@ -1,8 +1,8 @@
 """TaintToleration: NoSchedule and NoExecute taints filter, and PreferNoSchedule taints lower the score."""
 
 from vsched_kernels.columns import label_index, lists
-from vsched_kernels.columns.tables import NONE, PREFER_NO_SCHEDULE, Span, Taint, rows
-from vsched_kernels.compiler import Column, Id, Struct, kernel, outline
+from vsched_kernels.columns.tables import GREATER, NONE, PREFER_NO_SCHEDULE, Span, Taint, Toleration, rows
+from vsched_kernels.compiler import Column, Id, Struct, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.nodesets import bitsets, cached, classes
 from vsched_kernels.plugins.helper import weighted_sets
@@ -13,10 +13,12 @@ from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 IGNORES_OTHER_PODS = True
 UNTOLERATED_TAINT = 1
+# Where the message names the taint, the reason bits from here on hold its row of `Tables.taints`.
+TAINT_SHIFT = 1
 
 _PLUGIN = number(__name__)
 # The kinds of cached node sets.
-_UNTOLERATED, _SOFT_TAINT_DIGIT = range(2)
+_UNTOLERATED, _SOFT_TAINT_DIGIT, _NAMED_TAINT_DIGIT = range(3)
 
 
 class TaintTolerationState(Struct):
@@ -27,7 +29,8 @@ class TaintTolerationState(Struct):
     untolerated: int  # the node set with a hard taint that the pod does not tolerate
     # The number of soft taints that it does not tolerate on each node, in binary: a set for each digit.
     soft_taint_digits: WeightedSets
-    soft_taint_counts: Column[Id]  # by node: working space for those
+    by_node: Column[Id]  # working space: the numbers that are being split into binary digits
+    taint_by_tag: Column[Id]  # the row of `Tables.taints`, or NONE; filled only if messages name taints
 
 
 state = plugin_state(__name__, TaintTolerationState)
@@ -42,9 +45,18 @@ def tolerates(s: State, tolerations: Span, taint: Taint) -> bool:
             (toleration.key == NONE or toleration.key == taint.key)
             and (toleration.effect == NONE or toleration.effect == taint.effect)
             and (toleration.value == NONE or toleration.value == taint.value)
+            and (toleration.comparison == NONE or _compares(toleration, taint))
         ):
             return True
     return False
+
+
+@inline
+def _compares(toleration: Toleration, taint: Taint) -> bool:
+    """Return whether a taint's value is an integer on the side that a Gt or Lt toleration asks for."""
+    if toleration.comparison == GREATER:
+        return taint.numeric and taint.number > toleration.number
+    return taint.numeric and taint.number < toleration.number
 
 
 @outline
@@ -82,13 +94,51 @@ def prepare_filter(s: State) -> bool:
 @kernel
 def filter_node(s: State, node: int) -> FilterStatus:
     """Refuse a node with such a taint."""
-    return UNTOLERATED_TAINT | UNRESOLVABLE if bitsets.has(s, state(s).untolerated, node) else 0
+    if not bitsets.has(s, state(s).untolerated, node):
+        return 0
+    named = _first_untolerated(s, node) if s.features.names_untolerated_taint else 0
+    return UNTOLERATED_TAINT | UNRESOLVABLE | named << TAINT_SHIFT
+
+
+@outline
+def _first_untolerated(s: State, node: int) -> int:
+    """Return the row of the first hard taint in a node's spec that the pod does not tolerate, or NONE."""
+    tolerations = s.tables.shapes[s.cycle.shape].tolerations
+    for at in rows(s.tables.nodes[s.nodes.row[node]].tags):
+        row = state(s).taint_by_tag[s.tables.ids[at]]
+        if row != NONE:
+            taint = s.tables.taints[row]
+            if taint.effect != PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
+                return row
+    return NONE
 
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare the nodes with such a taint."""
+    """Declare the nodes with such a taint. Which taint it is matters only while reasons are counted."""
     classes.depend_on(s, state(s).untolerated)
+    if s.features.names_untolerated_taint and s.diagnosis.recording:
+        _depend_on_named_taint(s)
+
+
+@outline
+def _depend_on_named_taint(s: State) -> None:
+    """Declare a set for each binary digit of the row of the taint that a node's reason names."""
+    own = state(s)
+    tolerations = s.tables.shapes[s.cycle.shape].tolerations
+    rows_are_known = False
+    digit = 0
+    while len(s.tables.taints) >> digit:
+        nodes = cached.lookup(s, _PLUGIN, _NAMED_TAINT_DIGIT, tolerations, digit)
+        if not cached.was_hit(s):
+            if not rows_are_known:
+                for node in range(s.nodes.end):
+                    refused = bitsets.has(s, own.untolerated, node)
+                    own.by_node[node] = _first_untolerated(s, node) if refused else 0
+                rows_are_known = True
+            _fill_digit(s, digit, nodes)
+        classes.depend_on(s, nodes)
+        digit += 1
 
 
 @kernel
@@ -101,16 +151,17 @@ def prepare_score(s: State) -> bool:
     while own.most_soft_taints >> digit:
         nodes = cached.lookup(s, _PLUGIN, _SOFT_TAINT_DIGIT, tolerations, digit)
         if not cached.was_hit(s):
-            _fill_digit(s, tolerations, digit, nodes)
+            _count_soft_taints(s, tolerations)
+            _fill_digit(s, digit, nodes)
         weighted_sets.add(s, own.soft_taint_digits, nodes, 1 << digit)
         digit += 1
     return True
 
 
 @outline
-def _fill_digit(s: State, tolerations: Span, digit: int, nodes: NodeSet) -> None:
-    """Fill `nodes` with those whose count of untolerated soft taints has a 1 at this binary digit."""
-    counts = state(s).soft_taint_counts
+def _count_soft_taints(s: State, tolerations: Span) -> None:
+    """Fill `by_node` with how many of each node's soft taints these do not tolerate."""
+    counts = state(s).by_node
     postings = s.nodes.index.postings
     counts[:] = 0
     for taint in s.tables.taints:
@@ -121,9 +172,15 @@ def _fill_digit(s: State, tolerations: Span, digit: int, nodes: NodeSet) -> None
                 while word:
                     counts[postings.values[at] << 6 | lowest_bit(word)] += 1
                     word &= word - 1
+
+
+@outline
+def _fill_digit(s: State, digit: int, nodes: NodeSet) -> None:
+    """Fill `nodes` with those whose number in `by_node` has a 1 at this binary digit."""
+    numbers = state(s).by_node
     bitsets.clear(s, nodes)
     for node in range(s.nodes.end):
-        s.node_sets[nodes, node >> 6] |= (counts[node] >> digit & 1) << (node & 63)
+        s.node_sets[nodes, node >> 6] |= (numbers[node] >> digit & 1) << (node & 63)
 
 
 @kernel

@@ -82,6 +82,8 @@ class Diagnosis(Struct):
 
     counts: Column[ReasonCount]  # those of one pod after those of another
     length: int  # how many of them are in use
+    # A hash table, by status, of positions in `counts`. It is never cleared, so an item is only a hint.
+    positions: Column[Id]
     start: int  # where those of the cycle's pod begin
     recording: int  # whether reasons are being counted; filters also run without that, to find victims
     phase: int  # the part of the message that is being counted: see `filter_status.py`
