@@ -52,8 +52,8 @@ def load(
     Workloads add the pods that they lack. `admission_plugins` names those that the API server has on beside
     its defaults, as its flag --enable-admission-plugins does.
 
-    Decisions follow the `kubernetes_version`, such as "1.33". By default that is the API server's if a snapshot
-    records it, or else the newest kubelet's, or else 1.34.
+    Decisions follow the `kubernetes_version`, such as "1.33". By default that is the API server's if a
+    snapshot records it, or else the newest kubelet's, or else 1.34.
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.

@@ -5,7 +5,7 @@ import pytest
 from tests.objects.manifests import manifest, read_objects
 from vsched.controlplane.admission import Admission, host_ports
 from vsched.objects.pod import Pod
-from vsched.objects.requests import resized, totals
+from vsched.objects.requests import totals
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Store
 
@@ -58,14 +58,6 @@ def test_requests_are_summed_as_upstream(spec, expected):
 
 def test_a_stored_pod_is_not_defaulted_again():
     assert cpu({"containers": [container(limit=2)]}, needs_admission=False)[0] == 0
-
-
-@pytest.mark.parametrize(("infeasible", "expected"), [(False, 4000), (True, 2000)])
-def test_a_resized_pod_holds_the_most(infeasible, expected):
-    reported = {"name": "main", "resources": {"requests": {"cpu": 1}}, "allocatedResources": {"cpu": 2}}
-    admission, pod, _ = admit({"containers": [container(4)]}, status={"containerStatuses": [reported]})
-    demands = resized(admission.demands(pod.spec, "default", False), pod.status, infeasible)
-    assert totals(demands)[0] == {"cpu": expected}
 
 
 @pytest.mark.parametrize(

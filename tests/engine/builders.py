@@ -37,10 +37,10 @@ def pod(
     }
 
 
-def load(objects):
+def load(objects, **options):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", vsched.InputWarning)
-        return vsched.load(objects)
+        return vsched.load(objects, **options)
 
 
 def profiles(config):

@@ -9,15 +9,18 @@ from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
 from vsched import synthetic
 from vsched.engine.engine import Engine
+from vsched.features import RELEASES
 
 GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
 
 
 def assert_as_plain(objects, config, **options):
-    cluster = load(objects)
-    plain = rows_with(cluster, config, plain=True, **options)
-    assert len(plain) == len(cluster.pending) > 0
-    assert rows_with(cluster, config, **options) == plain
+    """Compare under the oldest and the newest release, which between them have each switch on and off."""
+    for version in (RELEASES[0], RELEASES[-1]):
+        cluster = load(objects, kubernetes_version=version)
+        plain = rows_with(cluster, config, plain=True, **options)
+        assert len(plain) == len(cluster.pending) > 0
+        assert rows_with(cluster, config, **options) == plain, version
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -166,6 +169,37 @@ def test_a_float_bound_never_rounds_a_whole_percent_away(strategy):
     ]
     # BalancedAllocation skips a pod that requests neither CPU nor memory.
     assert set(bounds - exact["NodeResourcesFit"].to_numpy()) == {0}
+
+
+@pytest.mark.parametrize("version", ["1.34", "1.36"])
+@pytest.mark.parametrize("balanced", [["cpu", "memory"], ["cpu", "memory", STORAGE]])
+@pytest.mark.parametrize("seed", range(3))
+def test_a_bound_on_the_balance_is_never_too_low_and_seldom_too_high(version, balanced, seed):
+    """Round amounts put many nodes right on the edge of the next score."""
+    dice = random.Random(seed)
+    objects = [
+        requesting(
+            "new", {"cpu": f"{dice.choice((100, 250, 1000))}m", "memory": 10**8 * dice.randrange(1, 9)}
+        )
+    ]
+    for index in range(2000):
+        objects.append(node(f"n-{index}", dice.choice(("10", "20")), str(10**10), resources={STORAGE: 1000}))
+        used = {
+            "cpu": f"{50 * dice.randrange(170)}m",
+            "memory": 10**7 * dice.randrange(900) + dice.randrange(2),
+        }
+        objects.append(requesting(f"old-{index}", used | {STORAGE: dice.randrange(1000)}, on=f"n-{index}"))
+    config = profiles(
+        plugin_args("NodeResourcesBalancedAllocation", resources=[{"name": name} for name in balanced])
+    )
+    cluster = load(objects, kubernetes_version=version)
+    engine, exact = Engine.of(cluster, config), vsched.explain(cluster, "default/new", config).nodes
+    run(engine, cluster.pending)
+    cache = engine.state.request_cache
+    bounds = cache.bounds[cache.current][engine.slots_named(exact["node"])]
+    excess = bounds - (exact["NodeResourcesFit"] + exact["NodeResourcesBalancedAllocation"]).to_numpy()
+    assert excess.min() == 0
+    assert (excess > 0).mean() < 0.1
 
 
 def test_a_device_that_an_eviction_frees_is_there_for_the_next_pod():

@@ -2,6 +2,7 @@
 
 import msgspec
 
+from vsched.features import DEFAULT_FEATURES
 from vsched.live.api.client import ApiClient
 from vsched.live.api.resources import POD_GROUPS, WATCHED, decode, key_of
 from vsched.live.cache.cache import SchedulerCache
@@ -34,9 +35,10 @@ def put(cache, obj, present=True):
     cache.apply(KINDS[obj["kind"]], key_of(decoded.metadata), decoded if present else None)
 
 
-def synced_cache(*objects):
+def synced_cache(*objects, features=DEFAULT_FEATURES):
     """Return a cache of these manifests, and an EngineSync that is current with it."""
     cache = SchedulerCache({"vsched"})
+    cache.features = features
     for obj in objects:
         put(cache, obj)
     sync = EngineSync(cache, with_scheduler_name(None, None))

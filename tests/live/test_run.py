@@ -198,3 +198,10 @@ def test_beside_kube_scheduler(cluster, start):
         hosts = [host for name, host in cluster.bound(65).items() if not name.startswith("free")]
     assert [hosts.count(f"n{index}") for index in range(4)] == [10] * 4
     assert cluster.event("ours-0", "Scheduled")["reportingController"] == "vsched"
+
+
+def test_it_decides_as_the_servers_release_unless_told_otherwise(cluster, start):
+    cluster.add(node("a"), pod("huge", 99))
+    assert start("--dry-run").logged("scheduling")["kubernetesVersion"] == "1.34"
+    assert start("--kubernetes-version", "1.33").logged("scheduling")["kubernetesVersion"] == "1.33"
+    assert cluster.refused("huge", "Insufficient")["message"].endswith("No preemption victims found for incoming pod.")

@@ -5,8 +5,9 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, Qps
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Qps
 from vsched.cli.terminal import load_kernels, say
+from vsched.features import features_of
 from vsched.report.text import printable
 
 
@@ -23,6 +24,7 @@ def bind(
     timeout: Annotated[
         int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for victims, and for volumes.")
     ] = 300,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Apply a plan to a cluster. Placements that no longer hold are skipped, and then the status is 1."""
     import asyncio
@@ -30,6 +32,7 @@ def bind(
     import vsched
     from vsched.live.plan.read import read_plan
 
+    features = None if kubernetes_version is None else features_of(kubernetes_version)
     planned_pods = read_plan(plan)
     loaded_config = vsched.load_config(config) if config else None
 
@@ -49,7 +52,13 @@ def bind(
             say(f"{verb} {client.credentials.server}")
             load_kernels(entries.ALL)
             return await apply_plan(
-                client, planned_pods, loaded_config, may_evict=evict, dry_run=dry_run, timeout=timeout
+                client,
+                planned_pods,
+                loaded_config,
+                may_evict=evict,
+                dry_run=dry_run,
+                timeout=timeout,
+                features=features,
             )
 
     logs.to_stderr(structured=False)

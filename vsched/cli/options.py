@@ -40,7 +40,7 @@ KubernetesVersion = Annotated[
     str | None,
     typer.Option(
         metavar="1.N",
-        help=f"Decide as this release, {RELEASES[0]} to {RELEASES[-1]}. By default the cluster's own, if known.",
+        help=f"Decide as this release, {RELEASES[0]} to {RELEASES[-1]}. By default the cluster's own.",
     ),
 ]
 SchedulerNames = Annotated[

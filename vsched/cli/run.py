@@ -4,8 +4,9 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, Qps
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Qps
 from vsched.errors import InputError
+from vsched.features import features_of
 
 
 def run(
@@ -41,6 +42,7 @@ def run(
         int,
         typer.Option(min=1, max=3600, metavar="N", help="How long a silent leader keeps the Lease."),
     ] = 15,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Be a scheduler in a cluster: watch it, decide the waiting pods in batches, and bind them."""
     import asyncio
@@ -49,6 +51,7 @@ def run(
     from vsched.live import logs
     from vsched.live.scheduler import profiles
 
+    features = None if kubernetes_version is None else features_of(kubernetes_version)
     address = _parse_address(listen) if listen else None
     run_config = profiles.with_scheduler_name(vsched.load_config(config) if config else None, scheduler_name)
     if node_selector is not None:
@@ -69,6 +72,7 @@ def run(
         lease_name=lease_name or run_config.profiles[0].scheduler_name,
         lease_seconds=lease_seconds,
         address=address,
+        features=features,
     )
     logs.to_stderr(structured=True, verbose=verbose)
     try:

@@ -8,7 +8,7 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
 from vsched.objects.quantity import ResourceList, millis, native, units, wholes
-from vsched.objects.requests import Amounts, Demands, is_scalar, totals
+from vsched.objects.requests import Amounts, Demands, is_scalar, largest_totals
 from vsched_kernels.columns.tables import NONE
 
 # The most that a node may have of a resource: 64 PiB. A hundred times this fits an int64, as scores need.
@@ -20,12 +20,12 @@ _cpu = operator.itemgetter("cpu")
 _memory = operator.itemgetter("memory")
 
 
-def pack_requests(catalog: Catalog, demands: Demands, uncounted: set[str]) -> int:
-    """Return the row of `Tables.requests` for a pod's demands.
+def pack_requests(catalog: Catalog, demands: list[Demands], uncounted: set[str]) -> int:
+    """Return the row of `Tables.requests` for a pod's demands: one form, or several during a resize.
 
     Each requested name that kube-scheduler does not take for a resource is added to `uncounted`.
     """
-    real, placed, scored = totals(demands)
+    real, placed, scored = largest_totals(demands, catalog.features)
     scalars = 0
     if not _DENSE.issuperset(real):
         scalars = _pack_scalars(catalog, real, scored)

@@ -13,13 +13,12 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
 from vsched.objects.pod import PodSpec, PodStatus
-from vsched.objects.requests import resized
+from vsched.objects.resize import is_infeasible, resized
 from vsched.plugins import imagelocality, nodeports
 from vsched_kernels.columns.tables import MOST_SCALARS, NONE
 
-# What the kubelet reports of a placed pod: the statuses of its containers and of its init containers, and
-# whether it has refused to resize them.
-_Report = tuple[object, object, bool]
+# What the kubelet reports of a placed pod's resources, as part of a cache key.
+_Report = tuple[object, ...]
 
 _to_json = msgspec.json.Encoder().encode
 _image_and_ports = operator.attrgetter("image", "ports")
@@ -49,7 +48,7 @@ class ContainerPacker:
         reports = [
             _report(status)
             if spec.node_name
-            and (status.container_statuses or status.init_container_statuses)
+            and (status.container_statuses or status.init_container_statuses or status.resources)
             and counts_resizes
             else None
             for spec, status in zip(specs, statuses, strict=True)
@@ -93,10 +92,8 @@ class ContainerPacker:
         key = _to_json((namespace if needs_admission else None, demand_fields(spec), report))
         if key not in self._request_rows:
             demands = self._admission.demands(spec, namespace, needs_admission)
-            if report:
-                _, _, infeasible = report
-                demands = resized(demands, status, infeasible)
-            row = self._request_rows[key] = pack_requests(self._catalog, demands, self.uncounted)
+            forms = resized(demands, status, self._catalog.features) if report else [demands]
+            row = self._request_rows[key] = pack_requests(self._catalog, forms, self.uncounted)
             if self._catalog.scalar_requests.count > MOST_SCALARS:
                 span = span_rows(self._catalog.requests.array["scalars"][row])
                 if span.stop - span.start > MOST_SCALARS:
@@ -108,7 +105,9 @@ class ContainerPacker:
         catalog = self._catalog
         containers = (spec.init_containers or ()) + (spec.containers or ())
         images = imagelocality.pack_images(catalog, tuple(each.image or "" for each in containers))
-        ports = nodeports.pack_ports(catalog, host_ports(spec, needs_admission))
+        ports = nodeports.pack_ports(
+            catalog, host_ports(spec, needs_admission, catalog.features.counts_sidecar_host_ports)
+        )
         row = catalog.containers.intern(ports, images)
         if len(containers) == 1 and not spec.host_network:
             self._sole_container_rows[_image_and_ports(containers[0])] = row
@@ -116,6 +115,5 @@ class ContainerPacker:
 
 
 def _report(status: PodStatus) -> _Report:
-    pending = status.condition("PodResizePending")
-    infeasible = pending is not None and pending.reason == "Infeasible"
-    return status.container_statuses, status.init_container_statuses, infeasible
+    own = status.resources, status.allocated_resources
+    return status.container_statuses, status.init_container_statuses, own, is_infeasible(status)

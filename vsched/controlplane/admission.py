@@ -279,10 +279,12 @@ def demand_fields(spec: PodSpec) -> object:
     return init_containers, containers, spec.resources, spec.overhead, spec.runtime_class_name
 
 
-def host_ports(spec: PodSpec, needs_admission: bool) -> list[tuple[str, int, str]]:
+def host_ports(
+    spec: PodSpec, needs_admission: bool, with_sidecars: bool = True
+) -> list[tuple[str, int, str]]:
     """Return the (protocol, port, IP) of each host port that the pod holds while it runs."""
     running = spec.containers or ()
-    if spec.init_containers:
+    if spec.init_containers and with_sidecars:
         running += tuple(each for each in spec.init_containers if each.restart_policy == "Always")
     found: list[tuple[str, int, str]] = []
     for container in running:

@@ -40,7 +40,7 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
     grow(s.preemption, "best latest", 1)
 
-    grow(s.cpu_memory_bounds, "factors power_rows", cpu_memory.POWERS)
+    grow(s.cpu_memory_bounds, "factors power_rows", cpu_memory.FACTORS)
     grow(s.cpu_memory_bounds, "weights", 1)
     grow(s.cpu_memory_bounds, "filled", cpu_memory.SHARE_ROWS)
     grow(s.cpu_memory_bounds, "ratio_tables", len(profiles), ratio_table.TABLE_SIZE)

@@ -44,19 +44,28 @@ def fit_error(
         return NO_NODES
     start = f"0/{nodes} nodes are available:"
     by_phase = [Counter[str]() for _ in range(4)]
+    rejection = None
     for status, count in reason_counts:
         phase = status >> filter_status.PHASE_SHIFT
         if phase == filter_status.PRE_FILTER_PHASE:
-            return f"{start} {catalog.texts.values[status & filter_status.REASON_BITS]}."
-        for reason in reasons(catalog, status, scalar_requests):
-            by_phase[phase][reason] += count
+            rejection = catalog.texts.values[status & filter_status.REASON_BITS]
+        elif catalog.features.counts_nodes_left_out_by_prefilter or not _is_narrowed_out(status):
+            for reason in reasons(catalog, status, scalar_requests):
+                by_phase[phase][reason] += count
     by_phase[filter_status.FILTER_PHASE].update(extender_reasons)
-    message = f"{start} {_listed(by_phase[filter_status.FILTER_PHASE])}."
+    listed = rejection or _listed(by_phase[filter_status.FILTER_PHASE])
+    message = f"{start} {listed}." if listed else start
     if by_phase[filter_status.NOT_ELIGIBLE_PHASE]:
         return f"{message} preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE_PHASE]))}"
     if by_phase[filter_status.PREEMPTION_PHASE]:
         return f"{message} preemption: {start} {_listed(by_phase[filter_status.PREEMPTION_PHASE])}."
     return message
+
+
+def _is_narrowed_out(status: int) -> bool:
+    """Tell whether a status is that of a node which a plugin left out at PreFilter."""
+    flags = filter_status.FRAMEWORK | filter_status.NARROWED_OUT
+    return status & flags == flags
 
 
 def _listed(counts: Counter[str]) -> str:

@@ -43,6 +43,18 @@ def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Int
     return list(map(writer.message, unplaced[firsts].tolist(), gangs[firsts].tolist())), message_of_pod
 
 
+def preemptor_message(catalog: Catalog, decisions: Decisions, position: int, node: str, victims: int) -> str:
+    """Return the message of a Nominated pod, which waits for its victims to leave a node."""
+    if not catalog.features.reports_preemption_in_progress:
+        return f"waiting for pods of lower priority to leave node {node}"
+    writer = _MessageWriter(catalog, decisions)
+    reasons, *_ = writer.fit_error(int(decisions.pods[position]), decisions.reasons[position]).split(
+        " preemption: "
+    )
+    outcome = f"found a potential placement for pod on node {node}, preempting {victims} victims"
+    return f"{reasons} preemption: {outcome}"
+
+
 def _keys(source: int, values: Ints) -> Ints:
     """Return a key for each value, which no value of another source has."""
     return _SOURCES * values.astype(np.int64, copy=False) + source
@@ -66,7 +78,7 @@ class _MessageWriter:
             return self._never_tried(pod, status)
         if gang != NONE:
             return self._gang_shortfall(gang)
-        return self._fit_error(pod, decisions.reasons[position])
+        return self.fit_error(pod, decisions.reasons[position])
 
     def _never_tried(self, pod: int, status: Status) -> str:
         """Return why a pod is Gated, OtherScheduler, Unsupported or Rejected."""
@@ -88,9 +100,9 @@ class _MessageWriter:
         member = int(trial["first_failed"])
         if member == NONE:
             return text
-        return f"{text}. For {self._catalog.pod_names[member]}: {self._fit_error(member, trial['reasons'])}"
+        return f"{text}. For {self._catalog.pod_names[member]}: {self.fit_error(member, trial['reasons'])}"
 
-    def _fit_error(self, pod: int, reasons: int) -> str:
+    def fit_error(self, pod: int, reasons: int) -> str:
         """Return why a pod fits on no node, given its span of reason counts."""
         catalog, decisions = self._catalog, self._decisions
         note = decisions.notes.get(pod)

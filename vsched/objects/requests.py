@@ -3,8 +3,7 @@
 from msgspec import Struct
 from msgspec.structs import replace
 
-from vsched.objects.fields import amounts
-from vsched.objects.pod import PodStatus
+from vsched.features import DEFAULT_FEATURES, Features
 
 Amounts = dict[str, int]  # thousandths, by resource
 
@@ -56,13 +55,13 @@ def aggregate(containers: list[Demand]) -> Amounts:
     peak: Amounts = {}  # the most that an init container needs, with the sidecars that started before it
     for each in containers:
         if each.role == INIT:
-            peak = _larger(peak, _sum(running, each.requests))
+            peak = larger(peak, _sum(running, each.requests))
         else:
             running = _sum(running, each.requests)
-    return _larger(running, peak)
+    return larger(running, peak)
 
 
-def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
+def totals(demands: Demands, features: Features = DEFAULT_FEATURES) -> tuple[Amounts, Amounts, Amounts]:
     """Return a pod's requests in three forms, each with its overhead.
 
     The first is the real requests, which must fit. The others are for NodeResourcesFit's score, where
@@ -78,6 +77,8 @@ def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
             scored = _with_defaults(containers, NONZERO_DEFAULTS)
             break
     placed = scored
+    if not features.scores_placed_sidecars and len(containers) > 1:
+        placed = _without_sidecars(containers)
     if pod_level:
         real = real | pod_level
         absent = {name: amount for name, amount in NONZERO_DEFAULTS.items() if name not in real | overhead}
@@ -87,31 +88,34 @@ def totals(demands: Demands) -> tuple[Amounts, Amounts, Amounts]:
     return real, placed, scored
 
 
-def resized(demands: Demands, status: PodStatus, infeasible: bool) -> Demands:
-    """Return the demands of a placed pod whose containers may be in the middle of a resize.
+def largest_totals(alternatives: list[Demands], features: Features) -> tuple[Amounts, Amounts, Amounts]:
+    """Return `totals`, with the largest amount of each resource among some forms of one pod."""
+    real, placed, scored = totals(alternatives[0], features)
+    for demands in alternatives[1:]:
+        other_real, other_placed, other_scored = totals(demands, features)
+        real, placed, scored = (
+            larger(real, other_real),
+            larger(placed, other_placed),
+            larger(scored, other_scored),
+        )
+    return real, placed, scored
 
-    A container holds the largest of what its spec asks for, what the kubelet has allocated and what it runs
-    with. If the resize is `infeasible`, the spec does not count.
+
+def _without_sidecars(containers: list[Demand]) -> Amounts:
+    """Return the larger of the ordinary containers' sum and the largest step of starting the pod.
+
+    Each ordinary container gets NONZERO_DEFAULTS, and each step gets them once.
     """
-    reported = {}
-    for path, statuses in (
-        ("containerStatuses", status.container_statuses),
-        ("initContainerStatuses", status.init_container_statuses),
-    ):
-        for index, each in enumerate(statuses or ()):
-            if each.resources is not None:
-                at = f"status.{path}[{index}]"
-                reported[each.name] = _larger(
-                    amounts(each.resources.requests, f"{at}.resources.requests"),
-                    amounts(each.allocated_resources, f"{at}.allocatedResources"),
-                )
-    containers = []
-    for container in demands.containers:
-        if container.role != INIT and container.name in reported:
-            wanted = {} if infeasible else container.requests
-            container = replace(container, requests=_larger(wanted, reported[container.name]))
-        containers.append(container)
-    return replace(demands, containers=containers)
+    sidecars: Amounts = {}
+    peak: Amounts = {}
+    for each in containers:
+        if each.role != CONTAINER:
+            step = _sum(sidecars, each.requests)
+            peak = larger(peak, NONZERO_DEFAULTS | step)
+            sidecars = step if each.role == SIDECAR else sidecars
+    return larger(
+        _with_defaults([each for each in containers if each.role == CONTAINER], NONZERO_DEFAULTS), peak
+    )
 
 
 def _with_defaults(containers: list[Demand], defaults: Amounts) -> Amounts:
@@ -123,5 +127,6 @@ def _sum(first: Amounts, second: Amounts) -> Amounts:
     return first | {name: amount + first.get(name, 0) for name, amount in second.items()}
 
 
-def _larger(first: Amounts, second: Amounts) -> Amounts:
+def larger(first: Amounts, second: Amounts) -> Amounts:
+    """Return the larger amount of each resource."""
     return first | {name: max(amount, first.get(name, 0)) for name, amount in second.items()}

@@ -6,6 +6,9 @@ For each resource a cache holds how full every node is, in percent. The scores' 
 Why the bound is never too low. A float can land just below a whole number that the exact integers reach, as
 in 62.99999 for 63. So a slack that is larger than all rounding errors is added before each truncation, and
 taken off the variance, where less means a higher score. The leading node is always scored exactly.
+
+Where BalancedAllocation scores the change in balance, the cache also holds each node's exact balance without
+the pod. That score never falls as the balance with the pod rises, so a bound on the one bounds the other.
 """
 
 import math
@@ -26,8 +29,12 @@ from vsched_kernels.state import State, changed_nodes
 _WEIGHTED_SCORES, _WEIGHTS, _COUNT, _PERCENTS, _SQUARES = range(5)
 SUM_ROWS = 5
 
+# Stands in place of a resource: the slot's `percent_used` is each node's balance without the pod.
+_BALANCE = NONE
+
 # A Python float would turn the arithmetic into 64 bits, with half as many nodes to an instruction.
 _ZERO, _ONE, _FULL = np.float32(0), np.float32(1), np.float32(100)
+_HALF, _NO_CHANGE = np.float32(0.5), np.float32(noderesourcesbalancedallocation.NO_CHANGE)
 # A few roundings of a number up to 100 move it by less than this.
 _SLACK = np.float32(2**-12)
 # Each resource adds less than this to the error of a variance.
@@ -54,7 +61,8 @@ def bound_all(s: State, bounds: Column[I16]) -> None:
     if s.resource_scores.balanced_weight:
         for item in balanced.scored[: balanced.scored_count]:
             _add_balanced_percent(s, _load(s, item.resource, False), item.amount)
-    _combine(s, bounds, 0.5 if by_curve else 0)
+    by_change = s.features.balanced_scores_change and s.resource_scores.balanced_weight
+    _combine(s, bounds, 0.5 if by_curve else 0, _load(s, _BALANCE, False) if by_change else NONE)
 
 
 @outline
@@ -65,7 +73,10 @@ def _load(s: State, resource: int, nonzero: bool) -> int:
     """
     own = s.any_resource_bounds
     now = s.changed_nodes.generation
-    slot = lru.lookup(own.lru, (resource, nonzero, 0, 0), s.cycle.number)
+    profile = selection = 0
+    if resource == _BALANCE:
+        profile, selection = s.cycle.profile, noderesourcesbalancedallocation.state(s).selection
+    slot = lru.lookup(own.lru, (resource, nonzero, profile, selection), s.cycle.number)
     if own.lru.hit and changed_nodes.can_catch_up(s, own.generations[slot], s.nodes.end):
         for generation in range(own.generations[slot], now):
             node = changed_nodes.at(s, generation)
@@ -81,6 +92,10 @@ def _load(s: State, resource: int, nonzero: bool) -> int:
 @kernel
 def _measure(s: State, slot: int, resource: int, nonzero: bool, node: int) -> None:
     """Work out how full one node is, for one slot."""
+    if resource == _BALANCE:
+        balance = noderesourcesbalancedallocation.balance(s, node, 0) if s.nodes.row[node] != NONE else 100
+        s.any_resource_bounds.percent_used[slot, node] = balance
+        return
     requested = allocatable = 0
     if s.nodes.row[node] != NONE:
         if nonzero:
@@ -166,13 +181,17 @@ def _add_balanced_percent(s: State, slot: int, amount: F32) -> None:
 
 
 @outline
-def _combine(s: State, bounds: Column[I16], rounding: F32) -> None:
-    """Turn every node's sums into its bound. `rounding` is added to Fit's mean before it is truncated."""
+def _combine(s: State, bounds: Column[I16], rounding: F32, balance_slot: int) -> None:
+    """Turn every node's sums into its bound. `rounding` is added to Fit's mean before it is truncated.
+
+    `balance_slot` has the nodes' balances without the pod, or is NONE if the score does not go by those.
+    """
     sums = s.any_resource_bounds.sums
     scores = s.resource_scores
     fit_weight = np.float32(scores.fit_weight // scores.unit)
     balanced_weight = np.float32(scores.balanced_weight // scores.unit)
     variance_slack = np.float32(_VARIANCE_SLACK * (noderesourcesbalancedallocation.state(s).scored_count + 1))
+    without_pod = s.any_resource_bounds.percent_used[max(balance_slot, 0)]
     for node in range(s.nodes.end):
         mean_score = sums[_WEIGHTED_SCORES, node] / _greater(sums[_WEIGHTS, node], _ONE)
         fit = _truncated(mean_score + rounding + _SLACK)
@@ -180,4 +199,7 @@ def _combine(s: State, bounds: Column[I16], rounding: F32) -> None:
         mean = sums[_PERCENTS, node] * reciprocal
         variance = _greater(sums[_SQUARES, node] * reciprocal - mean * mean - variance_slack, _ZERO)
         balanced = _truncated(_FULL + _SLACK - math.sqrt(variance))
+        if balance_slot != NONE:
+            # Whole numbers this small, and their halves, are exact as floats.
+            balanced = _truncated(_NO_CHANGE + (balanced - without_pod[node]) * _HALF)
         bounds[node] = np.int32(fit * fit_weight + balanced * balanced_weight)

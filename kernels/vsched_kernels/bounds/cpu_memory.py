@@ -14,6 +14,10 @@ and each takes at most 1 off the sum. So the sum is at most the true share, and 
 
 and the weighted mean multiplies by a reciprocal that is rounded up.
 
+From Kubernetes 1.36, BalancedAllocation scores (150 + W - O) // 2, where W is the balance above and O is the
+node's balance without the pod. O does not depend on the pod, so each node's is kept exactly. The score never
+falls as W rises, so the bound on W, put in W's place, bounds it.
+
 Take a node of 4,000m with 1,000m in use, and a pod of 500m. In use is 6,399 (truly 6,400). The power is 256,
 so the factors are 49,999 and 4,194 (in 65,536ths), and their product is 3,199 (truly 3,200). LeastAllocated's
 bound is (25,600 - 9,598) // 256 = 62, which is the exact score. It mostly is, but no decision rests on that:
@@ -32,7 +36,9 @@ from vsched_kernels.state import WITHOUT_CPU_OR_MEMORY, State
 # The rows of `CpuMemoryBounds.shares`. Each kind has one for CPU and then one for memory.
 NONZERO = 0  # in use, as NodeResourcesFit's score counts it
 REQUESTED = 2  # really in use, as NodeResourcesBalancedAllocation counts it
-POWERS = 4  # from here on, for 1, 2, 4 and so on: that amount as a part of the node, in 65,536ths
+BALANCE = 4  # one row, not of shares: the node's exact balance, where the score goes by the change in it
+POWERS = 5  # from here on, for 1, 2, 4 and so on: that amount as a part of the node, in 65,536ths
+FACTORS = 4  # one for each row of NONZERO and REQUESTED
 SHARE_ROWS = POWERS + 2 * 62
 
 _FULL = 100 * 256
@@ -61,6 +67,17 @@ def note_node(s: State, node: int) -> None:
             own.nonzero_differs |= nonzero_share != requested_share
         own.shares[REQUESTED + resource, node] = requested_share
         own.shares[NONZERO + resource, node] = nonzero_share
+    if s.features.balanced_scores_change:
+        cpu, memory = _fraction(s, node, CPU), _fraction(s, node, MEMORY)
+        own.shares[BALANCE, node] = noderesourcesbalancedallocation.balance_of_two(cpu, memory)
+
+
+@inline
+def _fraction(s: State, node: int, resource: int) -> float:
+    """Return the part of a resource that a node has in use. For a node without it, any number will do."""
+    allocatable = s.resources.allocatable[resource, node]
+    requested = allocatable - s.resources.free[resource, node]
+    return noderesourcesbalancedallocation.fraction(requested, max(allocatable, 1))
 
 
 @inline
@@ -81,7 +98,7 @@ def prepare(s: State) -> bool:
     own = s.cpu_memory_bounds
     scores = s.resource_scores
     fit = noderesourcesfit.state(s)
-    for i in range(POWERS):
+    for i in range(FACTORS):
         own.factors[i] = own.power_rows[i] = 0
     cpu_weight = memory_weight = 0
     if scores.fit_weight:
@@ -194,15 +211,23 @@ def _whole_percent(share: U16) -> U16:
 
 
 @inline
+def _half(value: U16) -> U16:
+    return value >> 1
+
+
+@inline
 def _difference(first: U16, second: U16) -> U16:
     return max(first, second) - min(first, second)
 
 
 @inline
-def _bound(s: State, node: int, factors: Factors, powers: PowerRows, weights: Weights, simple: bool) -> I16:
+def _bound(
+    s: State, node: int, factors: Factors, powers: PowerRows, weights: Weights, simple: bool, by_change: bool
+) -> I16:
     """Return the bound on a node's two weighted scores, without RequestedToCapacityRatio's.
 
     `simple` promises that the pod fits the node, and that non-zero requests equal the real ones.
+    `by_change` says that BalancedAllocation scores the change in balance.
     """
     sign, offset, cpu_weight, memory_weight, reciprocal, fit_weight, balanced_weight = weights
     fit_rows = REQUESTED if simple else NONZERO
@@ -215,6 +240,12 @@ def _bound(s: State, node: int, factors: Factors, powers: PowerRows, weights: We
     real_cpu = _share_with_pod(s, node, REQUESTED + CPU, factors[2], powers[2], simple)
     real_memory = _share_with_pod(s, node, REQUESTED + MEMORY, factors[3], powers[3], simple)
     balanced = _whole_percent(2 * _FULL + _SLACK - _difference(real_cpu, real_memory)) >> 1
+    if by_change:
+        balanced = _half(
+            2 * noderesourcesbalancedallocation.NO_CHANGE
+            + balanced
+            - s.cpu_memory_bounds.shares[BALANCE, node]
+        )
     return fit * fit_weight + balanced * balanced_weight
 
 
@@ -237,7 +268,7 @@ def bound_node(s: State, node: int) -> I16:
     """Return the bound for one node that this module `covers`."""
     own = s.cpu_memory_bounds
     factors, powers, weights = _prepared(s)
-    bound = _bound(s, node, factors, powers, weights, False)
+    bound = _bound(s, node, factors, powers, weights, False, s.features.balanced_scores_change != 0)
     ratio_weight = own.weights[0].ratio
     if ratio_weight:
         bound += ratio_weight * own.ratio_tables[s.cycle.profile, _table_position(s, node, factors, powers)]
@@ -270,6 +301,15 @@ def _add_ratio_scores(s: State, bounds: Column[I16], end: int) -> None:
 
 @outline
 def _compute(s: State, bounds: Column[I16], end: int) -> None:
+    """Fill the first `end` bounds, with loops that are compiled apart for each formula of the balance."""
+    if s.features.balanced_scores_change:
+        _fill(s, bounds, end, True)
+    else:
+        _fill(s, bounds, end, False)
+
+
+@inline
+def _fill(s: State, bounds: Column[I16], end: int, by_change: bool) -> None:
     """Fill the first `end` bounds. The three loops are one formula, with more and more folded away."""
     factors, powers, weights = _prepared(s)
     same_requests = (
@@ -281,7 +321,7 @@ def _compute(s: State, bounds: Column[I16], end: int) -> None:
     filters = s.profiles.profiles[s.cycle.profile].filters_resources
     if s.cpu_memory_bounds.nonzero_differs or not same_requests or not filters:
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, weights, False)
+            bounds[node] = _bound(s, node, factors, powers, weights, False, by_change)
         return
     # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
     factors = factors[2], factors[3], factors[2], factors[3]
@@ -289,7 +329,7 @@ def _compute(s: State, bounds: Column[I16], end: int) -> None:
     if weights == _DEFAULT_WEIGHTS:
         # As constants, the weights need no multiplications.
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, _DEFAULT_WEIGHTS, True)
+            bounds[node] = _bound(s, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
     else:
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, weights, True)
+            bounds[node] = _bound(s, node, factors, powers, weights, True, by_change)

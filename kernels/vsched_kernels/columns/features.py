@@ -6,6 +6,9 @@ from vsched_kernels.compiler import Struct
 class Features(Struct):
     """A copy of the fields of these names in `vsched.features.Features`, which says what each one means."""
 
+    balanced_scores_change: int
     balanced_skips_pods_without_requests: int
     oversized_request_is_unresolvable: int
     names_untolerated_taint: int
+    reports_preemption_after_prefilter: int
+    reports_preemption_in_progress: int

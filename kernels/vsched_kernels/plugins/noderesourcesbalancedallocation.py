@@ -7,9 +7,12 @@ import math
 
 from vsched_kernels import resources
 from vsched_kernels.columns.tables import DENSE_RESOURCES, NONE
-from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, kernel
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import State
+
+NO_CHANGE = 75  # the score for a pod that leaves a node's balance as it is
+_LAST_BIT = 62
 
 
 class BalancedResource(Record):
@@ -25,7 +28,8 @@ class BalancedAllocationState(Struct):
     configured: Grid[Id]  # by profile: the tags of its resources, and then NONE
     scored: Column[BalancedResource]  # those, less the scalar resources that the pod does not request
     scored_count: int
-    fractions: Column[float]  # working space for `score_node`
+    selection: int  # equal for two pods of a profile only if `scored` has the same resources for both
+    fractions: Column[float]  # working space for `balance`
 
 
 state = plugin_state(__name__, BalancedAllocationState)
@@ -36,9 +40,11 @@ def prepare_score(s: State) -> bool:
     """List the resources to balance, with the pod's request of each. Skip a pod that requests none."""
     own = state(s)
     requests = s.tables.requests[s.cycle.requests]
-    own.scored_count = 0
+    own.scored_count = own.selection = 0
     requests_any = False
-    for resource in own.configured[s.cycle.profile]:
+    configured = own.configured[s.cycle.profile]
+    for position in range(len(configured)):
+        resource = configured[position]
         if resource == NONE:
             break
         if resource < DENSE_RESOURCES:
@@ -51,12 +57,29 @@ def prepare_score(s: State) -> bool:
             own.scored[own.scored_count].resource = resource
             own.scored[own.scored_count].amount = amount
             own.scored_count += 1
+            own.selection |= 1 << min(position, _LAST_BIT)
+    # With more resources than bits, only pods with equal requests are known to select the same ones.
+    if own.selection >> _LAST_BIT:
+        own.selection = -1 - s.cycle.requests
     return requests_any or not s.features.balanced_skips_pods_without_requests
 
 
-@kernel
+@inline
 def score_node(s: State, node: int) -> int:
-    """Return 100 * (1 - the standard deviation of the used fractions), with the pod on the node.
+    """Return the node's balance with the pod on it or, in later releases, a score for the change in it."""
+    with_pod = balance(s, node, 1)
+    return score_of_change(with_pod, balance(s, node, 0)) if s.features.balanced_scores_change else with_pod
+
+
+@inline
+def score_of_change(with_pod: int, without_pod: int) -> int:
+    """Return 75 plus half the change in balance, rounded down. Both are from 50 to 100."""
+    return (NO_CHANGE * 2 + with_pod - without_pod) >> 1
+
+
+@kernel
+def balance(s: State, node: int, pods: int) -> int:
+    """Return 100 * (1 - the standard deviation of the used fractions), with the pod (1) or without it (0).
 
     The result is truncated, so the floats are summed in upstream's order: one bit can change it.
     """
@@ -68,16 +91,27 @@ def score_node(s: State, node: int) -> int:
         scored = own.scored[i]
         requested, allocatable = resources.usage(s, node, scored.resource)
         if allocatable:
-            fractions[count] = min(float(requested + scored.amount) / float(allocatable), 1.0)
+            fractions[count] = fraction(requested + pods * scored.amount, allocatable)
             total += fractions[count]
             count += 1
-    deviation = 0.0
+    if count < 2:
+        return 100
     if count == 2:
-        deviation = abs((fractions[0] - fractions[1]) / 2)
-    elif count > 2:
-        mean = total / count
-        squares = 0.0
-        for i in range(count):
-            squares += (fractions[i] - mean) * (fractions[i] - mean)
-        deviation = math.sqrt(squares / count)
-    return int((1 - deviation) * 100.0)
+        return balance_of_two(fractions[0], fractions[1])
+    mean = total / count
+    squares = 0.0
+    for i in range(count):
+        squares += (fractions[i] - mean) * (fractions[i] - mean)
+    return int((1 - math.sqrt(squares / count)) * 100.0)
+
+
+@inline
+def fraction(requested: int, allocatable: int) -> float:
+    """Return the part of a node's allocatable that is requested, at most 1."""
+    return min(float(requested) / float(allocatable), 1.0)
+
+
+@inline
+def balance_of_two(first: float, second: float) -> int:
+    """Return the balance of a node that has these fractions of two resources in use."""
+    return int((1 - abs((first - second) / 2)) * 100.0)

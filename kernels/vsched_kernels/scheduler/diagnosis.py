@@ -18,7 +18,9 @@ from vsched_kernels.state.filter_status import (
     FRAMEWORK,
     NARROWED_BY_SHIFT,
     NARROWED_OUT,
+    NOT_HELPFUL,
     PRE_FILTER_PHASE,
+    PREEMPTION_PHASE,
 )
 
 
@@ -56,6 +58,8 @@ def record(s: State) -> Span:
     if s.cycle.rejection != NONE:
         diagnosis.phase = PRE_FILTER_PHASE
         reasons.count(s, s.cycle.rejection, 1)
+        if s.features.reports_preemption_after_prefilter and s.profiles.profiles[s.cycle.profile].preempts:
+            _record_futile_preemption(s)
     elif not s.external.failed:
         resource_scores.prepare(s)
         find_resolvable(s)
@@ -63,6 +67,26 @@ def record(s: State) -> Span:
             candidates.find_best(s)
     diagnosis.recording = False
     return span_between(diagnosis.start, diagnosis.length)
+
+
+@outline
+def record_filters(s: State) -> Span:
+    """Count why the cycle's pod fits no node, as `record` does, but without what preemption says."""
+    diagnosis = s.diagnosis
+    diagnosis.recording = True
+    diagnosis.start = diagnosis.length
+    find_resolvable(s)
+    diagnosis.recording = False
+    return span_between(diagnosis.start, diagnosis.length)
+
+
+@outline
+def _record_futile_preemption(s: State) -> None:
+    """Count what preemption says of a pod that PreFilter has rejected, so that every node is unresolvable."""
+    bitsets.clear(s, RESOLVABLE)
+    if candidates.is_eligible(s):
+        s.diagnosis.phase = PREEMPTION_PHASE
+        reasons.count(s, FRAMEWORK | NOT_HELPFUL, s.nodes.count)
 
 
 @kernel

@@ -9,7 +9,7 @@ from vsched_kernels.framework import filtering, sampling, scoring
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.preemption import candidates, eviction, victims
-from vsched_kernels.scheduler import cleared_nominations, diagnosis, reuse_failures
+from vsched_kernels.scheduler import buffers, cleared_nominations, diagnosis, reuse_failures
 from vsched_kernels.state import FEASIBLE, State, callbacks
 
 # Stands in place of a node: the nodes are yet to be filtered and scored.
@@ -165,6 +165,10 @@ def _preempt(s: State) -> int:
     if node == NONE or s.external.failed:
         cleared_nominations.clear(s, pod)
         return NONE
+    # A nominated pod's message has the filters' reasons, which `handle_failure` counts for some pods anyway.
+    is_reported = s.preemption.nominate and s.features.reports_preemption_in_progress
+    if is_reported and not _needs_reasons_now(s) and buffers.can_take_reasons(s):
+        s.queue.pods[s.placements[pod].position].reasons = diagnosis.record_filters(s)
     evictions_before = s.queue.eviction_count
     if eviction.evict_victims(s, node):
         return _confirm_room(s, node, s.queue.eviction_count > evictions_before)

@@ -11,6 +11,7 @@ from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
 from vsched.live.api.pager import list_pages
 from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
 from vsched.objects.meta import Annotations
 from vsched.objects.migration import MIGRATED_PLUGINS
@@ -61,7 +62,12 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
             if resource not in POD_GROUPS or (error.status == 403 and await _is_served(client, resource)):
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
-    return Snapshot(manifests, Provenance(live=True, left_out=tuple(dict.fromkeys(left_out))))
+    return Snapshot(
+        manifests,
+        Provenance(
+            live=True, left_out=tuple(dict.fromkeys(left_out)), server_version=await server_version(client)
+        ),
+    )
 
 
 async def _is_served(client: ApiClient, resource: Resource) -> bool:

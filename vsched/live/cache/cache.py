@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from functools import partial
 
 from vsched.cluster.volumes.binding import claim_key, claimant
+from vsched.features import DEFAULT_FEATURES, Features
 from vsched.live import logs
 from vsched.live.api.resources import gang_of, name_of
 from vsched.live.cache import relevant
@@ -47,6 +48,7 @@ class SchedulerCache:
         self.scheduler_names = scheduler_names
         self.keep_manifests = keep_manifests  # whether to keep each object's JSON, for plugins and extenders
         self.store = Store()
+        self.features: Features = DEFAULT_FEATURES  # of the cluster's release; set before an engine is made
         self.unreadable = 0  # how many versions of objects could not be read
         self._deferred: list[Callable[[], None]] | None = None  # changes from watches, while frozen
 

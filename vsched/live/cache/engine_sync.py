@@ -141,7 +141,7 @@ class EngineSync:
         self._repacking = True
         self._needs_repack = False
         self.repacks += 1
-        self.packer = Packer(cache.store)
+        self.packer = Packer(cache.store, cache.features)
         self.engine = Engine(self.packer.catalog, self._config, nominate=True)
         self.pod_rows = {}
         self.node_names = set()

@@ -8,11 +8,14 @@ from dataclasses import replace
 
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
+from vsched.controlplane.node_lifecycle import kubelet_versions
+from vsched.features import Features
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
 from vsched.live.api.events import EventRecorder
 from vsched.live.api.resources import key_of, name_of
+from vsched.live.api.version import features_for
 from vsched.live.binding.cycle import Binder
 from vsched.live.binding.eviction import evict
 from vsched.live.cache.cache import AssumedPod, SchedulerCache
@@ -35,6 +38,7 @@ async def apply_plan(
     may_evict: bool,
     dry_run: bool,
     timeout: float,
+    features: Features | None = None,
 ) -> dict[Key, BindResult]:
     """Bind the pods of a plan that still fit, and return what became of each pod.
 
@@ -45,6 +49,7 @@ async def apply_plan(
     cache = SchedulerCache(scheduler_names, keep_manifests=bool(config and config.extended))
     async with background() as tasks:
         await start_informers(client, cache, tasks)
+        cache.features = await features_for(client, features, kubelet_versions(cache.store))
         if config is None:
             config = _default_config_for(plan, cache)
         scheduler_names.update(profile.scheduler_name for profile in config.profiles)

@@ -9,7 +9,7 @@ import numpy as np
 from vsched.cluster.cluster import Ids
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.external.reservations import Reservations
-from vsched.engine.pod_messages import pod_messages
+from vsched.engine.pod_messages import pod_messages, preemptor_message
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync
@@ -59,7 +59,7 @@ def record_decisions(sync: EngineSync, decisions: Decisions) -> BatchResult:
         sync.budgets_spent = True
     if len(assumed_pods) == len(keys):
         return BatchResult(assumed_pods, [], victims, [])
-    failures = _record_failures(sync, decisions, keys)
+    failures = _record_failures(sync, decisions, keys, victims)
     return BatchResult(assumed_pods, failures, victims, _clear_lost_nominations(sync))
 
 
@@ -103,7 +103,9 @@ def _victims_by_preemptor(sync: EngineSync, decisions: Decisions) -> dict[Key, l
     return victims
 
 
-def _record_failures(sync: EngineSync, decisions: Decisions, keys: list[Key]) -> list[SchedulingFailure]:
+def _record_failures(
+    sync: EngineSync, decisions: Decisions, keys: list[Key], victims: dict[Key, list[Key]]
+) -> list[SchedulingFailure]:
     """Return why each pod that was not placed has no node, and record the nominations among them."""
     texts, text_of_pod = pod_messages(sync.packer.catalog, decisions)
     failures = []
@@ -113,7 +115,9 @@ def _record_failures(sync: EngineSync, decisions: Decisions, keys: list[Key]) ->
         if status is Status.Nominated:
             node = sync.engine.node_name(int(decisions.node[position]))
             sync.cache.nominations[key] = node
-            message = f"waiting for pods of lower priority to leave node {node}"
+            message = preemptor_message(
+                sync.packer.catalog, decisions, position, node, len(victims.get(key, ()))
+            )
         else:
             message = texts[text_of_pod[position]]
         # A note that is a plain string is the error of a plugin or an extender.

@@ -8,10 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vsched.config.profile import Config
+from vsched.controlplane.node_lifecycle import kubelet_versions
+from vsched.features import Features
 from vsched.live import logs
 from vsched.live.api.client import ApiClient, connect
 from vsched.live.api.lease import LeaderElector
 from vsched.live.api.pager import check_access
+from vsched.live.api.version import features_for
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.informer import start_informers
 from vsched.live.scheduler.collectors import RequestCollector, SchedulerCollector
@@ -39,6 +42,7 @@ class ServerOptions:
     lease_name: str
     lease_seconds: int
     address: tuple[str, int] | None  # the host and port of --listen
+    features: Features | None = None  # those of --kubernetes-version
 
 
 async def run(options: ServerOptions) -> None:
@@ -102,6 +106,7 @@ class _SchedulerServer:
         # The cluster is listed only now, so that the list shows every binding of the previous leader.
         cache = SchedulerCache(frozenset(self._scheduler_names), keep_manifests=options.config.extended)
         await start_informers(client, cache, tasks)
+        cache.features = await features_for(client, options.features, kubelet_versions(cache.store))
         scheduler = SchedulingLoop(
             client, cache, options.config, self._metrics, tasks, dry_run=options.dry_run
         )
@@ -111,7 +116,12 @@ class _SchedulerServer:
         self._scheduler = scheduler
         self._metrics.registry.register(SchedulerCollector(scheduler))
         self._ready.set()
-        logs.info("scheduling", nodes=len(scheduler.sync.node_names), waiting=len(scheduler.queue.active))
+        logs.info(
+            "scheduling",
+            nodes=len(scheduler.sync.node_names),
+            waiting=len(scheduler.queue.active),
+            kubernetesVersion=cache.features.version,
+        )
         await scheduler.run()
 
     async def _become_leader(self, elector: LeaderElector, tasks: asyncio.TaskGroup) -> None:
