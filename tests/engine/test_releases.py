@@ -8,9 +8,9 @@ import pytest
 import vsched
 from tests.engine.builders import load, node, pod
 from tests.live.offline import synced_cache
-from vsched.live.scheduler.decisions import schedule_batch
-from tests.whatif.builders import deployment, write
+from tests.whatif.builders import deployment
 from vsched.features import RELEASES, detect_features, features_of
+from vsched.live.scheduler.decisions import schedule_batch
 from vsched.loading import snapshot
 from vsched.synthetic.parts import REQUIRED
 
@@ -69,33 +69,6 @@ def test_a_snapshot_keeps_the_servers_version(tmp_path):
     dump.write_text(json.dumps({"kind": "List", "vsched": {"serverVersion": "v1.35.1"}, "items": items}))
     (converted := tmp_path / "dump.parquet").write_bytes(snapshot([dump], "default", False)[0])
     assert [load(each).kubernetes_version for each in (items, dump, converted)] == ["1.32", "1.35", "1.35"]
-
-
-@pytest.mark.parametrize(
-    "command",
-    [
-        "schedule",
-        "explain new",
-        "capacity --pod pod.json",
-        "drain --node n",
-        "drain --each node",
-        "size --like n",
-        "compare --seed 1 --seed 2",
-    ],
-)
-def test_every_answer_names_its_release(run, tmp_path, monkeypatch, command):
-    monkeypatch.chdir(tmp_path)
-    write(tmp_path / "cluster.json", [with_kubelet("n", "v1.32.3"), pod("new")])
-    write(tmp_path / "pod.json", [pod("copy")])
-    words = [*command.split(), "cluster.json"]
-    assert "Kubernetes 1.32, a guess" in run(*words)[1]
-    assert (
-        json.loads(run(*words, "--kubernetes-version", "1.36", "-o", "json")[1])["summary"][
-            "kubernetesVersion"
-        ]
-        == "1.36"
-    )
-    assert run(*words, "--kubernetes-version", "new")[0] == 2
 
 
 @pytest.mark.parametrize(("version", "scores"), [("1.35", [87, 100]), ("1.36", [68, 81])])

@@ -204,4 +204,6 @@ def test_it_decides_as_the_servers_release_unless_told_otherwise(cluster, start)
     cluster.add(node("a"), pod("huge", 99))
     assert start("--dry-run").logged("scheduling")["kubernetesVersion"] == "1.34"
     assert start("--kubernetes-version", "1.33").logged("scheduling")["kubernetesVersion"] == "1.33"
-    assert cluster.refused("huge", "Insufficient")["message"].endswith("No preemption victims found for incoming pod.")
+    assert cluster.refused("huge", "Insufficient")["message"].endswith(
+        "No preemption victims found for incoming pod."
+    )
