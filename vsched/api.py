@@ -6,11 +6,10 @@ from collections.abc import Sequence
 from vsched.cluster.cluster import Cluster
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
-from vsched.controlplane.statefulset import note_unplaced_predecessors
 from vsched.engine.arguments import check_arguments
-from vsched.engine.batch import Batch, Progress
-from vsched.engine.engine import Engine
+from vsched.engine.batch import Progress
 from vsched.engine.external.functions import compile_all
+from vsched.engine.ordered_ready import note_never_created, run_pending
 from vsched.engine.result import Result, Seconds
 from vsched.errors import InputError
 from vsched.framework.plugin import Plugin
@@ -39,17 +38,11 @@ def schedule(
     config = config.with_plugins(*plugins) if plugins else config
     _load_kernels(config)
     started = time.perf_counter()
-    engine = Engine.of(cluster, config, seed=seed)
-    before = engine.read_utilisation()
-    decisions = Batch(engine, cluster.pending).run(progress)
+    engine, before, decisions = run_pending(cluster, config, seed, progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
+    note_never_created(cluster, decisions)
     usages = before, engine.read_utilisation()
-    result = Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
-    store = cluster.packer.store
-    if store.made_in_order and result.summary.scheduled < result.summary.pending:
-        unplaced = result.placements.filter(result.placements["node"].is_null())
-        note_unplaced_predecessors(store, set(unplaced.select("namespace", "name").rows()))
-    return result
+    return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
 
 
 def _load_kernels(config: Config) -> None:

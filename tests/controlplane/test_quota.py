@@ -159,6 +159,12 @@ def test_workloads_that_compete_for_a_quota_are_warned_of():
         vsched.load([NODE, quota({"pods": 3}), deployment("a", 2), deployment("b", 2)])
 
 
+@pytest.mark.filterwarnings("error")
+def test_the_copies_of_a_mix_do_not_compete_for_a_quota():
+    cluster = load([NODE, quota({"pods": 5})])
+    assert vsched.capacity(cluster, pod=[deployment("a", 1), deployment("b", 1)]).copies == 2
+
+
 def test_too_many_workloads_are_warned_of():
     with pytest.warns(vsched.InputWarning, match="allows 1 deployments and there would be 2"):
         vsched.load([NODE, quota({"count/deployments.apps": 1}), deployment("a", 1), deployment("b", 1)])

@@ -19,7 +19,7 @@ from tests.objects.manifests import (
     read_objects,
     workload,
 )
-from vsched import InputError, InputWarning, schedule
+from vsched import InputError, InputWarning, drain, schedule
 from vsched.controlplane import templates
 from vsched.controlplane.workloads import Controllers
 from vsched.objects.node import Node
@@ -257,3 +257,11 @@ def test_more_pods_can_be_made_later():
     assert list(controllers.daemon_pods(store[Node])) == [("default", "logs-new")]
     first, second = (controllers.more_pods(key, store[Deployment][key], 2) for _ in range(2))
     assert len(first | second) == 4
+
+
+@pytest.mark.parametrize(("limit", "passes"), [(1, False), (2, True)])
+def test_a_failed_pod_that_the_status_lacks_counts_in_a_drain_too(limit, passes):
+    mine = owned("Job", "train")
+    pods = [pod("train-a", mine, {"phase": "Failed"}, nodeName="a"), pod("train-b", mine, nodeName="a")]
+    cluster, _ = load(NODES, workload("Job", "train", backoffLimit=limit), *pods)
+    assert drain(cluster, nodes="a").passes == passes

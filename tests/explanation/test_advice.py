@@ -4,7 +4,17 @@ import pytest
 
 import vsched
 from tests.engine.builders import load, node, pod
-from tests.whatif.builders import bound, claim_spec, deployment, owned, storage_class, workload, zoned
+from tests.whatif.builders import (
+    bound,
+    claim_spec,
+    deployment,
+    limit_range,
+    owned,
+    quota,
+    storage_class,
+    workload,
+    zoned,
+)
 from vsched.explanation.hints import rejection_hints
 from vsched.synthetic import volumes
 from vsched.synthetic.parts import ZONE, together
@@ -205,6 +215,22 @@ def test_a_rejected_pod_gets_no_advice_about_nodes():
 )
 def test_a_hint_follows_the_api_servers_message(message, words):
     assert words in rejection_hints("shop", message)[1]
+
+
+@pytest.mark.parametrize(
+    ("policy", "words"),
+    [
+        (quota({"cpu": "500m"}), "Raise ResourceQuota default/team"),
+        (quota({"limits.cpu": "8"}), "ResourceQuota default/team needs them"),
+        (limit_range(min={"cpu": "2"}), "within the LimitRange"),
+        (limit_range("Pod", max={"cpu": "2"}), "Give it requests and limits"),
+        (limit_range(max={"cpu": "500m"}), "raise the max too"),
+    ],
+)
+def test_a_pod_that_a_quota_or_a_limit_range_rejects_gets_a_hint(policy, words):
+    found = explain(node("n1"), policy, pod("p"))
+    assert (found.status, found.changes) == ("Rejected", ())
+    assert words in found.hints[1]
 
 
 def test_another_schedulers_pod_names_the_flag():

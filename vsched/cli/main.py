@@ -1,6 +1,7 @@
 """The `vsched` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
 import atexit
+import functools
 import gc
 import os
 import sys
@@ -83,9 +84,10 @@ def main(args: list[str] | None = None) -> None:
 
 def _run(words: list[str]) -> int:
     """Run a command and return its exit status. Each warning and error is one line on standard error."""
+    say_once = functools.cache(say)  # a search meets the same cause in each of its trials
     with warnings.catch_warnings():
         warnings.simplefilter("always", InputWarning)
-        warnings.showwarning = lambda message, *_, **__: say(f"warning: {message}")
+        warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
             status = app(words or ["--help"], prog_name="vsched", standalone_mode=False)
         except typer.TyperException as error:

@@ -19,7 +19,7 @@ from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Review, claim_exists
 from vsched.controlplane.quota import Charge, note_object_counts
 from vsched.objects.fields import FieldError
-from vsched.objects.findings import warn
+from vsched.objects.findings import listing, warn
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key
@@ -50,20 +50,24 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
     if not all(info.needs_admission for info in infos):
         is_new &= np.array([info.needs_admission for info in infos])[catalog.pod_eviction_infos]
     _count_existing(packer, pods[~is_new[pods]])
-    admit(packer, pods[is_new[pods]], workload_pods)
+    if contested := admit(packer, pods[is_new[pods]], workload_pods):
+        warn(
+            f"the quota of {listing(contested, 3)} cannot hold all new pods; they are admitted in the "
+            "order of the input, but in a cluster it depends on timing which are refused"
+        )
     note_object_counts(packer.store)
 
 
-def admit(packer: Packer, pods: Ids, from_templates: Ids) -> None:
+def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
     """Admit new pods in their order, and count them against the quotas. No engine may know them yet.
 
     A pod that is refused gets a shape that says why, and no node. `from_templates` has those of the pods that
-    a controller would make.
+    a controller would make. Return the namespaces in which several owners compete for a quota that runs out.
     """
     catalog, admission = packer.catalog, packer.admission
     _review_templates(packer, from_templates)
     reviews: dict[tuple[str, bytes], Review] = {}
-    contested: dict[str, set[object]] = defaultdict(set)  # by namespace: the owners that draw on its quotas
+    owners: dict[str, set[object]] = defaultdict(set)  # by namespace: those that draw on its quotas
     refusing = set()
     for run in _runs(packer, _affected(packer, pods)):
         if run[:2] not in reviews:
@@ -77,15 +81,11 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> None:
         if not _charge(packer, run, review.charge):
             refusing.add(run.namespace)
         if review.charge:
-            contested[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller)
+            owners[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller)
     catalog.pods.array["node"][from_templates[_is_rejected(packer, from_templates)]] = NONE
     for hint in admission.optional.take_hints():
         warn(hint)
-    if raced := sorted(namespace for namespace in refusing if len(contested[namespace]) > 1):
-        warn(
-            f"the quota of {', '.join(raced[:3])} cannot hold all new pods; they are admitted in the "
-            "order of the input, but in a cluster it depends on timing which are refused"
-        )
+    return sorted(namespace for namespace in refusing if len(owners[namespace]) > 1)
 
 
 def _count_existing(packer: Packer, pods: Ids) -> None:

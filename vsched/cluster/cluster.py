@@ -1,6 +1,6 @@
 """A cluster, packed and ready to schedule."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,8 +14,9 @@ from vsched.cluster.whole_store import pack_store
 from vsched.columns.catalog import Catalog
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.findings import Findings, warn
+from vsched.objects.owners import StatefulSet
 from vsched.objects.pod import Pod
-from vsched.objects.store import Store
+from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import NONE
 
 Ids = NDArray[np.int32]
@@ -30,6 +31,8 @@ class Cluster:
     placed: Ids  # rows of the catalog's pods: those that are on one of the nodes, in the order of the input
     pending: Ids  # likewise, those that name no node
     load_seconds: float = 0.0  # how long `vsched.load` took
+    # By StatefulSet that is OrderedReady: the pods that were made for it, in the order of their ordinals.
+    made_in_order: dict[Key, Ids] = field(default_factory=dict)
 
     @property
     def catalog(self) -> Catalog:
@@ -67,7 +70,9 @@ def pack_cluster(
     node_names = catalog.pods.array["node"][pods]
     is_placed = np.isin(node_names, catalog.nodes.array["name"][nodes])
     is_pending = node_names == NONE
-    cluster = Cluster(packer, nodes, pods[is_placed], pods[is_pending])
+    cluster = Cluster(
+        packer, nodes, pods[is_placed], pods[is_pending], made_in_order=_made_in_order(store, workload_pods)
+    )
 
     on_unknown_nodes = pods[~is_placed & ~is_pending]
     _warn_of(
@@ -86,6 +91,17 @@ def pack_cluster(
     catalog.pod_order_keys()  # made now, so that the first engine need not
     store.release(Pod)
     return cluster
+
+
+def _made_in_order(store: Store, workload_pods: Ids) -> dict[Key, Ids]:
+    """Return `Cluster.made_in_order`. `workload_pods` has the rows of `store.made`, in its order."""
+    found = {}
+    start = 0
+    for (kind, key), pods in store.made.items():
+        if kind is StatefulSet and store[StatefulSet][key].spec.pod_management_policy == "OrderedReady":
+            found[key] = workload_pods[start : start + len(pods)]
+        start += len(pods)
+    return found
 
 
 def _warn_of_rejected(cluster: Cluster) -> None:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from vsched.controlplane.ownership import PodSet, count_pods
 from vsched.controlplane.templates import COMPLETION_INDEX
 from vsched.objects.owners import Job
@@ -17,18 +19,23 @@ def is_managed_elsewhere(job: Job) -> bool:
     return job.spec.managed_by not in (None, _JOB_CONTROLLER)
 
 
-def retries_left(job: Job, failed_pods: int = 0) -> int | None:
-    """Return how many more of a Job's pods may fail, or None if only each index has a limit.
+def with_failures_counted(job: Job, pod_sets: list[PodSet]) -> Job:
+    """Return a Job whose status counts all of its failed pods, as a hand-written or stale one may not."""
+    if job.spec.pod_failure_policy:  # it may have ignored any of them
+        return job
+    missing = count_pods(_in_phase(pod_sets, "Failed")) - _failures(job)
+    if missing <= 0:
+        return job
+    return replace(job, status=replace(job.status, failed=job.status.failed + missing))
 
-    `failed_pods` counts if the status has fewer.
-    """
-    spec, status = job.spec, job.status
+
+def retries_left(job: Job) -> int | None:
+    """Return how many more of a Job's pods may fail, or None if only each index has a limit."""
+    spec = job.spec
     if spec.backoff_limit is None and spec.backoff_limit_per_index is not None:
         return None
-    uncounted = status.uncounted_terminated_pods
-    failures = status.failed + len((uncounted and uncounted.failed) or ())
     limit = _DEFAULT_BACKOFF_LIMIT if spec.backoff_limit is None else spec.backoff_limit
-    return limit - max(failures, failed_pods)
+    return limit - _failures(job)
 
 
 def failed_index_count(job: Job) -> int:
@@ -48,7 +55,6 @@ class JobProgress:
         self._job = job
         spec = job.spec
         self._succeeded = _in_phase(pod_sets, "Succeeded")
-        self._failed = _in_phase(pod_sets, "Failed")
         self._running = [each for each in pod_sets if not each.pod.finished]
         if not waits_for_termination(job):
             # A pod that is being deleted is replaced at once.
@@ -88,9 +94,14 @@ class JobProgress:
         spec = self._job.spec
         if spec.max_failed_indexes is not None and self._failed_index_count > spec.max_failed_indexes:
             return True
-        # Without a podFailurePolicy, which may ignore one, every failed pod counts.
-        left = retries_left(self._job, 0 if spec.pod_failure_policy else count_pods(self._failed))
+        left = retries_left(self._job)
         return left is not None and left < 0
+
+
+def _failures(job: Job) -> int:
+    """Return how many of a Job's pods have failed, by its status."""
+    uncounted = job.status.uncounted_terminated_pods
+    return job.status.failed + len((uncounted and uncounted.failed) or ())
 
 
 def _in_phase(pod_sets: list[PodSet], phase: str) -> list[PodSet]:

@@ -1,12 +1,11 @@
 """Finds the ordinals that a StatefulSet lacks, and applies podManagementPolicy OrderedReady to them."""
 
-from collections.abc import Container, Iterator
+from collections.abc import Iterator
 
 from vsched.controlplane.ownership import PodSet
-from vsched.objects.findings import listing, warn
 from vsched.objects.owners import StatefulSet
 from vsched.objects.pod import Pod
-from vsched.objects.store import Key, Store, describe
+from vsched.objects.store import Key
 
 
 class MissingOrdinals:
@@ -38,21 +37,6 @@ class MissingOrdinals:
 
     def __iter__(self) -> Iterator[int]:
         return (each for each in self._range if each not in self._held)
-
-
-def note_unplaced_predecessors(store: Store, unplaced: Container[Key]) -> None:
-    """Warn of the pods that were made for an OrderedReady StatefulSet behind one that got no node."""
-    stuck = []
-    for key, pods in store.made_in_order.items():
-        first = next((position for position, pod in enumerate(pods[:-1]) if pod in unplaced), None)
-        if first is not None:
-            later = len(pods) - first - 1
-            stuck.append(f"{later:,} of {describe('StatefulSet', key)} after {pods[first][1]}")
-    if stuck:
-        warn(
-            "some pods that are listed would never be created, since under OrderedReady they wait for one "
-            f"that gets no node: {listing(stuck)}"
-        )
 
 
 def ordinal_of(key: Key, pod_name: str) -> int:

@@ -11,7 +11,7 @@ from msgspec.structs import astuple, replace
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
 from vsched.controlplane.daemonset import DaemonHosts, served_nodes
-from vsched.controlplane.job_progress import JobProgress, is_managed_elsewhere
+from vsched.controlplane.job_progress import JobProgress, is_managed_elsewhere, with_failures_counted
 from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active
 from vsched.controlplane.statefulset import MissingOrdinals
 from vsched.controlplane.templates import COMPLETION_INDEX, TEMPLATE_HASH
@@ -37,6 +37,7 @@ class Shortfall(NamedTuple):
 def expand_workloads(store: Store, findings: Findings, controllers: "Controllers | None" = None) -> None:
     """Make the pods that each workload lacks, and put them in `store.made`, in the order of the input."""
     controllers = controllers or Controllers(store)
+    controllers.count_failed_pods()
     shortfalls = _count_missing(store, findings, controllers)
     for problem, subjects in controllers.idle.items():
         warn(f"{problem}: {listing(subjects)}")
@@ -51,12 +52,9 @@ def expand_workloads(store: Store, findings: Findings, controllers: "Controllers
     # A StatefulSet's pods have no other names to take, so they choose first.
     for kind, key in sorted(shortfalls, key=lambda each: each[0] is not StatefulSet):
         try:
-            pods = made[kind, key] = shortfalls[kind, key].make()
+            made[kind, key] = shortfalls[kind, key].make()
         except FieldError as error:
             findings.error(str(store.invalid(kind, key, error)))
-            continue
-        if kind is StatefulSet and store[StatefulSet][key].spec.pod_management_policy == "OrderedReady":
-            store.made_in_order[key] = list(pods)
     store.made = {each: made[each] for each in shortfalls if made.get(each)}
 
 
@@ -99,9 +97,14 @@ class Controllers:
         self._store = store
         self._taken = set(taken)
         self._made_count = 0
-        self.idle: dict[str, list[str]] = defaultdict(
-            list
-        )  # by reason, workloads that lack pods and make none
+        # By reason: the workloads that lack pods and make none.
+        self.idle: dict[str, list[str]] = defaultdict(list)
+
+    def count_failed_pods(self) -> None:
+        """Bring each Job's status up to date with its failed pods."""
+        jobs = self._store[Job]
+        for key, job in jobs.items():
+            jobs[key] = with_failures_counted(job, self._pods_of_job(key, job))
 
     def missing_pods(self, key: Key, workload: Workload) -> dict[Key, Pod]:
         """Make the pods that a workload lacks among the store's."""
@@ -234,11 +237,14 @@ class Controllers:
         pods = zip(self._take_suffixes(key, nodes), templates.daemon_pods(base, nodes), strict=True)
         return self._create(key, daemon_set, pods)
 
-    def _job_shortfall(self, key: Key, job: Job) -> Shortfall:
+    def _pods_of_job(self, key: Key, job: Job) -> list[PodSet]:
         existing = self.pods_of(key, job)
         if existing and not job.metadata.resource_version and self._store.is_helm_hook(Job, key):
-            existing = []  # Helm deletes the Job of its last run, and makes a new one
-        progress = JobProgress(job, existing)
+            return []  # Helm deletes the Job of its last run, and makes a new one
+        return existing
+
+    def _job_shortfall(self, key: Key, job: Job) -> Shortfall:
+        progress = JobProgress(job, self._pods_of_job(key, job))
         count = progress.pods_to_start()
         if count and is_managed_elsewhere(job):
             subject = f"{describe('Job', key)} ({job.spec.managed_by})"

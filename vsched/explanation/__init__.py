@@ -12,6 +12,7 @@ from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.engine import Engine
 from vsched.engine.inspection import inspect_pod
+from vsched.engine.ordered_ready import left_out, run_pending
 from vsched.engine.result import Result, Seconds
 from vsched.explanation import hints
 from vsched.explanation.causes import GROUPS_SCHEMA, Cause, find_causes, group_by_cause
@@ -71,8 +72,8 @@ def explain(
     candidates = find_pending(cluster, pod, namespace)
     # Suggested changes are tried on new rows of the catalog.
     cluster = cluster.copy()
-    engine = Engine.of(cluster, config, seed=seed)
-    decisions = Batch(engine, cluster.pending).run()
+    engine, _, decisions = run_pending(cluster, config, seed)
+    never_created = left_out(decisions)
     position = _first_unplaced(decisions, candidates)
     row = int(decisions.pods[position])
     found, exists = _outcome(cluster, engine, decisions, position)
@@ -82,12 +83,13 @@ def explain(
         return replace(found, hints=tuple(advice))
     if status is Status.OtherScheduler:
         return replace(found, hints=(hints.scheduler_hint(cluster, row),))
-    if status is Status.Unsupported:
+    if status is Status.Unsupported or row in never_created:
         return found
     if status is Status.Scheduled:
         # Run the batch again, and stop just before the attempt that placed the pod.
         engine = Engine.of(cluster, config, seed=seed)
-        Batch(engine, cluster.pending).advance(int(decisions.attempt[position]) - 1)
+        created = cluster.pending[~np.isin(cluster.pending, never_created)]
+        Batch(engine, created).advance(int(decisions.attempt[position]) - 1)
 
     cycle = inspect_pod(engine, row)
     causes = find_causes(cycle)

@@ -27,10 +27,11 @@ _REJECTIONS = {
     r"exceeded quota: ([^,]+)": "Raise ResourceQuota {namespace}/{0}, or free some of what it counts.",
     r"failed quota: ([^:]+): must specify": "Give each container the requests and limits that the message "
     "names, or give the namespace a LimitRange with defaults: ResourceQuota {namespace}/{0} needs them.",
-    r"usage per (?:Container|Pod|PersistentVolumeClaim)|limit to request ratio": "Bring its requests and "
-    "limits within the LimitRange of the namespace {namespace}, or widen that.",
-    r"must be (?:less than or )?equal to \S+ limit": "Give the container a limit equal to its request. "
-    "Without one, it gets the default limit of the LimitRange of the namespace {namespace}.",
+    r"usage per (?:Container|Pod|PersistentVolumeClaim)|limit to request ratio": "Give it requests and "
+    "limits that are within the LimitRange of the namespace {namespace}, or widen that.",
+    r"must be (?:less than or )?equal to \S+ limit": "Lower the container's request to that limit, or give "
+    "it a limit equal to its request. Without one, it gets the default limit of the LimitRange of the "
+    "namespace {namespace}. If its request is above that LimitRange's max, raise the max too.",
     r"no PriorityClass with name (\S+)": "Create PriorityClass {0}, or name another. If the cluster has it, "
     "add it to the input.",
     r'RuntimeClass "([^"]+)" not found': "Create RuntimeClass {0}, or name another. If the cluster has it, "

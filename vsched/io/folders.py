@@ -39,14 +39,17 @@ _KIND_BY_NAME = {
 }
 
 
-def read_folder(folder: str, kind: str | None, reader: Reader) -> None:
-    """Read the files under a folder in sorted order. `kind` is that of its tables' rows, if known."""
+def read_folder(folder: str, kind: str | None, reader: Reader, with_tables: bool = True) -> None:
+    """Read the files under a folder in sorted order. `kind` is that of its tables' rows, if known.
+
+    Unless `with_tables`, a table of nodes or pods is an error.
+    """
     files = folder_files(folder)
     passed_over = []
     with reader.one_warning_for(folder):
         for file in files:
             with reader.findings.collecting():
-                if not _read_if_relevant(file, kind, reader):
+                if not _read_if_relevant(file, kind, reader, with_tables):
                     passed_over.append(os.path.relpath(file, folder))
     if len(passed_over) == len(files):
         raise InputError(f"{folder}: no file holds a Kubernetes object: {listing(passed_over, 3)}")
@@ -56,7 +59,12 @@ def read_folder(folder: str, kind: str | None, reader: Reader) -> None:
         warn(f"{folder}: passed over {counted} no Kubernetes object: {listing(passed_over, 3)}")
 
 
-def _read_if_relevant(file: str, kind: str | None, reader: Reader) -> bool:
+def not_manifests(source: Source) -> InputError:
+    """Return the error for a table where only manifests will do."""
+    return InputError(f"{source.name}: expected manifests in YAML or JSON, not a table")
+
+
+def _read_if_relevant(file: str, kind: str | None, reader: Reader, with_tables: bool) -> bool:
     """Read a file and return True, or return False if it is to be passed over."""
     try:
         source = as_source(file, read_file(file))
@@ -70,7 +78,7 @@ def _read_if_relevant(file: str, kind: str | None, reader: Reader) -> bool:
             return False
         reader.read(source, runs, _kind_by_path(source))
         return True
-    return _read_if_table(source, kind, reader)
+    return _read_if_table(source, kind, reader, with_tables)
 
 
 def _kind_by_path(source: Source) -> str | None:
@@ -85,11 +93,13 @@ def _kind_by_path(source: Source) -> str | None:
     return None if CONTAINERS.search(source.data) else "without a kind"
 
 
-def _read_if_table(source: Source, kind: str | None, reader: Reader) -> bool:
+def _read_if_table(source: Source, kind: str | None, reader: Reader, with_tables: bool) -> bool:
     from vsched.io.tables import holds_nodes_or_pods, read_table  # this imports Polars
 
     if not kind and not holds_nodes_or_pods(source):
         return False
+    if not with_tables:
+        raise not_manifests(source)
     read_table(source, kind, reader)
     return True
 

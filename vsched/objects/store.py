@@ -67,7 +67,6 @@ class Store:
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
-        self.made_in_order: dict[Key, list[Key]] = {}  # those of each StatefulSet that is OrderedReady
         self.pods_read = 0  # the position of the next object
         self.pod_positions: list[int] = []  # in the order of `store[Pod]`
         self.workload_positions: dict[Reference, int] = {}

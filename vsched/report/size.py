@@ -22,7 +22,7 @@ def of_sizing(found: Sizing) -> list[Section]:
     caveats = {
         "The limit on nodes was reached, so more might help": pl.col("limit_reached"),
         "One node fewer falls short, but not every smaller number was tried": ~pl.col("exhaustive"),
-        "Some DaemonSet pods do not fit the new nodes": pl.col("unplaced_daemon_pods") > 0,
+        "Some DaemonSet pods would not run on the new nodes": pl.col("unplaced_daemon_pods") > 0,
     }
     for text, applies in caveats.items():
         if names := found.types.filter(applies)["type"].to_list():

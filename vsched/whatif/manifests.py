@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vsched.errors import InputError
+from vsched.io.folders import not_manifests, read_folder
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import read_sources
 from vsched.objects.findings import Findings
@@ -25,9 +25,12 @@ def read_manifests(given: ManifestSources, name: str, namespace: str, strict: bo
         if not isinstance(each, str | os.PathLike):
             reader.read(encode_objects(name, [each]))
             continue
-        for source in read_sources(each):
-            if source.format != "json":
-                raise InputError(f"{source.name}: expected manifests in YAML or JSON, not a table")
-            reader.read(source)
+        if each != "-" and os.path.isdir(each):
+            read_folder(os.fspath(each), None, reader, with_tables=False)
+            continue
+        (source,) = read_sources(each)
+        if source.format != "json":
+            raise not_manifests(source)
+        reader.read(source)
     findings.report()
     return store

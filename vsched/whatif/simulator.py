@@ -10,6 +10,7 @@ from vsched.config.loader import default_config
 from vsched.config.profile import Config
 from vsched.engine.batch import Batch, Decisions
 from vsched.engine.engine import Engine
+from vsched.engine.ordered_ready import decide_in_order
 from vsched.engine.result import Result, Seconds
 from vsched.whatif.reservations import ReservationTracker, has_reserve_plugins
 from vsched.whatif.tasks import stop_if_cancelled
@@ -46,9 +47,21 @@ class Simulator:
             self._reservations.record(decisions)
         return decisions
 
+    def schedule_pending(self, pods: Ids) -> Decisions:
+        """Schedule the pending pods of the input, but for those that a StatefulSet would never create."""
+        if not self.cluster.made_in_order:
+            return self.schedule(pods)
+        start = self.engine.mark()
+
+        def decide(created: Ids) -> Decisions:
+            self.engine.undo(start)
+            return self.schedule(created)
+
+        return decide_in_order(self.cluster, pods, decide)
+
     def schedule_backlog(self) -> Decisions:
         """Schedule the cluster's pending pods, and take the state that follows as the baseline."""
-        decisions = self.schedule(self.cluster.pending)
+        decisions = self.schedule_pending(self.cluster.pending)
         self.reset_baseline()
         return decisions
 

@@ -121,7 +121,7 @@ def _run(config: Config | None, seed: int | None, shared: SharedCluster) -> _Var
     # Scheduling changes none of a cluster's pods or nodes, so one copy serves all variants in this thread.
     cluster = shared.cached(None, lambda copy: copy)
     simulator = Simulator(cluster, config, seed)
-    decisions = simulator.schedule(cluster.pending)
+    decisions = simulator.schedule_pending(cluster.pending)
     outcome = outcome_of(simulator.result(decisions))
     simulator.close()
     summary = outcome.summary

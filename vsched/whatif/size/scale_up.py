@@ -101,7 +101,7 @@ class ScaleUp:
         simulator = Simulator(scaled_up, self._config, self._seed)
         with contextlib.closing(simulator):
             daemons = simulator.schedule(daemon_pods)
-            backlog = simulator.schedule(self._cluster.pending)
+            backlog = simulator.schedule_pending(self._cluster.pending)
             return ScaleUpResult(simulator, added, daemons, backlog)
 
     def try_spare_nodes(self, result: ScaleUpResult) -> tuple[pl.Series, int]:
