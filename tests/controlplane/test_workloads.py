@@ -265,3 +265,10 @@ def test_a_failed_pod_that_the_status_lacks_counts_in_a_drain_too(limit, passes)
     pods = [pod("train-a", mine, {"phase": "Failed"}, nodeName="a"), pod("train-b", mine, nodeName="a")]
     cluster, _ = load(NODES, workload("Job", "train", backoffLimit=limit), *pods)
     assert drain(cluster, nodes="a").passes == passes
+
+
+def test_a_priority_without_a_class_is_not_blamed_on_missing_classes():
+    web = workload("Deployment", "web")
+    web["spec"]["template"]["spec"]["priority"] = 5
+    cluster, notes = load(NODES, web)
+    assert (schedule(cluster).summary.rejected, notes) == (1, [])

@@ -4,7 +4,7 @@ import itertools
 import operator
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
@@ -24,6 +24,8 @@ DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
 )
 _MOST_KINDS = 12  # that a warning names
 _ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
+# By kind: how admission's message starts to name a class that does not exist.
+_CLASS_NOT_FOUND = {"PriorityClass": "no PriorityClass with name", "RuntimeClass": 'RuntimeClass "'}
 # Common kinds that bear on no answer. The warning names them last.
 _IRRELEVANT = re.compile(
     "ConfigMap|Secret|ServiceAccount|(Cluster)?Role(Binding)?|Event|Endpoints|EndpointSlice|Ingress(Class)?"
@@ -49,8 +51,11 @@ def note_unread(store: Store) -> None:
         warn(f"the snapshot could not list {', '.join(lacking)}, so this answer assumes that there are none")
 
 
-def note_pod_security(store: Store) -> None:
-    """Warn of the namespaces that enforce a Pod Security level, and get a pod that is not yet admitted."""
+def note_pod_security(store: Store, namespaces: Iterable[str] = ()) -> None:
+    """Warn of the namespaces that enforce a Pod Security level, and get a pod that is not yet admitted.
+
+    Those are the namespaces of the store's new pods, and the `namespaces` that a question adds pods to.
+    """
     enforcing = {
         name
         for (_, name), namespace in store[Namespace].items()
@@ -61,7 +66,7 @@ def note_pod_security(store: Store) -> None:
     admitted = map(operator.attrgetter("metadata.resource_version"), store[Pod].values())
     typed = itertools.compress(store[Pod], map(operator.not_, admitted))
     with_new_pods = set(map(operator.itemgetter(0), typed)) | {key[0] for _, key in store.made}
-    if names := sorted(enforcing & with_new_pods):
+    if names := sorted(enforcing & with_new_pods.union(namespaces)):
         warn(f"vsched does not model Pod Security admission, which may refuse new pods in {listing(names)}")
 
 
@@ -98,8 +103,8 @@ def _missing_kinds(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
     rules = catalog.shape_rules
     if not store[Namespace] and any(map(_selects_namespaces, rules)):
         yield "Namespaces", "a namespaceSelector sees no label but kubernetes.io/metadata.name"
-    for kind in ("PriorityClass", "RuntimeClass"):
-        if not store[KINDS[kind].type] and any(kind in (each.rejection or "") for each in rules):
+    for kind, words in _CLASS_NOT_FOUND.items():
+        if not store[KINDS[kind].type] and any(words in (each.rejection or "") for each in rules):
             yield f"{kind}es", "pods that name one are rejected"
 
 

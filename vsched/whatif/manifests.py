@@ -4,6 +4,7 @@ import os
 from collections.abc import Iterable, Mapping
 from typing import Any
 
+from vsched.cluster.missing_kinds import note_unread
 from vsched.io.folders import not_manifests, read_folder
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import read_sources
@@ -33,4 +34,5 @@ def read_manifests(given: ManifestSources, name: str, namespace: str, strict: bo
             raise not_manifests(source)
         reader.read(source)
     findings.report()
+    note_unread(store)
     return store

@@ -13,7 +13,7 @@ _BACKSLASH, _COLON = "\U0010fffc", "\U0010fffd"  # characters for private use
 _ESCAPE = re.compile(rb"\\.")
 _COLON_IN_WORD = re.compile(rb"""(?<=[^\s"']):(?=[,\]}])""")
 _GLUED_COMMENT = re.compile(rb"\n---#")
-_MARKED_START = re.compile(rb"(\n---.*\n(?:[ \t\r]*(?:#.*)?\n)*)\xef\xbb\xbf")
+_MARKED_START = re.compile(rb"((?:\A|\n)---.*\n(?:[ \t\r]*(?:#.*)?\n)*)\xef\xbb\xbf")
 
 
 def with_plain_separators(data: bytes) -> bytes:

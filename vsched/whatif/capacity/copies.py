@@ -11,6 +11,8 @@ from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.cluster.shapes import change_rules
 from vsched.controlplane.disabled_fields import drop_disabled_fields
+from vsched.controlplane.autoscaling import reconcile_autoscalers
+from vsched.objects.autoscaling import HorizontalPodAutoscaler
 from vsched.controlplane.templates import claims_for
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
@@ -37,6 +39,7 @@ from vsched.whatif.simulator import concat_ids
 # Kinds that may come with the pods to copy. The packer looks these up only when it meets a pod, so they can
 # join a cluster that is packed already. A budget is accepted and has no effect, since no copy preempts.
 _SUPPORTING = (Service, PersistentVolumeClaim, PriorityClass, RuntimeClass, PodGroup, PodDisruptionBudget)
+_ACCEPTED = (Pod, *WORKLOADS, HorizontalPodAutoscaler, *_SUPPORTING)
 # Controllers whose selectors spread their pods by default.
 _SPREADING = (ReplicaSet, ReplicationController, StatefulSet)
 
@@ -71,6 +74,7 @@ class Copies:
         self._taken = set(zip(cluster.catalog.pod_namespaces, cluster.catalog.pod_names, strict=True))
         self._controllers = Controllers(cluster.packer.store, self._taken)
         self._add_supporting_objects()
+        reconcile_autoscalers(given)
         self.templates = _find_templates(given)
         self.pods_per_copy = sum(template.pods_per_copy for template in self.templates)
         self._count = 0
@@ -143,7 +147,7 @@ class Copies:
                 if kind is DaemonSet:
                     raise InputError(f"{self._given.locate(kind, key)}: has one pod a node, so no copies")
                 # A default PriorityClass would bear on the cluster's own pods too.
-                if kind not in (Pod, *WORKLOADS, *_SUPPORTING) or getattr(obj, "global_default", None):
+                if kind not in _ACCEPTED or getattr(obj, "global_default", None):
                     raise InputError(f"{self._given.locate(kind, key)}: belongs with the cluster's files")
                 if kind in (*_SUPPORTING, *_SPREADING):
                     self._packer.store[kind].setdefault(key, obj)

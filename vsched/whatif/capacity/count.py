@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.missing_kinds import note_pod_security
 from vsched.columns.catalog import Catalog
 from vsched.config.profile import Config
 from vsched.controlplane.workloads import MOST_PODS
@@ -65,6 +66,7 @@ def capacity(
     simulator.schedule_backlog()
     engine.remove_nodes(engine.slots_named(excluded))
     copies = Copies(simulator.cluster, read_manifests(pod, "pod", namespace, strict))
+    note_pod_security(simulator.store, (template.key[0] for template in copies.templates))
     most = min(limit or MOST_PODS, max(1, MOST_PODS // copies.pods_per_copy))
     # The baseline must know the resources that the copies ask for.
     engine.add_pods(copies.extend_to(1))
