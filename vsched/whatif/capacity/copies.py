@@ -10,12 +10,12 @@ from msgspec.structs import replace
 from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.cluster.shapes import change_rules
-from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.autoscaling import reconcile_autoscalers
-from vsched.objects.autoscaling import HorizontalPodAutoscaler
+from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.templates import claims_for
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
+from vsched.objects.autoscaling import HorizontalPodAutoscaler
 from vsched.objects.fields import FieldError
 from vsched.objects.gangs import PodGroup
 from vsched.objects.kinds import KINDS
