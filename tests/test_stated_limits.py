@@ -28,7 +28,7 @@ CONSTANTS = [
     ("Errors", "vsched.objects.findings.MOST_ERRORS"),
     ("A quantity's text", "vsched.objects.quantity._LONGEST"),
     ("Pods made", "vsched.controlplane.workloads.MOST_PODS"),
-    ("The claims and disks", "vsched.controlplane.workloads.MOST_VOLUMES"),
+    ("The claims and disks", "vsched.controlplane.expansion.MOST_VOLUMES"),
     ("Topology keys", "vsched.objects.rules.MOST_TOPOLOGY_KEYS"),
     ("CSI drivers", "vsched.engine.limits.MOST_DRIVERS"),
     ("Storage classes", "vsched.engine.limits.MOST_CAPACITY_CLASSES"),

@@ -12,10 +12,11 @@ from vsched.controlplane.autoscaling import reconcile_autoscalers
 from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
+from vsched.controlplane.expansion import expand_workloads
 from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
 from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
-from vsched.controlplane.workloads import Controllers, expand_workloads
+from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
 from vsched.features import Features, detect_features, features_of
 from vsched.io.folders import read_folder

@@ -24,8 +24,8 @@ from tests.objects.manifests import (
     workload,
 )
 from vsched import InputWarning
+from vsched.controlplane.expansion import expand_workloads
 from vsched.controlplane.templates import template_hash
-from vsched.controlplane.workloads import expand_workloads
 from vsched.objects.findings import Findings
 from vsched.objects.kinds import KINDS
 from vsched.objects.pod import Pod, PodSpec

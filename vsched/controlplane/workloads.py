@@ -4,9 +4,7 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from functools import cached_property, partial
-from typing import NamedTuple, cast
-
-from msgspec.structs import astuple, replace
+from typing import NamedTuple
 
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
@@ -16,15 +14,13 @@ from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active
 from vsched.controlplane.statefulset import MissingOrdinals
 from vsched.controlplane.templates import COMPLETION_INDEX, TEMPLATE_HASH
 from vsched.objects.fields import FieldError
-from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.node import Node
 from vsched.objects.owners import DaemonSet, Deployment, Job, ReplicaSet, StatefulSet, Workload
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import Key, Reference, Store, describe
+from vsched.objects.store import Key, Store, describe
 
 MOST_PODS = 1_000_000  # that all workloads together may make
-MOST_VOLUMES = 2_000_000  # the claims and disks of those pods, each of which is packed on its own
 
 
 class Shortfall(NamedTuple):
@@ -32,57 +28,6 @@ class Shortfall(NamedTuple):
 
     pods: int = 0
     make: Callable[[], dict[Key, Pod]] = dict
-
-
-def expand_workloads(store: Store, findings: Findings, controllers: "Controllers | None" = None) -> None:
-    """Make the pods that each workload lacks, and put them in `store.made`, in the order of the input."""
-    controllers = controllers or Controllers(store)
-    controllers.count_failed_pods()
-    shortfalls = _count_missing(store, findings, controllers)
-    for problem, subjects in controllers.idle.items():
-        warn(f"{problem}: {listing(subjects)}")
-    if store.is_live and shortfalls:
-        # A plan for `vsched bind` must give no room to a pod that does not exist.
-        lacking = [
-            f"{describe(kind.__name__, key)} ({each.pods:,})" for (kind, key), each in shortfalls.items()
-        ]
-        warn(f"a snapshot by itself adds no pods, though some workloads lack them: {listing(lacking)}")
-        return
-    made = {}
-    # A StatefulSet's pods have no other names to take, so they choose first.
-    for kind, key in sorted(shortfalls, key=lambda each: each[0] is not StatefulSet):
-        try:
-            made[kind, key] = shortfalls[kind, key].make()
-        except FieldError as error:
-            findings.error(str(store.invalid(kind, key, error)))
-    store.made = {each: made[each] for each in shortfalls if made.get(each)}
-
-
-def _count_missing(
-    store: Store, findings: Findings, controllers: "Controllers"
-) -> dict[Reference, Shortfall]:
-    """Return what each workload lacks, in the order of the input, or nothing if that is too much in all."""
-    shortfalls = {}
-    total = volumes = 0
-    for kind, key in store.workload_positions:
-        workload = store[kind].get(key)
-        if workload is None:
-            continue
-        try:
-            shortfall = controllers.shortfall(key, cast(Workload, workload))
-            total += shortfall.pods
-            _check_limit(shortfall.pods, total)
-            own_volumes = max(0, shortfall.pods) * _volumes_per_pod(cast(Workload, workload))
-            volumes += own_volumes
-            _check_volumes(own_volumes, volumes)
-        except FieldError as error:
-            findings.error(str(store.invalid(kind, key, error)))
-            if total > MOST_PODS or volumes > MOST_VOLUMES:
-                return {}
-            continue
-        if shortfall.pods > 0:
-            shortfalls[kind, key] = shortfall
-    return shortfalls
 
 
 class Controllers:
@@ -157,7 +102,7 @@ class Controllers:
         if count <= 0:
             return {}
         if isinstance(workload, StatefulSet):
-            _check_limit(count, self._made_count + count)
+            check_pod_limit(count, self._made_count + count)
             ordinals = itertools.islice(self._free_numbers(key, workload.spec.ordinals.start), count)
             return self._stateful_set_pods(key, workload, ordinals)
         _validate(workload)
@@ -290,7 +235,7 @@ class Controllers:
         return pod_key not in self._taken and pod_key not in self._pods.keys
 
     def _count_against_limit(self, count: int) -> None:
-        _check_limit(count, self._made_count + count)
+        check_pod_limit(count, self._made_count + count)
         self._made_count += count
 
     @cached_property
@@ -347,26 +292,10 @@ def deployments_of_replica_sets(store: Store, pods: PodsByOwner) -> dict[Key, Ke
     return found
 
 
-def _check_limit(count: int, total: int) -> None:
+def check_pod_limit(count: int, total: int) -> None:
     """Raise FieldError if a workload's `count` pods bring those of all workloads to too large a `total`."""
     if total > MOST_PODS:
         raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
-
-
-def _volumes_per_pod(workload: Workload) -> int:
-    """Count the claims and disks of a workload's pod. A ConfigMap, say, is read with no source."""
-    volumes = workload.spec.template.spec.volumes or ()
-    count = sum(any(astuple(replace(volume, name=None))) for volume in volumes)
-    if isinstance(workload, StatefulSet):
-        count += len(workload.spec.volume_claim_templates or ())
-    return count
-
-
-def _check_volumes(count: int, total: int) -> None:
-    """Raise FieldError if a workload's `count` volumes bring those of all workloads to too many."""
-    if total > MOST_VOLUMES:
-        limit = f"all workloads together may have {MOST_VOLUMES:,}"
-        raise FieldError("spec", f"its new pods have {count:,} claims and disks; {limit}")
 
 
 def _validate(workload: Workload) -> None:
