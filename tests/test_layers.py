@@ -16,8 +16,8 @@ LAYERS = {
     "vsched_kernels": "gc_pause compiler columns state nodesets resources queue podcounts plugins bounds "
     "framework cluster preemption scheduler entries",
     "vsched": "errors features objects validation io framework config columns controlplane plugins cluster "
-    "engine loading api explanation whatif report live synthetic benchmark cli __main__",
-    "vsched.live": "logs tasks api cache binding plan scheduler",
+    "engine api explanation whatif report live loading synthetic benchmark cli __main__",
+    "vsched.live": "logs tasks api reading cache binding plan scheduler",
     "vsched.whatif": "bisection zones outcome manifests selection pickling reservations tasks executors "
     "simulator capacity drain size compare",
 }

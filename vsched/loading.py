@@ -1,7 +1,8 @@
-"""Load a cluster from files, objects and tables."""
+"""Load a cluster from files, objects and tables, or from its API server."""
 
 import dataclasses
 import os
+import pathlib
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
@@ -21,7 +22,7 @@ from vsched.errors import InputError
 from vsched.features import Features, detect_features, features_of
 from vsched.io.folders import read_folder
 from vsched.io.reader import Reader, encode_objects
-from vsched.io.sources import read_sources
+from vsched.io.sources import Source, read_sources
 from vsched.objects.findings import Findings
 from vsched.objects.store import Store
 from vsched_kernels.gc_pause import collector_paused
@@ -45,6 +46,9 @@ def load(
     strict: bool = False,
     admission_plugins: str | Iterable[str] = (),
     kubernetes_version: str | None = None,
+    live: bool = False,
+    kubeconfig: Path | None = None,
+    context: str | None = None,
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -56,6 +60,9 @@ def load(
     Decisions follow the `kubernetes_version`, such as "1.33". By default that is the API server's if a
     snapshot records it, or else the newest kubelet's, or else 1.34.
 
+    With `live`, the cluster of kubectl's current context is read first, as `vsched snapshot` reads it.
+    `kubeconfig` and `context` choose another, and imply `live`.
+
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
     """
@@ -66,20 +73,43 @@ def load(
     with collector_paused():
         without_kind = [(None, given) for given in _flatten_path_lists(sources)]
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
-        store = _read_store([*without_kind, *tables], namespace, findings)
+        store = _read_store(
+            [*_live_source(live, kubeconfig, context), *without_kind, *tables], namespace, findings
+        )
         store.admission_plugins = enabled
         cluster = _reconcile_and_pack(store, findings, features)
     return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
 
 
-def snapshot(sources: Iterable[ClusterSource], namespace: str, strict: bool) -> tuple[bytes, Cluster]:
+def snapshot(
+    sources: Iterable[ClusterSource],
+    namespace: str,
+    strict: bool,
+    *,
+    live: bool = False,
+    kubeconfig: Path | None = None,
+    context: str | None = None,
+) -> tuple[bytes, Cluster]:
     """Return the sources as a Parquet snapshot, and as a cluster. Loading shows their faults at once."""
     from vsched.io.snapshot.writing import encode_snapshot
 
     findings = Findings(strict)
     with collector_paused():
-        store = _read_store([(None, given) for given in sources], namespace, findings)
+        store = _read_store(
+            [*_live_source(live, kubeconfig, context), *((None, given) for given in sources)],
+            namespace,
+            findings,
+        )
         return encode_snapshot(store), _reconcile_and_pack(store, findings)
+
+
+def _live_source(live: bool, kubeconfig: Path | None, context: str | None) -> list[tuple[None, Source]]:
+    """Read the cluster if any of these asks for that, and return it as a list of one source."""
+    if not live and kubeconfig is None and context is None:
+        return []
+    from vsched.live.reading import read_cluster  # this imports the HTTP client
+
+    return [(None, read_cluster(None if kubeconfig is None else pathlib.Path(kubeconfig), context))]
 
 
 def _flatten_path_lists(sources: Iterable[ClusterSource]) -> Iterator[ClusterSource]:
@@ -96,7 +126,7 @@ def _is_path(given: object) -> bool:
 
 
 def _read_store(
-    sources: Iterable[tuple[str | None, ClusterSource]], namespace: str, findings: Findings
+    sources: Iterable[tuple[str | None, ClusterSource | Source]], namespace: str, findings: Findings
 ) -> Store:
     """Read the objects as they are written. Each source comes with the kind of its rows, if that is known."""
     store = Store()
@@ -104,7 +134,9 @@ def _read_store(
     for number, (kind, given) in enumerate(sources, 1):
         name = f"{kind.lower()}s" if kind else f"source {number}"
         with findings.collecting():
-            if isinstance(given, str | os.PathLike):
+            if isinstance(given, Source):
+                reader.read(given)
+            elif isinstance(given, str | os.PathLike):
                 _read_path(os.fspath(given), kind, reader)
             elif hasattr(given, "__arrow_c_stream__"):
                 from vsched.io.tables import read_frame

@@ -28,6 +28,18 @@ def test_the_role_may_list_every_kind_and_watch_only_the_watched():
         assert allowed == needed
 
 
+def test_the_read_only_role_may_list_every_kind_and_do_nothing_else():
+    role = yaml.safe_load((ROOT / "deploy" / "reader.yaml").read_text())
+    assert all(rule["verbs"] == ["list"] for rule in role["rules"])
+    assert {
+        (group, name) for rule in role["rules"] for group in rule["apiGroups"] for name in rule["resources"]
+    } == {
+        (api_version.rpartition("/")[0], kind.plural)
+        for kind in KINDS.values()
+        for api_version in kind.api_versions
+    }
+
+
 def test_the_manual_gives_the_dump_command_that_the_warning_does():
     page = re.sub(r"\\\n *", "", (ROOT / "docs" / "input.md").read_text())
     assert DUMP_COMMAND in map(str.strip, page.splitlines())

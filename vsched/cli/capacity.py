@@ -9,8 +9,11 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     ConfigFile,
+    Context,
     Files,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Output,
@@ -23,7 +26,8 @@ from vsched.cli.whatif import load_whatif_kernels, open_answer
 
 
 def capacity(
-    files: Files,
+    files: Files = None,
+    *,
     templates: Annotated[
         list[str],
         typer.Option(
@@ -48,6 +52,9 @@ def capacity(
     seed: Seed = None,
     admission_plugins: AdmissionPlugins = None,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
     from vsched.report import capacity as answers
@@ -56,7 +63,16 @@ def capacity(
 
     with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(
-            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+            files,
+            config,
+            scheduler_names,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins,
+            kubernetes_version=kubernetes_version,
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
         )
         load_whatif_kernels()
         found = count.capacity(

@@ -1,17 +1,21 @@
 """The command `vsched compare`."""
 
+import functools
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from vsched.cli.inputs import load_profiles, note_other_schedulers
+from vsched.cli.inputs import load_profiles, note_other_schedulers, reads_cluster
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Context,
     Dask,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Output,
@@ -23,6 +27,8 @@ from vsched.cli.options import (
 from vsched.cli.terminal import sweep_progress
 from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
+
+_LIVE = "live"  # the name of the cluster that --live reads
 
 
 def compare(
@@ -65,6 +71,9 @@ def compare(
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Schedule one backlog under several configurations or on several clusters, side by side."""
     from vsched.loading import load
@@ -72,31 +81,34 @@ def compare(
     from vsched.report import documents, pages
     from vsched.whatif.compare import variants
 
-    if not files and not clusters:
-        raise InputError("name the files of a cluster, or give --cluster")
     files = files or []
+    live = reads_cluster([*files, *(clusters or ())], live, kubeconfig, context)
     config_paths = _by_name(configs or ["default"])
     cluster_paths = _by_name(clusters or [])
-    if len(config_paths) == 1 and len(cluster_paths) <= 1 and len(set(seeds or ())) <= 1:
+    cluster_count = len(cluster_paths) + live
+    if live and _LIVE in cluster_paths:
+        raise InputError(
+            f"--cluster {cluster_paths[_LIVE]}: the name {_LIVE} is taken by the cluster of --live"
+        )
+    if len(config_paths) == 1 and cluster_count <= 1 and len(set(seeds or ())) <= 1:
         # A lone configuration is compared with the default.
         if set(config_paths.values()) == {"default"}:
             raise InputError("there is nothing to compare: repeat --config, --cluster or --seed")
         config_paths = _by_name(["default", *config_paths.values()])
-    if len(cluster_paths) > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
+    if cluster_count > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
         raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
     with open_answer(output, out, all_rows, report) as writer:
         profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in config_paths.items()}
-        sources = {name: [path, *files] for name, path in cluster_paths.items()} or {"cluster": files}
-        loaded = {
-            name: load(
-                *paths,
-                namespace=namespace,
-                strict=strict,
-                admission_plugins=admission_plugins or (),
-                kubernetes_version=kubernetes_version,
-            )
-            for name, paths in sources.items()
-        }
+        read = functools.partial(
+            load,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins or (),
+            kubernetes_version=kubernetes_version,
+        )
+        loaded = {_LIVE: read(*files, live=True, kubeconfig=kubeconfig, context=context)} if live else {}
+        loaded |= {name: read(path, *files) for name, path in cluster_paths.items()}
+        loaded = loaded or {"cluster": read(*files)}
         for each in profiles.values():
             note_other_schedulers(next(iter(loaded.values())), each)
         load_whatif_kernels()

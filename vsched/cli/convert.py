@@ -2,20 +2,31 @@
 
 from typing import Literal
 
-from vsched.cli.inputs import reading
-from vsched.cli.options import Files, Namespace, Out, Strict
+from vsched.cli.inputs import reading, reads_cluster
+from vsched.cli.options import Context, Files, Kubeconfig, Live, Namespace, Out, Strict
 from vsched.cli.output import choose_format, open_result
 from vsched.cli.terminal import say
 from vsched.report.text import counted
 
 
-def convert(files: Files, out: Out = None, namespace: Namespace = "default", strict: Strict = False) -> None:
+def convert(
+    files: Files = None,
+    out: Out = None,
+    namespace: Namespace = "default",
+    strict: Strict = False,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
+) -> None:
     """Write a Parquet snapshot that gives the same decisions and loads much faster than a dump."""
     from vsched.loading import snapshot
 
+    live = reads_cluster(files, live, kubeconfig, context)
     choose_format(None, out, Literal["parquet"])
     with open_result(out) as stream, reading():
-        data, cluster = snapshot(files, namespace, strict)
+        data, cluster = snapshot(
+            files or (), namespace, strict, live=live, kubeconfig=kubeconfig, context=context
+        )
         stream.write(data)
     if out:
         pods = len(cluster.placed) + len(cluster.pending)

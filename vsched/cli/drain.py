@@ -9,9 +9,12 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     ConfigFile,
+    Context,
     Dask,
     Files,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Output,
@@ -27,7 +30,7 @@ from vsched.errors import InputError
 
 
 def drain(
-    files: Files,
+    files: Files = None,
     nodes: Annotated[
         list[str] | None, typer.Option("--node", metavar="NAME", help="A node to drain. May be repeated.")
     ] = None,
@@ -77,6 +80,9 @@ def drain(
         typer.Option("--delete-nodes", help="With --lose: the Nodes are then deleted, so waiting pods move."),
     ] = False,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
@@ -100,7 +106,16 @@ def drain(
     }
     with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(
-            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+            files,
+            config,
+            scheduler_names,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins,
+            kubernetes_version=kubernetes_version,
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
         )
         load_whatif_kernels()
         if each is None:

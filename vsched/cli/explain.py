@@ -9,9 +9,12 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     ConfigFile,
+    Context,
     Files,
     Formats,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Output,
@@ -32,7 +35,7 @@ def explain(
             show_default=False,
         ),
     ],
-    files: Files,
+    files: Files = None,
     config: ConfigFile = None,
     output: Output = None,
     out: Out = None,
@@ -43,6 +46,9 @@ def explain(
     seed: Seed = None,
     admission_plugins: AdmissionPlugins = None,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Show what every node says to one pod at its turn, and what would place it."""
     import vsched
@@ -52,7 +58,16 @@ def explain(
     chosen = choose_format(output, out, Formats)
     with open_result(out) as stream, recorded_warnings() as warnings:
         cluster, profiles = load_inputs(
-            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+            files,
+            config,
+            scheduler_names,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins,
+            kubernetes_version=kubernetes_version,
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
         )
         load_kernels(entries.ALL)
         found = vsched.explain(cluster, pod, profiles, seed=seed, namespace=namespace)

@@ -6,9 +6,9 @@ import signal
 import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
-from vsched.cli.terminal import say
+from vsched.cli.terminal import is_kubectl_plugin, say
 from vsched.errors import InputError
 
 if TYPE_CHECKING:
@@ -17,28 +17,42 @@ if TYPE_CHECKING:
 
 
 def load_inputs(
-    files: Sequence[str],
-    config: Path | None = None,
-    namespace: str = "default",
-    strict: bool = False,
-    scheduler_names: Sequence[str] | None = None,
-    admission_plugins: Sequence[str] | None = None,
-    kubernetes_version: str | None = None,
+    files: Sequence[str] | None,
+    config: Path | None,
+    scheduler_names: Sequence[str] | None,
+    *,
+    live: bool,
+    admission_plugins: Sequence[str] | None,
+    **options: Any,
 ) -> "tuple[Cluster, Config]":
-    """Load the cluster and the configuration. The configuration goes first, since it fails faster."""
+    """Load the cluster and the configuration, which goes first since it fails faster.
+
+    `options` are those of `vsched.load`.
+    """
     from vsched.loading import load
 
+    live = reads_cluster(files, live, options["kubeconfig"], options["context"])
     profiles = load_profiles(config, scheduler_names)
     with reading():
-        cluster = load(
-            *files,
-            namespace=namespace,
-            strict=strict,
-            admission_plugins=admission_plugins or (),
-            kubernetes_version=kubernetes_version,
-        )
+        cluster = load(*files or (), live=live, admission_plugins=admission_plugins or (), **options)
     note_other_schedulers(cluster, profiles)
     return cluster, profiles
+
+
+def reads_cluster(
+    files: Sequence[str] | None, live: bool, kubeconfig: Path | None, context: str | None
+) -> bool:
+    """Tell whether a command reads a live cluster. Raise InputError if it would read nothing at all.
+
+    As a plugin of kubectl, a command without files reads the cluster, as kubectl's own commands do.
+    """
+    if live or kubeconfig is not None or context is not None:
+        return True
+    if not files and not is_kubectl_plugin():
+        raise InputError(
+            "Missing argument 'FILE': name a file, a folder or -, or read the cluster with --live"
+        )
+    return not files
 
 
 def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) -> "Config":

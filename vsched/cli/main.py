@@ -25,7 +25,7 @@ from vsched.cli.run import run
 from vsched.cli.schedule import schedule
 from vsched.cli.size import size
 from vsched.cli.snapshot import snapshot
-from vsched.cli.terminal import say
+from vsched.cli.terminal import is_kubectl_plugin, say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
@@ -89,7 +89,11 @@ def _run(words: list[str]) -> int:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
-            status = app(words or ["--help"], prog_name="vsched", standalone_mode=False)
+            status = app(
+                words or ["--help"],
+                prog_name="kubectl vsched" if is_kubectl_plugin() else "vsched",
+                standalone_mode=False,
+            )
         except typer.TyperException as error:
             context = getattr(error, "ctx", None)
             hint = f" See {context.command_path} --help." if context else ""

@@ -9,7 +9,7 @@ import typer
 from vsched.features import RELEASES
 
 Files = Annotated[
-    list[str],
+    list[str] | None,
     typer.Argument(
         metavar="FILE",
         help="JSON, YAML, CSV or Parquet, gzipped or not; a folder of such files; or - for standard input.",
@@ -92,5 +92,11 @@ Kubeconfig = Annotated[
     typer.Option(metavar="FILE", help="By default $KUBECONFIG, the pod's service account or ~/.kube/config."),
 ]
 Context = Annotated[str | None, typer.Option(metavar="NAME", help="By default the kubeconfig's current one.")]
+Live = Annotated[
+    bool,
+    typer.Option(
+        "--live", help="Read the cluster first, and write nothing to it. --kubeconfig and --context imply it."
+    ),
+]
 Qps = Annotated[float, typer.Option(metavar="N", callback=_positive, help="Writes per second, at most.")]
 DEFAULT_QPS = 500

@@ -9,8 +9,11 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     ConfigFile,
+    Context,
     Files,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Report,
@@ -28,7 +31,7 @@ _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
 
 @collector_paused()
 def schedule(
-    files: Files,
+    files: Files = None,
     config: ConfigFile = None,
     output: Annotated[_Formats | None, output_option("table")] = None,
     out: Out = None,
@@ -46,6 +49,9 @@ def schedule(
     ] = 1,
     admission_plugins: AdmissionPlugins = None,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
@@ -56,7 +62,16 @@ def schedule(
     with open_result(out) as stream, open_second(report, "--report", out) as page:
         with progress_bar() as progress, recorded_warnings() as warnings:
             cluster, profiles = load_inputs(
-                files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+                files,
+                config,
+                scheduler_names,
+                namespace=namespace,
+                strict=strict,
+                admission_plugins=admission_plugins,
+                kubernetes_version=kubernetes_version,
+                live=live,
+                kubeconfig=kubeconfig,
+                context=context,
             )
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)

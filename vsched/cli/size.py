@@ -10,9 +10,12 @@ from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
     ConfigFile,
+    Context,
     Dask,
     Files,
+    Kubeconfig,
     KubernetesVersion,
+    Live,
     Namespace,
     Out,
     Output,
@@ -28,7 +31,7 @@ from vsched.errors import InputError
 
 
 def size(
-    files: Files,
+    files: Files = None,
     types: Annotated[
         list[str] | None,
         typer.Option("--node-type", metavar="FILE", help="Node manifests, each a type. May be repeated."),
@@ -69,6 +72,9 @@ def size(
         ),
     ] = None,
     kubernetes_version: KubernetesVersion = None,
+    live: Live = False,
+    kubeconfig: Kubeconfig = None,
+    context: Context = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import documents, pages
@@ -80,7 +86,16 @@ def size(
     priced = dict(map(_parse_price, prices or ()))
     with open_answer(output, out, all_rows, report) as writer:
         cluster, profiles = load_inputs(
-            files, config, namespace, strict, scheduler_names, admission_plugins, kubernetes_version
+            files,
+            config,
+            scheduler_names,
+            namespace=namespace,
+            strict=strict,
+            admission_plugins=admission_plugins,
+            kubernetes_version=kubernetes_version,
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
         )
         load_whatif_kernels()
         with sweep_progress("types") as progress:

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from vsched.cli.options import DEFAULT_QPS, Context, Kubeconfig, Out
+from vsched.cli.options import Context, Kubeconfig, Out
 from vsched.cli.output import choose_format, open_result
 from vsched.cli.terminal import say
 
@@ -12,20 +12,13 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
 
     It holds no env values, commands, Secrets or ConfigMaps.
     """
-    import asyncio
-
     from vsched.io.lists import write_json_list
     from vsched.live import logs
-    from vsched.live.api.client import connect
-    from vsched.live.api.snapshot import Snapshot, take_snapshot
-
-    async def read() -> tuple[str, Snapshot]:
-        async with connect(kubeconfig, context, DEFAULT_QPS) as client:
-            return client.credentials.server, await take_snapshot(client)
+    from vsched.live.reading import read_snapshot
 
     choose_format(None, out, Literal["json"])  # only to refuse a file name of another format
     logs.to_stderr(structured=False)
     with open_result(out) as stream:
-        server, (objects, provenance) = asyncio.run(read())
+        server, (objects, provenance) = read_snapshot(kubeconfig, context)
         write_json_list(objects, stream, provenance)
     say(f"saved {len(objects):,} objects from {server}")

@@ -5,6 +5,7 @@ import sys
 import threading
 import warnings
 from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from vsched.errors import InputWarning
@@ -14,6 +15,11 @@ if TYPE_CHECKING:
     from vsched_kernels.compiler import Entry
 
 _QUIET_SECONDS = 5  # between lines of progress where there is no terminal
+
+
+def is_kubectl_plugin() -> bool:
+    """Tell whether this process was started as `kubectl vsched`."""
+    return Path(sys.argv[0]).stem == "kubectl-vsched"
 
 
 def say(line: str) -> None:

@@ -49,6 +49,8 @@ def note_unread(store: Store) -> None:
         warn(f"not read: {listing(counts)}; vsched does not model {what}")
     if lacking := [kind for kind in KINDS if kind in store.left_out and not store[KINDS[kind].type]]:
         warn(f"the snapshot could not list {', '.join(lacking)}, so this answer assumes that there are none")
+    if store.unreadable:
+        warn(f"the snapshot could not read {listing(store.unreadable)}, so this answer leaves that out")
 
 
 def note_pod_security(store: Store, namespaces: Iterable[str] = ()) -> None:

@@ -13,6 +13,7 @@ import msgspec
 from vsched.report.text import printable
 
 _logger = logging.getLogger("vsched")
+_logger.addHandler(logging.NullHandler())  # silent until a command asks for the log
 
 
 def debug(message: str, **fields: object) -> None:

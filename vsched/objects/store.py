@@ -42,6 +42,7 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     # For the objects that are not read and bear on which pods exist: what is not modelled, a kind, a count.
     unmodelled: tuple[tuple[str, str, int], ...] = ()
     server_version: str | None = None  # of the API server that they were taken from
+    unreadable: tuple[str, ...] = ()  # the objects that were left out, since they could not be decoded
 
 
 class Store:
@@ -63,6 +64,7 @@ class Store:
         self.left_out: set[str] = set()  # the kinds that it was not able to list
         # The first form of each workload that a later source changed, with its manifest.
         self.replaced_workloads: dict[Reference, tuple[Workload, Raw | bytes | None]] = {}
+        self.unreadable: list[str] = []  # the objects that it was not able to decode
         self.server_version: str | None = None  # of the API server, if a snapshot says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
@@ -82,7 +84,13 @@ class Store:
     def provenance(self) -> Provenance:
         """What a snapshot of this store must record beside its objects."""
         unmodelled = tuple((*each, count) for each, count in self.unmodelled.items())
-        return Provenance(self.is_live, tuple(sorted(self.left_out)), unmodelled, self.server_version)
+        return Provenance(
+            self.is_live,
+            tuple(sorted(self.left_out)),
+            unmodelled,
+            self.server_version,
+            tuple(self.unreadable),
+        )
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
         """Take in what is known of the parts of one source. Call this before merging its objects."""
@@ -90,6 +98,7 @@ class Store:
         self.is_live = all(each.live for each in parts) and (self.is_live or not self._origins)
         for each in parts:
             self.left_out.update(each.left_out)
+            self.unreadable += each.unreadable
             self.unmodelled.update({(what, kind): count for what, kind, count in each.unmodelled})
 
     def merge(self, source: str, objects: ByKind) -> Replaced:

@@ -48,10 +48,11 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
     """
     manifests: list[dict[str, Any]] = []
     left_out = []
+    unreadable: list[str] = []
     for resource in WATCHED + POD_GROUPS + OPTIONAL:
         try:
             listed = [
-                _reduce(resource, raw)
+                _reduce(resource, raw, unreadable)
                 async for page in list_pages(client, resource)
                 for raw in page.items or ()
             ]
@@ -65,7 +66,10 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
     return Snapshot(
         manifests,
         Provenance(
-            live=True, left_out=tuple(dict.fromkeys(left_out)), server_version=await server_version(client)
+            live=True,
+            left_out=tuple(dict.fromkeys(left_out)),
+            server_version=await server_version(client),
+            unreadable=tuple(unreadable),
         ),
     )
 
@@ -79,8 +83,8 @@ async def _is_served(client: ApiClient, resource: Resource) -> bool:
     return True
 
 
-def _reduce(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
-    """Return the fields of an object that scheduling reads, or None with a warning if it is unreadable."""
+def _reduce(resource: Resource, raw: msgspec.Raw, unreadable: list[str]) -> dict[str, Any] | None:
+    """Return the fields of an object that scheduling reads, or else add its name to `unreadable`."""
     kind = resource.kind.__name__
     try:
         obj = msgspec.json.decode(raw, type=resource.kind)
@@ -89,6 +93,7 @@ def _reduce(resource: Resource, raw: msgspec.Raw) -> dict[str, Any] | None:
         logs.warning(
             "left out an object that cannot be read", kind=kind, object=name, error=field_error(error)
         )
+        unreadable.append(f"{kind} {name}")
         return None
     manifest = msgspec.json.decode(msgspec.json.encode(obj), type=dict[str, Any])
     _drop_annotations(manifest)
