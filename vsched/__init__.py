@@ -1,4 +1,4 @@
-"""A vectorized batch scheduler for Kubernetes that decides as kube-scheduler v1.34 does."""
+"""A vectorized batch scheduler for Kubernetes that decides as kube-scheduler does."""
 
 import importlib
 from typing import TYPE_CHECKING

@@ -56,7 +56,7 @@ def _options(
         typer.Option("--version", callback=_show_version, is_eager=True, help="Print the version and exit."),
     ] = False,
 ) -> None:
-    """A vectorized batch scheduler for Kubernetes that decides as kube-scheduler v1.34 does."""
+    """A vectorized batch scheduler for Kubernetes that decides as kube-scheduler does."""
 
 
 def main(args: list[str] | None = None) -> None:

@@ -53,16 +53,21 @@ def note_unread(store: Store) -> None:
         warn(f"the snapshot could not read {listing(store.unreadable)}, so this answer leaves that out")
 
 
+def enforcing_pod_security(store: Store) -> set[str]:
+    """Return the namespaces in which Pod Security admission can refuse a pod."""
+    return {
+        name
+        for (_, name), namespace in store[Namespace].items()
+        if (namespace.metadata.labels or {}).get(_ENFORCED_LEVEL) in ("baseline", "restricted")
+    }
+
+
 def note_pod_security(store: Store, namespaces: Iterable[str] = ()) -> None:
     """Warn of the namespaces that enforce a Pod Security level, and get a pod that is not yet admitted.
 
     Those are the namespaces of the store's new pods, and the `namespaces` that a question adds pods to.
     """
-    enforcing = {
-        name
-        for (_, name), namespace in store[Namespace].items()
-        if (namespace.metadata.labels or {}).get(_ENFORCED_LEVEL) in ("baseline", "restricted")
-    }
+    enforcing = enforcing_pod_security(store)
     if not enforcing:
         return
     admitted = map(operator.attrgetter("metadata.resource_version"), store[Pod].values())

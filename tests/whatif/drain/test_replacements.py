@@ -204,3 +204,15 @@ def test_an_ordered_stateful_set_waits_for_its_earlier_pods():
 def test_another_scheduler_is_named():
     with pytest.warns(vsched.InputWarning, match="--scheduler-name volcano"):
         vsched.drain(load([*NODES, owned("web-0", on="n1", schedulerName="volcano")]), nodes="n1")
+
+
+def test_pod_security_is_assumed_to_let_a_replacement_in():
+    labels = {"pod-security.kubernetes.io/enforce": "restricted"}
+    namespace = {"apiVersion": "v1", "kind": "Namespace", "metadata": {"name": "default", "labels": labels}}
+    (assumption,) = drain(namespace, stored("ReplicaSet", "web"), dumped("web-0", on="n1")).assumptions
+    assert "Pod Security" in assumption
+
+
+def test_a_pod_that_its_stateful_set_would_never_make_is_not_drained():
+    found = drain(workload("StatefulSet", "db", "9", spec={"replicas": 2}), dumped("web-0", on="n1"))
+    assert (nodes(found), found.passes) == ({"web-0": "n2"}, True)

@@ -14,6 +14,7 @@ Assumptions = dict[str, dict[str, None]]
 _HAS_SCALE = "A budget without a status is assumed to find a scale subresource in the controller"
 _STARTS = "The replacement of a pod that is still starting is assumed to become ready"
 _QUOTA_RACE = "Replacements are assumed to get their quota back before the pods that it already refuses"
+_POD_SECURITY = "Replacements are assumed to meet the Pod Security level that their namespace enforces"
 _SLOW = "The node controller is assumed to be given time: it empties these nodes at one in 100 seconds"
 
 
@@ -26,6 +27,8 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
         new = new_pods[pod]
         for text in new.assumptions:
             pods_by_text[text].append(pod)
+        if traits[pod].owner[0] in simulation.namespaces_with_pod_security:
+            pods_by_text[_POD_SECURITY].append(pod)
         if new.charge and traits[pod].owner[0] in simulation.namespaces_over_quota:
             pods_by_text[_QUOTA_RACE].append(pod)
     if simulation.disruption.kind == "drain":

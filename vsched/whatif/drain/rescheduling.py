@@ -60,9 +60,8 @@ class Rescheduling:
         self.charges: dict[int, Charge] = {}  # by pod: what its replacement uses of the quotas
         self.assumptions: dict[str, list[int]] = defaultdict(list)  # with the pods that each is about
         self._wanted: list[int] = []  # the pods whose replacements have yet to be created
-        self._rewritten: list[
-            tuple[Mark, NDArray[np.int32], NDArray[Any]]
-        ] = []  # for `undo`, with the old rows
+        # For `undo`, with the old rows.
+        self._rewritten: list[tuple[Mark, NDArray[np.int32], NDArray[Any]]] = []
 
     def replace(self, pods: list[int], hosts: list[int], has_exit_codes: bool = True) -> None:
         """Tell the controllers that these pods, which are off their nodes now, were evicted from those."""

@@ -67,19 +67,15 @@ class Drain(Outcome):
     staying: pl.DataFrame  # pods that are not evicted, and why
     budgets: pl.DataFrame  # disruption budgets that would block or slow a drain
     pinned: pl.DataFrame  # claims whose volumes only these nodes can reach
-    waiting: pl.DataFrame = field(
-        default_factory=pl.DataFrame
-    )  # pods that move only once their Node is deleted
-    refused: pl.DataFrame = field(
-        default_factory=pl.DataFrame
-    )  # pods whose eviction a budget refuses for good
+    # Pods that move only once their Node is deleted.
+    waiting: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # Pods whose eviction a budget refuses for good.
+    refused: pl.DataFrame = field(default_factory=pl.DataFrame)
     empty_dir: pl.DataFrame = field(default_factory=pl.DataFrame)  # pods that need --delete-emptydir-data
-    workloads: pl.DataFrame = field(
-        default_factory=pl.DataFrame
-    )  # each workload's pods, by what happens to them
-    vacated: pl.DataFrame = field(
-        default_factory=pl.DataFrame
-    )  # the utilisation of the nodes that do not remain
+    # Each workload's pods, by what happens to them.
+    workloads: pl.DataFrame = field(default_factory=pl.DataFrame)
+    # The utilisation of the nodes that do not remain.
+    vacated: pl.DataFrame = field(default_factory=pl.DataFrame)
     assumptions: list[str] = field(default_factory=list)  # what the answer takes on trust
     selector: str | None = None  # the one that chose the nodes, if none was named
     nodes_deleted: bool = False

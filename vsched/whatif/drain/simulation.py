@@ -8,6 +8,7 @@ from functools import cached_property
 import numpy as np
 
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.missing_kinds import enforcing_pod_security
 from vsched.config.profile import Config
 from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.quota import is_exceeded
@@ -36,15 +37,13 @@ class DrainEffects:
     evicted: list[int] = field(default_factory=list)  # the running pods that the disruption itself evicts
     staying: list[int] = field(default_factory=list)
     empty_dir: list[int] = field(default_factory=list)  # pods for which kubectl needs --delete-emptydir-data
-    waiting: dict[int, str] = field(
-        default_factory=dict
-    )  # by pod: why it moves only once its Node is deleted
+    # By pod: why it moves only once its Node is deleted.
+    waiting: dict[int, str] = field(default_factory=dict)
     slowed: list[str] = field(default_factory=list)  # lost nodes that the node controller is slow to empty
     budgets: list[BudgetConflict] = field(default_factory=list)
     pinned: list[PinnedClaim] = field(default_factory=list)
-    returned: list[int] = field(
-        default_factory=list
-    )  # pods whose replacements land on one of the nodes again
+    # Pods whose replacements land on one of the nodes again.
+    returned: list[int] = field(default_factory=list)
     passes: bool = True  # all work goes on elsewhere, and nothing holds the disruption up
 
     @property
@@ -69,6 +68,7 @@ class DrainSimulation:
         self.records = PodRecords(cluster, disruption)
         self.replacements = PackedReplacements(self.simulator, self.records)
         self._backlog, self.budgets = self._settle_backlog()
+        self.namespaces_with_pod_security = enforcing_pod_security(self.simulator.store)
         self._zones = ZoneHealth(self.simulator.store) if disruption.kind == "lose" else None
 
         self._pods = concat_ids(cluster.placed, cluster.pending)
@@ -79,9 +79,8 @@ class DrainSimulation:
         self._disrupted_rows = np.full(len(self._node_rows), NONE, np.int32)  # the same, once disrupted
         self._slots: dict[str, int] = {}  # by name, for the nodes that are prepared
         self._still_disrupted: list[int] = []  # the slots of the latest call of `disrupt`
-        self._remains: dict[
-            int, int
-        ] = {}  # by pod: the row of the terminating pod that it leaves on a lost node
+        # By pod: the row of the terminating pod that it leaves on a lost node.
+        self._remains: dict[int, int] = {}
 
         # The pods on a slot are at the positions `_by_host[_starts[slot] : _starts[slot + 1]]` of `_pods`.
         self._by_host = np.argsort(self.hosts[self._pods], kind="stable")
@@ -158,7 +157,7 @@ class DrainSimulation:
 
     def _settle_backlog(self) -> tuple[Rescheduling, BudgetChecker]:
         """Schedule the backlog and replace its victims, for good. Return that, and the budgets afterwards."""
-        decisions = self.simulator.schedule(self.simulator.cluster.pending)
+        decisions = self.simulator.schedule_pending(self.simulator.cluster.pending)
         settled = self._new_rescheduling(None)
         if len(decisions.evictions):
             settled.replace_victims(decisions)
