@@ -24,7 +24,7 @@ from vsched.cli.options import (
     Strict,
     SweepThreads,
 )
-from vsched.cli.terminal import sweep_progress
+from vsched.cli.terminal import is_kubectl_plugin, sweep_progress
 from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
 
@@ -82,6 +82,8 @@ def compare(
     from vsched.whatif.compare import variants
 
     files = files or []
+    if not (files or clusters or live or kubeconfig or context or is_kubectl_plugin()):
+        raise InputError("name the files of a cluster, or give --cluster or --live")
     live = reads_cluster([*files, *(clusters or ())], live, kubeconfig, context)
     config_paths = _by_name(configs or ["default"])
     cluster_paths = _by_name(clusters or [])
