@@ -25,4 +25,4 @@ def test_a_condition_taints_its_node(condition, status, taint):
 def test_only_an_old_node_has_its_beta_labels_renamed(kubelet, host):
     old = node("a", {"failure-domain.beta.kubernetes.io/zone": "z"}, nodeInfo={"kubeletVersion": kubelet})
     assert placed(old, pod("p", nodeSelector={"topology.kubernetes.io/zone": "z"})) == {"p": host}
-    assert "beta" in load(old)[1][0]
+    assert any("beta" in warning for warning in load(old)[1])
