@@ -10,9 +10,9 @@ import pytest
 import yaml
 
 import vsched
+from bench.proxy import Proxy
 from tests.live.harness import Cluster, Replica, until, write_kubeconfig
 from tests.live.podgroups import Groups
-from tests.live.proxy import Proxy
 from vsched.benchmark.client import ApiError
 from vsched.cli.main import main
 from vsched.report.formats import write_json

@@ -6,9 +6,9 @@ import threading
 import time
 from collections import Counter
 
+from bench.proxy import LOSE_REPLY, LOSE_REQUEST, Reply
 from tests.live.conftest import LEASE
 from tests.live.harness import DEADLINE, node, pod, until
-from tests.live.proxy import LOSE_REPLY, LOSE_REQUEST, Reply
 from vsched.synthetic import parts
 
 
@@ -71,7 +71,9 @@ def test_a_watch_is_cut_and_then_expires(cluster, start, proxy):
     cluster.host("first")
 
     def lists():
-        return sum(each.path.startswith("/api/v1/pods?") and not each.watches_pods for each in proxy.requests)
+        return sum(
+            each.path.startswith("/api/v1/pods?") and "limit=500" in each.path for each in proxy.requests
+        )
 
     before = lists()
     proxy.cut_watches()
@@ -85,8 +87,10 @@ def test_a_watch_is_cut_and_then_expires(cluster, start, proxy):
     proxy.cut_watches()
     until(lambda: lists() > before)
     cluster.api.delete(pod("leaving"))
-    assert cluster.host("second") == "a"
+    before = lists()
+    until(lambda: lists() > before)
     proxy.fault = lambda request: None
+    assert cluster.host("second") == "a"
     cluster.add(pod("third"))
     cluster.refused("third", "Insufficient cpu")
 

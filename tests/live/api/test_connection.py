@@ -8,8 +8,8 @@ import sys
 import pytest
 from kubernetes_asyncio.config import incluster_config
 
+from bench.proxy import Reply
 from tests.live.harness import node, pod, until, write_kubeconfig
-from tests.live.proxy import Reply
 from vsched.live.api.client import connect
 from vsched.live.api.limiter import Throttle
 

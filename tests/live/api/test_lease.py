@@ -4,8 +4,8 @@ import asyncio
 
 import pytest
 
+from bench.proxy import Reply
 from tests.live.conftest import LEASE
-from tests.live.proxy import Reply
 from vsched.live.api.client import connect
 from vsched.live.api.errors import StatusError
 from vsched.live.api.lease import LeaderElector

@@ -3,8 +3,8 @@
 import asyncio
 from collections import Counter
 
+from bench.proxy import Reply
 from tests.live.harness import DEADLINE, node, pod, until
-from tests.live.proxy import Reply
 from vsched.live.api.client import connect
 from vsched.live.api.resources import WATCHED
 from vsched.live.cache.cache import SchedulerCache

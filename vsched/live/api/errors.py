@@ -13,6 +13,14 @@ class NoReplyError(ClusterError):
     """No answer came, so the request may or may not have taken effect."""
 
 
+class ReconnectedError(NoReplyError):
+    """The request was given up, because another one had timed out and all connections were replaced."""
+
+
+class StaleViewError(ClusterError):
+    """A write was not sent, because what it was decided on may no longer be true."""
+
+
 class StatusError(ClusterError):
     """The API server answered with an error."""
 

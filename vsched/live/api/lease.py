@@ -22,6 +22,7 @@ from vsched.live.api.limiter import Throttle
 # Both are shares of the lease's duration. kube-scheduler's defaults are 10 s and 2 s of 15 s.
 _RENEW_DEADLINE = 2 / 3
 _RETRY_PERIOD = 2 / 15
+_SHORTEST_TIMEOUT_SECONDS = 1
 
 
 class LeaderElector:
@@ -45,7 +46,7 @@ class LeaderElector:
     async def read(self) -> dict[str, Any] | None:
         """Return the Lease object, or None if it does not exist."""
         try:
-            reply = await self._client.request("GET", self._path, throttle=Throttle.EXEMPT)
+            reply = await self._request("GET", self._path)
         except StatusError as error:
             if error.status == 404:
                 return None
@@ -68,10 +69,12 @@ class LeaderElector:
 
     async def keep_renewing(self) -> None:
         """Renew the Lease until that fails for too long, and then raise LeaseLostError."""
+        tried_at = time.monotonic()
         while (left := self._client.writable_until - time.monotonic()) > 0:
             try:
                 async with asyncio.timeout(left):
-                    await asyncio.sleep(self._seconds * _RETRY_PERIOD)
+                    await asyncio.sleep(tried_at + self._seconds * _RETRY_PERIOD - time.monotonic())
+                    tried_at = time.monotonic()
                     if not await self._try_acquire_or_renew():
                         break
             except ClusterError as error:
@@ -89,7 +92,12 @@ class LeaderElector:
                 lease = await self.read()
                 if lease and lease["spec"].get("holderIdentity") == self.identity:
                     lease["spec"] |= {"holderIdentity": "", "leaseDurationSeconds": 1}
-                    await self._client.request("PUT", self._path, lease, throttle=Throttle.EXEMPT)
+                    await self._request("PUT", self._path, lease)
+
+    async def _request(self, method: str, path: str, lease: object = None) -> bytes:
+        """Send a request whose timeout leaves time to try again on a new connection, as client-go's does."""
+        seconds = max(self._seconds * _RENEW_DEADLINE / 2, _SHORTEST_TIMEOUT_SECONDS)
+        return await self._client.request(method, path, lease, throttle=Throttle.EXEMPT, seconds=seconds)
 
     async def _try_acquire_or_renew(self) -> bool:
         """Write this replica into the Lease and extend its right to write. Return False if another leads."""
@@ -109,7 +117,7 @@ class LeaderElector:
             changes |= {"acquireTime": now, "leaseTransitions": spec.get("leaseTransitions", -1) + 1}
         if lease:
             lease["spec"] = spec | changes
-            await self._client.request("PUT", self._path, lease, throttle=Throttle.EXEMPT)
+            await self._request("PUT", self._path, lease)
         else:
             lease = {
                 "apiVersion": "coordination.k8s.io/v1",
@@ -117,6 +125,6 @@ class LeaderElector:
                 "metadata": {"name": self.name},
                 "spec": changes,
             }
-            await self._client.request("POST", self._collection_path, lease, throttle=Throttle.EXEMPT)
+            await self._request("POST", self._collection_path, lease)
         self._client.writable_until = started + self._seconds * _RENEW_DEADLINE
         return True

@@ -1,5 +1,6 @@
 """Lists a cluster once, and keeps only the fields that scheduling reads."""
 
+from functools import partial
 from typing import Any, NamedTuple
 
 import msgspec
@@ -9,7 +10,7 @@ from vsched.controlplane.releases import TEMPLATE_DIGESTS, template_digests
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
-from vsched.live.api.pager import list_pages
+from vsched.live.api.pager import list_objects
 from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
 from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
@@ -51,11 +52,9 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
     unreadable: list[str] = []
     for resource in WATCHED + POD_GROUPS + OPTIONAL:
         try:
-            listed = [
-                _reduce(resource, raw, unreadable)
-                async for page in list_pages(client, resource)
-                for raw in page.items or ()
-            ]
+            listed, _ = await list_objects(
+                client, resource, partial(_reduce, resource, unreadable=unreadable)
+            )
             manifests += filter(None, listed)
         except StatusError as error:
             if error.status not in (403, 404) or resource.kind in (Node, Pod):

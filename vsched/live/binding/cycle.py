@@ -152,6 +152,7 @@ class Binder:
                 _, _, assumed = await self._ready_queue.get()
                 if self._cache.is_assumed(assumed):
                     await self._client.limiter.acquire()
+                    await self._client.freshness.wait_until_current()
             if self._stopping:
                 return
             self.ready -= 1

@@ -97,6 +97,7 @@ class PodStatusWriter:
             key, update = await self._queues[throttle].get()
             if self._pod_to_update(key, update):
                 await self._client.limiter.acquire(throttle)
+                await self._client.freshness.wait_until_current()
             if pod := self._pod_to_update(key, update):
                 await self._write(key, update, pod, throttle)
                 update.not_before = time.monotonic() + update.gap

@@ -4,8 +4,8 @@ import asyncio
 import time
 
 from vsched.live import logs
-from vsched.live.api.client import ApiClient
-from vsched.live.api.errors import ClusterError, NoReplyError, StatusError
+from vsched.live.api.client import WRITE_SECONDS, ApiClient
+from vsched.live.api.errors import ClusterError, NoReplyError, StaleViewError, StatusError
 from vsched.live.api.resources import PODS, name_of, outline
 from vsched.live.cache.cache import AssumedPod
 
@@ -29,12 +29,26 @@ async def post_binding(client: ApiClient, assumed: AssumedPod) -> None:
         "target": {"kind": "Node", "name": assumed.node},
     }
     path = f"{PODS.path(assumed.key)}/binding"
+
+    def check_node() -> None:
+        if assumed.outdated:
+            raise StaleViewError(f"node {assumed.node} has changed since it was chosen")
+
     delay = _FIRST_DELAY
     first_try = True
     while True:
         try:
-            await client.request("POST", path, binding, has_token=first_try)
+            await client.request("POST", path, binding, has_token=first_try, check=check_node)
             return
+        except StaleViewError:
+            if first_try:
+                raise
+            if assumed.outdated:
+                if await _arrives_late(client, assumed):
+                    return
+                raise
+            await client.freshness.wait_until_current()
+            continue
         except StatusError as error:
             if first_try and error.status != 409 and error.status < 500:
                 raise
@@ -52,6 +66,16 @@ async def post_binding(client: ApiClient, assumed: AssumedPod) -> None:
         await asyncio.sleep(delay)
         delay = min(2 * delay, _LONGEST_DELAY)
         first_try = False
+
+
+async def _arrives_late(client: ApiClient, assumed: AssumedPod) -> bool:
+    """Wait for as long as a binding that got no answer may still be made, and return whether it was."""
+    deadline = time.monotonic() + WRITE_SECONDS
+    while not await is_bound_on_server(client, assumed):
+        if time.monotonic() > deadline:
+            return False
+        await asyncio.sleep(_LONGEST_DELAY)
+    return True
 
 
 async def is_bound_on_server(client: ApiClient, assumed: AssumedPod) -> bool:

@@ -43,6 +43,7 @@ class VolumeBinder:
         cache = self._cache
         for write in assumed.volume_writes:
             await self._client.limiter.acquire()
+            await self._client.freshness.wait_until_current()
             if self._stopping or not cache.is_assumed(assumed):
                 return
             await self._client.request("PATCH", write.resource.path(write.key), write.patch, has_token=True)

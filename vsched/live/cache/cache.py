@@ -35,6 +35,7 @@ class AssumedPod:
     gang: Key | None  # the key of its PodGroup
     volume_writes: list[VolumeWrite] = field(default_factory=list)  # to be sent before the binding
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
+    outdated: bool = False  # its node has changed since, so its binding is not to be sent again
 
 
 class SchedulerCache:
@@ -226,7 +227,8 @@ class SchedulerCache:
     def _requeue_unsent_on(self, node: str) -> None:
         """Have the pods that are assumed on a node decided again, since they may no longer fit there."""
         for key in sorted(self.assumed_by_node[node]):
-            self.requeue_if_unsent(key)
+            if not self.requeue_if_unsent(key) and key in self.assumed_pods:
+                self.assumed_pods[key].outdated = True
 
     def _is_pending(self, pod: Pod) -> bool:
         """Return whether a pod is waiting or assumed."""

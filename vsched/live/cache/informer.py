@@ -1,6 +1,11 @@
-"""Fills the cache: lists each kind, and then watches its changes."""
+"""Fills the cache: lists each kind, and then watches its changes.
+
+A quiet watch and a dead one look alike: HTTP/1.1 has no ping, and bookmarks are rare or absent. So each watch
+asks the server to end it after a few seconds, and that end shows that the connection was alive.
+"""
 
 import asyncio
+import math
 import random
 import time
 
@@ -9,8 +14,8 @@ import msgspec
 from vsched.cluster.volumes.binding import check_sizes
 from vsched.live import logs
 from vsched.live.api.client import ApiClient, ApiStatus
-from vsched.live.api.errors import ClusterError, StatusError
-from vsched.live.api.pager import list_pages
+from vsched.live.api.errors import ClusterError, ReconnectedError, StatusError
+from vsched.live.api.pager import latest_version, list_objects
 from vsched.live.api.resources import (
     POD_GROUPS,
     WATCHED,
@@ -28,9 +33,10 @@ from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.store import Key
 
 # Each watch asks for a random duration in this range, so that they do not all end together.
-_WATCH_SECONDS = 120, 240
+_WATCH_SECONDS = 10, 15
 # If the server has not ended a watch this long after its time, the connection is dead.
 _WATCH_GRACE_SECONDS = 15
+_SHORTEST_WATCH_SECONDS = 1  # that the server can be asked for
 _FIRST_DELAY, _LONGEST_DELAY = 0.2, 5.0
 # The server no longer has this version, or does not have it yet since it was restored from a backup.
 _VERSION_UNKNOWN = 410, 504
@@ -49,14 +55,21 @@ class _WatchEvent(msgspec.Struct, gc=False):
 _decode_event = msgspec.json.Decoder(_WatchEvent).decode
 
 
+def _age_order(version: str) -> tuple[int, str]:
+    """Return a key that sorts the resourceVersions of one kind, which are decimal numbers, oldest first."""
+    return len(version), version
+
+
 class Informer:
-    """Keeps the cache's objects of one kind current."""
+    """Keeps the cache's objects of one kind current, and tells the client's `freshness` if it cannot."""
 
     def __init__(self, client: ApiClient, resource: Resource, cache: SchedulerCache) -> None:
         self._client = client
         self._resource = resource
         self._cache = cache
         self._resource_version = ""  # from which the next watch goes on; empty if a list is needed first
+        self._behind = False  # whether changes may have been missed since the watch broke
+        self._trusted_until = math.inf  # on the monotonic clock; no limit while no object is known
         self.synced = asyncio.Event()  # set once the first list is in
 
     async def run(self) -> None:
@@ -67,7 +80,11 @@ class Informer:
             try:
                 if not self._resource_version:
                     await self._list()
-                await self._watch()
+                if self._behind:
+                    await self._catch_up()
+                await self._watch(random.randint(*_WATCH_SECONDS))
+                if time.monotonic() > self._trusted_until:
+                    raise ClusterError("it keeps ending at once, or was not read in time")
             except (ClusterError, msgspec.DecodeError) as error:
                 self._handle_error(error)
             if time.monotonic() - started > _LONGEST_DELAY:
@@ -77,48 +94,96 @@ class Informer:
                 delay = min(2 * delay, _LONGEST_DELAY)
 
     def _handle_error(self, error: Exception) -> None:
-        """Log why a list or a watch failed, and ask for a new list if the watch cannot go on."""
+        """Report a failed list or watch, and ask for a new list if the watch cannot go on."""
         if isinstance(error, StatusError) and error.status in _VERSION_UNKNOWN:
             self._resource_version = ""
-        logs.warning("the watch broke", resource=self._resource.plural, error=error)
+        if not isinstance(error, ReconnectedError):  # the request that timed out has said so
+            logs.warning("the watch broke", resource=self._resource.plural, error=error)
+        if self._trusted_until < math.inf:
+            self._behind = True
+            self._client.freshness.distrust(self._resource, error)
+
+    def _trust(self, alive_at: float) -> None:
+        """Have the objects relied on until the watch that follows this sign of life is overdue."""
+        self._trusted_until = alive_at + _WATCH_SECONDS[1] + _WATCH_GRACE_SECONDS
+        self._publish_trust()
+
+    def _publish_trust(self) -> None:
+        if not self._behind:
+            self._client.freshness.trust(self._resource, self._trusted_until)
 
     async def _list(self) -> None:
         """List the kind, and put the result in place of what the cache has."""
-        listed: _Objects = {}
-        version = ""
-        async for page in list_pages(self._client, self._resource):
-            version = page.metadata.resource_version
-            for raw in page.items or ():
-                metadata, obj = self._decode(raw)
-                if obj:
-                    listed[key_of(metadata)] = obj, self._manifest(raw)
-        self._cache.call_when_unfrozen(self._replace, listed)
+        entries, version = await list_objects(self._client, self._resource, self._list_entry)
+        self._cache.call_when_unfrozen(self._replace, dict(filter(None, entries)))
         self._resource_version = version
+        self._trust(time.monotonic())
         self.synced.set()
 
-    async def _watch(self) -> None:
-        """Apply the changes since the last resourceVersion, until the server ends the watch."""
-        seconds = random.randint(*_WATCH_SECONDS)
+    def _list_entry(self, raw: msgspec.Raw) -> tuple[Key, tuple[Object, bytes | None]] | None:
+        metadata, obj = self._decode(raw)
+        return (key_of(metadata), (obj, self._manifest(raw))) if obj else None
+
+    async def _catch_up(self) -> None:
+        """Apply the changes that were missed, and then have the objects relied on again.
+
+        No event marks the end of those. They are in once the server's present version is reached, or once a
+        whole watch brings nothing.
+        """
+        latest = await latest_version(self._client, self._resource, _WATCH_GRACE_SECONDS)
+        if _age_order(latest) < _age_order(self._resource_version):  # it was restored from a backup
+            await self._list()
+        while True:
+            before = self._resource_version
+            lasted = await self._watch(_SHORTEST_WATCH_SECONDS)
+            if self._resource_version != before:
+                if _age_order(self._resource_version) >= _age_order(latest):
+                    break
+            elif lasted:
+                break
+            else:
+                raise ClusterError("it ended at once")
+        # A frozen cache has not applied the changes yet.
+        applied = asyncio.Event()
+        self._cache.call_when_unfrozen(applied.set)
+        await applied.wait()
+        self._behind = False
+        self._publish_trust()
+
+    async def _watch(self, seconds: int) -> bool:
+        """Apply the changes since the last resourceVersion, until the server ends the watch.
+
+        Return whether it lasted long enough to be a sign of life.
+        """
         query = self._resource.query | {
             "watch": "true",
             "allowWatchBookmarks": "true",
             "resourceVersion": self._resource_version,
             "timeoutSeconds": str(seconds),
         }
-        stream = self._client.stream_lines(self._resource.path(), query, seconds + _WATCH_GRACE_SECONDS)
-        async for lines in stream:
-            for event in map(_decode_event, filter(None, lines)):
-                if event.type == "ERROR":
-                    status = msgspec.json.decode(event.object, type=ApiStatus)
-                    raise StatusError(status.code, f"{status.code} {status.message}")
-                if event.type in ("ADDED", "MODIFIED"):
-                    metadata, obj = self._decode(event.object)
-                else:
-                    metadata, obj = outline(event.object).metadata, None
-                if event.type != "BOOKMARK":
-                    manifest = self._manifest(event.object)
-                    self._cache.call_when_unfrozen(self._put, key_of(metadata), obj, manifest)
-                self._resource_version = metadata.resource_version or ""
+        started = await self._client.stream_lines(
+            self._resource.path(), query, seconds + _WATCH_GRACE_SECONDS, self._apply_events
+        )
+        alive_at = min(time.monotonic(), started + seconds)  # an end that is read late proves no more
+        lasted = alive_at > started + _SHORTEST_WATCH_SECONDS / 2
+        if lasted:
+            self._trust(alive_at)
+        return lasted
+
+    def _apply_events(self, lines: list[bytes]) -> None:
+        """Deliver the changes in some lines of a watch. Raise StatusError if one is an error."""
+        for event in map(_decode_event, filter(None, lines)):
+            if event.type == "ERROR":
+                status = msgspec.json.decode(event.object, type=ApiStatus)
+                raise StatusError(status.code, f"{status.code} {status.message}")
+            if event.type in ("ADDED", "MODIFIED"):
+                metadata, obj = self._decode(event.object)
+            else:
+                metadata, obj = outline(event.object).metadata, None
+            if event.type != "BOOKMARK":
+                manifest = self._manifest(event.object)
+                self._cache.call_when_unfrozen(self._put, key_of(metadata), obj, manifest)
+            self._resource_version = metadata.resource_version or ""
 
     def _decode(self, raw: msgspec.Raw) -> tuple[ObjectMeta, Object | None]:
         """Return an object's metadata, and the object.
@@ -180,22 +245,20 @@ class _PodGroupInformer(Informer):
         self._forbidden = False  # whether the last refusal was a 403, which is logged only once
 
     def _handle_error(self, error: Exception) -> None:
-        """Take a CRD that is not served as having no objects, and keep trying one that is forbidden."""
-        if not isinstance(error, StatusError):
+        """Take a CRD that the server refuses as having no objects, so that it holds up only its own pods."""
+        if not isinstance(error, StatusError) or (error.status == 410 and self._resource_version):
             super()._handle_error(error)
             return
-        if error.status == 404:
-            self._cache.call_when_unfrozen(self._replace, {})
-            self._resource_version = ""
-            self._forbidden = False
-        elif error.status == 403:
-            if not self._forbidden:
-                logs.warning("cannot read PodGroups, so their pods wait", error=error)
-            self._resource_version = ""
-            self._forbidden = True
-        else:
-            super()._handle_error(error)
-        self.synced.set()  # a broken CRD must hold up only its own pods
+        if error.status == 403 and not self._forbidden:
+            logs.warning("cannot read PodGroups, so their pods wait", error=error)
+        elif error.status not in (403, 404):
+            logs.warning("the watch broke", resource=self._resource.plural, error=error)
+        self._forbidden = error.status == 403
+        self._resource_version = ""
+        self._cache.call_when_unfrozen(self._replace, {})
+        self._behind = False
+        self._trust(math.inf)
+        self.synced.set()
 
     def _known_objects(self) -> dict[Key, Object]:
         return {key: obj for key, (obj, _) in self._groups[self._resource].items()}

@@ -55,6 +55,8 @@ async def apply_plan(
         scheduler_names.update(profile.scheduler_name for profile in config.profiles)
         sync = EngineSync(cache, config)
         checker = PlanChecker(sync, plan)
+        await _wait_for_current_view(client, timeout)
+        client.freshness.check()
         assumed_pods, preemptions = await checker.check(may_evict=may_evict)
         if dry_run:
             return checker.results
@@ -65,10 +67,17 @@ async def apply_plan(
             for assumed in assumed_pods:
                 cache.forget(assumed)
             await writer.evict(preemptions)
+            await _wait_for_current_view(client, timeout)
             checker.after_evictions = True
             assumed_pods, _ = await checker.check(may_evict=False)
         await writer.bind(assumed_pods)
     return checker.results
+
+
+async def _wait_for_current_view(client: ApiClient, seconds: float) -> None:
+    """Wait until the watches have caught up, for at most `seconds`."""
+    with contextlib.suppress(TimeoutError):
+        await asyncio.wait_for(client.freshness.wait_until_current(), seconds)
 
 
 def _default_config_for(plan: list[PlannedPod], cache: SchedulerCache) -> Config:
@@ -174,6 +183,8 @@ class _PlanWriter:
 
     def _what_it_waits_for(self, assumed: AssumedPod) -> str:
         """Name the likeliest thing that holds up an unfinished binding."""
+        if problem := self._client.freshness.why_stale:
+            return f"a watch, as {problem}"
         if assumed.sent:
             return "the API server"
         if assumed.volume_choices:

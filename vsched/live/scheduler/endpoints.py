@@ -1,9 +1,8 @@
 """Serves /metrics, /healthz and /readyz."""
 
-import asyncio
 import contextlib
 import os
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
 from prometheus_client import CONTENT_TYPE_LATEST, CollectorRegistry, generate_latest
@@ -15,7 +14,7 @@ DEFAULT_ADDRESS = "127.0.0.1", 10251
 
 @contextlib.asynccontextmanager
 async def serve(
-    address: tuple[str, int] | None, registry: CollectorRegistry, ready: asyncio.Event
+    address: tuple[str, int] | None, registry: CollectorRegistry, why_not_ready: Callable[[], str | None]
 ) -> AsyncIterator[str]:
     """Serve the endpoints during the block, and yield their HOST:PORT.
 
@@ -29,7 +28,8 @@ async def serve(
         return web.Response(text="ok")
 
     async def readyz(_: web.Request) -> web.Response:
-        return web.Response(text="ok") if ready.is_set() else web.Response(status=503, text="not ready")
+        problem = why_not_ready()
+        return web.Response(status=503, text=problem) if problem else web.Response(text="ok")
 
     app = web.Application()
     app.add_routes([web.get("/metrics", metrics), web.get("/healthz", healthz), web.get("/readyz", readyz)])

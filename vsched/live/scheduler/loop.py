@@ -47,6 +47,7 @@ class SchedulingLoop:
         *,
         dry_run: bool,
     ) -> None:
+        self._freshness = client.freshness
         self._metrics = metrics
         self._dry_run = dry_run
         self.cache = cache
@@ -74,6 +75,7 @@ class SchedulingLoop:
     async def run(self) -> None:
         """Schedule batch after batch, until stopped or cancelled."""
         while True:
+            await self._freshness.wait_until_current()
             async with self.sync.lock:
                 await self.update_engine()
                 if self._stopping:

@@ -60,7 +60,7 @@ class _SchedulerServer:
         self._metrics = Metrics()
         self._metrics.registry.register(RequestCollector(client))
         self._scheduler_names = [profile.scheduler_name for profile in options.config.profiles]
-        self._ready = asyncio.Event()  # what /readyz shows
+        self._ready = asyncio.Event()
         self._stop_requested = asyncio.Event()
         self._scheduler: SchedulingLoop | None = None  # once this replica leads and has read the cluster
         self._elector: LeaderElector | None = None
@@ -75,7 +75,7 @@ class _SchedulerServer:
         await check_access(client)
         if self._elector:
             await self._elector.read()  # fails early if the Lease is forbidden
-        async with serve(self._options.address, self._metrics.registry, self._ready) as address:
+        async with serve(self._options.address, self._metrics.registry, self._why_not_ready) as address:
             logs.info(
                 "connected",
                 server=client.credentials.server,
@@ -94,6 +94,10 @@ class _SchedulerServer:
         # If a binding may yet arrive, the Lease is left to expire, so that the next leader's list shows it.
         if self._elector and stopped_cleanly:
             await self._elector.release()
+
+    def _why_not_ready(self) -> str | None:
+        """Return why /readyz fails, or None if it does not."""
+        return self._client.freshness.why_stale if self._ready.is_set() else "not ready"
 
     async def _schedule(self, tasks: asyncio.TaskGroup) -> None:
         """Gain the right to write, read the cluster, and run the scheduling loop."""
