@@ -23,7 +23,6 @@ class Request:
     method: str
     path: str
     body: bytes
-    authorization: str
 
     @property
     def binds(self) -> str | None:
@@ -59,10 +58,12 @@ class Proxy(ThreadingHTTPServer):
 
     request_queue_size = 256
 
-    def __init__(self, plane: ControlPlane) -> None:
+    def __init__(self, plane: ControlPlane, token: str | None = None) -> None:
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.target = plane.api.port
+        # No client sends a token without TLS, so the proxy adds one. By default it is the administrator's.
+        self.token = token or json.loads(plane.kubeconfig.read_text())["users"][0]["user"]["token"]
         self.tls = ssl.create_default_context(cafile=plane.folder / "apiserver.crt")
         self.fault: Callable[[Request], Reply | str | None] = lambda request: None
         self.rewrite: Callable[[bytes], bytes] = lambda body: body
@@ -121,7 +122,7 @@ class _Handler(BaseHTTPRequestHandler):
     def _relay(self) -> None:
         sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         self._hang_if_silent()
-        request = Request(self.command, self.path, sent, self.headers.get("Authorization", ""))
+        request = Request(self.command, self.path, sent)
         self.server.requests.append(request)
         fault = self.server.fault(request)
         if isinstance(fault, Reply):
@@ -132,9 +133,8 @@ class _Handler(BaseHTTPRequestHandler):
         self.close_connection = fault is not None
         if fault == LOSE_REQUEST:
             return
-        headers = {
-            name: self.headers[name] for name in ("Authorization", "Content-Type") if name in self.headers
-        }
+        headers = {name: self.headers[name] for name in ("Content-Type",) if name in self.headers}
+        headers["Authorization"] = f"Bearer {self.server.token}"
         self.upstream.request(request.method, request.path, request.body, headers)
         reply = self.upstream.getresponse()
         if request.watches and reply.status == 200:

@@ -12,7 +12,7 @@ import pytest
 from bench.plane import ReusableControlPlane
 
 INSTALL_FOLDER = Path(__file__).parent.parent / ".kubernetes"
-PACKAGES = ("kubernetes-server=1.34.3", "etcd")
+PACKAGES = ("kubernetes-server=1.34.3", "kubernetes-client=1.34.3", "etcd")
 
 
 def pytest_configure():
@@ -24,23 +24,36 @@ def pytest_configure():
 @pytest.fixture(scope="session")
 def kubernetes_bin():
     """Return the folder of etcd, kube-apiserver and kube-scheduler."""
-    if setting := os.environ.get("VSCHED_KUBERNETES_BIN"):
-        return Path(setting)
+    return _folder_of("etcd", "kube-apiserver", "kube-scheduler")
+
+
+@pytest.fixture(scope="session")
+def kubectl_path():
+    """Return the path of kubectl."""
+    return _folder_of("kubectl") / "kubectl"
+
+
+def _folder_of(*names):
+    """Return VSCHED_KUBERNETES_BIN if it has these binaries, and otherwise a folder that is given them."""
+    setting = os.environ.get("VSCHED_KUBERNETES_BIN")
+    if setting and all(Path(setting, name).exists() for name in names):
+        return Path(setting).absolute()
     # Each of pytest's worker processes comes here, and only one may install.
     with open(__file__) as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return _installed()
+        return _installed(names)
 
 
-def _installed():
-    """Install the binaries from conda-forge unless they are there, and return their folder."""
+def _installed(names):
+    """Install the binaries from conda-forge unless the named ones are there, and return their folder."""
     folder = INSTALL_FOLDER / "bin"
-    if all((folder / name).exists() for name in ("etcd", "kube-apiserver", "kube-scheduler")):
+    if all((folder / name).exists() for name in names):
         return folder
     installer = next(filter(None, map(shutil.which, ("micromamba", "mamba", "conda"))), None)
     if installer is None:
         pytest.skip("no Kubernetes binaries: set VSCHED_KUBERNETES_BIN, or install micromamba to fetch them")
-    command = [installer, "create", "-y", "-p", INSTALL_FOLDER, "-c", "conda-forge", *PACKAGES]
+    verb = "install" if folder.exists() else "create"  # another worker may be running what is there
+    command = [installer, verb, "-y", "-p", INSTALL_FOLDER, "-c", "conda-forge", *PACKAGES]
     install = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True, text=True)
     if install.returncode:
         pytest.skip(f"no Kubernetes binaries: {installer} failed: {install.stderr.strip()[-500:]}")

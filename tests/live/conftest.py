@@ -75,8 +75,8 @@ def kubeconfig(control_plane, token, tmp_path):
 @pytest.fixture
 def proxy(control_plane, token, tmp_path):
     """Start a proxy to the control plane. Its `kubeconfig` leads through it."""
-    with contextlib.closing(Proxy(control_plane)) as proxy:
-        proxy.kubeconfig = write_kubeconfig(tmp_path / "proxied", proxy.url, {"token": token})
+    with contextlib.closing(Proxy(control_plane, token)) as proxy:
+        proxy.kubeconfig = write_kubeconfig(tmp_path / "proxied", proxy.url, {})
         yield proxy
 
 

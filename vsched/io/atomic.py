@@ -5,7 +5,8 @@ import secrets
 import stat
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -51,9 +52,14 @@ def _replacing(target: Path) -> Iterator[BinaryIO]:
     # tempfile is no use here, since its files are private whatever the umask.
     temporary = target.with_name(f".vsched-{secrets.token_hex(8)}.tmp")
     try:
-        with open(temporary, "xb") as stream:
-            if target.exists():
-                temporary.chmod(stat.S_IMODE(target.stat().st_mode))
+        old = target.stat() if target.exists() else None
+        with open(temporary, "xb", opener=partial(os.open, mode=0o600 if old else 0o666)) as stream:
+            if old:
+                temporary.chmod(stat.S_IMODE(old.st_mode))
+                # Under sudo, a private file would otherwise be lost to its owner.
+                if temporary.stat().st_uid != old.st_uid:
+                    with suppress(OSError):
+                        os.chown(temporary, old.st_uid, old.st_gid)
             yield stream
             stream.flush()
             os.fsync(stream.fileno())

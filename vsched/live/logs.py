@@ -38,8 +38,6 @@ def to_stderr(*, structured: bool, verbose: bool = False) -> None:
     _logger.handlers = [handler]
     _logger.propagate = False
     _logger.setLevel(logging.DEBUG if verbose else logging.INFO)
-    # This library's messages quote the kubeconfig, secrets included.
-    logging.getLogger("kubernetes_asyncio").setLevel(logging.CRITICAL + 1)
 
 
 class _JsonFormatter(logging.Formatter):

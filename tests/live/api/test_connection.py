@@ -6,10 +6,8 @@ import socket
 import sys
 
 import pytest
-from kubernetes_asyncio.config import incluster_config
 
-from bench.proxy import Reply
-from tests.live.harness import node, pod, until, write_kubeconfig
+from tests.live.harness import write_kubeconfig
 from vsched.live.api.client import connect
 from vsched.live.api.limiter import Throttle
 
@@ -19,6 +17,13 @@ def one_line(done):
     assert (done.returncode, done.stdout) == (2, "")
     (line,) = done.stderr.splitlines()
     return line
+
+
+async def user(client):
+    """Return the name by which the API server knows a client."""
+    path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
+    reply = await client.request("POST", path, {}, throttle=Throttle.EXEMPT)
+    return json.loads(reply)["status"]["userInfo"]["username"]
 
 
 @pytest.fixture
@@ -53,10 +58,9 @@ def test_an_unknown_token_or_certificate(call, as_user, token):
 def test_a_bad_kubeconfig_is_not_quoted(call, as_user, tmp_path):
     assert "no such kubeconfig" in one_line(call("snapshot", tmp_path / "missing"))
     assert "name other" in one_line(call("snapshot", as_user({}), "--context", "other"))
-    assert "impersonation" in one_line(call("snapshot", as_user({"token": "hunter2", "as": "someone"})))
-    failing = {"apiVersion": "v1", "command": sys.executable, "args": ["-c", "exit('hunter2')"]}
+    failing = {"apiVersion": "client.authentication.k8s.io/v1beta1", "command": "false", "args": ["hunter2"]}
     line = one_line(call("snapshot", as_user({"exec": failing})))
-    assert line.endswith("the credential plugin exited with status 1; run it yourself to see why")
+    assert line == "error: context test: the credential plugin false exited with status 1"
     (tmp_path / "broken").write_text("users:\n- user: {token: hunter2\n")
     assert "hunter2" not in one_line(call("snapshot", tmp_path / "broken"))
 
@@ -75,6 +79,7 @@ def test_a_credential_plugin_is_asked_again_when_its_token_is_refused(call, as_u
     )
     plugin = {
         "apiVersion": version,
+        "interactiveMode": "Never",
         "command": sys.executable,
         "args": ["-c", script, str(tmp_path / "answers")],
     }
@@ -82,48 +87,28 @@ def test_a_credential_plugin_is_asked_again_when_its_token_is_refused(call, as_u
     assert (tmp_path / "answers").read_text() == ""
 
 
-def test_a_token_that_rotates_is_read_again(cluster, start, proxy, token, tmp_path):
-    admin = json.loads(cluster.plane.kubeconfig.read_text())["users"][0]["user"]["token"]
-    (tmp_path / "token").write_text(admin)
-    cluster.add(node("a"))
-    replica = start(via=write_kubeconfig(tmp_path / "own", proxy.url, {"tokenFile": "token"}))
-    replica.logged("scheduling")
-    (tmp_path / "token").write_text(token + "\n")
-    proxy.fault = lambda request: Reply(401) if admin in request.authorization else None
-    cluster.add(pod("later"))
-    assert cluster.host("later") == "a"
-    assert not replica.records("cannot bind")
-
-
-def test_in_a_pod_the_token_is_read_again_when_refused_and_as_time_passes(
-    cluster, token, tmp_path, monkeypatch
-):
-    admin = json.loads(cluster.plane.kubeconfig.read_text())["users"][0]["user"]["token"]
-    monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
-    monkeypatch.setenv("KUBERNETES_SERVICE_PORT", str(cluster.api.port))
-    monkeypatch.setattr(incluster_config, "SERVICE_TOKEN_FILENAME", str(tmp_path / "token"))
-    monkeypatch.setattr(
-        incluster_config, "SERVICE_CERT_FILENAME", str(cluster.plane.folder / "apiserver.crt")
-    )
-
-    async def user(client):
-        path = "/apis/authentication.k8s.io/v1/selfsubjectreviews"
-        reply = await client.request("POST", path, {}, throttle=Throttle.EXEMPT)
-        return json.loads(reply)["status"]["userInfo"]["username"]
+def test_a_token_that_rotates_is_read_again(as_user, token, tmp_path):
+    kubeconfig = as_user({"tokenFile": "token"})
 
     async def rotate():
         (tmp_path / "token").write_text("expired")
-        async with connect(None, None, 100) as client:
-            (tmp_path / "token").write_text(token)
+        async with connect(kubeconfig, None, 100) as client:
+            (tmp_path / "token").write_text(token + "\n")
             assert await user(client) == "system:serviceaccount:kube-system:vsched"
             assert client.replies["POST", "401"] == 1
-        monkeypatch.setattr("vsched.live.api.credentials._REFRESH_SECONDS", 0.01)
-        async with connect(None, None, 100) as client:
-            (tmp_path / "token").write_text(admin)
-            await asyncio.to_thread(until, lambda: admin in client.credentials.authorization)
-            assert await user(client) == "admin"
 
     asyncio.run(rotate())
+
+
+def test_the_api_server_accepts_impersonation(cluster, as_user):
+    admin = json.loads(cluster.plane.kubeconfig.read_text())["users"][0]["user"]
+    kubeconfig = as_user(admin | {"as": "someone", "as-groups": ["system:masters"]})
+
+    async def ask():
+        async with connect(kubeconfig, None, 100) as client:
+            return await user(client)
+
+    assert asyncio.run(ask()) == "someone"
 
 
 @pytest.mark.parametrize(

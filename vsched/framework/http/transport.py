@@ -3,7 +3,6 @@
 import http.client
 import os
 import ssl
-import tempfile
 import time
 from pathlib import Path
 from urllib.parse import SplitResult, urlsplit
@@ -137,17 +136,9 @@ def _tls_context(tls: TLSConfig) -> ssl.SSLContext:
     if tls.insecure and (tls.ca_file or tls.ca_data):
         raise ExtenderError("tlsConfig cannot be insecure and have a CA")
     try:
-        # The ssl module takes only ASCII, and a bundle may have other letters in its comments.
-        ca_text = _pem(tls.ca_data, tls.ca_file).decode("ascii", "replace").replace("\ufffd", "?") or None
-        certificate = _pem(tls.cert_data, tls.cert_file)
-        key = _pem(tls.key_data, tls.key_file)
-        if not certificate and not key:
-            return client_context(verify=not tls.insecure, ca_text=ca_text)
-        # It reads a key only from a file.
-        with tempfile.TemporaryDirectory() as folder:
-            path = Path(folder, "client.pem")
-            path.write_bytes(certificate + b"\n" + key)
-            return client_context(verify=not tls.insecure, ca_text=ca_text, cert_file=str(path))
+        authority = _pem(tls.ca_data, tls.ca_file)
+        key_pair = _pem(tls.cert_data, tls.cert_file), _pem(tls.key_data, tls.key_file)
+        return client_context(verify=not tls.insecure, authority=authority, key_pair=key_pair)
     except (OSError, ValueError, TypeError) as error:
         raise ExtenderError(f"tlsConfig: {error}") from None
 

@@ -6,12 +6,12 @@ Replies stay bytes, because decoding them into a client library's generated mode
 import asyncio
 import contextlib
 import math
-import os
 import random
 import time
 from collections import Counter
 from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from http import HTTPStatus
 from pathlib import Path
 
@@ -22,6 +22,7 @@ from vsched.live.api.credentials import Credentials
 from vsched.live.api.errors import ClusterError, NoReplyError, ReconnectedError, StatusError
 from vsched.live.api.freshness import Freshness
 from vsched.live.api.limiter import ConcurrencyLimiter, RateLimiter, Throttle
+from vsched.live.api.network import describe
 
 WRITE_SECONDS = 35  # the server gives up on a write after 34 s
 _LIST_SECONDS = 70  # and on a list after 60 s
@@ -147,6 +148,7 @@ class ApiClient:
             if tries or not has_token:
                 await self.limiter.acquire(request.throttle)
             async with self.concurrency if limited else contextlib.nullcontext():
+                await self.credentials.renew_if_expired()
                 self._check(request)
                 reply, body = await self._try(request)
                 if reply.status < 300:
@@ -193,7 +195,7 @@ class ApiClient:
             if isinstance(error, TimeoutError) and request.throttle is not Throttle.SPARE:
                 self._timeouts.discard(timeout)
                 self.reconnect()
-            raise NoReplyError(f"{cannot_reach}: {_describe(error)}") from None
+            raise NoReplyError(f"{cannot_reach}: {describe(error)}") from None
         finally:
             self._timeouts.discard(timeout)
 
@@ -204,18 +206,15 @@ class ApiClient:
         credentials = self.credentials
         method = request.method
         media_type = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
-        headers = {"Content-Type": media_type}
-        if credentials.authorization:
-            headers["Authorization"] = credentials.authorization
         async with session.request(
             method,
             credentials.url + request.path,
             params=request.query,
             data=request.data,
-            headers=headers,
+            headers=[("Content-Type", media_type), *credentials.headers],
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
-            proxy=credentials.proxy,
+            proxy=credentials.route.http_proxy,
             timeout=_CONNECT_TIMEOUT,
             allow_redirects=False,
         ) as reply:
@@ -241,23 +240,15 @@ async def connect(kubeconfig: Path | None, context: str | None, qps: float) -> A
     """Yield a client whose credentials are kept fresh. It only reads until `writable_until` is set."""
     credentials = Credentials(kubeconfig, context)
     await credentials.load()
-    client = ApiClient(credentials, _new_session, qps)
+    headers = {"Accept": "application/json", "User-Agent": "vsched"}
+    new_session = partial(credentials.route.session, headers=headers, read_bufsize=1 << 20)
+    client = ApiClient(credentials, new_session, qps)
     refreshing = asyncio.create_task(credentials.keep_fresh())
     try:
         yield client
     finally:
         refreshing.cancel()
         await client.close()
-
-
-def _new_session() -> aiohttp.ClientSession:
-    """Make an empty pool of connections."""
-    return aiohttp.ClientSession(
-        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=60),
-        headers={"Accept": "application/json", "User-Agent": "vsched"},
-        cookie_jar=aiohttp.DummyCookieJar(),
-        read_bufsize=1 << 20,
-    )
 
 
 async def _read_lines(reply: aiohttp.ClientResponse, on_lines: Callable[[list[bytes]], None]) -> None:
@@ -277,16 +268,3 @@ def _retry_after(reply: aiohttp.ClientResponse) -> float | None:
     if reply.status in (429, 503) and asked.isdecimal():
         return min(int(asked), _LONGEST_PAUSE_SECONDS)
     return 1 if reply.status == 429 else None
-
-
-def _describe(error: Exception) -> str:
-    """Describe a network error without its own text, which can quote the request and its credentials."""
-    if isinstance(error, aiohttp.ClientConnectorCertificateError):
-        return f"its certificate is not trusted ({getattr(error.certificate_error, 'verify_message', '')})"
-    if isinstance(error, aiohttp.ClientSSLError):
-        return "the TLS handshake failed"
-    if isinstance(error, TimeoutError):
-        return "timed out"
-    if isinstance(error, OSError) and error.errno:
-        return os.strerror(error.errno) if error.errno > 0 else str(error.strerror)
-    return "the connection broke"

@@ -1,146 +1,169 @@
-"""Which cluster to talk to, and as whom. kubernetes_asyncio reads kubeconfigs and runs their plugins."""
+"""Which cluster to talk to and as whom, kept fresh for as long as a command runs."""
 
 import asyncio
-import os
-import re
+import math
 import ssl
 import time
+from dataclasses import replace
 from pathlib import Path
 
-import aiohttp
-import yaml
-from kubernetes_asyncio.client import Configuration
-from kubernetes_asyncio.config import ConfigException, load_incluster_config
-from kubernetes_asyncio.config.kube_config import KubeConfigLoader, KubeConfigMerger
 from yarl import URL
 
 from vsched.framework.http.tls import client_context
 from vsched.live import logs
+from vsched.live.api.auth.entries import User
+from vsched.live.api.auth.exec_plugin import run_plugin
+from vsched.live.api.auth.identity import Identity, basic, headers, stored_identity
+from vsched.live.api.auth.kubeconfig import Choice, Kubeconfig, service_account
+from vsched.live.api.auth.oidc import OidcProvider
 from vsched.live.api.errors import ClusterError
+from vsched.live.api.network import Route, parse_url
 
 _REFRESH_SECONDS = 60
-_PLUGIN_SECONDS = 120  # how long a credential plugin may take
-# What a malformed kubeconfig, or a plugin that fails, makes the library raise.
-_FAILURES = (ConfigException, yaml.YAMLError, aiohttp.ClientError, OSError)
-_MALFORMED = (ValueError, TypeError, LookupError, AttributeError, AssertionError)
+_PAUSE_SECONDS = 1  # between renewals, however many requests ask for one
 
 
 class Credentials:
     """The address of the API server, and what authenticates to it. Call `load` first.
 
-    They come from the given kubeconfig, or else from KUBECONFIG, the pod's service account or ~/.kube/config.
+    They are those that kubectl would use. Every method raises ClusterError if it cannot get them.
     """
 
-    url: str
+    url: str  # without a user or a password
+    route: Route
     tls: ssl.SSLContext
     server_name: str | None  # the name to expect in the server's certificate, if not the URL's host
-    proxy: str | None
+    _server: URL
+    _choice: Choice
 
     def __init__(self, kubeconfig: Path | None, context: str | None) -> None:
-        self.context = context  # the name of the kubeconfig's context
-        self.authorization = ""  # the value of the Authorization header, if there is a token
-        # The kubeconfig files, joined as in KUBECONFIG. Without any, the service account is used.
-        self._paths = os.fspath(kubeconfig) if kubeconfig else os.environ.get("KUBECONFIG")
-        if not self._paths and (context or "KUBERNETES_SERVICE_HOST" not in os.environ):
-            self._paths = os.path.expanduser("~/.kube/config")
-        self._loader: KubeConfigLoader | None = None
-        self._certificates: list[bytes] | None = None  # those that `tls` was made from
+        self.context = context  # the name of the kubeconfig's context, or None for the pod's service account
+        self.headers: list[tuple[str, str]] = []  # for every request
+        self._kubeconfig = Kubeconfig(kubeconfig)
+        self._expires = math.inf  # in seconds since 1970
+        self._from_plugin: Identity | None = None
+        self._oidc: OidcProvider | None = None
+        self._tls_inputs: object = None  # what `tls` was made from
         self._lock = asyncio.Lock()
-        self._renewed = 0.0  # when `renew` last loaded them, on the monotonic clock
+        self._renewal: asyncio.Task[None] | None = None
+        self._renewed = 0.0  # when that ended, on the monotonic clock
 
     @property
     def server(self) -> str:
-        """The address, without any password in it."""
-        return str(URL(self.url).with_user(None))
+        """The address, for messages."""
+        return self.url
 
     async def load(self) -> None:
-        """Read the credentials, running their plugin if they have expired. Failure is a ClusterError."""
+        """Choose the cluster, and get the first credentials."""
+        self._choice = self._kubeconfig.choose(self.context)
+        # Pinned, so that `kubectl config use-context` cannot move a running scheduler.
+        self.context = self._choice.context
+        cluster, user = self._choice.cluster, self._choice.user
         try:
-            async with asyncio.timeout(_PLUGIN_SECONDS):
-                self._adopt(await self._read())
-        except (*_FAILURES, *_MALFORMED) as error:
-            raise ClusterError(f"{self._paths or 'service account'}: {_without_secrets(error)}") from None
+            # kubectl takes a bare host and port as plain HTTP.
+            text = cluster.server if "://" in cluster.server else f"http://{cluster.server}"
+            self._server = parse_url("the cluster's server", text)
+            self.url = str(self._server.origin()) + self._server.raw_path.rstrip("/")
+            self.route = Route(self._server, cluster.proxy_url)
+            await self._authenticate()
+        except ClusterError as error:
+            source = f"context {self.context}" if self.context else "service account"
+            raise ClusterError(f"{source}: {error}") from None
+        if self._server.scheme == "http":
+            if user != User():
+                logs.warning("the server has no TLS, so the user's credentials are not sent to it")
+        elif cluster.insecure_skip_tls_verify:
+            logs.warning("the kubeconfig turns off TLS verification")
+
+    async def renew_if_expired(self) -> None:
+        """Get new credentials if their time is up."""
+        if time.time() >= self._expires:
+            await self.renew()
 
     async def renew(self) -> None:
-        """Get new credentials after the server has refused them, even if they have not expired.
+        """Get new credentials, even if the old ones have not expired.
 
-        Many requests are refused together, so this does nothing within a second of the last renewal.
+        Many requests are refused together, so they share one renewal and its outcome. It goes on if one of
+        them is cancelled, since a refresh token may be good for only one use.
         """
-        async with self._lock:
-            if time.monotonic() - self._renewed > 1:
-                self._loader = None
-                await self.load()
-                self._renewed = time.monotonic()
+        if self._renewal is None or (
+            self._renewal.done() and time.monotonic() - self._renewed > _PAUSE_SECONDS
+        ):
+            self._renewal = asyncio.create_task(self._renew())
+        await asyncio.shield(self._renewal)
 
     async def keep_fresh(self) -> None:
-        """Load the credentials again every minute, until cancelled. A failure keeps the old ones."""
+        """Read the files again every minute, until cancelled. A failure keeps the old credentials."""
         while True:
             await asyncio.sleep(_REFRESH_SECONDS)
             try:
                 async with self._lock:
-                    await self.load()
+                    self._read_again()
+                    await self._authenticate()
             except ClusterError as error:
                 logs.warning("cannot refresh the credentials", error=error)
 
-    async def _read(self) -> Configuration:
-        """Have the library read the kubeconfig or the service account."""
-        settings = Configuration()
-        if self._paths:
-            if self._loader is None:
-                self._loader = self._open(self._paths)
-            await self._loader.load_and_set(settings)
-        else:
-            load_incluster_config(settings, try_refresh_token=False)
-        return settings
+    async def _renew(self) -> None:
+        try:
+            async with self._lock:
+                self._from_plugin = None
+                self._read_again()
+                await self._authenticate()
+        finally:
+            self._renewed = time.monotonic()
 
-    def _open(self, paths: str) -> KubeConfigLoader:
-        """Merge the kubeconfig files, and choose the context."""
-        merged = KubeConfigMerger(paths).config
-        if merged is None:
-            raise ConfigException("no such kubeconfig; name one with --kubeconfig")
-        loader = KubeConfigLoader(merged, self.context, config_base_path=None)
-        chosen = loader.current_context
-        assert chosen is not None
-        # Pinned, so that `kubectl config use-context` cannot move a running scheduler.
-        self.context = chosen["name"]
-        for user in merged.value["users"]:
-            if user["name"] == chosen["context"].get("user") and "as" in (user.value.get("user") or ()):
-                raise ConfigException("impersonation (`as`) is not supported")
-        return loader
+    def _read_again(self) -> None:
+        """Take over changes to the kubeconfig, such as a new login, unless they lead to another server."""
+        old = self._choice
+        try:
+            new = self._kubeconfig.choose(self.context) if self.context else service_account() or old
+            if (new.cluster.server, new.cluster.proxy_url) != (old.cluster.server, old.cluster.proxy_url):
+                raise ClusterError("the context names another server or proxy now")
+        except ClusterError as error:
+            logs.warning("keeping the kubeconfig as it was last read", error=error)
+            return
+        if new != old:
+            self._choice, self._from_plugin = new, None
+        if new.user != old.user:
+            self._oidc = None
 
-    def _adopt(self, settings: Configuration) -> None:
-        """Take over what the library has read. The server may not change once it is known."""
-        if not settings.host or URL(settings.host).scheme not in ("http", "https"):
-            raise ConfigException("the server must start with https://")
-        if self._certificates is not None and settings.host != self.url:
-            raise ConfigException("the context names another server now")
-        self.url = settings.host
-        self.server_name = settings.tls_server_name
-        self.proxy = settings.proxy
-        self.authorization = settings.api_key.get("BearerToken", "").strip()
-        files = settings.ssl_ca_cert, settings.cert_file
-        certificates = [Path(name).read_bytes() for name in files if name]
+    async def _authenticate(self) -> None:
+        """Set `headers` and `tls`. If that fails, neither changes."""
+        cluster, user = self._choice.cluster, self._choice.user
+        user.check()
+        is_secure = self._server.scheme == "https"
+        authority = cluster.authority() if is_secure else b""
+        identity = await self._identify() if is_secure else Identity()
+        authorization = identity.authorization
+        if self._server.user or self._server.password:
+            authorization = basic(self._server.user or "", self._server.password or "")
+        new_headers = headers(authorization, user)
+        if cluster.disable_compression:
+            new_headers.append(("Accept-Encoding", "identity"))
+        verify = not (is_secure and cluster.insecure_skip_tls_verify)
         # A new context takes new connections, so it is made only for new certificates.
-        if certificates != self._certificates:
-            self.tls = client_context(
-                verify=settings.verify_ssl,
-                ca_file=settings.ssl_ca_cert,
-                cert_file=settings.cert_file,
-                key_file=settings.key_file,
-            )
-            self._certificates = certificates
-            if not settings.verify_ssl:
-                logs.warning("the kubeconfig turns off TLS verification")
+        if (inputs := (verify, authority, identity.key_pair)) != self._tls_inputs:
+            try:
+                self.tls = client_context(verify=verify, authority=authority, key_pair=identity.key_pair)
+            except (ValueError, OSError) as error:
+                raise ClusterError(str(error)) from None
+            self._tls_inputs = inputs
+        self.server_name = (cluster.tls_server_name or None) if is_secure else None
+        self.headers, self._expires = new_headers, identity.expires
 
+    async def _identify(self) -> Identity:
+        """Return the user's credentials, by kubectl's order of precedence.
 
-def _without_secrets(error: Exception) -> str:
-    """Describe a failure without the kubeconfig entries and plugin output that the library's errors quote."""
-    if isinstance(error, TimeoutError):
-        return "the credential plugin did not answer"
-    if isinstance(error, OSError):
-        return f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror)
-    if not isinstance(error, ConfigException):
-        return "not a valid kubeconfig, or its credential plugin gave no valid answer"
-    if status := re.match(r"exec: process returned (-?\d+)", str(error)):
-        return f"the credential plugin exited with status {status[1]}; run it yourself to see why"
-    return re.split(r"[{\[\n]", str(error))[0].rstrip("/ ")
+        A token or a password goes before both OIDC and a plugin. A certificate goes before a plugin, and is
+        shown together with any of the others.
+        """
+        user = self._choice.user
+        stored = stored_identity(user)
+        if user.auth_provider and not stored.authorization:
+            self._oidc = self._oidc or OidcProvider(self._choice)
+            return replace(await self._oidc.identity(), key_pair=stored.key_pair)
+        if user.exec and stored == Identity():
+            if self._from_plugin is None or self._from_plugin.expires <= time.time():
+                self._from_plugin = await run_plugin(user.exec, self._choice.cluster)
+            return self._from_plugin
+        return stored
