@@ -11,6 +11,7 @@ import time
 import pytest
 
 import vsched
+from tests.certificates import issue
 from tests.engine.builders import load, node, pod
 from tests.framework.helpers import hosts, schedule
 from tests.framework.server import offered, response, serving
@@ -162,7 +163,8 @@ FAULTS = [
     (lambda out: out.write(response(b"{}", b"500 Oops")), "filter: status 500"),
     (lambda out: out.write(response(b"{}", b"307 Moved\r\nLocation: /x/elsewhere")), "filter: status 307"),
     (lambda out: out.write(response(b'{"NodeNames": ["b"]}')[:-4]), "filter: the reply is not JSON"),
-    (lambda out: out.write(response(b'"\xff"')), "filter: the reply is not JSON"),
+    (lambda out: out.write(response(b"\xff{}")), "filter: the reply is not JSON"),
+    (lambda out: out.write(response(b'{"a": NaN}')), "filter: the reply is not JSON"),
     ([], "the reply is malformed"),
     ({"NodeNames": "b"}, "NodeNames is malformed"),
     ({"NodeNames": ["z"]}, "it passed the node z, which it was not offered"),
@@ -234,6 +236,71 @@ def test_a_victim_that_is_not_on_the_node_fails_the_pod():
         row = schedule(objects, config=filtering(server.url, preemptVerb="preempt"))["p"]
     assert row["message"].endswith("it names the pod z, which is not on node a")
     assert not row["victims"]
+
+
+def test_kube_scheduler_reads_odd_replies_alike(control_plane):
+    refusals = {
+        "trailing": b' {"FailedAndUnresolvableNodes": {"a": "no", "b": "no"}}\n{"Error": "again"} \xff',
+        "null": b'{"FailedAndUnresolvableNodes": {"a": null, "b": "no"}, "FailedNodes": {"a": null}}',
+        "broken": b'{"FailedAndUnresolvableNodes": {"a": "caf\xe9", "b": "\\ud83d \\ud83d\\ude00"}}',
+    }
+
+    def answer(verb, request):
+        return lambda out: out.write(
+            response(refusals[request["Pod"]["metadata"]["name"]], b"200 OK\r\nConnection: close")
+        )
+
+    def message(each):
+        return (
+            control_plane.api.request("GET", object_path(each))["status"]
+            .get("conditions", [{}])[0]
+            .get("message")
+        )
+
+    stored = control_plane.create_all([node("a"), node("b"), *map(pod, refusals)])
+    for each in stored:
+        control_plane.api.wait_until_cached(each)
+    with serving(answer) as server:
+        rows = schedule(stored, config=filtering(server.url))
+        with control_plane.scheduler(filtering(server.url)) as scheduler:
+            for each in stored[2:]:
+                scheduler.process.wait_until(lambda each=each: message(each))
+                ours = rows[each["metadata"]["name"]]["message"]
+                assert ours.startswith("0/2 nodes are available: ")
+                assert ours == message(each).replace("no new claims to deallocate, ", "")
+
+
+def test_a_null_among_scores_is_skipped():
+    with serving(lambda *_: [None, {"Host": "b", "Score": 1}]) as server:
+        config = filtering(server.url, filterVerb="", prioritizeVerb="prioritize", weight=1)
+        assert hosts(OBJECTS, config=config) == {"p": "b"}
+
+
+@pytest.mark.parametrize(
+    ("spared", "problem", "host"),
+    [("a", "it names no victim on node a", "b"), ("z", "it names the node z, which does not exist", "a")],
+)
+def test_a_node_without_victims_fails_the_pod_unless_the_extender_is_ignorable(spared, problem, host):
+    def answer(verb, request):
+        if verb == "filter":
+            return {"NodeNames": offered(request)}
+        return {"NodeNameToMetaVictims": {"b": request["NodeNameToMetaVictims"]["b"], spared: {"Pods": []}}}
+
+    running = [pod("low", "4", on="a"), pod("high", "4", on="b", priority=1)]
+    objects = [node("a"), node("b"), *running, pod("p", priority=2)]
+    with serving(answer) as server:
+        row = schedule(objects, config=filtering(server.url, preemptVerb="preempt"))["p"]
+        assert (row["node"], row["message"].endswith(problem)) == (None, True)
+        assert (
+            hosts(objects, config=filtering(server.url, preemptVerb="preempt", ignorable=True))["p"] == host
+        )
+
+
+def test_an_intermediate_ca_is_enough(tmp_path):
+    intermediate = issue(tmp_path, "intermediate", issue(tmp_path, "root", is_ca=True), is_ca=True)
+    with serving(only_b, issue(tmp_path, "server", intermediate, hosts="IP:127.0.0.1").serving()) as server:
+        config = filtering(server.url, tlsConfig={"caFile": str(intermediate.path)})
+        assert hosts(OBJECTS, config=config) == {"p": "b"}
 
 
 def test_only_pods_with_a_managed_resource_are_sent_and_the_scheduler_may_ignore_it():

@@ -108,12 +108,14 @@ class ExtenderRunner:
             for name, (victims, violations) in candidates.items()
         }
         try:
-            kept = extender.preempt(pod, offered)
-            return {
+            kept = {
                 name: (self._pods_by_uid(name, uids), violations)
-                for name, (uids, violations) in kept.items()
-                if uids
+                for name, (uids, violations) in extender.preempt(pod, offered).items()
             }
+            without_victims = [name for name, (victims, _) in kept.items() if not victims]
+            if without_victims and not extender.ignorable:
+                raise ExtenderError(f"it names no victim on node {min(without_victims)}")
+            return {name: entry for name, entry in kept.items() if entry[0]}
         except ExtenderError as error:
             _raise_unless_ignorable(extender, error)
             return candidates
@@ -138,8 +140,10 @@ class ExtenderRunner:
     def _pods_by_uid(self, node: str, uids: list[str]) -> list[int]:
         """Return the pods with these UIDs, once each. Raises ExtenderError if one is not on the node."""
         s, columns = self._state, self._columns
+        if node not in columns.index:
+            raise ExtenderError(f"it names the node {node}, which does not exist")
         on_node = {}
-        pod = s.nodes.first_pod[columns.slot_of(node)] if node in columns.index else NONE
+        pod = s.nodes.first_pod[columns.slot_of(node)]
         while pod != NONE:
             on_node[columns.pod_columns.uid(pod)] = int(pod)
             pod = s.placements["next"][pod]

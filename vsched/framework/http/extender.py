@@ -1,5 +1,7 @@
 """kube-scheduler's wire protocol for extenders."""
 
+import json
+import re
 from collections.abc import Callable, Sequence
 from typing import Any, TypeVar
 
@@ -61,15 +63,15 @@ class HTTPExtender:
             passed = [_Reply(_Reply(item).get("metadata", Object)).get("name", str) or "" for item in items]
         return Filtered(
             passed=list(dict.fromkeys(passed)),
-            failed=reply.get("FailedNodes", dict[str, str]) or {},
-            unresolvable=reply.get("FailedAndUnresolvableNodes", dict[str, str]) or {},
+            failed=reply.messages("FailedNodes"),
+            unresolvable=reply.messages("FailedAndUnresolvableNodes"),
         )
 
     def prioritize(self, pod: Object, names: Sequence[str], node: Callable[[str], Object]) -> dict[str, int]:
         """Ask for the scores of the named nodes. A node that the reply lists twice gets the sum."""
         reply = self._send(self.config.prioritize_verb, self._args(pod, names, node))
         scores: dict[str, int] = {}
-        for entry in map(_Reply, _convert(reply, list[Object], "the reply") or ()):
+        for entry in map(_Reply, _convert(reply, list[Object | None], "the reply") or ()):
             host = entry.get("Host", str) or ""
             scores[host] = scores.get(host, 0) + (entry.get("Score", int) or 0)
         return scores
@@ -120,9 +122,21 @@ class HTTPExtender:
         """Make one call, and return its reply as decoded JSON."""
         reply = self._transport.post(verb, msgspec.json.encode(request), repeatable=repeatable)
         try:
-            return msgspec.json.decode(reply)
-        except (msgspec.DecodeError, UnicodeDecodeError, RecursionError):
+            return _first_value(reply)
+        except (ValueError, RecursionError):
             raise ExtenderError(f"{verb}: the reply is not JSON") from None
+
+
+def _first_value(reply: bytes) -> Any:
+    """Decode a reply as Go does: all after its first value is ignored, and a broken character is U+FFFD."""
+    try:
+        return msgspec.json.decode(reply)
+    except (msgspec.DecodeError, UnicodeDecodeError):
+        # This decoder is slower, but can stop early. int() refuses NaN and Infinity, which are not JSON.
+        value, _ = json.JSONDecoder(parse_constant=int).raw_decode(
+            reply.decode(errors="replace").lstrip(" \t\r\n")
+        )
+        return json.loads(re.sub("[\ud800-\udfff]", "\ufffd", json.dumps(value, ensure_ascii=False)))
 
 
 class _Reply:
@@ -135,6 +149,10 @@ class _Reply:
     def get(self, field: str, kind: type[T]) -> T | None:
         """Return a field, which must be of the given type if it is present."""
         return _convert(self._fields.get(field.lower()), kind, field)
+
+    def messages(self, field: str) -> dict[str, str]:
+        """Return a field that has a message for each of some nodes. A null message is an empty one."""
+        return {node: text or "" for node, text in (self.get(field, dict[str, str | None]) or {}).items()}
 
 
 def _convert(value: Any, kind: type[T], what: str) -> T | None:
