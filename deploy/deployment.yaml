@@ -21,7 +21,7 @@ spec:
         - name: vsched
           # No image is published: build deploy/Dockerfile, push it, and name it here.
           image: registry.example/vsched:0.1.0
-          args: [run, "--listen=0.0.0.0:10251"]
+          args: [run, "--listen=:10251"]  # IPv4 and IPv6
           ports:
             - {name: metrics, containerPort: 10251}
           startupProbe:

@@ -26,7 +26,8 @@ def run(
         str | None,
         typer.Option(
             metavar="HOST:PORT",
-            help="For /metrics, /healthz and /readyz. By default 127.0.0.1:10251, or else a free port.",
+            help="For /metrics, /healthz and /readyz. :PORT is every IPv4 and IPv6 address. "
+            "By default 127.0.0.1:10251, or else a free port.",
         ),
     ] = None,
     verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log every binding.")] = False,
@@ -83,8 +84,8 @@ def run(
 
 
 def _parse_address(text: str) -> tuple[str, int]:
-    """Split HOST:PORT, where an IPv6 host may be in brackets."""
-    host, _, port = text.rpartition(":")
-    if not (host and port.isdecimal() and int(port) < 65536):
-        raise InputError(f"--listen takes a host and a port, such as 0.0.0.0:10251, not {text!r}")
+    """Split HOST:PORT, where an IPv6 host may be in brackets, and the host may be empty."""
+    host, colon, port = text.rpartition(":")
+    if not (colon and port.isdecimal() and int(port) < 65536):
+        raise InputError(f"--listen takes a host and a port, such as 127.0.0.1:10251 or :10251, not {text!r}")
     return host.strip("[]"), int(port)

@@ -88,9 +88,9 @@ class _PreemptionArgs(Model, frozen=True):
 
 
 class _VolumeBindingArgs(Model, frozen=True):
-    """The args of VolumeBinding, which are checked and not used."""
+    """The args of VolumeBinding."""
 
-    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = 600
+    bind_timeout_seconds: Annotated[int, Meta(ge=0)] = Profile.bind_timeout_seconds
     shape: tuple[_ShapePoint, ...] | None = None
 
 
@@ -271,10 +271,11 @@ def _preemption(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
-    """Check the args of VolumeBinding."""
-    if decode(raw, _VolumeBindingArgs, path).shape is not None:
+    """Apply the args of VolumeBinding."""
+    args = decode(raw, _VolumeBindingArgs, path)
+    if args.shape is not None:
         raise invalid(f"{path}.shape", "not supported: it needs the alpha feature StorageCapacityScoring")
-    return base
+    return dataclasses.replace(base, bind_timeout_seconds=args.bind_timeout_seconds)
 
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:

@@ -70,6 +70,7 @@ class Profile:
     preemption: PreemptionArgs = PreemptionArgs()
     external: dict[str, Plugin] = field(default_factory=dict)  # the plugins that are not built in, by name
     external_args: dict[str, dict[str, Any]] = field(default_factory=dict)  # their args, as configured
+    bind_timeout_seconds: int = 600  # how long VolumeBinding waits for a pod's claims to be bound
 
     def externals(self, point: str) -> list[Plugin]:
         """Return the plugins at an extension point that are not built in, in order."""

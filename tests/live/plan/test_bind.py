@@ -98,3 +98,13 @@ def test_a_file_that_is_no_plan(call, kubeconfig, tmp_path):
     done = call("bind", kubeconfig, tmp_path / "pod.json")
     assert (done.returncode, len(done.stderr.splitlines())) == (2, 1)
     assert "not a plan" in done.stderr
+
+
+def test_the_wait_for_volumes_ends_after_bind_timeout_seconds(cluster, call, kubeconfig, make_plan, tmp_path):
+    cluster.add(storage_class("local"), node("a"), volume("a", "local", "a"), claim("a", "local"))
+    cluster.add(plain("web", volumes=mounting("a")))
+    profile = {"pluginConfig": [{"name": "VolumeBinding", "args": {"bindTimeoutSeconds": 1}}]}
+    config = {"apiVersion": "kubescheduler.config.k8s.io/v1", "kind": "KubeSchedulerConfiguration"}
+    (tmp_path / "config.json").write_text(json.dumps(config | {"profiles": [profile]}))
+    done = call("bind", kubeconfig, make_plan(), "--config", tmp_path / "config.json", "--timeout", 30)
+    assert bind_results(done)["web"].endswith("binding volumes: timed out waiting for the claims to be bound")

@@ -24,8 +24,8 @@ _INSTANCE_LENGTH = 128
 _POD_NAME_LENGTH = 236  # of the 253 characters of an event's name, a dot and the time take the rest
 
 
-class _QueuedEvent(NamedTuple):
-    """An event that has not been written yet. The fields are those of events.k8s.io/v1."""
+class Event(NamedTuple):
+    """An event about a pod. The fields are those of events.k8s.io/v1."""
 
     nanoseconds: int  # since the epoch
     regarding: Pod
@@ -34,6 +34,13 @@ class _QueuedEvent(NamedTuple):
     reason: str
     action: str
     note: str
+    occurrences: int = 1  # the count of its series
+
+    @property
+    def name(self) -> str:
+        """The name of the Event object."""
+        pod_name = (self.regarding.metadata.name or "")[:_POD_NAME_LENGTH].rstrip(".-")
+        return f"{pod_name}.{self.nanoseconds:x}"
 
 
 class EventRecorder:
@@ -46,7 +53,7 @@ class EventRecorder:
         self._client = client
         self._binder_idle = binder_idle
         self._host = socket.gethostname()
-        self._queue = asyncio.Queue[_QueuedEvent](_MOST_QUEUED)
+        self._queue = asyncio.Queue[Event](_MOST_QUEUED)
         self._last_nanoseconds = 0
         self.counts = Counter({"written": 0, "dropped": 0})
         for _ in range(_WORKERS):
@@ -57,12 +64,16 @@ class EventRecorder:
         note = f"Successfully assigned {name_of(key_of(pod.metadata))} to {node}"
         self._record(pod, None, "Normal", "Scheduled", "Binding", note)
 
-    def failed(self, pod: Pod, message: str) -> None:
-        """Record why a pod got no node. A long message is cut short."""
+    def failed(self, pod: Pod, message: str) -> Event:
+        """Record why a pod got no node, and return the event. A long message is cut short."""
         encoded = message.encode()
         if len(encoded) > _NOTE_BYTES:
             message = encoded[: _NOTE_BYTES - 4].decode(errors="ignore") + " ..."
-        self._record(pod, None, "Warning", "FailedScheduling", "Scheduling", message)
+        return self._record(pod, None, "Warning", "FailedScheduling", "Scheduling", message)
+
+    def repeat(self, event: Event) -> Event:
+        """Record that an event has happened again, which keeps it from expiring. Return it with its count."""
+        return self._enqueue(event._replace(occurrences=event.occurrences + 1))
 
     def preempted(self, victim: Pod, preemptor: Pod, node: str) -> None:
         """Record that a pod was deleted to make room for another."""
@@ -76,15 +87,20 @@ class EventRecorder:
 
     def _record(
         self, regarding: Pod, related: Pod | None, event_type: str, reason: str, action: str, note: str
-    ) -> None:
-        """Queue an event, or count it as dropped if the queue is full."""
+    ) -> Event:
+        """Queue a new event, and return it."""
         # The time is part of the event's name, so no two events may share it.
         self._last_nanoseconds = max(self._last_nanoseconds + 1, time.time_ns())
-        event = _QueuedEvent(self._last_nanoseconds, regarding, related, event_type, reason, action, note)
+        event = Event(self._last_nanoseconds, regarding, related, event_type, reason, action, note)
+        return self._enqueue(event)
+
+    def _enqueue(self, event: Event) -> Event:
+        """Queue an event, or count it as dropped if the queue is full. Return it."""
         try:
             self._queue.put_nowait(event)
         except asyncio.QueueFull:
             self.counts["dropped"] += 1
+        return event
 
     async def _work(self) -> None:
         """Write queued events, one at a time, until cancelled."""
@@ -98,13 +114,12 @@ class EventRecorder:
                 logs.warning("dropped an event", pod=name_of(key_of(event.regarding.metadata)), error=error)
             self._queue.task_done()
 
-    async def _write(self, event: _QueuedEvent) -> None:
-        """Create one event, and try again after a server error or no answer."""
-        path = f"/apis/events.k8s.io/v1/namespaces/{event.regarding.metadata.namespace}/events"
+    async def _write(self, event: Event) -> None:
+        """Write one event, and try again after a server error or no answer."""
         for tries in range(1, _MOST_TRIES + 1):
             await self._binder_idle.wait()
             try:
-                await self._client.request("POST", path, self._manifest(event), throttle=Throttle.SPARE)
+                await self._create_or_update(event)
                 return
             except ClusterError as error:
                 status = error.status or 500
@@ -114,14 +129,30 @@ class EventRecorder:
                     raise
             await asyncio.sleep(tries)
 
-    def _manifest(self, event: _QueuedEvent) -> dict[str, object]:
+    async def _create_or_update(self, event: Event) -> None:
+        """Create an event. If it is a repetition, update its series instead, unless it has expired."""
+        path = f"/apis/events.k8s.io/v1/namespaces/{event.regarding.metadata.namespace}/events"
+        manifest = self._manifest(event)
+        if event.occurrences > 1:
+            series = {"count": event.occurrences, "lastObservedTime": micro_time(datetime.now(UTC))}
+            try:
+                await self._client.request(
+                    "PATCH", f"{path}/{event.name}", {"series": series}, throttle=Throttle.SPARE
+                )
+                return
+            except ClusterError as error:
+                if error.status not in (403, 404):  # a role may allow only `create`
+                    raise
+            manifest["series"] = series
+        await self._client.request("POST", path, manifest, throttle=Throttle.SPARE)
+
+    def _manifest(self, event: Event) -> dict[str, object]:
         """Make the Event object. A victim's event is reported by its preemptor's scheduler."""
-        pod_name = (event.regarding.metadata.name or "")[:_POD_NAME_LENGTH].rstrip(".-")
         scheduler = (event.related or event.regarding).spec.scheduler_name
         return {
             "apiVersion": "events.k8s.io/v1",
             "kind": "Event",
-            "metadata": {"name": f"{pod_name}.{event.nanoseconds:x}"},
+            "metadata": {"name": event.name},
             "eventTime": micro_time(datetime.fromtimestamp(event.nanoseconds / 1e9, UTC)),
             "reportingController": scheduler,
             "reportingInstance": f"{scheduler}-{self._host}"[:_INSTANCE_LENGTH],

@@ -68,7 +68,7 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
             live=True,
             left_out=tuple(dict.fromkeys(left_out)),
             server_version=await server_version(client),
-            unreadable=tuple(unreadable),
+            unreadable=tuple(dict.fromkeys(unreadable)),
         ),
     )
 

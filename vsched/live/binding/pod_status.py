@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
-from vsched.live.api.events import EventRecorder
+from vsched.live.api.events import Event, EventRecorder
 from vsched.live.api.limiter import Throttle
 from vsched.live.api.resources import PODS, name_of
 from vsched.live.cache.cache import SchedulerCache
@@ -23,6 +23,8 @@ SCHEDULER_ERROR = "SchedulerError"
 _WORKERS_PER_QUEUE = 4
 # In a busy cluster the counts in a message change all the time, so the gap between a pod's writes doubles.
 _FIRST_GAP, _LONGEST_GAP = 0.5, 10.0
+# Events expire, by default after an hour. kube-scheduler tries a pod, and records that, at least this often.
+_REPEAT_EVENT_SECONDS = 300
 
 
 class _SchedulingStatus(NamedTuple):
@@ -42,6 +44,8 @@ class _StatusUpdate:
     queued: bool = False  # it is on its way to a worker, or being written
     gap: float = _FIRST_GAP  # the seconds to leave after the next write
     not_before: float = 0.0  # on the monotonic clock
+    event: Event | None = None  # the FailedScheduling event for `written`
+    event_at: float = 0.0  # when that was last recorded, on the monotonic clock
 
 
 class PodStatusWriter:
@@ -69,8 +73,12 @@ class PodStatusWriter:
         update = self._updates.setdefault(key, _StatusUpdate(status))
         if status.nominated_node != update.wanted.nominated_node:
             # A new update supersedes any that is queued, and so does not wait behind it.
-            update = self._updates[key] = _StatusUpdate(status, update.written)
+            update = self._updates[key] = _StatusUpdate(status, update.written, event=update.event)
         update.wanted = status
+        now = time.monotonic()
+        if update.event and status == update.written and now >= update.event_at + _REPEAT_EVENT_SECONDS:
+            update.event = self._events.repeat(update.event)
+            update.event_at = now
         self._enqueue(key, update)
 
     def forget(self, key: Key) -> None:
@@ -132,4 +140,5 @@ class PodStatusWriter:
                 logs.warning("cannot write a pod's status", pod=name_of(key), error=error)
             return
         update.written = status
-        self._events.failed(pod, status.message)
+        update.event = self._events.failed(pod, status.message)
+        update.event_at = time.monotonic()

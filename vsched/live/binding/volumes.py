@@ -18,7 +18,6 @@ from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Store
 from vsched.plugins import volumebinding
 
-_TIMEOUT_SECONDS = 600
 _FIRST_POLL, _LONGEST_POLL = 0.1, 1.0
 
 
@@ -29,6 +28,9 @@ class VolumeBinder:
         self._client = client
         self._sync = sync
         self._cache = sync.cache
+        self._timeouts = {
+            each.scheduler_name: each.bind_timeout_seconds for each in sync.engine.config.profiles
+        }
         self._stopping = False
 
     def stop(self) -> None:
@@ -47,7 +49,7 @@ class VolumeBinder:
             if self._stopping or not cache.is_assumed(assumed):
                 return
             await self._client.request("PATCH", write.resource.path(write.key), write.patch, has_token=True)
-        deadline = time.monotonic() + _TIMEOUT_SECONDS
+        deadline = time.monotonic() + self._timeouts[assumed.pod.spec.scheduler_name or ""]
         delay = _FIRST_POLL
         while cache.is_assumed(assumed):
             for choice in assumed.volume_choices:

@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import socket
 from collections.abc import AsyncIterator, Callable
 
 from aiohttp import web
@@ -18,7 +19,8 @@ async def serve(
 ) -> AsyncIterator[str]:
     """Serve the endpoints during the block, and yield their HOST:PORT.
 
-    If no address is given and the default port is taken, any free port is used.
+    If no address is given and the default port is taken, any free port is used. An empty host or `::`
+    means all addresses, of IPv4 and IPv6 alike.
     """
 
     async def metrics(_: web.Request) -> web.Response:
@@ -38,12 +40,25 @@ async def serve(
     try:
         host, port = address or DEFAULT_ADDRESS
         try:
-            await web.TCPSite(runner, host, port).start()
+            await _site(runner, host, port).start()
         except OSError as error:
             if address:
                 cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
-                raise InputError(f"--listen: cannot listen on {host}:{port}: {cause}") from None
+                raise InputError(f"--listen: cannot listen on {_join(host, port)}: {cause}") from None
             await web.TCPSite(runner, host, 0).start()
-        yield f"{host}:{runner.addresses[0][1]}"
+        yield _join(host, runner.addresses[0][1])
     finally:
         await runner.cleanup()
+
+
+def _site(runner: web.AppRunner, host: str, port: int) -> web.BaseSite:
+    """Make what listens on an address. asyncio's own IPv6 sockets refuse IPv4."""
+    if host in ("", "::") and socket.has_dualstack_ipv6():
+        return web.SockSite(
+            runner, socket.create_server(("::", port), family=socket.AF_INET6, dualstack_ipv6=True)
+        )
+    return web.TCPSite(runner, host or "0.0.0.0", port)
+
+
+def _join(host: str, port: int) -> str:
+    return f"[{host}]:{port}" if ":" in host else f"{host}:{port}"

@@ -85,8 +85,7 @@ class _SchedulerServer:
                 listening=address,
             )
             await _load_kernels()
-            for number in (signal.SIGTERM, signal.SIGINT):
-                asyncio.get_running_loop().add_signal_handler(number, self._stop_requested.set)
+            _set_on_signal(self._stop_requested)
             async with background() as tasks:
                 tasks.create_task(self._schedule(tasks))
                 await self._stop_requested.wait()
@@ -150,6 +149,16 @@ class _SchedulerServer:
                 logs.warning("stopped with bindings in flight", count=scheduler.binder.in_flight)
                 return False
         return True
+
+
+def _set_on_signal(event: asyncio.Event) -> None:
+    """Have SIGTERM and SIGINT set an event."""
+    loop = asyncio.get_running_loop()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        try:
+            loop.add_signal_handler(number, event.set)
+        except NotImplementedError:  # on Windows, where a signal wakes the loop all the same
+            signal.signal(number, lambda *_: loop.call_soon_threadsafe(event.set))
 
 
 async def _load_kernels() -> None:
