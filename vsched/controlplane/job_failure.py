@@ -10,6 +10,7 @@ from vsched.objects.pod import Pod
 # A container that is stopped exits with one of these, unless its program handles SIGTERM itself.
 _EXIT_CODES = 143, 137
 
+INDEX_FAILS = "its index fails, and is not run again"
 _EXIT_CODE_ASSUMED = "Where a podFailurePolicy goes by exit codes, the worse of 143 and 137 is assumed"
 
 
@@ -59,7 +60,7 @@ def why_job_fails(job: Job, actions: list[Action]) -> str | None:
 def why_not_retried(job: Job, action: Action) -> str | None:
     """Return why a Job that goes on makes no pod in place of a failed one, or None if it does."""
     if action is Action.FailIndex:
-        return "its index fails, and is not run again"
+        return INDEX_FAILS
     if job.spec.completions is None and job.status.succeeded:
         return "its Job starts no more pods, since one has succeeded"
     return None

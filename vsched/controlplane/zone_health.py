@@ -12,7 +12,7 @@ _LARGE_ZONE = 50
 _EXCLUDED = "node.kubernetes.io/exclude-disruption"  # a node with this label counts for no zone
 
 _ALL_DOWN = "the node controller evicts nothing while every node is down"
-_MOSTLY_DOWN = f"the node controller evicts nothing while most of a zone of up to {_LARGE_ZONE} nodes is down"
+MOSTLY_DOWN = f"the node controller evicts nothing while most of a zone of up to {_LARGE_ZONE} nodes is down"
 
 _Zone = tuple[str, str]  # a region and a zone, both empty for the nodes that have neither
 
@@ -47,7 +47,7 @@ class ZoneHealth:
                 if size > _LARGE_ZONE:
                     brake.slowed.append(name)
                 else:
-                    brake.stopped[name] = _MOSTLY_DOWN
+                    brake.stopped[name] = MOSTLY_DOWN
         return brake
 
 

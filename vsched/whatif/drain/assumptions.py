@@ -4,8 +4,10 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 from vsched.controlplane.eviction import Readiness
+from vsched.controlplane.job_failure import INDEX_FAILS
+from vsched.controlplane.quota import is_exceeded
+from vsched.controlplane.zone_health import MOSTLY_DOWN
 from vsched.objects.findings import listing
-from vsched.objects.store import describe
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 
 # By the text of an assumption: the workloads or nodes that it is about, as an ordered set.
@@ -15,6 +17,11 @@ _HAS_SCALE = "A budget without a status is assumed to find a scale subresource i
 _STARTS = "The replacement of a pod that is still starting is assumed to become ready"
 _QUOTA_RACE = "Replacements are assumed to get their quota back before the pods that it already refuses"
 _POD_SECURITY = "Replacements are assumed to meet the Pod Security level that their namespace enforces"
+_STAYS_UNREADY = "The replacement of a pod that is not ready is assumed not to give its budget a disruption"
+_QUOTA_ORDER = "Replacements are assumed to ask a full quota in order, though timing decides which it refuses"
+_STAYS_PENDING = "Pods that were pending are assumed to stay so, though the pods that leave may let them in"
+_NEXT_INDEX = "Where an index fails, any pod that its Job starts for a later one is assumed to take no room"
+_BRAKES_IN_TIME = "The node controller is assumed to stop in time, though it may first empty one of the nodes"
 _SLOW = "The node controller is assumed to be given time: it empties these nodes at one in 100 seconds"
 
 
@@ -37,15 +44,51 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
         pods_by_text[_STARTS] = [
             pod for pod in effects.evicted if traits[pod].readiness is Readiness.STARTING
         ]
+        pods_by_text[_STAYS_UNREADY] = _unready_under_blocking_budgets(simulation, effects)
+    pods_by_text[_QUOTA_ORDER] = _refused_after_others(simulation, effects)
+    pods_by_text[_NEXT_INDEX] = [pod for pod, reason in rescheduling.lost.items() if reason == INDEX_FAILS]
+    pods_by_text[_BRAKES_IN_TIME] = [pod for pod, reason in effects.waiting.items() if reason == MOSTLY_DOWN]
 
     found: Assumptions = {}
     for text, pods in pods_by_text.items():
         for each in dict.fromkeys(map(traits.__getitem__, pods)):
-            subject = describe(each.info.kind, each.owner) if each.info.kind else f"pods in {each.owner[0]}"
-            found.setdefault(text, {})[subject] = None
+            found.setdefault(text, {})[each.workload] = None
+    if effects.evicted and simulation.workloads_left_pending:
+        found[_STAYS_PENDING] = simulation.workloads_left_pending
     if effects.slowed:
         found[_SLOW] = dict.fromkeys(effects.slowed)
     return found
+
+
+def _unready_under_blocking_budgets(simulation: DrainSimulation, effects: DrainEffects) -> list[int]:
+    """Return the unready pods whose replacements, if they became ready, could let a blocked drain go on."""
+    traits = simulation.records.traits
+    placed = effects.rescheduling.placed
+    return [
+        pod
+        for budget in effects.budgets
+        if budget.blocks
+        for pod in budget.pods
+        if traits[pod].readiness is Readiness.NOT_READY and pod in placed and pod not in budget.refused
+    ]
+
+
+def _refused_after_others(simulation: DrainSimulation, effects: DrainEffects) -> list[int]:
+    """Return the pods whose replacements find a quota full that another controller's have had a share of."""
+    rescheduling, traits = effects.rescheduling, simulation.records.traits
+    refused = [pod for pod, why in rescheduling.withheld.items() if is_exceeded(why.message)]
+    if not refused:
+        return []
+    owners = defaultdict(set)  # by quota
+    for pod, charge in rescheduling.charges.items():
+        for quota, _ in charge:
+            owners[quota].add(traits[pod].owner)
+    new_pods = simulation.replacements.new_pods
+    return [
+        pod
+        for pod in refused
+        if any(owners[quota] - {traits[pod].owner} for quota, _ in new_pods[pod].charge)
+    ]
 
 
 def merged(parts: Iterable[Assumptions]) -> Assumptions:

@@ -30,6 +30,7 @@ class BudgetConflict(NamedTuple):
     blocks: bool  # otherwise the drain only waits for replacements
     reason: str
     refused: list[int]  # the pods whose eviction it refuses for good
+    pods: list[int]  # those that `evicted` counts
 
 
 class BudgetChecker:
@@ -72,7 +73,7 @@ class BudgetChecker:
         for key, pods in sorted(by_budget.items()):
             if verdict := self._verdict(key, pods, replaced):
                 counts = self._counts[key].allowed, len(pods), bool(verdict.refused)
-                conflicts.append(BudgetConflict("/".join(key), *counts, *verdict))
+                conflicts.append(BudgetConflict("/".join(key), *counts, *verdict, pods))
         return conflicts
 
     def assuming_scale(self, evicted: list[int]) -> list[int]:

@@ -71,6 +71,10 @@ class NodeDisruption:
         cordoned = spec.unschedulable or self.kind == "drain"
         return replace(node, spec=NodeSpec(cordoned, (*kept, *self.taints)))
 
+    def is_tolerated_by(self, tolerations: tuple[Toleration, ...]) -> bool:
+        """Tell whether a pod with these tolerations tolerates every taint that the nodes get."""
+        return all(any(each.tolerates(taint) for each in tolerations) for taint in self.taints)
+
     def impact(self, info: EvictionInfo, admission: Admission, waits_until_gone: bool) -> PodImpact:
         """Decide what happens to a pod on a disrupted node."""
         if info.kind == "Node":

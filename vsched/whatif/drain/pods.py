@@ -14,7 +14,7 @@ from vsched.controlplane.statefulset import ordinal_of
 from vsched.objects.fields import FieldError
 from vsched.objects.owners import Job, StatefulSet
 from vsched.objects.pod import EvictionInfo, Pod
-from vsched.objects.store import Key
+from vsched.objects.store import Key, describe
 from vsched.whatif.drain.eviction import NodeDisruption, PodImpact
 from vsched.whatif.simulator import concat_ids
 from vsched_kernels.columns.tables import NONE
@@ -33,6 +33,11 @@ class PodTraits:
     charge: Charge  # what each uses of the quotas
     job: Job | None  # their controller, if it is a Job of the input that the Job controller runs
     is_ordered: bool  # their StatefulSet makes a pod only when those before it are ready
+
+    @property
+    def workload(self) -> str:
+        """Their controller, or else their namespace, in words."""
+        return describe(self.info.kind, self.owner) if self.info.kind else f"pods in {self.owner[0]}"
 
 
 class PodRecords:

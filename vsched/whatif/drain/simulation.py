@@ -155,6 +155,23 @@ class DrainSimulation:
         refused = pending[np.isin(catalog.pods.array["shape"][pending], shapes)]
         return set(map(catalog.pod_namespaces.__getitem__, refused.tolist()))
 
+    @cached_property
+    def workloads_left_pending(self) -> dict[str, None]:
+        """The workloads whose pods in the backlog got no node, but could get one once other pods leave."""
+        catalog, pending = self.simulator.catalog, self.simulator.cluster.pending
+        unplaced = pending[self.hosts[pending] == NONE]
+        shapes = catalog.pods.array["shape"][unplaced]
+        # Only these can use the room on the disrupted nodes, or are kept off other nodes by the pods there.
+        helped = [
+            shape
+            for shape in np.unique(shapes).tolist()
+            if not (rules := catalog.shape_rules[shape]).rejection
+            and (rules.terms or rules.spread or self.disruption.is_tolerated_by(rules.tolerations))
+        ]
+        pods = unplaced[np.isin(shapes, helped)].tolist()
+        self.records.read(pods)
+        return {each.workload: None for each in dict.fromkeys(map(self.records.traits.__getitem__, pods))}
+
     def _settle_backlog(self) -> tuple[Rescheduling, BudgetChecker]:
         """Schedule the backlog and replace its victims, for good. Return that, and the budgets afterwards."""
         decisions = self.simulator.schedule_pending(self.simulator.cluster.pending)
