@@ -19,6 +19,7 @@ from vsched.benchmark.client import Object
 from vsched.cli.main import main
 
 _NEVER_CREATED = re.compile(r"\d+ of StatefulSet \S+ after (\w+)-(\d+)")
+_SUBJECT = re.compile(r'^(pods is forbidden|Pod "[^"]*" is invalid): ')
 _FLAGS = {"drain": [], "lose": ["--lose"], "delete-nodes": ["--lose", "--delete-nodes"]}
 
 
@@ -180,7 +181,7 @@ def _message_differences(trials: list[Trial], answer: _Answer, question: str) ->
     """
 
     def comparable(message: str) -> str:
-        message = message.removeprefix("pods is forbidden: ")
+        message = _SUBJECT.sub("", message)
         return message if question == "schedule" else message.partition(", requested: ")[0]
 
     differences = []

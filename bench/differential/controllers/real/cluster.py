@@ -86,7 +86,7 @@ class Cluster:
     def _step(self) -> None:
         """Wait a moment, and have the kubelets act if anything has been written."""
         time.sleep(_POLL_SECONDS)
-        self.kubelets.beat()
+        self._revision += self.kubelets.beat()  # heartbeats are no sign of work
         revision = self.plane.revision()
         if revision == self._revision:
             return

@@ -14,7 +14,7 @@ from vsched.benchmark.client import ApiError, Object
 EXIT_CODE = "example.com/exit-code"
 
 _SELECTED_NODE = "volume.kubernetes.io/selected-node"
-_HEARTBEAT_SECONDS = 1.0
+_HEARTBEAT_SECONDS = 3.0
 # Pods start and end long ago, so that a Job's back-off after a failure is over at once.
 _LONG_AGO = datetime(2020, 1, 1, tzinfo=UTC)
 
@@ -53,13 +53,15 @@ class Kubelets:
         state = {"terminated": {"exitCode": exit_code, "finishedAt": self._tick()}}
         self._report(pod, "Failed" if exit_code else "Succeeded", False, state)
 
-    def beat(self) -> None:
-        """Renew the Leases, if that is due."""
-        if time.monotonic() - self._last_beat > _HEARTBEAT_SECONDS:
-            self._last_beat = time.monotonic()
-            spec = {"renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
-            for node in self.beating:
-                self._api.apply(manifest("Lease", node, "kube-node-lease", spec=spec))
+    def beat(self) -> int:
+        """Renew the Leases if that is due, and return how many were written."""
+        if time.monotonic() - self._last_beat < _HEARTBEAT_SECONDS:
+            return 0
+        self._last_beat = time.monotonic()
+        spec = {"renewTime": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%S.%fZ}"}
+        for node in self.beating:
+            self._api.apply(manifest("Lease", node, "kube-node-lease", spec=spec))
+        return len(self.beating)
 
     def provision(self) -> None:
         """Make a volume, in its node's zone, for each claim that kube-scheduler has chosen a node for."""

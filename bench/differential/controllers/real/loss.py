@@ -8,7 +8,7 @@ from bench.differential.controllers.real.api import manifest
 from bench.differential.controllers.real.cluster import Cluster
 from bench.differential.oracle import UnrecordableError
 
-NODE_GRACE = "6s"  # for which a node may be silent
+NODE_GRACE = "15s"  # for which a node may be silent
 
 _TAINT_SECONDS = 10  # between one node's NoExecute taint and the next one's
 _TOLERATION_SECONDS = 3  # from that taint until the pods are surely evicted
