@@ -1,11 +1,13 @@
 """The control plane of `vsched bench`, with what the tests and the recorders need besides."""
 
 import base64
+import re
 from collections.abc import Iterable, Sequence
-from functools import partial
+from functools import cached_property, partial
 from pathlib import Path
 
 from vsched.benchmark.client import TIMEOUT, Object, collection_path
+from vsched.benchmark.peer import peer_version
 from vsched.benchmark.plane import SYSTEM_NAMESPACES, ControlPlane, creation_order
 from vsched.objects.kinds import BUILT_IN_KINDS
 
@@ -23,11 +25,22 @@ class ReusableControlPlane(ControlPlane):
     def _apiserver_flags(self, port: int) -> list[str]:
         return [*super()._apiserver_flags(port), *self._extra_flags]
 
-    def run(self, program: str, *flags: str) -> None:
-        """Run one of the binaries to its end, and raise ComponentError if it fails."""
+    @cached_property
+    def version(self) -> str:
+        """kube-scheduler's version, such as "1.34.3"."""
+        return peer_version(self.binaries).removeprefix("v")
+
+    @cached_property
+    def feature_gates(self) -> set[str]:
+        """The feature gates that kube-scheduler's release lets one set."""
+        return set(re.findall(r"(\w+)=true\|false", self.run("kube-scheduler", "--help")))
+
+    def run(self, program: str, *flags: str) -> str:
+        """Run one of the binaries to its end, and return its output. Raises ComponentError if it fails."""
         process = self.spawn(program, *flags)
         if process.child.wait(TIMEOUT):
             raise process.failure("failed")
+        return process.log.read_text(errors="replace")
 
     def restart_apiserver(self) -> None:
         """Kill the API server, and return once another serves the same objects on the same port."""

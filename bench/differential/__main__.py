@@ -73,7 +73,7 @@ def _parse_arguments() -> argparse.Namespace:
         type=Path,
         metavar="DIR",
         default=os.environ.get("VSCHED_KUBERNETES_BIN") or ".kubernetes/bin",
-        help="the folder of etcd, kube-apiserver and kube-scheduler "
+        help="the folder of etcd, kube-apiserver and kube-scheduler, whose release vsched then follows "
         "(default: $VSCHED_KUBERNETES_BIN, or else .kubernetes/bin, where the tests install them)",
     )
     return parser.parse_args()

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import vsched
-from bench.differential.recording import RecordedDecision
+from bench.differential.recording import RecordedDecision, recorded_version
 from vsched.benchmark.client import Object
 
 # kube-scheduler has no message for these statuses, so vsched's is its own.
@@ -22,9 +22,8 @@ def first_difference(folder: Path, expected: list[RecordedDecision]) -> str | No
     Later differences may only be consequences of the first.
     """
     config = folder / "config.yaml"
-    result = vsched.schedule(
-        vsched.load(folder / "cluster.json.gz"), vsched.load_config(config) if config.exists() else None
-    )
+    cluster = vsched.load(folder / "cluster.json.gz", kubernetes_version=recorded_version(folder))
+    result = vsched.schedule(cluster, vsched.load_config(config) if config.exists() else None)
     return next(differences(result.placements.to_dicts(), expected), None)
 
 

@@ -1,4 +1,7 @@
-"""A recording is a folder: cluster.json.gz, perhaps config.yaml, and the decisions in expected.json."""
+"""A recording is a folder: cluster.json.gz, perhaps config.yaml, and the decisions in expected.json.
+
+A file `version` names the release of Kubernetes. Without one it is 1.34.3.
+"""
 
 import gzip
 from dataclasses import dataclass
@@ -46,6 +49,7 @@ class Recording:
     objects: list[Object]
     config: Object
     decisions: list[RecordedDecision]  # in queue order
+    version: str  # of Kubernetes, as `--kubernetes-version` takes it
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -53,9 +57,8 @@ class Recording:
         cluster = msgspec.json.decode(gzip.decompress((folder / "cluster.json.gz").read_bytes()))
         config = folder / "config.yaml"
         expected = msgspec.json.decode((folder / "expected.json").read_bytes(), type=_Expected)
-        return cls(
-            cluster["items"], yaml.safe_load(config.read_text()) if config.exists() else {}, expected.pods
-        )
+        settings = yaml.safe_load(config.read_text()) if config.exists() else {}
+        return cls(cluster["items"], settings, expected.pods, recorded_version(folder))
 
     def write(self, folder: Path) -> None:
         """Write the recording to a folder, in files that depend on nothing but its contents."""
@@ -66,9 +69,15 @@ class Recording:
             (folder / "config.yaml").write_text(yaml.safe_dump(self.config, sort_keys=False))
         else:
             (folder / "config.yaml").unlink(missing_ok=True)
+        (folder / "version").write_text(f"{self.version}\n")
         # Written last: a folder that has it is complete.
-        expected = b'{"recordedWith":"kube-scheduler v1.34.3","pods":[\n%b\n]}\n' % _lines(self.decisions)
-        (folder / "expected.json").write_bytes(expected)
+        (folder / "expected.json").write_bytes(b'{"pods":[\n%b\n]}\n' % _lines(self.decisions))
+
+
+def recorded_version(folder: Path) -> str:
+    """Return the version of Kubernetes that made the recording in a folder."""
+    file = folder / "version"
+    return file.read_text().strip() if file.exists() else "1.34.3"
 
 
 def find_recordings(folder: Path) -> list[Path]:

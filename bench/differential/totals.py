@@ -11,6 +11,7 @@ class Totals:
 
     def __init__(self) -> None:
         self.clusters: Counter[str] = Counter()  # by result
+        self.versions: Counter[str] = Counter()  # decisions, by the version of Kubernetes
         self.outcomes: Counter[str] = Counter()  # decisions, by the pod's status
         self.features = Counter(dict.fromkeys(ALL, 0))  # decisions, from 0 so that a gap shows
 
@@ -22,6 +23,7 @@ class Totals:
     def add(self, recording: Recording, result: str) -> None:
         """Count a recording, and the result of comparing it."""
         self.clusters[result] += 1
+        self.versions[recording.version] += len(recording.decisions)
         features = Features(recording)
         for decision in recording.decisions:
             self.outcomes[decision.outcome] += 1
@@ -31,6 +33,7 @@ class Totals:
         """Return the counts as text."""
         sections = {
             "Decisions by feature": self.features,
+            "Decisions by version of Kubernetes": self.versions,
             f"{self.decisions:,} decisions, one for each pending pod": self.outcomes,
             f"{self.clusters.total():,} clusters": self.clusters,
         }

@@ -11,7 +11,7 @@ from bench.differential.generator.names import REGION, ZONE
 from bench.differential.generator.node_rules import REQUIRED
 from bench.differential.generator.nodes import millicores, random_nodes
 from bench.differential.generator.policies import random_budgets, random_policies, random_priority_class
-from bench.differential.generator.storage import Storage, mark_deleted
+from bench.differential.generator.storage import Storage, add_allocatable_limits, mark_deleted
 from bench.differential.generator.workloads import RandomWorkload
 from vsched.benchmark.client import Object
 
@@ -69,6 +69,8 @@ class _RandomCluster:
             self.objects += random_budgets(dice, running)
         self.objects += [obj for workload in self._workloads for obj in workload.objects]
         self.objects += [*running, *pending]
+        if dice.has("volumes", 0.5):
+            add_allocatable_limits(dice, nodes)
 
     def _replicas(self, count: int, *, running: bool) -> Iterator[tuple[RandomWorkload, Object]]:
         """Yield pods with their workloads, in runs from one workload, which may have pods already."""

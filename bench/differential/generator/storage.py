@@ -160,6 +160,15 @@ class Storage:
             mark_deleted(volume)
 
 
+def add_allocatable_limits(dice: Dice, nodes: list[Object]) -> None:
+    """Give some nodes limits on volumes in their own status, as kubelets did before there were CSINodes."""
+    keys = [f"csi-{driver}" for driver in (DISK_DRIVER, METERED_DRIVER, *_IN_TREE.values())]
+    for node in nodes:
+        resources = node["status"].get("allocatable", node["status"]["capacity"])
+        for key in dice.some([*keys, "aws-ebs"], 0, 3):
+            resources[f"attachable-volumes-{key}"] = dice.choice(("0", "1", "2", "4"))
+
+
 def mark_deleted(obj: Object) -> None:
     """Make an object terminating, with a finalizer that keeps it."""
     obj["metadata"] |= {"deletionTimestamp": "2025-06-01T00:00:00Z", "finalizers": ["example.com/keep"]}

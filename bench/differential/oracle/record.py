@@ -6,8 +6,8 @@ from bench.differential.oracle.batch import BatchRecorder
 from bench.differential.oracle.controllers import MARKER
 from bench.differential.oracle.log import SchedulerLog
 from bench.differential.oracle.settings import (
-    SCHEDULER_FLAGS,
     deterministic_config,
+    scheduler_flags,
     scheduler_names,
     volume_caches,
 )
@@ -41,7 +41,7 @@ def record(
     with ties.serve() as extender:
         settings = deterministic_config(plane, config, extender, len(stage.of_kind("Node")))
         with (
-            plane.scheduler(settings, *SCHEDULER_FLAGS) as scheduler,
+            plane.scheduler(settings, *scheduler_flags(plane)) as scheduler,
             closing(plane.api.watch("Pod", marker["metadata"]["resourceVersion"])) as events,
         ):
             log = SchedulerLog(scheduler.process, volume_caches(settings))
@@ -51,8 +51,9 @@ def record(
                     log.wait_until_cached(kind, max(keys))
             decisions = BatchRecorder(plane.api, stage, log, ties, events).run()
     if as_stored:
-        return Recording(stage.stored, config, [each for each in decisions if each.status != "Rejected"])
-    return Recording(objects, config, decisions)
+        objects = stage.stored
+        decisions = [each for each in decisions if each.status != "Rejected"]
+    return Recording(objects, config, decisions, plane.version)
 
 
 def _cache_key(obj: Object) -> str:

@@ -9,11 +9,17 @@ from vsched.benchmark.client import Object
 
 _DAY = 86_400
 
-SCHEDULER_FLAGS = (
-    "--feature-gates=SchedulerAsyncPreemption=false,SchedulerPopFromBackoffQ=false",
-    "--pod-max-in-unschedulable-pods-duration=24h",
-    "--vmodule=eventhandlers=4,binder=5,assume_cache=10",  # the lines that log.py reads
-)
+# These change only when kube-scheduler acts, and would have it act out of turn.
+_TIMING_GATES = {"SchedulerAsyncPreemption", "SchedulerPopFromBackoffQ"}
+
+
+def scheduler_flags(plane: ReusableControlPlane) -> list[str]:
+    """Return the flags for the control plane's kube-scheduler, which refuses a gate that it does not have."""
+    return [
+        *(f"--feature-gates={gate}=false" for gate in sorted(_TIMING_GATES & plane.feature_gates)),
+        "--pod-max-in-unschedulable-pods-duration=24h",
+        "--vmodule=eventhandlers=4,binder=5,assume_cache=10",  # the lines that log.py reads
+    ]
 
 
 def scheduler_names(config: Object) -> set[str]:
