@@ -46,10 +46,14 @@ class Features:
     counts_volume_attachments: bool
     # It also takes a node's allocatable `attachable-volumes-csi-DRIVER` for a limit.
     reads_allocatable_volume_limits: bool
-    # It refuses a node that lacks a CSIDriver with `preventPodSchedulingIfMissing`.
+    # The API server keeps a CSIDriver's `preventPodSchedulingIfMissing`, which NodeVolumeLimits follows.
     requires_installed_csi_driver: bool
     # VolumeBinding scores how well volumes fit their claims.
     scores_volume_capacity: bool
+    # That score, which a configuration's `shape` turns on too, covers claims that are to be provisioned.
+    scores_provisioned_capacity: bool
+    # The API server keeps the `volumeAttributesClassName` of claims and volumes.
+    has_volume_attributes_classes: bool
     # ImageLocality adds the images of image volumes to its sum.
     counts_image_volumes: bool
     # Each image volume also raises the sum that earns the full score.
@@ -90,6 +94,8 @@ counts_volume_attachments             .     x     x     x     x       x     x   
 reads_allocatable_volume_limits       x     .     .     .     .       .     .     .
 requires_installed_csi_driver         .     .     .     .     .       .     .     x
 scores_volume_capacity                .     .     .     .     .       .     .     x
+scores_provisioned_capacity           .     .     x     x     x       x     x     x
+has_volume_attributes_classes         .     .     .     x     x       x     x     x
 counts_image_volumes                  .     .     .     .     .       .     x     x
 image_volumes_raise_threshold         .     .     .     .     .       .     .     x
 copies_topology_labels                .     .     .     .     .       x     x     x

@@ -206,7 +206,7 @@ def test_added_affinity_is_kept():
             with_args("DefaultPreemption", minCandidateNodesPercentage=0, minCandidateNodesAbsolute=0),
             "cannot both be 0",
         ),
-        (with_args("VolumeBinding", shape=[]), "shape: not supported"),
+        (with_args("VolumeBinding", shape=[{"score": 1}] * 2), "shape[1].utilization: must be greater"),
         (with_args("DynamicResources", filterTimeout="-1s"), "filterTimeout: must be a duration"),
     ],
 )

@@ -33,6 +33,13 @@ DENSE_FIELDS = ["cpu", "memory", "ephemeral_storage", "pods"]
 _to_json = msgspec.json.Encoder().encode
 
 
+def _resource_keys(statuses: list[NodeStatus | None]) -> list[bytes]:
+    """Return a key for each node, which is equal for nodes that have the same resources."""
+    return list(
+        map(_to_json, zip(column(statuses, "allocatable"), column(statuses, "capacity"), strict=True))
+    )
+
+
 class NodePacker:
     """Packs nodes, each with what its CSINode says."""
 
@@ -60,8 +67,8 @@ class NodePacker:
         name_tags = split_rows(rows["name"], np.arange(len(rows)), len(rows))
         taint_tags = self._pack_taints(rows, column(objects, "spec"))
         label_tags = self._pack_labels(rows, column(column(objects, "metadata"), "labels"))
-        migration_tags = self._pack_csi_nodes(rows, keys)
-        tags = zip(name_tags, taint_tags, label_tags, migration_tags, strict=True)
+        csi_tags = self._pack_csi_nodes(rows, keys, statuses)
+        tags = zip(name_tags, taint_tags, label_tags, csi_tags, strict=True)
         rows["tags"] = catalog.ids.intern_each(list(map(b"".join, tags)))
 
         first = catalog.nodes.count
@@ -70,10 +77,9 @@ class NodePacker:
 
     def _pack_resources(self, rows: NDArray[Any], statuses: list[NodeStatus | None]) -> None:
         """Fill in what each node can allocate."""
-        resources = zip(column(statuses, "allocatable"), column(statuses, "capacity"), strict=True)
         packed = map_cached(
             {},
-            list(map(_to_json, resources)),
+            _resource_keys(statuses),
             lambda at: pack_allocatable(self._catalog, statuses[at] or NodeStatus()),
         )
         *dense, scalars = zip(*packed, strict=True)
@@ -111,16 +117,28 @@ class NodePacker:
         pairs, node_of_pair = flatten(list(map(dict.items, labels)))
         return split_rows(self._catalog.tags.many_labels(pairs), node_of_pair, len(rows))
 
-    def _pack_csi_nodes(self, rows: NDArray[Any], keys: list[Key]) -> list[bytes]:
-        """Fill in volume limits and attachments, and return each node's encoded marks of CSI migration."""
-        catalog = self._catalog
+    def _pack_csi_nodes(
+        self, rows: NDArray[Any], keys: list[Key], statuses: list[NodeStatus | None]
+    ) -> list[bytes]:
+        """Fill in volume limits and attachments, and return each node's encoded marks of what CSI it has."""
+        catalog, packer = self._catalog, self._attachments
         csi_nodes = self._store[CSINode]
         limits, attachments = rows["volume_limits"], rows["attachments"]
         tags = [b""] * len(rows)
-        with_csi_node = compress(count(), map(csi_nodes.__contains__, keys))
-        for at in with_csi_node:
+        own_limits: list[dict[str, int]] = [{}] * len(rows)
+        if catalog.features.reads_allocatable_volume_limits:
+            own_limits = map_cached(
+                {},
+                _resource_keys(statuses),
+                lambda at: packer.allocatable_limits(statuses[at] or NodeStatus()),
+            )
+            for at in compress(count(), own_limits):
+                limits[at] = packer.pack_limits(own_limits[at], None)
+        rows["has_csi_node"] = has_csi_node = list(map(csi_nodes.__contains__, keys))
+        for at in compress(count(), has_csi_node):
             csi_node = csi_nodes[keys[at]]
-            limits[at], attachments[at] = self._attachments.pack_node(keys[at][1], csi_node)
-            for mark in migration_marks(catalog, csi_node):
+            limits[at] = packer.pack_limits(own_limits[at], csi_node)
+            attachments[at] = packer.pack_attached(keys[at][1])
+            for mark in migration_marks(catalog, csi_node) + packer.driver_marks(csi_node):
                 tags[at] += catalog.ids.encode(mark)
         return tags

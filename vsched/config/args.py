@@ -91,7 +91,7 @@ class _VolumeBindingArgs(Model, frozen=True):
     """The args of VolumeBinding."""
 
     bind_timeout_seconds: Annotated[int, Meta(ge=0)] = Profile.bind_timeout_seconds
-    shape: tuple[_ShapePoint, ...] | None = None
+    shape: tuple[_ShapePoint, ...] = ()
 
 
 class _DynamicResourcesArgs(Model, frozen=True):
@@ -165,10 +165,7 @@ def _fit(base: Profile, raw: object, path: str) -> Profile:
     strategy = args.scoring_strategy or _ScoringStrategy("LeastAllocated")
     ratio = strategy.requested_to_capacity_ratio
     ratio_path = f"{path}.scoringStrategy.requestedToCapacityRatio"
-    shape = tuple((point.utilization, point.score) for point in ratio.shape) if ratio else ()
-    for index in range(1, len(shape)):
-        if shape[index][0] <= shape[index - 1][0]:
-            raise invalid(f"{ratio_path}.shape[{index}].utilization", "must be greater than the one before")
+    shape = _shape(ratio.shape if ratio else (), f"{ratio_path}.shape")
     if strategy.type != "RequestedToCapacityRatio":
         shape = ()
     elif not shape:
@@ -183,6 +180,14 @@ def _fit(base: Profile, raw: object, path: str) -> Profile:
         ignored_resource_groups=frozenset(args.ignored_resource_groups),
     )
     return dataclasses.replace(base, fit=fit)
+
+
+def _shape(points: Sequence[_ShapePoint], path: str) -> tuple[tuple[int, int], ...]:
+    """Return a curve's points as pairs of utilization and score, which must be in order."""
+    for index in range(1, len(points)):
+        if points[index].utilization <= points[index - 1].utilization:
+            raise invalid(f"{path}[{index}].utilization", "must be greater than the one before")
+    return tuple((point.utilization, point.score) for point in points)
 
 
 def _balanced_allocation(base: Profile, raw: object, path: str) -> Profile:
@@ -273,9 +278,8 @@ def _preemption(base: Profile, raw: object, path: str) -> Profile:
 def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
     """Apply the args of VolumeBinding."""
     args = decode(raw, _VolumeBindingArgs, path)
-    if args.shape is not None:
-        raise invalid(f"{path}.shape", "not supported: it needs the alpha feature StorageCapacityScoring")
-    return dataclasses.replace(base, bind_timeout_seconds=args.bind_timeout_seconds)
+    shape = _shape(args.shape, f"{path}.shape")
+    return dataclasses.replace(base, bind_timeout_seconds=args.bind_timeout_seconds, volume_shape=shape)
 
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:

@@ -68,6 +68,7 @@ def _args(profile: Profile) -> dict[str, Json]:
         },
         "NodeResourcesFit": _fit_args(profile.fit),
         "PodTopologySpread": _spread_args(profile.spread),
+        "VolumeBinding": _shape_args(profile.volume_shape) if profile.volume_shape else {},
         **profile.external_args,
     }
 
@@ -79,14 +80,17 @@ def _fit_args(fit: FitArgs) -> Json:
         "resources": [{"name": name, "weight": weight} for name, weight in fit.resources],
     }
     if fit.shape:
-        shape = [{"utilization": utilization, "score": score} for utilization, score in fit.shape]
-        strategy["requestedToCapacityRatio"] = {"shape": shape}
+        strategy["requestedToCapacityRatio"] = _shape_args(fit.shape)
     args: Json = {"scoringStrategy": strategy}
     if fit.ignored_resources:
         args["ignoredResources"] = sorted(fit.ignored_resources)
     if fit.ignored_resource_groups:
         args["ignoredResourceGroups"] = sorted(fit.ignored_resource_groups)
     return args
+
+
+def _shape_args(shape: tuple[tuple[int, int], ...]) -> Json:
+    return {"shape": [{"utilization": utilization, "score": score} for utilization, score in shape]}
 
 
 def _spread_args(spread: SpreadArgs) -> Json:

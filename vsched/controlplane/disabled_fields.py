@@ -10,18 +10,44 @@ from vsched.objects.base import column
 from vsched.objects.findings import and_more, warn
 from vsched.objects.owners import WORKLOADS, Template
 from vsched.objects.pod import Pod
+from vsched.objects.storage import CSIDriver
 from vsched.objects.store import Reference, Store
 
 T = TypeVar("T", Pod, Template)
 
 
 def drop_disabled_fields(store: Store, features: Features) -> None:
-    """Drop `spec.resources` from pods and templates, with a warning, where the release does not have it.
+    """Drop each field that the release does not have, with a warning.
 
     An object that an API server has stored keeps the field, since that server had the gate on.
     """
-    if features.has_pod_level_resources:
-        return
+    if not features.has_pod_level_resources:
+        _drop_pod_level_resources(store, features)
+    if not features.requires_installed_csi_driver:
+        _drop_driver_requirements(store, features)
+
+
+def _drop_driver_requirements(store: Store, features: Features) -> None:
+    """Drop `spec.preventPodSchedulingIfMissing` from new CSIDrivers."""
+    drivers = store[CSIDriver]
+    dropped = []
+    for key, driver in drivers.items():
+        if (
+            driver.spec
+            and driver.spec.prevent_pod_scheduling_if_missing
+            and not driver.metadata.resource_version
+        ):
+            drivers[key] = replace(driver, spec=replace(driver.spec, prevent_pod_scheduling_if_missing=None))
+            dropped.append(key)
+    if dropped:
+        warn(
+            f"{store.locate(CSIDriver, dropped[0])}{and_more(len(dropped))}: "
+            f"spec.preventPodSchedulingIfMissing is dropped, since Kubernetes {features.version} has it off"
+        )
+
+
+def _drop_pod_level_resources(store: Store, features: Features) -> None:
+    """Drop `spec.resources` from new pods and templates."""
     dropped: list[Reference] = []
     pods = store[Pod]
     for key in list(compress(pods, column(column(pods.values(), "spec"), "resources"))):

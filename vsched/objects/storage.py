@@ -146,6 +146,7 @@ class DriverSpec(Model, frozen=True):
     """A CSIDriver's `spec`."""
 
     storage_capacity: bool | None = None  # whether scheduling consults its CSIStorageCapacity objects
+    prevent_pod_scheduling_if_missing: bool | None = None  # whether a node needs it for a pod with its volume
 
 
 class CSIDriver(Object, frozen=True):

@@ -1,6 +1,5 @@
 """NodeResourcesFit: whether a node has room for the pod's requests, and how full it would then be."""
 
-import itertools
 from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import NamedTuple
@@ -12,6 +11,7 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.config.profile import FitArgs, Profile
 from vsched.objects.quantity import format_amount
 from vsched.objects.requests import is_extended
+from vsched.plugins.helper.curves import curve_scores
 from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail, Explainer, Imposed
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import MOST_OF_ONE_SORT, Suggestion, Target, edited_pod
@@ -53,22 +53,11 @@ def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
     for row, profile in enumerate(profiles):
         own.strategies[row] = _STRATEGIES[profile.fit.strategy]
         if profile.fit.shape:
-            own.curve_scores[row] = _curve_scores(profile.fit.shape)
+            own.curve_scores[row] = curve_scores(profile.fit.shape)
         # Upstream finds no allocatable for `pods`, so that drops out of the score.
         scored = [(name, weight) for name, weight in profile.fit.resources if name != "pods"]
         for at, (name, weight) in enumerate(scored):
             own.configured[row, at] = catalog.tags.resource(name), weight, 0
-
-
-def _curve_scores(shape: tuple[tuple[int, int], ...]) -> list[int]:
-    """Return RequestedToCapacityRatio's score at each percent used, from 0 to 100, given its points."""
-    scores = [10 * shape[0][1]] * (shape[0][0] + 1)
-    for (left, low), (right, high) in itertools.pairwise(shape):
-        # Go's division truncates toward zero, also on a falling segment.
-        scores += [
-            10 * low + int(10 * (high - low) * step / (right - left)) for step in range(1, right - left + 1)
-        ]
-    return scores + [10 * shape[-1][1]] * (100 - shape[-1][0])
 
 
 def resize(s: State, sizes: Sizes) -> Needs:

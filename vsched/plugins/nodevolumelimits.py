@@ -1,4 +1,4 @@
-"""NodeVolumeLimits: a node attaches only so many volumes of each CSI driver.
+"""NodeVolumeLimits: a node attaches only so many volumes of each CSI driver, and may need the driver.
 
 `vsched/cluster/volumes/attachments.py` packs the volumes and the limits.
 """
@@ -6,10 +6,11 @@
 from collections import Counter
 
 from vsched.columns.arrays import grow
+from vsched.columns.catalog import Catalog
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels.columns.tables import LARGEST
-from vsched_kernels.plugins.nodevolumelimits import TOO_MANY_VOLUMES, state
+from vsched_kernels.plugins.nodevolumelimits import DRIVER_MISSING, DRIVER_SHIFT, TOO_MANY_VOLUMES, state
 from vsched_kernels.state import State
 
 NAME = "NodeVolumeLimits"
@@ -27,7 +28,14 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(own, "last_seen", sizes.rows("attachments"))
     grow(own, "wanted", mounts)
     # Preemption's set of full nodes is still held when the filter takes its own two.
-    return Needs(scratch_sets=3, class_inputs=1, log_entries=mounts)
+    return Needs(scratch_sets=3, cached_sets=mounts, class_inputs=1 + mounts, log_entries=mounts)
+
+
+def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:
+    """Name the driver, if one is missing."""
+    if not bits & DRIVER_MISSING:
+        return None
+    return [f"{catalog.drivers.values[bits >> DRIVER_SHIFT]} CSI driver is not installed on the node"]
 
 
 def explain(cycle: CycleView) -> Explainer:
@@ -36,6 +44,8 @@ def explain(cycle: CycleView) -> Explainer:
     wanted = Counter(own.wanted["driver"][: own.wanted_count].tolist())
 
     def details(slot: int, bits: int) -> list[Detail]:
+        if bits & DRIVER_MISSING:
+            return [Detail(f"no CSINode lists {cycle.catalog.drivers.values[bits >> DRIVER_SHIFT]} for it")]
         found = []
         for driver, count in sorted(wanted.items()):
             headroom = own.headroom[driver, slot]

@@ -3,17 +3,22 @@
 `vsched/cluster/volumes` packs the claims and the volumes.
 """
 
+from collections.abc import Sequence
+
 from vsched.columns.arrays import grow, renew, span_sizes
 from vsched.columns.catalog import Catalog
+from vsched.config.profile import DEFAULT_VOLUME_SHAPE, Profile
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.storage import (
     PersistentVolumeClaim,
 )
 from vsched.objects.store import Key
 from vsched.plugins.helper.claims import out_of_reach
+from vsched.plugins.helper.curves import curve_scores
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels.columns import label_index, lists
+from vsched_kernels.plugins.helper.storage_scoring import MOST_INPUTS
 from vsched_kernels.plugins.volumebinding import (
     BIND_CONFLICT,
     MOST_POOL_INPUTS,
@@ -69,6 +74,16 @@ def _is_owned_by(claim: PersistentVolumeClaim, pod_name: str, pod_meta: ObjectMe
     return controller.kind == "Pod" and controller.name == pod_name
 
 
+def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
+    """Pack each profile's curve. A `shape` turns the score on, since upstream allows one only then."""
+    scoring = state(s).scoring
+    grow(scoring, "enabled", len(profiles))
+    grow(scoring, "curves", len(profiles), 101)
+    for row, profile in enumerate(profiles):
+        scoring.enabled[row] = bool(profile.volume_shape) or catalog.features.scores_volume_capacity
+        scoring.curves[row] = curve_scores(profile.volume_shape or DEFAULT_VOLUME_SHAPE)
+
+
 def resize(s: State, sizes: Sizes) -> Needs:
     """Size the state for the new volumes and capacities, and for any pod's claims."""
     own = state(s)
@@ -76,6 +91,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     mounts = sizes.longest("pod_volumes", "mounts")
     volume_words = len(s.storage.free_volumes)
     grow(own, "capacity", len(sizes.catalog.capacity_classes), sizes.nodes)
+    grow(own.scoring, "totals", len(sizes.catalog.capacity_classes), sizes.nodes)
     grow(own, "bound", mounts)
     grow(matching, "delayed", mounts)
     if matching.matching.shape != (mounts, volume_words):
@@ -86,11 +102,12 @@ def resize(s: State, sizes: Sizes) -> Needs:
         label_index.ensure_postings(matching.volume_index, int(span_sizes(unindexed).sum()))
     lists.ensure_capacity(matching.nodes_by_pool, sizes.rows("pools"), 0)
     lists.ensure_capacity(matching.pools_by_node, sizes.nodes, 0)
+    scored = bool(own.scoring.enabled.any())
     # A delayed claim has three inputs: where it can be provisioned, has capacity, and finds a volume.
     return Needs(
-        scratch_sets=2 * mounts,
-        cached_sets=2 * mounts + min(sizes.rows("pools"), MOST_POOL_INPUTS),
-        class_inputs=3 * mounts + MOST_POOL_INPUTS,
+        scratch_sets=(2 + scored) * mounts,
+        cached_sets=2 * mounts + min(sizes.rows("pools"), MOST_POOL_INPUTS) + scored * MOST_INPUTS,
+        class_inputs=3 * mounts + MOST_POOL_INPUTS + scored * MOST_INPUTS,
         log_entries=mounts,
         refresh=sizes.has_grown("volumes") or sizes.has_grown("capacities"),
     )

@@ -54,6 +54,15 @@ def resize(s: State, sizes: Sizes) -> Needs:
     return Needs(domain_counts=disks, log_entries=2 * disks + mounts)
 
 
+def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:
+    """Return the reason in the words of older releases, if the catalog is packed for one."""
+    if bits == CLAIM_IN_USE and catalog.features.says_node_has_pod_using_claim:
+        return [
+            "node has pod using PersistentVolumeClaim with the same name and ReadWriteOncePod access mode"
+        ]
+    return None
+
+
 def explain(cycle: CycleView) -> Explainer:
     """Name the ReadWriteOncePod claims, or say that a disk is in use on the node."""
     own = state(cycle.state)

@@ -12,3 +12,5 @@ class Features(Struct):
     names_untolerated_taint: int
     reports_preemption_after_prefilter: int
     reports_preemption_in_progress: int
+    reads_allocatable_volume_limits: int
+    scores_provisioned_capacity: int

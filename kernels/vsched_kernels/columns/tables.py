@@ -128,6 +128,7 @@ class Node(Record):
     soft_taints: Id  # how many PreferNoSchedule taints it has
     has_hard_taints: bool  # whether it has a NoSchedule or NoExecute taint
     unschedulable: bool  # whether it is cordoned
+    has_csi_node: bool
 
 
 class ScalarRequest(Record):
@@ -273,6 +274,8 @@ class Attachment(Record):
 
     driver: Id  # the number of the driver
     shared: bool  # whether pods can reach it other than through one claim
+    in_tree: bool  # whether it is migrated to the driver, which holds only on a node that has a CSINode
+    hosts: Selector  # the nodes that have the driver, if it must be installed, or else all
 
 
 class Claim(Record):
@@ -285,6 +288,7 @@ class Claim(Record):
     volume: Id  # the row of `volumes` that scheduling gave it, or NONE
     reserved: Id  # the row of `volumes` whose claimRef names this claim, or NONE
     attachment: Id  # a row of `attachments`, or NONE
+    storage_class: Id  # of a delayed claim: the name of its class, as a text
     capacity_class: Id  # the number of its storage class, or NONE if the driver reports no capacity
     size: int  # in bytes
     affinity: Selector  # the nodes that match its bound volume's node affinity
@@ -317,6 +321,7 @@ class StorageCapacity(Record):
     capacity_class: Id  # the number of its storage class
     topology: Selector  # the nodes that it serves
     limit: int  # the size of the largest volume that it can provide, or NONE
+    total: int  # its field `capacity`, or 0
 
 
 class Budget(Record):

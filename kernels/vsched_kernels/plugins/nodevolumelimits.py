@@ -1,16 +1,18 @@
-"""NodeVolumeLimits: a node attaches only so many volumes of each CSI driver."""
+"""NodeVolumeLimits: a node attaches only so many volumes of each CSI driver, and may need the driver."""
 
 from vsched_kernels import queue
 from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows
 from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
-from vsched_kernels.nodesets import bitsets, classes, scratch
+from vsched_kernels.nodesets import bitsets, cached, classes, scratch
 from vsched_kernels.plugins.helper.pod_volumes import mounts
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.podcounts import pod_selectors
-from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State
 from vsched_kernels.state.filter_status import FilterStatus
 
-TOO_MANY_VOLUMES = 1
+# The reasons. A missing driver's number follows, at DRIVER_SHIFT.
+TOO_MANY_VOLUMES, DRIVER_MISSING = 1, 2
+DRIVER_SHIFT = 2
 
 
 class WantedVolume(Record):
@@ -19,6 +21,7 @@ class WantedVolume(Record):
     attachment: Id  # a row of `Tables.attachments`
     driver: Id
     users: Id  # the pod selector of the pods that mount its claim, or NONE for an inline volume
+    hosts: Id  # a node set: those that have its driver, if that must be installed, or else all
 
 
 class VolumeLimitsState(Struct):
@@ -43,13 +46,19 @@ def _attachment_of(s: State, mount_row: int) -> int:
     return mount.attachment if mount.claim == NONE else s.storage.claims[mount.claim].attachment
 
 
+@inline
+def _counts_on(s: State, attachment: int, node: int) -> bool:
+    """Return whether a volume counts against a node's limit. An in-tree one needs a CSINode to."""
+    return not s.tables.attachments[attachment].in_tree or s.tables.nodes[s.nodes.row[node]].has_csi_node
+
+
 @outline
-def _count_volumes_of(s: State, pod: int) -> None:
+def _count_volumes_of(s: State, pod: int, node: int) -> None:
     """Add to `attached` those of a pod's volumes that this count has not seen yet."""
     own = state(s)
     for row in rows(mounts(s, pod)):
         attachment = _attachment_of(s, row)
-        if attachment != NONE and own.last_seen[attachment] != own.stamp:
+        if attachment != NONE and own.last_seen[attachment] != own.stamp and _counts_on(s, attachment, node):
             own.last_seen[attachment] = own.stamp
             own.attached[s.tables.attachments[attachment].driver] += 1
 
@@ -66,12 +75,12 @@ def _count_attached(s: State, node: int) -> None:
     pod = s.nodes.first_pod[node]
     while pod != NONE:
         if not s.placements[pod].moved_by_dry_run:
-            _count_volumes_of(s, pod)
+            _count_volumes_of(s, pod, node)
         pod = s.placements[pod].next
     pod = s.nodes.first_nominee[node]
     while pod != NONE:
         if s.placements[pod].moved_by_dry_run:
-            _count_volumes_of(s, pod)
+            _count_volumes_of(s, pod, node)
         pod = s.placements[pod].next_nominee
     for row in rows(s.tables.nodes[s.nodes.row[node]].attachments):
         attachment = s.tables.ids[row]
@@ -123,21 +132,26 @@ def prepare_filter(s: State) -> bool:
             wanted.attachment = attachment
             wanted.driver = s.tables.attachments[attachment].driver
             wanted.users = NONE if claim == NONE else s.storage.claims[claim].users
+            wanted.hosts = cached.selected(s, s.tables.attachments[attachment].hosts)
             own.wanted_count += 1
     return own.wanted_count > 0
 
 
 @kernel
 def filter_node(s: State, node: int) -> FilterStatus:
-    """Refuse a node if the pod's volumes that are not there yet would take a driver past its limit."""
+    """Refuse a node that lacks a driver, or on which the pod's new volumes would take one past its limit."""
     own = state(s)
+    for wanted in own.wanted[: own.wanted_count]:
+        if not bitsets.has(s, wanted.hosts, node):
+            return DRIVER_MISSING | wanted.driver << DRIVER_SHIFT
     limits = s.tables.nodes[s.nodes.row[node]].volume_limits
     if not limits:
         return 0
     _count_attached(s, node)
     for wanted in own.wanted[: own.wanted_count]:
         limit = find_amount(s.tables, limits, wanted.driver)
-        if limit != NONE and own.last_seen[wanted.attachment] != own.stamp:
+        is_new = own.last_seen[wanted.attachment] != own.stamp
+        if limit != NONE and is_new and _counts_on(s, wanted.attachment, node):
             own.attached[wanted.driver] += 1
             if own.attached[wanted.driver] > s.tables.amounts[limit].amount:
                 return TOO_MANY_VOLUMES
@@ -161,13 +175,18 @@ def _full_nodes(s: State) -> NodeSet:
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare the full nodes. One of them that may have a volume of the pod's already is a singleton."""
+    """Declare the nodes with each driver, and the full nodes.
+
+    A full node is a singleton if it may have a volume of the pod's already, or may not count one.
+    """
     own = state(s)
     full = _full_nodes(s)
     classes.depend_on(s, full)
     may_have_volume = scratch.empty(s)
     for wanted in own.wanted[: own.wanted_count]:
-        if s.tables.attachments[wanted.attachment].shared:
+        classes.depend_on(s, wanted.hosts)
+        attachment = s.tables.attachments[wanted.attachment]
+        if attachment.shared or (attachment.in_tree and s.features.reads_allocatable_volume_limits):
             bitsets.copy(s, may_have_volume, full)
         else:
             pod_selectors.add_hosts(s, wanted.users, may_have_volume)
@@ -177,8 +196,16 @@ def declare_filter_inputs(s: State) -> None:
 
 @kernel
 def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
-    """Mark the full nodes. The others pass whichever pods stay."""
+    """Mark the full nodes, and those that lack a driver. The others pass whichever pods stay."""
+    own = state(s)
     bitsets.add_all(s, nodes, _full_nodes(s))
+    for wanted in own.wanted[: own.wanted_count]:
+        if wanted.hosts != ALL_NODES:
+            mark = scratch.mark(s)
+            lacking = scratch.copy_of(s, ALL_NODES)
+            bitsets.subtract(s, lacking, wanted.hosts)
+            bitsets.add_all(s, nodes, lacking)
+            scratch.release(s, mark)
 
 
 @kernel

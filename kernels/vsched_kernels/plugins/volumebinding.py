@@ -1,12 +1,16 @@
-"""VolumeBinding: a node must reach the pod's bound volumes, and be able to give each delayed claim one."""
+"""VolumeBinding: a node must reach the pod's bound volumes, and be able to give each delayed claim one.
+
+Its score, where that is on, goes by how much of their storage the delayed claims would use.
+"""
 
 from vsched_kernels import queue
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import Column, Grid, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
-from vsched_kernels.plugins.helper import pv_matching
+from vsched_kernels.plugins.helper import pv_matching, storage_scoring
 from vsched_kernels.plugins.helper.pod_volumes import ClaimNodes, mounts
 from vsched_kernels.plugins.helper.pv_matching import PvMatching
+from vsched_kernels.plugins.helper.storage_scoring import StorageScoring
 from vsched_kernels.plugins.registry import number, plugin_state
 from vsched_kernels.state import ALL_NODES, NodeSet, State, undo_log
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
@@ -28,6 +32,7 @@ class VolumeBindingState(Struct):
     bound: Column[ClaimNodes]  # the claims that are not delayed, with the nodes that reach their volumes
     bound_count: int
     matching: PvMatching  # the delayed claims, and the volumes that they could take
+    scoring: StorageScoring
 
 
 state = plugin_state(__name__, VolumeBindingState)
@@ -41,14 +46,21 @@ def refresh(s: State) -> bool:
         return False
     for capacity_class in range(len(own.capacity)):
         own.capacity[capacity_class][:] = NONE
+        own.scoring.totals[capacity_class][:] = 0
     for capacity in s.tables.capacities:
         # A new cycle number lets the cache reuse the slot of the previous capacity.
         s.cycle.number += 1
         nodes = cached.selected(s, capacity.topology)
         limits = own.capacity[capacity.capacity_class]
+        totals = own.scoring.totals[capacity.capacity_class]
         node = bitsets.first(s, nodes)
         while node != NONE:
-            limits[node] = max(limits[node], capacity.limit)
+            # Upstream scores any one that is large enough for the claim. This one is, if any is.
+            if capacity.limit > limits[node] or (
+                capacity.limit == limits[node] and capacity.total > totals[node]
+            ):
+                limits[node] = capacity.limit
+                totals[node] = capacity.total
             node = bitsets.after(s, nodes, node)
     return True
 
@@ -162,6 +174,33 @@ def declare_filter_inputs(s: State) -> None:
         return
     for pool in s.tables.pools:
         classes.depend_on(s, cached.selected(s, pool.affinity))
+
+
+@kernel
+def prepare_score(s: State) -> bool:
+    """Skip unless the profile scores storage, and the filter has found delayed claims."""
+    own = state(s)
+    if not own.scoring.enabled[s.cycle.profile] or not _has_filtered(s) or not own.matching.delayed_count:
+        return False
+    storage_scoring.declare_inputs(s, own.matching)
+    return True
+
+
+@inline
+def _has_filtered(s: State) -> bool:
+    """Return whether the filter runs in this cycle, so that `matching` is about the cycle's pod."""
+    found = False
+    for plugin in s.cycle.filters[: s.cycle.filter_count]:
+        found |= plugin == _PLUGIN
+    return found
+
+
+@kernel
+def score_node(s: State, node: int) -> int:
+    """Score the volumes that the delayed claims would take on a node, or else the capacity for new ones."""
+    own = state(s)
+    _match_delayed(s, node)
+    return storage_scoring.score(s, own.scoring, own.matching, node)
 
 
 @kernel

@@ -1,16 +1,15 @@
 """Reads from claims and volumes how large they are, and what they are or may be bound to."""
 
+from vsched.features import Features
 from vsched.objects.fields import amount
 from vsched.objects.meta import Object
 from vsched.objects.pod import Volume
 from vsched.objects.quantity import ResourceList, units
 from vsched.objects.storage import (
-    ClaimSpec,
     CSIStorageCapacity,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
-    VolumeSpec,
 )
 from vsched.objects.store import Key
 from vsched_kernels.columns.tables import NONE
@@ -54,20 +53,28 @@ def is_available(volume: PersistentVolume) -> bool:
     )
 
 
-def is_reserved_for(volume: PersistentVolume, claim: PersistentVolumeClaim, class_name: str) -> bool:
+def is_reserved_for(
+    volume: PersistentVolume, claim: PersistentVolumeClaim, class_name: str, features: Features
+) -> bool:
     """Return whether a claim can take a volume whose claimRef has the claim's name. Sizes are not checked."""
     reference = volume.spec.claim_ref
     return (
         reference is not None
         and reference.uid in (None, "", claim.metadata.uid)
         and not volume.metadata.deletion_timestamp
-        and classes_and_mode(volume.spec, volume.class_name) == classes_and_mode(claim.spec, class_name)
+        and classes_and_mode(volume, volume.class_name, features)
+        == classes_and_mode(claim, class_name, features)
     )
 
 
-def classes_and_mode(spec: ClaimSpec | VolumeSpec, class_name: str) -> tuple[str, str, str]:
+def classes_and_mode(
+    obj: PersistentVolumeClaim | PersistentVolume, class_name: str, features: Features
+) -> tuple[str, str, str]:
     """Return what a claim and its volume must have equal: storage class, volume mode and attributes class."""
-    return class_name, spec.volume_mode or "Filesystem", spec.volume_attributes_class_name or ""
+    # An API server without attributes classes drops the field, also from a template's claim.
+    is_kept = features.has_volume_attributes_classes or obj.metadata.resource_version
+    attributes_class = obj.spec.volume_attributes_class_name if is_kept else None
+    return class_name, obj.spec.volume_mode or "Filesystem", attributes_class or ""
 
 
 def volume_size(volume: PersistentVolume) -> int:
@@ -89,6 +96,11 @@ def capacity_limit(capacity: CSIStorageCapacity) -> int:
     return NONE
 
 
+def capacity_total(capacity: CSIStorageCapacity) -> int:
+    """Return how many bytes a storage capacity has left in all, or 0 if it does not say."""
+    return 0 if capacity.capacity is None else _bytes(amount(capacity.capacity, "capacity"))
+
+
 def check_sizes(obj: Object) -> None:
     """Raise the FieldError that packing a volume, a claim or a storage capacity would."""
     if isinstance(obj, PersistentVolume):
@@ -97,6 +109,7 @@ def check_sizes(obj: Object) -> None:
         claim_size(obj)
     elif isinstance(obj, CSIStorageCapacity):
         capacity_limit(obj)
+        capacity_total(obj)
 
 
 def _storage(resources: ResourceList | None, path: str) -> int:

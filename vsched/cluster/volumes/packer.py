@@ -28,6 +28,7 @@ from vsched_kernels.columns.tables import NONE
 # The fields of a claim's row that only a delayed claim fills in, with the values for any other.
 _NOT_DELAYED = {
     "reserved": NONE,
+    "storage_class": NONE,
     "capacity_class": NONE,
     "selected_node": NONE,
     "size": 0,
@@ -90,10 +91,10 @@ class VolumePacker:
         try:
             topology = catalog.selector(label_selector(catalog.tags, capacity.node_topology))
             capacity_class = catalog.capacity_classes(capacity.storage_class_name or "")
-            limit = binding.capacity_limit(capacity)
+            limit, total = binding.capacity_limit(capacity), binding.capacity_total(capacity)
         except FieldError as error:
             raise self._store.invalid(CSIStorageCapacity, key, error) from None
-        self._capacity_rows[key] = catalog.capacities.add(capacity_class, topology, limit)
+        self._capacity_rows[key] = catalog.capacities.add(capacity_class, topology, limit, total)
 
     def forget_claim(self, key: Key) -> None:
         """Drop what was packed of a claim, so that it is packed anew for the next pod that uses it."""
@@ -251,6 +252,7 @@ class VolumePacker:
             "size": size,
             "provisionable": provisionable_nodes(catalog, storage_class),
             "wanted": wanted_volumes(catalog, claim, class_name),
+            "storage_class": catalog.texts(class_name),
             "capacity_class": self._capacity_class(class_name, storage_class) if size else NONE,
             "selected_node": NONE if selected_node is None else catalog.tags.node(selected_node),
             "reserved": self._reserved_volume(key, claim, class_name, size),
@@ -270,7 +272,7 @@ class VolumePacker:
             volume = self._store.get(PersistentVolume, name)
             if volume is None or binding.claimant(volume) != key or packed.size < size:
                 continue
-            if binding.is_reserved_for(volume, claim, class_name):
+            if binding.is_reserved_for(volume, claim, class_name, self._catalog.features):
                 return packed.row
         return NONE
 

@@ -7,33 +7,33 @@ from vsched.columns.selectors import Program
 from vsched.objects import migration
 from vsched.objects.selectors import NodeSelectorTerm
 from vsched.objects.storage import (
-    ClaimSpec,
     CSINode,
     PersistentVolume,
     PersistentVolumeClaim,
     StorageClass,
-    VolumeSpec,
 )
 
 
 def volume_tags(catalog: Catalog, volume: PersistentVolume) -> list[int]:
     """Return the tags by which claims find an available volume."""
     labels = [catalog.tags.label(key, value) for key, value in (volume.metadata.labels or {}).items()]
-    return labels + _class_and_mode_marks(catalog, volume.spec, volume.class_name)
+    return labels + _class_and_mode_marks(catalog, volume, volume.class_name)
 
 
 def wanted_volumes(catalog: Catalog, claim: PersistentVolumeClaim, class_name: str) -> int:
     """Return the selector of the volumes that have the class, modes and labels that a claim asks for."""
-    parts = [selectors.having(mark) for mark in _class_and_mode_marks(catalog, claim.spec, class_name)]
+    parts = [selectors.having(mark) for mark in _class_and_mode_marks(catalog, claim, class_name)]
     if claim.spec.selector is not None:
         parts.append(selectors.label_selector(catalog.tags, claim.spec.selector))
     return catalog.selector(selectors.all_of(parts))
 
 
-def _class_and_mode_marks(catalog: Catalog, spec: ClaimSpec | VolumeSpec, class_name: str) -> list[int]:
+def _class_and_mode_marks(
+    catalog: Catalog, obj: PersistentVolumeClaim | PersistentVolume, class_name: str
+) -> list[int]:
     """Return the marks of a claim or a volume. A volume must have every mark of its claim."""
-    access_modes = [catalog.tags.mark("access", mode) for mode in spec.access_modes or ()]
-    return [catalog.tags.mark("volume", *classes_and_mode(spec, class_name)), *access_modes]
+    access_modes = [catalog.tags.mark("access", mode) for mode in obj.spec.access_modes or ()]
+    return [catalog.tags.mark("volume", *classes_and_mode(obj, class_name, catalog.features)), *access_modes]
 
 
 def migration_marks(catalog: Catalog, node: CSINode) -> list[int]:

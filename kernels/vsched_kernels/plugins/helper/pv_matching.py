@@ -82,7 +82,7 @@ def find_matching(s: State, own: PvMatching, index: int) -> None:
     if claim.reserved != NONE:
         bits.add(matching, claim.reserved)
         return
-    smallest = _smallest_of_size(s, claim.size)
+    smallest = smallest_of_size(s, claim.size)
     if smallest < len(s.tables.volumes):
         label_index.select(own.volume_index, s.tables, claim.wanted, smallest >> 6, len(free))
         for word in range(smallest >> 6, len(free)):
@@ -143,7 +143,7 @@ def nodes_with_match(s: State, own: PvMatching, index: int) -> NodeSet:
     # That set can change only in the pools where a volume was taken or freed, so just those are redone.
     storage = s.storage
     claim = storage.claims[own.delayed[index].claim]
-    nodes = cached.lookup(s, _PLUGIN, 0, claim.wanted, _smallest_of_size(s, claim.size))
+    nodes = cached.lookup(s, _PLUGIN, 0, claim.wanted, smallest_of_size(s, claim.size))
     since = cached.generation(s, nodes)
     worth_catching_up = min(len(storage.changed_pools), len(s.tables.pools) // _POOLS_PER_CHANGE)
     if cached.was_hit(s) and storage.generation - since <= worth_catching_up:
@@ -168,7 +168,7 @@ def flip_free(s: State, volume: int) -> None:
 
 
 @outline
-def _smallest_of_size(s: State, size: int) -> int:
+def smallest_of_size(s: State, size: int) -> int:
     """Return the first row of `Tables.volumes` with at least this size, or the length of that table."""
     low, high = 0, len(s.tables.volumes)
     while low < high:
