@@ -64,6 +64,10 @@ class Features:
     filters_declared_features: bool
     # A DeviceClass can stand behind an extended resource.
     has_device_backed_resources: bool
+    # The default profile has DynamicResources.
+    runs_dynamic_resources: bool
+    # That plugin has a score, which is 0 for a pod without claims.
+    scores_dynamic_resources: bool
 
     # TaintToleration's message names the taint.
     names_untolerated_taint: bool
@@ -101,6 +105,8 @@ image_volumes_raise_threshold         .     .     .     .     .       .     .   
 copies_topology_labels                .     .     .     .     .       x     x     x
 filters_declared_features             .     .     .     .     .       .     x     x
 has_device_backed_resources           .     .     .     .     .       .     x     x
+runs_dynamic_resources                .     .     .     x     x       x     x     x
+scores_dynamic_resources              .     .     .     .     .       x     x     x
 names_untolerated_taint               x     x     x     x     .       .     .     .
 reports_preemption_after_prefilter    x     x     x     .     .       .     .     .
 counts_nodes_left_out_by_prefilter    .     x     x     x     x       x     x     x

@@ -59,6 +59,7 @@ def test_the_default_profile():
         "VolumeBinding": 1,
         "PodTopologySpread": 2,
         "InterPodAffinity": 2,
+        "DynamicResources": 2,
         "NodeResourcesBalancedAllocation": 1,
         "ImageLocality": 1,
     }
@@ -207,6 +208,8 @@ def test_added_affinity_is_kept():
             "cannot both be 0",
         ),
         (with_args("VolumeBinding", shape=[{"score": 1}] * 2), "shape[1].utilization: must be greater"),
+        (with_args("DynamicResources", bindingTimeout="10ms"), "bindingTimeout: must be a duration of at"),
+        (with_plugins(placementScore={"enabled": names("NodePorts")}), "not a placementScore plugin"),
         (with_args("DynamicResources", filterTimeout="-1s"), "filterTimeout: must be a duration"),
     ],
 )

@@ -13,6 +13,7 @@ from tests.config.test_loader import (
     names,
     profile,
     with_added,
+    with_args,
     with_constraints,
     with_plugins,
     with_ratio,
@@ -21,7 +22,9 @@ from vsched.cli.config import config as command
 from vsched.config.export import export
 from vsched.config.loader import load_config
 from vsched.config.profile import FitArgs
+from vsched.config.releases import for_release
 from vsched.errors import ConfigError
+from vsched.features import DEFAULT_FEATURES
 
 LEAST, MOST = "NodeResourcesLeastAllocated", "NodeResourcesMostAllocated"
 SHAPE = [{"utilization": 0, "score": 0}, {"utilization": 100, "score": 10}]
@@ -175,10 +178,12 @@ def test_what_cannot_be_mapped_is_an_error(config, message):
         with_ratio((0, 1), (90, 10)),
         with_constraints(ZONE),
         with_added(key="a", operator="Exists"),
+        with_args("VolumeBinding", shape=SHAPE, bindTimeoutSeconds=5),
     ],
 )
 def test_what_is_printed_loads_as_the_same_profile(config):
-    first, second = profile(config), profile(export(load_config(config)))
+    (first,) = for_release(load_config(config), DEFAULT_FEATURES).profiles
+    second = profile(export(load_config(config)))
     aside = {"percentage_of_nodes_to_score": 100, "external": list(first.external)}
     assert vars(second) | {"external": list(second.external)} == vars(first) | aside
 

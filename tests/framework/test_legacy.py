@@ -34,7 +34,11 @@ def test_an_older_configuration_has_the_recorded_filters_and_weights(name):
         filters = [each for each in filters if each not in ("EBSLimits", "GCEPDLimits", "AzureDiskLimits")]
     # v1.22 lacks DynamicResources, and VolumeBinding scores nothing.
     assert [each for each in profile.plugins["filter"] if each != "DynamicResources"] == filters
-    weights = {name: weight for name, weight in profile.weights.items() if name != "VolumeBinding"}
+    weights = {
+        name: weight
+        for name, weight in profile.weights.items()
+        if name not in ("VolumeBinding", "DynamicResources")
+    }
     if "NodeResourcesFit" in weights.keys() - case["weights"].keys():
         weights[f"NodeResources{profile.fit.strategy}"] = weights.pop("NodeResourcesFit")
     assert weights == case["weights"]

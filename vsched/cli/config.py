@@ -9,6 +9,7 @@ from vsched.cli.inputs import load_profiles
 from vsched.cli.options import ConfigFile, Out, output_option
 from vsched.cli.output import choose_format, encoded, open_result
 from vsched.errors import InputError
+from vsched.features import DEFAULT_FEATURES, features_of
 
 _Formats = Literal["yaml", "json"]
 
@@ -20,6 +21,12 @@ def config(
     config: ConfigFile = None,
     output: Annotated[_Formats | None, output_option("yaml")] = None,
     out: Out = None,
+    kubernetes_version: Annotated[
+        str | None,
+        typer.Option(
+            metavar="1.N", help=f"Print what this release runs. By default {DEFAULT_FEATURES.version}."
+        ),
+    ] = None,
 ) -> None:
     """Print the profiles that vsched would run, as a v1 KubeSchedulerConfiguration."""
     from vsched.config.export import export
@@ -27,5 +34,6 @@ def config(
     if file and config:
         raise InputError("name the configuration once: as FILE or with --config")
     chosen = choose_format(output, out, _Formats)
+    features = DEFAULT_FEATURES if kubernetes_version is None else features_of(kubernetes_version)
     with open_result(out) as stream:
-        stream.write(encoded(export(load_profiles(file or config, None)), chosen))
+        stream.write(encoded(export(load_profiles(file or config, None), features), chosen))

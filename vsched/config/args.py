@@ -9,7 +9,7 @@ from msgspec import Meta, field
 from vsched.config import profile
 from vsched.config.external import Registry
 from vsched.config.profile import Profile
-from vsched.config.registry import BUILTINS, COSCHEDULING
+from vsched.config.registry import BUILTINS, COSCHEDULING, GANG_PLUGINS
 from vsched.config.schema import API_VERSION, Count, Percentage, PluginConfig, decode, invalid
 from vsched.framework.http.settings import seconds
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
@@ -98,6 +98,7 @@ class _DynamicResourcesArgs(Model, frozen=True):
     """The args of DynamicResources, which are checked and not used."""
 
     filter_timeout: str = "10s"
+    binding_timeout: str = "10m"
 
 
 class _CoschedulingArgs(Model, frozen=True):
@@ -134,7 +135,7 @@ def apply_plugin_config(
         elif name in enabled:
             external[name] = registry.make(name, args, f"{where}.args")
             external_args[name] = args
-        elif name not in BUILTINS:
+        elif name not in BUILTINS and name not in GANG_PLUGINS:
             warn(f"{where} has no effect: {name} is not enabled")
         elif args:
             warn(f"{where} has no effect: {name} takes no args")
@@ -284,7 +285,10 @@ def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
     """Check the args of DynamicResources."""
-    if seconds(decode(raw, _DynamicResourcesArgs, path).filter_timeout) is None:
+    args = decode(raw, _DynamicResourcesArgs, path)
+    if (seconds(args.binding_timeout) or 0) < 1:
+        raise invalid(f"{path}.bindingTimeout", "must be a duration of at least 1s, such as 10m")
+    if seconds(args.filter_timeout) is None:
         raise invalid(f"{path}.filterTimeout", "must be a duration that is not negative, such as 10s")
     return base
 

@@ -5,14 +5,17 @@ from typing import Any
 import msgspec
 
 from vsched.config.profile import Config, FitArgs, Profile, SpreadArgs
+from vsched.config.releases import for_release
 from vsched.config.schema import API_VERSION, KIND
+from vsched.features import DEFAULT_FEATURES, Features
 from vsched.framework.extender import Extender
 
 Json = dict[str, Any]
 
 
-def export(config: Config) -> Json:
-    """Return a configuration as plain dicts and lists, with only the extenders that are called over HTTP."""
+def export(config: Config, features: Features = DEFAULT_FEATURES) -> Json:
+    """Return a configuration for a release as dicts and lists, with only the extenders that use HTTP."""
+    config = for_release(config, features)
     document = {"apiVersion": API_VERSION, "kind": KIND, "profiles": list(map(_profile, config.profiles))}
     if extenders := _extenders(config.extenders):
         document["extenders"] = extenders
@@ -68,7 +71,10 @@ def _args(profile: Profile) -> dict[str, Json]:
         },
         "NodeResourcesFit": _fit_args(profile.fit),
         "PodTopologySpread": _spread_args(profile.spread),
-        "VolumeBinding": _shape_args(profile.volume_shape) if profile.volume_shape else {},
+        "VolumeBinding": {
+            "bindTimeoutSeconds": profile.bind_timeout_seconds,
+            **(_shape_args(profile.volume_shape) if profile.volume_shape else {}),
+        },
         **profile.external_args,
     }
 

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from vsched.config.registry import BUILTINS, COSCHEDULING, COSCHEDULING_POINTS
+from vsched.config.registry import BUILTINS, GANG_PLUGINS
 from vsched.config.schema import LARGEST_WEIGHT, invalid
 from vsched.errors import ConfigError
 from vsched.framework.plugin import POD_FIELDS, Plugin, implements, points_of
@@ -42,7 +42,7 @@ class Registry:
         self._found: dict[str, Provided] = {}  # those given, and those looked up so far
         for plugin in given:
             _check_type(plugin)
-            if plugin.name in (*self._found, *BUILTINS, COSCHEDULING):
+            if plugin.name in (*self._found, *BUILTINS, *GANG_PLUGINS):
                 raise ConfigError(f"plugin {plugin.name}: another plugin has that name")
             self._found[plugin.name] = plugin
         self.given = tuple(self._found)  # the names of those that the caller gave
@@ -51,15 +51,15 @@ class Registry:
         """Return the extension points of a plugin, importing it if need be, or None if it is unknown."""
         if name in BUILTINS:
             return BUILTINS[name].points
-        if name == COSCHEDULING:
-            return COSCHEDULING_POINTS
+        if name in GANG_PLUGINS:
+            return GANG_PLUGINS[name]
         if name not in self._found and (plugin := _shipped(name) or _installed(name)):
             self._found[name] = plugin
         return points_of(self._found[name]) if name in self._found else None
 
     def unknown(self, name: str) -> str:
         """Return the message for a name that no plugin has."""
-        known = {*BUILTINS, COSCHEDULING, *_SHIPPED, *self._found, *(each.name for each in _entry_points())}
+        known = {*BUILTINS, *GANG_PLUGINS, *_SHIPPED, *self._found, *(each.name for each in _entry_points())}
         return f"unknown plugin {name!r}; the known ones are {', '.join(sorted(known))}"
 
     def make(self, name: str, args: Mapping[str, Any], path: str) -> Plugin:

@@ -1,10 +1,10 @@
 """Merge a profile's `plugins` with the defaults, into an ordered list for each extension point."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from vsched.config.external import Registry
-from vsched.config.registry import BUILTINS, COSCHEDULING, EXTENSION_POINTS
+from vsched.config.registry import BUILTINS, COSCHEDULING, EXTENSION_POINTS, GANG_PLUGINS, POD_GROUP_POINTS
 from vsched.config.schema import PluginEntry, PluginSet, decode, invalid
 
 _MULTI_POINT = "multiPoint"
@@ -17,7 +17,7 @@ def merge_plugins(
 
     A weight of 0 means that the plugin, which is then not built in, has its own `weight` attribute used.
     """
-    sets = dict.fromkeys((_MULTI_POINT, *EXTENSION_POINTS), PluginSet())
+    sets = dict.fromkeys((_MULTI_POINT, *EXTENSION_POINTS, *POD_GROUP_POINTS), PluginSet())
     for point, value in raw.items():
         if point not in sets:
             raise invalid(path, f"unknown field {point!r}; the fields are {', '.join(sets)}")
@@ -29,7 +29,7 @@ def merge_plugins(
     # A gang takes the place of its first member, so Coscheduling sorts as PrioritySort does.
     sorters = ("PrioritySort" if name == COSCHEDULING else name for name in plugins["queueSort"])
     plugins["queueSort"] = tuple(dict.fromkeys(sorters))
-    plugins = {point: tuple(name for name in plugins[point] if name != COSCHEDULING) for point in plugins}
+    plugins = {point: tuple(name for name in plugins[point] if name not in GANG_PLUGINS) for point in plugins}
     _check_runnable(plugins, path)
     _warn_of_unreached_binder(plugins, path, warn)
 
@@ -53,7 +53,7 @@ def _check_names(
             raise invalid(f"{path}.enabled[{index}]", f"{plugin.name} is not a {point} plugin")
     # Upstream accepts these, and old files disable plugins that have since been removed.
     for index, plugin in enumerate(plugins.disabled):
-        if plugin.name == COSCHEDULING and point != "queueSort":
+        if plugin.name in (COSCHEDULING, "GangScheduling") and point != "queueSort":
             warn(f"{path}.disabled[{index}] has no effect: gangs are always on")
         elif plugin.name != "*" and registry.points(plugin.name) is None:
             warn(f"{path}.disabled[{index}] has no effect: {registry.unknown(plugin.name)}")
@@ -122,7 +122,14 @@ def _check_runnable(plugins: dict[str, tuple[str, ...]], path: str) -> None:
         raise invalid(
             f"{path}.queueSort", f"only one plugin can sort the queue; disable {' or '.join(sorters)}"
         )
-    for name, builtin in BUILTINS.items():
+    # The other plugins are checked once the release is known.
+    check_stages(plugins, [name for name, builtin in BUILTINS.items() if not builtin.switch], path)
+
+
+def check_stages(plugins: dict[str, tuple[str, ...]], names: Iterable[str], path: str) -> None:
+    """Raise ConfigError if one of these built-in plugins lacks a preFilter or preScore that it needs."""
+    for name in names:
+        builtin = BUILTINS[name]
         for stage, points in (("preFilter", builtin.needs_pre_filter), ("preScore", builtin.needs_pre_score)):
             broken = [point for point in points if name in plugins[point]]
             if broken and name not in plugins[stage]:

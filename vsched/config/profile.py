@@ -9,9 +9,6 @@ from vsched.framework.extender import Extender
 from vsched.framework.plugin import Plugin, points_of
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 
-# VolumeBinding's curve where none is configured: the less of its storage a claim uses, the better.
-DEFAULT_VOLUME_SHAPE = ((0, 10), (100, 0))
-
 
 @dataclass(frozen=True)
 class FitArgs:
@@ -74,7 +71,8 @@ class Profile:
     external: dict[str, Plugin] = field(default_factory=dict)  # the plugins that are not built in, by name
     external_args: dict[str, dict[str, Any]] = field(default_factory=dict)  # their args, as configured
     bind_timeout_seconds: int = 600  # how long VolumeBinding waits for a pod's claims to be bound
-    volume_shape: tuple[tuple[int, int], ...] = ()  # VolumeBinding's curve, if one is given
+    # VolumeBinding's curve. Upstream takes one only with its gate on, so having one scores.
+    volume_shape: tuple[tuple[int, int], ...] = ()
 
     def externals(self, point: str) -> list[Plugin]:
         """Return the plugins at an extension point that are not built in, in order."""

@@ -11,6 +11,7 @@ from vsched.columns.arrays import Ints, column, span_sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.config.profile import Config, Profile
+from vsched.config.releases import for_release
 from vsched.engine import memory, order
 from vsched.engine.intake import Intake
 from vsched.engine.utilisation import SavedUsage
@@ -57,7 +58,7 @@ class Engine:
         plain: bool = False,
     ) -> None:
         self.catalog = catalog
-        self.config = config
+        self.config = config = for_release(config, catalog.features)
         self.state = s = memory.new_state(catalog.features, config.profiles)
         s.plain = plain
         s.preemption.nominate = nominate

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from vsched.columns.arrays import grow, renew, span_sizes
 from vsched.columns.catalog import Catalog
-from vsched.config.profile import DEFAULT_VOLUME_SHAPE, Profile
+from vsched.config.profile import Profile
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.storage import (
     PersistentVolumeClaim,
@@ -75,13 +75,14 @@ def _is_owned_by(claim: PersistentVolumeClaim, pod_name: str, pod_meta: ObjectMe
 
 
 def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
-    """Pack each profile's curve. A `shape` turns the score on, since upstream allows one only then."""
+    """Pack each profile's curve. One without a curve does not score."""
     scoring = state(s).scoring
     grow(scoring, "enabled", len(profiles))
     grow(scoring, "curves", len(profiles), 101)
     for row, profile in enumerate(profiles):
-        scoring.enabled[row] = bool(profile.volume_shape) or catalog.features.scores_volume_capacity
-        scoring.curves[row] = curve_scores(profile.volume_shape or DEFAULT_VOLUME_SHAPE)
+        if profile.volume_shape:
+            scoring.enabled[row] = True
+            scoring.curves[row] = curve_scores(profile.volume_shape)
 
 
 def resize(s: State, sizes: Sizes) -> Needs:
