@@ -166,3 +166,13 @@ def test_random_gangs_are_all_or_nothing_and_as_the_plain_scan_has_them(seed):
     run(engine, cluster.pending)
     engine.undo(mark)
     assert snapshot(engine) == before
+
+
+def test_a_begun_gang_goes_first_among_its_priority():
+    cluster = [node("n"), group("a", 3), group("b", 2), *members("a", 1, on="n"), *members("b", 2)]
+    rest = members("a", 2, start=1)
+    assert placed([*cluster, *rest]) == ["a-1", "a-2"]
+    assert list(schedule([*cluster, *rest, pod("urgent", "0", priority=5)]))[:2] == ["urgent", "a-1"]
+    # One that has reached its minimum waits its turn.
+    cluster[1] = group("a", 1)
+    assert placed([*cluster, *rest]) == ["a-1", "b-0", "b-1"]

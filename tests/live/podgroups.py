@@ -16,19 +16,24 @@ class Groups:
         self.api = api
         self.served = []
 
-    def serve(self, resource):
+    def serve(self, resource, kind="PodGroup"):
         """Install a CRD, and wait until it is served."""
         group, version = resource.api_version.split("/")
         schema = {"openAPIV3Schema": {"type": "object", "x-kubernetes-preserve-unknown-fields": True}}
-        metadata = {"name": f"podgroups.{group}", "annotations": {"api-approved.kubernetes.io": "unapproved"}}
+        metadata = {
+            "name": f"{resource.plural}.{group}",
+            "annotations": {"api-approved.kubernetes.io": "unapproved"},
+        }
         spec = {
             "group": group,
             "scope": "Namespaced",
-            "names": {"plural": "podgroups", "kind": "PodGroup"},
+            "names": {"plural": resource.plural, "kind": kind},
             "versions": [{"name": version, "served": True, "storage": True, "schema": schema}],
         }
+        if resource is PLUGINS:  # as in the real CRDs
+            spec["versions"][0]["subresources"] = {"status": {}}
         self.api.request("POST", CRDS, {"metadata": metadata, "spec": spec})
-        self.served.append(f"{CRDS}/podgroups.{group}")
+        self.served.append(f"{CRDS}/{resource.plural}.{group}")
         until(lambda: self.exists(resource.path()))
 
     def exists(self, path):
@@ -38,15 +43,19 @@ class Groups:
         except ApiError:
             return None
 
-    def put(self, resource, name, minimum, **spec):
+    def put(self, resource, name, minimum, owners=(), **spec):
         """Create or replace a PodGroup."""
-        metadata = {"name": name}
+        metadata = {"name": name, "ownerReferences": list(owners)}
         path = resource.path(("default", name))
         body = parts.manifest(resource.api_version, "PodGroup", metadata, spec={"minMember": minimum, **spec})
         if old := self.exists(path):
-            self.api.request("PUT", path, body | {"metadata": old["metadata"]})
+            self.api.request("PATCH", path, {"spec": dict.fromkeys(old["spec"]) | body["spec"]})
         else:
             self.api.request("POST", resource.path(("default", "")), body)
+
+    def status(self, resource, name):
+        """Return a PodGroup's status, which is empty if it has none."""
+        return self.exists(resource.path(("default", name))).get("status", {})
 
     def close(self):
         for path in self.served:

@@ -1,7 +1,7 @@
 """Runs a queue of pending pods through the compiled loop."""
 
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -13,6 +13,7 @@ from vsched.engine import memory
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
+from vsched.engine.queue_order import in_queue_order, with_failing_members_last
 from vsched_kernels import entries, queue
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE
@@ -61,18 +62,28 @@ class Batch:
 
     With `nominations`, a pod's status.nominatedNodeName counts. A caller that passes `reservations` takes
     over the pods that are still in them when the batch is done, and runs their binding cycles itself.
+    `failures` says how often some gang members' binding cycles have failed, so that spares are tried first.
     """
 
     def __init__(
-        self, engine: Engine, pods: Ids, *, nominations: bool = True, reservations: Reservations | None = None
+        self,
+        engine: Engine,
+        pods: Ids,
+        *,
+        nominations: bool = True,
+        reservations: Reservations | None = None,
+        failures: Mapping[int, int] | None = None,
     ) -> None:
         engine.refresh()
         s = self._state = engine.state
         self._runtime = Runtime(engine, reservations) if engine.config.extended else None
         self._runs_binding_cycles = reservations is None
-        self.pods = _in_queue_order(s, pods)
+        self.pods = in_queue_order(s, pods)
         if self._runtime:
             self.pods = self._runtime.sort_queue(self.pods)
+        if failures:
+            self.pods = with_failing_members_last(s, self.pods, failures)
+        if self._runtime:
             self._runtime.prepare(self.pods)
         self._claim_users, self._claims = _claims_of(s, self.pods)
         self._claims_before = s.storage.claims[self._claims]
@@ -157,15 +168,6 @@ class Batch:
         # A claim keeps what it was given even if its pod is displaced.
         decided = before["delayed"] & ((status[positions] == Status.Scheduled) | (before != after))
         return positions[decided], claims[decided], after["volume"][decided]
-
-
-def _in_queue_order(s: State, pods: Ids) -> Ids:
-    """Return pods sorted by priority, highest first, then by age, and then as they were."""
-    if entries.in_queue_order(s, column(pods, np.int32)):
-        return pods.astype(np.int32, copy=False)
-    # `~` reverses the order of integers, and unlike `-` it cannot overflow.
-    order = np.lexsort((s.tables.pods["created"][pods], ~s.placements["priority"][pods]))
-    return pods[order].astype(np.int32)
 
 
 def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:

@@ -52,6 +52,7 @@ class _Request:
     seconds: float | None  # the timeout of each try, if it is urgent
     check: Callable[[], None] | None = None
     on_lines: Callable[[list[bytes]], None] | None = None  # takes the reply, if that is streamed
+    media_type: str = "application/json"  # of the data
     sent_at: float = 0.0  # when the last try began, on the monotonic clock
 
     @property
@@ -95,15 +96,20 @@ class ApiClient:
         has_token: bool = False,
         seconds: float | None = None,
         check: Callable[[], None] | None = None,
+        merge_patch: bool = False,
     ) -> bytes:
         """Send a request and return the body of its reply, or raise ClusterError.
 
         A PATCH is a strategic merge patch. `has_token` says that the caller has already waited for the rate
         limiter, so that only a retry waits again. `seconds` is the timeout of an urgent request. `check` is
         called just before each try, and can raise to prevent it. A NORMAL write needs a current view.
+        `merge_patch` makes a PATCH a plain merge patch, which custom resources need.
         """
         data = None if body is None else msgspec.json.encode(body)
-        return await self._send(_Request(method, path, query, data, throttle, seconds, check), has_token)
+        request = _Request(method, path, query, data, throttle, seconds, check)
+        if method == "PATCH":
+            request.media_type = f"application/{'' if merge_patch else 'strategic-'}merge-patch+json"
+        return await self._send(request, has_token)
 
     async def stream_lines(
         self, path: str, query: Mapping[str, str], seconds: float, on_lines: Callable[[list[bytes]], None]
@@ -205,13 +211,12 @@ class ApiClient:
         """Write a request and read its reply."""
         credentials = self.credentials
         method = request.method
-        media_type = "application/strategic-merge-patch+json" if method == "PATCH" else "application/json"
         async with session.request(
             method,
             credentials.url + request.path,
             params=request.query,
             data=request.data,
-            headers=[("Content-Type", media_type), *credentials.headers],
+            headers=[("Content-Type", request.media_type), *credentials.headers],
             ssl=credentials.tls,
             server_hostname=credentials.server_name,
             proxy=credentials.route.http_proxy,

@@ -10,7 +10,7 @@ from vsched.objects.base import Model
 from vsched.objects.fields import NULL, amounts
 from vsched.objects.gangs import PodGroup, group_name
 from vsched.objects.kinds import KINDS, Use, url_path
-from vsched.objects.meta import Object, ObjectMeta
+from vsched.objects.meta import Object, ObjectMeta, Time
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.store import Key
 
@@ -70,6 +70,31 @@ class WatchedPod(Pod, frozen=True):
     metadata: PodMeta = PodMeta()
 
 
+class PodGroupCondition(Model, frozen=True):
+    """An entry of `status.conditions` in one of Volcano's PodGroups."""
+
+    type: str | None = None
+    status: str | None = None
+    reason: str | None = None
+    message: str | None = None
+    last_transition_time: Time | None = None
+    transition_id: str | None = msgspec.field(default=None, name="transitionID")
+
+
+class PodGroupStatus(Model, frozen=True):
+    """The fields of a PodGroup's `status` that vsched writes."""
+
+    phase: str | None = None
+    running: int = 0
+    conditions: tuple[PodGroupCondition, ...] | None = None
+
+
+class WatchedPodGroup(PodGroup, frozen=True):
+    """A PodGroup from a live cluster, with its status."""
+
+    status: PodGroupStatus = PodGroupStatus()
+
+
 class OutlineSpec(Model, frozen=True):
     """The fields of a pod's spec that say where it runs, and which scheduler is to place it."""
 
@@ -98,9 +123,9 @@ class _Controller(Model, frozen=True):
 
 
 _CONTROLLERS = owners.ReplicationController, owners.ReplicaSet, owners.StatefulSet
+_WATCHED_TYPES: dict[type[Object], type[Object]] = {Pod: WatchedPod, PodGroup: WatchedPodGroup}
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Any]] = {
-    each.kind: msgspec.json.Decoder(WatchedPod if each is PODS else each.kind)
-    for each in WATCHED + POD_GROUPS
+    each.kind: msgspec.json.Decoder(_WATCHED_TYPES.get(each.kind, each.kind)) for each in WATCHED + POD_GROUPS
 }
 outline = msgspec.json.Decoder(Outline).decode
 

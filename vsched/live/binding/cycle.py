@@ -2,6 +2,7 @@
 
 import asyncio
 import itertools
+import time
 from collections.abc import Callable
 
 from vsched.live import logs
@@ -9,7 +10,7 @@ from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
 from vsched.live.api.resources import name_of
 from vsched.live.binding.extensions import BindingExtensions
-from vsched.live.binding.gangs import GangBarrier
+from vsched.live.binding.gangs import GangBarrier, is_begun
 from vsched.live.binding.request import is_bound_on_server, post_binding
 from vsched.live.binding.volumes import VolumeBinder
 from vsched.live.cache.cache import AssumedPod
@@ -54,6 +55,7 @@ class Binder:
         self._ready_queue = asyncio.PriorityQueue[tuple[int, int, AssumedPod]]()
         self._arrivals = itertools.count()
         self._dequeue_lock = asyncio.Lock()
+        self._finishing_gangs = False
         self._stopping = False
         self._prepare_tasks = 0  # how many are running
         self.ready = 0  # how many pods are in that stage
@@ -79,11 +81,32 @@ class Binder:
             self._gangs.add(assumed.gang, assumed)
         if self.extensions:
             self.extensions.begin(assumed)
-        if assumed.volume_choices or self.extensions:
+        if self._finishing_gangs:
+            self._cache.forget(assumed)
+        elif assumed.volume_choices or self.extensions:
             self._prepare_tasks += 1
             self._tasks.create_task(self._prepare(assumed))
         else:
             self._prepared(assumed)
+
+    async def finish_begun_gangs(self, seconds: float) -> None:
+        """Forget every unsent pod but those of begun gangs, and wait at most `seconds` until those are sent.
+
+        They do not wait for the rate limit: time is short, and a gang that is partly bound wastes its room.
+        """
+        cache = self._cache
+        self._finishing_gangs = True
+        begun = [] if self._dry_run else [gang for gang in self._gangs.unsent_gangs if is_begun(cache, gang)]
+        kept = set(begun)
+        for assumed in list(cache.assumed_pods.values()):
+            if not (assumed.sent or assumed.gang in kept):
+                cache.forget(assumed)
+        deadline = time.monotonic() + seconds
+        while self._gangs.unsent_gangs and begun and time.monotonic() < deadline:
+            await asyncio.sleep(_POLL_SECONDS)
+        for gang in begun:
+            if is_begun(cache, gang):
+                logs.warning("a gang is left partly bound", group=name_of(gang))
 
     async def stop(self) -> None:
         """Send no more bindings, and wait for the answers to those in flight."""
@@ -151,7 +174,8 @@ class Binder:
             async with self._dequeue_lock:
                 _, _, assumed = await self._ready_queue.get()
                 if self._cache.is_assumed(assumed):
-                    await self._client.limiter.acquire()
+                    if not self._finishing_gangs:
+                        await self._client.limiter.acquire()
                     await self._client.freshness.wait_until_current()
             if self._stopping:
                 return

@@ -1,7 +1,7 @@
 """Holds back a gang's bindings until enough members are prepared, and fails them if too few are left."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 
 from vsched.live.api.resources import name_of
 from vsched.live.cache.cache import AssumedPod, SchedulerCache
@@ -31,6 +31,19 @@ def why_below_minimum(cache: SchedulerCache, gang: Key, not_counting: int = 0) -
     return f"PodGroup {name_of(gang)} needs {group.spec.min_member} members, and has room for {placed}"
 
 
+def is_begun(cache: SchedulerCache, gang: Key) -> bool:
+    """Return whether some of a gang's members are bound or sent, but fewer than its minMember."""
+    group = cache.store[PodGroup].get(gang)
+    pods = cache.store[Pod]
+    committed = 0
+    for key in cache.pods_by_gang[gang]:
+        pod = pods.get(key)
+        assumed = cache.assumed_pods.get(key)
+        if pod and not pod.metadata.deletion_timestamp and (pod.spec.node_name or (assumed and assumed.sent)):
+            committed += 1
+    return group is not None and 0 < committed < (group.spec.min_member or 0)
+
+
 class GangBarrier:
     """Makes sure that the room which the engine found for a gang is still there when the gang is bound.
 
@@ -52,6 +65,11 @@ class GangBarrier:
         self.held: set[AssumedPod] = set()  # the members that are prepared while their gangs are not
         self._changed: dict[Key, None] = {}  # an ordered set of the gangs to check
         cache.on_gang_changed = self._check_soon
+
+    @property
+    def unsent_gangs(self) -> Collection[Key]:
+        """The gangs that have assumed members whose bindings were not sent."""
+        return self._unsent.keys()
 
     def add(self, gang: Key, member: AssumedPod) -> None:
         """Take in a member whose binding cycle has just begun."""
@@ -103,4 +121,5 @@ class GangBarrier:
                     self._on_ready(member)
         elif problem := why_below_minimum(self._cache, gang):
             for member in unsent:
+                member.failed_with_gang = True
                 self._on_failed(member, problem)

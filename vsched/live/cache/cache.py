@@ -36,6 +36,7 @@ class AssumedPod:
     volume_writes: list[VolumeWrite] = field(default_factory=list)  # to be sent before the binding
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
     outdated: bool = False  # its node has changed since, so its binding is not to be sent again
+    failed_with_gang: bool = False  # it failed only because its gang fell below its minimum
 
 
 class SchedulerCache:
@@ -78,6 +79,8 @@ class SchedulerCache:
         self.on_waiting_changed: Callable[[Key], None] = lambda key: None
         # Called for a gang that may have fallen below its minimum.
         self.on_gang_changed: Callable[[Key], None] = lambda gang: None
+        # Called for a gang when a watch shows any change to its PodGroup or to a member, even to a status.
+        self.on_gang_seen: Callable[[Key], None] = lambda gang: None
         # Called when an assumed pod is forgotten, or is seen to be bound.
         self.on_assumption_ended: Callable[[AssumedPod], None] = lambda assumed: None
 
@@ -125,7 +128,12 @@ class SchedulerCache:
             assert isinstance(old, Pod | None)
             assert isinstance(obj, Pod | None)
             self._pod_changed(key, old, obj)
-        elif relevant.object_fields(old) != relevant.object_fields(obj):
+            if self.store[PodGroup] and (pod := obj or old) and (gang := gang_of(pod)):
+                self.on_gang_seen(gang)
+            return
+        if kind is PodGroup:
+            self.on_gang_seen(key)
+        if relevant.object_fields(old) != relevant.object_fields(obj):
             self._object_changed(kind, key, old, obj)
 
     def mark_object_stale(self, kind: type[Object], key: Key, old: Object | None) -> None:

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod, PodStatus
@@ -16,6 +17,9 @@ def object_fields(obj: Object | None) -> Object | None:
     """
     if obj is None:
         return None
+    if isinstance(obj, PodGroup):
+        # Only the spec counts. A write to the status of one of Volcano's raises the generation too.
+        return PodGroup(spec=obj.spec)
     return replace(obj, kind=None, api_version=None, metadata=replace(obj.metadata, resource_version=None))
 
 

@@ -1,6 +1,7 @@
 """Runs the engine on a batch of waiting pods, and records its decisions in the cache."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,17 +38,28 @@ class BatchResult:
     cleared_nominations: list[Key]  # the pods that lost their nominated nodes
 
 
-def schedule_batch(sync: EngineSync, keys: list[Key]) -> BatchResult:
+def schedule_batch(
+    sync: EngineSync, keys: list[Key], failures: Mapping[Key, int] | None = None
+) -> BatchResult:
     """Decide these waiting pods as one batch, and record the decisions in the cache.
 
     The engine must be current. A pod that could not be packed is left out.
     """
-    return record_decisions(sync, run_batch(sync, sync.rows_to_schedule(keys)))
+    return record_decisions(sync, run_batch(sync, sync.rows_to_schedule(keys), None, failures))
 
 
-def run_batch(sync: EngineSync, rows: Ids, reservations: Reservations | None = None) -> Decisions:
-    """Decide the pods in these rows. This changes only the engine, so it can run in another thread."""
-    return Batch(sync.engine, rows, nominations=False, reservations=reservations).run()
+def run_batch(
+    sync: EngineSync,
+    rows: Ids,
+    reservations: Reservations | None = None,
+    failures: Mapping[Key, int] | None = None,
+) -> Decisions:
+    """Decide the pods in these rows. This changes only the engine, so it can run in another thread.
+
+    `failures` says how often some gang members' binding cycles have failed.
+    """
+    by_row = {sync.pod_rows[key]: count for key, count in (failures or {}).items() if key in sync.pod_rows}
+    return Batch(sync.engine, rows, nominations=False, reservations=reservations, failures=by_row).run()
 
 
 def record_decisions(sync: EngineSync, decisions: Decisions) -> BatchResult:

@@ -16,10 +16,12 @@ from vsched.live.api.resources import name_of
 from vsched.live.binding.cycle import Binder
 from vsched.live.binding.eviction import Evictor
 from vsched.live.binding.extensions import BindingExtensions, plugin_view
+from vsched.live.binding.group_status import GroupStatusWriter
 from vsched.live.binding.pod_status import SCHEDULER_ERROR, UNSCHEDULABLE, PodStatusWriter
 from vsched.live.cache.cache import AssumedPod, SchedulerCache
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.scheduler.decisions import BatchResult, record_decisions, run_batch, schedule_batch
+from vsched.live.scheduler.gang_retries import GangRetries
 from vsched.live.scheduler.metrics import Metrics
 from vsched.live.scheduler.queue import SchedulingQueue
 from vsched.live.tasks import in_thread
@@ -28,6 +30,7 @@ from vsched.objects.store import Key
 
 # While no pod is due, changes gather for this long, so that they share the cost of updating the engine.
 _GATHER_SECONDS = 0.05
+_FINISH_GANGS_SECONDS = 15
 _FLUSH_EVENTS_SECONDS = 3
 
 
@@ -56,6 +59,8 @@ class SchedulingLoop:
         self.binder = Binder(client, self.sync, tasks, self._bound, self._binding_failed, dry_run=dry_run)
         self.events = EventRecorder(client, tasks, self.binder.idle)
         self._statuses = PodStatusWriter(client, cache, self.events, tasks)
+        self._group_statuses = None if dry_run else GroupStatusWriter(client, cache, tasks)
+        self._gang_retries = GangRetries(cache)
         self._evictor = Evictor(
             client, cache, self.events, metrics.victims, tasks, self._back_off, dry_run=dry_run
         )
@@ -81,18 +86,21 @@ class SchedulingLoop:
                 if self._stopping:
                     return
                 if keys := self._next_batch():
+                    if self._gang_retries.release_room(keys):
+                        self.sync.catch_up()
                     with self._metrics.batch_seconds.time():
                         if self.binder.extensions:
                             await self._schedule_in_thread(keys, self.binder.extensions)
                         else:
-                            self._act_on(keys, schedule_batch(self.sync, keys))
+                            self._act_on(keys, schedule_batch(self.sync, keys, self._gang_retries.failures))
             self.queue.batch_done()
             await self._wait_for_work()
 
     async def stop(self) -> None:
-        """Decide and send no more, and return when every binding in flight has its answer."""
+        """Decide no more, finish the begun gangs, and return when every binding in flight has its answer."""
         self._stopping = True
         self._evictor.stop()
+        await self.binder.finish_begun_gangs(_FINISH_GANGS_SECONDS)
         await self.binder.stop()
         # Plugins may still be deciding a batch. Wait for it, and then unreserve its pods too.
         async with self.sync.lock:
@@ -124,6 +132,7 @@ class SchedulingLoop:
         if info and pod and pod.spec.node_name:
             self._metrics.observe_bound(info.attempts, time.monotonic() - info.added_at)
         self._statuses.forget(key)
+        self._gang_retries.forget(key)
         self._last_logged.pop(key, None)
 
     def _next_batch(self) -> list[Key]:
@@ -161,9 +170,10 @@ class SchedulingLoop:
                 self.queue.add_unschedulable(key)
             keys = [key for key in keys if key not in postponed]
         rows = self.sync.rows_to_schedule(keys)
+        failures = dict(self._gang_retries.failures)  # a copy, since bindings go on failing meanwhile
         with self.cache.frozen():
             try:
-                decisions = await in_thread(run_batch, self.sync, rows, extensions.reservations)
+                decisions = await in_thread(run_batch, self.sync, rows, extensions.reservations, failures)
             except ConfigError as error:
                 culprits = await in_thread(self._unsortable_pods, keys)
                 self._batch_failed(keys, culprits or keys, str(error))
@@ -225,7 +235,10 @@ class SchedulingLoop:
 
     def _report(self, key: Key, reason: str, message: str) -> None:
         """Count a failed attempt and tell the pod why. A dry run logs each new message instead."""
-        profile = self.cache.store[Pod][key].spec.scheduler_name
+        pod = self.cache.store[Pod][key]
+        profile = pod.spec.scheduler_name
+        if self._group_statuses and reason == UNSCHEDULABLE:
+            self._group_statuses.report_unschedulable(pod, message)
         self._metrics.count_attempt(profile, "unschedulable" if reason == UNSCHEDULABLE else "error")
         if not self._dry_run:
             self._statuses.report(key, reason, message)
@@ -240,6 +253,7 @@ class SchedulingLoop:
 
     def _binding_failed(self, assumed: AssumedPod, message: str) -> None:
         logs.warning("cannot bind", pod=name_of(assumed.key), node=assumed.node, error=message)
+        self._gang_retries.note_failure(assumed)
         self._back_off(assumed.key, message)
 
     def _back_off(self, key: Key, message: str) -> None:
