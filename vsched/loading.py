@@ -163,7 +163,7 @@ def _reconcile_and_pack(store: Store, findings: Findings, features: Features | N
     expand_workloads(store, findings, controllers)
     add_ephemeral_claims(store)
     note_pod_security(store)
-    reconcile_budgets(store)
+    reconcile_budgets(store, features)
     return pack_cluster(store, findings, features)
 
 

@@ -10,8 +10,8 @@ from vsched_kernels import queue
 from vsched_kernels.cluster import nodes, pods, undo
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
-from vsched_kernels.podcounts import by_domain, pod_selectors
+from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
+from vsched_kernels.podcounts import by_domain, pod_selectors, topology_labels
 from vsched_kernels.podcounts.by_domain import Counts
 from vsched_kernels.preemption import candidates, victims
 from vsched_kernels.scheduler import buffers, explain, loop
@@ -39,9 +39,12 @@ def log_placed_pods(s: State, first_selector: int, first_pod: int) -> int:
             return pod
         node = s.placements[pod].node
         if node != NONE:
+            if s.topology_labels.first_selector >= max(first_selector, 1):
+                topology_labels.copy_from_node(s, pod, node)
             for at in lists.positions(matching, s.tables.pods[pod].labels):
-                if matching.values[at] >= first_selector:
-                    pod_selectors.log_pod(s, matching.values[at], pod, node, 1)
+                selector = matching.values[at]
+                if selector >= first_selector and topology_labels.allow(s, selector, pod):
+                    pod_selectors.log_pod(s, selector, pod, node, 1)
     return s.known_pods
 
 
@@ -170,6 +173,13 @@ def count_at_node(s: State, counts: Counts, node: int) -> int:
     return by_domain.at_node(s, counts, node)
 
 
+@entry
+def match_pods(s: State, selector: int, subjects: Column[Id], matched: Column[Byte]) -> None:
+    """Fill in whether a pod selector matches each of some pods, with the labels that they have now."""
+    for i in range(len(subjects)):
+        matched[i] = pod_selectors.matches(s, selector, subjects[i])
+
+
 # An entry is compiled or loaded when it is first called. These groups let a command do that up front.
 _Entries = tuple[Entry[..., Any], ...]
 SCHEDULING: _Entries = (
@@ -193,4 +203,5 @@ ALL: _Entries = (
     retaint_nodes,
     run_every_plugin,
     count_at_node,
+    match_pods,
 )

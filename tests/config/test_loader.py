@@ -48,7 +48,7 @@ def test_the_default_profile():
     assert " ".join(DEFAULT.plugins["filter"]) == (
         "NodeUnschedulable NodeName TaintToleration NodeAffinity NodePorts NodeResourcesFit "
         "VolumeRestrictions NodeVolumeLimits VolumeBinding VolumeZone PodTopologySpread InterPodAffinity "
-        "DynamicResources"
+        "DynamicResources NodeDeclaredFeatures"
     )
     assert DEFAULT.plugins["postFilter"] == ("DynamicResources", "DefaultPreemption")
     assert DEFAULT.plugins["permit"] == ()

@@ -2,7 +2,9 @@
 
 from vsched.columns import selectors
 from vsched.columns.catalog import Catalog
-from vsched.columns.labelsets import UNLABELLED, in_namespaces
+from vsched.columns.labelsets import in_namespaces
+from vsched.columns.tags import UNLABELLED
+from vsched.objects.node import TOPOLOGY_LABELS
 from vsched.objects.policies import BudgetStatus, PodDisruptionBudget
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.store import Key, Store
@@ -51,13 +53,13 @@ class BudgetPacker:
         """Return the pod selector of the pods whose eviction counts against a budget."""
         namespace, name = budget
         tags = self._catalog.tags
-        exempt = [tags.mark(UNLABELLED)]
+        exempt = [] if _needs_own_label(selector) else [tags.mark(UNLABELLED)]
         if has_disrupted:
             exempt.append(tags.mark("disrupted", name))
         parts = [
             in_namespaces(tags, namespace),
             selectors.label_selector(tags, selector),
-            selectors.negation(selectors.having(*exempt)),
+            selectors.negation(selectors.having(*exempt)) if exempt else selectors.EVERYTHING,
         ]
         return self._catalog.pod_selector(selectors.all_of(parts))
 
@@ -73,3 +75,9 @@ class BudgetPacker:
             if marks:
                 self.pod_marks[pod] = sorted(marks)
         return changed
+
+
+def _needs_own_label(selector: LabelSelector) -> bool:
+    """Return whether a selector matches only pods that have some label before they are bound."""
+    wanted = [each.key for each in selector.match_expressions or () if each.operator in ("In", "Exists")]
+    return any(key not in TOPOLOGY_LABELS for key in (*(selector.match_labels or ()), *wanted))

@@ -14,14 +14,15 @@ from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
 from vsched.objects.pod import PodSpec, PodStatus
 from vsched.objects.resize import is_infeasible, resized
-from vsched.plugins import imagelocality, nodeports
+from vsched.plugins import imagelocality, nodedeclaredfeatures, nodeports
 from vsched_kernels.columns.tables import MOST_SCALARS, NONE
 
 # What the kubelet reports of a placed pod's resources, as part of a cache key.
 _Report = tuple[object, ...]
 
 _to_json = msgspec.json.Encoder().encode
-_image_and_ports = operator.attrgetter("image", "ports")
+# All of a container that bears on a row of `Tables.containers`.
+_packed_fields = operator.attrgetter("image", "ports", "restart_policy_rules", "volume_mounts")
 
 
 class ContainerPacker:
@@ -32,7 +33,7 @@ class ContainerPacker:
         self._admission = admission
         self._both_rows: dict[bytes, tuple[int, int]] = {}  # by the JSON of all that bears on either row
         self._request_rows: dict[bytes, int] = {}  # by the JSON of all that bears on requests
-        self._sole_container_rows: dict[object, int] = {}  # by the image and ports of a pod's only container
+        self._sole_container_rows: dict[object, int] = {}  # by the `_packed_fields` of a pod's only container
         self.uncounted: set[str] = set()  # the names that some pod requests and that are not resources
         self.too_many_scalars: set[int] = set()  # the rows of `Tables.requests` with more than MOST_SCALARS
 
@@ -64,7 +65,7 @@ class ContainerPacker:
         ]
         requests = pack_simple_requests(self._catalog, sole_requests)
         containers = [
-            self._sole_container_rows.get(_image_and_ports(spec.containers[0]), NONE)
+            self._sole_container_rows.get(_packed_fields(spec.containers[0]), NONE)
             if row != NONE and spec.containers and not spec.host_network
             else NONE
             for spec, row in zip(specs, requests, strict=True)
@@ -75,7 +76,12 @@ class ContainerPacker:
             spec = specs[at]
             # The namespace matters only to admission, for the defaults of its LimitRanges.
             key = _to_json(
-                (namespaces[at] if needs_admission[at] else None, container_fields(spec), reports[at])
+                (
+                    namespaces[at] if needs_admission[at] else None,
+                    container_fields(spec),
+                    spec.host_users,
+                    reports[at],
+                )
             )
             if key not in self._both_rows:
                 row = self._pack_requests(
@@ -108,9 +114,10 @@ class ContainerPacker:
         ports = nodeports.pack_ports(
             catalog, host_ports(spec, needs_admission, catalog.features.counts_sidecar_host_ports)
         )
-        row = catalog.containers.intern(ports, images)
+        features = nodedeclaredfeatures.pack_required_features(catalog, spec)
+        row = catalog.containers.intern(ports, images, len(containers), features)
         if len(containers) == 1 and not spec.host_network:
-            self._sole_container_rows[_image_and_ports(containers[0])] = row
+            self._sole_container_rows[_packed_fields(containers[0])] = row
         return row
 
 

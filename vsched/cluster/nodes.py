@@ -24,7 +24,7 @@ from vsched.objects.base import column
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE, Node, NodeSpec, NodeStatus
 from vsched.objects.storage import CSINode
 from vsched.objects.store import Key, Store
-from vsched.plugins import imagelocality
+from vsched.plugins import imagelocality, nodedeclaredfeatures
 from vsched_kernels.columns import tables
 
 # The fields of a node's row that hold the dense resources, in the order of their tags.
@@ -68,7 +68,8 @@ class NodePacker:
         taint_tags = self._pack_taints(rows, column(objects, "spec"))
         label_tags = self._pack_labels(rows, column(column(objects, "metadata"), "labels"))
         csi_tags = self._pack_csi_nodes(rows, keys, statuses)
-        tags = zip(name_tags, taint_tags, label_tags, csi_tags, strict=True)
+        feature_tags = nodedeclaredfeatures.pack_node_features(catalog, column(statuses, "declared_features"))
+        tags = zip(name_tags, taint_tags, label_tags, csi_tags, feature_tags, strict=True)
         rows["tags"] = catalog.ids.intern_each(list(map(b"".join, tags)))
 
         first = catalog.nodes.count

@@ -23,11 +23,13 @@ from vsched.columns.bulk import map_cached
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
 from vsched.controlplane.admission import Admission
+from vsched.objects.base import column
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
+from vsched.plugins import imagelocality
 from vsched.plugins.helper.default_selectors import DefaultSelectors
 from vsched.plugins.protocol import PodRules
 from vsched_kernels.columns.tables import LARGEST, MOST_SCALARS, NONE
@@ -59,6 +61,7 @@ class PodPacker:
         self.budgets = BudgetPacker(catalog, store)
         self.containers = ContainerPacker(catalog, admission)
         self._node_tags: dict[str | None, int] = {None: NONE, "": NONE}  # by the name of a node
+        self._image_volume_rows: dict[tuple[int, tuple[str, ...]], int] = {}  # see `_with_image_volumes`
 
         # Each of these is keyed by the JSON of what its values depend on.
         self._common: dict[bytes, _Common] = {}
@@ -117,11 +120,16 @@ class PodPacker:
         shapes, label_sets, default_spreads, gangs, eviction_infos = zip(*common, strict=True)
         requests, containers = self.containers.pack(namespaces, specs, statuses, needs_admission)
         volumes = [
-            self._volumes.pack(key, meta, relevant)
-            if spec.volumes and (relevant := list(filter(_has_relevant_source, spec.volumes)))
-            else NONE
-            for key, meta, spec in zip(keys, metas, specs, strict=True)
+            list(filter(_has_relevant_source, spec.volumes)) if spec.volumes else None for spec in specs
         ]
+        pod_volumes = [NONE] * len(pods)
+        for at in itertools.compress(itertools.count(), volumes):
+            relevant = volumes[at] or []
+            if any(column(relevant, "image")):
+                containers[at] = self._with_image_volumes(containers[at], relevant)
+                relevant = [each for each in relevant if not each.image]
+            if relevant:
+                pod_volumes[at] = self._volumes.pack(keys[at], metas[at], relevant)
 
         nodes = [spec.node_name for spec in specs]
         nominated = [
@@ -140,7 +148,7 @@ class PodPacker:
             requests,
             containers,
             label_sets,
-            volumes,
+            pod_volumes,
             default_spreads,
             gangs,
             self._tags_of_nodes(nodes),
@@ -152,6 +160,15 @@ class PodPacker:
         )
         uids = [meta.uid for meta in metas]
         self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos, pods)
+
+    def _with_image_volumes(self, containers: int, volumes: list[Volume]) -> int:
+        """Return a pod's row of `Tables.containers`, given the row that leaves out its image volumes."""
+        if not self._catalog.features.counts_image_volumes:
+            return containers
+        key = containers, tuple(each.image.reference or "" for each in volumes if each.image)
+        if key not in self._image_volume_rows:
+            self._image_volume_rows[key] = imagelocality.with_image_volumes(self._catalog, *key)
+        return self._image_volume_rows[key]
 
     def _tags_of_nodes(self, names: list[str | None]) -> list[int]:
         """Return the tag of each node's name, or NONE where there is no name."""

@@ -19,6 +19,7 @@ _PACKERS = [plugin.pack_shape for plugin in PLUGINS if plugin.pack_shape is not 
 def pack_shape(catalog: Catalog, pod: PodRules) -> int:
     """Return the row for a pod's rules, which is added unless the catalog has an equal one."""
     fields = _own_fields(catalog, pod.rules)
+    fields["awaits_labels"] = pod.needs_admission and catalog.features.copies_topology_labels
     for pack in _PACKERS:
         fields |= pack(catalog, pod)
     return _intern(catalog, catalog.shapes.values(**fields), pod.rules)

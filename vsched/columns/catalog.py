@@ -6,8 +6,9 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
+from vsched.columns import topology_labels
 from vsched.columns.pod_objects import PodObjects
-from vsched.columns.selectors import NOTHING, Program
+from vsched.columns.selectors import EVERYTHING, NOTHING, Program
 from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.features import Features
@@ -58,6 +59,7 @@ class Catalog:
         self.requests = Table(tables.Requests.dtype)  # each distinct total request of a pod
         self.ports = Table(tables.Port.dtype)  # each distinct host port
         self.containers = Table(tables.Containers.dtype)  # each distinct set of a pod's ports and images
+        self.required_features = Table(np.dtype(np.int64))  # a selector for each set of features needed
         self.preferred_nodes = Table(tables.PreferredNodes.dtype)  # terms of preferred node affinity
         self.pod_selectors = Table(tables.PodSelector.dtype)  # each set of pods that some rule counts
         self.topologies = Table(tables.Topology.dtype)  # each topology key that some rule names
@@ -104,10 +106,11 @@ class Catalog:
         self._order_keys = Table(np.dtype(np.uint8))  # the bytes of `pod_order_keys`
         self._order_offsets = Table(np.dtype(np.int64))  # where each pod's key starts, and the last one ends
         self._order_offsets.add(0)
+        self._pod_selector_rows = {NOTHING: NO_PODS}  # rows of `pod_selectors`, by program
         self._named_pod_selectors: dict[tuple[object, ...], int] = {}  # rows of `pod_selectors`, by name
 
         # The rows that kernels know as NO_PODS, EACH_NODE and CORDON.
-        self.pod_selectors.add(NONE)
+        self.pod_selectors.add(NONE, 0)
         self.topologies.add(NONE, NONE)
         self.taint(CORDON_TAINT)
 
@@ -122,7 +125,11 @@ class Catalog:
 
     def pod_selector(self, program: Program) -> int:
         """Return the row of `pod_selectors` for the pods whose label sets a program selects."""
-        return NO_PODS if program == NOTHING else self.pod_selectors.intern(self.selector(program))
+        if program not in self._pod_selector_rows:
+            is_split = self.features.copies_topology_labels
+            parts = topology_labels.split(self.tags, program) if is_split else (program, EVERYTHING)
+            self._pod_selector_rows[program] = self.pod_selectors.intern(*map(self.selector, parts))
+        return self._pod_selector_rows[program]
 
     def named_pod_selector(self, *name: object) -> int:
         """Return the row of `pod_selectors` for a set whose members a plugin names, such as a claim's users.
@@ -130,7 +137,7 @@ class Catalog:
         `name` is any values that identify the set.
         """
         if name not in self._named_pod_selectors:
-            self._named_pod_selectors[name] = self.pod_selectors.add(NONE)
+            self._named_pod_selectors[name] = self.pod_selectors.add(NONE, 0)
         return self._named_pod_selectors[name]
 
     def topology(self, key: str, absent_as_empty: bool = False) -> int:

@@ -2,12 +2,9 @@
 
 from vsched.columns.catalog import Catalog
 from vsched.columns.selectors import Program, having
-from vsched.columns.tags import Space, Tags
+from vsched.columns.tags import UNLABELLED, Space, Tags
 from vsched.objects.policies import NAMESPACE_NAME, Namespace
 from vsched.objects.store import Store
-
-# The mark of a pod with no labels. Preemption counts such a pod against no disruption budget.
-UNLABELLED = "unlabelled"
 
 
 def in_namespaces(tags: Tags, *names: str) -> Program:

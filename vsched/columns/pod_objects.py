@@ -14,7 +14,13 @@ REVISION_HASH = "controller-revision-hash"
 _to_json = msgspec.json.Encoder().encode
 _metadata_fields = operator.attrgetter("owner_references", "annotations", "generation")
 _spec_fields = operator.attrgetter(
-    "containers", "init_containers", "resources", "overhead", "host_network", "active_deadline_seconds"
+    "containers",
+    "init_containers",
+    "resources",
+    "overhead",
+    "host_network",
+    "active_deadline_seconds",
+    "host_users",
 )
 
 
@@ -53,6 +59,7 @@ def likeness(pod: Pod) -> bytes:
             _spec_fields(spec),
             rules,
             has_empty_dir(pod),
+            (spec.volumes and list(filter(None, column(spec.volumes, "image")))) or None,
             status and (status.phase, status.conditions),
         )
     )

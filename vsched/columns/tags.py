@@ -17,6 +17,8 @@ T = TypeVar("T")
 
 # The names of the dense resources, in the order of their tags.
 DENSE_RESOURCES = ("cpu", "memory", "ephemeral-storage", "pods")
+# The mark of a pod with no labels. Preemption counts such a pod against no disruption budget.
+UNLABELLED = "unlabelled"
 _INTEGER = re.compile(r"[+-]?0*[0-9]{1,19}")
 
 
@@ -80,6 +82,10 @@ class Tags:
     def find(self, space: Space, text: str) -> int:
         """Return the tag of a text, or NONE if it has none yet."""
         return self._ids[space].get(text, NONE)
+
+    def find_label(self, key: str, value: str) -> int:
+        """Return the tag of a label, or NONE if it has none yet."""
+        return self._ids[Space.LABEL].get((key, value), NONE)
 
     def known(self, space: Space) -> Collection[Any]:
         """Return all that has a tag in a space: texts, and labels as pairs of a key and a value."""

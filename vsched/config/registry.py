@@ -75,6 +75,9 @@ BUILTINS = {
     "NodeResourcesBalancedAllocation": Builtin(_SCORE),
     "ImageLocality": Builtin(("score",)),
     "DefaultBinder": Builtin(("bind",)),
+    "NodeDeclaredFeatures": Builtin(
+        _FILTER, needs_pre_filter=("filter",), switch="filters_declared_features"
+    ),
 }
 
 DEFAULT_PREEMPTION = "DefaultPreemption"

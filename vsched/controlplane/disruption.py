@@ -6,12 +6,13 @@ asks `budget_counts`, which starts from those counts.
 
 import math
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 from functools import cached_property
 from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from vsched.controlplane import topology_labels
 from vsched.controlplane.ownership import (
     PodsByLabels,
     PodsByOwner,
@@ -21,6 +22,7 @@ from vsched.controlplane.ownership import (
     made_pod_sets,
 )
 from vsched.controlplane.workloads import deployments_of_replica_sets
+from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.owners import SCALABLE
 from vsched.objects.pod import Pod
 from vsched.objects.policies import BudgetSpec, BudgetStatus, PodDisruptionBudget
@@ -78,11 +80,11 @@ def budget_counts(budget: PodDisruptionBudget, placed: int, evicted: Collection[
     return BudgetCounts(allowed, healthy, desired, expects_pods, None, status.assumes_scale)
 
 
-def reconcile_budgets(store: Store) -> None:
+def reconcile_budgets(store: Store, features: Features = DEFAULT_FEATURES) -> None:
     """Give each budget a `ReconciledStatus`. Call this once the workloads have made their missing pods."""
     budgets = store[PodDisruptionBudget]
     if budgets:
-        reconciler = _BudgetReconciler(store)
+        reconciler = _BudgetReconciler(store, features)
         for key, budget in budgets.items():
             budgets[key] = replace(budget, status=reconciler.status_of(key[0], budget))
 
@@ -116,10 +118,11 @@ def _scaled(amount: int | str, total: int) -> int:
 class _BudgetReconciler:
     """Works out the statuses of a store's budgets."""
 
-    def __init__(self, store: Store) -> None:
+    def __init__(self, store: Store, features: Features) -> None:
         self._store = store
-        self._made = PodsByLabels(made_pod_sets(store))
-        self._unhealthy = PodsByLabels(
+        self._copies_labels = topology_labels.matter_to_budgets(store, features)
+        self._made = self._by_labels(made_pod_sets(store))
+        self._unhealthy = self._by_labels(
             each for each in all_pod_sets(store) if not _is_healthy(each.pod) and _is_on_node(each.pod)
         )
 
@@ -226,10 +229,15 @@ class _BudgetReconciler:
             total += controller.spec.replicas if controller else pods
         return total
 
+    def _by_labels(self, pod_sets: Iterable[PodSet]) -> PodsByLabels:
+        if self._copies_labels:
+            pod_sets = topology_labels.with_copied_labels(self._store, pod_sets)
+        return PodsByLabels(pod_sets)
+
     # These two go through every pod, so they are built only if some status does not have the counts.
     @cached_property
     def _all(self) -> PodsByLabels:
-        return PodsByLabels(all_pod_sets(self._store))
+        return self._by_labels(all_pod_sets(self._store))
 
     @cached_property
     def _deployments(self) -> dict[Key, Key]:

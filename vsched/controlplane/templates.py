@@ -59,7 +59,12 @@ def _read_parts(template: Template) -> tuple[dict[str, str], dict[str, object]]:
     labels = {key: value for key, value in template.labels.items() if key != TEMPLATE_HASH}
     # The first round trip drops fields that scheduling does not read. The second opens raw JSON for sorting.
     spec = msgspec.json.decode(msgspec.json.encode(template.spec), type=PodSpec)
-    return labels, msgspec.json.decode(msgspec.json.encode(spec))
+    fields = msgspec.json.decode(msgspec.json.encode(spec))
+    for container in (*fields.get("initContainers", ()), *fields.get("containers", ())):
+        # Only a mount with options says anything, and an older snapshot has no mounts at all.
+        if mounts := list(filter(None, container.pop("volumeMounts", ()))):
+            container["volumeMounts"] = mounts
+    return labels, fields
 
 
 def _hash(*parts: object) -> str:

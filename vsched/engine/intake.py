@@ -1,9 +1,13 @@
 """Takes the rows that a catalog has gained into an engine's state, and grows the state to match."""
 
+import numpy as np
+
 from vsched.columns.arrays import column, grow, span_sizes
 from vsched.columns.catalog import Catalog
+from vsched.columns.tags import UNLABELLED, Space
 from vsched.config.profile import Config
 from vsched.engine import caches, memory, profiles
+from vsched.objects.node import TOPOLOGY_LABELS
 from vsched.plugins import PLUGINS
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels import entries
@@ -50,6 +54,7 @@ class Intake:
         first_new_selector = len(s.tables.pod_selectors)
         for name, table in self._tables.items():
             setattr(s.tables, name, table.array)
+        self._take_topology_labels(first_new_selector)
         self._take_pods()
         self._take_profiles()
         memory.resize_for_nodes(s)
@@ -83,7 +88,22 @@ class Intake:
         if first_new < len(s.placements):
             for field in ("node", "nominated", "position"):
                 s.placements[field][first_new:] = NONE
+        if s.topology_labels.first_selector:
+            grow(s.topology_labels, "copied", len(s.placements), len(TOPOLOGY_LABELS), fill=NONE)
         s.known_pods = len(s.tables.pods)
+
+    def _take_topology_labels(self, first_new_selector: int) -> None:
+        """Have the kernels copy nodes' labels to their pods, once some pod selector reads those."""
+        own, tags = self._state.topology_labels, self._catalog.tags
+        if not own.first_selector:
+            reading = np.flatnonzero(self._state.tables.pod_selectors["topology"][first_new_selector:])
+            if not len(reading):
+                return
+            own.first_selector = first_new_selector + int(reading[0])
+        # A key that has no tag yet must not be NONE, which is the key of every tag that is no label.
+        keys = [tags.find(Space.LABEL, key) for key in TOPOLOGY_LABELS]
+        own.keys = column(np.array([NONE - 1 if key == NONE else key for key in keys], np.int32))
+        own.unlabelled = tags.find(Space.MARK, UNLABELLED)
 
     def _take_profiles(self) -> None:
         """Pack the profiles again if a plugin is no longer idle, and find each schedulerName's profile."""

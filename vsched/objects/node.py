@@ -12,6 +12,7 @@ from vsched.objects.quantity import ResourceList
 HOSTNAME = "kubernetes.io/hostname"
 ZONE = "topology.kubernetes.io/zone"
 REGION = "topology.kubernetes.io/region"
+TOPOLOGY_LABELS = ZONE, REGION  # those that binding copies to the pod, from Kubernetes 1.35
 BETA_ZONE = "failure-domain.beta.kubernetes.io/zone"
 BETA_REGION = "failure-domain.beta.kubernetes.io/region"
 
@@ -92,6 +93,7 @@ class NodeStatus(Model, frozen=True):
     images: tuple[Image, ...] | None = None
     conditions: tuple[NodeCondition, ...] | None = None
     node_info: NodeInfo | None = None
+    declared_features: tuple[str, ...] | None = None
 
 
 class Node(Object, frozen=True):

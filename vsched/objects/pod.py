@@ -31,6 +31,18 @@ class ContainerPort(Model, frozen=True):
     protocol: Literal["", "TCP", "UDP", "SCTP"] | None = None
 
 
+class RestartRule(Model, frozen=True):
+    """An entry of a container's `restartPolicyRules`."""
+
+    action: str | None = None
+
+
+class VolumeMount(Model, frozen=True):
+    """A container's mount of a volume. It bears on scheduling only if it needs a feature of the node."""
+
+    bind_mount_options: tuple[str, ...] | None = None
+
+
 class Container(Model, frozen=True):
     """A container or an init container."""
 
@@ -39,6 +51,8 @@ class Container(Model, frozen=True):
     resources: Resources | None = None
     ports: tuple[ContainerPort, ...] | None = None
     restart_policy: str | None = None
+    restart_policy_rules: tuple[RestartRule, ...] | None = None
+    volume_mounts: tuple[VolumeMount, ...] | None = None
 
 
 class Toleration(Model, frozen=True):
@@ -93,6 +107,12 @@ class EphemeralSource(Model, frozen=True):
     volume_claim_template: PersistentVolumeClaim | None = None
 
 
+class ImageSource(Model, frozen=True):
+    """An image that a pod mounts as a volume."""
+
+    reference: str | None = None
+
+
 class Volume(VolumeSource, frozen=True):
     """An entry of a pod's `spec.volumes`."""
 
@@ -100,6 +120,7 @@ class Volume(VolumeSource, frozen=True):
     persistent_volume_claim: ClaimSource | None = None
     ephemeral: EphemeralSource | None = None
     empty_dir: Present | None = None  # only a drain reads this
+    image: ImageSource | None = None
 
 
 class PodSpec(Model, frozen=True):
@@ -125,6 +146,7 @@ class PodSpec(Model, frozen=True):
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
     active_deadline_seconds: int | None = None  # makes the pod Terminating, in a quota's sense
+    host_users: bool | None = None
     # The raw fields, which stay JSON text. `rules.RAW_TYPES` says what they hold.
     node_selector: Raw = NULL
     tolerations: Raw = NULL

@@ -5,6 +5,7 @@ import numpy as np
 from vsched.columns.arrays import grow
 from vsched.columns.bulk import flatten, split_rows
 from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.columns.tags import Space
 from vsched.objects.base import column
 from vsched.objects.node import Image
@@ -22,6 +23,17 @@ def pack_images(catalog: Catalog, images: tuple[str, ...]) -> int:
     """Return the span of `ids` for a pod's images. A name without a tag or a digest means `:latest`."""
     names = (image if image.rfind(":") > image.rfind("/") else f"{image}:latest" for image in images)
     return catalog.ids.span_of(catalog.tags.of(Space.IMAGE, name) for name in names)
+
+
+def with_image_volumes(catalog: Catalog, containers: int, references: tuple[str, ...]) -> int:
+    """Return a row of `containers` that is like this one, but also has the images of a pod's volumes."""
+    row = catalog.containers.array[containers]
+    spans = row["images"], pack_images(catalog, references)
+    images = catalog.ids.span_of(tag for span in spans for tag in catalog.ids.array[span_rows(span)].tolist())
+    count = row["image_count"] + len(references) * catalog.features.image_volumes_raise_threshold
+    return catalog.containers.intern(
+        *catalog.containers.changed(containers, images=images, image_count=count)
+    )
 
 
 def pack_node_images(catalog: Catalog, images_by_node: list[tuple[Image, ...] | None]) -> list[int]:

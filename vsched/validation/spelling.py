@@ -27,6 +27,7 @@ UNCHECKED = frozenset(
         pod.ContainerStatus,
         pod.StatusResources,
         pod.Present,
+        pod.VolumeMount,
         policies.BudgetStatus,
         policies.QuotaStatus,
         storage.ClaimReference,
@@ -45,7 +46,6 @@ _REAL = {
     "ClaimResources": {"limits"},
     "Resources": {"claims"},
     "Taint": {"timeAdded"},
-    "Container": {"restartPolicyRules"},
     "ServiceSpec": {"ports"},
     "VolumeAttachment": {"status"},
 }

@@ -5,7 +5,7 @@ from vsched_kernels.bounds import request_cache
 from vsched_kernels.columns.tables import LARGEST, NONE, PODS
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
-from vsched_kernels.podcounts import pod_selectors
+from vsched_kernels.podcounts import pod_selectors, topology_labels
 from vsched_kernels.state import HAS_NOMINEES, State, callbacks, changed_nodes, undo_log
 
 
@@ -45,6 +45,8 @@ def place(s: State, pod: int, node: int) -> None:
     nodes.unsorted[node] = True
     nodes.lowest_priority[node] = min(nodes.lowest_priority[node], placement.priority)
     nodes.lowest_priority_ever = min(nodes.lowest_priority_ever, placement.priority)
+    if topology_labels.are_selected_on(s):
+        topology_labels.copy_from_node(s, pod, node)
     _count(s, pod, node, 1)
     nodes.most_pods = max(nodes.most_pods, resources.usage(s, node, PODS)[0])
     undo_log.log(s, undo_log.PLACED, pod, node)
@@ -57,6 +59,8 @@ def remove(s: State, pod: int) -> None:
     _unlink(s, pod, node)
     s.placements[pod].node = NONE
     _count(s, pod, node, -1)
+    if topology_labels.are_selected_on(s):
+        topology_labels.drop(s, pod)
     undo_log.log(s, undo_log.REMOVED, pod, node)
     if s.external.wants_unreserve and s.placements[pod].position != NONE:
         callbacks.call(s, callbacks.UNRESERVE, pod)

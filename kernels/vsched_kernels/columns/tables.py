@@ -120,7 +120,7 @@ class Node(Record):
     pods: int
     scalars: Span  # of amounts: its other resources, sorted by tag. No two nodes share these rows.
     images: Span  # of amounts: the size of each image that it holds, sorted by tag
-    tags: Span  # of ids: its name, taints and labels
+    tags: Span  # of ids: its name, taints, labels and marks
     volume_limits: Span  # of amounts: how many volumes it can attach, sorted by CSI driver
     attachments: Span  # of ids: the rows of `attachments` that its VolumeAttachments name
     name: Id  # a tag
@@ -166,7 +166,9 @@ class Containers(Record):
     """What scheduling reads of a pod's containers, other than their requests."""
 
     ports: Span  # of ids: rows of `ports`
-    images: Span  # of ids: the tag of each container's image
+    images: Span  # of ids: the tag of each container's image, and then those of its image volumes
+    image_count: Id  # how many of those raise the sum for which ImageLocality gives its full score
+    required_features: Id  # a row of `required_features`, or NONE
 
 
 class PreferredNodes(Record):
@@ -182,6 +184,8 @@ class PodSelector(Record):
     # The selector over label sets. It is NONE where a plugin names the members itself, as for the users of
     # a claim.
     labels: Selector
+    # What its pods must also meet, of the labels that binding copies: see `podcounts/topology_labels.py`.
+    topology: Selector
 
 
 class Topology(Record):
@@ -230,6 +234,7 @@ class Shape(Record):
     priority: Id
     may_preempt: bool  # its preemptionPolicy is not Never
     gated: bool  # it has scheduling gates
+    awaits_labels: bool  # no API server has stored it, so even with a nodeName it lacks the node's zone label
     unsupported: Id  # a text that names what vsched does not model of it, or NONE
     rejected: Id  # a text that says why admission refuses it, or NONE
     tolerations: Span  # of tolerations
@@ -370,6 +375,7 @@ class Tables(Struct):
     requests: Column[Requests]
     ports: Column[Port]
     containers: Column[Containers]
+    required_features: Column[Selector]  # the nodes that declare every feature that a pod needs
     preferred_nodes: Column[PreferredNodes]
     pod_selectors: Column[PodSelector]
     topologies: Column[Topology]

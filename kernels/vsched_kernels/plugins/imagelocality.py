@@ -1,7 +1,7 @@
 """ImageLocality: prefers nodes that already hold the pod's images, the more so the more nodes hold them."""
 
 from vsched_kernels.columns import lists
-from vsched_kernels.columns.tables import NONE, find_amount, rows, size
+from vsched_kernels.columns.tables import NONE, find_amount, rows
 from vsched_kernels.compiler import Column, Struct, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached
 from vsched_kernels.plugins.helper import weighted_sets
@@ -20,7 +20,7 @@ class ImageLocalityState(Struct):
     """The pod's images, and the sizes that they count for."""
 
     holders: WeightedSets  # for each of the pod's images that some node holds: those nodes, and its size
-    container_count: int  # of the pod
+    image_count: int  # the pod's containers, and from Kubernetes 1.37 its image volumes
     scaled_sizes: Column[int]  # by an image's tag; valid for as long as the set of its holders is cached
 
 
@@ -31,10 +31,10 @@ state = plugin_state(__name__, ImageLocalityState)
 def prepare_score(s: State) -> bool:
     """Find the nodes that hold each of the pod's images."""
     own = state(s)
-    images = s.tables.containers[s.tables.pods[s.cycle.pod].containers].images
+    containers = s.tables.containers[s.tables.pods[s.cycle.pod].containers]
     own.holders.count = 0
-    own.container_count = size(images)
-    for row in rows(images):
+    own.image_count = containers.image_count
+    for row in rows(containers.images):
         image = s.tables.ids[row]
         if lists.length(s.nodes.index.postings, image):
             holders = cached.tagged(s, image)
@@ -67,6 +67,6 @@ def score_node(s: State, node: int) -> int:
     own = state(s)
     if not own.holders.count:
         return 0
-    most = own.container_count * _MOST_PER_CONTAINER
+    most = own.image_count * _MOST_PER_CONTAINER
     held = min(max(weighted_sets.sum_at(s, own.holders, node), _LEAST), most)
     return 100 * (held - _LEAST) // (most - _LEAST)

@@ -14,7 +14,7 @@ from vsched_kernels.columns.tables import (
 from vsched_kernels.compiler import Column, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import classes, scratch
 from vsched_kernels.plugins.registry import plugin_state
-from vsched_kernels.podcounts import by_domain, domains, pod_selectors
+from vsched_kernels.podcounts import by_domain, domains, pod_selectors, topology_labels
 from vsched_kernels.state import NodeSet, State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
@@ -106,6 +106,8 @@ def prepare_filter(s: State) -> bool:
     repelled = False
     matching = s.pod_selectors.by_label_set
     for match in lists.positions(matching, s.cycle.labels):
+        if not topology_labels.allow(s, matching.values[match], s.cycle.pod):
+            continue
         for at in lists.positions(own.terms_by_selector, matching.values[match]):
             term = own.terms_by_selector.values[at]
             declared = s.tables.affinity_terms[term]
@@ -261,6 +263,8 @@ def prepare_score(s: State) -> bool:
         return False
     matching = s.pod_selectors.by_label_set
     for match in lists.positions(matching, s.cycle.labels):
+        if not topology_labels.allow(s, matching.values[match], s.cycle.pod):
+            continue
         for at in lists.positions(own.terms_by_selector, matching.values[match]):
             term = s.tables.affinity_terms[own.terms_by_selector.values[at]]
             if term.kind == PREFERRED:

@@ -25,6 +25,7 @@ MODULES = (
     "interpodaffinity",
     "noderesourcesbalancedallocation",
     "imagelocality",
+    "nodedeclaredfeatures",
 )
 
 

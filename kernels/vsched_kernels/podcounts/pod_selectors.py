@@ -12,6 +12,7 @@ from vsched_kernels.columns import bits, label_index, lists
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
+from vsched_kernels.podcounts import topology_labels
 from vsched_kernels.state import NodeSet, State
 
 # An entry of a log is `node << NODE_SHIFT`, with these flags.
@@ -42,7 +43,8 @@ def log_by_labels(s: State, pod: int, node: int, sign: int) -> None:
     """Call `log_pod` for every selector that matches a pod's labels."""
     matching = s.pod_selectors.by_label_set
     for at in lists.positions(matching, s.tables.pods[pod].labels):
-        log_pod(s, matching.values[at], pod, node, sign)
+        if topology_labels.allow(s, matching.values[at], pod):
+            log_pod(s, matching.values[at], pod, node, sign)
 
 
 @outline
@@ -79,7 +81,7 @@ def matches(s: State, selector: int, pod: int) -> bool:
     matching = s.pod_selectors.by_label_set
     for at in lists.positions(matching, s.tables.pods[pod].labels):
         if matching.values[at] == selector:
-            return True
+            return topology_labels.allow(s, selector, pod)
     return False
 
 

@@ -5,6 +5,7 @@ from vsched_kernels.cluster import pods
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.podcounts import topology_labels
 from vsched_kernels.podcounts.pod_selectors import NODE_SHIFT
 from vsched_kernels.state import State, undo_log
 
@@ -62,6 +63,8 @@ def _spend_budgets(s: State, victim: int) -> None:
     logs = s.pod_selectors.logs
     for match in lists.positions(selectors, s.tables.pods[victim].labels):
         selector = selectors.values[match]
+        if not topology_labels.allow(s, selector, victim):
+            continue
         for item in lists.positions(budgets, selector):
             budget = budgets.values[item]
             if preemption.allowed[budget] <= 0:

@@ -6,6 +6,7 @@ from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
+from vsched_kernels.podcounts import topology_labels
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import PLUGIN_SHIFT, FilterStatus
 from vsched_kernels.state.preemption import Candidate
@@ -158,7 +159,10 @@ def _flag_violating(s: State, count: int) -> bool:
     # The first pass resets just the budgets that these pods have, and the second spends from them.
     for spending in range(2):
         for at in range(count - 1, -1, -1):
-            for match in lists.positions(selectors, s.tables.pods[preemption.lower_pods[at]].labels):
+            pod = preemption.lower_pods[at]
+            for match in lists.positions(selectors, s.tables.pods[pod].labels):
+                if not topology_labels.allow(s, selectors.values[match], pod):
+                    continue
                 for item in lists.positions(budgets, selectors.values[match]):
                     budget = budgets.values[item]
                     if not spending:

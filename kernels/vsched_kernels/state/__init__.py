@@ -13,7 +13,7 @@ from vsched_kernels.state.bounds import AnyResourceBounds, CpuMemoryBounds, Requ
 from vsched_kernels.state.cluster import ChangedNodes, Nodes, Placement, Resources, Storage, UndoLog
 from vsched_kernels.state.cycle import Best, CachedSets, Classes, Cycle, Sampling, ScoreReuse, Scratch
 from vsched_kernels.state.external import External
-from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies
+from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies, TopologyLabels
 from vsched_kernels.state.preemption import Freeable, Preemption
 
 # A set of nodes: the index of a row of `State.node_sets`, which is a bitset over slots.
@@ -50,6 +50,7 @@ class State(Struct):
     undo_log: UndoLog
     topologies: Topologies
     pod_selectors: PodSelectors
+    topology_labels: TopologyLabels
     entries_per_pod: int  # the most that one pod adds to the logs and lists as it comes, goes or fails
 
     # The cycle of one pod, and the caches that keep it short.

@@ -55,6 +55,15 @@ class PodSelectors(Struct):
     next_selector: int  # where a pass resumes that found `by_label_set` full
 
 
+class TopologyLabels(Struct):
+    """The labels that binding has copied to pods: see `podcounts/topology_labels.py`."""
+
+    first_selector: int  # the first pod selector that reads them; while this is 0, the rest is empty
+    keys: Column[Id]  # the tags of their keys
+    unlabelled: int  # the mark of a pod that has no labels of its own
+    copied: Grid[Id]  # by pod and key: the tag of the label that it has from its node, or NONE
+
+
 class CountsSummary(Record):
     """What one set of counts by domain covers."""
 

@@ -27,7 +27,11 @@ def node_filter_fields(node: Object | None) -> object:
     """Return the fields that decide which pods fit on a node. Its images affect only scores."""
     if not isinstance(node, Node):
         return None
-    return node.metadata.labels, node.spec, node.status and node.status.allocatable
+    return (
+        node.metadata.labels,
+        node.spec,
+        node.status and (node.status.allocatable, node.status.declared_features),
+    )
 
 
 def pod_fields(pod: Pod) -> object:

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from vsched.columns.arrays import Ints, list_items
+from vsched.columns.arrays import Ints, column
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.config.profile import Profile
@@ -137,8 +137,9 @@ class CycleView:
 
     def matched_by(self, pod_selector: int) -> Ints:
         """Return whether a pod selector matches the labels of each of the `placed` pods."""
-        label_sets, selectors = list_items(self.state.pod_selectors.by_label_set)
-        return np.isin(self.state.tables.pods["labels"][self.placed], label_sets[selectors == pod_selector])
+        matched = np.zeros(len(self.placed), np.uint8)
+        entries.match_pods(self.state, int(pod_selector), column(self.placed, np.int32), column(matched))
+        return matched.view(bool)
 
 
 def members(s: State, node_set: int) -> Ints:

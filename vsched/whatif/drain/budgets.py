@@ -12,6 +12,7 @@ import numpy as np
 
 from vsched.columns.catalog import Catalog
 from vsched.columns.matching import LabelMatcher
+from vsched.controlplane import topology_labels
 from vsched.controlplane.disruption import BudgetCounts, budget_counts
 from vsched.controlplane.eviction import SEVERAL_BUDGETS, Evictee, Readiness, Verdict, judge
 from vsched.objects.policies import PodDisruptionBudget
@@ -47,9 +48,9 @@ class BudgetChecker:
         self._counts: dict[Key, BudgetCounts] = {}
         if not self._budgets:
             return
-        self._label_sets = catalog.pods.array["labels"].tolist()
+        self._label_sets = _label_sets_now(simulator)
         self._has_volumes = (catalog.pods.array["volumes"] != NONE).tolist()
-        self._budgets_of = _match(catalog, self._budgets)
+        self._budgets_of = _match(catalog, self._label_sets, self._budgets)
         gained = Counter(key for pod in placed for key in self._covering(pod))
         left = defaultdict(list)
         for pod in gone:
@@ -106,10 +107,30 @@ class BudgetChecker:
         return self._budgets_of.get(self._label_sets[pod], []) if self._budgets_of else []
 
 
-def _match(catalog: Catalog, budgets: dict[Key, PodDisruptionBudget]) -> dict[int, list[Key]]:
+def _label_sets_now(simulator: Simulator) -> list[int]:
+    """Return each pod's label set, with the labels that it got from its node if a budget reads those."""
+    catalog, engine, store = simulator.catalog, simulator.engine, simulator.store
+    rows = catalog.pods.array
+    label_sets: list[int] = rows["labels"].tolist()
+    if not topology_labels.matter_to_budgets(store, catalog.features):
+        return label_sets
+    engine.refresh()
+    slots = engine.node_of(np.arange(len(rows)))
+    nodes = np.where(slots == NONE, rows["node"], engine.names[slots])
+    lacks_labels = (rows["node"] == NONE) | catalog.shapes.array["awaits_labels"][rows["shape"]]
+    for pod in np.flatnonzero(lacks_labels & (nodes != NONE)).tolist():
+        copied = topology_labels.copied_from(store, catalog.tags.texts[nodes[pod]])
+        labels = catalog.labels_of(label_sets[pod]) | copied
+        label_sets[pod] = simulator.cluster.packer.label_sets.pack(catalog.pod_namespaces[pod], labels, [])
+    return label_sets
+
+
+def _match(
+    catalog: Catalog, by_pod: list[int], budgets: dict[Key, PodDisruptionBudget]
+) -> dict[int, list[Key]]:
     """Return, by label set, the budgets that select it. A label set belongs to one namespace."""
     by_namespace = defaultdict(list)
-    for label_set, first_pod in zip(*np.unique(catalog.pods.array["labels"], return_index=True), strict=True):
+    for label_set, first_pod in zip(*np.unique(by_pod, return_index=True), strict=True):
         by_namespace[catalog.pod_namespaces[first_pod]].append(int(label_set))
     indexes = {}
     budgets_of = defaultdict(list)

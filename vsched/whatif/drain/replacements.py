@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from vsched.controlplane import templates
+from vsched.controlplane import templates, topology_labels
 from vsched.controlplane.quota import Charge
 from vsched.controlplane.replacement import Replacement, Replacements
 from vsched.objects.fields import FieldError
@@ -23,7 +23,8 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 
 # The fields of a pod's row that follow from its spec, and those that follow from its labels and volumes too.
 _SPEC_FIELDS = ["shape", "requests", "containers"]
-_ALL_FIELDS = [*_SPEC_FIELDS, "labels", "default_spread", "gang", "volumes"]
+_LABEL_FIELDS = ["labels", "default_spread"]
+_ALL_FIELDS = [*_SPEC_FIELDS, *_LABEL_FIELDS, "gang", "volumes"]
 
 _PRIORITY_KEPT = "The input has no PriorityClass, so those that pods name are assumed to be unchanged"
 
@@ -38,6 +39,7 @@ class NewPod(NamedTuple):
     node_name: str | None = None  # the node to which its template binds it
     model: int = NONE  # a row that was packed from it, or NONE if it is packed as the old pod is
     from_template: bool = False  # it keeps nothing of the old pod
+    relabelled: bool = False  # it lacks the labels that the old pod had from its node
 
 
 class PackedReplacements:
@@ -51,7 +53,7 @@ class PackedReplacements:
         self._replacements = Replacements(simulator.store)
         self.volumes = ReplacementVolumes(simulator)
         self.new_pods: dict[int, NewPod] = {}  # by the old pod, for those that `prepare` has been given
-        self._shared: dict[tuple[PodTraits, int], NewPod] = {}  # by the old pods' traits and shape
+        self._shared: dict[tuple[PodTraits, int, int], NewPod] = {}  # by the old pods' traits, shape, labels
         self.rows: NDArray[Any] = self._catalog.pods.array.copy()  # by pod: the row of its replacement
         self.rows["nominated"] = NONE
         self.rows["started"] = LARGEST
@@ -67,33 +69,42 @@ class PackedReplacements:
             return
         pods = list(host_of)
         self._records.read(pods)
-        for pod, shape in zip(pods, self.rows["shape"][pods].tolist(), strict=True):
-            key = self._records.traits[pod], shape
+        # A node's labels can stay on a replacement for as long as no selector reads them.
+        relabels = bool(self._catalog.pod_selectors.array["topology"].any())
+        for pod, (shape, labels) in zip(pods, self.rows[["shape", "labels"]][pods].tolist(), strict=True):
+            key = self._records.traits[pod], shape, labels if relabels else NONE
             new = self._shared.get(key)
             if new is None:
-                new, is_own = self._new_pod(pod, host_of[pod])
+                new, is_own = self._new_pod(pod, host_of[pod], relabels)
                 if not is_own:
                     self._shared[key] = new
             self.new_pods[pod] = new
 
         models = np.array([self.new_pods[pod].model for pod in pods])
         whole = np.array([self.new_pods[pod].from_template for pod in pods], bool)
+        relabelled = np.array([self.new_pods[pod].relabelled for pod in pods], bool)
         as_array = np.array(pods)
         for pod in as_array[~whole & (self.rows["volumes"][as_array] != NONE)].tolist():
             self.rows["volumes"][pod] = self.volumes.pack_for_replacement(pod)
         packed = self._catalog.pods.array
         for field in _ALL_FIELDS:
-            taken = (models != NONE) & (whole | (field in _SPEC_FIELDS))
+            taken = (models != NONE) & (
+                whole | (field in _SPEC_FIELDS) | relabelled & (field in _LABEL_FIELDS)
+            )
             self.rows[field][as_array[taken]] = packed[field][models[taken]]
 
-    def _new_pod(self, pod: int, host: int) -> tuple[NewPod, bool]:
+    def _new_pod(self, pod: int, host: int, relabels: bool) -> tuple[NewPod, bool]:
         """Make, admit and pack one pod's replacement. Also return whether it holds for that pod alone."""
         catalog, traits = self._catalog, self._records.traits[pod]
         key = catalog.pod_namespaces[pod], catalog.pod_names[pod]
         labels = catalog.labels_of(self.rows["labels"][pod])
         try:
             found = self._replacements.of(key, traits.pod, labels, self._simulator.engine.node_name(host))
-            return self._admit(pod, found, labels), found.is_own
+            relabelled = relabels and bool(traits.pod.metadata.resource_version)
+            if relabelled:
+                template_labels = found.workload.spec.template.labels if found.workload else {}
+                labels = topology_labels.before_binding(labels, template_labels)
+            return self._admit(pod, found, labels)._replace(relabelled=relabelled), found.is_own
         except FieldError as error:
             raise self._packer.store.invalid(Pod, key, f"its replacement: {error}") from None
 
@@ -135,5 +146,6 @@ class PackedReplacements:
             ):
                 claims.setdefault(claim_key, claim)
         else:
-            new = Pod(metadata=replace(new.metadata, labels=labels), spec=replace(new.spec, volumes=None))
+            images = tuple(each for each in new.spec.volumes or () if each.image)
+            new = Pod(metadata=replace(new.metadata, labels=labels), spec=replace(new.spec, volumes=images))
         return self._packer.pod(key, new)

@@ -121,9 +121,10 @@ def _from_cluster(store: Store, name: str, zones: list[str]) -> NodeType:
     """Make a type of one of the cluster's nodes, without its conditions and images."""
     node = store[Node]["", name]
     status = node.status or NodeStatus()
+    kept = NodeStatus(status.allocatable, status.capacity, declared_features=status.declared_features)
     return NodeType(
         name=name,
-        node=picklable(replace(node, status=NodeStatus(status.allocatable, status.capacity))),
+        node=picklable(replace(node, status=kept)),
         csi_node=picklable(store.get(CSINode, name)),
         zones=tuple(zones) or _zones_in_region(store[Node].values(), node),
         manifest=store.manifests.get("Node", ("", name)),
