@@ -24,6 +24,9 @@ rules:
   - apiGroups: [scheduling.volcano.sh, scheduling.x-k8s.io]
     resources: [podgroups]
     verbs: [list, watch]
+  - apiGroups: [resource.k8s.io]
+    resources: [deviceclasses]
+    verbs: [list, watch]
   # The kinds that only a snapshot has.
   - apiGroups: [""]
     resources: [limitranges, resourcequotas]

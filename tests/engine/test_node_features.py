@@ -4,6 +4,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import node, pod, rows_with
+from vsched.loading import snapshot
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
@@ -73,7 +74,7 @@ def test_explain_names_only_the_features_that_are_missing():
 
 def test_new_nodes_declare_what_their_model_does():
     objects = [declaring("a", RESTART_ALL), *(pod(f"p{i}", "3", container=RESTARTS_ALL) for i in range(2))]
-    assert vsched.size(vsched.load(objects, kubernetes_version="1.36"), like="a").nodes == 1
+    assert vsched.size(vsched.load(objects, kubernetes_version="1.36"), like="a").added.height == 1
 
 
 def with_model(size):
@@ -99,3 +100,11 @@ def test_a_replacement_keeps_its_image_volumes():
     pods = [pod("web-0", on="old", metadata=stored, volumes=MODEL), pod("web-1", on="old", metadata=stored)]
     cluster = vsched.load([*with_model(2400), node("old"), *pods], kubernetes_version="1.36")
     assert vsched.drain(cluster, nodes="old").placements["node"].to_list() == ["b", "a"]
+
+
+def test_a_parquet_snapshot_keeps_features_and_image_volumes(tmp_path):
+    nodes = [*with_model(1600), declaring("c", RESTART_ALL, cpu="2")]
+    objects = [*nodes, pod("model", volumes=MODEL), pod("restarting", container=RESTARTS_ALL)]
+    (tmp_path / "now.parquet").write_bytes(snapshot([objects], "default", False)[0])
+    rows = decide(tmp_path / "now.parquet")
+    assert (rows["model"]["node"], rows["restarting"]["node"]) == ("b", "c")

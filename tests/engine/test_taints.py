@@ -146,3 +146,10 @@ def test_a_daemon_set_makes_pods_for_the_nodes_that_a_comparison_tolerates():
     }
     nodes = [node(f"n{sla}", taints=[taint("sla", sla)]) for sla in ("800", "950")]
     assert [row["node"] for row in decide([*nodes, daemon_set])] == ["n950"]
+
+
+@pytest.mark.parametrize(("sla", "moved"), [("950", 0), ("800", 1)])
+def test_a_comparison_counts_in_taint_eviction(sla, moved):
+    cluster = vsched.load([node("a"), node("b"), pod("web", on="a", tolerations=[ABOVE_900])])
+    drained = vsched.drain(cluster, nodes="a", taints=f"sla={sla}:NoExecute", recreate=True)
+    assert drained.placements.height == moved

@@ -4,20 +4,21 @@ import msgspec
 
 from vsched.features import DEFAULT_FEATURES
 from vsched.live.api.client import ApiClient
-from vsched.live.api.resources import POD_GROUPS, WATCHED, decode, key_of
+from vsched.live.api.resources import IF_SERVED, WATCHED, decode, key_of
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.scheduler.loop import SchedulingLoop
 from vsched.live.scheduler.metrics import Metrics
 from vsched.live.scheduler.profiles import with_scheduler_name
 
-KINDS = {each.kind.__name__: each.kind for each in WATCHED + POD_GROUPS}
+KINDS = {each.kind.__name__: each.kind for each in WATCHED + IF_SERVED}
 CLUSTER_WIDE = (
     "Node",
     "Namespace",
     "PersistentVolume",
     "StorageClass",
     "CSIDriver",
+    "DeviceClass",
     "CSINode",
     "VolumeAttachment",
 )

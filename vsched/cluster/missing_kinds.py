@@ -6,8 +6,10 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
+from vsched.cluster.devices import unprovided_resources
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
+from vsched.objects.devices import DeviceClass
 from vsched.objects.findings import listing, warn
 from vsched.objects.kinds import BUILT_IN_KINDS, KINDS
 from vsched.objects.node import BETA_ZONE, ZONE, Node
@@ -18,7 +20,7 @@ from vsched.objects.rules import Rules
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
 
-# Custom resources are left out, since kubectl fails on a kind that the cluster does not serve.
+# Custom resources and recent kinds are left out, since kubectl fails on a kind that is not served.
 DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
     kind.short or kind.plural for kind in BUILT_IN_KINDS.values()
 )
@@ -84,10 +86,22 @@ def note_gaps(store: Store, catalog: Catalog) -> None:
         warn(f"the input has no {kind}, so {effect}")
     if missing:
         warn(f"a full dump is: {DUMP_COMMAND}")
+    _note_device_classes(store, catalog)
     node_labels = column(column(store[Node].values(), "metadata"), "labels")
     keys = set[str]().union(*filter(None, node_labels))
     if BETA_ZONE in keys and ZONE not in keys:
         warn(f"nodes have {BETA_ZONE} and none has {ZONE}, which default spreading reads")
+
+
+def _note_device_classes(store: Store, catalog: Catalog) -> None:
+    """Warn if DeviceClasses, which the dump command leaves out, might provide what no node has."""
+    if not catalog.features.has_device_backed_resources or store[DeviceClass]:
+        return
+    if names := unprovided_resources(catalog):
+        warn(
+            f"no node has {listing(names)}, and the input has no DeviceClass to provide that; "
+            "if the cluster has any, add: kubectl get -o json deviceclasses"
+        )
 
 
 def _missing_kinds(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:

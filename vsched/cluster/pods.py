@@ -16,6 +16,7 @@ import numpy as np
 
 from vsched.cluster.budgets import BudgetPacker
 from vsched.cluster.containers import ContainerPacker
+from vsched.cluster.devices import mark_device_users
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.shapes import change_rules, pack_shape
 from vsched.cluster.volumes.packer import VolumePacker
@@ -26,6 +27,7 @@ from vsched.controlplane.admission import Admission
 from vsched.objects.base import column
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
+from vsched.objects.owners import Job
 from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
@@ -82,6 +84,7 @@ class PodPacker:
             requests = self._catalog.pods.array["requests"][first:]
             beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
             change_rules(self._catalog, beyond, unsupported=_TOO_MANY_SCALARS)
+        mark_device_users(self._catalog, self._store, np.arange(first, self._catalog.pods.count))
         return list(range(first, self._catalog.pods.count))
 
     def shape(self, namespace: str, pod: Pod) -> int:
@@ -183,12 +186,23 @@ class PodPacker:
         unsupported = None
         if group := group_name(meta):
             gang, unsupported = pack_gang(self._catalog, self._store, (namespace, group))
-        shape = self._pack_shape(pod.spec, namespace, meta.labels or {}, needs_admission, unsupported)
+        shape = self._pack_shape(
+            self._with_job_group(namespace, pod), namespace, meta.labels or {}, needs_admission, unsupported
+        )
         # Default constraints are only for a pod that has none of its own.
         uses_default_spread = not self._catalog.shape_rules[shape].spread
         label_set, default_spread = self._pack_labels(namespace, meta, marks, uses_default_spread)
         eviction_info = self._catalog.eviction_infos(_eviction_info(pod, needs_admission))
         return shape, label_set, default_spread, gang, eviction_info
+
+    def _with_job_group(self, namespace: str, pod: Pod) -> PodSpec:
+        """Return a pod's spec, with the schedulingGroup that the spec.scheduling of its Job implies."""
+        owner = pod.metadata.controller
+        if owner and owner.kind == "Job" and owner.api_version in (None, "batch/v1"):
+            job = self._store[Job].get((namespace, owner.name or ""))
+            if job and job.spec.scheduling:
+                return msgspec.structs.replace(pod.spec, scheduling_group=job.spec.scheduling)
+        return pod.spec
 
     def _pack_shape(
         self,

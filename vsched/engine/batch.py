@@ -9,11 +9,12 @@ import numpy as np
 
 from vsched.cluster.cluster import Ids
 from vsched.columns.arrays import Ints, column, expand
-from vsched.engine import memory
+from vsched.engine import memory, native_gangs
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
 from vsched.engine.queue_order import in_queue_order, with_failing_members_last
+from vsched.objects.findings import listing, warn
 from vsched_kernels import entries, queue
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE
@@ -75,6 +76,7 @@ class Batch:
         failures: Mapping[int, int] | None = None,
     ) -> None:
         engine.refresh()
+        self._engine = engine
         s = self._state = engine.state
         self._runtime = Runtime(engine, reservations) if engine.config.extended else None
         self._runs_binding_cycles = reservations is None
@@ -110,6 +112,8 @@ class Batch:
                 started = time.perf_counter()
         finally:
             entries.end_batch(s, decided)
+        if s.queue.eviction_count and not self._engine.warned_of_gangs:
+            self._warn_of_gangs()
         queued = s.queue.pods  # no copy is needed, since the next batch gets a new array
         return Decisions(
             pods=self.pods,
@@ -124,6 +128,14 @@ class Batch:
             gangs=np.array(s.gangs.states),
             notes=self._runtime.notes(queued["attempt"]) if self._runtime else {},
         )
+
+    def _warn_of_gangs(self) -> None:
+        """Warn if a victim is in one of Kubernetes' own gangs. One warning serves all an engine's batches."""
+        queue = self._state.queue
+        victims = queue.evictions["victim"][: queue.eviction_count]
+        if names := native_gangs.gang_members(self._engine.catalog, victims):
+            self._engine.warned_of_gangs = True
+            warn(f"{native_gangs.NOT_MODELLED}: {listing(names, 3)} would be preempted")
 
     def advance(self, last_attempt: int) -> bool:
         """Go on until so many attempts have been made in all. Return whether the batch is done."""

@@ -70,6 +70,7 @@ class Engine:
         self._ordered: Ints = np.array([NONE])  # the slots that were last put in the order of names
         self._node_changes: list[_NodeChange] = []
         self._intake = Intake(s, catalog, config)
+        self.warned_of_gangs = nominate  # of a victim in a native gang; live scheduling logs each by itself
         self._stale = True  # whether what follows from the set of nodes must be worked out anew
 
     @classmethod

@@ -229,6 +229,9 @@ class Reader:
         if name is None:
             self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
             return None, None
+        # The API server's list of its own PodGroups gives its items no apiVersion.
+        if name == "PodGroup" and header.api_version is None and b'"schedulingPolicy"' in bytes(item):
+            header = msgspec.structs.replace(header, api_version="scheduling.k8s.io/v1beta1")
         kind = KINDS.get(name)
         if kind and (header.api_version is None or header.api_version.rpartition("/")[0] in kind.groups):
             return header, kind

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from vsched.objects import autoscaling, gangs, owners, policies, storage
+from vsched.objects import autoscaling, devices, gangs, owners, policies, storage
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -18,7 +18,7 @@ class Use(Enum):
     """How a kind is read from a live cluster. Every kind is read from files."""
 
     WATCHED = auto()  # `vsched run` watches it, and a snapshot has it
-    CUSTOM = auto()  # a custom resource, which is watched if the cluster serves it
+    CUSTOM = auto()  # a custom resource or a recent kind, which is watched if the cluster serves it
     SNAPSHOT = auto()  # only a snapshot has it, for what-if questions
 
 
@@ -80,6 +80,7 @@ _TABLE = (
     Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
     Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
     Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
+    Kind(devices.DeviceClass, ("resource.k8s.io/v1",), "deviceclasses", Use.CUSTOM, namespaced=False),
 )
 
 KINDS = {kind.type.__name__: kind for kind in _TABLE}

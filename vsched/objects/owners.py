@@ -4,7 +4,7 @@ from typing import Literal
 
 from vsched.objects.base import Model
 from vsched.objects.meta import Annotations, Count, Object, ObjectMeta
-from vsched.objects.pod import Condition, PodSpec
+from vsched.objects.pod import Condition, PodSpec, Present
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.storage import PersistentVolumeClaim
 
@@ -183,6 +183,7 @@ class JobSpec(_Spec, frozen=True):
     max_failed_indexes: Count | None = None
     pod_failure_policy: PodFailurePolicy | None = None
     managed_by: str | None = None
+    scheduling: Present | None = None  # its controller then puts its pods in a PodGroup
 
 
 class UncountedPods(Model, frozen=True):

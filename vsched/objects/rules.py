@@ -17,6 +17,12 @@ DEFAULT_SCHEDULER = "default-scheduler"
 MOST_TOPOLOGY_KEYS = 1000  # in all pods together
 MOST_TOPOLOGY_RULES = 256  # of one pod: its spread constraints, and likewise its terms of pod affinity
 TOO_MANY_TERMS = f"it has more than {MOST_TOPOLOGY_RULES} terms of pod affinity, which is vsched's limit"
+# Why a member of one of Kubernetes' own gangs is unsupported, by the field that makes it one.
+_GANGS = "and vsched does not model the gangs of Kubernetes 1.35 and later"
+IN_NATIVE_GANG = {
+    "schedulingGroup": f"it has a schedulingGroup, or a Job with spec.scheduling, {_GANGS}",
+    "workloadRef": f"it has a workloadRef, {_GANGS}",
+}
 
 # Returns the fields of a PodSpec that `read_rules` reads. Specs that agree in them have equal rules.
 rule_fields = operator.attrgetter(
@@ -113,11 +119,10 @@ def _apply_limits(rules: Rules) -> None:
 
 def _unsupported(spec: PodSpec) -> str | None:
     """Return why vsched cannot schedule a pod as kube-scheduler would, or None if it can."""
+    if spec.scheduling_group or spec.workload_ref:
+        return IN_NATIVE_GANG["schedulingGroup" if spec.scheduling_group else "workloadRef"]
     if spec.resource_claims:
         return "it has resourceClaims, and vsched does not model Dynamic Resource Allocation"
-    if spec.scheduling_group or spec.workload_ref:
-        field = "schedulingGroup" if spec.scheduling_group else "workloadRef"
-        return f"it has a {field}, and vsched does not model the gangs of Kubernetes 1.35 and later"
     return None
 
 

@@ -20,6 +20,10 @@ _BY_GROUP = {
     "policies.kyverno.io": (".*Policy", _ADMISSION),
     "constraints.gatekeeper.sh": (".*", _ADMISSION),
     "mutations.gatekeeper.sh": (".*", _ADMISSION),
+    "scheduling.k8s.io": (
+        "(Composite)?PodGroup|Workload",
+        "Kubernetes' own gangs, whose pods are Unsupported",
+    ),
     "kueue.x-k8s.io": (".*Queue", _QUOTAS),
     "scheduling.volcano.sh": ("Queue", _QUOTAS),
     "scheduling.run.ai": ("Queue", _QUOTAS),

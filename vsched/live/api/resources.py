@@ -48,11 +48,13 @@ def _resources(use: Use) -> tuple[Resource, ...]:
 
 WATCHED = _resources(Use.WATCHED)
 # A cluster need not serve these.
-POD_GROUPS = tuple(each for each in _resources(Use.CUSTOM) if each.kind is PodGroup)
+IF_SERVED = _resources(Use.CUSTOM)
+POD_GROUPS = tuple(each for each in IF_SERVED if each.kind is PodGroup)
 # These matter only for what-if questions about a snapshot.
 OPTIONAL = _resources(Use.SNAPSHOT)
 
-_BY_PLURAL = {each.plural: each for each in WATCHED}
+_BY_PLURAL = {each.plural: each for each in WATCHED + IF_SERVED}
+DEVICE_CLASSES = _BY_PLURAL["deviceclasses"]
 PODS = _BY_PLURAL["pods"]
 CLAIMS = _BY_PLURAL["persistentvolumeclaims"]
 VOLUMES = _BY_PLURAL["persistentvolumes"]
@@ -125,7 +127,7 @@ class _Controller(Model, frozen=True):
 _CONTROLLERS = owners.ReplicationController, owners.ReplicaSet, owners.StatefulSet
 _WATCHED_TYPES: dict[type[Object], type[Object]] = {Pod: WatchedPod, PodGroup: WatchedPodGroup}
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Any]] = {
-    each.kind: msgspec.json.Decoder(_WATCHED_TYPES.get(each.kind, each.kind)) for each in WATCHED + POD_GROUPS
+    each.kind: msgspec.json.Decoder(_WATCHED_TYPES.get(each.kind, each.kind)) for each in WATCHED + IF_SERVED
 }
 outline = msgspec.json.Decoder(Outline).decode
 

@@ -11,7 +11,7 @@ from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
 from vsched.live.api.pager import list_objects
-from vsched.live.api.resources import OPTIONAL, POD_GROUPS, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.api.resources import IF_SERVED, OPTIONAL, WATCHED, Resource, key_of, name_of, outline
 from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
 from vsched.objects.meta import Annotations
@@ -45,12 +45,12 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
     """List a cluster. Each object passes through vsched's own type, which has no env, commands or secrets.
 
     A kind other than nodes and pods that is forbidden or not served is left out with a warning. PodGroups
-    that are not served need none.
+    and DeviceClasses that are not served need none.
     """
     manifests: list[dict[str, Any]] = []
     left_out = []
     unreadable: list[str] = []
-    for resource in WATCHED + POD_GROUPS + OPTIONAL:
+    for resource in WATCHED + IF_SERVED + OPTIONAL:
         try:
             listed, _ = await list_objects(
                 client, resource, partial(_reduce, resource, unreadable=unreadable)
@@ -59,7 +59,7 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
         except StatusError as error:
             if error.status not in (403, 404) or resource.kind in (Node, Pod):
                 raise
-            if resource not in POD_GROUPS or (error.status == 403 and await _is_served(client, resource)):
+            if resource not in IF_SERVED or (error.status == 403 and await _is_served(client, resource)):
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
     return Snapshot(

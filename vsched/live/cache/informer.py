@@ -17,6 +17,7 @@ from vsched.live.api.client import ApiClient, ApiStatus
 from vsched.live.api.errors import ClusterError, ReconnectedError, StatusError
 from vsched.live.api.pager import latest_version, list_objects
 from vsched.live.api.resources import (
+    DEVICE_CLASSES,
     POD_GROUPS,
     WATCHED,
     Resource,
@@ -230,27 +231,19 @@ class Informer:
         self._cache.apply(self._resource.kind, key, obj)
 
 
-class _PodGroupInformer(Informer):
-    """Follows one of the two CRDs of PodGroups, which may be installed or removed at any time.
+class _IfServedInformer(Informer):
+    """Follows a kind that the cluster need not serve."""
 
-    Both informers share `groups`, which has each CRD's objects. Of two with one name, the cache gets that of
-    the later CRD.
-    """
-
-    def __init__(
-        self, client: ApiClient, resource: Resource, cache: SchedulerCache, groups: dict[Resource, _Objects]
-    ) -> None:
-        super().__init__(client, resource, cache)
-        self._groups = groups
-        self._forbidden = False  # whether the last refusal was a 403, which is logged only once
+    _FORBIDDEN: str  # what is logged if the kind may not be listed
+    _forbidden = False  # whether the last refusal was a 403, which is logged only once
 
     def _handle_error(self, error: Exception) -> None:
-        """Take a CRD that the server refuses as having no objects, so that it holds up only its own pods."""
+        """Take a kind that the server refuses as having no objects, so that it holds up only its own pods."""
         if not isinstance(error, StatusError) or (error.status == 410 and self._resource_version):
             super()._handle_error(error)
             return
         if error.status == 403 and not self._forbidden:
-            logs.warning("cannot read PodGroups, so their pods wait", error=error)
+            logs.warning(self._FORBIDDEN, error=error)
         elif error.status not in (403, 404):
             logs.warning("the watch broke", resource=self._resource.plural, error=error)
         self._forbidden = error.status == 403
@@ -259,6 +252,28 @@ class _PodGroupInformer(Informer):
         self._behind = False
         self._trust(math.inf)
         self.synced.set()
+
+
+class _DeviceClassInformer(_IfServedInformer):
+    """Follows DeviceClasses, which Kubernetes has from 1.34."""
+
+    _FORBIDDEN = "cannot read DeviceClasses, so only nodes are taken to provide extended resources"
+
+
+class _PodGroupInformer(_IfServedInformer):
+    """Follows one of the two CRDs of PodGroups, which may be installed or removed at any time.
+
+    Both informers share `groups`, which has each CRD's objects. Of two with one name, the cache gets that of
+    the later CRD.
+    """
+
+    _FORBIDDEN = "cannot read PodGroups, so their pods wait"
+
+    def __init__(
+        self, client: ApiClient, resource: Resource, cache: SchedulerCache, groups: dict[Resource, _Objects]
+    ) -> None:
+        super().__init__(client, resource, cache)
+        self._groups = groups
 
     def _known_objects(self) -> dict[Key, Object]:
         return {key: obj for key, (obj, _) in self._groups[self._resource].items()}
@@ -283,6 +298,7 @@ async def start_informers(client: ApiClient, cache: SchedulerCache, tasks: async
     informers = [Informer(client, resource, cache) for resource in WATCHED]
     groups: dict[Resource, _Objects] = {resource: {} for resource in POD_GROUPS}
     informers += [_PodGroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
+    informers.append(_DeviceClassInformer(client, DEVICE_CLASSES, cache))
     for informer in informers:
         tasks.create_task(informer.run())
     for informer in informers:

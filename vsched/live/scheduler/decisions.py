@@ -8,9 +8,11 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched.cluster.cluster import Ids
+from vsched.engine import native_gangs
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.pod_messages import pod_messages, preemptor_message
+from vsched.live import logs
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync
@@ -69,6 +71,8 @@ def record_decisions(sync: EngineSync, decisions: Decisions) -> BatchResult:
     victims = _victims_by_preemptor(sync, decisions)
     if victims:
         sync.budgets_spent = True
+        for name in native_gangs.gang_members(sync.packer.catalog, decisions.evictions["victim"]):
+            logs.warning(native_gangs.NOT_MODELLED, victim=name)
     if len(assumed_pods) == len(keys):
         return BatchResult(assumed_pods, [], victims, [])
     failures = _record_failures(sync, decisions, keys, victims)

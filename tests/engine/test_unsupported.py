@@ -1,0 +1,133 @@
+"""Pods that need devices or Kubernetes' own gangs are never placed as if they did not."""
+
+import warnings
+
+import pytest
+
+import vsched
+from tests.engine.builders import node, pod
+
+pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+
+GPU = "example.com/gpu"
+GANG = {"schedulingPolicy": {"gang": {"minCount": 2}}}
+OF_JOB = {"ownerReferences": [{"apiVersion": "batch/v1", "kind": "Job", "name": "train", "controller": True}]}
+
+
+def device_class(**metadata):
+    return {
+        "apiVersion": "resource.k8s.io/v1",
+        "kind": "DeviceClass",
+        "metadata": {"name": "gpu", **metadata},
+        "spec": {"extendedResourceName": GPU, "selectors": [{"cel": {"expression": "true"}}]},
+    }
+
+
+def requesting(resource, amount="1", name="new", **options):
+    return pod(name, container={"resources": {"limits": {resource: amount}}}, **options)
+
+
+def job(parallelism=2, **metadata):
+    spec = {"parallelism": parallelism, "scheduling": GANG, "template": {"spec": pod("train")["spec"]}}
+    return {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "train", **metadata}, "spec": spec}
+
+
+def statuses(objects, version="1.36", **options):
+    cluster = vsched.load(objects, kubernetes_version=version, **options)
+    return vsched.schedule(cluster).placements["status"].to_list()
+
+
+def notes(action):
+    with warnings.catch_warnings(record=True) as caught:
+        warnings.simplefilter("always")
+        action()
+    return "\n".join(str(each.message) for each in caught)
+
+
+@pytest.mark.parametrize(
+    ("version", "classes", "new", "status"),
+    [
+        ("1.36", [device_class()], requesting(GPU), "Unsupported"),
+        ("1.36", [device_class()], requesting(GPU, "0"), "Scheduled"),
+        ("1.36", [device_class()], requesting("example.com/other"), "Unschedulable"),
+        ("1.36", [], requesting(GPU), "Unschedulable"),
+        ("1.36", [], requesting("deviceclass.resource.kubernetes.io/gpu"), "Unsupported"),
+        ("1.35", [device_class()], requesting(GPU), "Unschedulable"),
+        ("1.35", [device_class(resourceVersion="1")], requesting(GPU), "Unsupported"),
+        ("1.35", [], requesting("deviceclass.resource.kubernetes.io/gpu"), "Unschedulable"),
+    ],
+)
+def test_a_resource_that_stands_for_devices_is_unsupported(version, classes, new, status):
+    assert statuses([node("n"), *classes, new, pod("plain")], version) == [status, "Scheduled"]
+
+
+def test_it_stays_so_when_admission_adds_a_toleration():
+    objects = [node("n"), device_class(), requesting(GPU)]
+    assert statuses(objects, admission_plugins="ExtendedResourceToleration") == ["Unsupported"]
+
+
+@pytest.mark.parametrize(
+    ("version", "more", "warned"),
+    [
+        ("1.36", [], True),
+        ("1.35", [], False),
+        ("1.36", [device_class()], False),
+        ("1.36", [node("gpu", resources={GPU: "1"})], False),
+    ],
+)
+def test_a_dump_without_device_classes_gets_a_warning_if_they_could_matter(version, more, warned):
+    objects = [node("n"), requesting(GPU), *more]
+    assert ("DeviceClass" in notes(lambda: statuses(objects, version))) == warned
+
+
+def test_copies_and_replacements_that_need_devices_are_unsupported():
+    running = requesting(GPU, on="old", metadata={"resourceVersion": "1"})
+    nodes = [node(name, resources={GPU: "1"}) for name in ("old", "other")]
+    cluster = vsched.load([*nodes, device_class(), running], kubernetes_version="1.36")
+    assert vsched.capacity(cluster, pod=requesting(GPU)).next["status"].to_list() == ["Unsupported"]
+    assert vsched.drain(cluster, nodes="old", recreate=True).placements["status"].to_list() == ["Unsupported"]
+
+
+@pytest.mark.parametrize("version", ["1.34", "1.37"])
+def test_the_pods_of_a_job_with_scheduling_are_unsupported(version):
+    assert statuses([node("n"), job(), pod("own", metadata=OF_JOB)], version) == ["Unsupported"] * 2
+
+
+def test_so_are_its_copies_and_replacements():
+    running = pod("own", on="old", metadata=OF_JOB | {"resourceVersion": "1"})
+    cluster = vsched.load([node("old"), node("other"), job(1, resourceVersion="1"), running])
+    assert vsched.drain(cluster, nodes="old").placements["status"].to_list() == ["Unsupported"]
+    assert vsched.capacity(cluster, pod=job(name="more")).next["status"].to_list() == ["Unsupported"]
+
+
+NATIVE = {"metadata": {"name": "g"}, "spec": GANG}
+
+
+@pytest.mark.parametrize(
+    "group",
+    [
+        {"apiVersion": "scheduling.k8s.io/v1alpha2", "kind": "PodGroup", **NATIVE},
+        {"apiVersion": "scheduling.k8s.io/v1beta1", "kind": "PodGroupList", "items": [NATIVE]},
+        {"apiVersion": "scheduling.k8s.io/v1alpha1", "kind": "Workload", "metadata": {"name": "g"}},
+    ],
+)
+def test_kubernetes_own_pod_group_is_not_taken_for_another_projects(group):
+    objects = [node("n"), group, pod("member", metadata={"labels": {"scheduling.x-k8s.io/pod-group": "g"}})]
+    assert "does not model Kubernetes' own gangs" in notes(lambda: vsched.load(objects))
+    assert statuses(objects) == ["Unschedulable"]
+
+
+@pytest.mark.parametrize(
+    ("running", "warned"),
+    [
+        ([pod("old", "4", on="n", schedulingGroup={"podGroupName": "g"})], True),
+        ([pod("old", "4", on="n", workloadRef={"name": "g"}, resourceClaims=[{"name": "c"}])], True),
+        ([job(1), pod("old", "4", on="n", metadata=OF_JOB)], True),
+        ([pod("old", "4", on="n", resourceClaims=[{"name": "c"}])], False),
+    ],
+)
+def test_preempting_a_member_says_that_this_is_not_modelled(running, warned):
+    cluster = vsched.load([node("n"), *running, pod("new", priority=5)])
+    for question in (vsched.schedule, lambda cluster: vsched.explain(cluster, "default/new")):
+        said = notes(lambda: question(cluster))  # noqa: B023
+        assert ("real victims may differ: default/old would be preempted" in said) == warned
