@@ -52,11 +52,13 @@ class ReusableControlPlane(ControlPlane):
         """Create objects so that each comes after those it refers to, and return them in that order."""
         return [self.create(obj) for obj in creation_order(objects)]
 
-    def complete_scheduler_config(self, config: Object) -> str:
+    def complete_scheduler_config(self, config: Object, *flags: str) -> str:
         """Have kube-scheduler merge its defaults into a configuration, and return that as YAML."""
         result = self.folder / "scheduler-complete.yaml"
         given = self._write_scheduler_config(config)
-        self.run("kube-scheduler", f"--config={given}", "--secure-port=0", f"--write-config-to={result}")
+        self.run(
+            "kube-scheduler", f"--config={given}", "--secure-port=0", f"--write-config-to={result}", *flags
+        )
         return result.read_text()
 
     def clear(self) -> None:

@@ -4,14 +4,19 @@ from collections.abc import Collection, Iterator
 from datetime import UTC, datetime, timedelta
 
 from bench.differential.generator.claims import ClaimMaker
-from bench.differential.generator.config import random_config
+from bench.differential.generator.config import add_storage_scoring, random_config
 from bench.differential.generator.containers import resize_status
 from bench.differential.generator.dice import Dice
 from bench.differential.generator.names import REGION, ZONE
 from bench.differential.generator.node_rules import REQUIRED
 from bench.differential.generator.nodes import millicores, random_nodes
 from bench.differential.generator.policies import random_budgets, random_policies, random_priority_class
-from bench.differential.generator.storage import Storage, add_allocatable_limits, mark_deleted
+from bench.differential.generator.storage import (
+    Storage,
+    add_allocatable_limits,
+    is_scored_by_chance,
+    mark_deleted,
+)
 from bench.differential.generator.workloads import RandomWorkload
 from vsched.benchmark.client import Object
 
@@ -71,6 +76,9 @@ class _RandomCluster:
         self.objects += [*running, *pending]
         if dice.has("volumes", 0.5):
             add_allocatable_limits(dice, nodes)
+        if "profiles" in self.config and dice.has("volumes", 0.5):
+            add_storage_scoring(dice, self.config)
+            self.objects = [obj for obj in self.objects if not is_scored_by_chance(obj)]
 
     def _replicas(self, count: int, *, running: bool) -> Iterator[tuple[RandomWorkload, Object]]:
         """Yield pods with their workloads, in runs from one workload, which may have pods already."""

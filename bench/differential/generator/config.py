@@ -94,6 +94,17 @@ def _plugin_args(dice: Dice, node_names: list[str]) -> Object:
     return args
 
 
+def add_storage_scoring(dice: Dice, config: Object) -> None:
+    """Give VolumeBinding a shape in each profile. The gate that one needs would turn the score on in all."""
+    for profile in config["profiles"]:
+        profile.setdefault("pluginConfig", []).append({"name": "VolumeBinding", "args": _shape_args(dice)})
+
+
+def _shape_args(dice: Dice) -> Object:
+    points = sorted(dice.some((0, 15, 40, 65, 90, 100), 1, 4))
+    return {"shape": [{"utilization": point, "score": dice.randint(0, 10)} for point in points]}
+
+
 def _fit_args(dice: Dice) -> Object:
     """Return the args of NodeResourcesFit."""
     strategy: Object = {"type": dice.choice(("LeastAllocated", "MostAllocated", "RequestedToCapacityRatio"))}
@@ -103,9 +114,7 @@ def _fit_args(dice: Dice) -> Object:
             {"name": name, "weight": dice.choice((1, 1, 2, 3, 7, 100))} for name in names
         ]
     if strategy["type"] == "RequestedToCapacityRatio":
-        points = sorted(dice.some((0, 15, 40, 65, 90, 100), 1, 4))
-        shape = [{"utilization": point, "score": dice.randint(0, 10)} for point in points]
-        strategy["requestedToCapacityRatio"] = {"shape": shape}
+        strategy["requestedToCapacityRatio"] = _shape_args(dice)
     args: Object = {"scoringStrategy": strategy}
     if dice.chance(0.15):
         args["ignoredResources"] = dice.some((GPU, HUGEPAGES, "cpu"), 1, 2)

@@ -169,6 +169,12 @@ def add_allocatable_limits(dice: Dice, nodes: list[Object]) -> None:
             resources[f"attachable-volumes-{key}"] = dice.choice(("0", "1", "2", "4"))
 
 
+def is_scored_by_chance(obj: Object) -> bool:
+    """Return whether an object is a capacity that may overlap another, or that has no size to score by."""
+    by_zone = ZONE in obj.get("nodeTopology", {}).get("matchLabels", {})
+    return obj["kind"] == "CSIStorageCapacity" and not (by_zone and "capacity" in obj)
+
+
 def mark_deleted(obj: Object) -> None:
     """Make an object terminating, with a finalizer that keeps it."""
     obj["metadata"] |= {"deletionTimestamp": "2025-06-01T00:00:00Z", "finalizers": ["example.com/keep"]}

@@ -41,7 +41,7 @@ def record(
     with ties.serve() as extender:
         settings = deterministic_config(plane, config, extender, len(stage.of_kind("Node")))
         with (
-            plane.scheduler(settings, *scheduler_flags(plane)) as scheduler,
+            plane.scheduler(settings, *scheduler_flags(plane, config)) as scheduler,
             closing(plane.api.watch("Pod", marker["metadata"]["resourceVersion"])) as events,
         ):
             log = SchedulerLog(scheduler.process, volume_caches(settings))

@@ -11,12 +11,17 @@ _DAY = 86_400
 
 # These change only when kube-scheduler acts, and would have it act out of turn.
 _TIMING_GATES = {"SchedulerAsyncPreemption", "SchedulerPopFromBackoffQ"}
+# The gate that VolumeBinding's `shape` needs, and its earlier name.
+_SHAPE_GATES = ("StorageCapacityScoring", "VolumeCapacityPriority")
 
 
-def scheduler_flags(plane: ReusableControlPlane) -> list[str]:
+def scheduler_flags(plane: ReusableControlPlane, config: Object) -> list[str]:
     """Return the flags for the control plane's kube-scheduler, which refuses a gate that it does not have."""
+    gates = dict.fromkeys(sorted(_TIMING_GATES & plane.feature_gates), "false")
+    if any("shape" in _args(profile, "VolumeBinding") for profile in _profiles(config)):
+        gates[next(gate for gate in _SHAPE_GATES if gate in plane.feature_gates)] = "true"
     return [
-        *(f"--feature-gates={gate}=false" for gate in sorted(_TIMING_GATES & plane.feature_gates)),
+        *(f"--feature-gates={gate}={value}" for gate, value in gates.items()),
         "--pod-max-in-unschedulable-pods-duration=24h",
         "--vmodule=eventhandlers=4,binder=5,assume_cache=10",  # the lines that log.py reads
     ]
@@ -41,7 +46,9 @@ def deterministic_config(
 ) -> Object:
     """Return a configuration that prefers what the given one does, but leaves nothing to chance."""
     # kube-scheduler does the merging itself, so the weights scaled here are its own reading of them.
-    complete: Object = yaml.safe_load(plane.complete_scheduler_config(config))
+    complete: Object = yaml.safe_load(
+        plane.complete_scheduler_config(config, *scheduler_flags(plane, config))
+    )
     for given, profile in zip(_profiles(config), complete["profiles"], strict=True):
         scale_weights(profile["plugins"])
         _try_every_candidate(given, profile, num_nodes)
@@ -72,10 +79,10 @@ def scale_weights(plugins: Object) -> None:
 
 def _try_every_candidate(given: Object, profile: Object, num_nodes: int) -> None:
     """Make preemption consider every node, unless the given profile asks for fewer."""
-    args = _preemption_args(profile)
+    args = _args(profile, "DefaultPreemption")
     if not args:  # the plugin is disabled
         return
-    limited = any(name.startswith("minCandidateNodes") for name in _preemption_args(given))
+    limited = any(name.startswith("minCandidateNodes") for name in _args(given, "DefaultPreemption"))
     if (
         limited
         and args["minCandidateNodesPercentage"] < 100
@@ -85,7 +92,7 @@ def _try_every_candidate(given: Object, profile: Object, num_nodes: int) -> None
     args["minCandidateNodesPercentage"] = 100
 
 
-def _preemption_args(profile: Object) -> Object:
-    """Return a profile's args for DefaultPreemption, which are empty if it has none."""
+def _args(profile: Object, plugin: str) -> Object:
+    """Return a profile's args for a plugin, which are empty if it has none."""
     entries = profile.get("pluginConfig", [])
-    return next((entry["args"] for entry in entries if entry["name"] == "DefaultPreemption"), {})
+    return next((entry["args"] for entry in entries if entry["name"] == plugin), {})
