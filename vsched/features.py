@@ -71,7 +71,7 @@ class Features:
 
     # TaintToleration's message names the taint.
     names_untolerated_taint: bool
-    # The message of a pod that PreFilter rejects goes on to say that preemption does not help.
+    # Preemption runs for a pod that PreFilter rejects: its message says so, and it loses its nomination.
     reports_preemption_after_prefilter: bool
     # The message counts the nodes that a PreFilter plugin left out.
     counts_nodes_left_out_by_prefilter: bool

@@ -4,7 +4,7 @@ import dataclasses
 
 import pytest
 
-from tests.engine.builders import node, pod, rows_with
+from tests.engine.builders import load, node, pod, rows_with
 from tests.objects.manifests import read_objects
 from vsched.cluster.cluster import pack_cluster
 from vsched.features import DEFAULT_FEATURES
@@ -75,3 +75,12 @@ def test_a_message_has_the_words_of_its_features():
     assert "1 node(s) didn't match PersistentVolume's node affinity." in decide(objects)["message"]
     older = decide(objects, says_volume_node_affinity_conflict=True)
     assert "1 node(s) had volume node affinity conflict." in older["message"]
+
+
+@pytest.mark.parametrize(("policy", "older"), [("PreemptLowerPriority", "n"), ("Never", None)])
+def test_a_pod_that_pre_filter_rejects_loses_its_nomination_only_in_older_releases(policy, older):
+    volumes = [{"name": "data", "persistentVolumeClaim": {"claimName": "absent"}}]
+    nominee = pod("nominee", "4", volumes=volumes, preemptionPolicy=policy, status={"nominatedNodeName": "n"})
+    for version, expected in (("1.33", older), ("1.34", None)):
+        cluster = load([node("n", "4"), nominee, pod("new")], kubernetes_version=version)
+        assert [row["node"] for row in rows_with(cluster, None)] == [None, expected]

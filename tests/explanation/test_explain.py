@@ -5,6 +5,7 @@ import pytest
 
 import vsched
 from bench.differential.generator import FEATURES, random_cluster
+from bench.differential.recording import recorded_version
 from tests.engine.builders import load, node, pod, profiles
 from vsched.synthetic import volumes
 from vsched.synthetic.parts import HOSTNAME, ZONE, apart, node_affinity, spread, together
@@ -32,13 +33,14 @@ def test_some_recordings_have_scores():
 
 @pytest.mark.parametrize("case", SCORED, ids=lambda case: case.name)
 def test_scores_are_those_that_kube_scheduler_logged(case):
-    cluster = vsched.load(case / "cluster.json.gz")
+    cluster = vsched.load(case / "cluster.json.gz", kubernetes_version=recorded_version(case))
     config = vsched.load_config(case / "config.yaml") if (case / "config.yaml").exists() else None
     for row in json.loads((case / "expected.json").read_text())["pods"]:
         if "scores" in row and not row["victims"]:
             scored = vsched.explain(cluster, row["pod"], config).nodes.filter("feasible")
             assert scored["node"].to_list() == row["feasible"]
             ours = scored.drop("node", "feasible", "failures", "total").to_dict(as_series=False)
+            assert not any(row["scores"].pop("DynamicResources", ()))  # no pod here has a device claim
             assert ours == row["scores"]
 
 

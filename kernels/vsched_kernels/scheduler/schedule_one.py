@@ -149,7 +149,12 @@ def _preempt(s: State) -> int:
     If no node will do, the pod loses any nomination that it had.
     """
     pod = s.cycle.pod
-    if not s.profiles.profiles[s.cycle.profile].preempts or s.cycle.rejection != NONE or s.external.failed:
+    if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed:
+        return NONE
+    if s.cycle.rejection != NONE:
+        # Older releases run preemption even so. It finds no node, and so takes the nomination.
+        if s.features.reports_preemption_after_prefilter and s.tables.shapes[s.cycle.shape].may_preempt:
+            cleared_nominations.clear(s, pod)
         return NONE
     # With no pod below it anywhere, and no nomination to lose, the search could change nothing.
     if s.placements[pod].nominated == NONE and s.cycle.priority <= s.nodes.lowest_priority_ever:
