@@ -53,6 +53,21 @@ def test_an_answer_that_differs_says_what_it_assumed(name, question, assumption,
     assert [each for each in answer["assumptions"] if assumption in each and workload in each]
 
 
+@pytest.mark.parametrize(
+    ("name", "question"),
+    [
+        ("stale-budget", "drain"),
+        ("job-deletes-refused-pod", "drain"),
+        ("job-deletes-pending-pod", "delete-nodes"),
+    ],
+)
+def test_an_answer_that_differs_in_detail_still_fails_the_check(name, question):
+    recording = known(name)
+    assert compare(recording, question).verdict == Verdict.DIFFERENT
+    passes, _ = run_vsched(recording, question)
+    assert not passes
+
+
 def test_pods_behind_an_unplaced_one_are_listed_with_a_warning():
     assert compare(known("ordered-behind-pending"), "schedule").verdict == Verdict.AS_WARNED
 

@@ -24,19 +24,14 @@ def wait_for_loss(cluster: Cluster, nodes: Sequence[str]) -> int:
         taints = (taint for node in lost for taint in node["spec"].get("taints", []))
         return sum(taint["effect"] == "NoExecute" for taint in taints)
 
-    def unreachable() -> set[str]:
-        ready = {each["metadata"]["name"]: condition(each, "Ready") for each in cluster.api.list("Node")}
-        return {name for name in ready if ready[name]["status"] == "Unknown"}
-
-    _wait_until(cluster, lambda: unreachable() >= set(nodes))
+    _wait_until(cluster, lambda: _unreachable(cluster) >= set(nodes))
     deadline = time.monotonic() + _TAINT_SECONDS * len(nodes)
     _wait_until(cluster, lambda: tainted() == len(nodes) or time.monotonic() > deadline)
     cluster.wait(_TOLERATION_SECONDS)
     if any(owner_kind(pod) == "Job" and node_of(pod) in nodes for pod in cluster.pods):
         cluster.wait(_JOB_BACKOFF_SECONDS)
     cluster.settle()
-    if unreachable() != set(nodes):
-        raise UnrecordableError("the machine was too busy to keep the other nodes alive")
+    _check_others_alive(cluster, nodes)
     return tainted()
 
 
@@ -46,6 +41,17 @@ def delete_nodes(cluster: Cluster, nodes: Sequence[str]) -> None:
         cluster.api.delete(manifest("Node", node))
     _wait_until(cluster, lambda: not any(node_of(pod) in nodes for pod in cluster.pods))
     cluster.settle()
+    _check_others_alive(cluster, nodes)
+
+
+def _unreachable(cluster: Cluster) -> set[str]:
+    ready = {each["metadata"]["name"]: condition(each, "Ready") for each in cluster.api.list("Node")}
+    return {name for name in ready if ready[name]["status"] == "Unknown"}
+
+
+def _check_others_alive(cluster: Cluster, nodes: Sequence[str]) -> None:
+    if _unreachable(cluster) - set(nodes):
+        raise UnrecordableError("the machine was too busy to keep the other nodes alive")
 
 
 def _wait_until(cluster: Cluster, is_done: Callable[[], bool]) -> None:
