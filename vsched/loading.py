@@ -42,7 +42,7 @@ def load(
     *sources: ClusterSource,
     nodes: Path | Frame | None = None,
     pods: Path | Frame | None = None,
-    namespace: str = "default",
+    namespace: str | None = None,
     strict: bool = False,
     admission_plugins: str | Iterable[str] = (),
     kubernetes_version: str | None = None,
@@ -61,7 +61,8 @@ def load(
     snapshot records it, or else the newest kubelet's, or else 1.34.
 
     With `live`, the cluster of kubectl's current context is read first, as `vsched snapshot` reads it.
-    `kubeconfig` and `context` choose another, and imply `live`.
+    `kubeconfig` and `context` choose another, and imply `live`. The context's namespace is then the default
+    of `namespace`, which is otherwise "default".
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
@@ -73,17 +74,17 @@ def load(
     with collector_paused():
         without_kind = [(None, given) for given in _flatten_path_lists(sources)]
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
-        store = _read_store(
-            [*_live_source(live, kubeconfig, context), *without_kind, *tables], namespace, findings
-        )
+        from_server, context_namespace = _read_live(live, kubeconfig, context)
+        namespace = context_namespace if namespace is None else namespace
+        store = _read_store([*from_server, *without_kind, *tables], namespace, findings)
         store.admission_plugins = enabled
         cluster = _reconcile_and_pack(store, findings, features)
-    return dataclasses.replace(cluster, load_seconds=time.perf_counter() - started)
+    return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
 
 
 def snapshot(
     sources: Iterable[ClusterSource],
-    namespace: str,
+    namespace: str | None,
     strict: bool,
     *,
     live: bool = False,
@@ -95,21 +96,22 @@ def snapshot(
 
     findings = Findings(strict)
     with collector_paused():
-        store = _read_store(
-            [*_live_source(live, kubeconfig, context), *((None, given) for given in sources)],
-            namespace,
-            findings,
-        )
+        from_server, context_namespace = _read_live(live, kubeconfig, context)
+        namespace = context_namespace if namespace is None else namespace
+        store = _read_store([*from_server, *((None, given) for given in sources)], namespace, findings)
         return encode_snapshot(store), _reconcile_and_pack(store, findings)
 
 
-def _live_source(live: bool, kubeconfig: Path | None, context: str | None) -> list[tuple[None, Source]]:
-    """Read the cluster if any of these asks for that, and return it as a list of one source."""
+def _read_live(
+    live: bool, kubeconfig: Path | None, context: str | None
+) -> tuple[list[tuple[None, Source]], str]:
+    """Read the cluster if any of these asks for that. Return a list of its source, and its namespace."""
     if not live and kubeconfig is None and context is None:
-        return []
+        return [], "default"
     from vsched.live.reading import read_cluster  # this imports the HTTP client
 
-    return [(None, read_cluster(None if kubeconfig is None else pathlib.Path(kubeconfig), context))]
+    source, namespace = read_cluster(None if kubeconfig is None else pathlib.Path(kubeconfig), context)
+    return [(None, source)], namespace
 
 
 def _flatten_path_lists(sources: Iterable[ClusterSource]) -> Iterator[ClusterSource]:

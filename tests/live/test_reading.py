@@ -108,3 +108,17 @@ def test_without_files_only_the_kubectl_plugin_reads_the_cluster(reader, monkeyp
         [sys.executable, "-c", script, "explain", "waiting", "-o", "json"], capture_output=True, check=True
     )
     assert json.loads(done.stdout)["node"] == "b"
+
+
+def test_names_without_a_namespace_are_in_the_context_s(reader, call, tmp_path):
+    config = json.loads(reader.read_text())
+    config["contexts"][0]["context"]["namespace"] = "kube-public"
+    reader.write_text(json.dumps(config))
+    new = pod("new", 1, **DEFAULT)
+    del new["metadata"]["namespace"]
+    path = write(tmp_path / "new.json", [new])
+
+    def explained(*flags):
+        return json.loads(call("explain", reader, "new", path, *flags, "-o", "json").stdout)["pod"]
+
+    assert (explained(), explained("-n", "default")) == ("kube-public/new", "default/new")

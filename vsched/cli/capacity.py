@@ -46,7 +46,7 @@ def capacity(
     out: Out = None,
     report: Report = None,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
@@ -81,7 +81,7 @@ def capacity(
             pod=templates,
             limit=limit,
             exclude_nodes=exclude_nodes or (),
-            namespace=namespace,
+            namespace=cluster.namespace,
             strict=strict,
             seed=seed,
         )

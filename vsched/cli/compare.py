@@ -64,7 +64,7 @@ def compare(
     out: Out = None,
     report: Report = None,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     threads: SweepThreads = None,

@@ -12,7 +12,7 @@ from vsched.report.text import counted
 def convert(
     files: Files = None,
     out: Out = None,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     live: Live = False,
     kubeconfig: Kubeconfig = None,

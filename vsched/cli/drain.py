@@ -68,7 +68,7 @@ def drain(
     out: Out = None,
     report: Report = None,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,

@@ -40,7 +40,7 @@ def explain(
     output: Output = None,
     out: Out = None,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,
@@ -70,7 +70,7 @@ def explain(
             context=context,
         )
         load_kernels(entries.ALL)
-        found = vsched.explain(cluster, pod, profiles, seed=seed, namespace=namespace)
+        found = vsched.explain(cluster, pod, profiles, seed=seed, namespace=cluster.namespace)
         features = cluster.catalog.features
         if chosen == "table":
             explanation.write_table(found, stream, all_rows, features)

@@ -25,7 +25,13 @@ ConfigFile = Annotated[
     ),
 ]
 Namespace = Annotated[
-    str, typer.Option("--namespace", "-n", metavar="NAME", help="The namespace of objects that name none.")
+    str | None,
+    typer.Option(
+        "--namespace",
+        "-n",
+        metavar="NAME",
+        help="The namespace of objects that name none: by default 'default', or with --live the context's.",
+    ),
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Take a misspelt field for an error.")]
 AdmissionPlugins = Annotated[

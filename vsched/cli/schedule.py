@@ -40,7 +40,7 @@ def schedule(
         bool, typer.Option("--check", help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected.")
     ] = False,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,

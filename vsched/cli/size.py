@@ -56,7 +56,7 @@ def size(
     out: Out = None,
     report: Report = None,
     all_rows: AllRows = False,
-    namespace: Namespace = "default",
+    namespace: Namespace = None,
     strict: Strict = False,
     scheduler_names: SchedulerNames = None,
     seed: Seed = None,

@@ -19,6 +19,6 @@ def snapshot(kubeconfig: Kubeconfig = None, context: Context = None, out: Out = 
     choose_format(None, out, Literal["json"])  # only to refuse a file name of another format
     logs.to_stderr(structured=False)
     with open_result(out) as stream:
-        server, (objects, provenance) = read_snapshot(kubeconfig, context)
+        credentials, (objects, provenance) = read_snapshot(kubeconfig, context)
         write_json_list(objects, stream, provenance)
-    say(f"saved {len(objects):,} objects from {server}")
+    say(f"saved {len(objects):,} objects from {credentials.server}")

@@ -33,6 +33,7 @@ class Cluster:
     load_seconds: float = 0.0  # how long `vsched.load` took
     # By StatefulSet that is OrderedReady: the pods that were made for it, in the order of their ordinals.
     made_in_order: dict[Key, Ids] = field(default_factory=dict)
+    namespace: str = "default"  # what `vsched.load` gave the objects that named none
 
     @property
     def catalog(self) -> Catalog:

@@ -8,17 +8,18 @@ from pathlib import Path
 from vsched.io.lists import write_json_list
 from vsched.io.sources import Source
 from vsched.live.api.client import connect
+from vsched.live.api.credentials import Credentials
 from vsched.live.api.snapshot import Snapshot, take_snapshot
 
 _QPS = 500  # limits only writes, of which there are none
 
 
-def read_snapshot(kubeconfig: Path | None, context: str | None) -> tuple[str, Snapshot]:
-    """Return the address of the API server, and a snapshot of its cluster. Raises ClusterError."""
+def read_snapshot(kubeconfig: Path | None, context: str | None) -> tuple[Credentials, Snapshot]:
+    """Return the credentials that were chosen, and a snapshot of their cluster. Raises ClusterError."""
 
-    async def read() -> tuple[str, Snapshot]:
+    async def read() -> tuple[Credentials, Snapshot]:
         async with connect(kubeconfig, context, _QPS) as client:
-            return client.credentials.server, await take_snapshot(client)
+            return client.credentials, await take_snapshot(client)
 
     try:
         asyncio.get_running_loop()
@@ -31,9 +32,9 @@ def read_snapshot(kubeconfig: Path | None, context: str | None) -> tuple[str, Sn
     return asyncio.run(read())
 
 
-def read_cluster(kubeconfig: Path | None, context: str | None) -> Source:
-    """Return what `vsched snapshot` would write, as a source that is named after the API server."""
-    server, snapshot = read_snapshot(kubeconfig, context)
+def read_cluster(kubeconfig: Path | None, context: str | None) -> tuple[Source, str]:
+    """Return what `vsched snapshot` would write, named after the API server, and the context's namespace."""
+    credentials, snapshot = read_snapshot(kubeconfig, context)
     text = io.BytesIO()
     write_json_list(snapshot.manifests, text, snapshot.provenance)
-    return Source(server, text.getvalue())
+    return Source(credentials.server, text.getvalue()), credentials.namespace

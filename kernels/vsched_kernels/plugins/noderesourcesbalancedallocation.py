@@ -68,11 +68,11 @@ def prepare_score(s: State) -> bool:
 def score_node(s: State, node: int) -> int:
     """Return the node's balance with the pod on it or, in later releases, a score for the change in it."""
     with_pod = balance(s, node, 1)
-    return score_of_change(with_pod, balance(s, node, 0)) if s.features.balanced_scores_change else with_pod
+    return _score_of_change(with_pod, balance(s, node, 0)) if s.features.balanced_scores_change else with_pod
 
 
 @inline
-def score_of_change(with_pod: int, without_pod: int) -> int:
+def _score_of_change(with_pod: int, without_pod: int) -> int:
     """Return 75 plus half the change in balance, rounded down. Both are from 50 to 100."""
     return (NO_CHANGE * 2 + with_pod - without_pod) >> 1
 

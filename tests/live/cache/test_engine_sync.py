@@ -11,6 +11,7 @@ import vsched
 from bench.differential.generator import random_cluster
 from tests.live.harness import claim, mounting, node, pod, storage_class, volume
 from tests.live.offline import KINDS, put, synced_cache
+from vsched.features import features_of
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.scheduler.decisions import schedule_batch
@@ -117,6 +118,15 @@ def test_frequent_changes_take_no_repack():
     put(cache, pod("second", volumes=mounting("data")))
     assert decide_all(sync)[0] == [(("default", "second"), "a", [])]
     assert (sync.repacks, sync.repack_at, sync.packer.catalog.nodes.count) == (1, None, rows)
+
+
+def test_a_resize_of_a_whole_pod_counts_as_soon_as_its_status_shows_it():
+    resident = pod("resident", 0, nodeName="a", resources={"requests": {"cpu": "1"}})
+    cache, sync = synced_cache(node("a"), resident, features=features_of("1.36"))
+    held = {"resources": {"requests": {"cpu": "4"}}, "allocatedResources": {"cpu": "4"}}
+    put(cache, resident | {"status": held})
+    put(cache, pod("web", 1))
+    assert decide_all(sync)[0] == [(("default", "web"), None, [])]
 
 
 def test_a_volume_that_another_takes_no_longer_counts_for_its_node():

@@ -53,6 +53,11 @@ class Credentials:
         """The address, for messages."""
         return self.url
 
+    @property
+    def namespace(self) -> str:
+        """The namespace of the context, in which kubectl puts the objects that name none."""
+        return self._choice.namespace or "default"
+
     async def load(self) -> None:
         """Choose the cluster, and get the first credentials."""
         self._choice = self._kubeconfig.choose(self.context)

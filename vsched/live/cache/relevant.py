@@ -42,5 +42,6 @@ def pod_fields(pod: Pod) -> object:
         (meta.labels, meta.annotations, meta.owner_references, meta.deletion_timestamp is None),
         replace(pod.spec, node_name=None),
         (status.start_time, status.container_statuses, status.init_container_statuses),
+        (status.resources, status.allocated_resources),
         (status.condition("PodResizePending"), status.condition("DisruptionTarget")),
     )

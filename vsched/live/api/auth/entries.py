@@ -135,10 +135,11 @@ class User(Entry, frozen=True):
 
 
 class Context(Entry, frozen=True):
-    """The names of a cluster and of a user."""
+    """The names of a cluster, of a user and of a namespace."""
 
     cluster: str = ""
     user: str = ""
+    namespace: str = ""
 
 
 def parse(data: bytes) -> Any:

@@ -49,6 +49,7 @@ class Choice(NamedTuple):
     user: User
     user_name: str = ""
     user_file: Path | None = None  # the kubeconfig that defines the user
+    namespace: str = ""  # the context's, if it names one
 
 
 class Kubeconfig:
@@ -92,11 +93,11 @@ class Kubeconfig:
         except ClusterError:
             if names.user and cluster.server.lower().startswith("https://"):
                 raise
-            return Choice(context, cluster, User())
+            return Choice(context, cluster, User(), namespace=names.namespace)
         user = _with_absolute(item.user, path, "client_certificate", "client_key", "token_file")
         if user.exec and os.sep in user.exec.command:  # a bare name is looked up in PATH
             user = replace(user, exec=_with_absolute(user.exec, path, "command"))
-        return Choice(context, cluster, user, names.user, path)
+        return Choice(context, cluster, user, names.user, path, names.namespace)
 
     def _read(self) -> Iterator[tuple[Path, _File]]:
         """Yield each file that exists."""
