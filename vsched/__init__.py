@@ -15,7 +15,8 @@ if TYPE_CHECKING:
     from vsched.loading import load
     from vsched.whatif.capacity.count import Capacity, capacity
     from vsched.whatif.compare.variants import Comparison, compare
-    from vsched.whatif.drain.results import Drain, Losses, drain, drain_each
+    from vsched.whatif.drain.ranking import Losses, drain_each
+    from vsched.whatif.drain.results import Drain, drain
     from vsched.whatif.outcome import Outcome
     from vsched.whatif.size.search import Sizing, size
 
@@ -55,7 +56,7 @@ _HOMES = {
     "Config": "config.profile",
     "Drain": "whatif.drain.results",
     "Explanation": "explanation",
-    "Losses": "whatif.drain.results",
+    "Losses": "whatif.drain.ranking",
     "Outcome": "whatif.outcome",
     "Result": "engine.result",
     "Sizing": "whatif.size.search",
@@ -63,7 +64,7 @@ _HOMES = {
     "capacity": "whatif.capacity.count",
     "compare": "whatif.compare.variants",
     "drain": "whatif.drain.results",
-    "drain_each": "whatif.drain.results",
+    "drain_each": "whatif.drain.ranking",
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",

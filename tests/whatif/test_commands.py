@@ -8,7 +8,7 @@ import yaml
 
 from tests.engine.builders import node, plugin_args, pod
 from tests.whatif.builders import ZONE, budget, deployment, owned, write, zoned
-from vsched.whatif.drain import results
+from vsched.whatif.drain import ranking
 
 CLUSTER = [
     zoned("n1", "a"),
@@ -72,7 +72,7 @@ def test_drain_tables_and_checks(run, args, status, words):
 
 
 def test_a_long_sweep_shows_progress(run, monkeypatch):
-    told, sweep = threading.Event(), results.sweep
+    told, sweep = threading.Event(), ranking.sweep
 
     def until_told(*args):
         answers = sweep(*args)
@@ -81,7 +81,7 @@ def test_a_long_sweep_shows_progress(run, monkeypatch):
 
     monkeypatch.setattr("vsched.cli.terminal._QUIET_SECONDS", 0.01)
     monkeypatch.setattr("vsched.cli.terminal.say", lambda line: line == "tried 2 of 2 nodes" and told.set())
-    monkeypatch.setattr(results, "sweep", until_told)
+    monkeypatch.setattr(ranking, "sweep", until_told)
     _, out, _ = run("drain", "cluster.json", "--each", "node", "-o", "json")
     assert [each["strandedPods"] for each in json.loads(out)["ranking"]] == [["default/db-0"], []]
 

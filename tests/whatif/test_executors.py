@@ -50,7 +50,7 @@ def pickled(monkeypatch):
 
 def test_a_cluster_is_pickled_once_for_all_processes(cluster, pickled, monkeypatch):
     monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
-    monkeypatch.setattr("vsched.whatif.drain.results._MOST_TASKS", 4)
+    monkeypatch.setattr("vsched.whatif.drain.ranking._MOST_TASKS", 4)
     vsched.drain_each(cluster, threads=2)
     assert pickled == [cluster]
 

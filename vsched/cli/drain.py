@@ -87,7 +87,7 @@ def drain(
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
     from vsched.report import drain as answers
-    from vsched.whatif.drain import results
+    from vsched.whatif.drain import ranking, results
 
     if each is None and not nodes and selector is None:
         raise InputError("choose nodes with --node, --selector or --each")
@@ -126,7 +126,7 @@ def drain(
             failed = not found.passes
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
-                losses = results.drain_each(
+                losses = ranking.drain_each(
                     cluster, profiles, each=each, threads=threads, dask=dask, progress=progress, **question
                 )
             # The HTML page draws the drain of the worst domain.

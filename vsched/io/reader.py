@@ -1,12 +1,11 @@
-"""Decode JSON text into a store's objects, and report what is wrong with it.
+"""Decode JSON text into a store's objects.
 
 Objects are decoded in runs of one kind, by the strict decoders of `decoders.py`. Only an object that they
-refuse goes through the slow `Inspection`, which finds its faults and its unknown fields.
+refuse goes through the slow `Checker`, which finds its faults and its unknown fields.
 """
 
 import contextlib
 import functools
-import operator
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -15,12 +14,13 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from vsched.errors import InputError
+from vsched.io.checker import Checker, raw_fields
 from vsched.io.decoders import Decoders, plain
 from vsched.io.documents import Run, documents, is_list
+from vsched.io.headers import Header, OtherKinds, evident_kind, with_evident_version
 from vsched.io.replacements import is_same_object, note_replaced
 from vsched.io.sharing import Sharing
 from vsched.io.sources import Source
-from vsched.objects.base import Model
 from vsched.objects.fields import field_error
 from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.helm import HOOK, RELEASE_EVENTS, hook_events
@@ -28,42 +28,15 @@ from vsched.objects.kinds import KINDS, Kind
 from vsched.objects.manifests import Texts, metadata_of
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS, Workload
-from vsched.objects.pod import Pod, PodSpec
-from vsched.objects.rules import RAW_TYPES
+from vsched.objects.pod import Pod
 from vsched.objects.store import ByKind, Key, Provenance, Reference, Store, describe
-from vsched.objects.unmodelled import what_is_not_modelled
-from vsched.validation.fields import Inspection
-from vsched.validation.names import check_syntax
-from vsched.validation.spelling import likely
 
 if TYPE_CHECKING:
     from vsched.objects.podtable import PodTable
 
 
-class _Names(Model, frozen=True):
-    """The name and namespace of an object that may be invalid, for messages."""
-
-    name: Any = None
-    namespace: Any = None
-    resource_version: Any = None
-
-
-class _Header(Model, frozen=True):
-    """As much of an object as tells its kind."""
-
-    kind: str | None = None
-    api_version: str | None = None
-    metadata: _Names | None = None
-    items: Raw = Raw()
-    status: Raw = Raw()
-
-
-_HEADER = Decoder(_Header)
+_HEADER = Decoder(Header)
 _ITEMS: "Decoder[list[Raw] | None]" = Decoder(list[Raw] | None)
-_CONFIGURATION = "KubeSchedulerConfiguration"
-# Returns the fields of a PodSpec that stay JSON text. _RawFields decodes the four of them as one array.
-_raw_fields = operator.attrgetter(*RAW_TYPES)
-_RawFields = msgspec.defstruct("_RawFields", RAW_TYPES.items(), bases=(Model,), array_like=True)
 _encode = msgspec.json.Encoder().encode
 
 
@@ -96,13 +69,14 @@ class Reader:
     def _begin(self, source: str) -> None:
         """Reset all that is kept about the source that is being read."""
         self._source = source
+        self._checker = Checker(source, self._decoders, self.findings)
+        self._other_kinds = OtherKinds(source, self.store, self.findings)
         self._seen = 0  # how many objects it has had, to number them in messages
         self._objects: ByKind = {}
         self._texts: dict[type[Object], dict[Key, Raw]] = {}  # the JSON of each of them
         # Whether Helm's annotation is anywhere in its text. A dump never asks, and so is not searched.
         self._has_hooks: Callable[[], bool] = bool
         self._likely_kind: str | None = None
-        self._has_configuration = False  # whether it has been found to hold a scheduler's
         self._idle_hooks: list[str] = []  # the hooks that neither an install nor an upgrade creates
         self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
         self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
@@ -119,10 +93,7 @@ class Reader:
         try:
             for run in runs:
                 self._read_items(run.items, run.kind)
-            self._check_pods()
-            for workload in WORKLOADS:
-                self._check_workloads(workload)
-            self._check_syntax()
+            self._checker.check(self._objects, self._pod_rules)
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
         if not runs:
@@ -183,14 +154,7 @@ class Reader:
 
     def decode(self, text: bytes, model: type[Object], source: str, subject: str) -> Object | None:
         """Decode and check one object without adding it to the store. Return None if it is invalid."""
-        self._source = source
-        try:
-            obj: Object = self._decoders.of(model).decode(text)
-        except msgspec.ValidationError:
-            return self._inspect(text, model, subject)
-        if isinstance(obj, Pod) and not self._raw_fields_decode(_encode(_raw_fields(obj.spec))):
-            return self._inspect(text, model, subject)
-        return obj
+        return Checker(source, self._decoders, self.findings).decode(text, model, subject)
 
     def _read_items(self, items: list[Raw], list_kind: str | None) -> None:
         """Read the items of a list. An item without a kind gets the one that `list_kind` implies."""
@@ -206,7 +170,7 @@ class Reader:
                 self._seen += end - position - 1
                 position = end
 
-    def _identify(self, item: Raw, implied: str | None) -> tuple[_Header | None, Kind | None]:
+    def _identify(self, item: Raw, implied: str | None) -> tuple[Header | None, Kind | None]:
         """Return an object's header and kind, or two Nones if there is nothing to decode.
 
         A nested list is read here and now. An invalid object or one of another kind is reported or counted.
@@ -215,59 +179,28 @@ class Reader:
         if start == b"n" or (len(item) == len(b"{}") and start == b"{"):  # null, or an empty object
             return None, None
         try:
-            header = _Header(items=item) if start == b"[" else _HEADER.decode(item)
+            header = Header(items=item) if start == b"[" else _HEADER.decode(item)
             if header.items and is_list(header.kind):
                 self._seen -= 1  # a list is not counted as an object
                 self._read_items(_ITEMS.decode(header.items) or [], header.kind)
                 return None, None
         except msgspec.ValidationError as error:
-            self._invalid(f"object {self._seen}", f"{field_error(error)}")
+            self._checker.invalid(f"object {self._seen}", f"{field_error(error)}")
             return None, None
-        name = header.kind or implied or _evident_kind(header)
+        name = header.kind or implied or evident_kind(header)
         if name is None and header.metadata and header.metadata.resource_version:
             name = self._likely_kind
         if name is None:
-            self._invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
+            self._checker.invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
             return None, None
-        # The API server's list of its own PodGroups gives its items no apiVersion.
-        if name == "PodGroup" and header.api_version is None and b'"schedulingPolicy"' in bytes(item):
-            header = msgspec.structs.replace(header, api_version="scheduling.k8s.io/v1beta1")
+        header = with_evident_version(name, header, item)
         kind = KINDS.get(name)
-        if kind and (header.api_version is None or header.api_version.rpartition("/")[0] in kind.groups):
+        if kind and (header.api_version is None or header.group in kind.groups):
             return header, kind
-        self._pass_over(name, header, item)
+        self._other_kinds.pass_over(name, header, item, self._seen)
         return None, None
 
-    def _pass_over(self, name: str, header: _Header, item: Raw) -> None:
-        """Count an object of a kind that is not read, and warn if it looks like a mistake."""
-        subject = f"{self._source}: object {self._seen}"
-        version = header.api_version
-        group = (version or "").rpartition("/")[0]
-        unread = self.store.unread
-        not_modelled = what_is_not_modelled(name, group, bytes(item))
-        if name == _CONFIGURATION or (name == "ConfigMap" and _CONFIGURATION.encode() in bytes(item)):
-            if not self._has_configuration:
-                warn(f"{subject}: a scheduler configuration takes effect only through --config")
-            self._has_configuration = True
-        elif name in KINDS:
-            # The groups of custom resources have a dot.
-            if "." not in group:
-                self.findings.misspelt(subject, f"apiVersion: {version} has no kind {name}")
-            name = f"{name} ({version})"
-        elif is_list(name) and (meant := _likely_items(item)):
-            self.findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
-        elif name not in unread:
-            known = [each for each, kind in KINDS.items() if group in kind.groups or version is None]
-            if header.items:
-                known = ["List", *(f"{each}List" for each in known)]
-            if meant := likely(name, known):
-                self.findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
-        if not_modelled:
-            self.store.unmodelled[not_modelled, name] += 1
-        else:
-            unread[name] += 1
-
-    def _read_run(self, items: list[Raw], start: int, header: _Header, kind: Kind) -> int:
+    def _read_run(self, items: list[Raw], start: int, header: Header, kind: Kind) -> int:
         """Read objects from `start` for as long as they are of one kind, and return where the run ends."""
         # The loop runs for every object of a dump, so all that it needs is in local variables.
         decode = self._decoders.of(kind.type).decode
@@ -286,7 +219,7 @@ class Reader:
             except msgspec.ValidationError:
                 if position > start:  # it may be of another kind, so it starts a run of its own
                     return position
-                obj = self._inspect(items[position], kind.type, self._name(header, kind))
+                obj = self._checker.inspect(items[position], kind.type, self._name(header, kind))
                 if obj is None:
                     return position + 1
                 decode = self._decoders.of(kind.type).decode  # it may have learned a field
@@ -310,7 +243,7 @@ class Reader:
             texts[key] = items[position]
             if is_pod:
                 # This is cheapest now, while the pod is in the processor's cache.
-                rules = _raw_fields(obj.spec)
+                rules = raw_fields(obj.spec)
                 if rules != last_rules:
                     self._pod_rules.add(_encode(rules))
                     last_rules = rules
@@ -341,65 +274,6 @@ class Reader:
         del self._objects[kind.type][key]
         return True
 
-    def _inspect(self, text: Raw | bytes, model: type[Object], subject: str) -> Object | None:
-        """Decode an object the slow way and report all its faults. Return None if it is invalid."""
-        try:
-            found = Inspection(msgspec.json.decode(text), model)
-        except msgspec.DecodeError as error:  # a number out of range
-            self._invalid(subject, str(error))
-            return None
-        for field in found.unknown:
-            if not field.problem or self.findings.misspelt(f"{self._source}: {subject}", field.problem):
-                self._decoders.learn(field)
-        for problem in found.errors:
-            self._invalid(subject, problem)
-        return None if found.errors else plain(model).decode(_encode(found.cleaned))
-
-    def _check_pods(self) -> None:
-        """Check each distinct text of the pods' raw fields, and inspect the pods that have a doubtful one."""
-        doubtful = {text for text in self._pod_rules if not self._raw_fields_decode(text)}
-        if not doubtful:
-            return
-        for key, pod in list(self._objects[Pod].items()):
-            if _encode(_raw_fields(pod.spec)) in doubtful:
-                self._inspect_again(Pod, key)
-
-    def _check_workloads(self, model: type[Object]) -> None:
-        """Inspect the workloads that no API server has admitted, and those with doubtful raw fields."""
-        workloads = self._objects.get(model, {})
-        texts = {key: _encode(_raw_fields(each.spec.template.spec)) for key, each in workloads.items()}
-        doubtful = {text for text in set(texts.values()) if not self._raw_fields_decode(text)}
-        for key, workload in list(workloads.items()):
-            _detach(workload.spec.template.spec)
-            if not workload.metadata.resource_version or texts[key] in doubtful:
-                self._inspect_again(model, key)
-
-    def _inspect_again(self, model: type[Object], key: Key) -> None:
-        """Replace an object that has been read by its cleaned form, or drop it if it is invalid."""
-        found = self._objects[model]
-        cleaned = self._inspect(_encode(found[key]), model, describe(model.__name__, key))
-        if cleaned is None:
-            del found[key]
-        else:
-            found[key] = cleaned
-
-    def _check_syntax(self) -> None:
-        """Check the names and labels of all objects except pods, which are checked once they are packed."""
-        for model, found in self._objects.items():
-            if model is not Pod:
-                check_syntax(model, found, functools.partial(self._locate, model), self.findings)
-
-    def _locate(self, model: type[Object], key: Key) -> str:
-        return f"{self._source}: {describe(model.__name__, key)}"
-
-    def _raw_fields_decode(self, text: bytes) -> bool:
-        """Return whether the text of a spec's raw fields is valid and has no unknown field."""
-        try:
-            self._decoders.of(_RawFields).decode(text)
-        except msgspec.ValidationError:
-            return False
-        return True
-
     def _generated_key(self, obj: Object, kind: Kind, key: Key, number: int) -> Key:
         """Return a key for an object whose name is missing or taken, from its generateName.
 
@@ -407,11 +281,11 @@ class Reader:
         """
         namespace, name = key
         if name:
-            self._invalid(describe(kind.type.__name__, key), "metadata.name: appears twice")
+            self._checker.invalid(describe(kind.type.__name__, key), "metadata.name: appears twice")
             return namespace, ""
         prefix = obj.metadata.generate_name
         if not prefix:
-            self._invalid(f"{kind.type.__name__} (object {number})", "metadata.name: missing")
+            self._checker.invalid(f"{kind.type.__name__} (object {number})", "metadata.name: missing")
             return namespace, ""
         taken = self._objects[kind.type], self.store[kind.type]
         suffix = sum(map(len, taken))
@@ -419,7 +293,7 @@ class Reader:
             suffix += 1
         return namespace, f"{prefix}{suffix}"
 
-    def _name(self, header: _Header, kind: Kind) -> str:
+    def _name(self, header: Header, kind: Kind) -> str:
         """Return what a message calls an object that could not be decoded."""
         names = header.metadata
         if names is None or not names.name:
@@ -427,31 +301,7 @@ class Reader:
         namespace = (names.namespace or self.namespace) if kind.namespaced else ""
         return describe(kind.type.__name__, (namespace, names.name))
 
-    def _invalid(self, subject: str, problem: str) -> None:
-        self.findings.error(f"{self._source}: {subject}: {problem}")
-
-
-def _detach(spec: PodSpec) -> None:
-    """Copy a spec's raw fields out of the file's text, which a workload would otherwise keep in memory."""
-    for field in RAW_TYPES:
-        msgspec.structs.force_setattr(spec, field, getattr(spec, field).copy())
-
 
 def _spec_of(text: Raw) -> Raw | None:
     fields: dict[str, Raw] = plain(dict[str, Raw]).decode(text)
     return fields.get("spec")
-
-
-def _evident_kind(header: _Header) -> str | None:
-    """Recognise a node or a pod by its status, since Go's clients drop the kinds of a list and its items."""
-    status = msgspec.json.decode(header.status) if header.status else None
-    if not isinstance(status, dict):
-        return None
-    if status.keys() & {"nodeInfo", "allocatable"}:
-        return "Node"
-    return "Pod" if "qosClass" in status else None
-
-
-def _likely_items(item: Raw) -> str | None:
-    """Return "items" if an object has a field that looks like a misspelling of it."""
-    return likely("items", plain(dict[str, Raw]).decode(item))

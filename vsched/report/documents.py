@@ -7,7 +7,8 @@ import polars as pl
 from vsched.report.formats import FORMAT_VERSION, camel, summary_fields
 from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
-from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.drain.ranking import Losses
+from vsched.whatif.drain.results import Drain
 from vsched.whatif.size.search import Sizing
 
 Document = dict[str, Any]

@@ -7,7 +7,8 @@ from vsched.report.layout import some
 from vsched.report.sections import Section
 from vsched.report.text import counted
 from vsched.report.workloads import pods_noun
-from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.drain.ranking import Losses
+from vsched.whatif.drain.results import Drain
 
 _EVENT_VERBS = {"drain": "Draining", "lose": "Losing", "taint": "Tainting"}
 _HARMS = "stranded", "lost", "waiting"

@@ -13,7 +13,8 @@ from vsched.report.webpage import Page, View
 from vsched.report.workloads import workload_section
 from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
-from vsched.whatif.drain.results import Drain, Losses
+from vsched.whatif.drain.ranking import Losses
+from vsched.whatif.drain.results import Drain
 from vsched.whatif.size.search import Sizing
 from vsched.whatif.zones import zones_of
 

@@ -1,4 +1,4 @@
-"""Gathers what the answer to a drain takes on trust, and words it."""
+"""Gathers what the answer to a drain takes on trust, and the flags that could change it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -7,6 +7,7 @@ from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.job_failure import INDEX_FAILS
 from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.zone_health import MOSTLY_DOWN
+from vsched.engine.batch import Status
 from vsched.objects.findings import listing
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 
@@ -103,3 +104,17 @@ def merged(parts: Iterable[Assumptions]) -> Assumptions:
 def sentences(assumptions: Assumptions) -> list[str]:
     """Return a sentence for each assumption, which names the first few that it is about."""
     return [f"{text}: {listing(sorted(subjects), most=5)}." for text, subjects in sorted(assumptions.items())]
+
+
+def hints_of(simulation: DrainSimulation, effects: DrainEffects) -> list[str]:
+    """Name the flags that could change the answer: those for other schedulers and for admission plugins."""
+    catalog, rescheduling = simulation.simulator.catalog, effects.rescheduling
+    hints = simulation.simulator.cluster.packer.admission.optional.take_hints()
+    if rescheduling.unplaced:
+        last = rescheduling.batches[-1]
+        shapes = catalog.pods.array["shape"][last.pods[last.status == Status.OtherScheduler]]
+        for name in sorted({catalog.shape_rules[shape].scheduler_name for shape in set(shapes.tolist())}):
+            hints.append(
+                f"pods of another scheduler count as stranded; move them with --scheduler-name {name}"
+            )
+    return list(dict.fromkeys(hints))
