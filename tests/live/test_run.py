@@ -165,7 +165,7 @@ def test_a_dry_run_logs_its_decisions_and_writes_nothing(cluster, start, proxy):
 
 def test_what_cannot_be_read_is_set_aside(cluster, start, proxy):
     # As a later API server might: a protocol and an operator that do not exist today.
-    proxy.rewrite = lambda body: body.replace(b'"SCTP"', b'"QUIC"').replace(b'"Equal"', b'"Gt"')
+    proxy.rewrite = lambda body: body.replace(b'"SCTP"', b'"QUIC"').replace(b'"Equal"', b'"Near"')
     ports, env = [{"containerPort": 1, "protocol": "SCTP"}], [{"name": "KEY", "value": "hunter2"}]
     novel = [{"name": "main", "image": "x", "ports": ports, "env": env}]
     compares = [{"key": "tier", "operator": "Equal", "value": "1"}]
