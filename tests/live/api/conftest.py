@@ -101,7 +101,8 @@ class World:
             "refresh-token": "first",
         }
         given = {key.replace("_", "-"): value for key, value in config.items()}
-        return {"auth-provider": {"name": "oidc", "config": usual | given}}
+        config = {key: value for key, value in (usual | given).items() if value is not None}
+        return {"auth-provider": {"name": "oidc", "config": config}}
 
     def vsched(self, kubeconfig=None, context=None):
         """Ask for the version as vsched does. Return whether that worked, and what the servers saw."""

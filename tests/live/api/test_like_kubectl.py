@@ -345,6 +345,7 @@ def test_an_id_token_is_used_until_it_expires(world, both):
     "config",
     [
         {"idp_certificate_authority_data": ""},
+        {"idp_certificate_authority_data": None, "client_secret": "s", "id_token": "e30.eyJleHAiOjF9.e30"},
         {"idp_certificate_authority_data": "", "idp_certificate_authority": "stranger.crt"},
         {"idp_certificate_authority_data": "not base64"},
         {"refresh_token": ""},

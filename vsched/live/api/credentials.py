@@ -1,7 +1,6 @@
 """Which cluster to talk to and as whom, kept fresh for as long as a command runs."""
 
 import asyncio
-import math
 import ssl
 import time
 from dataclasses import replace
@@ -40,10 +39,10 @@ class Credentials:
         self.context = context  # the name of the kubeconfig's context, or None for the pod's service account
         self.headers: list[tuple[str, str]] = []  # for every request
         self._kubeconfig = Kubeconfig(kubeconfig)
-        self._expires = math.inf  # in seconds since 1970
+        self._shown = Identity()  # what `headers` and `tls` were made from
         self._from_plugin: Identity | None = None
         self._oidc: OidcProvider | None = None
-        self._tls_inputs: object = None  # what `tls` was made from
+        self._tls_inputs: object = None
         self._lock = asyncio.Lock()
         self._renewal: asyncio.Task[None] | None = None
         self._renewed = 0.0  # when that ended, on the monotonic clock
@@ -82,7 +81,7 @@ class Credentials:
 
     async def renew_if_expired(self) -> None:
         """Get new credentials if their time is up."""
-        if time.time() >= self._expires:
+        if time.time() >= self._shown.expires:
             await self.renew()
 
     async def renew(self) -> None:
@@ -94,7 +93,7 @@ class Credentials:
         if self._renewal is None or (
             self._renewal.done() and time.monotonic() - self._renewed > _PAUSE_SECONDS
         ):
-            self._renewal = asyncio.create_task(self._renew())
+            self._renewal = asyncio.create_task(self._renew(self._shown))
         await asyncio.shield(self._renewal)
 
     async def keep_fresh(self) -> None:
@@ -108,10 +107,11 @@ class Credentials:
             except ClusterError as error:
                 logs.warning("cannot refresh the credentials", error=error)
 
-    async def _renew(self) -> None:
+    async def _renew(self, spent: Identity) -> None:
         try:
             async with self._lock:
-                self._from_plugin = None
+                if self._from_plugin is spent:  # `keep_fresh` may have run the plugin meanwhile
+                    self._from_plugin = None
                 self._read_again()
                 await self._authenticate()
         finally:
@@ -154,7 +154,7 @@ class Credentials:
                 raise ClusterError(str(error)) from None
             self._tls_inputs = inputs
         self.server_name = (cluster.tls_server_name or None) if is_secure else None
-        self.headers, self._expires = new_headers, identity.expires
+        self.headers, self._shown = new_headers, identity
 
     async def _identify(self) -> Identity:
         """Return the user's credentials, by kubectl's order of precedence.
