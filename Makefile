@@ -4,8 +4,17 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
 PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+OLDEST := $(VENV)/oldest
+QUICK_TESTS := tests/cli/test_convert.py tests/io/test_encoding.py tests/io/test_yaml_dialect.py \
+	tests/report/test_terminal.py \
+	tests/framework/test_extenders.py::test_tls_is_verified_unless_insecure \
+	tests/framework/test_extenders.py::test_a_faulty_extender_fails_that_pod_unless_it_is_ignorable \
+	tests/whatif/test_executors.py::test_a_cluster_is_pickled_once_for_all_processes \
+	tests/whatif/test_executors.py::test_a_cluster_is_pickled_once_for_dask \
+	tests/live/api/test_like_kubectl.py \
+	tests/live/test_run.py::test_it_binds_its_own_pods_and_counts_the_others
 
-.PHONY: demo test test-bounds lint
+.PHONY: demo test test-bounds test-oldest lint
 
 demo: $(VENV)/.installed
 	$(BIN)/vsched schedule data/sample.json.gz
@@ -18,6 +27,14 @@ test: $(VENV)/.installed-dev
 test-bounds: $(VENV)/.installed-dev
 	NUMBA_BOUNDSCHECK=1 $(BIN)/vsched warmup
 	NUMBA_BOUNDSCHECK=1 $(PYTEST) tests/engine tests/differential/test_agreement.py::test_recorded_case
+
+# A quick part of the tests, on the oldest releases that pyproject.toml allows.
+test-oldest: $(VENV)/.installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python $(OLDEST)
+	$(BIN)/uv pip install --quiet --python $(OLDEST) pytest pytest-xdist
+	$(BIN)/uv pip install --quiet --python $(OLDEST) --resolution lowest-direct --editable '.[dask]'
+	$(OLDEST)/bin/vsched warmup
+	$(OLDEST)/bin/python -m pytest --numprocesses 2 --dist loadfile $(QUICK_TESTS)
 
 lint: $(VENV)/.installed-dev
 	$(BIN)/ruff check .
