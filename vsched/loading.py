@@ -42,7 +42,7 @@ def load(
     *sources: ClusterSource,
     nodes: Path | Frame | None = None,
     pods: Path | Frame | None = None,
-    namespace: str | None = None,
+    namespace: str | None = "default",
     strict: bool = False,
     admission_plugins: str | Iterable[str] = (),
     kubernetes_version: str | None = None,
@@ -61,8 +61,7 @@ def load(
     snapshot records it, or else the newest kubelet's, or else 1.34.
 
     With `live`, the cluster of kubectl's current context is read first, as `vsched snapshot` reads it.
-    `kubeconfig` and `context` choose another, and imply `live`. The context's namespace is then the default
-    of `namespace`, which is otherwise "default".
+    `kubeconfig` and `context` choose another, and imply `live`. A `namespace` of None is the context's.
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
