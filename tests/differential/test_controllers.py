@@ -57,6 +57,7 @@ def test_an_answer_that_differs_says_what_it_assumed(name, question, assumption,
     ("name", "question"),
     [
         ("stale-budget", "drain"),
+        ("claim-refused-first", "schedule"),
         ("job-deletes-refused-pod", "drain"),
         ("job-deletes-pending-pod", "delete-nodes"),
     ],
