@@ -42,6 +42,9 @@ def test_the_recordings_have_every_feature_and_question():
         ("pending-daemon-gets-room", "drain", "Pods that were pending are assumed to stay so", "agent2"),
         ("race-for-quota", "drain", "timing decides which it refuses", "web5"),
         ("refused-pod-takes-quota", "drain", "before the pods that it already refuses", "job2"),
+        ("stale-budget", "drain", "statuses are assumed to be current", "web2"),
+        ("job-deletes-refused-pod", "drain", "the Job can delete them", "job2"),
+        ("job-deletes-pending-pod", "delete-nodes", "also deletes its pending pods", "job0"),
     ],
 )
 def test_an_answer_that_differs_says_what_it_assumed(name, question, assumption, workload):
@@ -51,22 +54,6 @@ def test_an_answer_that_differs_says_what_it_assumed(name, question, assumption,
     assert not comparison.false_all_clear
     _, answer = run_vsched(recording, question)
     assert [each for each in answer["assumptions"] if assumption in each and workload in each]
-
-
-@pytest.mark.parametrize(
-    ("name", "question"),
-    [
-        ("stale-budget", "drain"),
-        ("claim-refused-first", "schedule"),
-        ("job-deletes-refused-pod", "drain"),
-        ("job-deletes-pending-pod", "delete-nodes"),
-    ],
-)
-def test_an_answer_that_differs_in_detail_still_fails_the_check(name, question):
-    recording = known(name)
-    assert compare(recording, question).verdict == Verdict.DIFFERENT
-    passes, _ = run_vsched(recording, question)
-    assert not passes
 
 
 def test_pods_behind_an_unplaced_one_are_listed_with_a_warning():

@@ -77,7 +77,7 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
         if review.spec is not None:
             _repack(packer, run, review)
         if review.rejection:
-            change_rules(catalog, run.pods, rejection=review.rejection)
+            _refuse(packer, run, review.rejection)
             continue
         if not _charge(packer, run, review.charge):
             refusing.add(run.namespace)
@@ -180,6 +180,18 @@ def _repack(packer: Packer, run: _Run, review: Review) -> None:
     mark_device_users(catalog, packer.store, pods)
     for pod in run.pods:
         catalog.pod_objects[pod] = changed
+
+
+def _refuse(packer: Packer, run: _Run, rejection: str) -> None:
+    """Refuse pods. A StatefulSet asks for a pod's claims before the pod, so their refusal goes first."""
+    pods = run.pods
+    owner = packer.catalog.pod_objects[pods[0]].metadata.controller
+    asks_for_claims = owner and owner.kind == "StatefulSet" and packer.admission.limits_claims(run.namespace)
+    # It stops at the first pod that it cannot make, so the others' claims use no quota.
+    if asks_for_claims and not _admit_claims(packer, pods[0]):
+        pods = [pod for pod in pods[1:] if _admit_claims(packer, pod)]
+    if pods:
+        change_rules(packer.catalog, pods, rejection=rejection)
 
 
 def _charge(packer: Packer, run: _Run, charge: Charge) -> bool:

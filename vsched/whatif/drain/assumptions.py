@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from vsched.controlplane.eviction import Readiness
+from vsched.controlplane.eviction import SEVERAL_BUDGETS, Readiness
 from vsched.controlplane.job_failure import INDEX_FAILS
 from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.zone_health import MOSTLY_DOWN
@@ -22,6 +22,10 @@ _STAYS_UNREADY = "The replacement of a pod that is not ready is assumed not to g
 _QUOTA_ORDER = "Replacements are assumed to ask a full quota in order, though timing decides which it refuses"
 _STAYS_PENDING = "Pods that were pending are assumed to stay so, though the pods that leave may let them in"
 _NEXT_INDEX = "Where an index fails, any pod that its Job starts for a later one is assumed to take no room"
+_JOB_DELETES = "A budget is assumed to keep the pods of a Job that fails, though the Job can delete them"
+_STATUS_IS_CURRENT = (
+    "Budgets' statuses are assumed to be current, though they can lag where a pod has several"
+)
 _BRAKES_IN_TIME = "The node controller is assumed to stop in time, though it may first empty one of the nodes"
 _SLOW = "The node controller is assumed to be given time: it empties these nodes at one in 100 seconds"
 
@@ -46,6 +50,11 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
             pod for pod in effects.evicted if traits[pod].readiness is Readiness.STARTING
         ]
         pods_by_text[_STAYS_UNREADY] = _unready_under_blocking_budgets(simulation, effects)
+        refused = [(pod, budget.reason) for budget in effects.budgets for pod in budget.refused]
+        pods_by_text[_JOB_DELETES] = [
+            pod for pod, _ in refused if traits[pod].job and pod in rescheduling.lost
+        ]
+        pods_by_text[_STATUS_IS_CURRENT] = [pod for pod, reason in refused if reason == SEVERAL_BUDGETS]
     pods_by_text[_QUOTA_ORDER] = _refused_after_others(simulation, effects)
     pods_by_text[_NEXT_INDEX] = [pod for pod, reason in rescheduling.lost.items() if reason == INDEX_FAILS]
     pods_by_text[_BRAKES_IN_TIME] = [pod for pod, reason in effects.waiting.items() if reason == MOSTLY_DOWN]

@@ -22,6 +22,7 @@ from vsched.whatif.simulator import Simulator, concat_ids
 from vsched_kernels.columns.tables import NONE
 
 _UNREADY_ASSUMED = "The replacement of a pod that is not ready is assumed not to become ready either"
+_PENDING_OF_FAILED_JOB = "A Job that fails also deletes its pending pods, which the answer leaves out"
 
 
 class Withheld(NamedTuple):
@@ -208,6 +209,9 @@ class Rescheduling:
             self.evicted_from.setdefault(pod, hosts[pod])
             self.placed.pop(pod, None)
         self.lost |= {pod: reason for pod in hosts if pod in self.evicted_from}
+        if pending := [pod for pod in hosts if pod not in self.evicted_from]:
+            self._records.read(pending)
+            self.assumptions[_PENDING_OF_FAILED_JOB] += pending
         self.unplaced = [pod for pod in self.unplaced if pod not in hosts]
         self._wanted = [pod for pod in self._wanted if pod not in hosts]
         self.withheld = {pod: why for pod, why in self.withheld.items() if pod not in hosts}
