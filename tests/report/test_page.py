@@ -125,7 +125,7 @@ def test_utilisation_and_reasons(pages):
         ("schedule", "1 of 3 pending pods scheduled on 3 nodes, 1 running pod preempted.", [3]),
         ("capacity", "4 more copies of Deployment default/web fit", [3]),
         ("drain", f"Draining {HOSTILE[1]} displaces 1 pod", [3]),
-        ("each", "2 of 3 strand pods", [3]),
+        ("each", "3 of 3 strand pods", [3]),  # the pod that moves preempts one, which is then stranded
         ("size", f"With 1 node of type {HOSTILE[2]}", [4]),
         ("compare", "seed 2", [3, 3]),
         ("no nodes", "no nodes available", []),

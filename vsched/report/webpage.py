@@ -25,9 +25,8 @@ class View(NamedTuple):
     zones: pl.DataFrame  # the zone of each node
     marked: Sequence[str] = ()  # nodes that get a dot on the map
     marking: str = ""  # what such a dot marks, as in "a new node"
-    vacated: pl.DataFrame | None = (
-        None  # the utilisation of nodes that are on the map, and count for no total
-    )
+    # The utilisation of nodes that are on the map, and count for no total.
+    vacated: pl.DataFrame | None = None
 
 
 class Page(NamedTuple):

@@ -100,8 +100,9 @@ def test_a_sweep_gives_each_deleted_node_back():
 @pytest.mark.parametrize("options", [{}, {"lose": True}, {"lose": True, "delete_nodes": True}])
 def test_utilisation_counts_the_nodes_that_remain(options):
     objects = [*TWO_NODES, owned("web-0", "2", on="n1"), owned("web-1", "2", on="n2")]
-    usage = vsched.drain(load(objects), nodes="n1", **options).utilisation
-    assert usage.filter(resource="cpu").rows() == [("n2", "cpu", 4000, 2000, 4000)]
+    found = vsched.drain(load(objects), nodes="n1", **options)
+    assert found.utilisation.filter(resource="cpu").rows() == [("n2", "cpu", 4000, 2000, 4000)]
+    assert found.vacated.filter(resource="cpu")["after"].to_list() == [0]
 
 
 def test_the_command(run, tmp_path):

@@ -113,6 +113,9 @@ def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[st
         for pod in each.refused
     ]
     is_gone = pl.col("node").is_in(names if simulation.disruption.kind != "taint" else [])
+    vacated = result.utilisation.filter(is_gone)
+    if simulation.disruption.kind == "lose":  # its pods are still listed, but none of them runs
+        vacated = vacated.with_columns(after=pl.lit(0, pl.Int64))
     return Drain(
         result.summary,
         placements,
@@ -129,7 +132,7 @@ def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[st
             *_POD_SCHEMA, "from"
         ),
         workloads=_workloads(simulator.cluster, placements, lost, waiting),
-        vacated=result.utilisation.filter(is_gone),
+        vacated=vacated,
         assumptions=sentences(assumptions_of(simulation, effects)),
         nodes_deleted=simulation.disruption.delete_nodes,
         passes=effects.passes,
