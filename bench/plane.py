@@ -81,6 +81,10 @@ class ReusableControlPlane(ControlPlane):
         self._delete_folder("ipaddresses")  # those of the Services
         self._uids.clear()
 
+    def remove_pod(self, namespace: str, name: str) -> None:
+        """Delete a pod straight from etcd, which is much quicker. Watches show that as any other deletion."""
+        self._delete_key(f"/registry/pods/{namespace}/{name}")
+
     def _names(self, kind: str) -> list[str]:
         return [item["metadata"]["name"] for item in self.api.request("GET", collection_path(kind))["items"]]
 
