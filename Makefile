@@ -3,7 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
-PYTEST := $(BIN)/python -m pytest --numprocesses 2 --dist loadfile
+# One worker more than CI has cores, since the tests against a control plane mostly wait.
+PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 OLDEST := $(VENV)/oldest
 QUICK_TESTS := tests/cli/test_convert.py tests/io/test_encoding.py tests/io/test_yaml_dialect.py \
 	tests/report/test_terminal.py \

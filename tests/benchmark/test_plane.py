@@ -17,7 +17,7 @@ def names(plane, kind):
 
 
 def workloads():
-    """Yield an object of each kind of workload that the generator does not make."""
+    """Yield an object of each kind of workload that the generator does not make, and an autoscaler."""
     labels = {"app": "any"}
     pod_spec = {"containers": [{"name": "main", "image": "any"}]}
     template = {"metadata": {"labels": labels}, "spec": pod_spec}
@@ -26,6 +26,12 @@ def workloads():
         yield {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": "any"}, "spec": spec}
     spec = {"template": {"spec": pod_spec | {"restartPolicy": "Never"}}}
     yield {"apiVersion": "batch/v1", "kind": "Job", "metadata": {"name": "any"}, "spec": spec}
+    spec = {
+        "scaleTargetRef": {"apiVersion": "apps/v1", "kind": "Deployment", "name": "any"},
+        "maxReplicas": 2,
+    }
+    kind = "HorizontalPodAutoscaler"
+    yield {"apiVersion": "autoscaling/v2", "kind": kind, "metadata": {"name": "any"}, "spec": spec}
 
 
 def test_a_missing_binary_is_named(tmp_path):
@@ -38,6 +44,7 @@ def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
     objects, _ = random_cluster(1, nodes=6, pods=60, features=features)
     limits = {"limits": [{"type": "Container", "min": {"cpu": "0"}}]}
     objects.append({"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "any"}, "spec": limits})
+    objects.append({"apiVersion": "v1", "kind": "ResourceQuota", "metadata": {"name": "any"}, "spec": {}})
     objects += workloads()
     stored = {(obj["kind"], obj["metadata"]["name"]): obj for obj in control_plane.create_all(objects)}
     assert {kind for kind, _ in stored} == set(BUILT_IN_KINDS)

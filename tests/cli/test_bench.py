@@ -56,7 +56,8 @@ def test_every_workload_runs(run, tmp_path):
 
 
 def test_every_workload_is_listed(run):
-    assert [line.split()[0] for line in run("--list").stdout.splitlines()[1:]] == list(synthetic.WORKLOADS)
+    rows = [line for line in run("--list").stdout.splitlines()[1:] if line and not line.startswith(" ")]
+    assert [row.split()[0] for row in rows] == list(synthetic.WORKLOADS)
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,8 @@ import pytest
 import vsched
 from tests.engine.builders import load, profiles
 from vsched.config.export import export
+from vsched.config.releases import for_release
+from vsched.features import DEFAULT_FEATURES
 
 CASES = [
     "selector-spread",
@@ -28,7 +30,7 @@ def recorded(name):
 def test_an_older_configuration_has_the_recorded_filters_and_weights(name):
     case = recorded("profiles")[name]
     config = vsched.load_config(case["config"])
-    (profile,) = config.profiles
+    (profile,) = for_release(config, DEFAULT_FEATURES).profiles
     filters = case["filters"]
     if case["config"]["kind"] != "Policy":
         filters = [each for each in filters if each not in ("EBSLimits", "GCEPDLimits", "AzureDiskLimits")]

@@ -13,6 +13,7 @@ import vsched
 from tests.live.harness import node, pod, until, write_kubeconfig
 from tests.whatif.builders import write
 from vsched.cli.main import main
+from vsched_kernels.compiler.cache import build_folder
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
@@ -103,6 +104,7 @@ def test_without_files_only_the_kubectl_plugin_reads_the_cluster(reader, monkeyp
     with pytest.raises(SystemExit) as ended:
         main(["schedule"])
     assert (ended.value.code, "--live" in capsys.readouterr().err) == (2, True)
+    monkeypatch.setenv("VSCHED_CACHE_DIR", str(build_folder().parent))
     script = "import sys; from vsched.cli.main import main; sys.argv[0] = 'bin/kubectl-vsched'; main()"
     done = subprocess.run(
         [sys.executable, "-c", script, "explain", "waiting", "-o", "json"], capture_output=True, check=True

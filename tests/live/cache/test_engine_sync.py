@@ -126,7 +126,8 @@ def test_a_resize_of_a_whole_pod_counts_as_soon_as_its_status_shows_it():
     held = {"resources": {"requests": {"cpu": "4"}}, "allocatedResources": {"cpu": "4"}}
     put(cache, resident | {"status": held})
     put(cache, pod("web", 1))
-    assert decide_all(sync)[0] == [(("default", "web"), None, [])]
+    placed, failures, _ = decide_all(sync)
+    assert (placed, len(failures)) == ([], 1)
 
 
 def test_a_volume_that_another_takes_no_longer_counts_for_its_node():
