@@ -3,6 +3,8 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --editable
+# Fewer collections save the control planes of the tests some processor time.
+export GOGC ?= 400
 # One worker more than CI has cores, since the tests against a control plane mostly wait.
 PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 OLDEST := $(VENV)/oldest

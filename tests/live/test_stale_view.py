@@ -109,7 +109,8 @@ def test_a_silent_view_is_stale_until_it_has_caught_up(cluster, proxy, watching,
 
 def test_a_watch_that_always_ends_at_once_is_no_sign_of_life(cluster, proxy, watching, caplog):
     async def scenario():
-        proxy.rewrite = lambda body: b"" if b'"ADDED"' in body else body
+        # Only of nodes, since the API server adds its own Service at a time of its choosing.
+        proxy.rewrite = lambda body: b"" if b'"ADDED"' in body and b'"kind":"Node"' in body else body
         async with watching():
             cluster.add(node("a"))
             await eventually(lambda: STALE in caplog.messages)
