@@ -26,7 +26,7 @@ class _Names(Model, frozen=True):
 
 
 class Header(Model, frozen=True):
-    """As much of an object as tells its kind."""
+    """The fields that are decoded first, to find out what kind an object is and whether it is a list."""
 
     kind: str | None = None
     api_version: str | None = None

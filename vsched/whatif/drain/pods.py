@@ -36,7 +36,7 @@ class PodTraits:
 
     @property
     def workload(self) -> str:
-        """Their controller, or else their namespace, in words."""
+        """The name for these pods in a message, such as "Job shop/report", or "pods in shop" if unowned."""
         return describe(self.info.kind, self.owner) if self.info.kind else f"pods in {self.owner[0]}"
 
 
