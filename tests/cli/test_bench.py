@@ -9,7 +9,7 @@ import pytest
 import typer
 from typer.testing import CliRunner
 
-from vsched import synthetic
+from vsched import api, synthetic
 from vsched.cli.bench import bench
 from vsched.errors import InputError
 
@@ -17,7 +17,10 @@ SMALL = "--nodes", 10, "--pods", 40
 
 
 @pytest.fixture
-def run():
+def run(monkeypatch):
+    # It only steadies the times, and with all the tests' objects alive it takes longer than all else here.
+    monkeypatch.setattr("gc.collect", lambda: None)
+
     def invoke(*args, binaries=None):
         app = typer.Typer()
         app.command()(bench)
@@ -55,6 +58,30 @@ def test_every_workload_runs(run, tmp_path):
     assert [result["workload"] for result in results] == list(synthetic.WORKLOADS)
 
 
+def test_tenfold_adds_the_multiple_the_peak_and_the_growth(run):
+    flags = "--tenfold", "--repeats", 1, "--kubernetes-version", "v1.33.2", "-o", "json"
+    report = json.loads(run("sampled", *SMALL, *flags).stdout)
+    assert report["kubernetesVersion"] == "1.33"
+    (result,) = report["results"]
+    relative = result["relative"]
+    assert relative["multiple"] == result["vsched"]["decide"]["seconds"] / relative["baselineSeconds"]
+    assert relative["growth"] > 0
+    assert 2**24 < relative["peakBytes"] < 2**30
+
+
+def test_a_workload_is_scheduled_with_its_seed_its_configuration_and_the_release(run, monkeypatch):
+    calls = []
+
+    def schedule(cluster, config, seed):
+        result = api.schedule(cluster, config, seed=seed)
+        calls.append((seed, config and len(config.profiles), result.summary.kubernetes_version))
+        return result
+
+    monkeypatch.setattr("vsched.schedule", schedule)
+    run("equal", "profiles", *SMALL, "--repeats", 1, "--seed", 4, "--kubernetes-version", "1.33")
+    assert calls == [(4, None, "1.33"), (None, 20, "1.33")]
+
+
 def test_every_workload_is_listed(run):
     rows = [line for line in run("--list").stdout.splitlines()[1:] if line and not line.startswith(" ")]
     assert [row.split()[0] for row in rows] == list(synthetic.WORKLOADS)
@@ -70,6 +97,7 @@ def test_every_workload_is_listed(run):
         (["--threads", "-1"], "--threads must be more than 0"),
         (["--peer-pods", "0"], "--peer-pods must be more than 0"),
         (["--peer-seconds", "nan"], "--peer-seconds must be more than 0"),
+        (["--kubernetes-version", "new"], "'new' is not a Kubernetes version"),
         (["--peer-bind"], "need --kubernetes-bin"),
         (["--kubernetes-bin", "missing"], "missing has no kube-scheduler"),
         (["--out", "missing/report.json"], "missing/report.json: cannot write"),

@@ -8,13 +8,14 @@ from vsched import synthetic
 from vsched.errors import InputError
 from vsched.io.atomic import open_output
 from vsched.io.lists import write_json_list
-from vsched.synthetic import cliffs, scheduler_perf, standard
+from vsched.synthetic import cliffs, plausible, scheduler_perf, standard
 from vsched.synthetic.workload import Object
 
 # The names that stand for several workloads on the command line.
 GROUPS = {
     "standard": list(standard.WORKLOADS),
     "cliffs": list(cliffs.WORKLOADS),
+    "plausible": list(plausible.WORKLOADS),
     "scheduler-perf": list(scheduler_perf.WORKLOADS),
     "all": list(synthetic.WORKLOADS),
 }
@@ -28,6 +29,7 @@ class Case:
     nodes: int
     pods: int
     seed: int = 0
+    kubernetes_version: str | None = None  # the release to decide as, if not the default one
 
     def __str__(self) -> str:
         return f"{self.workload}, {self.nodes:,} nodes, {self.pods:,} pods"
@@ -42,6 +44,11 @@ class Case:
         """Whether the workload has PodGroups, which kube-scheduler does not know."""
         return synthetic.WORKLOADS[self.workload].has_gangs
 
+    @property
+    def tie_seed(self) -> int | None:
+        """The seed to schedule with, or None if ties go by node name."""
+        return self.seed if synthetic.WORKLOADS[self.workload].random_ties else None
+
     def objects(self) -> Iterator[Object]:
         """Generate the cluster's manifests."""
         return synthetic.generate(self.workload, self.nodes, self.pods, self.seed)
@@ -53,12 +60,16 @@ class Case:
 
 
 def select_cases(
-    names: Sequence[str], nodes: Sequence[int] = (), pods: Sequence[int] = (), seed: int = 0
+    names: Sequence[str],
+    nodes: Sequence[int] = (),
+    pods: Sequence[int] = (),
+    seed: int = 0,
+    kubernetes_version: str | None = None,
 ) -> list[Case]:
     """Return each named workload at every combination of sizes. A size not given is the workload's own."""
     workloads = [workload for name in names or ["standard"] for workload in _expand(name)]
     cases = (
-        Case(workload, node_count, pod_count, seed)
+        Case(workload, node_count, pod_count, seed, kubernetes_version)
         for workload in workloads
         for node_count in nodes or [synthetic.WORKLOADS[workload].nodes]
         for pod_count in pods or [synthetic.WORKLOADS[workload].pods]

@@ -35,6 +35,15 @@ class Own(msgspec.Struct, rename="camel"):
     decision_rate: float | None  # None if no pod is pending
 
 
+class Relative(msgspec.Struct, rename="camel"):
+    """vsched's figures for one case against the workload `mixed` at the same size, and its memory."""
+
+    baseline_seconds: float  # to decide `mixed`, in turns with this case
+    multiple: float  # the time to decide this case, over that of `mixed`
+    peak_bytes: int | None  # resident, of a whole `vsched schedule`; None on Windows
+    growth: float | None = None  # the time per pod at ten times the nodes and pods, over that at this size
+
+
 class Peer(msgspec.Struct, rename="camel"):
     """kube-scheduler's figures for the same workload and nodes. A rate is None if it was not taken."""
 
@@ -78,6 +87,7 @@ class Measurement(msgspec.Struct, rename="camel"):
     kube_scheduler: Peer | None
     ratio: float | None  # vsched's decision rate over kube-scheduler's default one
     live: Live | None = None
+    relative: Relative | None = None
 
 
 class Report(msgspec.Struct, rename="camel", kw_only=True):
@@ -90,3 +100,4 @@ class Report(msgspec.Struct, rename="camel", kw_only=True):
     repeats: int
     threads: int  # the value of --threads, which has no effect on the figures
     results: list[Measurement]
+    kubernetes_version: str | None = None  # the value of --kubernetes-version

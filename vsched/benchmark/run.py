@@ -10,6 +10,7 @@ from vsched.benchmark.live import measure_live
 from vsched.benchmark.machine import describe_machine
 from vsched.benchmark.own import measure_own
 from vsched.benchmark.peer import PeerOptions, measure_peer, peer_version
+from vsched.benchmark.relative import measure_relative
 from vsched.benchmark.results import Measurement, Peer, Report
 
 
@@ -20,10 +21,13 @@ def run_benchmark(
     threads: int,
     peer_options: PeerOptions | None,
     announce: Callable[[str], None],
+    relative: bool = False,
+    tenfold: bool = False,
 ) -> Report:
     """Measure each case, and say through `announce` what is being measured.
 
     The two schedulers never run at once, so each has the whole machine. `threads` is only recorded.
+    `relative` also measures each case against `mixed`. `tenfold` does that too, and at ten times the size.
     """
     started = datetime.now(UTC).isoformat(timespec="seconds")
     machine = describe_machine()
@@ -35,7 +39,10 @@ def run_benchmark(
     peers: dict[Case, Peer] = {}  # cases that differ only above --peer-pods share one measurement
     for case in cases:
         announce(f"Measuring vsched on {case}")
-        own = measure_own(case, repeats=repeats)
+        if relative or tenfold:
+            own, against = measure_relative(case, repeats=repeats, tenfold=tenfold)
+        else:
+            own, against = measure_own(case, repeats=repeats), None
         peer = ratio = live = None
         if peer_options and case.has_gangs:
             announce(f"Leaving out kube-scheduler on {case}: it has no gangs")
@@ -50,7 +57,7 @@ def run_benchmark(
             if peer_options.live:
                 announce(f"Measuring both end to end on {smaller}")
                 live = measure_live(smaller, peer_options.binaries)
-        results.append(Measurement(case.workload, case.nodes, case.pods, own, peer, ratio, live))
+        results.append(Measurement(case.workload, case.nodes, case.pods, own, peer, ratio, live, against))
     return Report(
         started=started,
         machine=machine,
@@ -58,4 +65,5 @@ def run_benchmark(
         repeats=repeats,
         threads=threads,
         results=results,
+        kubernetes_version=cases[0].kubernetes_version,
     )

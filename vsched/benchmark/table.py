@@ -11,7 +11,13 @@ _Compared = Sequence[tuple[Measurement, Peer]]  # the cases on which kube-schedu
 def render_benchmark(report: Report) -> str:
     """Return the tables that have any rows, and then a description of the machine."""
     compared = [(result, result.kube_scheduler) for result in report.results if result.kube_scheduler]
-    sections = [_own(report), _decisions(compared), _end_to_end(compared), machine_lines(report.machine)]
+    sections = [
+        _own(report),
+        _relative(report),
+        _decisions(compared),
+        _end_to_end(compared),
+        machine_lines(report.machine),
+    ]
     return "\n\n".join(filter(None, map("\n".join, sections))) + "\n"
 
 
@@ -29,7 +35,8 @@ def table_lines(header: Sequence[str], rows: Sequence[Sequence[str]]) -> list[st
 
 def _own(report: Report) -> Iterator[str]:
     """Yield the table of vsched's own figures."""
-    yield f"vsched, in memory (seed {report.seed}, median of {report.repeats})"
+    release = f", as Kubernetes {report.kubernetes_version}" if report.kubernetes_version else ""
+    yield f"vsched, in memory (seed {report.seed}, median of {report.repeats}{release})"
     header = ["Workload", "Nodes", "Pending", "Placed", "Evicted", "JSON MB", "Load s", "Decide s", "Pods/s"]
     rows = []
     for result in report.results:
@@ -38,6 +45,36 @@ def _own(report: Report) -> Iterator[str]:
         costs = f"{own.file_bytes / 1e6:,.1f}", f"{own.load.seconds:.3f}", f"{own.decide.seconds:.4f}"
         rows.append([result.workload, *counts, *costs, _whole(own.decision_rate)])
     yield from table_lines(header, rows)
+
+
+def _relative(report: Report) -> Iterator[str]:
+    """Yield the table of times against `mixed`, peak memory and growth, and its footnotes."""
+    measured = [(result, result.relative) for result in report.results if result.relative]
+    if not measured:
+        return
+    yield "Against mixed at the same size, run in turns"
+    header = ["Workload", "Nodes", "Pods", "Decide s", "mixed s", "Multiple", "Peak GiB"]
+    has_growth = any(relative.growth for _, relative in measured)
+    if has_growth:
+        header.append("Growth")
+    rows = []
+    for result, relative in measured:
+        row = [
+            result.workload,
+            _whole(result.nodes),
+            _whole(result.pods),
+            f"{result.vsched.decide.seconds:.4f}",
+            f"{relative.baseline_seconds:.4f}",
+            _times(relative.multiple),
+            f"{relative.peak_bytes / 2**30:.2f}" if relative.peak_bytes else "-",
+        ]
+        if has_growth:
+            row.append(_times(relative.growth))
+        rows.append(row)
+    yield from table_lines(header, rows)
+    yield "The peak is that of a whole `vsched schedule`, from JSON to Parquet."
+    if has_growth:
+        yield "Growth is that of the time per pod, at ten times the nodes and pods."
 
 
 def _decisions(compared: _Compared) -> Iterator[str]:
@@ -57,12 +94,16 @@ def _decisions(compared: _Compared) -> Iterator[str]:
             _whole(result.vsched.decision_rate),
             _whole(peer.decision_rate) + ("*" if peer.timed_by == "algorithm" else ""),
             _whole(peer.pods),
-            f"{result.ratio:,.1f}x" if result.ratio else "-",
+            _times(result.ratio),
         ]
         if all_nodes:
             row.append(_whole(peer.all_nodes_decision_rate))
         rows.append(row)
     yield from table_lines(header, rows)
+    ratios = sorted((result.ratio, result.workload) for result, _ in compared if result.ratio)
+    if len(ratios) > 1:
+        slowest, best = (f"{_times(ratio)} on {workload}" for ratio, workload in (ratios[0], ratios[-1]))
+        yield f"The best ratio is {best}, and the slowest is {slowest}."
     yield "vsched scores every node. By default kube-scheduler scores a sample, of at least 100."
     if any(peer.timed_by == "algorithm" for _, peer in compared):
         yield "* Too quick to watch: from its own timer of filters and scores, which favours it."
@@ -84,3 +125,7 @@ def _end_to_end(compared: _Compared) -> Iterator[str]:
 
 def _whole(value: float | None) -> str:
     return "-" if value is None else f"{value:,.0f}"
+
+
+def _times(ratio: float | None) -> str:
+    return f"{ratio:,.1f}x" if ratio else "-"

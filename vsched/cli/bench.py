@@ -8,10 +8,11 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import Formats, ListWorkloads, Out, Output
+from vsched.cli.options import Formats, KubernetesVersion, ListWorkloads, Out, Output
 from vsched.cli.output import choose_format, encoded, open_result
 from vsched.cli.terminal import load_kernels, say
 from vsched.errors import InputError
+from vsched.features import features_of
 
 _SIZES = "one count, or several with commas. By default each workload's own."
 
@@ -19,7 +20,9 @@ _SIZES = "one count, or several with commas. By default each workload's own."
 def bench(
     workloads: Annotated[
         list[str] | None,
-        typer.Argument(help="Workloads, or the groups standard (the default), cliffs, scheduler-perf, all."),
+        typer.Argument(
+            help="Workloads, or the groups standard (the default), cliffs, plausible, scheduler-perf, all."
+        ),
     ] = None,
     nodes: Annotated[str | None, typer.Option(metavar="N,...", help=f"Nodes: {_SIZES}")] = None,
     pods: Annotated[str | None, typer.Option(metavar="N,...", help=f"Pods: {_SIZES}")] = None,
@@ -67,6 +70,17 @@ def bench(
             help="Also run both schedulers against an API server: bindings, events, and idle latency.",
         ),
     ] = False,
+    relative: Annotated[
+        bool,
+        typer.Option("--relative", help="Also give each time as a multiple of mixed's, and peak memory."),
+    ] = False,
+    tenfold: Annotated[
+        bool,
+        typer.Option(
+            "--tenfold", help="As --relative, with the growth in time per pod at ten times the size."
+        ),
+    ] = False,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Measure loading and deciding on synthetic clusters, alone or beside the real kube-scheduler."""
     from vsched.benchmark.cases import select_cases
@@ -79,7 +93,8 @@ def bench(
         _list_workloads()
         return
 
-    cases = select_cases(workloads or [], _counts("--nodes", nodes), _counts("--pods", pods), seed)
+    release = None if kubernetes_version is None else features_of(kubernetes_version).version
+    cases = select_cases(workloads or [], _counts("--nodes", nodes), _counts("--pods", pods), seed, release)
     positive = {"repeats": repeats, "threads": threads, "peer-pods": peer_pods, "peer-seconds": peer_seconds}
     for flag, value in positive.items():
         if not value > 0:
@@ -97,7 +112,13 @@ def bench(
 
         load_kernels(entries.ALL)
         report = run_benchmark(
-            cases, repeats=repeats, threads=threads, peer_options=peer_options, announce=say
+            cases,
+            repeats=repeats,
+            threads=threads,
+            peer_options=peer_options,
+            announce=say,
+            relative=relative,
+            tenfold=tenfold,
         )
         if chosen == "table":
             stream.write((render_live(report) + render_benchmark(report)).encode())

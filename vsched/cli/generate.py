@@ -31,10 +31,10 @@ def generate(
 ) -> None:
     """Write a seeded synthetic cluster of any size."""
     from vsched import synthetic
-    from vsched.config.schema import API_VERSION, KIND
     from vsched.io.lists import write_json_list, write_yaml_list
     from vsched.io.yaml import dump_yaml
     from vsched.report.columns import columns
+    from vsched.synthetic.parts import configuration
 
     if list_workloads:
         rows = [(name, entry.description) for name, entry in synthetic.WORKLOADS.items()]
@@ -46,7 +46,7 @@ def generate(
     config = synthetic.WORKLOADS[workload].config
     with open_second(config_out, "--config-out", out) as stream:
         if stream:
-            stream.write(dump_yaml(config or {"apiVersion": API_VERSION, "kind": KIND}))
+            stream.write(dump_yaml(config or configuration()))
         elif config is not None:
             say(f"warning: {workload} needs its own scheduler configuration: write it with --config-out")
     with open_result(out) as result:

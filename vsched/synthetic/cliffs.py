@@ -6,20 +6,24 @@ from collections.abc import Iterator
 from functools import partial
 from random import Random
 
-from vsched.config.schema import API_VERSION, KIND
 from vsched.synthetic import volumes
 from vsched.synthetic.parts import (
+    GPU,
     HOSTNAME,
+    POD_GROUP,
     ZONE,
     apart,
-    manifest,
+    configuration,
+    labelled,
     namespace,
     node,
     node_affinity,
     node_name,
     pod,
+    pod_group,
     pod_spec,
     priority_class,
+    profile,
     running,
     spread,
     together,
@@ -32,7 +36,6 @@ _NAMESPACES = 1000
 _TEAMS = 100
 _PREEMPTOR_SHAPES = 100
 _STORAGE = "ephemeral-storage"
-_GPU = "nvidia.com/gpu"
 
 
 def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
@@ -47,7 +50,7 @@ def _unplaceable(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
             app(name, 60_000 + millicores, mebibytes),  # fits until the large nodes have one each
             app(name, millicores, 800_000 + mebibytes),
             app(name, millicores, mebibytes, nodeSelector={"pool": "batch"}),  # without the toleration
-            app(name, millicores, mebibytes, devices={_GPU: "1"}),
+            app(name, millicores, mebibytes, devices={GPU: "1"}),
             app(name, millicores, mebibytes, affinity=apart(name, ZONE)),
         ]
         apps.append(kinds[len(apps) % len(kinds)])
@@ -82,12 +85,12 @@ def _scored_resources(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
     """Yield nodes with GPUs and ephemeral storage, and pods that each request their own amounts."""
     for index in range(nodes):
         cores = rng.choice((16, 32, 64, 96))
-        others = {_STORAGE: f"{rng.choice((100, 200, 500))}Gi", _GPU: str(rng.choice((0, 4, 8)))}
+        others = {_STORAGE: f"{rng.choice((100, 200, 500))}Gi", GPU: str(rng.choice((0, 4, 8)))}
         yield node(index, cores * 1000 - 110, cores * 4096 - 1500, resources=others)
     for index in range(pods):
         others = {_STORAGE: f"{rng.randrange(100, 8192)}Mi"}
         if rng.random() < 0.3:
-            others[_GPU] = "1"
+            others[GPU] = "1"
         spec = pod_spec("job", rng.randrange(50, 2000), rng.randrange(64, 8192), devices=others)
         yield pod(f"p-{index}", "job", spec)
 
@@ -172,27 +175,20 @@ def _preemptors(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 def _gangs(size: int, rng: Random, nodes: int, pods: int) -> Iterator[Object]:
     """Yield the mixed workload, with each run of `size` pods in one PodGroup."""
     for first in range(0, pods, size):
-        spec = {"minMember": min(size, pods - first)}
-        yield manifest(
-            "scheduling.x-k8s.io/v1alpha1", "PodGroup", {"name": f"gang-{first // size}"}, spec=spec
-        )
+        yield pod_group(f"gang-{first // size}", min(size, pods - first))
     numbers = itertools.count()
     for each in mixed(rng, nodes, pods):
         if each["kind"] == "Pod":
-            gang = f"gang-{next(numbers) // size}"
-            labels = each["metadata"]["labels"] | {"scheduling.x-k8s.io/pod-group": gang}
-            each = {**each, "metadata": {**each["metadata"], "labels": labels}}
+            each = labelled(each, {POD_GROUP: f"gang-{next(numbers) // size}"})
         yield each
 
 
 def _config(**args_by_plugin: Object) -> Object:
     """Return a configuration that gives plugins these args."""
-    listed = [{"name": name, "args": args} for name, args in args_by_plugin.items()]
-    profile = {"schedulerName": "default-scheduler", "pluginConfig": listed}
-    return {"apiVersion": API_VERSION, "kind": KIND, "profiles": [profile]}
+    return configuration(profiles=[profile("default-scheduler", **args_by_plugin)])
 
 
-_SCORED = [{"name": name, "weight": 1} for name in ("cpu", "memory", _STORAGE, _GPU)]
+_SCORED = [{"name": name, "weight": 1} for name in ("cpu", "memory", _STORAGE, GPU)]
 _CONFIGS = {
     "most-allocated": _config(NodeResourcesFit={"scoringStrategy": {"type": "MostAllocated"}}),
     "scored-resources": _config(

@@ -29,9 +29,9 @@ def app(name: str, millicores: int, mebibytes: int, **fields: Any) -> AppTemplat
     return AppTemplate(name, millicores, mebibytes, pod_spec(name, millicores, mebibytes, **fields))
 
 
-def app_names(pods: int) -> list[str]:
-    """Return the names of enough apps to have about a hundred pods each."""
-    return [f"app-{index}" for index in range(max(1, pods // 100))]
+def app_names(pods: int, replicas: int = 100) -> list[str]:
+    """Return the names of enough apps to have about `replicas` pods each."""
+    return [f"app-{index}" for index in range(max(1, pods // replicas))]
 
 
 def fleet(rng: Random, nodes: int) -> Iterator[Object]:

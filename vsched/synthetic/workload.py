@@ -19,3 +19,4 @@ class Workload:
     pods: int = 150_000
     config: Object | None = None  # a KubeSchedulerConfiguration, where the default will not do
     has_gangs: bool = False  # whether it has PodGroups, which kube-scheduler does not know
+    random_ties: bool = False  # whether it is meant to be scheduled with a seed
