@@ -144,6 +144,22 @@ def test_a_stateful_set_makes_no_pod_whose_claim_is_refused():
     ]
 
 
+def test_a_stateful_set_whose_pods_are_refused_asks_only_for_the_first_ones_claims():
+    logs = {"metadata": {"name": "logs"}, "spec": claim_spec()}
+    data = {"metadata": {"name": "data"}, "spec": claim_spec(resources={"requests": {"storage": "5Gi"}})}
+    objects = [storage_class(provisioner="csi.example.com"), quota({"requests.storage": "2Gi"})]
+    db = {"replicas": 2, "podManagementPolicy": "Parallel", "volumeClaimTemplates": [logs, data]}
+    objects += [
+        limit_range(min={"cpu": "500m"}),
+        workload("StatefulSet", "db", "100m", spec=db),
+        workload("StatefulSet", "web", spec={"replicas": 1, "volumeClaimTemplates": [logs]}),
+    ]
+    rows = schedule([NODE, *objects])
+    assert rows["web-0"]["node"] == "n1"
+    for name in ("db-0", "db-1"):
+        assert rows[name]["message"].startswith('persistentvolumeclaims "data-db-0" is forbidden')
+
+
 def test_a_refused_pod_of_a_template_with_a_node_name_gets_a_row():
     assert len(messages(quota({"pods": 1}), deployment("web", 3, on="n1"))) == 2
 

@@ -188,10 +188,9 @@ def _refuse(packer: Packer, run: _Run, rejection: str) -> None:
     owner = packer.catalog.pod_objects[pods[0]].metadata.controller
     asks_for_claims = owner and owner.kind == "StatefulSet" and packer.admission.limits_claims(run.namespace)
     # It stops at the first pod that it cannot make, so the others' claims use no quota.
-    if asks_for_claims and not _admit_claims(packer, pods[0]):
-        pods = [pod for pod in pods[1:] if _admit_claims(packer, pod)]
-    if pods:
-        change_rules(packer.catalog, pods, rejection=rejection)
+    if asks_for_claims:
+        rejection = _claims_refusal(packer, pods[0]) or rejection
+    change_rules(packer.catalog, pods, rejection=rejection)
 
 
 def _charge(packer: Packer, run: _Run, charge: Charge) -> bool:
@@ -210,16 +209,20 @@ def _charge(packer: Packer, run: _Run, charge: Charge) -> bool:
 
 def _admit_claims(packer: Packer, pod: int) -> bool:
     """Admit the claims of a pod that do not exist yet. If one is refused, refuse the pod and return False."""
+    if refusal := _claims_refusal(packer, pod):
+        change_rules(packer.catalog, [pod], rejection=refusal)
+    return not refusal
+
+
+def _claims_refusal(packer: Packer, pod: int) -> str | None:
+    """Count a pod's new claims against the quotas until one is refused, and return why that one is."""
     catalog = packer.catalog
     volumes = catalog.pods.array["volumes"][pod]
     if volumes == NONE:
-        return True
+        return None
     claims = catalog.mounts.array["claim"][span_rows(catalog.pod_volumes.array["mounts"][volumes])]
     keys: list[Key] = [catalog.claim_names[claim] for claim in claims[claims != NONE].tolist()]
     for key in keys:
         if refusal := packer.admission.admit_claim(key):
-            change_rules(
-                catalog, [pod], rejection=f'persistentvolumeclaims "{key[1]}" is forbidden: {refusal}'
-            )
-            return False
-    return True
+            return f'persistentvolumeclaims "{key[1]}" is forbidden: {refusal}'
+    return None
