@@ -1,5 +1,6 @@
 """The source of chance, and the features that one cluster draws on."""
 
+import math
 import random
 from collections.abc import Collection, Sequence
 from typing import TypeVar
@@ -54,6 +55,10 @@ class Dice(random.Random):
     def weighted(self, weights: dict[T, float]) -> T:
         """Pick a key, with a chance in proportion to its weight."""
         return self.choices(list(weights), list(weights.values()))[0]
+
+    def log_uniform(self, low: float, high: float) -> float:
+        """Pick a number between two bounds, with each order of magnitude as likely as another."""
+        return math.exp(self.uniform(math.log(low), math.log(high)))
 
     def few(self) -> range:
         """Return a range that repeats something once, or now and then twice."""
