@@ -16,7 +16,7 @@ MOST_VOLUMES = 2_000_000  # the claims and disks of all new pods, each of which 
 def expand_workloads(store: Store, findings: Findings, controllers: Controllers | None = None) -> None:
     """Make the pods that each workload lacks, and put them in `store.made`, in the order of the input."""
     controllers = controllers or Controllers(store)
-    controllers.count_failed_pods()
+    controllers.count_finished_pods()
     shortfalls = _count_missing(store, findings, controllers)
     for problem, subjects in controllers.idle.items():
         warn(f"{problem}: {listing(subjects)}")

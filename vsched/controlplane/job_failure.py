@@ -3,7 +3,7 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from vsched.controlplane.job_progress import failed_index_count, retries_left
+from vsched.controlplane.job_progress import failed_index_count, is_winding_down, retries_left
 from vsched.objects.owners import FailureRule, Job
 from vsched.objects.pod import Pod
 
@@ -61,7 +61,7 @@ def why_not_retried(job: Job, action: Action) -> str | None:
     """Return why a Job that goes on makes no pod in place of a failed one, or None if it does."""
     if action is Action.FailIndex:
         return INDEX_FAILS
-    if job.spec.completions is None and job.status.succeeded:
+    if is_winding_down(job):
         return "its Job starts no more pods, since one has succeeded"
     return None
 

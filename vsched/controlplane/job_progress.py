@@ -19,14 +19,43 @@ def is_managed_elsewhere(job: Job) -> bool:
     return job.spec.managed_by not in (None, _JOB_CONTROLLER)
 
 
-def with_failures_counted(job: Job, pod_sets: list[PodSet]) -> Job:
-    """Return a Job whose status counts all of its failed pods, as a hand-written or stale one may not."""
-    if job.spec.pod_failure_policy:  # it may have ignored any of them
+def with_finished_pods_counted(job: Job, pod_sets: list[PodSet]) -> Job:
+    """Return a Job whose status counts all of its finished pods, as a hand-written or stale one may not."""
+    status = job.status
+    succeeded = max(status.succeeded, count_pods(_in_phase(pod_sets, "Succeeded")))
+    failed = status.failed
+    if not job.spec.pod_failure_policy:  # which may have ignored any of them
+        failed += max(count_pods(_in_phase(pod_sets, "Failed")) - _failures(job), 0)
+    if (succeeded, failed) == (status.succeeded, status.failed):
         return job
-    missing = count_pods(_in_phase(pod_sets, "Failed")) - _failures(job)
-    if missing <= 0:
-        return job
-    return replace(job, status=replace(job.status, failed=job.status.failed + missing))
+    return replace(job, status=replace(status, succeeded=succeeded, failed=failed))
+
+
+def has_ended(job: Job) -> bool:
+    """Tell whether a Job has succeeded or failed, by a condition or by counts that will lead to one."""
+    spec, status = job.spec, job.status
+    if any(each.type in _ENDINGS and str(each.status) == "True" for each in status.conditions or ()):
+        return True
+    if spec.max_failed_indexes is not None and failed_index_count(job) > spec.max_failed_indexes:
+        return True
+    retries, completions = retries_left(job), _completions_left(job)
+    return (retries is not None and retries < 0) or (completions is not None and completions <= 0)
+
+
+def is_winding_down(job: Job) -> bool:
+    """Tell whether a Job that works off a queue has had its first success, after which it starts no pod."""
+    return job.spec.completions is None and job.status.succeeded > 0
+
+
+def most_running(job: Job) -> int:
+    """Return how many pods a Job that has not ended lets run at once."""
+    left = _completions_left(job)
+    return job.spec.parallelism if left is None else min(job.spec.parallelism, left)
+
+
+def ended_indexes(job: Job) -> list[tuple[int, int]]:
+    """Return the first and the last of each range of indexes that have succeeded or failed, in order."""
+    return sorted(_ranges(job.status.completed_indexes) + _ranges(job.status.failed_indexes or ""))
 
 
 def retries_left(job: Job) -> int | None:
@@ -52,50 +81,40 @@ class JobProgress:
     """How far a Job has come, by its status and by its pods."""
 
     def __init__(self, job: Job, pod_sets: list[PodSet]) -> None:
-        self._job = job
-        spec = job.spec
+        self._job = with_finished_pods_counted(job, pod_sets)
         self._succeeded = _in_phase(pod_sets, "Succeeded")
         self._running = [each for each in pod_sets if not each.pod.finished]
         if not waits_for_termination(job):
             # A pod that is being deleted is replaced at once.
             self._running = [each for each in self._running if not each.pod.metadata.deletion_timestamp]
-        self._failed_indexes = _ranges(job.status.failed_indexes or "")
-        self._failed_index_count = failed_index_count(job)
-        # The API server gives one completion to a Job that names neither completions nor parallelism.
-        self._completions = 1 if spec.completions is None and spec.parallelism == 1 else spec.completions
 
     def pods_to_start(self) -> int:
         """Return how many pods the Job lacks, given its parallelism and the work that is left."""
-        spec, status = self._job.spec, self._job.status
-        has_ended = any(
-            each.type in _ENDINGS and str(each.status) == "True" for each in status.conditions or ()
-        )
-        if spec.suspend or has_ended or self._is_out_of_retries():
+        job = self._job
+        if job.spec.suspend or has_ended(job) or is_winding_down(job):
             return 0
-        successes = max(status.succeeded, count_pods(self._succeeded))
-        if self._completions is None:
-            left = 0 if successes else spec.parallelism  # the first success ends the work
-        else:
-            left = self._completions - successes - self._failed_index_count
-        return max(min(spec.parallelism, left) - count_pods(self._running), 0)
+        return max(most_running(job) - count_pods(self._running), 0)
 
     def open_indexes(self) -> Iterator[str]:
         """Yield, in order, the completion indexes that have not ended and that no pod holds."""
         holders = self._succeeded + self._running
         held = {(each.pod.metadata.labels or {}).get(COMPLETION_INDEX) for each in holders}
-        ended = sorted(_ranges(self._job.status.completed_indexes) + self._failed_indexes)
-        start, end = 0, self._completions or 0
-        for first, last in [*ended, (end, end)]:
+        start, end = 0, _completions(self._job) or 0
+        for first, last in [*ended_indexes(self._job), (end, end)]:
             yield from (index for index in map(str, range(start, min(first, end))) if index not in held)
             start = max(start, last + 1)
 
-    def _is_out_of_retries(self) -> bool:
-        """Return whether the Job has failed, though no condition says so yet."""
-        spec = self._job.spec
-        if spec.max_failed_indexes is not None and self._failed_index_count > spec.max_failed_indexes:
-            return True
-        left = retries_left(self._job)
-        return left is not None and left < 0
+
+def _completions(job: Job) -> int | None:
+    """Return a Job's completions, which the API server sets to 1 if parallelism is not given either."""
+    spec = job.spec
+    return 1 if spec.completions is None and spec.parallelism == 1 else spec.completions
+
+
+def _completions_left(job: Job) -> int | None:
+    """Return how many more of a Job's pods have to succeed, or None if it works off a queue."""
+    completions = _completions(job)
+    return None if completions is None else completions - job.status.succeeded - failed_index_count(job)
 
 
 def _failures(job: Job) -> int:

@@ -17,6 +17,7 @@ from vsched.columns.pod_objects import REVISION_HASH
 from vsched.controlplane import readmission, templates
 from vsched.controlplane.job_progress import is_managed_elsewhere
 from vsched.controlplane.statefulset import ordinal_of
+from vsched.controlplane.wanted import WantedIndexes, WantedOrdinals, count_wanted, why_none_wanted
 from vsched.objects.affinity import Affinity, NodeAffinity
 from vsched.objects.fields import NULL
 from vsched.objects.node import CORDON_TAINT, Node
@@ -47,6 +48,9 @@ class Replacement(NamedTuple):
     is_own: bool = False  # it holds for this one pod, and not for all that are like it
     from_template: bool = False  # nothing of the old pod is kept, not even its labels and volumes
     assumptions: tuple[str, ...] = ()
+    # What the controller wants, where that is known: so many interchangeable pods, or certain ones. Pods that
+    # are alike can differ in whether they are among those.
+    wanted: int | WantedOrdinals | WantedIndexes | None = None
 
 
 class Replacements:
@@ -70,15 +74,19 @@ class Replacements:
             return self._without_template(pod, _UNKNOWN_CONTROLLER)
         workload = self._store[kind].get(owner_key)
         if kind is ReplicaSet:
-            return self._in_replica_set(owner_key, cast(ReplicaSet | None, workload), pod, labels)
+            found = self._in_replica_set(owner_key, cast(ReplicaSet | None, workload), pod, labels)
+            return found._replace(wanted=count_wanted(found.workload) if found.workload else None)
         if workload is None:
             return self._without_template(pod, _UNKNOWN_RETRIES if kind is Job else _UNKNOWN_TEMPLATE)
         if isinstance(workload, StatefulSet):
-            return self._in_stateful_set(owner_key, workload, key[1], pod, labels)
+            found = self._in_stateful_set(owner_key, workload, key[1], pod, labels)
+            return found._replace(wanted=WantedOrdinals.of(owner_key, workload))
         if isinstance(workload, Job) and is_managed_elsewhere(workload):
             return self._without_template(pod, _UNKNOWN_CONTROLLER)
         # A Job's template cannot be changed while it runs.
-        return self._following(owner_key, workload, pod, labels, isinstance(workload, Job) or None)
+        found = self._following(owner_key, workload, pod, labels, isinstance(workload, Job) or None)
+        indexes = WantedIndexes.of(workload) if isinstance(workload, Job) else None
+        return found._replace(wanted=indexes or count_wanted(workload))
 
     def _in_replica_set(
         self, key: Key, replica_set: ReplicaSet | None, pod: Pod, labels: dict[str, str]
@@ -94,9 +102,15 @@ class Replacements:
             if deployment is None:
                 return self._without_template(pod, _UNKNOWN_TEMPLATE)
             return self._following(deployment_key, deployment, pod, labels, None)
+        is_current = deployment is not None and _have_one_template(deployment, replica_set)
+        if deployment and not deployment.spec.replicas:
+            return Replacement(None, why_none_wanted(deployment))
+        if deployment and is_current:  # the input may have scaled the Deployment, and it scales this
+            spec = replace(replica_set.spec, replicas=deployment.spec.replicas)
+            replica_set = replace(replica_set, spec=spec)
         # A Deployment never changes a ReplicaSet's template. It makes another ReplicaSet.
         own = self._following(key, replica_set, pod, labels, bool(name) or None)
-        if deployment is None or deployment.spec.paused or _have_one_template(deployment, replica_set):
+        if deployment is None or deployment.spec.paused or is_current or not replica_set.spec.replicas:
             return own
         if any(_have_one_template(deployment, each) for each in self._replica_sets[deployment_key]):
             return own._replace(assumptions=(*own.assumptions, _PAUSED_ROLLOUT))
@@ -138,8 +152,8 @@ class Replacements:
         ordinal: int = 0,
     ) -> Replacement:
         """Make a replacement from a workload's template. `is_unchanged` is None where that is not known."""
-        if workload.metadata.deletion_timestamp:
-            return Replacement(None, f"its {type(workload).__name__} is being deleted")
+        if reason := why_none_wanted(workload):
+            return Replacement(None, reason)
         template = workload.spec.template
         if not template.spec.containers:
             return self._without_template(pod, _UNKNOWN_TEMPLATE)

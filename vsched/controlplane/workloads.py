@@ -9,7 +9,7 @@ from typing import NamedTuple
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane import templates
 from vsched.controlplane.daemonset import DaemonHosts, served_nodes
-from vsched.controlplane.job_progress import JobProgress, is_managed_elsewhere, with_failures_counted
+from vsched.controlplane.job_progress import JobProgress, is_managed_elsewhere, with_finished_pods_counted
 from vsched.controlplane.ownership import PodsByOwner, PodSet, count_active
 from vsched.controlplane.statefulset import MissingOrdinals
 from vsched.controlplane.templates import COMPLETION_INDEX, TEMPLATE_HASH
@@ -45,11 +45,11 @@ class Controllers:
         # By reason: the workloads that lack pods and make none.
         self.idle: dict[str, list[str]] = defaultdict(list)
 
-    def count_failed_pods(self) -> None:
-        """Bring each Job's status up to date with its failed pods."""
+    def count_finished_pods(self) -> None:
+        """Bring each Job's status up to date with its finished pods."""
         jobs = self._store[Job]
         for key, job in jobs.items():
-            jobs[key] = with_failures_counted(job, self._pods_of_job(key, job))
+            jobs[key] = with_finished_pods_counted(job, self._pods_of_job(key, job))
 
     def missing_pods(self, key: Key, workload: Workload) -> dict[Key, Pod]:
         """Make the pods that a workload lacks among the store's."""

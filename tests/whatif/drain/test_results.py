@@ -45,11 +45,33 @@ def running_cluster(seed):
         elif "replicas" in each.get("spec", ()):
             # Without a template, a replacement is like its pod. The selector still spreads the pods.
             labels = each["spec"].get("template", {}).get("metadata", {})
-            each["spec"] |= {"replicas": 0, "template": {"metadata": labels}}
+            each["spec"] |= {"template": {"metadata": labels}}
             if each["kind"] == "StatefulSet":
                 each["spec"]["podManagementPolicy"] = "Parallel"
         kept.append(each)
+    for each in kept:
+        if "replicas" in each.get("spec", ()):
+            want_just_its_pods(each, kept)
     return kept, profiles(config)
+
+
+def want_just_its_pods(controller, objects):
+    """Scale a controller to the pods that it has, and number those of a StatefulSet without gaps."""
+    name, is_stateful = controller["metadata"]["name"], controller["kind"] == "StatefulSet"
+    pods = [
+        each
+        for each in objects
+        if each["kind"] == "Pod"
+        for owner in each["metadata"].get("ownerReferences", ())
+        if (owner["name"], owner["controller"]) == (name, True)
+        and each.get("status", {}).get("phase") not in ("Succeeded", "Failed")
+        and (is_stateful or "deletionTimestamp" not in each["metadata"])
+    ]
+    controller["spec"]["replicas"] = len(pods)
+    if is_stateful:
+        controller["spec"]["ordinals"] = {"start": 1000}
+        for ordinal, each in enumerate(pods, 1000):
+            each["metadata"]["name"] = f"{name}-{ordinal}"
 
 
 def leaves(pod, event):
@@ -91,6 +113,8 @@ def edit(objects, names, event):
                 continue
             meta.pop("deletionTimestamp", None)
             each = made_again(each)
+        elif "replicas" in each.get("spec", ()):
+            each["spec"]["replicas"] = 0  # the replacements are all here, and it is to make no more
         edited.append(each)
     return edited
 

@@ -84,6 +84,11 @@ class PodRecords:
             self._members[key] = concat_ids([pod for pod in named if namespaces[pod] == traits.owner[0]])
         return self._members[key]
 
+    def count_live(self, pod: int) -> int:
+        """Count the pods of a pod's controller that are not being deleted."""
+        members = self.members(self.traits[pod])
+        return len(members) - int(self._catalog.pods.array["terminating"][members].sum())
+
     def predecessors(self, pod: int) -> Ids:
         """Return the pods of a StatefulSet's pod that have lower ordinals, in their order."""
         traits = self.traits[pod]

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 from vsched.controlplane import templates, topology_labels
 from vsched.controlplane.quota import Charge
 from vsched.controlplane.replacement import Replacement, Replacements
+from vsched.controlplane.wanted import WantedIndexes, WantedOrdinals
 from vsched.objects.fields import FieldError
 from vsched.objects.pod import Pod
 from vsched.objects.policies import PriorityClass
@@ -27,6 +28,7 @@ _LABEL_FIELDS = ["labels", "default_spread"]
 _ALL_FIELDS = [*_SPEC_FIELDS, *_LABEL_FIELDS, "gang", "volumes"]
 
 _PRIORITY_KEPT = "The input has no PriorityClass, so those that pods name are assumed to be unchanged"
+_SURPLUS = "A controller that has more pods than it wants is assumed to replace these, and to delete others"
 
 
 class NewPod(NamedTuple):
@@ -40,6 +42,7 @@ class NewPod(NamedTuple):
     model: int = NONE  # a row that was packed from it, or NONE if it is packed as the old pod is
     from_template: bool = False  # it keeps nothing of the old pod
     relabelled: bool = False  # it lacks the labels that the old pod had from its node
+    wanted: WantedOrdinals | WantedIndexes | None = None  # the pods that this holds for, if not for all
 
 
 class PackedReplacements:
@@ -78,7 +81,7 @@ class PackedReplacements:
                 new, is_own = self._new_pod(pod, host_of[pod], relabels)
                 if not is_own:
                     self._shared[key] = new
-            self.new_pods[pod] = new
+            self.new_pods[pod] = self._if_wanted(pod, new) if new.wanted else new
 
         models = np.array([self.new_pods[pod].model for pod in pods])
         whole = np.array([self.new_pods[pod].from_template for pod in pods], bool)
@@ -92,6 +95,15 @@ class PackedReplacements:
                 whole | (field in _SPEC_FIELDS) | relabelled & (field in _LABEL_FIELDS)
             )
             self.rows[field][as_array[taken]] = packed[field][models[taken]]
+
+    def _if_wanted(self, pod: int, new: NewPod) -> NewPod:
+        """Return a pod's replacement, unless its controller no longer wants its ordinal or its index."""
+        reason = None
+        if isinstance(new.wanted, WantedOrdinals):
+            reason = new.wanted.why_unwanted(self._catalog.pod_names[pod])
+        elif new.wanted:
+            reason = new.wanted.why_unwanted(self._catalog.labels_of(self.rows["labels"][pod]))
+        return NewPod(reason) if reason else new
 
     def _new_pod(self, pod: int, host: int, relabels: bool) -> tuple[NewPod, bool]:
         """Make, admit and pack one pod's replacement. Also return whether it holds for that pod alone."""
@@ -124,6 +136,8 @@ class PackedReplacements:
         name = new.spec.priority_class_name
         if name and not name.startswith("system-") and not self._packer.store[PriorityClass]:
             assumptions += (_PRIORITY_KEPT,)
+        if isinstance(found.wanted, int) and self._records.count_live(pod) > found.wanted:
+            assumptions += (_SURPLUS,)
         return NewPod(
             rejection=rejection or catalog.shape_rules[shape].rejection or review.rejection,
             charge=review.charge,
@@ -131,6 +145,7 @@ class PackedReplacements:
             node_name=template.node_name if template else None,
             model=model,
             from_template=found.from_template,
+            wanted=None if isinstance(found.wanted, int) else found.wanted,
         )
 
     def _pack(self, pod: int, new: Pod, found: Replacement, labels: dict[str, str]) -> int:

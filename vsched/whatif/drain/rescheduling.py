@@ -80,7 +80,7 @@ class Rescheduling:
         for pod in owned:
             if reason := new_pods[pod].reason:
                 self.lost[pod] = reason
-        if of_jobs := [pod for pod in owned if traits[pod].job]:
+        if of_jobs := [pod for pod in owned if traits[pod].job and not new_pods[pod].reason]:
             self._count_job_failures(of_jobs, has_exit_codes)
         self._wanted += [pod for pod in owned if pod not in self.lost]
 

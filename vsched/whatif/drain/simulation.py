@@ -121,7 +121,10 @@ class DrainSimulation:
         effects.evicted = [pod for pod in leaving if pod not in self._terminating]
         # A pod that is being deleted has its replacement already, unless its controller waits for it to go.
         displaced = [
-            pod for pod in leaving if pod not in self._terminating or traits[pod].impact.waits_until_gone
+            pod
+            for pod in leaving
+            if pod not in self._terminating
+            or (traits[pod].impact.waits_until_gone and not self._is_unwanted(pod))
         ]
         if self.disruption.kind == "drain":
             effects.empty_dir = [pod for pod in leaving if traits[pod].has_empty_dir]
@@ -216,13 +219,15 @@ class DrainSimulation:
         evicted = []
         for pod, host in zip(displaced, self.hosts[displaced].tolist(), strict=True):
             impact = traits[pod].impact
-            if host in stopped or impact.kind is Impact.TOLERATES:
+            if (host in stopped or impact.kind is Impact.TOLERATES) and not self._is_unwanted(pod):
                 effects.waiting[pod] = stopped.get(host) or impact.reason or ""
             else:
                 evicted.append(pod)
         untouched = list(effects.waiting)
         effects.waiting |= {
-            pod: traits[pod].impact.reason or "" for pod in evicted if traits[pod].impact.waits_until_gone
+            pod: traits[pod].impact.reason or ""
+            for pod in evicted
+            if traits[pod].impact.waits_until_gone and not self._is_unwanted(pod)
         }
         engine.remove_pods(concat_ids(evicted))
         engine.place(concat_ids([self._remains[pod] for pod in evicted]), self.hosts[evicted])
@@ -243,6 +248,11 @@ class DrainSimulation:
             self._replace(waiting + stuck, rescheduling)
             effects.waiting |= {pod: _NO_NODE_BEFORE for pod in stranded if pod in rescheduling.placed}
         effects.waiting = {pod: why for pod, why in effects.waiting.items() if pod not in rescheduling.lost}
+
+    def _is_unwanted(self, pod: int) -> bool:
+        """Tell whether a pod's controller would not replace it, so that it has nothing to wait for."""
+        new = self.replacements.new_pods.get(pod)
+        return new is not None and new.reason is not None
 
     def _judge(self, effects: DrainEffects) -> None:
         """Ask the budgets, and decide whether the disruption passes."""
