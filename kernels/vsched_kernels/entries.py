@@ -7,9 +7,9 @@ again: see `scheduler/buffers.py`.
 from typing import Any
 
 from vsched_kernels import queue
-from vsched_kernels.cluster import nodes, pods, undo
+from vsched_kernels.cluster import nodes, pods, taints, undo
 from vsched_kernels.columns import lists
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import NONE, Pod
 from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
 from vsched_kernels.podcounts import by_domain, pod_selectors, topology_labels
 from vsched_kernels.podcounts.by_domain import Counts
@@ -56,11 +56,16 @@ def assign_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> None:
 
 
 @entry
-def retaint_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> None:
-    """Make each slot hold a row that differs from its own only in taints and cordon. No refresh is needed."""
-    for i in range(len(slots)):
-        nodes.assign(s, slots[i], node_rows[i])
+def retaint_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> int:
+    """Make each slot hold a row that differs from its own only in taints and cordon. No refresh is needed.
+
+    Return how many it got to, which is all unless the nodes' label index is full.
+    """
     nodes.refresh_taints(s)
+    for i in range(len(slots)):
+        if not taints.retaint(s, slots[i], node_rows[i]):
+            return i
+    return len(slots)
 
 
 @entry
@@ -104,6 +109,19 @@ def move_pods(s: State, action: int, moved: Column[Id], slots: Column[Id]) -> in
         elif slots[i] != NONE:
             pods.place(s, pod, slots[i])
     return len(moved)
+
+
+@entry
+def rewrite_pods(s: State, rewritten: Column[Id], rows: Column[Pod], old_rows: Column[Pod]) -> None:
+    """Give pods that are on no node other rows of `Tables.pods`, and fill in those that they had."""
+    for i in range(len(rewritten)):
+        pod = rewritten[i]
+        old_rows[i] = s.tables.pods[pod]
+        s.tables.pods[pod] = rows[i]
+        placement = s.placements[pod]
+        placement.priority = s.tables.shapes[rows[i].shape].priority
+        placement.terminating = rows[i].terminating
+        placement.preempted = rows[i].preempted
 
 
 @entry
@@ -195,12 +213,11 @@ SCHEDULING: _Entries = (
     end_batch,
 )
 EXTENDING: _Entries = (withdraw, find_victims, offer_candidate)
+SIMULATING: _Entries = (log_placed_pods, undo_to, retaint_nodes, rewrite_pods)
 ALL: _Entries = (
     *SCHEDULING,
     *EXTENDING,
-    log_placed_pods,
-    undo_to,
-    retaint_nodes,
+    *SIMULATING,
     run_every_plugin,
     count_at_node,
     match_pods,

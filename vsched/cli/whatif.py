@@ -75,4 +75,4 @@ def load_whatif_kernels() -> None:
     """Load the kernels that questions use, and tell the user if they must be compiled first."""
     from vsched_kernels import entries
 
-    load_kernels((*entries.SCHEDULING, entries.undo_to, entries.log_placed_pods, entries.retaint_nodes))
+    load_kernels((*entries.SCHEDULING, *entries.SIMULATING))

@@ -1,16 +1,18 @@
 """Keeps the object of each packed pod, for what admission and the controllers read and the kernels do not."""
 
 import operator
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from typing import Any
 
 import msgspec
 
 from vsched.objects.base import column
-from vsched.objects.pod import Pod
+from vsched.objects.pod import Pod, Volume
 from vsched.objects.rules import rule_fields
 
 REVISION_HASH = "controller-revision-hash"
 
+_CHUNK = 128  # pods whose objects stay in the processor's cache from one column to the next
 _to_json = msgspec.json.Encoder().encode
 _metadata_fields = operator.attrgetter("owner_references", "annotations", "generation")
 _spec_fields = operator.attrgetter(
@@ -27,16 +29,21 @@ _spec_fields = operator.attrgetter(
 class PodObjects(list[Pod]):
     """The object that each row of `Tables.pods` was packed from.
 
-    Read only what `likeness` covers, and take a pod's name, node, labels and volumes from the catalog. Pods
+    Read only what `likenesses` covers, and take a pod's name, node, labels and volumes from the catalog. Pods
     that are alike can share one object: the rows of a table do, and all do in a pickled cluster.
     """
 
     def likenesses(self, pods: Iterable[int]) -> list[bytes]:
-        """Return the `likeness` of each of these pods, working it out once for an object that is shared."""
+        """Return keys that are equal for pods of one namespace that admission and eviction treat alike."""
         objects = list(map(self.__getitem__, pods))
-        distinct = dict(zip(map(id, objects), objects, strict=True))
-        by_identity = dict(zip(distinct, map(likeness, distinct.values()), strict=True))
-        return list(map(by_identity.__getitem__, map(id, objects)))
+        by_identity = dict(zip(map(id, objects), objects, strict=True))
+        distinct = list(by_identity.values())
+        keys: list[bytes] = []
+        for start in range(0, len(distinct), _CHUNK):
+            keys += _likenesses(distinct[start : start + _CHUNK])
+        if len(distinct) == len(objects):
+            return keys
+        return list(map(dict(zip(by_identity, keys, strict=True)).__getitem__, map(id, objects)))
 
     def shared(self) -> list[Pod]:
         """Return the same list with one object for all pods that are alike."""
@@ -44,25 +51,42 @@ class PodObjects(list[Pod]):
         return list(map(firsts.setdefault, self.likenesses(range(len(self))), self))
 
 
-def likeness(pod: Pod) -> bytes:
-    """Return a key that is equal for pods of one namespace that admission and eviction treat alike."""
-    meta, spec, status = pod.metadata, pod.spec, pod.status
-    rules = rule_fields(spec)
-    owners = meta.owner_references
-    if owners and owners[0].kind == "DaemonSet" and spec.node_name:
-        rules = spec.tolerations, spec.priority_class_name  # its affinity only names its node
-    return _to_json(
-        (
-            _metadata_fields(meta),
-            not meta.resource_version,
-            meta.labels and meta.labels.get(REVISION_HASH),
-            _spec_fields(spec),
-            rules,
-            has_empty_dir(pod),
-            (spec.volumes and list(filter(None, column(spec.volumes, "image")))) or None,
-            status and (status.phase, status.conditions),
-        )
+def _likenesses(pods: list[Pod]) -> Iterator[bytes]:
+    """Return the keys of `PodObjects.likenesses`.
+
+    This runs for every pod of a sweep, so it goes column by column, with loops that mostly run in C.
+    """
+    metas, specs = column(pods, "metadata"), column(pods, "spec")
+    statuses = column(pods, "status")
+    rules = list(map(rule_fields, specs))
+    for at, owners in enumerate(column(metas, "owner_references")):
+        if owners and owners[0].kind == "DaemonSet" and specs[at].node_name:
+            # Its affinity only names its node.
+            rules[at] = specs[at].tolerations, specs[at].priority_class_name
+    fields = zip(
+        map(_metadata_fields, metas),
+        map(operator.not_, column(metas, "resource_version")),
+        [labels and labels.get(REVISION_HASH) for labels in column(metas, "labels")],
+        map(_spec_fields, specs),
+        rules,
+        [_volume_fields(volumes) if volumes else None for volumes in column(specs, "volumes")],
+        column(statuses, "phase"),
+        column(statuses, "conditions"),
+        map(operator.not_, statuses),
+        strict=True,
     )
+    return map(_to_json, fields)
+
+
+def _volume_fields(volumes: tuple[Volume, ...]) -> tuple[bool, list[Any]] | None:
+    """Return whether there is an emptyDir among some volumes, and their images; or None if neither is."""
+    empty_dir, images = False, []
+    for volume in volumes:
+        if volume.empty_dir:
+            empty_dir = True
+        if volume.image:
+            images.append(volume.image)
+    return (empty_dir, images) if empty_dir or images else None
 
 
 def has_empty_dir(pod: Pod) -> bool:

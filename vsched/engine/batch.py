@@ -25,6 +25,7 @@ Progress = Callable[[int, int], None]
 
 # The loop returns to Python about this often, for progress and for Ctrl-C.
 _SLICE_SECONDS = 0.05
+_NO_CLAIMS: tuple[Ints, Ints] = np.zeros(0, np.int32), np.zeros(0, np.int32)
 
 
 class Status(IntEnum):
@@ -64,6 +65,7 @@ class Batch:
     With `nominations`, a pod's status.nominatedNodeName counts. A caller that passes `reservations` takes
     over the pods that are still in them when the batch is done, and runs their binding cycles itself.
     `failures` says how often some gang members' binding cycles have failed, so that spares are tried first.
+    Without `explained`, the decisions are the same, but have no messages and no claims.
     """
 
     def __init__(
@@ -74,6 +76,7 @@ class Batch:
         nominations: bool = True,
         reservations: Reservations | None = None,
         failures: Mapping[int, int] | None = None,
+        explained: bool = True,
     ) -> None:
         engine.refresh()
         self._engine = engine
@@ -87,8 +90,10 @@ class Batch:
             self.pods = with_failing_members_last(s, self.pods, failures)
         if self._runtime:
             self._runtime.prepare(self.pods)
-        self._claim_users, self._claims = _claims_of(s, self.pods)
-        self._claims_before = s.storage.claims[self._claims]
+        # Counting reasons calls the user's plugins, whose later answers may depend on that.
+        s.diagnosis.skipped = not explained and not self._runtime
+        self._claim_users, self._claims = _claims_of(s, self.pods) if explained else _NO_CLAIMS
+        self._claims_before = s.storage.claims.take(self._claims)
         memory.resize_for_batch(s, len(pods))
         if entries.begin_batch(s, column(self.pods)) and nominations:
             names = s.tables.pods["nominated"][self.pods]
@@ -121,11 +126,11 @@ class Batch:
             node=decided["node"],
             attempt=queued["attempt"],
             reasons=queued["reasons"],
-            reason_counts=np.array(s.diagnosis.counts[: s.diagnosis.length]),
-            evictions=np.array(s.queue.evictions[: s.queue.eviction_count]),
+            reason_counts=s.diagnosis.counts[: s.diagnosis.length].copy(),
+            evictions=s.queue.evictions[: s.queue.eviction_count].copy(),
             claims=self._decided_claims(decided["status"]),
             node_count=s.nodes.count,
-            gangs=np.array(s.gangs.states),
+            gangs=s.gangs.states.copy(),
             notes=self._runtime.notes(queued["attempt"]) if self._runtime else {},
         )
 
@@ -185,7 +190,7 @@ class Batch:
 def _claims_of(s: State, pods: Ids) -> tuple[Ints, Ints]:
     """Return, for each claim of each pod, the pod's position and the claim."""
     if not len(s.tables.claims):
-        return pods[:0], pods[:0]
+        return _NO_CLAIMS
     volumes = s.tables.pods["volumes"][pods]
     users = np.flatnonzero(volumes != NONE)
     owners, mounts = expand(s.tables.pod_volumes["mounts"][volumes[users]])

@@ -109,8 +109,10 @@ class Engine:
         """Replace nodes with rows that differ only in taints and cordons. It is quicker than `set_nodes`."""
         self.refresh()
         self._log_node_change(slots)
-        self._ensure_postings(rows)
-        entries.retaint_nodes(self.state, column(slots, np.int32), column(rows, np.int32))
+        left, their_rows = column(slots, np.int32), column(rows, np.int32)
+        while (done := entries.retaint_nodes(self.state, left, their_rows)) < len(left):
+            left, their_rows = left[done:], their_rows[done:]
+            self._ensure_postings(their_rows)
 
     def remove_nodes(self, slots: Ids) -> None:
         """Take out nodes, and with them their pods and the nominations to them."""
@@ -134,7 +136,7 @@ class Engine:
 
     def remove_pods(self, pods: Ids) -> None:
         """Take pods off their nodes and drop their nominations. They stay known, and can be scheduled."""
-        self._move(entries.REMOVE, pods, np.full(len(pods), NONE, np.int32))
+        self._move(entries.REMOVE, pods, pods)  # which reads no slot
 
     def nominate(self, pods: Ids, slots: Ids) -> None:
         """Nominate pods to these nodes. NONE clears a nomination."""
@@ -147,13 +149,9 @@ class Engine:
         back, and cannot go past a change to one of the pods until it has its old row again.
         """
         self._catch_up()
-        s = self.state
-        old = s.tables.pods[pods]
-        s.tables.pods[pods] = rows
-        s.placements["priority"][pods] = s.tables.shapes["priority"][rows["shape"]]
-        s.placements["terminating"][pods] = rows["terminating"]
-        s.placements["preempted"][pods] = rows["preempted"]
-        return np.asarray(old)
+        old = np.empty(len(pods), rows.dtype)
+        entries.rewrite_pods(self.state, column(pods, np.int32), column(rows), column(old))
+        return old
 
     def offer_volume(self, volume: int, free: bool) -> None:
         """Say whether any claim may take a row of the table of volumes."""

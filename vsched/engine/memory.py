@@ -24,6 +24,8 @@ _SLOT_STEP = 1024
 # How many changes of volumes the cached sets of VolumeBinding can catch up on.
 _POOL_CHANGES = 256
 _MOST_SAVED_FAILURES = 1 << 16
+# Sizing the buffers takes longer than deciding so many pods, so for them the loop is left to ask for it.
+_FEW_PODS = 256
 
 
 def new_state(features: Features, profiles: Sequence[Profile]) -> State:
@@ -120,10 +122,12 @@ def resize_for_batch(s: State, pods: int) -> None:
     if s.queue.waiters.total:
         s.queue.waiters.segments["length"] = s.queue.waiters.total = 0
     failures = min(_MOST_SAVED_FAILURES, 8 << pods.bit_length())
-    grow(s.failure_cache.lru, "slots", failures)
-    grow(s.failure_cache, "failures", failures)
-    # The first pod selector matches no pod. With any other, expect each pod to be logged once.
-    grow_buffers(s, spare_entries=pods if len(s.tables.pod_selectors) > 1 else 0)
+    if failures > len(s.failure_cache.failures):
+        grow(s.failure_cache.lru, "slots", failures)
+        grow(s.failure_cache, "failures", failures)
+    if pods > _FEW_PODS:
+        # The first pod selector matches no pod. With any other, expect each pod to be logged once.
+        grow_buffers(s, spare_entries=pods if len(s.tables.pod_selectors) > 1 else 0)
 
 
 def grow_buffers(s: State, spare_entries: int = 0) -> None:

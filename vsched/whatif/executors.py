@@ -38,9 +38,8 @@ def sweep(
     tasks: Sequence[Task[T]], threads: int | None, dask: str | None, progress: Progress | None
 ) -> list[T]:
     """Run the tasks on up to `threads` cores, or on the Dask scheduler at `dask`. Return answers in order."""
-    if threads is not None and threads < 1:
-        raise InputError("threads must be at least 1")
-    executor = _local_executor(tasks, threads) if dask is None else DaskExecutor(dask)
+    cores = core_count(threads)
+    executor = _local_executor(tasks, cores) if dask is None else DaskExecutor(dask)
     answers = {}
     done, total = 0, sum(task.steps for task in tasks)
     if progress:
@@ -54,14 +53,23 @@ def sweep(
     return [answers[position] for position in range(len(tasks))]
 
 
-def _local_executor(tasks: Sequence[Task[T]], threads: int | None) -> Executor:
-    """Choose threads for tasks of one long step each, and processes where many short steps pay for them."""
-    import loky
+def core_count(threads: int | None) -> int:
+    """Return how many cores a sweep may use here: as many as `threads`, or else all."""
+    if threads is None:
+        import loky
 
+        return int(loky.cpu_count())
+    if threads < 1:
+        raise InputError("threads must be at least 1")
+    return threads
+
+
+def _local_executor(tasks: Sequence[Task[T]], cores: int) -> Executor:
+    """Choose threads for tasks of one long step each, and processes where many short steps pay for them."""
     # The user's plugins need not be safe to share between threads, or to pickle.
     if any(task.cluster.extended for task in tasks):
         return InlineExecutor()
-    workers = min(threads or loky.cpu_count(), len(tasks))
+    workers = min(cores, len(tasks))
     steps = sum(task.steps for task in tasks)
     if steps == len(tasks) and workers > 1:
         return ThreadExecutor(workers)

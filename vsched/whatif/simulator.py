@@ -37,25 +37,25 @@ class Simulator:
         self._utilisation_before = self.engine.read_utilisation()
         self._started = time.perf_counter()
 
-    def schedule(self, pods: Ids) -> Decisions:
-        """Schedule pods that the engine knows and has on no node, as one batch."""
+    def schedule(self, pods: Ids, explained: bool = True) -> Decisions:
+        """Schedule pods that the engine knows and has on no node, as one `Batch`."""
         stop_if_cancelled()
         if self._reservations:
             self._reservations.catch_up()
-        decisions = Batch(self.engine, pods).run(lambda *_: stop_if_cancelled())
+        decisions = Batch(self.engine, pods, explained=explained).run(lambda *_: stop_if_cancelled())
         if self._reservations:
             self._reservations.record(decisions)
         return decisions
 
-    def schedule_pending(self, pods: Ids) -> Decisions:
+    def schedule_pending(self, pods: Ids, explained: bool = True) -> Decisions:
         """Schedule the pending pods of the input, but for those that a StatefulSet would never create."""
         if not self.cluster.made_in_order:
-            return self.schedule(pods)
+            return self.schedule(pods, explained)
         start = self.engine.mark()
 
         def decide(created: Ids) -> Decisions:
             self.engine.undo(start)
-            return self.schedule(created)
+            return self.schedule(created, explained)
 
         return decide_in_order(self.cluster, pods, decide)
 
@@ -79,4 +79,6 @@ class Simulator:
 
 def concat_ids(*parts: Ints | list[int]) -> Ids:
     """Join arrays and lists of rows or slots into one array of the type that the engine takes."""
+    if len(parts) == 1:
+        return np.array(parts[0], np.int32)
     return np.concatenate([np.asarray(part, np.int32) for part in parts]) if parts else np.zeros(0, np.int32)

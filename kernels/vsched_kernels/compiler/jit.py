@@ -15,7 +15,7 @@ from typing import Any, Generic, ParamSpec, TypeVar
 
 from vsched_kernels.compiler import cache, machine
 from vsched_kernels.compiler.callees import Broadcast, FieldGetter, Kernel, SharedKernel, Switch
-from vsched_kernels.compiler.layout import Struct, check, declare_field, word_count, words
+from vsched_kernels.compiler.layout import Struct, converter, declare_field, word_count
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -94,15 +94,15 @@ class Entry(Generic[P, R]):
             raise TypeError(f"{self._name} must return an int, a bool or None")
         if any(kind in (float, bool) for _, kind in self._parameters):
             raise TypeError(f"{self._name} can take only ints, arrays and structs")
+        self._converters = [converter(f"{self._name}.{name}", kind) for name, kind in self._parameters]
         self._run: Callable[..., int] | None = None  # the machine code, once it is loaded
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         if kwargs:
             raise TypeError(f"{self._name} takes its arguments by position")
         given: list[int] = []
-        for (name, kind), value in zip(self._parameters, args, strict=True):
-            check(self._name, name, value, kind)
-            given += words(value)
+        for convert, value in zip(self._converters, args, strict=True):
+            given += convert(value)
         raised = ctypes.c_void_p()
         result = (self._run or self.load())(ctypes.byref(raised), *given)
         if raised.value:

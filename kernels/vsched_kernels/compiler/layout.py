@@ -4,9 +4,10 @@ A kernel receives a `Struct` as one pointer, however many columns hang off it. A
 copied at every call, and a structref would be reference-counted at every field access.
 """
 
+import ctypes
 import functools
 import operator
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
 
 import numpy as np
@@ -22,8 +23,12 @@ Byte = Annotated[int, np.uint8]
 U16 = Annotated[int, np.uint16]
 F32 = Annotated[Any, np.float32]
 
-# A field takes this many words of a struct's header, which is the most that `words` gives.
+# A field takes this many words of a struct's header, which is the most that a converter gives.
 _FIELD_WORDS = 3
+_NO_BYTES = ctypes.c_char * 0
+
+# Takes a value, and returns the words that stand for it in compiled code.
+Converter = Callable[[Any], tuple[int, ...]]
 
 
 class Column(np.ndarray[Any, Any], Generic[T]):
@@ -79,17 +84,25 @@ class Struct:
     # By name: the field's offset in the header, and its type. The header is the array of words that kernels
     # get a pointer to. It holds each integer, and the address and shape of each array or struct.
     _fields: ClassVar[dict[str, tuple[int, Any]]]
+    _converters: ClassVar[dict[str, Converter]]  # by name
 
     def __init_subclass__(cls) -> None:
-        cls._fields = {
-            name: (index * _FIELD_WORDS, kind)
-            for index, (name, kind) in enumerate(cls.__annotations__.items())
-        }
+        cls._fields, cls._converters = {}, {}
+        for index, (name, kind) in enumerate(cls.__annotations__.items()):
+            cls._declare(name, index, kind)
+
+    @classmethod
+    def _declare(cls, name: str, index: int, kind: Any) -> None:
+        offset = index * _FIELD_WORDS
+        cls._fields[name] = offset, kind
+        cls._converters[name] = converter(f"{cls.__name__}.{name}", kind)
+        if kind is int:  # kernels change it, so it is read from the header
+            setattr(cls, name, property(lambda self: self._header[offset]))
 
     def __init__(self) -> None:
         last_offset = max(offset for offset, _ in self._fields.values())
         header = np.zeros(last_offset + _FIELD_WORDS, np.int64)
-        vars(self).update(_header=header, _address=header.ctypes.data)
+        vars(self).update(_header=header.data, _address=_address_of(header))
         for name, (_, kind) in self._fields.items():
             if layout := _array_layout(kind):
                 # The header says as much already: no items, at no address.
@@ -97,26 +110,20 @@ class Struct:
             elif kind is not int:
                 setattr(self, name, kind())
 
-    def _get(self, name: str) -> int:
-        """Read an integer field from the header. Arrays and structs are found without this."""
-        if name not in self._fields:
-            raise AttributeError(name)
-        return int(vars(self)["_header"][self._fields[name][0]])
-
     def _set(self, name: str, value: Any) -> None:
         """Write a field to the header, and keep a reference to an array or a struct to keep it alive."""
-        header = vars(self)["_header"]
+        own = vars(self)
+        header = own["_header"]
         offset, kind = self._fields[name]
         if kind is int:
-            header[offset] = value
+            header[offset] = int(value)
             return
-        check(type(self).__name__, name, value, kind)
-        own = words(value)
-        header[offset : offset + len(own)] = own
-        vars(self)[name] = value
+        for at, word in enumerate(self._converters[name](value), offset):
+            header[at] = word
+        own[name] = value
 
     # Hidden from type checkers, which would otherwise accept any misspelt field.
-    locals().update(__getattr__=_get, __setattr__=_set)
+    locals().update(__setattr__=_set)
 
 
 def declare_field(owner: type[Struct], position: int, kind: type[Struct]) -> str:
@@ -124,7 +131,7 @@ def declare_field(owner: type[Struct], position: int, kind: type[Struct]) -> str
     name = f"added_{position}"
     if name in owner._fields:
         raise TypeError(f"{owner.__name__} already has an added field at position {position}")
-    owner._fields[name] = (len(owner.__annotations__) + position) * _FIELD_WORDS, kind
+    owner._declare(name, len(owner.__annotations__) + position, kind)
     return name
 
 
@@ -144,26 +151,38 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
     return larger  # type: ignore[no-any-return]
 
 
-def words(value: Any) -> tuple[int, ...]:
-    """Return a value as compiled code gets it: an integer, an address, or an address and a shape."""
-    if isinstance(value, np.ndarray):
-        return value.ctypes.data, *value.shape
-    return (vars(value)["_address"] if isinstance(value, Struct) else int(value),)
+def converter(subject: str, kind: Any) -> Converter:
+    """Return a function that gives a value of this type as compiled code gets it.
+
+    That is an integer, an address, or an address and a shape. The function raises TypeError, naming the
+    `subject`, for a value that compiled code would misread, since that trusts the annotation.
+    """
+    dtype, ndim = _array_layout(kind) or (None, 0)
+
+    def of_array(value: Any) -> tuple[int, ...]:
+        has_type = isinstance(value, np.ndarray) and value.dtype == dtype and value.ndim == ndim
+        if not has_type or not value.flags.carray:
+            raise TypeError(f"{subject} must be a contiguous, writable {kind}")
+        return _address_of(value), *value.shape
+
+    def of_struct(value: Any) -> tuple[int, ...]:
+        if not isinstance(value, kind):
+            raise TypeError(f"{subject} must be a {kind.__name__}")
+        return (value._address,)
+
+    if ndim:
+        return of_array
+    return of_struct if is_a(kind, Struct) else lambda value: (int(value),)
+
+
+def _address_of(array: Any) -> int:
+    """Return where a writable array's items are. This takes a fifth of the time of `array.ctypes.data`."""
+    return ctypes.addressof(_NO_BYTES.from_buffer(array))
 
 
 def word_count(kind: Any) -> int:
-    """Return how many integers `words` gives for a value of this type."""
+    """Return how many integers a `converter` gives for a value of this type."""
     return 1 + dimensions(kind) if _array_layout(kind) else 1
-
-
-def check(owner: str, name: str, value: Any, kind: Any) -> None:
-    """Raise TypeError for a value that compiled code, which trusts the annotation, would misread."""
-    if expected := _array_layout(kind):
-        usable = isinstance(value, np.ndarray) and value.flags.c_contiguous and value.flags.writeable
-        if not usable or (value.dtype, value.ndim) != expected:
-            raise TypeError(f"{owner}.{name} must be a contiguous, writable {kind}")
-    elif is_a(kind, Struct) and not isinstance(value, kind):
-        raise TypeError(f"{owner}.{name} must be a {kind.__name__}")
 
 
 @functools.cache

@@ -43,6 +43,9 @@ def run(s: State, last_attempt: int) -> int:
         if s.queue.attempts >= last_attempt or (s.queue.interrupted and not in_gang):
             return PAUSED
         position = gangs.step(s) if in_gang else queue.pop(s)
+        if position == NONE and s.diagnosis.skipped:
+            reuse_failures.forget_all(s)
+            return DONE
         if position == NONE:
             cleared_nominations.restore(s)
             reuse_failures.forget_all(s)

@@ -80,6 +80,7 @@ class ReasonCount(Record):
 class Diagnosis(Struct):
     """The counts behind messages such as "0/5 nodes are available: 3 Insufficient cpu, ..."."""
 
+    skipped: int  # whether the batch ends without them, since nobody will read its messages
     counts: Column[ReasonCount]  # those of one pod after those of another
     length: int  # how many of them are in use
     # A hash table, by status, of positions in `counts`. It is never cleared, so an item is only a hint.

@@ -55,14 +55,14 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
             pod for pod, _ in refused if traits[pod].job and pod in rescheduling.lost
         ]
         pods_by_text[_STATUS_IS_CURRENT] = [pod for pod, reason in refused if reason == SEVERAL_BUDGETS]
-    pods_by_text[_QUOTA_ORDER] = _refused_after_others(simulation, effects)
+    if rescheduling.withheld:
+        pods_by_text[_QUOTA_ORDER] = _refused_after_others(simulation, effects)
     pods_by_text[_NEXT_INDEX] = [pod for pod, reason in rescheduling.lost.items() if reason == INDEX_FAILS]
     pods_by_text[_BRAKES_IN_TIME] = [pod for pod, reason in effects.waiting.items() if reason == MOSTLY_DOWN]
 
-    found: Assumptions = {}
-    for text, pods in pods_by_text.items():
-        for each in dict.fromkeys(map(traits.__getitem__, pods)):
-            found.setdefault(text, {})[each.workload] = None
+    found: Assumptions = {
+        text: {traits[pod].workload: None for pod in pods} for text, pods in pods_by_text.items() if pods
+    }
     if effects.evicted and simulation.workloads_left_pending:
         found[_STAYS_PENDING] = simulation.workloads_left_pending
     if effects.slowed:
@@ -104,9 +104,12 @@ def _refused_after_others(simulation: DrainSimulation, effects: DrainEffects) ->
 def merged(parts: Iterable[Assumptions]) -> Assumptions:
     """Join the assumptions of several disruptions."""
     found: Assumptions = defaultdict(dict)
+    latest: Assumptions = {}
     for part in parts:
         for text, subjects in part.items():
-            found[text] |= subjects
+            if subjects is not latest.get(text):  # all share the workloads left pending, which can be many
+                found[text] |= subjects
+                latest[text] = subjects
     return dict(found)
 
 
@@ -119,8 +122,7 @@ def hints_of(simulation: DrainSimulation, effects: DrainEffects) -> list[str]:
     """Name the flags that could change the answer: those for other schedulers and for admission plugins."""
     catalog, rescheduling = simulation.simulator.catalog, effects.rescheduling
     hints = simulation.simulator.cluster.packer.admission.optional.take_hints()
-    if rescheduling.unplaced:
-        last = rescheduling.batches[-1]
+    if rescheduling.unplaced and Status.OtherScheduler in (last := rescheduling.batches[-1]).status.tolist():
         shapes = catalog.pods.array["shape"][last.pods[last.status == Status.OtherScheduler]]
         for name in sorted({catalog.shape_rules[shape].scheduler_name for shape in set(shapes.tolist())}):
             hints.append(

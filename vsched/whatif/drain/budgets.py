@@ -46,6 +46,7 @@ class BudgetChecker:
         self._has_volumes: list[bool] = []  # likewise
         self._budgets_of: dict[int, list[Key]] = {}  # by label set, the budgets that cover its pods
         self._counts: dict[Key, BudgetCounts] = {}
+        self._assuming_scale: set[Key] = set()  # the budgets whose counts assume a scale subresource
         if not self._budgets:
             return
         self._label_sets = _label_sets_now(simulator)
@@ -58,6 +59,7 @@ class BudgetChecker:
                 left[key].append(catalog.pod_names[pod])
         for key, budget in self._budgets.items():
             self._counts[key] = budget_counts(budget, gained[key], left[key])
+        self._assuming_scale = {key for key, counts in self._counts.items() if counts.assumes_scale}
 
     def conflicts(self, evicted: list[int], replaced: Container[int]) -> list[BudgetConflict]:
         """Return the budgets in the way of evicting some pods, in order of name.
@@ -79,7 +81,9 @@ class BudgetChecker:
 
     def assuming_scale(self, evicted: list[int]) -> list[int]:
         """Return those of the pods whose budget was counted as if their controller had a scale."""
-        return [pod for pod in evicted if any(self._counts[key].assumes_scale for key in self._covering(pod))]
+        if not self._assuming_scale:
+            return []
+        return [pod for pod in evicted if not self._assuming_scale.isdisjoint(self._covering(pod))]
 
     def _verdict(self, key: Key, pods: list[int], replaced: Container[int]) -> Verdict | None:
         """Return how one budget holds up the eviction of these pods of its own."""

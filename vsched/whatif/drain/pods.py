@@ -33,11 +33,7 @@ class PodTraits:
     charge: Charge  # what each uses of the quotas
     job: Job | None  # their controller, if it is a Job of the input that the Job controller runs
     is_ordered: bool  # their StatefulSet makes a pod only when those before it are ready
-
-    @property
-    def workload(self) -> str:
-        """The name for these pods in a message, such as "Job shop/report", or "pods in shop" if unowned."""
-        return describe(self.info.kind, self.owner) if self.info.kind else f"pods in {self.owner[0]}"
+    workload: str  # their name in a message, such as "Job shop/report", or "pods in shop" if unowned
 
 
 class PodRecords:
@@ -63,9 +59,16 @@ class PodRecords:
         namespaces = map(catalog.pod_namespaces.__getitem__, new)
         keys = zip(namespaces, catalog.pod_objects.likenesses(new), was_pending, strict=True)
         for pod, key in zip(new, keys, strict=True):
-            if key not in self._by_likeness:
-                self._by_likeness[key] = self._traits_of(pod, was_pending=key[2])
-            self.traits[pod] = self._by_likeness[key]
+            if (traits := self._by_likeness.get(key)) is None:
+                traits = self._by_likeness[key] = self._traits_of(pod, was_pending=key[2])
+            self.traits[pod] = traits
+
+    def workloads_of(self, pods: list[int]) -> list[str]:
+        """Return the `workload` of each kind of pod among these, without reading their other traits."""
+        catalog = self._catalog
+        columns = catalog.pod_namespaces, catalog.pod_eviction_infos
+        owners = dict.fromkeys(zip(*(map(each.__getitem__, pods) for each in columns), strict=True))
+        return [_workload(namespace, catalog.eviction_infos.values[info]) for namespace, info in owners]
 
     def note_replaced(self, pod: int, charge: Charge) -> None:
         """Take a pod's row to be its replacement from now on."""
@@ -126,6 +129,7 @@ class PodRecords:
             charge=charge,
             job=None if job is None or is_managed_elsewhere(job) else job,
             is_ordered=stateful_set is not None and stateful_set.spec.pod_management_policy == "OrderedReady",
+            workload=_workload(owner[0], info),
         )
 
     @cached_property
@@ -144,3 +148,7 @@ class PodRecords:
         for number, info in enumerate(self._catalog.eviction_infos.values[: len(self._by_info[0]) - 1]):
             found.setdefault((info.kind, info.controller), []).append(number)
         return found
+
+
+def _workload(namespace: str, info: EvictionInfo) -> str:
+    return describe(info.kind, (namespace, info.controller or "")) if info.kind else f"pods in {namespace}"

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
+import msgspec
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
@@ -19,11 +20,13 @@ from vsched.objects.node import Node
 from vsched.whatif.drain.assumptions import Assumptions, assumptions_of, hints_of, merged, sentences
 from vsched.whatif.drain.eviction import NodeDisruption
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
-from vsched.whatif.executors import sweep
+from vsched.whatif.executors import core_count, sweep
 from vsched.whatif.selection import group_nodes, select_nodes
 from vsched.whatif.tasks import SharedCluster, Task
+from vsched_kernels.gc_pause import collector_paused
 
 _MOST_TASKS = 64  # into which a sweep's domains are cut
+_TASKS_PER_CORE = 8  # where the cores are known; each task costs some milliseconds
 
 _RANKING_SCHEMA: dict[str, Any] = {
     "domain": pl.String,
@@ -88,9 +91,10 @@ def drain_each(
     shared = SharedCluster.of(cluster, config)
     simulate = partial(DrainSimulation, disruption=disruption, config=config, seed=seed)
     sweep_id = uuid.uuid4()
+    most_tasks = min(_MOST_TASKS, _TASKS_PER_CORE * core_count(threads)) if dask is None else _MOST_TASKS
     tasks = [
         Task(shared, partial(_try_domains, sweep_id, simulate, domains), steps=len(domains))
-        for domains in _split(list(members.items()))
+        for domains in _split(list(members.items()), most_tasks)
     ]
     answers = sweep(tasks, threads, dask, progress)
     rows = [row for each_answer in answers for row in each_answer.rows]
@@ -108,18 +112,29 @@ def drain_each(
         "preempted",
         pl.col("blocking_budgets").list.len(),
     )
-    ranking = pl.DataFrame(rows, schema=_RANKING_SCHEMA, orient="row").sort(
-        harm, descending=True, maintain_order=True
-    )
+    ranking = _frame(rows).sort(harm, descending=True, maintain_order=True)
     assumed = sentences(merged(each_answer.assumptions for each_answer in answers))
     return Losses(disruption.kind, each, ranking, members, time.perf_counter() - started, assumed)
 
 
-def _split(domains: list[tuple[str, list[str]]]) -> list[list[tuple[str, list[str]]]]:
-    length = math.ceil(len(domains) / _MOST_TASKS)
+def _frame(rows: list[tuple[object, ...]]) -> pl.DataFrame:
+    """Return the rows of a ranking as a frame. Polars takes lists many times faster as JSON."""
+    columns = []
+    for (name, kind), values in zip(_RANKING_SCHEMA.items(), zip(*rows, strict=True), strict=True):
+        if isinstance(kind, pl.List):
+            texts = [msgspec.json.encode(each).decode() for each in values]
+            columns.append(pl.Series(name, texts).str.json_decode(kind))
+        else:
+            columns.append(pl.Series(name, values, kind))
+    return pl.DataFrame(columns)
+
+
+def _split(domains: list[tuple[str, list[str]]], most_tasks: int) -> list[list[tuple[str, list[str]]]]:
+    length = math.ceil(len(domains) / most_tasks)
     return [domains[start : start + length] for start in range(0, len(domains), length)]
 
 
+@collector_paused()
 def _try_domains(
     sweep_id: uuid.UUID,
     simulate: Callable[[Cluster], DrainSimulation],
@@ -134,10 +149,10 @@ def _try_domains(
     simulation.prepare([name for _, names in domains for name in names])
     rows, assumed, hints = [], [], []
     for domain, names in domains:
-        with simulation.disrupt(names) as effects:
-            rows.append(_ranking_row(simulation, domain, effects))
-            assumed.append(assumptions_of(simulation, effects))
-            hints += hints_of(simulation, effects)
+        effects = simulation.effects_of(names)
+        rows.append(_ranking_row(simulation, domain, effects))
+        assumed.append(assumptions_of(simulation, effects))
+        hints += hints_of(simulation, effects)
     return _TaskAnswer(rows, merged(assumed), hints)
 
 

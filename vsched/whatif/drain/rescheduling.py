@@ -42,14 +42,20 @@ class Rescheduling:
         replacements: PackedReplacements,
         recreate: bool,
         after: "Rescheduling | None" = None,
+        explained: bool = True,
     ) -> None:
-        """Start from the quotas and the Jobs as they were loaded, or as another sequence has left them."""
+        """Start from the quotas and the Jobs as they were loaded, or as another sequence has left them.
+
+        Without `explained`, the batches have no messages and no claims.
+        """
         self._simulator = simulator
         self._engine = simulator.engine
         self._records = records
         self._replacements = replacements
         self._recreate = recreate
-        self._quotas: Quotas = (after._quotas if after else simulator.cluster.packer.admission.quotas).fork()
+        self._explained = explained
+        quotas = after._quotas if after else simulator.cluster.packer.admission.quotas
+        self._quotas: Quotas = quotas.fork() if quotas.by_namespace else quotas
         self._job_failures: dict[Key, list[Action]] = dict(after._job_failures) if after else {}
 
         self.batches: list[Decisions] = []
@@ -66,17 +72,18 @@ class Rescheduling:
 
     def replace(self, pods: list[int], hosts: list[int], has_exit_codes: bool = True) -> None:
         """Tell the controllers that these pods, which are off their nodes now, were evicted from those."""
-        self._records.read(pods)
-        traits = self._records.traits
+        traits, new_pods = self._records.traits, self._replacements.new_pods
         for pod, host in zip(pods, hosts, strict=True):
             self.evicted_from.setdefault(pod, host)
             self.placed.pop(pod, None)
         owned = pods
-        if not self._recreate:
-            self.lost |= {pod: "no controller" for pod in pods if traits[pod].info.kind is None}
-            owned = [pod for pod in pods if pod not in self.lost]
-        self._replacements.prepare(owned, [self.evicted_from[pod] for pod in owned])
-        new_pods = self._replacements.new_pods
+        if new := [pod for pod in pods if pod not in new_pods]:
+            self._records.read(new)
+            if not self._recreate:
+                self.lost |= {pod: "no controller" for pod in new if traits[pod].info.kind is None}
+                new = [pod for pod in new if pod not in self.lost]
+                owned = [pod for pod in pods if pod not in self.lost]
+            self._replacements.prepare(new, [self.evicted_from[pod] for pod in new])
         for pod in owned:
             if reason := new_pods[pod].reason:
                 self.lost[pod] = reason
@@ -104,11 +111,14 @@ class Rescheduling:
         """Create and schedule replacements, and replace their victims, until no more can be created."""
         queue = self._create() + self.unplaced
         while queue:
-            decisions = self._simulator.schedule(concat_ids(queue))
+            decisions = self._simulator.schedule(concat_ids(queue), self._explained)
             self.batches.append(decisions)
-            pods, nodes = decisions.pods.tolist(), decisions.node.tolist()
-            self.placed.update((pod, node) for pod, node in zip(pods, nodes, strict=True) if node != NONE)
-            self.unplaced = [pod for pod, node in zip(pods, nodes, strict=True) if node == NONE]
+            self.unplaced = []
+            for pod, node in zip(decisions.pods.tolist(), decisions.node.tolist(), strict=True):
+                if node == NONE:
+                    self.unplaced.append(pod)
+                else:
+                    self.placed[pod] = node
             has_victims = len(decisions.evictions) > 0
             if has_victims:
                 self.replace_victims(decisions)
@@ -158,7 +168,7 @@ class Rescheduling:
             pods = concat_ids(created)
             mark = self._engine.mark()
             self._rewritten.append(
-                (mark, pods, self._engine.rewrite_pods(pods, self._replacements.rows[pods]))
+                (mark, pods, self._engine.rewrite_pods(pods, self._replacements.rows.take(pods)))
             )
         return created
 

@@ -7,13 +7,14 @@ from functools import cached_property
 
 import numpy as np
 
-from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.cluster import Cluster
 from vsched.cluster.missing_kinds import enforcing_pod_security
 from vsched.config.profile import Config
 from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.zone_health import ZoneHealth
 from vsched.engine.batch import Status
+from vsched.engine.engine import Mark
 from vsched.objects.node import Node
 from vsched.whatif.drain.budgets import BudgetChecker, BudgetConflict
 from vsched.whatif.drain.eviction import Impact, NodeDisruption
@@ -34,14 +35,17 @@ class DrainEffects:
 
     slots: list[int]  # of the nodes
     rescheduling: Rescheduling  # has the pods that are moved, stranded or lost
-    evicted: list[int] = field(default_factory=list)  # the running pods that the disruption itself evicts
-    staying: list[int] = field(default_factory=list)
-    empty_dir: list[int] = field(default_factory=list)  # pods for which kubectl needs --delete-emptydir-data
+    staying: list[int]
+    leaving: list[int]  # all other pods on the nodes
+    evicted: list[int]  # those of them that are not being deleted already
+    displaced: list[int]  # those of them that leave a gap: the evicted, and some that are being deleted
+    movable: list[int]  # those displaced pods that have a controller to ask for a replacement
+    empty_dir: list[int]  # pods for which kubectl needs --delete-emptydir-data
+    pinned: list[PinnedClaim]
     # By pod: why it moves only once its Node is deleted.
     waiting: dict[int, str] = field(default_factory=dict)
     slowed: list[str] = field(default_factory=list)  # lost nodes that the node controller is slow to empty
     budgets: list[BudgetConflict] = field(default_factory=list)
-    pinned: list[PinnedClaim] = field(default_factory=list)
     # Pods whose replacements land on one of the nodes again.
     returned: list[int] = field(default_factory=list)
     passes: bool = True  # all work goes on elsewhere, and nothing holds the disruption up
@@ -55,7 +59,7 @@ class DrainEffects:
 class DrainSimulation:
     """Tries one kind of disruption on any number of sets of nodes, each time from the same state.
 
-    Call `prepare` for the nodes, then `disrupt` for each set of them.
+    Call `prepare` for the nodes, then `disrupt` or `effects_of` for each set of them.
     """
 
     def __init__(
@@ -75,19 +79,23 @@ class DrainSimulation:
         self.hosts = np.full(catalog.pods.count, NONE, np.int32)  # by pod, its node's slot or NONE
         self.hosts[self._pods] = engine.node_of(self._pods)
         self._terminating = set(np.flatnonzero(catalog.pods.array["terminating"]).tolist())
-        self._node_rows = engine.node_rows()  # by slot, the node's row in the catalog
-        self._disrupted_rows = np.full(len(self._node_rows), NONE, np.int32)  # the same, once disrupted
+        self._node_rows: list[int] = engine.node_rows().tolist()  # by slot, the node's row in the catalog
+        self._disrupted_rows: dict[int, int] = {}  # the same, once disrupted
+        self._unpacked: list[str] = []  # the prepared nodes that have no such row yet
         self._slots: dict[str, int] = {}  # by name, for the nodes that are prepared
-        self._still_disrupted: list[int] = []  # the slots of the latest call of `disrupt`
+        self._still_disrupted: list[int] = []  # the slots that were disrupted last
         # By pod: the row of the terminating pod that it leaves on a lost node.
         self._remains: dict[int, int] = {}
 
         # The pods on a slot are at the positions `_by_host[_starts[slot] : _starts[slot + 1]]` of `_pods`.
         self._by_host = np.argsort(self.hosts[self._pods], kind="stable")
-        self._starts = np.searchsorted(self.hosts[self._pods[self._by_host]], range(len(self._node_rows) + 1))
+        by_host = self._pods[self._by_host]
+        self._pods_by_host: list[int] = by_host.tolist()
+        slots = np.arange(len(self._node_rows) + 1)
+        self._starts: list[int] = np.searchsorted(self.hosts[by_host], slots).tolist()
 
     def prepare(self, names: list[str]) -> None:
-        """Pack the disrupted form of these nodes, and the replacements of their pods.
+        """Read the pods on these nodes, and pack their replacements.
 
         Pass many nodes at once: the engine takes in new rows fastest when they come together.
         """
@@ -95,9 +103,8 @@ class DrainSimulation:
         new = sorted({name for name in names if name not in self._slots})
         slots = simulator.engine.slots_named(new)
         self._slots.update(zip(new, slots.tolist(), strict=True))
-        nodes = {("", name): self.disruption.applied_to(simulator.store[Node]["", name]) for name in new}
-        self._disrupted_rows[slots] = simulator.cluster.packer.nodes(nodes)
-        pods = self.pods_on(slots.tolist()).tolist()
+        self._unpacked += new
+        pods = self.pods_on(slots.tolist())
         self.records.read(pods)
         traits = self.records.traits
         leaving = [pod for pod in pods if traits[pod].impact.kind is not Impact.STAYS]
@@ -109,46 +116,36 @@ class DrainSimulation:
     @contextlib.contextmanager
     def disrupt(self, names: list[str]) -> Iterator[DrainEffects]:
         """Disrupt some prepared nodes. Within the block, the engine is in the state that follows."""
-        engine = self.simulator.engine
-        slots = [self._slots[name] for name in names]
-        self._switch_nodes(slots)
-        rescheduling = self._new_rescheduling(self._backlog)
-        effects = DrainEffects(slots, rescheduling)
-        pods = self.pods_on(slots).tolist()
-        traits = self.records.traits
-        effects.staying = [pod for pod in pods if traits[pod].impact.kind is Impact.STAYS]
-        leaving = [pod for pod in pods if traits[pod].impact.kind is not Impact.STAYS]
-        effects.evicted = [pod for pod in leaving if pod not in self._terminating]
-        # A pod that is being deleted has its replacement already, unless its controller waits for it to go.
-        displaced = [
-            pod
-            for pod in leaving
-            if pod not in self._terminating
-            or (traits[pod].impact.waits_until_gone and not self._is_unwanted(pod))
-        ]
-        if self.disruption.kind == "drain":
-            effects.empty_dir = [pod for pod in leaving if traits[pod].has_empty_dir]
-        movable = [pod for pod in displaced if traits[pod].impact.kind is not Impact.LOST]
-        effects.pinned = self.replacements.volumes.pinned_claims(movable, set(names))
-
-        start = engine.mark()
+        effects = self._sort_pods(names, explained=True)
+        start = self._switch_nodes(effects.slots)
         try:
-            if self._zones:
-                self._lose(names, displaced, effects)
-            else:
-                engine.remove_pods(concat_ids(leaving))
-                rescheduling.release_quota(leaving)
-                self._replace(displaced, rescheduling)
-            self._judge(effects)
+            self._play(names, effects)
             yield effects
         finally:
-            rescheduling.undo()
-            engine.undo(start)
+            self._undo(effects, start)
 
-    def pods_on(self, slots: list[int]) -> Ids:
+    def effects_of(self, names: list[str]) -> DrainEffects:
+        """Return what `disrupt` yields, but without the scheduler's messages or the state that follows."""
+        effects = self._sort_pods(names, explained=False)
+        if not effects.movable and not self._zones:  # so there is nothing to ask the scheduler
+            self._note_lost(effects.displaced, effects.rescheduling)
+            self._judge(effects)
+            return effects
+        start = self._switch_nodes(effects.slots)
+        try:
+            self._play(names, effects)
+        finally:
+            self._undo(effects, start)
+        return effects
+
+    def pods_on(self, slots: list[int]) -> list[int]:
         """Return the pods on these nodes: those that ran from the start, then the backlog's."""
-        parts = [self._by_host[self._starts[slot] : self._starts[slot + 1]] for slot in slots]
-        return self._pods[parts[0] if len(parts) == 1 else np.sort(concat_ids(*parts))]
+        starts = self._starts
+        if len(slots) == 1:
+            return self._pods_by_host[starts[slots[0]] : starts[slots[0] + 1]]
+        parts = [self._by_host[starts[slot] : starts[slot + 1]] for slot in slots]
+        pods: list[int] = self._pods[np.sort(concat_ids(*parts))].tolist()
+        return pods
 
     @cached_property
     def namespaces_over_quota(self) -> set[str]:
@@ -171,14 +168,12 @@ class DrainSimulation:
             if not (rules := catalog.shape_rules[shape]).rejection
             and (rules.terms or rules.spread or self.disruption.is_tolerated_by(rules.tolerations))
         ]
-        pods = unplaced[np.isin(shapes, helped)].tolist()
-        self.records.read(pods)
-        return {each.workload: None for each in dict.fromkeys(map(self.records.traits.__getitem__, pods))}
+        return dict.fromkeys(self.records.workloads_of(unplaced[np.isin(shapes, helped)].tolist()))
 
     def _settle_backlog(self) -> tuple[Rescheduling, BudgetChecker]:
         """Schedule the backlog and replace its victims, for good. Return that, and the budgets afterwards."""
-        decisions = self.simulator.schedule_pending(self.simulator.cluster.pending)
-        settled = self._new_rescheduling(None)
+        decisions = self.simulator.schedule_pending(self.simulator.cluster.pending, explained=False)
+        settled = self._new_rescheduling(None, explained=False)
         if len(decisions.evictions):
             settled.replace_victims(decisions)
             settled.run()
@@ -191,22 +186,67 @@ class DrainSimulation:
         placed += [pod for pod in settled.placed if traits[pod].readiness is Readiness.READY]
         return settled, BudgetChecker(self.simulator, self.records, placed, list(settled.evicted_from))
 
-    def _new_rescheduling(self, after: Rescheduling | None) -> Rescheduling:
-        return Rescheduling(self.simulator, self.records, self.replacements, self.disruption.recreate, after)
+    def _new_rescheduling(self, after: Rescheduling | None, explained: bool) -> Rescheduling:
+        recreate = self.disruption.recreate
+        return Rescheduling(self.simulator, self.records, self.replacements, recreate, after, explained)
 
-    def _replace(self, pods: list[int], rescheduling: Rescheduling) -> None:
-        """Have the controllers replace pods that the disruption has taken off their nodes."""
+    def _sort_pods(self, names: list[str], explained: bool) -> DrainEffects:
+        """Return the effects of a disruption as far as they follow from the pods on the nodes."""
+        slots = [self._slots[name] for name in names]
+        traits, is_drain = self.records.traits, self.disruption.kind == "drain"
+        staying, leaving, evicted, displaced, movable, empty_dir = [], [], [], [], [], []
+        for pod in self.pods_on(slots):
+            impact = traits[pod].impact
+            if impact.kind is Impact.STAYS:
+                staying.append(pod)
+                continue
+            leaving.append(pod)
+            if is_drain and traits[pod].has_empty_dir:
+                empty_dir.append(pod)
+            if pod not in self._terminating:
+                evicted.append(pod)
+            elif not impact.waits_until_gone or self._is_unwanted(pod):
+                continue  # it has its replacement already, or is to have none
+            displaced.append(pod)
+            if impact.kind is not Impact.LOST:
+                movable.append(pod)
+        pinned = self.replacements.volumes.pinned_claims(movable, names)
+        rescheduling = self._new_rescheduling(self._backlog, explained)
+        return DrainEffects(
+            slots, rescheduling, staying, leaving, evicted, displaced, movable, empty_dir, pinned
+        )
+
+    def _play(self, names: list[str], effects: DrainEffects) -> None:
+        """Take the pods off the disrupted nodes, and play the controllers and the scheduler."""
+        if self._zones:
+            self._lose(names, effects)
+        else:
+            self.simulator.engine.remove_pods(concat_ids(effects.leaving))
+            effects.rescheduling.release_quota(effects.leaving)
+            self._replace(effects.displaced, effects.rescheduling)
+        self._judge(effects)
+
+    def _undo(self, effects: DrainEffects, start: Mark) -> None:
+        effects.rescheduling.undo()
+        self.simulator.engine.undo(start)
+
+    def _note_lost(self, pods: list[int], rescheduling: Rescheduling) -> None:
+        """Record which of some evicted pods have no controller that would replace them."""
         traits = self.records.traits
         for pod in pods:
             if traits[pod].impact.kind is Impact.LOST:
-                rescheduling.evicted_from[pod] = int(self.hosts[pod])
+                rescheduling.evicted_from[pod] = self.hosts.item(pod)
                 rescheduling.lost[pod] = traits[pod].impact.reason or ""
+
+    def _replace(self, pods: list[int], rescheduling: Rescheduling) -> None:
+        """Have the controllers replace pods that the disruption has taken off their nodes."""
+        self._note_lost(pods, rescheduling)
         # This also leaves out the pods that went when their Job failed.
         pods = [pod for pod in pods if pod not in rescheduling.lost]
         rescheduling.replace(pods, self.hosts[pods].tolist(), has_exit_codes=self._zones is None)
         rescheduling.run()
 
-    def _lose(self, names: list[str], displaced: list[int], effects: DrainEffects) -> None:
+    def _lose(self, names: list[str], effects: DrainEffects) -> None:
         """Play the node controller's evictions from unreachable nodes, and then perhaps delete the Nodes.
 
         No kubelet ends an evicted pod there, so it stays as a terminating pod until its Node is deleted.
@@ -217,7 +257,7 @@ class DrainSimulation:
         effects.slowed = brake.slowed
         stopped = {self._slots[name]: reason for name, reason in brake.stopped.items()}
         evicted = []
-        for pod, host in zip(displaced, self.hosts[displaced].tolist(), strict=True):
+        for pod, host in zip(effects.displaced, self.hosts[effects.displaced].tolist(), strict=True):
             impact = traits[pod].impact
             if (host in stopped or impact.kind is Impact.TOLERATES) and not self._is_unwanted(pod):
                 effects.waiting[pod] = stopped.get(host) or impact.reason or ""
@@ -282,9 +322,20 @@ class DrainSimulation:
         self.simulator.engine.add_pods(remains)
         self._remains.update(zip(pods, remains.tolist(), strict=True))
 
-    def _switch_nodes(self, slots: list[int]) -> None:
-        """Taint these nodes and restore those of the previous turn, in one call for speed."""
+    def _pack_nodes(self) -> None:
+        """Pack the disrupted form of the prepared nodes."""
+        names, self._unpacked = sorted(self._unpacked), []
+        stored = self.simulator.store[Node]
+        nodes = {("", name): self.disruption.applied_to(stored["", name]) for name in names}
+        rows = self.simulator.cluster.packer.nodes(nodes)
+        self._disrupted_rows.update(zip(map(self._slots.__getitem__, names), rows, strict=True))
+
+    def _switch_nodes(self, slots: list[int]) -> Mark:
+        """Taint these nodes and restore those of the previous turn, in one call for speed. Return a mark."""
+        if self._unpacked:
+            self._pack_nodes()
         previous = self._still_disrupted
         self._still_disrupted = slots
-        rows = concat_ids(self._node_rows[previous], self._disrupted_rows[slots])
-        self.simulator.engine.retaint(concat_ids(previous + slots), rows)
+        rows = [self._node_rows[slot] for slot in previous] + [self._disrupted_rows[slot] for slot in slots]
+        self.simulator.engine.retaint(concat_ids(previous + slots), concat_ids(rows))
+        return self.simulator.engine.mark()

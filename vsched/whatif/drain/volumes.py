@@ -1,9 +1,9 @@
 """Works out the volumes of an evicted pod's replacement, and the claims that tie it to the drained nodes."""
 
-import itertools
 from functools import cached_property
 from typing import NamedTuple
 
+import numpy as np
 from msgspec.structs import replace
 
 from vsched.columns import selectors
@@ -34,6 +34,7 @@ class ReplacementVolumes:
         self._simulator = simulator
         self._catalog = simulator.catalog
         self._store = simulator.store
+        self._with_volumes = set(np.flatnonzero(self._catalog.pods.array["volumes"] != NONE).tolist())
         self._selected_nodes: dict[NodeSelector, frozenset[str]] = {}
 
     def pack_for_replacement(self, pod: int) -> int:
@@ -65,11 +66,11 @@ class ReplacementVolumes:
         disks = int(table.array["disks"][old_row])
         return table.intern(*table.changed(new_row, mounts=all_mounts, disks=disks))
 
-    def pinned_claims(self, pods: list[int], nodes: set[str]) -> list[PinnedClaim]:
-        """Return the claims of these pods whose volumes no node but these can reach."""
+    def pinned_claims(self, pods: list[int], names: list[str]) -> list[PinnedClaim]:
+        """Return the claims of these pods whose volumes no node but the named ones can reach."""
         pinned = []
-        with_volumes = itertools.compress(pods, (self._catalog.pods.array["volumes"][pods] != NONE).tolist())
-        for pod in with_volumes:
+        nodes = set(names)
+        for pod in filter(self._with_volumes.__contains__, pods):
             for claim, _, ephemeral in self._mounts(pod):
                 if claim != NONE and not ephemeral:
                     volume, reachable_from = self._locate(claim)

@@ -36,7 +36,7 @@ def numba_type(kind: Any) -> Any:
 
 
 def from_words(context: Any, builder: Any, kind: Any, words: Sequence[Any]) -> Any:
-    """Generate the value for which `layout.words` gave these words."""
+    """Generate the value for which a `layout.converter` gave these words."""
     if kind is int:
         return words[0]
     if is_a(kind, Struct):
