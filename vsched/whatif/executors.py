@@ -18,7 +18,7 @@ from typing import Any, Protocol, TypeVar
 
 from vsched.engine.batch import Progress
 from vsched.errors import InputError, VschedError
-from vsched.whatif.tasks import SharedCluster, Task, cancel_on
+from vsched.whatif.tasks import SharedCluster, Task, cancel_on, stop_if_cancelled
 
 T = TypeVar("T")
 
@@ -51,6 +51,15 @@ def sweep(
             if progress:
                 progress(done, total)
     return [answers[position] for position in range(len(tasks))]
+
+
+def side_by_side(functions: Sequence[Callable[[], T]]) -> list[T]:
+    """Call functions, each on a thread of its own, and return their answers in order."""
+    if len(functions) == 1:
+        return [functions[0]()]
+    stop_if_cancelled()
+    answers = dict(ThreadExecutor(len(functions)).call(functions))
+    return [answers[position] for position in range(len(functions))]
 
 
 def core_count(threads: int | None) -> int:
@@ -94,10 +103,14 @@ class ThreadExecutor:
 
     def run(self, tasks: Sequence[Task[T]]) -> Generator[tuple[int, T]]:
         """Yield each task's position and answer as it ends."""
+        return self.call([functools.partial(task.function, task.cluster) for task in tasks])
+
+    def call(self, functions: Sequence[Callable[[], T]]) -> Generator[tuple[int, T]]:
+        """Do as `run` does, for plain functions."""
         cancelled = threading.Event()
         pool = concurrent.futures.ThreadPoolExecutor(self._workers, initializer=lambda: cancel_on(cancelled))
         try:
-            yield from _as_completed([pool.submit(task.function, task.cluster) for task in tasks])
+            yield from _as_completed(list(map(pool.submit, functions)))
         finally:
             cancelled.set()
             pool.shutdown(cancel_futures=True)

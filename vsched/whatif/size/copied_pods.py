@@ -35,16 +35,28 @@ class CopiedPods:
         self._daemons = self._find_daemon_pods()
         self._static = self._find_static_pods()
 
-    def copy_to(self, name: str, node: Node) -> list[int]:
-        """Bind a copy of each pod that would run on a new node to that node, and return the copies."""
-        hosts = DaemonHosts({("", name): node})
-        daemons = {key: pod for key, pod in self._daemons.items() if self._suits(hosts, pod)}
-        self._guessed.update((key, None) for key, pod in daemons.items() if not self._is_on_model(pod))
-        fields = {"node": self._catalog.tags.node(name), "volumes": NONE, "gang": NONE, "started": LARGEST}
-        return [
-            self._catalog.copy_pod(pod, f"{owner}-{name}", **fields)
-            for (_, owner), pod in (*daemons.items(), *self._static.items())
-        ]
+    def copy_to(self, nodes: dict[Key, Node]) -> dict[str, list[int]]:
+        """Bind a copy of each pod that would run on a new node to that node. Return the copies by node."""
+        catalog, hosts = self._catalog, DaemonHosts(nodes)
+        suited = {key: set(self._suited(hosts, pod)) for key, pod in self._daemons.items()}
+        guessed = {key for key, pod in self._daemons.items() if not self._is_on_model(pod)}
+        by_node: dict[str, list[int]] = {}
+        models, names, node_tags = [], [], []
+        for _, name in nodes:
+            daemons = [(key, pod) for key, pod in self._daemons.items() if name in suited[key]]
+            self._guessed.update((key, None) for key, _ in daemons if key in guessed)
+            by_node[name] = []
+            for (_, owner), pod in (*daemons, *self._static.items()):
+                by_node[name].append(catalog.pods.count + len(models))
+                models.append(pod)
+                names.append(f"{owner}-{name}")
+                node_tags.append(catalog.tags.node(name))
+        if models:
+            catalog.copy_pods(np.array(models, np.int64), names, [None] * len(names))
+            copies = catalog.pods.array[-len(models) :]
+            copies["node"], copies["started"] = node_tags, LARGEST
+            copies["volumes"] = copies["gang"] = NONE
+        return by_node
 
     def warnings(self) -> Iterator[str]:
         """Say which pods were guessed."""
@@ -92,7 +104,7 @@ class CopiedPods:
         # Otherwise the model's zone or a passing taint may, and neither need hold for a new node.
         model = DaemonHosts({("", self._type.name): self._store[Node]["", self._type.name]})
         return {
-            key: pod for key, pod in found.items() if self._is_on_model(pod) or not self._suits(model, pod)
+            key: pod for key, pod in found.items() if self._is_on_model(pod) or not self._suited(model, pod)
         }
 
     def _find_static_pods(self) -> dict[Key, int]:
@@ -140,8 +152,8 @@ class CopiedPods:
             self._type.in_cluster and catalog.tags.texts[catalog.pods.array["node"][pod]] == self._type.name
         )
 
-    def _suits(self, hosts: DaemonHosts, pod: int) -> bool:
-        """Tell whether a node suits what a DaemonSet's pod still shows of its template.
+    def _suited(self, hosts: DaemonHosts, pod: int) -> list[str]:
+        """Return the nodes that suit what a DaemonSet's pod still shows of its template.
 
         That is the node selector and the tolerations. The controller has replaced the node affinity.
         """
@@ -150,7 +162,7 @@ class CopiedPods:
             node_selector=msgspec.Raw(msgspec.json.encode(rules.node_selector)),
             tolerations=msgspec.Raw(msgspec.json.encode(rules.tolerations)),
         )
-        return bool(hosts.eligible(template, served=set()))
+        return hosts.eligible(template, served=set())
 
 
 def _named(keys: list[Key]) -> str:

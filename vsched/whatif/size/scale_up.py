@@ -4,28 +4,39 @@ import contextlib
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import partial
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
+import numpy as np
 import polars as pl
 
 from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster
+from vsched.config.loader import default_config
 from vsched.config.profile import Config
+from vsched.controlplane.daemonset import served_nodes
+from vsched.controlplane.ownership import PodSet
 from vsched.controlplane.workloads import Controllers
 from vsched.engine.batch import Decisions, Status
 from vsched.errors import InputError
 from vsched.objects.fields import FieldError
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import Node
-from vsched.objects.store import ObjectError
+from vsched.objects.store import Key, ObjectError
+from vsched.whatif.executors import side_by_side
 from vsched.whatif.simulator import Simulator, concat_ids
 from vsched.whatif.size.copied_pods import CopiedPods
 from vsched.whatif.size.labels import NewLabels
 from vsched.whatif.size.node_types import NodeType
 from vsched.whatif.size.reasons import reasons_on_new_nodes
+from vsched.whatif.size.room import Room, has_bound
 from vsched.whatif.size.storage import NewStorage
 from vsched_kernels.columns.tables import NONE
+
+# The number of pods left unschedulable, and of running pods preempted. Less is better.
+Shortfall = tuple[int, int]
 
 
 class NewNode(NamedTuple):
@@ -47,8 +58,8 @@ class ScaleUpResult(NamedTuple):
     backlog: Decisions  # for the cluster's own pending pods
 
     @property
-    def shortfall(self) -> tuple[int, int]:
-        """The number of pods left unschedulable, and of running pods preempted. Less is better."""
+    def shortfall(self) -> Shortfall:
+        """How far the new nodes are from placing the whole backlog with no victim."""
         return int((self.backlog.status == Status.Unschedulable).sum()), len(self.backlog.evictions)
 
 
@@ -63,10 +74,12 @@ class ScaleUp:
         self._catalog = cluster.catalog
         self._store = cluster.packer.store
         self._type = node_type
-        self._config = config
+        self._config = config or default_config()
         self._seed = seed
         taken = zip(self._catalog.pod_namespaces, self._catalog.pod_names, strict=True)
         self._controllers = Controllers(self._store, taken)
+        name_tags = self._catalog.nodes.array["name"][cluster.nodes].tolist()
+        self._node_names = list(map(self._catalog.tags.texts.__getitem__, name_tags))
         self._free_names = node_type.free_names(self._store)
         self._quotas_before = cluster.packer.admission.quotas  # without any new node's pods
         cluster.packer.admission.quotas = self._quotas_before.fork()
@@ -77,20 +90,49 @@ class ScaleUp:
         except ObjectError as error:
             raise InputError(f"node type {node_type.name}: one of its static pods: {error.problem}") from None
         self._nodes: list[NewNode] = []  # all that are packed so far; they take the type's zones in turn
+        self._attempted = concat_ids()  # the pods of the backlog that get an attempt, once that is known
+        self._room: Room | None = None
 
     def simulate(self, counts: tuple[int, ...]) -> ScaleUpResult:
         """Schedule the backlog with `counts[i]` new nodes in zone i, after their DaemonSet pods."""
+        return self._schedule(self._nodes_for(counts), explained=True)
+
+    def shortfalls(self, tried: list[tuple[int, ...]]) -> list[Shortfall]:
+        """Return the shortfall that `simulate` gives for each of some counts, with a thread for each."""
+        # Packing changes the catalog, so it comes first.
+        runs = [partial(self._shortfall, self._nodes_for(counts)) for counts in tried]
+        return side_by_side(runs)
+
+    def least_shortfall(self, total: int) -> Shortfall:
+        """Return a lower bound on the shortfall with so many new nodes, once `shortfalls` has tried none."""
+        if not total or not len(self._attempted) or not has_bound(self._cluster, self._config):
+            return 0, 0
+        if self._room is None:
+            self._pack_nodes(len(self._type.zones))
+            self._room = Room(self._cluster, self._attempted, self._nodes[0].row)
+        return self._room.fewest_unplaced(total), 0
+
+    def _shortfall(self, added: list[NewNode]) -> Shortfall:
+        result = self._schedule(added, explained=False)
+        if not added:
+            backlog = result.backlog
+            self._attempted = backlog.pods[np.isin(backlog.status, (Status.Scheduled, Status.Unschedulable))]
+        return result.shortfall
+
+    def _nodes_for(self, counts: tuple[int, ...]) -> list[NewNode]:
+        """Return the first `counts[i]` new nodes of each zone i, packed and admitted."""
         zone_count = len(counts)
         self._pack_nodes(max(counts) * zone_count)
-        added = []
-        for position, node in enumerate(self._nodes):
-            number_in_zone, zone = divmod(position, zone_count)
-            if number_in_zone < counts[zone]:
-                added.append(node)
+        positions = (range(zone, count * zone_count, zone_count) for zone, count in enumerate(counts))
+        added = list(map(self._nodes.__getitem__, sorted(chain.from_iterable(positions))))
         if added != self._nodes[: len(added)] and self._any_rejected(added):
-            added = self._readmitted(added)
+            return self._readmitted(added)
+        return added
+
+    def _schedule(self, added: list[NewNode], explained: bool) -> ScaleUpResult:
+        """Schedule the DaemonSet pods of some new nodes, and then the backlog, on an engine of their own."""
         rows = concat_ids(self._cluster.nodes, [node.row for node in added])
-        names = [self._catalog.tags.texts[tag] for tag in self._catalog.nodes.array["name"][rows].tolist()]
+        names = self._node_names + [node.name for node in added]
         daemon_pods = concat_ids([pod for node in added for pod in node.daemon_pods])
         scaled_up = replace(
             self._cluster,
@@ -100,8 +142,8 @@ class ScaleUp:
         )
         simulator = Simulator(scaled_up, self._config, self._seed)
         with contextlib.closing(simulator):
-            daemons = simulator.schedule(daemon_pods)
-            backlog = simulator.schedule_pending(self._cluster.pending)
+            daemons = simulator.schedule(daemon_pods, explained)
+            backlog = simulator.schedule_pending(self._cluster.pending, explained)
             return ScaleUpResult(simulator, added, daemons, backlog)
 
     def try_spare_nodes(self, result: ScaleUpResult) -> tuple[pl.Series, int]:
@@ -143,6 +185,8 @@ class ScaleUp:
 
     def _pack_nodes(self, count: int) -> None:
         """Pack new nodes, with their pods, until there are `count`."""
+        if count <= len(self._nodes):
+            return
         packer = self._cluster.packer
         zones = {}
         for position in range(len(self._nodes), count):
@@ -152,15 +196,26 @@ class ScaleUp:
             rows = dict(zip(sorted(nodes), packer.nodes(nodes), strict=True))
         except ObjectError as error:
             raise InputError(f"node type {self._type.name}: {error.problem}") from None
-        first_new = len(self._nodes)
-        for key, node in nodes.items():
-            try:
-                daemon_pods = packer.pods(self._controllers.daemon_pods({key: node}))
-            except FieldError as error:
-                raise InputError(f"node type {self._type.name}: one of its DaemonSets: {error}") from None
-            copied_pods = self._copied_pods.copy_to(key[1], node)
-            self._nodes.append(NewNode(key[1], zones[key], rows[key], daemon_pods, copied_pods))
-        self._admit(self._nodes[first_new:])
+        daemon_pods, copied_pods = self._pack_daemon_pods(nodes), self._copied_pods.copy_to(nodes)
+        new = [
+            NewNode(key[1], zone, rows[key], daemon_pods[key[1]], copied_pods[key[1]])
+            for key, zone in zones.items()
+        ]
+        self._nodes += new
+        self._admit(new)
+
+    def _pack_daemon_pods(self, nodes: dict[Key, Node]) -> dict[str, list[int]]:
+        """Make and pack the pods that the DaemonSets give some new nodes, and return them by node."""
+        try:
+            pods = self._controllers.daemon_pods(nodes)
+            rows = self._cluster.packer.pods(pods)
+        except FieldError as error:
+            raise InputError(f"node type {self._type.name}: one of its DaemonSets: {error}") from None
+        by_node: dict[str, list[int]] = {name: [] for _, name in nodes}
+        for ((namespace, name), pod), row in zip(pods.items(), rows, strict=True):
+            (node,) = served_nodes([PodSet(namespace, pod, (name,), (pod.spec.node_name or "",))])
+            by_node[node].append(row)
+        return by_node
 
     def _admit(self, nodes: list[NewNode]) -> None:
         """Pass some nodes' DaemonSet pods through admission, node after node."""
@@ -193,7 +248,8 @@ class ScaleUp:
         labels = self._labels.of(name, zone)
         node = msgspec.structs.replace(self._type.node, metadata=ObjectMeta(name, labels=labels))
         self._storage.add(name, labels)
-        manifest = msgspec.to_builtins(node)
-        manifest["metadata"] = (self._type.manifest or {}).get("metadata", {}) | manifest["metadata"]
-        self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
+        if self._config.extended:  # only plugins and extenders read it
+            manifest = msgspec.to_builtins(node)
+            manifest["metadata"] = (self._type.manifest or {}).get("metadata", {}) | manifest["metadata"]
+            self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
         return node

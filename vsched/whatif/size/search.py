@@ -1,6 +1,7 @@
 """`vsched.size`: searches for the fewest new nodes that place a backlog."""
 
 import functools
+import itertools
 import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
@@ -15,13 +16,13 @@ from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.whatif.bisection import bisect_count
-from vsched.whatif.executors import sweep
+from vsched.whatif.executors import core_count, sweep
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import Outcome, outcome_of
 from vsched.whatif.selection import listed
 from vsched.whatif.size.node_types import NodeType, node_types, unused_objects
 from vsched.whatif.size.reasons import MOST_EXPLAINED
-from vsched.whatif.size.scale_up import ScaleUp, ScaleUpResult
+from vsched.whatif.size.scale_up import ScaleUp, ScaleUpResult, Shortfall
 from vsched.whatif.tasks import SharedCluster, Task
 
 # After bisection, smaller counts are tried one by one: as many as so many decisions pay for, within bounds.
@@ -97,7 +98,10 @@ def size(
     _check_prices(prices, names)
 
     shared = SharedCluster.of(cluster, config)
-    tasks = [Task(shared, functools.partial(_size_type, each, config, seed, limit)) for each in candidates]
+    # The cores that the types leave idle try further counts. The user's plugins need not be safe on threads.
+    cores = 1 if dask is not None or shared.extended else max(1, core_count(threads) // len(candidates))
+    search = functools.partial(_size_type, config, seed, limit, cores)
+    tasks = [Task(shared, functools.partial(search, each)) for each in candidates]
     results = dict(zip(names, sweep(tasks, threads, dask, progress), strict=True))
 
     rows = [result.row | {"price": prices.get(name)} for name, result in results.items()]
@@ -132,12 +136,17 @@ def _check_prices(prices: Mapping[str, float], names: list[str]) -> None:
 
 
 def _size_type(
-    node_type: NodeType, config: Config | None, seed: int | None, limit: int, shared: SharedCluster
+    config: Config | None,
+    seed: int | None,
+    limit: int,
+    cores: int,
+    node_type: NodeType,
+    shared: SharedCluster,
 ) -> _TypeResult:
     """Find the fewest nodes of one type, and schedule the backlog with them to verify the answer."""
     cluster = shared.copy()
     scale_up = ScaleUp(cluster, node_type, config, seed)
-    search = _NodeCountSearch(scale_up, len(node_type.zones))
+    search = _NodeCountSearch(scale_up, len(node_type.zones), cores)
     found = search.run(len(cluster.pending), len(cluster.placed), limit)
     result = scale_up.simulate(found.counts)
     outcome = outcome_of(result.simulator.result(result.backlog))
@@ -195,9 +204,11 @@ class _NodeCountSearch:
     Scheduling is greedy, so more nodes can place fewer pods, and bisection alone could miss the answer.
     """
 
-    def __init__(self, scale_up: ScaleUp, zone_count: int) -> None:
+    def __init__(self, scale_up: ScaleUp, zone_count: int, cores: int = 1) -> None:
+        self._scale_up = scale_up
         self._zone_count = zone_count
-        self._shortfall = functools.cache(lambda counts: scale_up.simulate(counts).shortfall)
+        self._cores = cores
+        self._shortfalls: dict[tuple[int, ...], Shortfall] = {}  # by the counts that were simulated
         self._goal = (0, 0)  # the least shortfall that doubling found
 
     def run(self, pending: int, placed: int, limit: int) -> _NodeCounts:
@@ -205,7 +216,6 @@ class _NodeCountSearch:
         # With a node for each pod in every zone, no more can help.
         most = min(limit, pending * self._zone_count)
         best = self._double(most)
-        self._goal = self._shortfall(self._spread(best))
 
         total = 0
         if best:
@@ -225,11 +235,24 @@ class _NodeCountSearch:
         return _NodeCounts(counts, exhaustive, limit_reached)
 
     def _double(self, most: int) -> int:
-        """Try 0, 1, 2, 4 and so on up to `most`, until nothing falls short. Return the first best total."""
-        tried = [0]
-        while any(self._shortfall(self._spread(tried[-1]))) and tried[-1] < most:
-            tried.append(min(most, max(1, 2 * tried[-1])))
-        return min(tried, key=lambda total: self._shortfall(self._spread(total)))
+        """Try 0, 1, 2, 4 and so on up to `most`, until nothing falls short.
+
+        Return the first best total, and make its shortfall the goal.
+        """
+        totals = [0]
+        while totals[-1] < most:
+            totals.append(min(most, max(1, 2 * totals[-1])))
+        if self._is_enough(self._spread(0)):
+            return 0
+        for at, total in enumerate(totals):
+            if self._is_enough(self._spread(total), totals[at + 1 :]):
+                return total
+        # Some pods remain. The totals that were skipped count only if they can do as well as the best.
+        self._goal = min(self._shortfalls.values())
+        for at in reversed(range(len(totals))):
+            if self._is_enough(self._spread(totals[at]), reversed(totals[:at])):
+                best, self._goal = totals[at], self._shortfalls[self._spread(totals[at])]
+        return best
 
     def _scan_below(self, total: int, length: int) -> tuple[int, bool]:
         """Try each smaller total until `length` in a row fall short.
@@ -238,7 +261,8 @@ class _NodeCountSearch:
         """
         candidate = total - 1
         while candidate >= max(0, total - length):
-            if self._is_enough(self._spread(candidate)):
+            later = range(candidate - 1, max(0, total - length) - 1, -1)
+            if self._is_enough(self._spread(candidate), later):
                 total = candidate
             candidate -= 1
         return total, candidate < 0
@@ -258,5 +282,14 @@ class _NodeCountSearch:
         """Deal out a total to the zones in turn."""
         return tuple(len(range(zone, total, self._zone_count)) for zone in range(self._zone_count))
 
-    def _is_enough(self, counts: tuple[int, ...]) -> bool:
-        return self._shortfall(counts) <= self._goal
+    def _is_enough(self, counts: tuple[int, ...], later: Iterable[int] = ()) -> bool:
+        """Tell whether some counts meet the goal. Spare cores meanwhile try the totals that come `later`."""
+        if self._is_open(counts):
+            ahead = filter(self._is_open, map(self._spread, later))
+            tried = [counts, *itertools.islice(ahead, self._cores - 1)]
+            self._shortfalls.update(zip(tried, self._scale_up.shortfalls(tried), strict=True))
+        return counts in self._shortfalls and self._shortfalls[counts] <= self._goal
+
+    def _is_open(self, counts: tuple[int, ...]) -> bool:
+        """Tell whether it takes a simulation to know if some counts meet the goal."""
+        return counts not in self._shortfalls and self._scale_up.least_shortfall(sum(counts)) <= self._goal
