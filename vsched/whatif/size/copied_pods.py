@@ -41,7 +41,8 @@ class CopiedPods:
         suited = {key: set(self._suited(hosts, pod)) for key, pod in self._daemons.items()}
         guessed = {key for key, pod in self._daemons.items() if not self._is_on_model(pod)}
         by_node: dict[str, list[int]] = {}
-        models, names, node_tags = [], [], []
+        models: list[int] = []
+        names, node_tags = [], []
         for _, name in nodes:
             daemons = [(key, pod) for key, pod in self._daemons.items() if name in suited[key]]
             self._guessed.update((key, None) for key, _ in daemons if key in guessed)

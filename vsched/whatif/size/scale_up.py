@@ -34,6 +34,7 @@ from vsched.whatif.size.reasons import reasons_on_new_nodes
 from vsched.whatif.size.room import Room, has_bound
 from vsched.whatif.size.storage import NewStorage
 from vsched_kernels.columns.tables import NONE
+from vsched_kernels.gc_pause import collector_paused
 
 # The number of pods left unschedulable, and of running pods preempted. Less is better.
 Shortfall = tuple[int, int]
@@ -66,6 +67,7 @@ class ScaleUpResult(NamedTuple):
 class ScaleUp:
     """Tries a cluster's backlog with different numbers of new nodes of one type."""
 
+    @collector_paused()
     def __init__(
         self, cluster: Cluster, node_type: NodeType, config: Config | None, seed: int | None
     ) -> None:
@@ -183,6 +185,7 @@ class ScaleUp:
             reason = self._catalog.texts.values[shape["rejected"]]
             yield f"admission refuses {len(rejected):,} of its DaemonSet pods, so they take no room: {reason}"
 
+    @collector_paused()
     def _pack_nodes(self, count: int) -> None:
         """Pack new nodes, with their pods, until there are `count`."""
         if count <= len(self._nodes):
