@@ -1,13 +1,18 @@
-"""Every command ends quietly on a closed pipe and on Ctrl-C."""
+"""Every command ends quietly on a closed pipe and on Ctrl-C, and need not free its objects first."""
 
+import gc
 import os
 import signal
 import subprocess
 import sys
 import time
+import weakref
 from pathlib import Path
 
 import pytest
+
+from vsched.cli.ending import leave_to_collector
+from vsched_kernels.gc_pause import collector_paused
 
 SAMPLE = Path(__file__).parents[2] / "data" / "sample.json.gz"
 
@@ -49,3 +54,17 @@ def test_an_interrupt_while_reading(tmp_path):
         process.send_signal(signal.SIGINT)
         assert process.communicate(timeout=120)[1].strip() == b""
     assert process.returncode == 130
+
+
+def test_what_is_left_to_the_collector_lasts_until_a_collection():
+    class Large:
+        pass
+
+    with collector_paused():
+        large = Large()
+        reference = weakref.ref(large)
+        leave_to_collector(large)
+        del large
+        assert reference() is not None
+    gc.collect()
+    assert reference() is None

@@ -1,8 +1,6 @@
 """The `vsched` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
-import atexit
 import functools
-import gc
 import os
 import sys
 import warnings
@@ -18,6 +16,7 @@ from vsched.cli.compare import compare
 from vsched.cli.config import config
 from vsched.cli.convert import convert
 from vsched.cli.drain import drain
+from vsched.cli.ending import skip_collection_at_exit
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
 from vsched.cli.output import sparing_inputs
@@ -62,8 +61,7 @@ def _options(
 def main(args: list[str] | None = None) -> None:
     """Run the command line and exit with its status. `args` stands in for the process's arguments."""
     if args is None:
-        # Freezing spares the garbage collector several passes over all that is left at exit.
-        atexit.register(gc.freeze)
+        skip_collection_at_exit()
         # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
         if sys.argv[1:2] != ["run"]:  # a scheduler's log must not be held back

@@ -4,6 +4,7 @@ from typing import Annotated, Literal
 
 import typer
 
+from vsched.cli.ending import leave_to_collector
 from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
@@ -83,6 +84,7 @@ def schedule(
             table.write_result(result, stream, all_rows)
         else:
             formats.WRITERS[chosen](result, stream, warnings)
+    leave_to_collector(result)
     summary = result.summary
     if check and summary.unschedulable + summary.unsupported + summary.rejected:
         raise typer.Exit(1)
