@@ -10,6 +10,9 @@ ResourceList = dict[str, Quantity]
 # The groups: sign, whole digits, fraction digits, and then a binary suffix, a decimal suffix or an exponent.
 _FORM = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?(?:([KMGTPE])i|([numkMGTPE])|[eE]([+-]?[0-9]{1,9}))?")
 _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15, "E": 18}  # powers of 10
+# Nearly all quantities have this form, which is quick to read and cannot saturate. The suffixes' thousandths:
+_USUAL_SUFFIXES = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
+_USUAL_FORM = re.compile(f"([0-9]{{1,9}})({'|'.join(_USUAL_SUFFIXES)})")
 _LONGEST = 100  # characters
 # As upstream, a quantity saturates here.
 _MOST_MILLIS = (2**63 - 1) * 1000
@@ -18,6 +21,8 @@ _MOST_MILLIS = (2**63 - 1) * 1000
 def _parse(quantity: Quantity) -> int:
     """Return a quantity in thousandths, rounded up, or raise ValueError."""
     text = str(quantity).strip()
+    if usual := _USUAL_FORM.fullmatch(text):
+        return int(usual[1]) * _USUAL_SUFFIXES[usual[2]]
     form = _FORM.fullmatch(text) if len(text) <= _LONGEST else None
     if form is None or not (form[2] or form[3]):
         raise ValueError(f"{text[:_LONGEST]!r} is not a quantity, such as 250m, 2 or 512Mi")
