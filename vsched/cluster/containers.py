@@ -3,7 +3,7 @@
 This works on a column of pods at a time, in the style that `pods.py` explains.
 """
 
-import operator
+import itertools
 from collections.abc import Sequence
 
 import msgspec
@@ -12,7 +12,7 @@ from vsched.cluster.amounts import pack_requests, pack_simple_requests
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Admission, container_fields, demand_fields, host_ports
-from vsched.objects.pod import PodSpec, PodStatus
+from vsched.objects.pod import Container, PodSpec, PodStatus
 from vsched.objects.resize import is_infeasible, resized
 from vsched.plugins import imagelocality, nodedeclaredfeatures, nodeports
 from vsched_kernels.columns.tables import MOST_SCALARS, NONE
@@ -21,8 +21,6 @@ from vsched_kernels.columns.tables import MOST_SCALARS, NONE
 _Report = tuple[object, ...]
 
 _to_json = msgspec.json.Encoder().encode
-# All of a container that bears on a row of `Tables.containers`.
-_packed_fields = operator.attrgetter("image", "ports", "restart_policy_rules", "volume_mounts")
 
 
 class ContainerPacker:
@@ -57,12 +55,9 @@ class ContainerPacker:
 
         # Most pods have one container, which requests just CPU and memory and has an image that was seen
         # before. They are packed in bulk, even if no two request the same. The others get NONE here.
-        sole_requests = [
-            None if report else self._admission.sole_requests(spec, namespace, needs)
-            for spec, namespace, needs, report in zip(
-                specs, namespaces, needs_admission, reports, strict=True
-            )
-        ]
+        sole_requests = self._admission.sole_requests(specs, namespaces, needs_admission)
+        for at in itertools.compress(itertools.count(), reports):
+            sole_requests[at] = None
         requests = pack_simple_requests(self._catalog, sole_requests)
         containers = [
             self._sole_container_rows.get(_packed_fields(spec.containers[0]), NONE)
@@ -119,6 +114,11 @@ class ContainerPacker:
         if len(containers) == 1 and not spec.host_network:
             self._sole_container_rows[_packed_fields(containers[0])] = row
         return row
+
+
+def _packed_fields(container: Container) -> object:
+    """Return all of a container that bears on a row of `Tables.containers`."""
+    return container.image, container.ports, container.restart_policy_rules, container.volume_mounts
 
 
 def _report(status: PodStatus) -> _Report:

@@ -4,11 +4,11 @@ This is the hot path of loading, and two things keep it quick. It works column b
 list with one field of every pod in a chunk, so the loops are tight or run in C. And it compiles each part of
 a pod once. The fields that a part depends on are encoded as JSON, which msgspec does quickly, and that is the
 key by which the replicas find the part again. A key must have every field that its part is packed from.
+Replicas that share their objects are spared even the keys, by `replicas.py`.
 """
 
 import itertools
-import operator
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 import msgspec
@@ -18,9 +18,10 @@ from vsched.cluster.budgets import BudgetPacker
 from vsched.cluster.containers import ContainerPacker
 from vsched.cluster.devices import mark_device_users
 from vsched.cluster.gangs import pack_gang
+from vsched.cluster.replicas import Replicas, has_replicas
 from vsched.cluster.shapes import change_rules, pack_shape
 from vsched.cluster.volumes.packer import VolumePacker
-from vsched.columns.bulk import map_cached
+from vsched.columns.bulk import map_cached, map_cached_in_bulk
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
 from vsched.controlplane.admission import Admission
@@ -28,7 +29,7 @@ from vsched.objects.base import column
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.owners import Job
-from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
+from vsched.objects.pod import FINISHED_PHASES, EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
 from vsched.plugins import imagelocality
@@ -39,13 +40,14 @@ from vsched_kernels.columns.tables import LARGEST, MOST_SCALARS, NONE
 # What a workload's replicas have in common but for their containers: a shape, a label set, the pod selector
 # for default spreading, a gang and an eviction info. A NamedTuple would be slower to make and to transpose.
 _Common = tuple[int, int, int, int, int]
+# Those five, and then the pod's rows of `Tables.requests` and `Tables.containers`.
+_Parts = tuple[int, ...]
 
 # Columns are twice as fast as a pod at a time, but only while the chunk stays in the processor's cache.
 _CHUNK = 512
 _TOO_MANY_SCALARS = f"it requests more than {MOST_SCALARS} extended resources, which is vsched's limit"
 _NO_STATUS = PodStatus()
 _to_json = msgspec.json.Encoder().encode
-_common_metadata = operator.attrgetter("labels", "owner_references", "annotations")
 _field_values = msgspec.structs.astuple
 _VOLUME_SOURCES = len(_field_values(Volume())) - 2  # scheduling reads all fields but the name and emptyDir
 
@@ -75,11 +77,12 @@ class PodPacker:
     def pack(self, pods: dict[Key, Pod]) -> list[int]:
         """Append a row for each pod that scheduling sees, and return the rows' indices."""
         first = self._catalog.pods.count
-        items = iter(pods.items())
-        while chunk := list(itertools.islice(items, _CHUNK)):
-            seen = [item for item in chunk if _is_seen(item[1])]
-            if seen:
-                self._pack_chunk(*zip(*seen, strict=True))
+        replicas = Replicas()
+        all_keys, all_pods = iter(pods), iter(pods.values())
+        while keys := list(itertools.islice(all_keys, _CHUNK)):
+            keys, chunk = _seen(keys, list(itertools.islice(all_pods, _CHUNK)))
+            if keys:
+                self._pack_chunk(keys, chunk, replicas)
         if self.containers.too_many_scalars:
             requests = self._catalog.pods.array["requests"][first:]
             beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
@@ -97,31 +100,18 @@ class PodPacker:
         self._labels.clear()
         self._common.clear()
 
-    def _pack_chunk(self, keys: Sequence[Key], pods: Sequence[Pod]) -> None:
+    def _pack_chunk(self, keys: list[Key], pods: list[Pod], replicas: Replicas) -> None:
         """Append a row for each of these pods. Each list here is a column, with an item for each pod."""
-        namespaces, names = zip(*keys, strict=True)
         metas = [pod.metadata for pod in pods]
         specs = [pod.spec for pod in pods]
         statuses = [pod.status or _NO_STATUS for pod in pods]
-        needs_admission = [not meta.resource_version for meta in metas]
-        pod_marks = self.budgets.pod_marks
-        marks = list(map(pod_marks.get, keys)) if pod_marks else [None] * len(pods)
+        if has_replicas(specs):
+            parts = self._pack_parts_once(keys, pods, replicas)
+        else:
+            parts = self._pack_parts(keys, pods)
+        shapes, label_sets, default_spreads, gangs, eviction_infos, requests, shared_containers = parts
 
-        common_fields = zip(
-            namespaces,
-            needs_admission,
-            marks,
-            map(_common_metadata, metas),
-            map(rule_fields, specs),
-            strict=True,
-        )
-        common = map_cached(
-            self._common,
-            list(map(_to_json, common_fields)),
-            lambda at: self._pack_common(namespaces[at], pods[at], needs_admission[at], marks[at]),
-        )
-        shapes, label_sets, default_spreads, gangs, eviction_infos = zip(*common, strict=True)
-        requests, containers = self.containers.pack(namespaces, specs, statuses, needs_admission)
+        containers = list(shared_containers)
         volumes = [
             list(filter(_has_relevant_source, spec.volumes)) if spec.volumes else None for spec in specs
         ]
@@ -161,8 +151,47 @@ class PodPacker:
             _seconds([meta.creation_timestamp for meta in metas]),
             _seconds([status.start_time for status in statuses]),
         )
+        namespaces = [namespace for namespace, _ in keys]
+        names = [name for _, name in keys]
         uids = [meta.uid for meta in metas]
         self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos, pods)
+
+    def _pack_parts(self, keys: list[Key], pods: list[Pod]) -> list[Sequence[int]]:
+        """Return a column for each item of the pods' `_Parts`."""
+        namespaces = [namespace for namespace, _ in keys]
+        metas = [pod.metadata for pod in pods]
+        specs = [pod.spec for pod in pods]
+        needs_admission = [not meta.resource_version for meta in metas]
+        marks = self._marks(keys)
+        common_fields = [
+            (namespace, needs, own, meta.labels, meta.owner_references, meta.annotations, rule_fields(spec))
+            for namespace, needs, own, meta, spec in zip(
+                namespaces, needs_admission, marks, metas, specs, strict=True
+            )
+        ]
+        common = map_cached(
+            self._common,
+            _json_of_each(common_fields),
+            lambda at: self._pack_common(namespaces[at], pods[at], needs_admission[at], marks[at]),
+        )
+        statuses = [pod.status or _NO_STATUS for pod in pods]
+        requests, containers = self.containers.pack(namespaces, specs, statuses, needs_admission)
+        return [*zip(*common, strict=True), requests, containers]
+
+    def _pack_parts_once(self, keys: list[Key], pods: list[Pod], replicas: Replicas) -> list[Sequence[int]]:
+        """Do `_pack_parts`, but for only one of each set of replicas."""
+
+        def pack_new(positions: list[int]) -> Iterator[_Parts]:
+            columns = self._pack_parts([keys[at] for at in positions], [pods[at] for at in positions])
+            return zip(*columns, strict=True)
+
+        identities = replicas.identities(keys, pods, self._marks(keys))
+        return list(zip(*map_cached_in_bulk(replicas.parts, identities, pack_new), strict=True))
+
+    def _marks(self, keys: list[Key]) -> list[list[int] | None]:
+        """Return the marks that disruption budgets put on each pod."""
+        pod_marks = self.budgets.pod_marks
+        return list(map(pod_marks.get, keys)) if pod_marks else [None] * len(keys)
 
     def _with_image_volumes(self, containers: int, volumes: list[Volume]) -> int:
         """Return a pod's row of `Tables.containers`, given the row that leaves out its image volumes."""
@@ -245,11 +274,25 @@ class PodPacker:
         return self._labels[key]
 
 
-def _is_seen(pod: Pod) -> bool:
-    """Return whether scheduling sees a pod: it has not finished, nor been deleted while pending."""
-    if pod.status is not None and pod.finished:
-        return False
-    return pod.metadata.deletion_timestamp is None or bool(pod.spec.node_name)
+def _json_of_each(values: Sequence[object]) -> list[bytes]:
+    """Encode each value. One that equals the value before it gets the same JSON, which is quicker."""
+    texts = []
+    previous, text = None, b"null"
+    for value in values:
+        if value != previous:
+            previous, text = value, _to_json(value)
+        texts.append(text)
+    return texts
+
+
+def _seen(keys: list[Key], pods: list[Pod]) -> tuple[list[Key], list[Pod]]:
+    """Return the pods that scheduling sees: they have not finished, nor been deleted while pending."""
+    is_seen = [
+        (pod.status is None or pod.status.phase not in FINISHED_PHASES)
+        and (pod.metadata.deletion_timestamp is None or pod.spec.node_name)
+        for pod in pods
+    ]
+    return list(itertools.compress(keys, is_seen)), list(itertools.compress(pods, is_seen))
 
 
 def _seconds(times: list[datetime | None]) -> list[int]:

@@ -1,5 +1,6 @@
 """Helpers that work on a whole column of Python values, with their loops run in C."""
 
+import contextlib
 import itertools
 import operator
 from collections.abc import Callable, Iterable, Sequence
@@ -17,10 +18,23 @@ def map_cached(cache: dict[K, V], keys: Sequence[K], compute: Callable[[int], V]
 
     `compute` is given a position in `keys` that has the key, so that it can read the columns beside them.
     """
+    with contextlib.suppress(KeyError):  # mostly all are there
+        return list(map(cache.__getitem__, keys))
     position_by_key = dict(zip(keys, itertools.count(), strict=False))
     for key, position in position_by_key.items():
         if key not in cache:
             cache[key] = compute(position)
+    return list(map(cache.__getitem__, keys))
+
+
+def map_cached_in_bulk(
+    cache: dict[K, V], keys: Sequence[K], compute: Callable[[list[int]], Iterable[V]]
+) -> list[V]:
+    """Do as `map_cached`, but give `compute` the positions for all missing values in one call."""
+    with contextlib.suppress(KeyError):
+        return list(map(cache.__getitem__, keys))
+    missing = {key: position for position, key in enumerate(keys) if key not in cache}
+    cache.update(zip(missing, compute(list(missing.values())), strict=True))
     return list(map(cache.__getitem__, keys))
 
 

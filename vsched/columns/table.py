@@ -112,10 +112,13 @@ class Table:
     def array(self) -> NDArray[Any]:
         """A view of all rows so far. It stays readable when the table grows, but may miss later writes."""
         if self._fresh:
-            self._array = grown(self._array, self.count)
-            size = self._dtype.itemsize
-            as_bytes = self._array.view(np.uint8)
-            as_bytes[self._stored * size : self.count * size] = np.frombuffer(self._fresh, np.uint8)
+            if self._stored:
+                self._array = grown(self._array, self.count)
+                size = self._dtype.itemsize
+                as_bytes = self._array.view(np.uint8)
+                as_bytes[self._stored * size : self.count * size] = np.frombuffer(self._fresh, np.uint8)
+            else:  # the first rows are most of them, and need no copy
+                self._array = np.frombuffer(self._fresh, self._dtype)
             self._stored = self.count
             self._fresh = bytearray()
         return self._array[: self.count]

@@ -4,6 +4,7 @@ An object with a resourceVersion has been through both. For any other, `needs_ad
 """
 
 import operator
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from vsched.controlplane.limit_range import LimitRanges
@@ -79,25 +80,32 @@ class Admission:
             self._resolve_priority(spec, rules)
         return rules
 
-    def sole_requests(self, spec: PodSpec, namespace: str, needs_admission: bool) -> ResourceList | None:
-        """Return the requests of a pod's only container, or None if anything else bears on its demands.
+    def sole_requests(
+        self, specs: list[PodSpec], namespaces: Sequence[str], needs_admission: list[bool]
+    ) -> list[ResourceList | None]:
+        """Return the requests of each pod's only container, or None if anything else bears on its demands.
 
         This is a shortcut past `demands` for the most common kind of pod.
         """
-        if spec.init_containers or spec.resources or spec.overhead or spec.runtime_class_name:
-            return None
-        if not spec.containers or len(spec.containers) > 1 or namespace in self._default_requests:
-            return None
-        resources = spec.containers[0].resources
-        if resources is None or resources.requests is None:
-            return None
-        if (
-            needs_admission
-            and resources.limits
-            and not _limits_change_nothing(resources.requests, resources.limits)
-        ):
-            return None
-        return resources.requests
+        defaulted = self._default_requests
+        containers = [
+            None
+            if spec.init_containers
+            or spec.resources
+            or spec.overhead
+            or spec.runtime_class_name
+            or namespace in defaulted
+            else spec.containers
+            for spec, namespace in zip(specs, namespaces, strict=True)
+        ]
+        resources = [each[0].resources if each and len(each) == 1 else None for each in containers]
+        return [
+            None
+            if each is None
+            or (needs and each.limits and not _limits_change_nothing(each.requests or {}, each.limits))
+            else each.requests
+            for each, needs in zip(resources, needs_admission, strict=True)
+        ]
 
     def demands(self, spec: PodSpec, namespace: str, needs_admission: bool) -> Demands:
         """Read what a pod requests: for each container, for the pod as a whole, and as overhead."""

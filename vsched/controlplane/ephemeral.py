@@ -25,8 +25,7 @@ def add_ephemeral_claims(store: Store) -> None:
 def _candidates(store: Store) -> Iterator[tuple[Key, Pod]]:
     """Yield some pods, among which are all that have an ephemeral volume and no UID."""
     pods = store[Pod]
-    with_volumes = filter(operator.attrgetter("spec.volumes"), pods.values())
-    if _any_ephemeral(itertools.filterfalse(operator.attrgetter("metadata.uid"), with_volumes)):
+    if _any_ephemeral(pod for pod in pods.values() if pod.spec.volumes and not pod.metadata.uid):
         yield from pods.items()
     for table in store.tables:
         if _any_ephemeral(table.templates):

@@ -1,7 +1,6 @@
 """Reports the faults and the unknown fields of the objects of one source."""
 
 import functools
-import operator
 from typing import Any
 
 import msgspec
@@ -13,13 +12,12 @@ from vsched.objects.findings import Findings
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod, PodSpec
-from vsched.objects.rules import RAW_TYPES
+from vsched.objects.rules import RAW_TYPES, raw_fields
 from vsched.objects.store import ByKind, Key, describe
 from vsched.validation.fields import Inspection
 from vsched.validation.names import check_syntax
 
-# Returns the fields of a PodSpec that stay JSON text. _RawFields decodes the four of them as one array.
-raw_fields = operator.attrgetter(*RAW_TYPES)
+# Decodes the `raw_fields` of a spec as one array.
 _RawFields = msgspec.defstruct("_RawFields", RAW_TYPES.items(), bases=(Model,), array_like=True)
 _encode = msgspec.json.Encoder().encode
 

@@ -8,13 +8,14 @@ little of it, and fails no more.
 import functools
 import typing
 from collections import defaultdict
-from typing import Any
+from typing import Any, Literal
 
 import msgspec
 from msgspec.json import Decoder
 
 from vsched.objects.base import Model
-from vsched.objects.pod import Present
+from vsched.objects.meta import Object
+from vsched.objects.pod import Pod, PodStatus, Present
 from vsched.validation.fields import Unknown, is_model, without_none
 from vsched.validation.spelling import UNCHECKED
 
@@ -27,6 +28,15 @@ class _Array(msgspec.Struct, array_like=True, frozen=True, gc=False):
 
 # The type that a learned field gets, by the type of the value that it was first seen with.
 _SKIPPED: dict[type, Any] = {dict: Present, list: _Array}
+# Narrower types for two fields of a pod. A literal is decoded without making a string each time.
+_POD_LITERALS: dict[str, Any] = {"kind": Literal["Pod", ""] | None, "api_version": Literal["v1", ""] | None}
+
+
+class PodOutline(Object, frozen=True, kw_only=True):
+    """A pod with each field of its spec left as text."""
+
+    spec: dict[str, msgspec.Raw]
+    status: PodStatus | None = None
 
 
 class Decoders:
@@ -65,13 +75,16 @@ class Decoders:
 
     def _subclass(self, model: type[Model]) -> type:
         """Return a model's subclass that forbids unknown fields. It is remade when its fields change."""
+        is_pod = model in (Pod, PodOutline)
+        literals = _POD_LITERALS if is_pod else {}
+        learned = self._learned[Pod if is_pod else model]
         wanted = []  # the attribute, type, default and JSON name of each field that the subclass declares
         for each in _fields(model):
-            strict = self._strict(each.type)
+            strict = literals.get(each.name) or self._strict(each.type)
             if strict != each.type:
                 wanted.append((each.name, strict, each.default, each.encode_name))
         # A learned field defaults to False, since packing counts the fields of a volume that are None.
-        wanted += [(f"_{name}", kind, False, name) for name, kind in self._learned[model].items()]
+        wanted += [(f"_{name}", kind, False, name) for name, kind in learned.items()]
         if model not in self._subclasses or self._subclasses[model][0] != wanted:
             fields = [
                 (name, kind, msgspec.field(default=default, name=key)) for name, kind, default, key in wanted

@@ -6,6 +6,7 @@ refuse goes through the slow `Checker`, which finds its faults and its unknown f
 
 import contextlib
 import functools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -14,12 +15,12 @@ from msgspec import Raw
 from msgspec.json import Decoder
 
 from vsched.errors import InputError
-from vsched.io.checker import Checker, raw_fields
+from vsched.io.checker import Checker
 from vsched.io.decoders import Decoders, plain
 from vsched.io.documents import Run, documents, is_list
 from vsched.io.headers import Header, OtherKinds, evident_kind, with_evident_version
 from vsched.io.replacements import is_same_object, note_replaced
-from vsched.io.sharing import Sharing
+from vsched.io.sharing import PodDecoder
 from vsched.io.sources import Source
 from vsched.objects.fields import field_error
 from vsched.objects.findings import Findings, listing, warn
@@ -35,9 +36,9 @@ if TYPE_CHECKING:
     from vsched.objects.podtable import PodTable
 
 
+_CHUNK = 128  # so many decoded pods stay in the processor's cache
 _HEADER = Decoder(Header)
 _ITEMS: "Decoder[list[Raw] | None]" = Decoder(list[Raw] | None)
-_encode = msgspec.json.Encoder().encode
 
 
 def encode_objects(name: str, objects: Iterable[object]) -> Source:
@@ -54,6 +55,22 @@ def _as_dict(value: object) -> dict[Any, Any]:
     return dict(value)
 
 
+class _SourceTexts:
+    """The JSON of a source's objects of one kind. Lists fill quicker than a dict, which few sources need."""
+
+    def __init__(self) -> None:
+        self.keys: list[Key] = []
+        self.texts: list[Raw] = []  # beside `keys`
+        self._by_key: dict[Key, Raw] = {}
+        self._indexed = 0  # how many of `keys` that dict has taken in
+
+    def by_key(self) -> dict[Key, Raw]:
+        """Return the latest text of each key."""
+        self._by_key.update(zip(self.keys[self._indexed :], self.texts[self._indexed :], strict=True))
+        self._indexed = len(self.keys)
+        return self._by_key
+
+
 class Reader:
     """Adds the objects of sources to a store. An invalid object is reported to the findings instead."""
 
@@ -62,7 +79,7 @@ class Reader:
         self.namespace = namespace  # for the objects that name none
         self.findings = findings
         self._decoders = Decoders()
-        self._sharing = Sharing()
+        self._pods = PodDecoder(self._decoders)
         self._replaced: dict[str, list[Reference]] | None = None  # by file, while a folder is being read
         self._begin("")
 
@@ -73,13 +90,13 @@ class Reader:
         self._other_kinds = OtherKinds(source, self.store, self.findings)
         self._seen = 0  # how many objects it has had, to number them in messages
         self._objects: ByKind = {}
-        self._texts: dict[type[Object], dict[Key, Raw]] = {}  # the JSON of each of them
+        self._texts: dict[type[Object], _SourceTexts] = defaultdict(_SourceTexts)  # the JSON of each of them
         # Whether Helm's annotation is anywhere in its text. A dump never asks, and so is not searched.
         self._has_hooks: Callable[[], bool] = bool
         self._likely_kind: str | None = None
         self._idle_hooks: list[str] = []  # the hooks that neither an install nor an upgrade creates
         self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
-        self._pod_rules: set[bytes] = set()  # each distinct text of pods' raw fields
+        self._pods.begin_source()
 
     def read(self, source: Source, runs: list[Run] | None = None, likely_kind: str | None = None) -> None:
         """Add the objects of a source whose format is JSON. `runs` are its `documents`, if at hand.
@@ -93,7 +110,7 @@ class Reader:
         try:
             for run in runs:
                 self._read_items(run.items, run.kind)
-            self._checker.check(self._objects, self._pod_rules)
+            self._checker.check(self._objects, self._pods.rules)
         except RecursionError:
             raise InputError(f"{source.name}: nested too deeply") from None
         if not runs:
@@ -102,7 +119,7 @@ class Reader:
             hooks = listing(self._idle_hooks, 5)
             warn(f"{source.name}: passed over Helm hooks that no install or upgrade runs: {hooks}")
         texts: dict[type[Object], Texts] = {
-            model: functools.partial(dict.items, own) for model, own in self._texts.items()
+            model: functools.partial(zip, own.keys, own.texts) for model, own in self._texts.items()
         }
         self.merge(source.name, self._objects, texts, provenances=[run.provenance for run in runs])
         self.store.workload_positions |= self._positions
@@ -202,18 +219,20 @@ class Reader:
 
     def _read_run(self, items: list[Raw], start: int, header: Header, kind: Kind) -> int:
         """Read objects from `start` for as long as they are of one kind, and return where the run ends."""
-        # The loop runs for every object of a dump, so all that it needs is in local variables.
+        is_pod = kind.type is Pod
+        if is_pod and (end := self._read_ordinary_pods(items, start, header)) > start:
+            return end
+        # For pods this is the slow way, so the quick one gets another try after a chunk.
+        end = min(start + _CHUNK, len(items)) if is_pod else len(items)
         decode = self._decoders.of(kind.type).decode
         found = self._objects.setdefault(kind.type, {})
-        texts = self._texts.setdefault(kind.type, {})
+        texts = self._texts[kind.type]
         has_hooks = self._has_hooks
         name, version = header.kind, header.api_version
         namespaced = kind.namespaced
         default_namespace = self.namespace
-        is_pod = kind.type is Pod
         is_workload = kind.type in WORKLOADS
-        last_rules = None
-        for position in range(start, len(items)):
+        for position in range(start, end):
             try:
                 obj = decode(items[position])
             except msgspec.ValidationError:
@@ -234,24 +253,46 @@ class Reader:
                     continue
                 is_taken = key in found
             if is_taken or not key[1]:
-                if key[1] and is_same_object(texts[key], items[position]):
+                if key[1] and is_same_object(texts.by_key()[key], items[position]):
                     continue
                 key = self._generated_key(obj, kind, key, self._seen + position - start)
                 if not key[1]:
                     continue
             found[key] = obj
-            texts[key] = items[position]
+            texts.keys.append(key)
+            texts.texts.append(items[position])
             if is_pod:
-                # This is cheapest now, while the pod is in the processor's cache.
-                rules = raw_fields(obj.spec)
-                if rules != last_rules:
-                    self._pod_rules.add(_encode(rules))
-                    last_rules = rules
-                if obj.status is not None:
-                    self._sharing.share(obj)
+                self._pods.share([obj])
             elif is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
-        return len(items)
+        return end
+
+    def _read_ordinary_pods(self, items: list[Raw], start: int, header: Header) -> int:
+        """Read pods a chunk at a time while none needs care, and return the position of the first unread one.
+
+        A pod needs care if the strict decoder refuses it, its name is missing or taken, or it may be a hook.
+        """
+        found, texts = self._objects.setdefault(Pod, {}), self._texts[Pod]
+        default_namespace, type_fields = self.namespace, {(header.kind, header.api_version)}
+        position, size = start, 1
+        while pods := self._pods.decode(items[position : position + size]):
+            metas = [pod.metadata for pod in pods]
+            keys = [(meta.namespace or default_namespace, meta.name) for meta in metas if meta.name]
+            by_key = dict(zip(keys, pods, strict=False))
+            may_have_hook = any(meta.annotations for meta in metas if not meta.resource_version)
+            if (
+                len(by_key) < len(pods)
+                or not found.keys().isdisjoint(keys)
+                or {(pod.kind, pod.api_version) for pod in pods} != type_fields
+                or (may_have_hook and self._has_hooks())
+            ):
+                break
+            found.update(by_key)
+            texts.keys += keys
+            texts.texts += items[position : position + len(pods)]
+            position += len(pods)
+            size = min(2 * size, _CHUNK)  # from 1, so that a short run wastes little
+        return position
 
     def _is_created(self, text: Raw, kind: Kind, key: Key) -> bool:
         """Return whether installing or upgrading a chart creates an object, and clear its name if so.
@@ -264,7 +305,7 @@ class Reader:
         if events and not events & RELEASE_EVENTS:
             self._idle_hooks.append(subject)
             return False
-        earlier = self._texts[kind.type].get(key)
+        earlier = self._texts[kind.type].by_key().get(key)
         if earlier is None:
             return True
         if not hook_events(metadata_of(earlier)):

@@ -1,27 +1,113 @@
-"""Let the pods of a dump share their equal parts, which would otherwise take as much memory as the file."""
+"""Decodes pods so that they share their equal parts, which would otherwise take more memory than the file.
 
+That saves time too: new memory costs as much as decoding into it, and packing knows a shared part at once.
+"""
+
+import contextlib
 from typing import Any
 
 import msgspec
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
+from vsched.io.decoders import Decoders, PodOutline
+from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import Pod
+from vsched.objects.rules import raw_fields
 
 _encode = msgspec.json.Encoder().encode
+_decode_name = msgspec.json.Decoder(str | None).decode
+# So much JSON of first replicas is kept on trial. Each further replica that comes allows more.
+_TRIAL_BYTES = 2 << 20
+_REPLICAS_NEEDED = 2  # to make up for a first one, which is decoded twice
 
 
-class Sharing:
-    """The containers and statuses that have been seen so far."""
+class PodDecoder:
+    """Decodes the pods of one source after another, with the strict decoders.
 
-    def __init__(self) -> None:
-        self._parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
+    Replicas often have specs of the same text but for the node, and such a spec is decoded only once. Looking
+    for them stops for good once too few are found, as in most dumps, where each pod mounts a token by a name
+    of its own. A pod is then decoded whole, and some of its parts are shared afterwards.
+    """
 
-    def share(self, pod: Pod) -> None:
-        """Swap a pod's containers and statuses for equal ones of an earlier pod, if there are such."""
-        spec, status = pod.spec, pod.status
-        if status is not None and status.conditions:
-            own = spec.containers, status.conditions, status.container_statuses
-            containers, conditions, statuses = self._parts.setdefault(_encode(own), own)
-            force_setattr(spec, "containers", containers)
-            force_setattr(status, "conditions", conditions)
-            force_setattr(status, "container_statuses", statuses)
+    def __init__(self, decoders: Decoders) -> None:
+        self._decoders = decoders
+        self._running_parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
+        self._previous_meta = ObjectMeta()
+        self.begin_source()
+
+    def begin_source(self) -> None:
+        """Start on another source."""
+        self.rules: set[bytes] = set()  # each distinct text of the pods' `raw_fields`, which is yet unchecked
+        self._first_replicas: dict[bytes, tuple[Any, ...]] = {}  # their parts, by the JSON of those
+        self._allowance = _TRIAL_BYTES  # how many more bytes the keys of `_first_replicas` may take
+
+    def decode(self, texts: list[msgspec.Raw]) -> list[Pod]:
+        """Decode pods, up to the first text that the strict decoder refuses."""
+        if self._allowance < 0:
+            self._first_replicas.clear()
+            return self._decode_whole(texts)
+        # The loop runs for every pod, so all that it needs is in local variables.
+        decode, firsts = self._decoders.of(PodOutline).decode, self._first_replicas
+        pods = []
+        with contextlib.suppress(msgspec.ValidationError):
+            for text in texts:
+                outline = decode(text)
+                meta = outline.metadata
+                node = outline.spec.pop("nodeName", None)
+                key = _encode((meta.namespace, meta.labels, meta.owner_references, outline.spec))
+                first = firsts.get(key)
+                if first is None:
+                    pods.append(self._decode_first(text, key))
+                    continue
+                self._allowance += len(key) // _REPLICAS_NEEDED
+                namespace, labels, owners, spec = first
+                force_setattr(meta, "namespace", namespace)
+                force_setattr(meta, "labels", labels)
+                if owners:
+                    force_setattr(meta, "owner_references", owners)
+                if node is not None:
+                    spec = replace(spec, node_name=_decode_name(node))
+                pods.append(Pod(outline.kind, outline.api_version, meta, spec, outline.status))
+        return pods
+
+    def _decode_first(self, text: msgspec.Raw, key: bytes) -> Pod:
+        """Decode the whole of a pod that is like no earlier one, and keep its parts for its replicas."""
+        pod: Pod = self._decoders.of(Pod).decode(text)
+        self.share([pod])
+        meta = pod.metadata
+        spec = replace(pod.spec, node_name=None)
+        self._first_replicas[key] = meta.namespace, meta.labels, meta.owner_references, spec
+        self._allowance -= len(key)
+        return pod
+
+    def _decode_whole(self, texts: list[msgspec.Raw]) -> list[Pod]:
+        """Do `decode` without looking for replicas."""
+        pods = []
+        with contextlib.suppress(msgspec.ValidationError):
+            for pod in map(self._decoders.of(Pod).decode, texts):
+                pods.append(pod)
+        self.share(pods)
+        return pods
+
+    def share(self, pods: list[Pod]) -> None:
+        """Swap parts of pods for equal ones of earlier pods, and add their raw fields to `rules`."""
+        previous, previous_rules = self._previous_meta, None
+        for pod in pods:
+            meta, spec, status = pod.metadata, pod.spec, pod.status
+            if meta.namespace == previous.namespace:
+                force_setattr(meta, "namespace", previous.namespace)
+            if meta.labels == previous.labels:
+                force_setattr(meta, "labels", previous.labels)
+            if meta.owner_references and meta.owner_references == previous.owner_references:
+                force_setattr(meta, "owner_references", previous.owner_references)
+            if status is not None and status.conditions:
+                own = spec.containers, status.conditions, status.container_statuses
+                containers, conditions, statuses = self._running_parts.setdefault(_encode(own), own)
+                force_setattr(spec, "containers", containers)
+                force_setattr(status, "conditions", conditions)
+                force_setattr(status, "container_statuses", statuses)
+            rules = raw_fields(spec)
+            if rules != previous_rules:
+                self.rules.add(_encode(rules))
+            previous, previous_rules = meta, rules
+        self._previous_meta = previous

@@ -13,6 +13,7 @@ from vsched.objects.storage import PersistentVolumeClaim, VolumeSource
 
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
+FINISHED_PHASES = ("Succeeded", "Failed")
 
 
 class Resources(Model, frozen=True):
@@ -206,7 +207,7 @@ class Pod(Object, frozen=True):
     @property
     def finished(self) -> bool:
         """Return whether the pod has ended, and so holds nothing on its node."""
-        return self.status is not None and self.status.phase in ("Succeeded", "Failed")
+        return self.status is not None and self.status.phase in FINISHED_PHASES
 
     @property
     def is_ready(self) -> bool:
