@@ -15,7 +15,7 @@ from vsched_kernels.podcounts import by_domain, pod_selectors, topology_labels
 from vsched_kernels.podcounts.by_domain import Counts
 from vsched_kernels.preemption import candidates, victims
 from vsched_kernels.scheduler import buffers, explain, loop
-from vsched_kernels.state import State
+from vsched_kernels.state import State, undo_log
 
 # What `move_pods` can do to each pod.
 PLACE, REMOVE, NOMINATE = range(3)
@@ -112,16 +112,17 @@ def move_pods(s: State, action: int, moved: Column[Id], slots: Column[Id]) -> in
 
 
 @entry
-def rewrite_pods(s: State, rewritten: Column[Id], rows: Column[Pod], old_rows: Column[Pod]) -> None:
-    """Give pods that are on no node other rows of `Tables.pods`, and fill in those that they had."""
+def rewrite_pods(s: State, rewritten: Column[Id], rows_by_pod: Column[Pod]) -> int:
+    """Give pods that are on no node other rows of `Tables.pods`.
+
+    Return how many it got to, which is all unless a buffer is full.
+    """
     for i in range(len(rewritten)):
-        pod = rewritten[i]
-        old_rows[i] = s.tables.pods[pod]
-        s.tables.pods[pod] = rows[i]
-        placement = s.placements[pod]
-        placement.priority = s.tables.shapes[rows[i].shape].priority
-        placement.terminating = rows[i].terminating
-        placement.preempted = rows[i].preempted
+        if not buffers.can_take_changes(s) or s.undo_log.pod_row_count == len(s.undo_log.pod_rows):
+            return i
+        undo_log.log_rewrite(s, rewritten[i])
+        pods.rewrite(s, rewritten[i], rows_by_pod[rewritten[i]])
+    return len(rewritten)
 
 
 @entry

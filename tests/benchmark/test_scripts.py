@@ -9,7 +9,7 @@ from pathlib import Path
 import msgspec
 import pytest
 
-from bench import charts, process
+from bench import charts, process, sweeps
 
 ROOT = Path(__file__).parent.parent.parent
 
@@ -42,6 +42,14 @@ def test_whole_processes_are_measured():
     figures = json.loads(output)["figures"]
     assert [figure["at_most"] for figure in figures] == [3, 0.1, 0.1]
     assert all(figure["value"] == figure["measured"] / figure["yardstick"] for figure in figures)
+
+
+def test_sweeps_are_measured(monkeypatch, capsys):
+    monkeypatch.setattr(sys, "argv", ["sweeps", "overfull", "--nodes=9", "--pods=40", "--repeats=1"])
+    sweeps.main()
+    lines = capsys.readouterr().out.splitlines()
+    assert lines[0].startswith("overfull: 9 nodes, 40 pending pods")
+    assert [each.split()[0] for each in lines[1:6]] == ["schedule", "drain", "drain", "size", "size"]
 
 
 def test_the_asv_suite_is_well_formed(tmp_path):

@@ -49,7 +49,7 @@ def pickled(monkeypatch):
 
 
 def test_a_cluster_is_pickled_once_for_all_processes(cluster, pickled, monkeypatch):
-    monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
+    monkeypatch.setattr(executors, "_WORK_TO_START", 10)
     monkeypatch.setattr("vsched.whatif.drain.ranking._MOST_TASKS", 4)
     vsched.drain_each(cluster, threads=2)
     assert pickled == [cluster]
@@ -78,7 +78,7 @@ def test_many_short_steps_go_to_processes(monkeypatch):
 
     cluster = load(synthetic.generate("busy", 100, 1000))
     here = vsched.drain_each(cluster, recreate=True, threads=1).ranking
-    monkeypatch.setattr(executors, "_STEPS_TO_START", 10)
+    monkeypatch.setattr(executors, "_WORK_TO_START", 10)
     assert vsched.drain_each(cluster, recreate=True, threads=2).ranking.equals(here)
     notes = set(executors.sweep([Task(SharedCluster.of(cluster), note, 2)] * 20, 2, None, None))
     assert len(notes) == len({pid for pid, _ in notes} - {os.getpid()})

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.cluster.cluster import Cluster, Ids
-from vsched.columns.arrays import Ints, column, span_sizes
+from vsched.columns.arrays import Ints, column, grow, span_sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.config.profile import Config, Profile
@@ -142,16 +142,17 @@ class Engine:
         """Nominate pods to these nodes. NONE clears a nomination."""
         self._move(entries.NOMINATE, pods, slots)
 
-    def rewrite_pods(self, pods: Ids, rows: NDArray[Any]) -> NDArray[Any]:
-        """Give pods that are on no node other rows of `Tables.pods`, and return the rows that they had.
+    def rewrite_pods(self, pods: Ids, rows_by_pod: NDArray[Any]) -> None:
+        """Give pods that are on no node, and are not nominated, other rows of `Tables.pods`.
 
-        This rewrites the catalog, which must be a copy that no other engine reads. `undo` does not take it
-        back, and cannot go past a change to one of the pods until it has its old row again.
+        This rewrites the catalog, which must be a copy that no other engine reads.
         """
         self._catch_up()
-        old = np.empty(len(pods), rows.dtype)
-        entries.rewrite_pods(self.state, column(pods, np.int32), column(rows), column(old))
-        return old
+        s, left = self.state, column(pods, np.int32)
+        while (done := entries.rewrite_pods(s, left, column(rows_by_pod))) < len(left):
+            left = left[done:]
+            grow(s.undo_log, "pod_rows", s.undo_log.pod_row_count + len(left))
+            memory.grow_buffers(s)
 
     def offer_volume(self, volume: int, free: bool) -> None:
         """Say whether any claim may take a row of the table of volumes."""
@@ -181,7 +182,7 @@ class Engine:
         return Mark(s.undo_log.count, len(self._node_changes), s.sampling.start)
 
     def undo(self, mark: Mark) -> None:
-        """Take back every change to nodes and placements since a mark, latest first."""
+        """Take back every change to nodes, pods and placements since a mark, latest first."""
         while len(self._node_changes) > mark.node_changes:
             change = self._node_changes.pop()
             self._undo_pods(change.changes)
@@ -266,11 +267,9 @@ class Engine:
     def _move(self, action: int, pods: Ids, slots: Ids) -> None:
         """Run `entries.move_pods` until it has got to every pod."""
         self.refresh()
-        moved, targets = column(pods, np.int32), column(slots, np.int32)
-        done = 0
-        while (done := done + entries.move_pods(self.state, action, moved[done:], targets[done:])) < len(
-            pods
-        ):
+        left, targets = column(pods, np.int32), column(slots, np.int32)
+        while (done := entries.move_pods(self.state, action, left, targets)) < len(left):
+            left, targets = left[done:], targets[done:]
             memory.grow_buffers(self.state)
 
     def _log_node_change(self, slots: Ids) -> None:

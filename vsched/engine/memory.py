@@ -117,8 +117,12 @@ def resize_for_tables(s: State) -> None:
 def resize_for_batch(s: State, pods: int) -> None:
     """Give the state an empty queue for so many pods."""
     renew(s.queue, "pods", pods)
-    renew(s.queue, "pending", words_for(pods))
-    renew(s.queue, "active", words_for(pods))
+    if len(s.queue.pending) == words_for(pods):
+        s.queue.pending.fill(0)
+        s.queue.active.fill(0)
+    else:
+        renew(s.queue, "pending", words_for(pods))
+        renew(s.queue, "active", words_for(pods))
     if s.queue.waiters.total:
         s.queue.waiters.segments["length"] = s.queue.waiters.total = 0
     failures = min(_MOST_SAVED_FAILURES, 8 << pods.bit_length())

@@ -22,7 +22,8 @@ from vsched.whatif.tasks import SharedCluster, Task, cancel_on, stop_if_cancelle
 
 T = TypeVar("T")
 
-_STEPS_TO_START = 3000  # so many short steps take about as long as starting processes does
+# So many short steps and moved pods take about as long as starting processes and sending them a cluster.
+_WORK_TO_START = 100_000
 _CONNECT_SECONDS = 10  # to wait for the Dask scheduler
 _WORKER_SECONDS = 60  # to wait for its first worker
 
@@ -82,8 +83,8 @@ def _local_executor(tasks: Sequence[Task[T]], cores: int) -> Executor:
     steps = sum(task.steps for task in tasks)
     if steps == len(tasks) and workers > 1:
         return ThreadExecutor(workers)
-    steps_saved = steps - steps // workers
-    return ProcessExecutor(workers) if steps_saved > _STEPS_TO_START else InlineExecutor()
+    work = steps + sum(task.pods for task in tasks)
+    return ProcessExecutor(workers) if work - work // workers > _WORK_TO_START else InlineExecutor()
 
 
 class InlineExecutor:

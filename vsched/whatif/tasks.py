@@ -75,6 +75,7 @@ class Task(NamedTuple, Generic[T]):
     cluster: SharedCluster
     function: Callable[[SharedCluster], T]  # can be pickled, and always gives the same answer
     steps: int = 1  # how many nodes, types or variants it tries; progress counts these
+    pods: int = 0  # about how many it moves, if it has many short steps
 
 
 def cancel_on(cancelled: threading.Event) -> None:

@@ -2,7 +2,7 @@
 
 from vsched_kernels import plugins, queue, resources
 from vsched_kernels.bounds import request_cache
-from vsched_kernels.columns.tables import LARGEST, NONE, PODS
+from vsched_kernels.columns.tables import LARGEST, NONE, PODS, Pod
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.podcounts import pod_selectors, topology_labels
@@ -32,6 +32,13 @@ def _count(s: State, pod: int, node: int, sign: int) -> None:
     changed_nodes.add(s, node)
     request_cache.note_node(s, node)
     s.preemption.node_changed_at[node] = s.preemption.search
+
+
+@kernel
+def rewrite(s: State, pod: int, row: Pod) -> None:
+    """Give a pod that is on no node, in no queue and not nominated another row of `Tables.pods`."""
+    s.tables.pods[pod] = row
+    take_in(s, pod)
 
 
 @kernel

@@ -19,6 +19,9 @@ def undo_last(s: State) -> None:
         pods.remove(s, subject)
     elif change.kind == undo_log.REMOVED:
         pods.place(s, subject, detail)
+    elif change.kind == undo_log.REWRITTEN:
+        log.pod_row_count -= 1
+        pods.rewrite(s, subject, log.pod_rows[log.pod_row_count])
     elif change.kind == undo_log.NOMINATION_MOVED:
         pods.nominate(s, subject, detail)
     elif change.kind == undo_log.MARKED_TERMINATING:

@@ -1,7 +1,7 @@
 """The nodes, what is on them, and the records of what has changed."""
 
 from vsched_kernels.columns.label_index import LabelIndex
-from vsched_kernels.columns.tables import Claim
+from vsched_kernels.columns.tables import Claim, Pod
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
 
 
@@ -78,5 +78,7 @@ class UndoLog(Struct):
 
     changes: Column[Change]  # oldest first
     count: int  # how many of them are in use
+    pod_rows: Column[Pod]  # those that rewritten pods had, oldest first
+    pod_row_count: int  # how many of them are in use
     enabled: int  # whether changes are being logged
     undoing: int  # whether a change is being taken back right now

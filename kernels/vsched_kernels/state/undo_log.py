@@ -13,12 +13,22 @@ BUDGET_SPENT = 4  # a budget
 PLUGIN_COUNTED = 5  # whatever a plugin's `count_pod` gave
 PLUGIN_RESERVED = 6  # whatever a plugin's `reserve` gave
 ALREADY_UNDONE = 7  # was PLUGIN_RESERVED, and has been taken back out of turn
+REWRITTEN = 8  # a pod, whose old row is the last of `UndoLog.pod_rows`
 
 
 @inline
 def log(s: State, kind: int, subject: int, detail: int) -> None:
     """Log a change that the core made, if the log is enabled."""
     log_for_plugin(s, kind, NONE, subject, detail)
+
+
+@inline
+def log_rewrite(s: State, pod: int) -> None:
+    """Log that a pod is about to get another row of `Tables.pods`, if the log is enabled."""
+    if s.undo_log.enabled:
+        s.undo_log.pod_rows[s.undo_log.pod_row_count] = s.tables.pods[pod]
+        s.undo_log.pod_row_count += 1
+        log(s, REWRITTEN, pod, 0)
 
 
 @inline

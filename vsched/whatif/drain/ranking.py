@@ -92,8 +92,14 @@ def drain_each(
     simulate = partial(DrainSimulation, disruption=disruption, config=config, seed=seed)
     sweep_id = uuid.uuid4()
     most_tasks = min(_MOST_TASKS, _TASKS_PER_CORE * core_count(threads)) if dask is None else _MOST_TASKS
+    pods_per_node = (len(cluster.placed) + len(cluster.pending)) / len(cluster.nodes)
     tasks = [
-        Task(shared, partial(_try_domains, sweep_id, simulate, domains), steps=len(domains))
+        Task(
+            shared,
+            partial(_try_domains, sweep_id, simulate, domains),
+            steps=len(domains),
+            pods=round(pods_per_node * sum(len(names) for _, names in domains)),
+        )
         for domains in _split(list(members.items()), most_tasks)
     ]
     answers = sweep(tasks, threads, dask, progress)

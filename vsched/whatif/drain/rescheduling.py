@@ -4,17 +4,15 @@ A replacement may preempt other pods, whose controllers replace them in turn.
 """
 
 from collections import defaultdict
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import NDArray
 
 from vsched.controlplane import job_failure
 from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.job_failure import Action
 from vsched.controlplane.quota import POD_COUNT, Charge, Quotas
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.engine import Mark
 from vsched.objects.store import Key
 from vsched.whatif.drain.pods import PodRecords, PodTraits
 from vsched.whatif.drain.replacements import PackedReplacements
@@ -67,8 +65,6 @@ class Rescheduling:
         self.charges: dict[int, Charge] = {}  # by pod: what its replacement uses of the quotas
         self.assumptions: dict[str, list[int]] = defaultdict(list)  # with the pods that each is about
         self._wanted: list[int] = []  # the pods whose replacements have yet to be created
-        # For `undo`, with the old rows.
-        self._rewritten: list[tuple[Mark, NDArray[np.int32], NDArray[Any]]] = []
 
     def replace(self, pods: list[int], hosts: list[int], has_exit_codes: bool = True) -> None:
         """Tell the controllers that these pods, which are off their nodes now, were evicted from those."""
@@ -135,14 +131,6 @@ class Rescheduling:
         is_running = ~self._simulator.catalog.pods.array["terminating"][victims]
         self.replace(victims[is_running].tolist(), np.array(hosts)[is_running].tolist())
 
-    def undo(self) -> None:
-        """Take back all that has happened since the first replacement was created, and restore its row."""
-        while self._rewritten:
-            mark, pods, rows = self._rewritten.pop()
-            # A replacement must leave its node while it still has the row that it came with.
-            self._engine.undo(mark)
-            self._engine.rewrite_pods(pods, rows)
-
     def _create(self) -> list[int]:
         """Create the wanted replacements that admission and their StatefulSets allow now, and return them."""
         if not self._wanted:
@@ -165,11 +153,7 @@ class Rescheduling:
                 created.append(pod)
         self._wanted = list(self.withheld)
         if created:
-            pods = concat_ids(created)
-            mark = self._engine.mark()
-            self._rewritten.append(
-                (mark, pods, self._engine.rewrite_pods(pods, self._replacements.rows.take(pods)))
-            )
+            self._engine.rewrite_pods(concat_ids(created), self._replacements.rows)
         return created
 
     def _awaited(self, pod: int) -> int:

@@ -122,7 +122,7 @@ class DrainSimulation:
             self._play(names, effects)
             yield effects
         finally:
-            self._undo(effects, start)
+            self.simulator.engine.undo(start)
 
     def effects_of(self, names: list[str]) -> DrainEffects:
         """Return what `disrupt` yields, but without the scheduler's messages or the state that follows."""
@@ -135,7 +135,7 @@ class DrainSimulation:
         try:
             self._play(names, effects)
         finally:
-            self._undo(effects, start)
+            self.simulator.engine.undo(start)
         return effects
 
     def pods_on(self, slots: list[int]) -> list[int]:
@@ -225,10 +225,6 @@ class DrainSimulation:
             effects.rescheduling.release_quota(effects.leaving)
             self._replace(effects.displaced, effects.rescheduling)
         self._judge(effects)
-
-    def _undo(self, effects: DrainEffects, start: Mark) -> None:
-        effects.rescheduling.undo()
-        self.simulator.engine.undo(start)
 
     def _note_lost(self, pods: list[int], rescheduling: Rescheduling) -> None:
         """Record which of some evicted pods have no controller that would replace them."""
