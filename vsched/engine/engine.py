@@ -243,6 +243,10 @@ class Engine:
         scheduler = tables.shapes["scheduler"][tables.pods["shape"][pod]]
         return self.config.profiles[int(self.state.profiles.by_scheduler[scheduler])]
 
+    def filters_resources(self) -> bool:
+        """Tell whether every profile keeps a pod off the nodes that lack room for its requests."""
+        return bool(self.state.profiles.profiles["filters_resources"].all())
+
     def claim_binding(self, claim: int) -> tuple[int, int]:
         """Return the volume that the engine gave a claim, and the name tag of its selected node, or NONE."""
         claims = self.state.storage.claims

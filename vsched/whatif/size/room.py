@@ -7,19 +7,18 @@ So at most as many are placed as fit that room when the smallest go first.
 import numpy as np
 
 from vsched.cluster.cluster import Cluster, Ids
-from vsched.config.profile import Config
-from vsched.plugins import noderesourcesfit
+from vsched.whatif.simulator import Simulator
 
 _RESOURCES = "cpu", "memory"
 # Sums are floats, which cannot overflow. This much more room makes up for their rounding.
 _SLACK = 1 + 1e-9
 
 
-def has_bound(cluster: Cluster, config: Config) -> bool:
+def has_bound(simulator: Simulator) -> bool:
     """Tell whether every pod that is placed must fit its node, and every other one is unschedulable."""
-    checks_room = all(noderesourcesfit.NAME in each.plugins["filter"] for each in config.profiles)
+    engine = simulator.engine
     # A pod that its StatefulSet holds back is neither.
-    return checks_room and not config.extended and not cluster.made_in_order
+    return engine.filters_resources() and not engine.config.extended and not simulator.cluster.made_in_order
 
 
 class Room:

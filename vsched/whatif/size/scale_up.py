@@ -92,7 +92,8 @@ class ScaleUp:
         except ObjectError as error:
             raise InputError(f"node type {node_type.name}: one of its static pods: {error.problem}") from None
         self._nodes: list[NewNode] = []  # all that are packed so far; they take the type's zones in turn
-        self._attempted = concat_ids()  # the pods of the backlog that get an attempt, once that is known
+        # The pods of the backlog that get an attempt, once that is known and if there is a bound on them.
+        self._attempted = concat_ids()
         self._room: Room | None = None
 
     def simulate(self, counts: tuple[int, ...]) -> ScaleUpResult:
@@ -107,7 +108,7 @@ class ScaleUp:
 
     def least_shortfall(self, total: int) -> Shortfall:
         """Return a lower bound on the shortfall with so many new nodes, once `shortfalls` has tried none."""
-        if not total or not len(self._attempted) or not has_bound(self._cluster, self._config):
+        if not total or not len(self._attempted):
             return 0, 0
         if self._room is None:
             self._pack_nodes(len(self._type.zones))
@@ -116,7 +117,7 @@ class ScaleUp:
 
     def _shortfall(self, added: list[NewNode]) -> Shortfall:
         result = self._schedule(added, explained=False)
-        if not added:
+        if not added and has_bound(result.simulator):
             backlog = result.backlog
             self._attempted = backlog.pods[np.isin(backlog.status, (Status.Scheduled, Status.Unschedulable))]
         return result.shortfall
