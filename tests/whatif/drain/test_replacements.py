@@ -170,6 +170,12 @@ def test_a_workload_that_is_being_deleted_replaces_nothing():
     ]
 
 
+def test_an_invalid_template_is_reported_with_the_pod_that_needs_it():
+    pods = [dumped("api-0", on="n1"), dumped("web-0", on="n1")]
+    with pytest.raises(vsched.InputError, match=r"Pod default/web-0: its replacement: .*lots"):
+        drain(stored("ReplicaSet", "api", "2"), stored("ReplicaSet", "web", "lots"), *pods)
+
+
 def test_victims_are_replaced_in_turn():
     objects = [owned("api-0", "2", on="n1", priority=9), owned("mid-0", "2", on="n2", priority=5)]
     assert (nodes(found := drain(*objects)), found.passes) == ({"api-0": "n2", "mid-0": None}, False)

@@ -20,7 +20,7 @@ from vsched.whatif.simulator import concat_ids
 from vsched_kernels.columns.tables import NONE
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@dataclass(eq=False, slots=True)  # never changed, but a frozen one is several times slower to make
 class PodTraits:
     """What some like pods have in common, as far as evicting them goes."""
 
@@ -46,6 +46,7 @@ class PodRecords:
         self._disruption = disruption
         self.traits: dict[int, PodTraits] = {}  # by pod, for those that `read` has been given
         self._by_likeness: dict[tuple[str, bytes, bool], PodTraits] = {}
+        self._impacts: dict[tuple[EvictionInfo, bool], PodImpact] = {}  # for the pods with one controller
         self._members: dict[tuple[str | None, Key], Ids] = {}
         self._ordinals: dict[Key, tuple[list[int], Ids]] = {}
 
@@ -118,11 +119,13 @@ class PodRecords:
             charge = admission.charge(owner[0], pod)
         except FieldError as error:
             raise store.invalid(Pod, (owner[0], catalog.pod_names[row]), error) from None
+        if (info, waits) not in self._impacts:
+            self._impacts[info, waits] = self._disruption.impact(info, admission, waits)
         return PodTraits(
             pod=pod,
             owner=owner,
             info=info,
-            impact=self._disruption.impact(info, admission, waits),
+            impact=self._impacts[info, waits],
             # A pod that the backlog has placed is taken to become ready.
             readiness=Readiness.READY if was_pending else readiness_of(pod),
             has_empty_dir=has_empty_dir(pod),

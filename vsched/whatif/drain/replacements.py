@@ -3,7 +3,8 @@
 Keeping the row lets a seed break a replacement's ties alike, whatever was asked before.
 """
 
-from typing import Any, NamedTuple
+import functools
+from typing import Any, NamedTuple, NoReturn
 
 import numpy as np
 from msgspec.structs import replace
@@ -17,6 +18,7 @@ from vsched.objects.fields import FieldError
 from vsched.objects.pod import Pod
 from vsched.objects.policies import PriorityClass
 from vsched.objects.storage import PersistentVolumeClaim
+from vsched.objects.store import Key, ObjectError
 from vsched.whatif.drain.pods import PodRecords, PodTraits
 from vsched.whatif.drain.volumes import ReplacementVolumes
 from vsched.whatif.simulator import Simulator
@@ -36,6 +38,7 @@ class NewPod(NamedTuple):
 
     reason: str | None = None  # why none is made
     rejection: str | None = None  # why admission refuses it
+    refuses_template: bool = False  # that is for a field of the template, which is checked first
     charge: Charge = ()
     assumptions: tuple[str, ...] = ()
     node_name: str | None = None  # the node to which its template binds it
@@ -57,6 +60,8 @@ class PackedReplacements:
         self.volumes = ReplacementVolumes(simulator)
         self.new_pods: dict[int, NewPod] = {}  # by the old pod, for those that `prepare` has been given
         self._shared: dict[tuple[PodTraits, int, int], NewPod] = {}  # by the old pods' traits, shape, labels
+        self._unpacked: dict[Key, Pod] = {}  # the models that are to have the catalog's next rows
+        self._labels_of = functools.cache(self._catalog.labels_of)
         self.rows: NDArray[Any] = self._catalog.pods.array.copy()  # by pod: the row of its replacement
         self.rows["nominated"] = NONE
         self.rows["started"] = LARGEST
@@ -78,11 +83,17 @@ class PackedReplacements:
             key = self._records.traits[pod], shape, labels if relabels else NONE
             new = self._shared.get(key)
             if new is None:
-                new, is_own = self._new_pod(pod, host_of[pod], relabels)
+                new, is_own = self._new_pod(pod, host_of[pod], labels, relabels)
                 if not is_own:
                     self._shared[key] = new
-            self.new_pods[pod] = self._if_wanted(pod, new) if new.wanted else new
+            self.new_pods[pod] = self._if_wanted(pod, labels, new) if new.wanted else new
+        unpacked, self._unpacked = self._unpacked, {}
+        self._packer.pods(unpacked, self._raise_invalid)
+        self._fill_rows(pods)
+        self._note_rejected(pods)
 
+    def _fill_rows(self, pods: list[int]) -> None:
+        """Fill in `rows` for pods whose replacements are packed."""
         models = np.array([self.new_pods[pod].model for pod in pods])
         whole = np.array([self.new_pods[pod].from_template for pod in pods], bool)
         relabelled = np.array([self.new_pods[pod].relabelled for pod in pods], bool)
@@ -96,32 +107,41 @@ class PackedReplacements:
             )
             self.rows[field][as_array[taken]] = packed[field][models[taken]]
 
-    def _if_wanted(self, pod: int, new: NewPod) -> NewPod:
+    def _note_rejected(self, pods: list[int]) -> None:
+        """Add to some pods' replacements the refusals that packing has found."""
+        shapes = self.rows["shape"][pods]
+        for at in np.flatnonzero(self._catalog.shapes.array["rejected"][shapes] != NONE).tolist():
+            new = self.new_pods[pods[at]]
+            if not new.refuses_template:
+                rejection = self._catalog.shape_rules[shapes[at]].rejection
+                self.new_pods[pods[at]] = new._replace(rejection=rejection)
+
+    def _if_wanted(self, pod: int, label_set: int, new: NewPod) -> NewPod:
         """Return a pod's replacement, unless its controller no longer wants its ordinal or its index."""
         reason = None
         if isinstance(new.wanted, WantedOrdinals):
             reason = new.wanted.why_unwanted(self._catalog.pod_names[pod])
         elif new.wanted:
-            reason = new.wanted.why_unwanted(self._catalog.labels_of(self.rows["labels"][pod]))
+            reason = new.wanted.why_unwanted(self._labels_of(label_set))
         return NewPod(reason) if reason else new
 
-    def _new_pod(self, pod: int, host: int, relabels: bool) -> tuple[NewPod, bool]:
-        """Make, admit and pack one pod's replacement. Also return whether it holds for that pod alone."""
+    def _new_pod(self, pod: int, host: int, label_set: int, relabels: bool) -> tuple[NewPod, bool]:
+        """Make and admit one pod's replacement. Also return whether it holds for that pod alone."""
         catalog, traits = self._catalog, self._records.traits[pod]
         key = catalog.pod_namespaces[pod], catalog.pod_names[pod]
-        labels = catalog.labels_of(self.rows["labels"][pod])
+        labels = self._labels_of(label_set)
         try:
             found = self._replacements.of(key, traits.pod, labels, self._simulator.engine.node_name(host))
             relabelled = relabels and bool(traits.pod.metadata.resource_version)
             if relabelled:
                 template_labels = found.workload.spec.template.labels if found.workload else {}
                 labels = topology_labels.before_binding(labels, template_labels)
-            return self._admit(pod, found, labels)._replace(relabelled=relabelled), found.is_own
+            return self._admit(pod, found, labels, relabelled), found.is_own
         except FieldError as error:
             raise self._packer.store.invalid(Pod, key, f"its replacement: {error}") from None
 
-    def _admit(self, pod: int, found: Replacement, labels: dict[str, str]) -> NewPod:
-        """Pass a replacement through admission, and pack it unless it is just like the old pod."""
+    def _admit(self, pod: int, found: Replacement, labels: dict[str, str], relabelled: bool) -> NewPod:
+        """Pass a replacement through admission, and have it packed unless it is just like the old pod."""
         if found.pod is None:
             return NewPod(found.reason)
         catalog, admission = self._catalog, self._packer.admission
@@ -129,8 +149,7 @@ class PackedReplacements:
         template = found.workload.spec.template.spec if found.workload else None
         review = admission.review(namespace, found.pod)
         new = found.pod if review.spec is None else replace(found.pod, spec=review.spec)
-        model = NONE if new is self._records.traits[pod].pod else self._pack(pod, new, found, labels)
-        shape = self.rows["shape"][pod] if model == NONE else catalog.pods.array["shape"][model]
+        model = NONE if new is self._records.traits[pod].pod else self._add_model(pod, new, found, labels)
         rejection = admission.refuse_template(template) if template else None
         assumptions = found.assumptions
         name = new.spec.priority_class_name
@@ -139,17 +158,19 @@ class PackedReplacements:
         if isinstance(found.wanted, int) and self._records.count_live(pod) > found.wanted:
             assumptions += (_SURPLUS,)
         return NewPod(
-            rejection=rejection or catalog.shape_rules[shape].rejection or review.rejection,
+            rejection=rejection or review.rejection,
+            refuses_template=rejection is not None,
             charge=review.charge,
             assumptions=assumptions,
             node_name=template.node_name if template else None,
             model=model,
             from_template=found.from_template,
+            relabelled=relabelled,
             wanted=None if isinstance(found.wanted, int) else found.wanted,
         )
 
-    def _pack(self, pod: int, new: Pod, found: Replacement, labels: dict[str, str]) -> int:
-        """Pack a replacement into a row of its own, which no engine is given."""
+    def _add_model(self, pod: int, new: Pod, found: Replacement, labels: dict[str, str]) -> int:
+        """Have a replacement packed into a row of its own, which no engine is given, and return that row."""
         # No real pod has such a name, so no real claim is taken for one of its ephemeral volumes.
         key = self._catalog.pod_namespaces[pod], f"{self._catalog.pod_names[pod]}+"
         if found.from_template:
@@ -162,5 +183,15 @@ class PackedReplacements:
                 claims.setdefault(claim_key, claim)
         else:
             images = tuple(each for each in new.spec.volumes or () if each.image)
-            new = Pod(metadata=replace(new.metadata, labels=labels), spec=replace(new.spec, volumes=images))
-        return self._packer.pod(key, new)
+            metadata = replace(new.metadata, labels=labels, deletion_timestamp=None)
+            new = Pod(metadata=metadata, spec=replace(new.spec, volumes=images))
+        self._unpacked[key] = new
+        return self._catalog.pods.count + len(self._unpacked) - 1
+
+    def _raise_invalid(self, error: ObjectError, _: object) -> NoReturn:
+        """Raise an error of packing, which names the old pod if it is about a model."""
+        kind, (namespace, name) = error.subject
+        if kind is Pod:
+            key = namespace, name.removesuffix("+")
+            error = self._packer.store.invalid(Pod, key, f"its replacement: {error.problem}")
+        raise error from None
