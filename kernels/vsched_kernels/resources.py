@@ -50,6 +50,16 @@ def scalar_request_row(s: State, requests: Requests, resource: int) -> int:
 
 
 @inline
+def request(s: State, pod: int, resource: int) -> int:
+    """Return how much a pod requests of any resource."""
+    requests = requests_of(s, pod)
+    if resource < DENSE_RESOURCES:
+        return dense_request(requests, resource)
+    row = scalar_request_row(s, requests, resource)
+    return 0 if row == NONE else s.tables.scalar_requests[row].amount
+
+
+@inline
 def scalar_row(s: State, node: int, resource: int) -> int:
     """Return the row of `Tables.amounts` with a node's allocatable of a scalar resource, or NONE."""
     return find_amount(s.tables, s.tables.nodes[s.nodes.row[node]].scalars, resource)

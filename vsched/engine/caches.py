@@ -11,7 +11,7 @@ from vsched_kernels.columns.tables import DENSE_RESOURCES
 from vsched_kernels.state import FIXED_NODE_SETS, State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
 from vsched_kernels.state.podcounts import FEW_DOMAINS, SETS_PER_COUNTS, SETS_PER_TOPOLOGY
-from vsched_kernels.state.preemption import Candidate
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate
 
 # What each cache may take, unless one cycle alone needs more.
 _CACHE_BYTES = 64 << 20
@@ -41,8 +41,9 @@ def resize(s: State, needs: Needs) -> bool:
     )
     request_keys = len(tables.requests) * len(s.profiles.profiles)
     requests = _slots(s.request_cache.lru, request_keys, 4, 2 * width)
-    # Dry runs are kept for each priority too, of which a cluster has a few.
-    dry_runs = _slots(s.preemption.lru, 4 * request_keys, 4, Candidate.dtype.itemsize * width)
+    # Dry runs are kept by signature, of which there are about as many as of its most varied part.
+    signatures = max(len(tables.requests), len(tables.shapes), len(tables.label_sets))
+    dry_runs = _slots(s.preemption.lru, signatures, 4, (Candidate.dtype.itemsize + 8) * width)
     # Needs are rounded up, so that the layout seldom changes as the catalog grows.
     all_counts = cached_counts + power_of_two(needs.domain_counts)
     scratch_sets = power_of_two(needs.scratch_sets)
@@ -79,8 +80,23 @@ def resize(s: State, needs: Needs) -> bool:
     s.request_cache.block_bounds = column(np.full((requests + EXTRA_SLOTS, padded_blocks(s)), -1, np.int16))
     renew(s.preemption.lru, "slots", dry_runs)
     renew(s.preemption, "cached", dry_runs, width)
+    renew(s.preemption, "cached_in", dry_runs, width)
     renew(s.preemption, "slot_taken_at", dry_runs)
+    _renew_freeable(s, width)
     return True
+
+
+def _renew_freeable(s: State, width: int) -> None:
+    """Make preemption's bounds anew. Their memory is touched only as far as preemptors need it."""
+    own = s.freeable
+    renew(own, "summaries", width)
+    renew(own, "pods", width, MOST_LEVELS)
+    renew(own, "amounts", width, (MOST_LEVELS + 1) * MOST_FREEABLE_RESOURCES)
+    renew(own, "most_free", MOST_LEVELS * MOST_FREEABLE_RESOURCES, width)
+    renew(own, "free_without_all", MOST_FREEABLE_RESOURCES, width)
+    renew(own, "free_within_budgets", MOST_FREEABLE_RESOURCES, width)
+    renew(own, "least_costs", MOST_LEVELS, width)
+    renew(own, "cheapest", MOST_LEVELS, width // 64)
 
 
 def renew_external_answers(s: State, pod_classes: int) -> None:

@@ -20,6 +20,7 @@ from vsched_kernels import entries
 from vsched_kernels.columns import label_index
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import grown
+from vsched_kernels.state import FREEABLE_IS_CURRENT
 
 
 class Mark(NamedTuple):
@@ -170,6 +171,7 @@ class Engine:
         s = self.state
         s.preemption.allowed[budgets] = s.tables.budgets["allowed"][budgets]
         s.preemption.lru.valid_from = s.cycle.number + 1
+        s.node_sets[FREEABLE_IS_CURRENT] = 0
 
     def invalidate(self) -> None:
         """Drop all that was worked out from the catalog's rows, since one of them was rewritten."""

@@ -12,12 +12,15 @@ from vsched.plugins import PLUGINS
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels import entries
 from vsched_kernels.columns import label_index, lists
-from vsched_kernels.columns.tables import DENSE_RESOURCES, NONE, Tables
+from vsched_kernels.columns.tables import NONE, Tables
 from vsched_kernels.state import State
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES
 
-# Preemption holds four scratch sets of its own, and `freeable` one for each dense resource. Sampling holds
+# Preemption holds up to seven scratch sets, and one more for each resource that it keeps. Sampling holds
 # one, and so does an external filter. A pod can be placed, removed, marked and nominated in the undo log.
-_CORE_NEEDS = Needs(scratch_sets=6 + DENSE_RESOURCES, class_inputs=1 + DENSE_RESOURCES, log_entries=4)
+_CORE_NEEDS = Needs(
+    scratch_sets=9 + MOST_FREEABLE_RESOURCES, class_inputs=1 + MOST_FREEABLE_RESOURCES, log_entries=4
+)
 
 
 class Intake:
@@ -67,7 +70,9 @@ class Intake:
         each = [_CORE_NEEDS, Needs(log_entries=matches), *(plugin.resize(s, sizes) for plugin in PLUGINS)]
         needs = Needs._make(map(sum, zip(*each, strict=True)))
         s.entries_per_pod = needs.log_entries
-        must_refresh = caches.resize(s, needs) or needs.refresh or sizes.has_grown("topologies")
+        must_refresh = (
+            caches.resize(s, needs) or needs.refresh or any(map(sizes.has_grown, ("topologies", "budgets")))
+        )
         sizes.note_resized()
 
         if s.nodes.most_pods and len(s.tables.pod_selectors) > first_new_selector:

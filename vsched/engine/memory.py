@@ -18,6 +18,7 @@ from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.scheduler import buffers
 from vsched_kernels.state import State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS
 
 # Slots are added this many at a time, so that node sets are whole rounds of the vector loops.
 _SLOT_STEP = 1024
@@ -41,6 +42,13 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.storage, "changed_pools", _POOL_CHANGES)
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
     grow(s.preemption, "best latest", 1)
+    grow(s.freeable, "resources requests", MOST_FREEABLE_RESOURCES)
+    grow(s.freeable, "largest", MOST_LEVELS + 1)
+    grow(s.classes, "constants", len(s.cycle.scorers))
+    grow(s.score_search, "ranges", len(s.cycle.scorers))
+    grow(s.score_search, "branches", MOST_CLASS_SETS)
+    grow(s.score_search, "best_raw", MOST_CLASS_SETS, len(s.cycle.scorers))
+    grow(s.score_search, "held", 1)
 
     grow(s.cpu_memory_bounds, "factors power_rows", cpu_memory.FACTORS)
     grow(s.cpu_memory_bounds, "weights", 1)
@@ -65,15 +73,17 @@ def resize_for_nodes(s: State) -> None:
     grow(s.resources, "allocatable free nonzero_requested", DENSE_RESOURCES, width)
     grow(s.changed_nodes, "ring", power_of_two(width))
     grow(s.changed_nodes, "last_change", width)
-    grow(s.topologies, "label_by_node", width)
-    grow(s.topologies, "domain first_member next_member", len(s.tables.topologies), width)
+    grow(s.topologies, "label_by_node cursors", width)
+    grow(s.topologies, "domain blocks", len(s.tables.topologies), width)
+    grow(s.topologies, "block_starts", len(s.tables.topologies), width + 1)
     grow(s.pod_selectors, "net_pods", 2 * width)
     grow(s.domain_counts, "pending_change pending_nodes", width)
     grow(s.classes, "representative scores totals", width + MOST_CLASS_SETS)
     grow(s.sampling, "order", width)
     grow(s.diagnosis, "positions", power_of_two(4 * width), fill=NONE)
     grow(s.preemption, "node_changed_at", width)
-    grow(s.freeable, "free", DENSE_RESOURCES, width)
+    grow(s.nominees, "free", DENSE_RESOURCES, width)
+    grow(s.nominees, "traits", width)
 
     grow(s.request_cache, "least_free", DENSE_RESOURCES, padded_blocks(s), fill=LARGEST)
     grow(s.cpu_memory_bounds, "shares", cpu_memory.SHARE_ROWS, width)

@@ -11,10 +11,11 @@ from vsched.columns.arrays import Ints, column, expand, grow
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import in_namespaces
 from vsched.columns.table import span_rows
-from vsched.columns.tags import Space
+from vsched.columns.tags import Space, Tags
 from vsched.config.profile import Profile
 from vsched.objects.affinity import PodAffinityTerm
 from vsched.objects.rules import MOST_TOPOLOGY_RULES, with_label_keys
+from vsched.objects.selectors import LabelRequirement, LabelSelector
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched.plugins.helper.suggestions import Suggestion, Target, edited_shape
@@ -60,26 +61,54 @@ def pack_shape(catalog: Catalog, pod: PodRules) -> dict[str, int]:
         terms = [(required_kind, 0, term) for term in side.required or ()]
         terms += [(PREFERRED, sign * each.weight, each.pod_affinity_term) for each in side.preferred or ()]
         for kind, weight, term in terms:
-            program = _selected(catalog, term, pod.namespace, labels)
-            fields = kind, weight, catalog.topology(term.topology_key), catalog.pod_selector(program)
-            owners = catalog.named_pod_selector("term", *fields)
-            rows.append(catalog.affinity_terms.intern(*fields, owners))
+            program, exceptions = _selected(catalog, term, pod.namespace, labels, kind != REQUIRED_AFFINITY)
             if kind == REQUIRED_AFFINITY:
                 required_affinity.append(program)
+            for selected, part_sign in ((program, 1), (exceptions, -1)):
+                if part_sign > 0 or selected != selectors.NOTHING:
+                    pods = catalog.pod_selector(selected)
+                    fields = kind, weight, catalog.topology(term.topology_key), pods, part_sign
+                    owners = catalog.named_pod_selector("term", *fields)
+                    rows.append(catalog.affinity_terms.intern(*fields, owners))
     peers = catalog.pod_selector(selectors.all_of(required_affinity)) if required_affinity else NONE
     return {"affinity_terms": catalog.ids.span_of(rows), "affinity_peers": peers}
 
 
 def _selected(
-    catalog: Catalog, term: PodAffinityTerm, namespace: str, labels: dict[str, str]
-) -> selectors.Program:
-    """Return the selector over label sets for a term of a pod: its namespaces and its labels together."""
+    catalog: Catalog, term: PodAffinityTerm, namespace: str, labels: dict[str, str], split: bool
+) -> tuple[selectors.Program, selectors.Program]:
+    """Return two selectors over label sets: a term selects the pods of the first but those of the second.
+
+    With `split`, the term's NotIn requirements go into the second. Otherwise that selects nothing.
+    """
     tags = catalog.tags
     listed = term.namespaces or (() if term.namespace_selector else (namespace,))
-    chosen = selectors.label_selector(tags, term.namespace_selector, Space.NAMESPACE_LABEL)
     selector = with_label_keys(term.label_selector, labels, term.match_label_keys, term.mismatch_label_keys)
+    of_namespaces = term.namespace_selector
+    excluded: list[selectors.Program] = []
+    if split:
+        selector = _without_not_in(tags, selector, Space.LABEL, excluded)
+        if not listed:
+            of_namespaces = _without_not_in(tags, of_namespaces, Space.NAMESPACE_LABEL, excluded)
+    chosen = selectors.label_selector(tags, of_namespaces, Space.NAMESPACE_LABEL)
     where = selectors.any_of([in_namespaces(tags, *listed), chosen])
-    return selectors.all_of([where, selectors.label_selector(tags, selector)])
+    program = selectors.all_of([where, selectors.label_selector(tags, selector)])
+    return program, selectors.all_of([program, selectors.any_of(excluded)]) if excluded else selectors.NOTHING
+
+
+def _without_not_in(
+    tags: Tags, selector: LabelSelector | None, space: Space, excluded: list[selectors.Program]
+) -> LabelSelector | None:
+    """Return a selector without its NotIn requirements, and add what each of them leaves out to a list."""
+    if selector is None or not selector.match_expressions:
+        return selector
+    kept = []
+    for each in selector.match_expressions:
+        if each.operator == "NotIn":
+            excluded.append(selectors.requirement(tags, LabelRequirement(each.key, "In", each.values), space))
+        else:
+            kept.append(each)
+    return LabelSelector(selector.match_labels, tuple(kept))
 
 
 def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:
@@ -102,8 +131,8 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(own.existing_anti_affinity, "items", selecting)
     grow(own, "scored", own_terms + selecting)
     return Needs(
-        scratch_sets=own_terms + 2,
-        domain_counts=2 * (own_terms + selecting),  # for the filter, and for the score
+        scratch_sets=own_terms + 3,
+        domain_counts=2 * (own_terms + selecting) + 1,  # for the filter, the score, and a difference
         class_inputs=2 * own_terms + 2,
         log_entries=own_terms + 1,
     )
@@ -143,10 +172,17 @@ def explain(cycle: CycleView) -> Explainer:
 def _pods_by_domain(cycle: CycleView, terms: CountedTerms, owners: bool) -> list[_PodsByDomain]:
     """Return, for each term, the placed pods that it selects, or with `owners` those that have it."""
     s = cycle.state
-    found = []
-    for term, selector in terms.items[: terms.count][["term", "pod_selector"]].tolist():  # type: ignore[call-overload]
+    added = []
+    balances: dict[int, Ints] = defaultdict(lambda: np.zeros(len(cycle.placed), np.int64))  # by topology
+    for term, selector, sign in terms.items[: terms.count][["term", "pod_selector", "sign"]].tolist():  # type: ignore[call-overload]
         topology = int(s.tables.affinity_terms["topology"][term])
-        counted = _has_term(cycle, term) if owners else cycle.matched_by(selector)
+        times = _times_owned(cycle, term) if owners else cycle.matched_by(selector)
+        balances[topology] += sign * times
+        if sign > 0:
+            added.append((topology, times > 0))
+    found = []
+    for topology, matched in added:
+        counted = matched & (balances[topology] > 0)
         pods = defaultdict(list)
         for pod, host in zip(cycle.placed[counted].tolist(), cycle.hosts[counted].tolist(), strict=True):
             pods[s.topologies.domain[topology, host]].append(pod)
@@ -155,11 +191,12 @@ def _pods_by_domain(cycle: CycleView, terms: CountedTerms, owners: bool) -> list
     return found
 
 
-def _has_term(cycle: CycleView, term: int) -> Ints:
-    """Return whether each placed pod has a term in its spec."""
+def _times_owned(cycle: CycleView, term: int) -> Ints:
+    """Return how often each placed pod has a term in its spec."""
     tables = cycle.state.tables
     shapes, rows = expand(tables.shapes["affinity_terms"])
-    return np.isin(tables.pods["shape"][cycle.placed], shapes[tables.ids[rows] == term])
+    by_shape = np.bincount(shapes[tables.ids[rows] == term], minlength=len(tables.shapes))
+    return np.asarray(by_shape[tables.pods["shape"][cycle.placed]])
 
 
 def _pod_names(cycle: CycleView, pods: list[int]) -> str:

@@ -111,8 +111,9 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(state(s), "hard", hard)
     grow(state(s), "soft", soft)
     return Needs(
-        # The included nodes of each constraint, the scored nodes, and three sets to find a minimum with.
-        scratch_sets=hard + soft + 4,
+        # The included nodes of each constraint, the nodes that each hard one refuses, the scored nodes, and
+        # three sets to find a minimum with.
+        scratch_sets=2 * hard + soft + 4,
         # The nodes with the hard keys, with the soft keys, that the pod selects, and that it tolerates.
         cached_sets=4,
         domain_counts=hard + soft,

@@ -51,7 +51,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     disks, mounts = sizes.longest("pod_volumes", "disks"), sizes.longest("pod_volumes", "mounts")
     grow(state(s), "rivals", disks)
     grow(state(s), "exclusive_claims", mounts)
-    return Needs(domain_counts=disks, log_entries=2 * disks + mounts)
+    return Needs(scratch_sets=1, class_inputs=1, domain_counts=disks, log_entries=2 * disks + mounts)
 
 
 def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str] | None:

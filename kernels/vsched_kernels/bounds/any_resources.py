@@ -188,8 +188,8 @@ def _combine(s: State, bounds: Column[I16], rounding: F32, balance_slot: int) ->
     """
     sums = s.any_resource_bounds.sums
     scores = s.resource_scores
-    fit_weight = np.float32(scores.fit_weight // scores.unit)
-    balanced_weight = np.float32(scores.balanced_weight // scores.unit)
+    fit_weight = np.float32(scores.fit_units)
+    balanced_weight = np.float32(scores.balanced_units)
     variance_slack = np.float32(_VARIANCE_SLACK * (noderesourcesbalancedallocation.state(s).scored_count + 1))
     without_pod = s.any_resource_bounds.percent_used[max(balance_slot, 0)]
     for node in range(s.nodes.end):

@@ -134,8 +134,8 @@ def _set_weights(s: State, cpu_weight: int, memory_weight: int) -> None:
     weights.cpu = 2 * cpu_weight
     weights.memory = 2 * memory_weight
     weights.reciprocal = 65535 // (2 * max(cpu_weight + memory_weight, 1)) + 1
-    weights.fit = scores.fit_weight // scores.unit
-    weights.balanced = scores.balanced_weight // scores.unit
+    weights.fit = scores.fit_units
+    weights.balanced = scores.balanced_units
     weights.ratio = 0
     if strategy == REQUESTED_TO_CAPACITY_RATIO and scores.fit_weight:
         weights.ratio = weights.fit

@@ -60,7 +60,7 @@ def load(s: State) -> NodeSet:
     """Make the slot for the cycle's pod current and up to date. Return the set of the nodes with room."""
     cache = s.request_cache
     now = s.changed_nodes.generation
-    has_bounds = s.resource_scores.unit != 0
+    has_bounds = s.resource_scores.has_bounds != 0
     # Past this many changed nodes, building the slot anew is quicker than catching up.
     most_redone = s.nodes.end // _NODES_PER_REDO + 8 if has_bounds else len(s.changed_nodes.ring)
     recurs = now - cache.last_requested[s.cycle.requests] <= 4 * most_redone
@@ -115,11 +115,25 @@ def _filters(s: State) -> bool:
 
 
 @inline
+def filtered_request_count(s: State) -> int:
+    """Return how many of the pod's requests a node must have room for. Some of them may be 0."""
+    return DENSE_RESOURCES + noderesourcesfit.state(s).scalar_count if _filters(s) else 0
+
+
+@inline
+def filtered_request(s: State, index: int) -> tuple[int, int]:
+    """Return the resource and the amount of one of those requests."""
+    fit = noderesourcesfit.state(s)
+    if index < DENSE_RESOURCES:
+        return index, fit.wanted[index]
+    scalar = fit.scalars[index - DENSE_RESOURCES]
+    return scalar.resource, scalar.amount
+
+
+@inline
 def _exact_bound(s: State, node: int) -> int:
-    """Return a node's exact resource scores in the unit of the bounds, or 0 if there are no bounds."""
-    unit = s.resource_scores.unit
-    # The unit divides both weights, so nothing is rounded away.
-    return resource_scores.exact(s, node) // unit if unit else 0
+    """Return a node's exact resource scores by the weights of bounds, or 0 if there are no bounds."""
+    return resource_scores.exact_with_bound(s, node)[1] if s.resource_scores.has_bounds else 0
 
 
 @inline
@@ -147,7 +161,7 @@ def _build(s: State) -> None:
     if _filters(s):
         _remove_nodes_without_room(s, with_room)
     _bound_all(s, with_room)
-    highest = 100 * (scores.fit_weight + scores.balanced_weight) // scores.unit if scores.unit else 0
+    highest = 100 * (scores.fit_units + scores.balanced_units) if scores.has_bounds else 0
     cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
 
 
@@ -185,7 +199,7 @@ def _bound_all(s: State, with_room: NodeSet) -> None:
         noderesourcesfit.state(s).scalar_count
         and _NODES_PER_REDO * bitsets.count(s, with_room) <= s.nodes.end
     )
-    if few_have_room or not s.resource_scores.unit:
+    if few_have_room or not s.resource_scores.has_bounds:
         bounds[:] = 0
         _set_exact_bounds(s, with_room)
     elif s.resource_scores.cpu_memory_only:

@@ -14,6 +14,8 @@ BALANCED = number(noderesourcesbalancedallocation.__name__)
 
 # A bound is a signed 16-bit number.
 LARGEST_BOUND = 32000
+# By how much two nodes' scores can differ. A balance is at least 50, less what rounding takes off.
+_FIT_RANGE, _BALANCED_RANGE = 100, 52
 
 
 @kernel
@@ -31,19 +33,76 @@ def prepare(s: State) -> None:
     # Weights of 6,000 and 4,000 still fit 16 bits, as 3 and 2 units of 2,000. External scores may be any
     # number of points, so with them the unit is 1.
     own.unit = 1 if profile.scores_externally else max(math.gcd(own.fit_weight, own.balanced_weight), 1)
-    if own.fit_weight + own.balanced_weight + profile.compiled_weight > LARGEST_BOUND * own.unit // 100:
+    own.fit_units = own.fit_weight // own.unit
+    own.balanced_units = own.balanced_weight // own.unit
+    if own.fit_units + own.balanced_units + profile.compiled_weight > LARGEST_BOUND // 100:
         own.unit = 0
-    own.cpu_memory_only = own.unit and cpu_memory.prepare(s)
+        own.fit_units, own.balanced_units = _equivalent_weights(own.fit_weight, own.balanced_weight)
+    own.has_bounds = own.unit != 0 or not profile.scores_externally
+    own.cpu_memory_only = own.has_bounds and cpu_memory.prepare(s)
 
 
 @outline
+def _equivalent_weights(fit_weight: int, balanced_weight: int) -> tuple[int, int]:
+    """Return weights that add up to at most 304, and that order any two nodes as these do.
+
+    Which of two nodes wins depends on how the ratio of the weights compares with that of the differences in
+    their scores. So this descends the Stern-Brocot tree towards the former, until no ratio of differences
+    lies between. For 500 and 1 it gives 53 and 1: either way, one point of Fit outweighs any balance.
+    """
+    below, above = (0, 1), (1, 0)
+    while True:
+        fit, balanced = below[0] + above[0], below[1] + above[1]
+        excess = fit * balanced_weight - balanced * fit_weight
+        if not excess or fit > _BALANCED_RANGE or balanced > _FIT_RANGE:
+            return fit, balanced
+        if excess < 0:
+            below = fit, balanced
+        else:
+            above = fit, balanced
+
+
+@inline
 def exact(s: State, node: int) -> int:
     """Return the weighted sum of a node's two resource scores."""
+    return exact_with_bound(s, node)[0]
+
+
+@outline
+def exact_with_bound(s: State, node: int) -> tuple[int, int]:
+    """Return the weighted sum of a node's two resource scores, and their sum by the weights of bounds."""
     own = s.resource_scores
-    total = own.fit_weight * noderesourcesfit.score_node(s, node)
-    if own.balanced_weight:
-        total += own.balanced_weight * noderesourcesbalancedallocation.score_node(s, node)
-    return total
+    fit = noderesourcesfit.score_node(s, node)
+    balanced = noderesourcesbalancedallocation.score_node(s, node) if own.balanced_weight else 0
+    points = own.fit_weight * fit + own.balanced_weight * balanced
+    return points, own.fit_units * fit + own.balanced_units * balanced
+
+
+@inline
+def least_bound(s: State, points: int) -> int:
+    """Return a number that the bound of any node with so many points reaches."""
+    own = s.resource_scores
+    if points <= 0:
+        return 0
+    # The division is slow, and the unit is mostly 1.
+    if own.unit == 1:
+        bound = points
+    elif own.unit:
+        bound = (points + own.unit - 1) // own.unit
+    else:
+        bound = min(
+            points * own.fit_units // own.fit_weight, points * own.balanced_units // own.balanced_weight
+        )
+    return min(bound, LARGEST_BOUND + 1)
+
+
+@inline
+def most_points(s: State, bound: int) -> int:
+    """Return a number that the points of a node with this bound do not exceed."""
+    own = s.resource_scores
+    if own.unit:
+        return bound * own.unit
+    return max(bound * own.fit_weight // own.fit_units, bound * own.balanced_weight // own.balanced_units)
 
 
 @kernel

@@ -8,7 +8,7 @@ from vsched_kernels.compiler import kernel, outline
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.podcounts import domains
-from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, State
+from vsched_kernels.state import ALL_NODES, FREEABLE_IS_CURRENT, HAS_NOMINEES, NOMINEES_ARE_CURRENT, State
 
 
 @kernel
@@ -52,7 +52,12 @@ def refresh(s: State) -> bool:
         domains.refresh(s, topology)
     refresh_taints(s)
     request_cache.refresh(s)
-    s.freeable.generation = NONE
+    s.preemption.lru.valid_from = s.cycle.number
+    bitsets.clear(s, FREEABLE_IS_CURRENT)
+    bitsets.clear(s, NOMINEES_ARE_CURRENT)
+    # Which node is the cheapest can depend on the order of their names.
+    for level in range(len(s.freeable.cheapest)):
+        s.freeable.cheapest[level][:] = NONE
     for plugin in range(FIRST_EXTERNAL):
         if not plugins.refresh(plugin, s):
             return False
@@ -65,4 +70,3 @@ def refresh_taints(s: State) -> None:
     s.cycle.number += 1
     s.cached_sets.lru.valid_from = s.cycle.number
     s.domain_counts.lru.valid_from = s.cycle.number
-    s.preemption.lru.valid_from = s.cycle.number

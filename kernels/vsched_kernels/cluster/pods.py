@@ -31,7 +31,7 @@ def _count(s: State, pod: int, node: int, sign: int) -> None:
         s.gangs.states[gang].members += sign
     changed_nodes.add(s, node)
     request_cache.note_node(s, node)
-    s.preemption.node_changed_at[node] = s.preemption.search
+    changed_nodes.outdate_preemption(s, node)
 
 
 @kernel
@@ -117,12 +117,14 @@ def nominate(s: State, pod: int, node: int) -> None:
         if nodes.first_nominee[old_node] == NONE:
             bitsets.discard(s, HAS_NOMINEES, old_node)
         nodes.nominee_count -= 1
+        changed_nodes.outdate_preemption(s, old_node)
         queue.note_room_freed(s)
     if node != NONE:
         placement.next_nominee = nodes.first_nominee[node]
         nodes.first_nominee[node] = pod
         bitsets.add(s, HAS_NOMINEES, node)
         nodes.nominee_count += 1
+        changed_nodes.outdate_preemption(s, node)
     placement.nominated = node
 
 

@@ -1,7 +1,7 @@
 """Takes back the changes in the undo log."""
 
 from vsched_kernels import plugins
-from vsched_kernels.cluster import pods
+from vsched_kernels.cluster import budgets, pods
 from vsched_kernels.compiler import kernel
 from vsched_kernels.state import State, undo_log
 
@@ -28,8 +28,7 @@ def undo_last(s: State) -> None:
         s.placements[subject].terminating = detail & 1 != 0
         s.placements[subject].preempted = detail & 2 != 0
     elif change.kind == undo_log.BUDGET_SPENT:
-        s.preemption.allowed[subject] += 1
-        s.preemption.lru.valid_from = s.cycle.number + 1
+        budgets.change_allowed(s, subject, 1)
     elif change.kind == undo_log.PLUGIN_COUNTED or change.kind == undo_log.PLUGIN_RESERVED:
         plugins.undo(change.plugin, s, subject, detail)
     log.enabled = True

@@ -218,12 +218,17 @@ class Spread(Record):
 
 
 class AffinityTerm(Record):
-    """A term of inter-pod affinity or anti-affinity."""
+    """A term of inter-pod affinity or anti-affinity.
+
+    One that selects "all jobs but mine" would match nearly every pod, and each job would have its own. So it
+    takes two rows: one for "all jobs", which the jobs share, and one for "mine", whose counts are subtracted.
+    """
 
     kind: Id  # REQUIRED_AFFINITY, REQUIRED_ANTI_AFFINITY or PREFERRED
     weight: Id  # of a PREFERRED term; negative for anti-affinity
     topology: Id  # a row of `topologies`
     selected: Id  # the pod selector of the pods that the term selects
+    sign: Id  # 1, or -1 if those pods are the exceptions to another row
     owners: Id  # the pod selector of the pods that have the term in their spec
 
 
@@ -344,7 +349,7 @@ class Gang(Record):
 
 
 class Pod(Record):
-    """A pod. A new field must join `scheduler/signature.py` if any filter or score reads it."""
+    """A pod. A new field must join `framework/signature.py` if any filter or score reads it."""
 
     shape: Id  # a row of `shapes`
     requests: Id  # a row of `requests`

@@ -7,6 +7,9 @@ both. A node that no set describes is declared a singleton, and answers for itse
 Say a pod prefers zone a and nodes with an SSD. The inputs are those two sets, which split 5,000 nodes into
 at most four classes: both, only the zone, only the SSD, and neither. The plugin scores four nodes.
 
+A score that is a sum, with a weight for each input, declares those as terms. If there are many, they are
+then searched and need not all be split by: see `framework/score_search.py`.
+
 The plain scan is the same code with every node a singleton.
 """
 
@@ -14,7 +17,7 @@ from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.state import ALL_NODES, SINGLETONS, NodeSet, State
-from vsched_kernels.state.cycle import MOST_CLASS_SETS
+from vsched_kernels.state.cycle import MOST_CLASS_SETS, ClassInput
 
 
 @inline
@@ -22,18 +25,43 @@ def reset(s: State) -> None:
     """Forget the inputs and singletons that were declared."""
     s.classes.input_count = 0
     s.classes.any_singletons = False
+    s.classes.only_terms = True
 
 
 @inline
 def depend_on(s: State, nodes: NodeSet) -> None:
     """Declare an input: the answer may differ between the nodes in this set and those outside it."""
-    if nodes == ALL_NODES:
+    s.classes.only_terms = False
+    if nodes != ALL_NODES:
+        _add_input(s, nodes)
+
+
+@inline
+def add_term(s: State, nodes: NodeSet, within: NodeSet, weight: float) -> None:
+    """Declare an input of a score, which adds a weight to the raw score of the nodes that are in both sets.
+
+    The raw score must be the sum of such terms, rounded to the nearest, or else be ignored. A set that
+    stands as `within`, or that says which nodes are ignored, needs a term of its own, perhaps of weight 0.
+    """
+    scorer = s.cycle.scorer_count
+    if nodes == ALL_NODES and within == ALL_NODES:
+        s.classes.constants[scorer] += weight
         return
+    term = _add_input(s, nodes)
+    term.within = within
+    term.scorer = scorer
+    term.weight = weight
+
+
+@inline
+def _add_input(s: State, nodes: NodeSet) -> ClassInput:
     classes = s.classes
     if classes.input_count == len(classes.inputs):
         raise RuntimeError("one cycle needs more inputs of classes than the plugins declared")
-    classes.inputs[classes.input_count] = nodes
+    added = classes.inputs[classes.input_count]
+    added.nodes = nodes
     classes.input_count += 1
+    return added
 
 
 @outline
@@ -74,7 +102,7 @@ def partition(s: State, nodes: NodeSet) -> None:
             add_singletons(s, ALL_NODES)
             classes.set_count = 0
         for node_class in range(classes.set_count):
-            _split(s, node_class, classes.inputs[i])
+            _split(s, node_class, classes.inputs[i].nodes)
     for node_class in range(classes.set_count):
         classes.representative[node_class] = bitsets.first(s, members(s, node_class))
     classes.count = classes.set_count

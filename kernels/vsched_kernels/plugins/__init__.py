@@ -9,7 +9,7 @@ import importlib
 from vsched_kernels.compiler import every, inline, switch
 from vsched_kernels.plugins import external, protocol
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL, MODULES
-from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state import NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
 
 PLUGINS = tuple(importlib.import_module(f"{__name__}.{name}") for name in MODULES)
@@ -23,6 +23,7 @@ _prepare_filter = switch(PLUGINS, protocol.prepare_filter)
 _filter_node = switch(PLUGINS, protocol.filter_node)
 _declare_filter_inputs = switch(PLUGINS, protocol.declare_filter_inputs)
 _mark_preemption_sensitive = switch(PLUGINS, protocol.mark_preemption_sensitive)
+_nominee_traits_of_interest = switch(PLUGINS, protocol.nominee_traits_of_interest)
 dry_run_pod = switch(PLUGINS, protocol.dry_run_pod)
 end_dry_run = switch(PLUGINS, protocol.end_dry_run)
 _register_events = switch(PLUGINS, protocol.register_events)
@@ -33,8 +34,9 @@ normalize_score = switch(PLUGINS, protocol.normalize_score)
 reserve = switch(PLUGINS, protocol.reserve)
 undo = switch(PLUGINS, protocol.undo)
 refresh = switch(PLUGINS, protocol.refresh)
-# These two call every plugin, whether or not a profile enables it.
+# These call every plugin, whether or not a profile enables it.
 count_pod = every(PLUGINS, protocol.count_pod)
+describe_nominee = every(PLUGINS, protocol.describe_nominee)
 node_changed = every(PLUGINS, protocol.node_changed)
 
 
@@ -72,12 +74,20 @@ def declare_filter_inputs(plugin: int, s: State) -> None:
 
 
 @inline
-def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> bool:
     """Call `mark_preemption_sensitive` of a built-in or an external plugin."""
     if plugin >= FIRST_EXTERNAL:
         external.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)
-    elif _reads_other_pods(plugin):
-        _mark_preemption_sensitive(plugin, s, nodes)
+        return False
+    return not _reads_other_pods(plugin) or _mark_preemption_sensitive(plugin, s, nodes)
+
+
+@inline
+def nominee_traits_of_interest(plugin: int, s: State) -> int:
+    """Call `nominee_traits_of_interest` of a built-in plugin. An external one may read any pod."""
+    if plugin >= FIRST_EXTERNAL:
+        return nominee_traits.ANY if s.external.reads_node_pods else 0
+    return _nominee_traits_of_interest(plugin, s) if _reads_other_pods(plugin) else 0
 
 
 @inline

@@ -196,7 +196,7 @@ def _add_compiled_score(s: State, function: int, weight: int) -> None:
     keep = external.has_compiled_scores
     external.has_compiled_scores = True
     # Where there are bounds, all scores together fit 16 bits, and those add up four times as fast.
-    if s.resource_scores.unit:
+    if s.resource_scores.has_bounds:
         small = external.small_compiled_scores
         for node in range(len(small)):
             small[node] = keep * small[node] + weight * _clamped(out[node])
@@ -224,6 +224,6 @@ def score_node(s: State, node: int) -> int:
         from_python = external.scores[external.slot, node]
     if not external.has_compiled_scores:
         return from_python
-    if s.resource_scores.unit:
+    if s.resource_scores.has_bounds:
         return from_python + external.small_compiled_scores[node]
     return from_python + external.compiled_scores[node]

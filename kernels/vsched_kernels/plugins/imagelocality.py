@@ -63,10 +63,12 @@ def _scaled_size(s: State, image: int, holders: NodeSet) -> int:
 
 @kernel
 def score_node(s: State, node: int) -> int:
-    """Return the sum of the scaled sizes on a node, mapped from 23 MiB..1000 MiB a container to 0..100."""
-    own = state(s)
-    if not own.holders.count:
-        return 0
-    most = own.image_count * _MOST_PER_CONTAINER
-    held = min(max(weighted_sets.sum_at(s, own.holders, node), _LEAST), most)
-    return 100 * (held - _LEAST) // (most - _LEAST)
+    """Return the sum of the scaled sizes on a node."""
+    return weighted_sets.sum_at(s, state(s).holders, node)
+
+
+@kernel
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
+    """Map the sum from 23 MiB..1000 MiB a container to 0..100, whatever the other nodes hold."""
+    most = state(s).image_count * _MOST_PER_CONTAINER
+    return 100 * (min(max(raw, _LEAST), most) - _LEAST) // (most - _LEAST) if raw > _LEAST else 0

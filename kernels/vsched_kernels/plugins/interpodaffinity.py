@@ -15,13 +15,13 @@ from vsched_kernels.compiler import Column, Id, Record, Struct, inline, kernel, 
 from vsched_kernels.nodesets import classes, scratch
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.podcounts import by_domain, domains, pod_selectors, topology_labels
-from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 # The reasons.
 AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 4
 
-# Each separate count splits the classes further. Past this many, the rest are summed by topology and sign.
+# Each separate count splits the classes further. Past this many, short logs are summed by topology and sign.
 _MOST_SEPARATE_SCORES = 6
 
 
@@ -38,6 +38,7 @@ class CountedTerm(Record):
     term: Id  # a row of `Tables.affinity_terms`
     pod_selector: Id  # of the pods that are counted
     counts: Id  # see `by_domain`
+    sign: Id  # the term's
 
 
 class CountedTerms(Struct):
@@ -45,6 +46,7 @@ class CountedTerms(Struct):
 
     items: Column[CountedTerm]
     count: int  # how many are in use
+    any_subtracted: int  # whether any of them has the sign -1
     dry_run_delta: int  # how many counted pods a dry run has added to the domains of its node
 
 
@@ -53,7 +55,8 @@ class ScoredPods(Record):
 
     topology: Id
     counts: Id  # see `by_domain`
-    weight: int  # of each pod; for summed counts, which have their weights in them, 1 or -1
+    is_sum: bool  # whether the counts are of several terms, and have their weights in them
+    weight: int  # of each pod; for a sum, 1 or -1
 
 
 class InterPodAffinityState(Struct):
@@ -85,8 +88,10 @@ def _count_term(s: State, terms: CountedTerms, term: int, selector: int) -> int:
     counted.term = term
     counted.pod_selector = selector
     counted.counts = by_domain.count_all(s, selector, s.tables.affinity_terms[term].topology)
+    counted.sign = s.tables.affinity_terms[term].sign
+    terms.any_subtracted |= counted.sign < 0
     terms.count += 1
-    return by_domain.total(s, counted.counts)
+    return counted.sign * by_domain.total(s, counted.counts)
 
 
 @kernel
@@ -95,6 +100,7 @@ def prepare_filter(s: State) -> bool:
     own = state(s)
     shape = s.tables.shapes[s.cycle.shape]
     own.affinity.count = own.anti_affinity.count = own.existing_anti_affinity.count = 0
+    own.anti_affinity.any_subtracted = own.existing_anti_affinity.any_subtracted = False
     end_dry_run(s)
     for row in rows(shape.affinity_terms):
         term = s.tables.ids[row]
@@ -103,7 +109,7 @@ def prepare_filter(s: State) -> bool:
         elif s.tables.affinity_terms[term].kind == REQUIRED_ANTI_AFFINITY:
             _count_term(s, own.anti_affinity, term, s.tables.affinity_terms[term].selected)
     own.self_match = own.affinity.count > 0 and pod_selectors.matches(s, shape.affinity_peers, s.cycle.pod)
-    repelled = False
+    repelling = 0
     matching = s.pod_selectors.by_label_set
     for match in lists.positions(matching, s.cycle.labels):
         if not topology_labels.allow(s, matching.values[match], s.cycle.pod):
@@ -112,9 +118,9 @@ def prepare_filter(s: State) -> bool:
             term = own.terms_by_selector.values[at]
             declared = s.tables.affinity_terms[term]
             if declared.kind == REQUIRED_ANTI_AFFINITY and pod_selectors.placed_count(s, declared.owners):
-                repelled |= _count_term(s, own.existing_anti_affinity, term, declared.owners) > 0
+                repelling += _count_term(s, own.existing_anti_affinity, term, declared.owners)
     # As upstream, a pod that skips the plugin is not held to the terms of nominated pods either.
-    return repelled or own.affinity.count > 0 or own.anti_affinity.count > 0
+    return repelling > 0 or own.affinity.count > 0 or own.anti_affinity.count > 0
 
 
 @kernel
@@ -148,7 +154,7 @@ def _any_in_domain(s: State, terms: CountedTerms, node: int) -> bool:
     """Return whether any of the terms counts a pod in the node's domain."""
     total = terms.dry_run_delta
     for counted in terms.items[: terms.count]:
-        total += by_domain.at_node(s, counted.counts, node)
+        total += counted.sign * by_domain.at_node(s, counted.counts, node)
     return total > 0
 
 
@@ -171,11 +177,31 @@ def declare_filter_inputs(s: State) -> None:
 @outline
 def _depend_on_occupied(s: State, terms: CountedTerms, start: int, end: int) -> None:
     """Declare one input: the nodes in whose domain any of a range of terms counts a pod."""
-    if start < end:
-        occupied = scratch.empty(s)
+    if start == end:
+        return
+    occupied = scratch.empty(s)
+    if terms.any_subtracted:
+        for topology in range(len(s.tables.topologies)):
+            _add_occupied_on_balance(s, terms, topology, occupied)
+    else:
         for counted in terms.items[start:end]:
             by_domain.add_occupied(s, counted.counts, occupied)
-        classes.depend_on(s, occupied)
+    classes.depend_on(s, occupied)
+
+
+@inline
+def _add_occupied_on_balance(s: State, terms: CountedTerms, topology: int, nodes: NodeSet) -> None:
+    """Add to `nodes` those in whose domain the terms of one topology count more pods than they subtract."""
+    balance = NONE
+    for sign in (1, -1):
+        for counted in terms.items[: terms.count]:
+            if counted.sign == sign and s.tables.affinity_terms[counted.term].topology == topology:
+                if balance == NONE:
+                    balance = by_domain.zeroes(s, topology)
+                by_domain.add_counts(s, balance, counted.counts, sign)
+    if balance != NONE:
+        by_domain.add_occupied(s, balance, nodes)
+        by_domain.release_latest(s)
 
 
 @kernel
@@ -195,7 +221,7 @@ def _anti_affinity_matches(s: State, owner: int, other: int, node: int) -> int:
     for row in rows(_terms_of(s, owner)):
         term = s.tables.affinity_terms[s.tables.ids[row]]
         if term.kind == REQUIRED_ANTI_AFFINITY and domains.of_node(s, term.topology, node) != NONE:
-            total += pod_selectors.matches(s, term.selected, other)
+            total += term.sign * pod_selectors.matches(s, term.selected, other)
     return total
 
 
@@ -209,18 +235,50 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
-    """Mark the nodes that hold a counted pod which the cycle's pod might evict."""
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+    """Mark the nodes that hold a counted pod which the cycle's pod might evict.
+
+    Under anti-affinity by hostname, only a node's own pods bear on its answer.
+    """
     own = state(s)
     _mark_hosts(s, own.affinity, nodes)
-    _mark_hosts(s, own.anti_affinity, nodes)
-    _mark_hosts(s, own.existing_anti_affinity, nodes)
+    is_local = _mark_hosts(s, own.anti_affinity, nodes) & _mark_hosts(s, own.existing_anti_affinity, nodes)
+    return is_local and not own.affinity.count
 
 
 @outline
-def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> None:
+def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> bool:
+    """Mark the hosts of some terms' pods. Return whether all domains of those terms are single nodes."""
+    single_nodes = True
     for counted in terms.items[: terms.count]:
-        pod_selectors.add_hosts_of_victims(s, counted.pod_selector, nodes)
+        by_domain.add_hosts_of_victims(s, counted.pod_selector, nodes)
+        single_nodes &= domains.are_single_nodes(s, s.tables.affinity_terms[counted.term].topology)
+    return single_nodes
+
+
+@kernel
+def describe_nominee(s: State, pod: int, node: int) -> None:
+    """Give a nominee a trait for each set of pods that it repels."""
+    for row in rows(_terms_of(s, pod)):
+        term = s.tables.affinity_terms[s.tables.ids[row]]
+        if term.kind == REQUIRED_ANTI_AFFINITY:
+            nominee_traits.add(s, node, nominee_traits.repelling(term.selected))
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the traits of the nominees that the pod repels, or that repel it.
+
+    A nominee that it needs is of no interest, since a node must pass without its nominees too.
+    """
+    terms = state(s).anti_affinity
+    traits = 0
+    for counted in terms.items[: terms.count]:
+        traits |= nominee_traits.selected_by(counted.pod_selector)
+    matching = s.pod_selectors.by_label_set
+    for match in lists.positions(matching, s.cycle.labels):
+        traits |= nominee_traits.repelling(matching.values[match])
+    return traits
 
 
 @kernel
@@ -253,12 +311,13 @@ def prepare_score(s: State) -> bool:
     own = state(s)
     args = own.args[s.cycle.profile]
     own.scored_count = 0
+    counted = 0
     has_preferences = False
     for row in rows(_terms_of(s, s.cycle.pod)):
         term = s.tables.affinity_terms[s.tables.ids[row]]
         if term.kind == PREFERRED:
             has_preferences = True
-            _add_score(s, term.selected, term.topology, term.weight)
+            counted += term.sign * _add_score(s, term.selected, term.topology, term.sign * term.weight)
     if args.ignore_existing_preferences and not has_preferences:
         return False
     matching = s.pod_selectors.by_label_set
@@ -268,42 +327,53 @@ def prepare_score(s: State) -> bool:
         for at in lists.positions(own.terms_by_selector, matching.values[match]):
             term = s.tables.affinity_terms[own.terms_by_selector.values[at]]
             if term.kind == PREFERRED:
-                _add_score(s, term.owners, term.topology, term.weight)
+                counted += term.sign * _add_score(s, term.owners, term.topology, term.sign * term.weight)
             elif term.kind == REQUIRED_AFFINITY:
-                _add_score(s, term.owners, term.topology, args.hard_weight)
-    any_counted = False
+                counted += _add_score(s, term.owners, term.topology, args.hard_weight)
+    if not counted:
+        return False
     for scored in own.scored[: own.scored_count]:
-        any_counted |= by_domain.total(s, scored.counts) > 0
-        by_domain.depend_on(s, scored.counts)
-    return any_counted
+        with_key = domains.nodes_with_key(s, scored.topology)
+        classes.add_term(s, with_key, ALL_NODES, 0)
+        by_domain.add_score_terms(s, scored.counts, with_key, scored.weight)
+    return True
 
 
 @outline
-def _add_score(s: State, selector: int, topology: int, weight: int) -> None:
-    """Make each of a selector's pods add a weight to the score of the nodes in its domain."""
+def _add_score(s: State, selector: int, topology: int, weight: int) -> int:
+    """Make each of a selector's pods add a weight to the score of the nodes in its domain.
+
+    Return how many such pods there are.
+    """
     own = state(s)
     if not weight or not pod_selectors.placed_count(s, selector):
-        return
-    if own.scored_count < _MOST_SEPARATE_SCORES:
-        _append_scored(s, topology, by_domain.count_all(s, selector, topology), weight)
-        return
+        return 0
+    if own.scored_count < _MOST_SEPARATE_SCORES or by_domain.is_cached(s, selector):
+        counts = by_domain.count_all(s, selector, topology)
+        _append_scored(s, topology, counts, weight, False)
+        return by_domain.total(s, counts)
     # Counts cannot be negative, so each topology has one sum for positive weights and one for negative.
     sign = 1 if weight > 0 else -1
-    i = _MOST_SEPARATE_SCORES
-    while i < own.scored_count and (own.scored[i].topology != topology or own.scored[i].weight != sign):
-        i += 1
-    if i == own.scored_count:
-        _append_scored(s, topology, by_domain.zeroes(s, topology), sign)
-    by_domain.add_weighted(s, own.scored[i].counts, selector, abs(weight))
+    counts = NONE
+    for scored in own.scored[: own.scored_count]:
+        if scored.is_sum and scored.topology == topology and scored.weight == sign:
+            counts = scored.counts
+    if counts == NONE:
+        counts = by_domain.zeroes(s, topology)
+        _append_scored(s, topology, counts, sign, True)
+    before = by_domain.total(s, counts)
+    by_domain.add_weighted(s, counts, selector, abs(weight))
+    return (by_domain.total(s, counts) - before) // abs(weight)
 
 
 @inline
-def _append_scored(s: State, topology: int, counts: int, weight: int) -> None:
+def _append_scored(s: State, topology: int, counts: int, weight: int, is_sum: bool) -> None:
     own = state(s)
     scored = own.scored[own.scored_count]
     scored.topology = topology
     scored.counts = counts
     scored.weight = weight
+    scored.is_sum = is_sum
     own.scored_count += 1
 
 
@@ -318,6 +388,6 @@ def score_node(s: State, node: int) -> int:
 
 
 @kernel
-def normalize_score(raw: int, lowest: int, highest: int) -> int:
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 * (raw - lowest) / (highest - lowest), in floats as upstream."""
     return int(100.0 * (float(raw - lowest) / float(highest - lowest))) if highest > lowest else 0

@@ -97,6 +97,6 @@ def score_node(s: State, node: int) -> int:
 
 
 @kernel
-def normalize_score(raw: int, lowest: int, highest: int) -> int:
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return the score as a percentage of the highest."""
     return 100 * raw // highest if highest else 0

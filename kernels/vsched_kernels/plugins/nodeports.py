@@ -10,7 +10,7 @@ from vsched_kernels.columns.tables import NONE, Span, rows
 from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins.registry import number, plugin_state
-from vsched_kernels.state import NodeSet, State, undo_log
+from vsched_kernels.state import NodeSet, State, nominee_traits, undo_log
 from vsched_kernels.state.filter_status import FilterStatus
 
 PORT_IN_USE = 1
@@ -86,12 +86,19 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark the nodes on which a conflicting port has ever been in use.
 
     A pod may hold a port that its node has freed, and take it again when a dry run puts the pod back.
     """
     _add_nodes_using(s, state(s).ever_used, nodes)
+    return True
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the trait of nominees with host ports."""
+    return nominee_traits.HAS_PORTS
 
 
 @outline

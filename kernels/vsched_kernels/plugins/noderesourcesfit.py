@@ -18,7 +18,7 @@ from vsched_kernels.columns.tables import (
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
 from vsched_kernels.plugins.registry import number, plugin_state
-from vsched_kernels.state import ALL_NODES, NodeSet, State, changed_nodes
+from vsched_kernels.state import ALL_NODES, NodeSet, State, changed_nodes, nominee_traits
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 # The scoring strategies.
@@ -212,8 +212,15 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark no node: this is the resource filter, which preemption asks on every node anyway."""
+    return True
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the trait of nominees with scalar requests, if the pod has any itself."""
+    return nominee_traits.HAS_SCALARS if state(s).scalar_count else 0
 
 
 @kernel

@@ -7,7 +7,7 @@ from vsched_kernels.nodesets import bitsets, cached, classes, scratch
 from vsched_kernels.plugins.helper.pod_volumes import mounts
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.podcounts import pod_selectors
-from vsched_kernels.state import ALL_NODES, NodeSet, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
 
 # The reasons. A missing driver's number follows, at DRIVER_SHIFT.
@@ -195,7 +195,7 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark the full nodes, and those that lack a driver. The others pass whichever pods stay."""
     own = state(s)
     bitsets.add_all(s, nodes, _full_nodes(s))
@@ -206,6 +206,13 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
             bitsets.subtract(s, lacking, wanted.hosts)
             bitsets.add_all(s, nodes, lacking)
             scratch.release(s, mark)
+    return False
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the trait of nominees with volumes."""
+    return nominee_traits.HAS_VOLUMES
 
 
 @kernel

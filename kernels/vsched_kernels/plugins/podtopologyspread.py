@@ -11,7 +11,7 @@ from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.plugins.tainttoleration import untolerated_nodes
 from vsched_kernels.podcounts import by_domain, domains, pod_selectors
 from vsched_kernels.podcounts.by_domain import Counts
-from vsched_kernels.state import ALL_NODES, FEASIBLE, NodeSet, State
+from vsched_kernels.state import ALL_NODES, FEASIBLE, NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 
 # The reasons. The bits from CONSTRAINT_SHIFT on hold the index of the hard constraint that failed.
@@ -153,10 +153,9 @@ def _min_count_elsewhere(s: State, index: int, node: int) -> int:
     topology = s.tables.spread_constraints[hard.constraint].topology
     mark = scratch.mark(s)
     others = scratch.copy_of(s, hard.included)
-    member = s.topologies.first_member[topology, domains.of_node(s, topology, node)]
-    while member != NONE:
-        bitsets.discard(s, others, member)
-        member = s.topologies.next_member[topology, member]
+    for at in domains.blocks(s, topology, domains.of_node(s, topology, node)):
+        part = s.topologies.blocks[topology, at]
+        s.node_sets[others, part.block] &= ~part.nodes
     min_count = by_domain.minimum(s, hard.counts, others)
     scratch.release(s, mark)
     return min_count
@@ -164,10 +163,13 @@ def _min_count_elsewhere(s: State, index: int, node: int) -> int:
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare each hard constraint's counts, and with them the nodes that have its key."""
+    """Declare, for each hard constraint, the nodes that have its key and those whose domain is too full."""
     own = state(s)
-    for i in range(own.hard_count):
-        by_domain.depend_on(s, own.hard[i].counts)
+    for hard in own.hard[: own.hard_count]:
+        constraint = s.tables.spread_constraints[hard.constraint]
+        classes.depend_on(s, domains.nodes_with_key(s, constraint.topology))
+        most = max(hard.min_count, 0) + constraint.max_skew - hard.self_match
+        classes.depend_on(s, by_domain.nodes_above(s, hard.counts, most))
 
 
 @kernel
@@ -191,11 +193,22 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark the nodes that hold a pod which a hard constraint selects, and the cycle's pod might evict."""
     own = state(s)
     for hard in own.hard[: own.hard_count]:
-        pod_selectors.add_hosts_of_victims(s, hard.pod_selector, nodes)
+        by_domain.add_hosts_of_victims(s, hard.pod_selector, nodes)
+    return False
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the traits of the nominees that a hard constraint selects."""
+    own = state(s)
+    traits = 0
+    for hard in own.hard[: own.hard_count]:
+        traits |= nominee_traits.selected_by(hard.pod_selector)
+    return traits
 
 
 @kernel
@@ -225,7 +238,7 @@ def prepare_score(s: State) -> bool:
     scored = scratch.copy_of(s, FEASIBLE)
     bitsets.intersect(s, scored, own.scorable)
     if bitsets.count(s, scored) != bitsets.count(s, FEASIBLE):
-        classes.depend_on(s, own.scorable)
+        classes.add_term(s, own.scorable, ALL_NODES, 0)
     own.soft_count = 0
     for row in rows(spread.soft):
         constraint = s.tables.spread_constraints[row]
@@ -236,10 +249,8 @@ def prepare_score(s: State) -> bool:
         soft.with_key = domains.nodes_with_key(s, constraint.topology)
         soft.weight = math.log(domains.count_among(s, topology, scored) + 2)
         own.soft_count += 1
-        # Counts by node do not tell which nodes have the hostname label.
-        if constraint.by_hostname and soft.with_key != ALL_NODES:
-            classes.depend_on(s, soft.with_key)
-        by_domain.depend_on(s, soft.counts)
+        classes.add_term(s, soft.with_key, ALL_NODES, constraint.max_skew - 1)
+        by_domain.add_score_terms(s, soft.counts, soft.with_key, soft.weight)
     return True
 
 
@@ -259,6 +270,6 @@ def score_node(s: State, node: int) -> int:
 
 
 @kernel
-def normalize_score(raw: int, lowest: int, highest: int) -> int:
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 * (highest + lowest - raw) / highest, so that the lowest raw score gets 100."""
     return 100 * (highest + lowest - raw) // highest if highest else 100

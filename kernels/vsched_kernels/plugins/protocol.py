@@ -3,7 +3,7 @@
 Each function below gives a hook's signature, says what it must do, and is what runs for a plugin that leaves
 it out. The hooks for filtering and scoring are about the cycle's pod, `s.cycle.pod`.
 
-A plugin may read any field of the pod that `scheduler/signature.py` covers, and no other.
+A plugin may read any field of the pod that `framework/signature.py` covers, and no other.
 
 The shortcuts trust what a plugin declares. Where it leaves a declaration out, the default is the cautious
 one: right, but slow. A plugin whose answers do not depend on which pods are where says so with
@@ -13,7 +13,7 @@ one: right, but slow. A plugin whose answers do not depend on which pods are whe
 from vsched_kernels import queue
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.nodesets import bitsets, classes
-from vsched_kernels.state import ALL_NODES, NodeSet, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
 
 # A raw score that takes no part in normalization, and ends as 0.
@@ -74,12 +74,26 @@ def end_dry_run(s: State) -> None:
     """
 
 
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Add to `nodes` those where evicting lower-priority pods could change this filter's answer.
 
     Preemption's dry run asks every filter on these. On the others it asks only the resource filter.
+    Return True if a node's answer depends on no pods but its own, so that the dry run may be kept.
     """
     bitsets.add_all(s, nodes, ALL_NODES)
+    return False
+
+
+def describe_nominee(s: State, pod: int, node: int) -> None:
+    """Give a node traits for a pod that is nominated to it: see `state/nominee_traits.py`."""
+
+
+def nominee_traits_of_interest(s: State) -> int:
+    """Return traits, such that a nominee with none of them cannot make this filter refuse its node.
+
+    What a nominee requests of the dense resources is allowed for already.
+    """
+    return nominee_traits.ANY
 
 
 # Shortcuts across pods. These two must not rely on `prepare_filter` having run.
@@ -104,7 +118,8 @@ def placement_changes_answer(s: State) -> bool:
 def prepare_score(s: State) -> bool:
     """Work out what `score_node` needs, and tell `classes` all that it depends on. Return False to skip.
 
-    FEASIBLE holds the nodes that are to be scored. Without this hook, each of them is asked about.
+    FEASIBLE holds the nodes that are to be scored. Without this hook, each of them is asked about. A plugin
+    that skips must declare nothing, and one whose score is a sum should use `classes.add_term`.
     """
     classes.add_singletons(s, ALL_NODES)
     return True
@@ -115,8 +130,11 @@ def score_node(s: State, node: int) -> int:
     return 0
 
 
-def normalize_score(raw: int, lowest: int, highest: int) -> int:
-    """Return a raw score as 0 to 100, given the lowest and the highest raw score of the feasible nodes."""
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
+    """Return a raw score as 0 to 100, given the lowest and the highest raw score of the feasible nodes.
+
+    It must only rise, or only fall, as the raw score rises.
+    """
     return raw
 
 

@@ -3,7 +3,6 @@
 from vsched_kernels.columns import label_index, lists
 from vsched_kernels.columns.tables import GREATER, NONE, PREFER_NO_SCHEDULE, Span, Taint, Toleration, rows
 from vsched_kernels.compiler import Column, Id, Struct, inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.nodesets import bitsets, cached, classes
 from vsched_kernels.plugins.helper import weighted_sets
 from vsched_kernels.plugins.helper.weighted_sets import WeightedSets
@@ -147,31 +146,35 @@ def prepare_score(s: State) -> bool:
     own = state(s)
     tolerations = s.tables.shapes[s.cycle.shape].tolerations
     own.soft_taint_digits.count = 0
+    all_were_hits = True
     digit = 0
     while own.most_soft_taints >> digit:
         nodes = cached.lookup(s, _PLUGIN, _SOFT_TAINT_DIGIT, tolerations, digit)
-        if not cached.was_hit(s):
-            _count_soft_taints(s, tolerations)
-            _fill_digit(s, digit, nodes)
+        all_were_hits &= cached.was_hit(s)
         weighted_sets.add(s, own.soft_taint_digits, nodes, 1 << digit)
         digit += 1
+    if not all_were_hits:
+        _count_soft_taints(s, tolerations)
     return True
 
 
 @outline
 def _count_soft_taints(s: State, tolerations: Span) -> None:
-    """Fill `by_node` with how many of each node's soft taints these do not tolerate."""
-    counts = state(s).by_node
+    """Fill `soft_taint_digits` with how many of each node's soft taints these do not tolerate."""
+    digits = state(s).soft_taint_digits.items[: state(s).soft_taint_digits.count]
     postings = s.nodes.index.postings
-    counts[:] = 0
+    for digit in digits:
+        bitsets.clear(s, digit.nodes)
     for taint in s.tables.taints:
         if taint.effect == PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
             start = postings.segments[taint.tag].start
             for at in range(start, start + lists.length(postings, taint.tag), 2):
-                word = postings.values[at + 1]
-                while word:
-                    counts[postings.values[at] << 6 | lowest_bit(word)] += 1
-                    word &= word - 1
+                # Add 1 to the counts of 64 nodes at once.
+                block, carry = postings.values[at], postings.values[at + 1]
+                for digit in digits:
+                    before = s.node_sets[digit.nodes, block]
+                    s.node_sets[digit.nodes, block] = before ^ carry
+                    carry &= before
 
 
 @outline
@@ -190,6 +193,6 @@ def score_node(s: State, node: int) -> int:
 
 
 @kernel
-def normalize_score(raw: int, lowest: int, highest: int) -> int:
+def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 less the score as a percentage of the highest."""
     return 100 - 100 * raw // highest if highest else 100

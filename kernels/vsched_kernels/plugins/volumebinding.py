@@ -256,5 +256,12 @@ def undo(s: State, claim_row: int, detail: int) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark no node: a victim's claims stay bound, so an eviction frees no volume."""
+    return True
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return no trait: a nominee has taken no volume yet."""
+    return 0

@@ -2,10 +2,11 @@
 
 from vsched_kernels.columns.tables import EACH_NODE, NONE, rows
 from vsched_kernels.compiler import Column, Id, Record, Struct, kernel
+from vsched_kernels.nodesets import classes, scratch
 from vsched_kernels.plugins.helper.pod_volumes import disks, mounts
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.podcounts import by_domain, pod_selectors
-from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state import NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
 
 # The reasons.
@@ -77,10 +78,12 @@ def filter_node(s: State, node: int) -> FilterStatus:
 
 @kernel
 def declare_filter_inputs(s: State) -> None:
-    """Declare the counts of each disk's rivals."""
+    """Declare the nodes that hold a rival for any disk."""
     own = state(s)
+    occupied = scratch.empty(s)
     for rivals in own.rivals[: own.disk_count]:
-        by_domain.depend_on(s, rivals.counts)
+        by_domain.add_occupied(s, rivals.counts, occupied)
+    classes.depend_on(s, occupied)
 
 
 @kernel
@@ -115,13 +118,20 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark the nodes that hold a rival, or a user of an exclusive claim, that the pod might evict."""
     own = state(s)
     for rivals in own.rivals[: own.disk_count]:
         pod_selectors.add_hosts_of_victims(s, rivals.pod_selector, nodes)
     for claim in own.exclusive_claims[: own.exclusive_count]:
         pod_selectors.add_hosts_of_victims(s, s.storage.claims[claim].users, nodes)
+    return False
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return the trait of nominees with volumes."""
+    return nominee_traits.HAS_VOLUMES
 
 
 @kernel

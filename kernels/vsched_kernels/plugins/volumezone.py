@@ -61,8 +61,15 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> None:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
     """Mark no node: an eviction changes no volume's zone."""
+    return True
+
+
+@kernel
+def nominee_traits_of_interest(s: State) -> int:
+    """Return no trait: a nominee has taken no volume yet."""
+    return 0
 
 
 @kernel

@@ -10,12 +10,12 @@ until it is compacted, and then its counts start again, so they always equal the
 """
 
 from vsched_kernels.columns import lists, lru
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import EACH_NODE, LARGEST, NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, classes, scratch
-from vsched_kernels.podcounts import domains
+from vsched_kernels.podcounts import domains, pod_selectors
 from vsched_kernels.podcounts.pod_selectors import LEFT_NODE, NODE_SHIFT, TERMINATING
-from vsched_kernels.state import ALL_NODES, NodeSet, State
+from vsched_kernels.state import ALL_NODES, NO_NODES, NodeSet, State
 from vsched_kernels.state.podcounts import SETS_PER_COUNTS
 
 # A count for each domain: an index into `DomainCounts.summaries`. It lasts until the next cycle begins.
@@ -43,13 +43,19 @@ def count_running_on(s: State, selector: int, topology: int, nodes: NodeSet, key
     return _count(s, selector, topology, nodes, key, TERMINATING)
 
 
+@inline
+def is_cached(s: State, selector: int) -> bool:
+    """Return whether a selector's counts are kept from one cycle to the next."""
+    return lists.length(s.pod_selectors.logs, selector) >= _SHORTEST_CACHED_LOG and not s.plain
+
+
 @outline
 def _count(s: State, selector: int, topology: int, nodes: NodeSet, key: NodesKey, skipped: int) -> Counts:
     """Return counts that are up to date, from the cache if the log is long. See `_add_log` for the rest."""
     cache = s.domain_counts
     log_length = lists.length(s.pod_selectors.logs, selector)
     log_rewrites = s.pod_selectors.summaries[selector].rewrites
-    if log_length >= _SHORTEST_CACHED_LOG and not s.plain:
+    if is_cached(s, selector):
         counts = lru.lookup(cache.lru, (selector << 32 | topology, key[0], key[1], key[2]), s.cycle.number)
         if not cache.lru.hit or cache.summaries[counts].log_rewrites != log_rewrites:
             _reset(s, counts, topology)
@@ -73,6 +79,12 @@ def zeroes(s: State, topology: int) -> Counts:
 
 
 @inline
+def release_latest(s: State) -> None:
+    """Give back the counts that `zeroes` returned last."""
+    s.domain_counts.next_temporary -= 1
+
+
+@inline
 def release_temporaries(s: State) -> None:
     """Give back all temporary counts, as a cycle begins."""
     s.domain_counts.next_temporary = len(s.domain_counts.lru.slots)
@@ -82,6 +94,39 @@ def release_temporaries(s: State) -> None:
 def add_weighted(s: State, counts: Counts, selector: int, weight: int) -> None:
     """Add each of a selector's pods `weight` times to counts that came from `zeroes`."""
     _add_log(s, counts, selector, ALL_NODES, 0, weight)
+
+
+@outline
+def add_counts(s: State, counts: Counts, other: Counts, sign: int) -> None:
+    """Add (+1) or subtract (-1) counts of the same topology, to or from counts that came from `zeroes`.
+
+    No count may fall below 0.
+    """
+    own = s.domain_counts
+    summary = own.summaries[counts]
+    summary.total += sign * total(s, other)
+    if domains.are_few(s, summary.topology):
+        for domain in range(domains.count(s, summary.topology)):
+            own.few[counts, domain] += sign * own.few[other, domain]
+        return
+    mark = scratch.mark(s)
+    carries = s.node_sets[scratch.empty(s)]
+    # A borrow is worked out as a carry is, but from the inverted digit.
+    inverted = -1 if sign < 0 else 0
+    other_digits = own.summaries[other].digits
+    digit = any_carry = 0
+    while digit < other_digits or any_carry:
+        _ensure_digit(s, counts, digit)
+        ours = s.node_sets[_digit_set(s, counts, digit)]
+        theirs = s.node_sets[_digit_set(s, other, digit) if digit < other_digits else NO_NODES]
+        any_carry = 0
+        for word in range(len(ours)):
+            first, second, carry = ours[word] ^ inverted, theirs[word], carries[word]
+            ours[word] ^= second ^ carry
+            carries[word] = first & second | carry & (first ^ second)
+            any_carry |= carries[word]
+        digit += 1
+    scratch.release(s, mark)
 
 
 @inline
@@ -101,19 +146,27 @@ def at_node(s: State, counts: Counts, node: int) -> int:
 
 
 @outline
-def depend_on(s: State, counts: Counts) -> None:
-    """Declare to `classes` that an answer depends on a node's count, and on whether it has the key."""
+def add_score_terms(s: State, counts: Counts, within: NodeSet, weight: float) -> None:
+    """Declare to `classes` that each counted pod adds a weight to the raw score of its domain's nodes.
+
+    Only the nodes `within` a set get it, and all of those must be in a domain.
+    """
     summary = s.domain_counts.summaries[counts]
-    classes.depend_on(s, domains.nodes_with_key(s, summary.topology))
-    if domains.are_few(s, summary.topology):
-        # Domains with the same count as the first can stay in one class with it.
-        by_domain = s.domain_counts.few[counts]
-        for domain in range(1, domains.count(s, summary.topology)):
-            if by_domain[domain] != by_domain[0]:
-                classes.depend_on(s, domains.members(s, summary.topology, domain))
-    else:
+    if not domains.are_few(s, summary.topology):
         for digit in range(summary.digits):
-            classes.depend_on(s, _digit_set(s, counts, digit))
+            classes.add_term(s, _digit_set(s, counts, digit), within, weight * (1 << digit))
+        return
+    by_domain = s.domain_counts.few[counts][: domains.count(s, summary.topology)]
+    # The domains with the lowest count need no set of their own, and so stay in one class.
+    lowest = LARGEST
+    for count in by_domain:
+        lowest = min(lowest, count)
+    if len(by_domain) and lowest:
+        classes.add_term(s, within, ALL_NODES, weight * lowest)
+    for domain in range(len(by_domain)):
+        if by_domain[domain] > lowest:
+            members = domains.members(s, summary.topology, domain)
+            classes.add_term(s, members, within, weight * (by_domain[domain] - lowest))
 
 
 @outline
@@ -121,12 +174,44 @@ def add_occupied(s: State, counts: Counts, nodes: NodeSet) -> None:
     """Add to `nodes` every node whose domain has a count above 0."""
     summary = s.domain_counts.summaries[counts]
     if domains.are_few(s, summary.topology):
-        for domain in range(domains.count(s, summary.topology)):
-            if s.domain_counts.few[counts, domain]:
-                bitsets.add_all(s, nodes, domains.members(s, summary.topology, domain))
+        _add_few_above(s, counts, 0, nodes)
     else:
         for digit in range(summary.digits):
             bitsets.add_all(s, nodes, _digit_set(s, counts, digit))
+
+
+@outline
+def nodes_above(s: State, counts: Counts, limit: int) -> NodeSet:
+    """Return a temporary set of the nodes whose domain has a count above a limit, which is at least 0."""
+    summary = s.domain_counts.summaries[counts]
+    nodes = scratch.empty(s)
+    if domains.are_few(s, summary.topology):
+        _add_few_above(s, counts, limit, nodes)
+    elif not limit >> summary.digits:
+        # From the lowest digit up, the set holds the nodes that are above the limit by the digits so far.
+        for digit in range(summary.digits):
+            if limit >> digit & 1:
+                bitsets.intersect(s, nodes, _digit_set(s, counts, digit))
+            else:
+                bitsets.add_all(s, nodes, _digit_set(s, counts, digit))
+    return nodes
+
+
+@inline
+def _add_few_above(s: State, counts: Counts, limit: int, nodes: NodeSet) -> None:
+    topology = s.domain_counts.summaries[counts].topology
+    for domain in range(domains.count(s, topology)):
+        if s.domain_counts.few[counts, domain] > limit:
+            bitsets.add_all(s, nodes, domains.members(s, topology, domain))
+
+
+@outline
+def add_hosts_of_victims(s: State, selector: int, nodes: NodeSet) -> None:
+    """Do what `pod_selectors.add_hosts_of_victims` does, but with cached counts in place of a long log."""
+    if not is_cached(s, selector):
+        pod_selectors.add_hosts_of_victims(s, selector, nodes)
+    elif pod_selectors.may_have_victims(s, selector):
+        add_occupied(s, count_all(s, selector, EACH_NODE), nodes)
 
 
 @outline
@@ -158,6 +243,15 @@ def minimum(s: State, counts: Counts, nodes: NodeSet) -> int:
 def _digit_set(s: State, counts: Counts, digit: int) -> NodeSet:
     """Return the set of the nodes whose count has a 1 at this binary digit."""
     return s.domain_counts.first_set + counts * SETS_PER_COUNTS + digit
+
+
+@inline
+def _ensure_digit(s: State, counts: Counts, digit: int) -> None:
+    """Take a digit's node set into use, if it is the first that is not."""
+    summary = s.domain_counts.summaries[counts]
+    if digit == summary.digits:
+        bitsets.clear(s, _digit_set(s, counts, digit))
+        summary.digits += 1
 
 
 @inline
@@ -216,9 +310,8 @@ def _add_log(s: State, counts: Counts, selector: int, nodes: NodeSet, skipped: i
 def _write_pending(s: State, counts: Counts, pending: int) -> None:
     """Write the gathered changes to the digits' node sets, for the domains of the first `pending` nodes."""
     own = s.domain_counts
-    summary = own.summaries[counts]
-    topology = summary.topology
-    one_node_each = domains.count(s, topology) == s.nodes.count
+    topology = own.summaries[counts].topology
+    one_node_each = domains.are_single_nodes(s, topology)
     for i in range(pending):
         node = own.pending_nodes[i]
         domain = domains.of_node(s, topology, node)
@@ -227,13 +320,13 @@ def _write_pending(s: State, counts: Counts, pending: int) -> None:
         own.pending_change[domain] = 0
         digit = 0
         while changed_digits >> digit:
-            nodes = _digit_set(s, counts, digit)
-            if digit == summary.digits:
-                bitsets.clear(s, nodes)
-                summary.digits += 1
+            _ensure_digit(s, counts, digit)
             if changed_digits >> digit & 1:
-                member = node if one_node_each else s.topologies.first_member[topology, domain]
-                while member != NONE:
-                    bitsets.flip(s, nodes, member)
-                    member = NONE if one_node_each else s.topologies.next_member[topology, member]
+                nodes = _digit_set(s, counts, digit)
+                if one_node_each:
+                    bitsets.flip(s, nodes, node)
+                else:
+                    for at in domains.blocks(s, topology, domain):
+                        part = s.topologies.blocks[topology, at]
+                        s.node_sets[nodes, part.block] ^= part.nodes
             digit += 1

@@ -38,6 +38,19 @@ def members(s: State, topology: int, domain: int) -> NodeSet:
 
 
 @inline
+def blocks(s: State, topology: int, domain: int) -> range:
+    """Return where a domain's nodes are in its topology's row of `Topologies.blocks`."""
+    starts = s.topologies.block_starts[topology]
+    return range(starts[domain], starts[domain + 1])
+
+
+@inline
+def are_single_nodes(s: State, topology: int) -> bool:
+    """Return whether no two nodes share a domain, as is usual for the hostname."""
+    return s.topologies.summaries[topology].single_nodes
+
+
+@inline
 def _first_set(s: State, topology: int) -> NodeSet:
     return s.topologies.first_set + topology * SETS_PER_TOPOLOGY
 
@@ -49,13 +62,11 @@ def count_among(s: State, topology: int, nodes: NodeSet) -> int:
         return bitsets.count(s, nodes)
     total = 0
     for domain in range(count(s, topology)):
-        if are_few(s, topology):
-            total += bitsets.overlap(s, nodes, members(s, topology, domain))
-            continue
-        node = s.topologies.first_member[topology, domain]
-        while node != NONE and not bitsets.has(s, nodes, node):
-            node = s.topologies.next_member[topology, node]
-        total += node != NONE
+        for at in blocks(s, topology, domain):
+            part = s.topologies.blocks[topology, at]
+            if s.node_sets[nodes, part.block] & part.nodes:
+                total += 1
+                break
     return total
 
 
@@ -70,6 +81,7 @@ def refresh(s: State, topology: int) -> None:
         bitsets.clear(s, nodes)
     topologies.domain[topology][:] = NONE
     summary.domain_count = 0
+    summary.single_nodes = True
     for node in range(s.nodes.end):
         topologies.label_by_node[node] = NONE
         if s.nodes.row[node] == NONE:
@@ -86,6 +98,36 @@ def refresh(s: State, topology: int) -> None:
         if topologies.label_by_node[node] != NONE:
             topologies.domain_by_label[topologies.label_by_node[node]] = 0
     summary.on_all_nodes = bitsets.count(s, with_key) == s.nodes.count
+    _list_blocks(s, topology)
+
+
+@inline
+def _list_blocks(s: State, topology: int) -> None:
+    """Fill `Topologies.blocks` from each node's domain."""
+    own = s.topologies
+    domain_of, starts, parts = own.domain[topology], own.block_starts[topology], own.blocks[topology]
+    # First count each domain's blocks. Its cursor is the latest block that was counted.
+    starts[: count(s, topology) + 1] = 0
+    own.cursors[: count(s, topology)] = NONE
+    for node in range(s.nodes.end):
+        domain = domain_of[node]
+        if domain != NONE and own.cursors[domain] != node >> 6:
+            own.cursors[domain] = node >> 6
+            starts[domain + 1] += 1
+    # Then fill them. Its cursor is now the end of those that are filled.
+    for domain in range(count(s, topology)):
+        starts[domain + 1] += starts[domain]
+        own.cursors[domain] = starts[domain]
+    for node in range(s.nodes.end):
+        domain = domain_of[node]
+        if domain == NONE:
+            continue
+        end = own.cursors[domain]
+        if end == starts[domain] or parts[end - 1].block != node >> 6:
+            parts[end].block = node >> 6
+            parts[end].nodes = 0
+            own.cursors[domain] += 1
+        parts[own.cursors[domain] - 1].nodes |= 1 << (node & 63)
 
 
 @inline
@@ -96,13 +138,12 @@ def _join_domain(s: State, topology: int, node: int, label: int) -> None:
     if domain == NONE:
         domain = topologies.summaries[topology].domain_count
         topologies.summaries[topology].domain_count += 1
-        topologies.first_member[topology, domain] = NONE
+    else:
+        topologies.summaries[topology].single_nodes = False
     if label != NONE:
         topologies.domain_by_label[label] = domain + 1
         topologies.label_by_node[node] = label
     topologies.domain[topology, node] = domain
-    topologies.next_member[topology, node] = topologies.first_member[topology, domain]
-    topologies.first_member[topology, domain] = node
     if domain < FEW_DOMAINS:
         bitsets.add(s, members(s, topology, domain), node)
 

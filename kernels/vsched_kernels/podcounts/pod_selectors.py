@@ -94,9 +94,15 @@ def add_hosts(s: State, selector: int, nodes: NodeSet) -> None:
 
 
 @inline
+def may_have_victims(s: State, selector: int) -> bool:
+    """Return whether a selector has ever had a placed pod with a lower priority than the cycle's pod."""
+    return s.pod_selectors.summaries[selector].lowest_priority + LARGEST < s.cycle.priority
+
+
+@inline
 def add_hosts_of_victims(s: State, selector: int, nodes: NodeSet) -> None:
     """Call `add_hosts`, unless none of the selector's pods has a lower priority than the cycle's pod."""
-    if s.pod_selectors.summaries[selector].lowest_priority + LARGEST < s.cycle.priority:
+    if may_have_victims(s, selector):
         add_hosts(s, selector, nodes)
 
 

@@ -1,23 +1,19 @@
 """Finds the node where making room for the cycle's pod costs least.
 
-The plain scan makes a dry run with every filter on every node. Two shortcuts give the same node:
+The plain scan makes a dry run with every filter on every node. These shortcuts give the same node:
 
 - On a node that no filter marks as sensitive to preemption, evictions can change only the resource filter's
-  answer. So the other filters are asked once, by class, and the dry run asks only that one. Its result
-  depends on the pod's requests and priority and on the node's own pods, so it is cached until those change.
-- A node is skipped if it would lose to the best candidate even at the least that it could cost, which is the
-  eviction of its least important pod alone.
+  answer. So the other filters are asked once, by class, and the dry run goes by amounts alone.
+- `cheapest.py` makes a dry run only where the least that it could cost would beat the best candidate.
 """
 
 from vsched_kernels import plugins
-from vsched_kernels.columns import lru
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Id, inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.framework import filtering, reasons
-from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
-from vsched_kernels.preemption import freeable, victims
+from vsched_kernels.preemption import cheapest, costs, freeable, victims
 from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
@@ -69,27 +65,35 @@ def find_best(s: State) -> int:
     if not bitsets.is_empty(s, with_victims):
         profile = s.profiles.profiles[s.cycle.profile]
         wanted = max(resolvable * profile.candidate_percentage // 100, profile.candidate_count)
-        if wanted < resolvable:
-            _try_until_enough(s, with_victims, wanted)
-        else:
-            _try_all(s, with_victims)
+        _try_nodes(s, with_victims, wanted if wanted < resolvable else NONE)
     scratch.release(s, mark)
     return preemption.best_node
 
 
 @kernel
-def _try_all(s: State, nodes: NodeSet) -> None:
-    """Find the best candidate among all these nodes, asking every filter only on the sensitive ones."""
+def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
+    """Find the best candidate of some nodes, or of the first `wanted` candidates, unless that is NONE."""
+    # A limited search counts the reasons of just the nodes that it comes to. It also takes a node for a
+    # candidate without a dry run, which is wrong for one that only an extender refused.
+    must_ask_each = s.diagnosis.recording or s.profiles.profiles[s.cycle.profile].callbacks
+    if wanted != NONE and (s.plain or must_ask_each):
+        _try_until_enough(s, nodes, wanted)
+        return
+    if s.plain:
+        _try_each(s, nodes)
+        return
     reasons_before = s.diagnosis.length
-    sensitive = scratch.copy_of(s, ALL_NODES if s.plain else HAS_NOMINEES)
-    for i in range(s.cycle.filter_count):
-        plugins.mark_preemption_sensitive(s.cycle.filters[i], s, sensitive)
-    bitsets.intersect(s, sensitive, nodes)
-    others = scratch.copy_of(s, nodes)
-    bitsets.subtract(s, others, sensitive)
-    if not bitsets.is_empty(s, others):
-        _try_by_resources(s, others)
-    _try_each(s, sensitive)
+    by_resources = scratch.copy_of(s, nodes)
+    sensitive = scratch.empty(s)
+    may_keep = _sort_out(s, by_resources, sensitive)
+    if wanted != NONE:
+        _try_first(s, by_resources, sensitive, wanted)
+    elif s.diagnosis.recording:
+        cheapest.among(s, by_resources)
+        _try_each(s, sensitive)
+    else:
+        cheapest.among(s, by_resources)
+        cheapest.among_sensitive(s, sensitive, may_keep)
     # An external filter was assumed to pass with fewer pods wherever it passed with all of them.
     if s.external.reads_node_pods and s.preemption.best_node != NONE and not _best_holds_up(s):
         s.diagnosis.length = reasons_before
@@ -97,13 +101,67 @@ def _try_all(s: State, nodes: NodeSet) -> None:
         _try_each(s, nodes)
 
 
+@kernel
+def _sort_out(s: State, nodes: NodeSet, sensitive: NodeSet) -> bool:
+    """Move the nodes that need a dry run with every filter to `sensitive`, and drop the hopeless of the rest.
+
+    Return whether those dry runs depend on nothing but each node's own pods, where it has no nominees.
+    """
+    cycle = s.cycle
+    are_local = True
+    marked = scratch.take(s)
+    for plugin in cycle.filters[: cycle.filter_count]:
+        bitsets.clear(s, marked)
+        is_local = plugins.mark_preemption_sensitive(plugin, s, marked)
+        if bitsets.overlap(s, marked, nodes):
+            bitsets.add_all(s, sensitive, marked)
+            are_local &= is_local
+        elif plugin != RESOURCE_FILTER and not s.diagnosis.recording:
+            filtering.remove_failing(s, plugin, nodes, False)
+    any_marked = not bitsets.is_empty(s, sensitive)
+    freeable.prepare(s, nodes)
+    bitsets.add_all(s, sensitive, HAS_NOMINEES if s.freeable.has_all_requests else ALL_NODES)
+    bitsets.intersect(s, sensitive, nodes)
+    bitsets.subtract(s, nodes, sensitive)
+    # A message names each node's first failure, so the resource filter must have its turn among the others.
+    for plugin in cycle.filters[: cycle.filter_count]:
+        if plugin == RESOURCE_FILTER:
+            _remove_nodes_without_room(s, nodes)
+        elif any_marked or s.diagnosis.recording:
+            filtering.remove_failing(s, plugin, nodes, s.diagnosis.recording != 0)
+    return are_local
+
+
+@inline
+def _remove_nodes_without_room(s: State, nodes: NodeSet) -> None:
+    """Take out of a set, and count, the nodes that lack room even without their lower-priority pods.
+
+    The reason depends only on which of the pod's requests are too large, so one dry run answers for a class.
+    """
+    own = s.freeable
+    mark = scratch.mark(s)
+    with_room = freeable.nodes_with_room(s, nodes, own.free_without_all)
+    if s.diagnosis.recording:
+        bitsets.subtract(s, nodes, with_room)
+        classes.reset(s)
+        for request in own.requests[: own.request_count]:
+            classes.depend_on(s, scratch.nodes_below(s, own.free_without_all[request.column], request.amount))
+        classes.partition(s, nodes)
+        latest = s.preemption.latest[0]
+        for node_class in range(s.classes.count):
+            victims.dry_run(s, s.classes.representative[node_class], True, latest)
+            is_set = node_class < s.classes.set_count
+            reasons.count(s, latest.status, bitsets.count(s, classes.members(s, node_class)) if is_set else 1)
+    bitsets.copy(s, nodes, with_room)
+    scratch.release(s, mark)
+
+
 @outline
 def _try_each(s: State, nodes: NodeSet) -> None:
-    """Make a dry run with every filter on each node of a set that could win."""
+    """Make a dry run with every filter on each node of a set."""
     node = bitsets.first(s, nodes)
     while node != NONE and not s.external.failed:
-        if _could_win(s, node):
-            _try_node(s, node, True)
+        _try_node(s, node, True)
         node = bitsets.after(s, nodes, node)
 
 
@@ -133,8 +191,8 @@ def _try_node(s: State, node: int, even_if_violating: bool) -> bool:
     victims.dry_run(s, node, False, latest)
     if latest.status:
         reasons.count(s, latest.status, 1)
-    elif latest.victim_count and (even_if_violating or not latest.violations):
-        _offer(s, node, latest)
+    elif even_if_violating or not latest.violations:
+        costs.offer(s, node, latest)
     return latest.victim_count > 0
 
 
@@ -153,124 +211,42 @@ def _try_until_enough(s: State, nodes: NodeSet, wanted: int) -> None:
 
 
 @kernel
-def _try_by_resources(s: State, nodes: NodeSet) -> None:
-    """Find the best candidate among nodes where evictions can change only the resource filter's answer.
-
-    The nodes that prove to be no candidates may be taken out of the set.
-    """
-    preemption = s.preemption
-    cycle = s.cycle
-    slot = lru.lookup(preemption.lru, (cycle.requests, cycle.priority, cycle.profile, 0), cycle.number)
-    was_hit = preemption.lru.hit
-    if not was_hit:
-        preemption.slot_taken_at[slot] = preemption.search
-    # A message names each node's first failure, so the resource filter must have its turn among the others.
-    for i in range(cycle.filter_count):
-        if cycle.filters[i] != RESOURCE_FILTER:
-            filtering.remove_failing(s, cycle.filters[i], nodes, s.diagnosis.recording != 0)
-            continue
-        freeable.remove_hopeless(s, nodes)
-        if s.diagnosis.recording:
-            _remove_nodes_without_room(s, slot, nodes)
-    # The cached results go first. They are cheap, and a good one spares the other nodes their dry runs.
-    cached = preemption.cached[slot]
-    outdated = scratch.empty(s)
-    for block in range(bitsets.block_count(s)):
-        word = s.node_sets[nodes, block]
-        while word:
-            node = block << 6 | lowest_bit(word)
-            word &= word - 1
-            if not _is_cached(s, slot, node):
-                bitsets.add(s, outdated, node)
-            elif cached[node].victim_count:
-                _offer(s, node, cached[node])
-    node = bitsets.first(s, outdated)
-    while node != NONE:
-        if _could_win(s, node):
-            _cache_dry_run(s, slot, node)
-            if cached[node].victim_count:
-                _offer(s, node, cached[node])
-        node = bitsets.after(s, outdated, node)
-    # New requests that fit nowhere have just cost a dry run on every node. More such pods may follow.
-    if not was_hit and preemption.best_node == NONE:
-        freeable.keep_for(s, cycle.priority)
-
-
-@kernel
-def _remove_nodes_without_room(s: State, slot: int, nodes: NodeSet) -> None:
-    """Take out of a set, and count, the nodes that lack room even without their lower-priority pods."""
-    node = bitsets.first(s, nodes)
-    while node != NONE:
-        if not _is_cached(s, slot, node):
-            _cache_dry_run(s, slot, node)
-        status = s.preemption.cached[slot, node].status
-        if status:
-            filtering.remove_node(s, node, nodes, status, True)
-        node = bitsets.after(s, nodes, node)
+def _try_first(s: State, by_resources: NodeSet, sensitive: NodeSet, wanted: int) -> None:
+    """Do what `_try_until_enough` does, given that every node of the first set is a candidate."""
+    first = scratch.empty(s)
+    rank = found = 0
+    while rank < s.nodes.count and found < wanted:
+        node = s.nodes.by_name[rank]
+        rank += 1
+        if bitsets.has(s, by_resources, node):
+            bitsets.add(s, first, node)
+            found += 1
+        elif bitsets.has(s, sensitive, node):
+            found += _try_node(s, node, True)
+    cheapest.among(s, first)
+    if _best_is_within_budgets(s):
+        return
+    within_budgets = freeable.nodes_with_room(s, by_resources, s.freeable.free_within_budgets)
+    for node in s.nodes.by_name[rank : s.nodes.count]:
+        if bitsets.has(s, within_budgets, node) or bitsets.has(s, sensitive, node):
+            _try_node(s, node, False)
+            if _best_is_within_budgets(s):
+                return
 
 
 @inline
-def _is_cached(s: State, slot: int, node: int) -> bool:
-    """Return whether a slot's dry run for a node was made for its present key, and since the node changed."""
-    search = s.preemption.cached[slot, node].search
-    return search > s.preemption.node_changed_at[node] and search >= s.preemption.slot_taken_at[slot]
-
-
-@inline
-def _cache_dry_run(s: State, slot: int, node: int) -> None:
-    """Make a dry run on a node with the resource filter alone, and keep its result in a slot."""
-    victims.dry_run(s, node, True, s.preemption.cached[slot, node])
-    s.preemption.cached[slot, node].search = s.preemption.search
-
-
-@kernel
-def _could_win(s: State, node: int) -> bool:
-    """Return whether a node would beat the best candidate if its least important pod were the only victim."""
-    if s.preemption.best_node == NONE or s.plain:
-        return True
-    if s.nodes.unsorted[node]:
-        victims.sort_pods(s, node)
-    pod = s.nodes.first_pod[node]
-    cheapest = s.preemption.latest[0]
-    cheapest.violations = 0
-    cheapest.victim_count = 1
-    cheapest.top_priority = s.placements[pod].priority
-    cheapest.priority_sum = cheapest.top_priority + victims.PRIORITY_OFFSET
-    cheapest.earliest_start = s.tables.pods[pod].started
-    return _beats_best(s, node, cheapest)
-
-
-@inline
-def _beats_best(s: State, node: int, candidate: Candidate) -> bool:
-    """Return whether a candidate is better than the best so far: upstream's pickOneNodeForPreemption."""
-    best = s.preemption.best[0]
-    if candidate.violations != best.violations:
-        return candidate.violations < best.violations
-    if candidate.top_priority != best.top_priority:
-        return candidate.top_priority < best.top_priority
-    if candidate.priority_sum != best.priority_sum:
-        return candidate.priority_sum < best.priority_sum
-    if candidate.victim_count != best.victim_count:
-        return candidate.victim_count < best.victim_count
-    if candidate.earliest_start != best.earliest_start:
-        return candidate.earliest_start > best.earliest_start
-    return s.nodes.rank[node] < s.nodes.rank[s.preemption.best_node]
-
-
-@inline
-def _offer(s: State, node: int, candidate: Candidate) -> None:
-    """Make a node the best so far if it is the first candidate, or beats the best."""
-    if s.preemption.best_node == NONE or _beats_best(s, node, candidate):
-        s.preemption.best_node = node
-        s.preemption.best[0] = candidate
+def _best_is_within_budgets(s: State) -> bool:
+    return s.preemption.best_node != NONE and not s.preemption.best[0].violations
 
 
 @kernel
 def offer_with_victims(s: State, node: int, violations: int) -> None:
     """Offer a node as the best, with the victims that an extender has left in `Preemption.victims`."""
     latest = s.preemption.latest[0]
-    latest.victim_count = latest.priority_sum = 0
+    costs.clear(latest)
     latest.violations = violations
     for victim in s.preemption.victims[: s.preemption.victim_count]:
         victims.add_victim(s, victim, latest)
-    _offer(s, node, latest)
+    if costs.beats_best(s, node, latest):
+        s.preemption.best_node = node
+        s.preemption.best[0] = latest

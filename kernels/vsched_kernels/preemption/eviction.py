@@ -1,12 +1,11 @@
 """Evicts the victims that a dry run has found: upstream's prepareCandidate."""
 
 from vsched_kernels import queue
-from vsched_kernels.cluster import pods
+from vsched_kernels.cluster import budgets, pods
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.podcounts import topology_labels
-from vsched_kernels.podcounts.pod_selectors import NODE_SHIFT
 from vsched_kernels.state import State, undo_log
 
 
@@ -59,19 +58,13 @@ def _spend_budgets(s: State, victim: int) -> None:
     """Take one allowed disruption, down to 0, from each budget that counts a victim."""
     preemption = s.preemption
     selectors = s.pod_selectors.by_label_set
-    budgets = preemption.budgets_by_selector
-    logs = s.pod_selectors.logs
+    by_selector = preemption.budgets_by_selector
     for match in lists.positions(selectors, s.tables.pods[victim].labels):
         selector = selectors.values[match]
         if not topology_labels.allow(s, selector, victim):
             continue
-        for item in lists.positions(budgets, selector):
-            budget = budgets.values[item]
-            if preemption.allowed[budget] <= 0:
-                continue
-            preemption.allowed[budget] -= 1
-            undo_log.log(s, undo_log.BUDGET_SPENT, budget, 0)
-            # While a budget allows more than any node holds, no dry run can violate it, and the cache holds.
-            if preemption.allowed[budget] < s.nodes.most_pods:
-                for at in lists.positions(logs, selector):
-                    preemption.node_changed_at[logs.values[at] >> NODE_SHIFT] = preemption.search
+        for item in lists.positions(by_selector, selector):
+            budget = by_selector.values[item]
+            if preemption.allowed[budget] > 0:
+                budgets.change_allowed(s, budget, -1)
+                undo_log.log(s, undo_log.BUDGET_SPENT, budget, 0)

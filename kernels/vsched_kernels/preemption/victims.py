@@ -7,12 +7,10 @@ from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.podcounts import topology_labels
+from vsched_kernels.preemption import costs
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import PLUGIN_SHIFT, FilterStatus
 from vsched_kernels.state.preemption import Candidate
-
-# Added to each priority in the sum, so that fewer victims cost less even with negative priorities.
-PRIORITY_OFFSET = 2**31
 
 
 @inline
@@ -38,7 +36,7 @@ def _has_smaller_name(s: State, pod: int, other: int) -> bool:
 
 
 @outline
-def sort_pods(s: State, node: int) -> None:
+def _sort_pods(s: State, node: int) -> None:
     """Sort the list of a node's pods, least important first."""
     ordered = s.preemption.lower_pods
     count = 0
@@ -80,6 +78,21 @@ def _filter(s: State, node: int, resources_only: bool) -> FilterStatus:
     return status | RESOURCE_FILTER << PLUGIN_SHIFT if status else 0
 
 
+@kernel
+def list_lower_pods(s: State, node: int) -> int:
+    """Put in `Preemption.lower_pods` a node's pods of lower priority than the cycle's. Return how many."""
+    if s.nodes.unsorted[node]:
+        _sort_pods(s, node)
+    count = 0
+    pod = s.nodes.first_pod[node]
+    while pod != NONE and s.placements[pod].priority < s.cycle.priority:
+        s.preemption.lower_pods[count] = pod
+        s.preemption.violating[count] = False
+        count += 1
+        pod = s.placements[pod].next
+    return count
+
+
 @outline
 def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> None:
     """Find the victims on a node that has pods of lower priority, and fill `result` with their cost.
@@ -90,20 +103,13 @@ def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> Non
     """
     preemption = s.preemption
     lower_pods = preemption.lower_pods
-    if s.nodes.unsorted[node]:
-        sort_pods(s, node)
-    count = 0
-    pod = s.nodes.first_pod[node]
-    while pod != NONE and s.placements[pod].priority < s.cycle.priority:
+    count = list_lower_pods(s, node)
+    for pod in lower_pods[:count]:
         _move(s, pod, node, -1, resources_only)
-        lower_pods[count] = pod
-        preemption.violating[count] = False
-        count += 1
-        pod = s.placements[pod].next
     result.status = _filter(s, node, resources_only)
-    result.victim_count = result.violations = result.priority_sum = 0
+    costs.clear(result)
     if not result.status:
-        any_violating = len(s.tables.budgets) > 0 and _flag_violating(s, count)
+        any_violating = flag_violating(s, count)
         # The pods whose eviction would violate a budget (1) get the first chance to stay, then the rest (0).
         for violating in range(int(any_violating), -1, -1):
             for at in range(count - 1, -1, -1):
@@ -134,24 +140,18 @@ def find_victims(s: State, node: int) -> int:
 @inline
 def add_victim(s: State, pod: int, candidate: Candidate) -> None:
     """Append a pod to `Preemption.victims`, and add it to a candidate's cost."""
-    priority = s.placements[pod].priority
-    started = s.tables.pods[pod].started
-    if not candidate.victim_count or priority > candidate.top_priority:
-        candidate.top_priority = priority
-        candidate.earliest_start = started
-    elif priority == candidate.top_priority:
-        candidate.earliest_start = min(candidate.earliest_start, started)
     s.preemption.victims[candidate.victim_count] = pod
-    candidate.victim_count += 1
-    candidate.priority_sum += priority + PRIORITY_OFFSET
+    costs.add_pod(s, pod, candidate)
 
 
 @kernel
-def _flag_violating(s: State, count: int) -> bool:
+def flag_violating(s: State, count: int) -> bool:
     """Flag those of the first `count` lower pods whose eviction violates a budget. Return whether any does.
 
     As upstream, each pod spends one disruption of each of its budgets, the most important pod first.
     """
+    if not len(s.tables.budgets):
+        return False
     preemption = s.preemption
     selectors = s.pod_selectors.by_label_set
     budgets = preemption.budgets_by_selector

@@ -3,8 +3,8 @@
 from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Grid, kernel
-from vsched_kernels.framework import filtering, scoring
-from vsched_kernels.nodesets import bitsets
+from vsched_kernels.framework import best_node, filtering, scoring
+from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins import external
 from vsched_kernels.scheduler import schedule_one
 from vsched_kernels.state import ALL_NODES, FEASIBLE, State
@@ -45,13 +45,14 @@ def run_every_plugin(s: State, pod: int, statuses: Grid[int], scores: Grid[int])
 def _write_scores(s: State, scores: Grid[int]) -> None:
     """Score the feasible nodes, each of which must be a class of its own. Python keeps external scores."""
     scoring.pre_score(s)
+    classes.partition(s, FEASIBLE)
     nodes = s.classes.representative
     for i in range(s.cycle.scorer_count):
         plugin = s.cycle.scorers[i]
         scoring.score_classes(s, plugin)
         for node_class in range(s.classes.count):
             scores[plugin, nodes[node_class]] = s.cycle.weights[i] * s.classes.scores[node_class]
-    if scoring.has_external_scores(s) and external.has_choice(s):
+    if best_node.has_external_scores(s) and external.has_choice(s):
         external.score_all(s, resource_scores.spare_points(s))
     for node in nodes[: s.classes.count]:
         resource_scores.write_each(s, node, scores)

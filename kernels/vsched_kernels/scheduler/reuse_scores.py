@@ -12,9 +12,8 @@ from vsched_kernels import plugins
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import MEMORY, NONE, rows
 from vsched_kernels.compiler import inline, kernel
-from vsched_kernels.framework import scoring
+from vsched_kernels.framework import best_node, signature
 from vsched_kernels.nodesets import bitsets, classes
-from vsched_kernels.scheduler import signature
 from vsched_kernels.state import State
 
 # How many slots, from the last winner on, are looked at for a node that ties with it.
@@ -46,7 +45,7 @@ def next_node(s: State, pod: int) -> int:
         bitsets.discard(s, members, s.best.node)
         if bitsets.is_empty(s, members):
             return NONE
-    return s.best.node if _move_to_tie(s) else scoring.find_best_node(s)
+    return s.best.node if _move_to_tie(s) else best_node.among_classes(s)
 
 
 @inline
@@ -61,9 +60,10 @@ def _move_to_tie(s: State) -> bool:
         return False
     class_total = s.classes.totals[0]
     wanted = best.total - class_total
+    needed = resource_scores.least_bound(s, wanted)
     bounds = s.request_cache.bounds[s.request_cache.current]
     for node in range(best.node, min(best.node + _TIE_REACH, s.nodes.end)):
-        if bounds[node] * s.resource_scores.unit >= wanted and bitsets.has(s, classes.members(s, 0), node):
+        if bounds[node] >= needed and bitsets.has(s, classes.members(s, 0), node):
             score = _exact_score(s, node)
             if score >= wanted:
                 best.node = node
@@ -99,7 +99,8 @@ def _exact_score(s: State, node: int) -> int:
 @kernel
 def _cycle_is_reusable(s: State) -> bool:
     """Return whether the last cycle's classes and totals also hold for an identical pod after it."""
-    if classes.is_pointless(s) or s.sampling.enabled or s.classes.count != s.classes.set_count:
+    has_class_sets = 0 < s.classes.count == s.classes.set_count
+    if classes.is_pointless(s) or s.sampling.enabled or not has_class_sets:
         return False
     profile = s.profiles.profiles[s.cycle.profile]
     if profile.callbacks:

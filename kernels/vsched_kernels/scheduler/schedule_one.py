@@ -5,7 +5,7 @@ from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.framework import filtering, sampling, scoring
+from vsched_kernels.framework import filtering, nominees, sampling, scoring
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.preemption import candidates, eviction, victims
@@ -109,7 +109,7 @@ def find_feasible(s: State) -> None:
         if not from_cache or cycle.filters[i] != RESOURCE_FILTER:
             filtering.remove_failing(s, cycle.filters[i], FEASIBLE, False)
     if s.nodes.nominee_count:
-        filtering.remove_failing_with_nominees(s, FEASIBLE, False)
+        nominees.remove_failing(s)
     if s.sampling.enabled and s.nodes.count:
         sampling.sample(s)
     if callbacks.wanted(s, callbacks.EXTENDER_FILTER):

@@ -11,7 +11,17 @@ from vsched_kernels.compiler import Column, Grid, Struct
 from vsched_kernels.state.batch import Diagnosis, FailureCache, Gangs, Queue
 from vsched_kernels.state.bounds import AnyResourceBounds, CpuMemoryBounds, RequestCache, ResourceScores
 from vsched_kernels.state.cluster import ChangedNodes, Nodes, Placement, Resources, Storage, UndoLog
-from vsched_kernels.state.cycle import Best, CachedSets, Classes, Cycle, Sampling, ScoreReuse, Scratch
+from vsched_kernels.state.cycle import (
+    Best,
+    CachedSets,
+    Classes,
+    Cycle,
+    Nominees,
+    Sampling,
+    ScoreReuse,
+    ScoreSearch,
+    Scratch,
+)
 from vsched_kernels.state.external import External
 from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies, TopologyLabels
 from vsched_kernels.state.preemption import Freeable, Preemption
@@ -26,7 +36,11 @@ FEASIBLE = 2  # the nodes that have passed every filter so far, in this cycle
 SINGLETONS = 3  # the nodes that are each an equivalence class of their own
 RESOLVABLE = 4  # the nodes that failed a filter, where preemption might help
 WITHOUT_CPU_OR_MEMORY = 5  # the nodes with no allocatable CPU, or no allocatable memory
-FIXED_NODE_SETS = 6
+NO_NODES = 6  # stays empty
+# A node leaves these two when its pods or nominees change, and rejoins each when that cache has caught up.
+FREEABLE_IS_CURRENT = 7  # see `preemption/freeable.py`
+NOMINEES_ARE_CURRENT = 8  # see `framework/nominees.py`
+FIXED_NODE_SETS = 9
 
 
 class State(Struct):
@@ -61,7 +75,9 @@ class State(Struct):
     cached_sets: CachedSets
     domain_counts: DomainCounts
     sampling: Sampling
+    nominees: Nominees
     best: Best
+    score_search: ScoreSearch
     score_reuse: ScoreReuse
     resource_scores: ResourceScores
     request_cache: RequestCache

@@ -10,7 +10,11 @@ class ResourceScores(Struct):
     prepared_for: int  # the row of requests and the profile that the rest is for, in one integer; or NONE
     fit_weight: int  # of NodeResourcesFit's score
     balanced_weight: int  # of NodeResourcesBalancedAllocation's, or 0 if that skips this pod
-    unit: int  # how many points of the total one point of a bound stands for; 0 if bounds would overflow
+    has_bounds: int  # whether there are bounds at all; with external scores, large weights leave none
+    # The weights in bounds. They put any two nodes in the same order as the true weights do.
+    fit_units: int
+    balanced_units: int
+    unit: int  # how many points of the total one point of a bound stands for, or 0 if that varies
     cpu_memory_only: int  # whether `cpu_memory.py` gives the bounds; otherwise `any_resources.py` does
 
 
@@ -25,7 +29,7 @@ class RequestCache(Struct):
     current: int  # the slot of the cycle's pod
     generations: Column[int]  # by slot: the generation of the changed nodes that it is up to date with
     first_set: int  # where the sets of nodes with room start, one for each slot
-    bounds: Grid[I16]  # by slot and node, in units of `ResourceScores.unit`
+    bounds: Grid[I16]  # by slot and node, by the weights that `ResourceScores` has for bounds
     block_bounds: Grid[I16]  # by slot and block of 64 nodes: at least the highest bound in the block
     last_requested: Column[int]  # by row of requests: the generation at which a pod last had them
     least_free: Grid[int]  # by dense resource and block: at most the least that any of its nodes has free

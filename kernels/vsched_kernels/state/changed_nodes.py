@@ -11,9 +11,10 @@ A cache notes the generation at which it was up to date. Later it catches up lik
                 ...  # redo the node
 """
 
+from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline
-from vsched_kernels.state import State
+from vsched_kernels.state import FREEABLE_IS_CURRENT, NOMINEES_ARE_CURRENT, State
 
 
 @inline
@@ -23,6 +24,14 @@ def add(s: State, node: int) -> None:
     changed.ring[changed.generation & (len(changed.ring) - 1)] = node
     changed.last_change[node] = changed.generation
     changed.generation += 1
+
+
+@inline
+def outdate_preemption(s: State, node: int) -> None:
+    """Drop what preemption keeps about a node, since its pods, its nominees or their budgets have changed."""
+    s.preemption.node_changed_at[node] = s.preemption.search
+    bits.discard(s.node_sets[FREEABLE_IS_CURRENT], node)
+    bits.discard(s.node_sets[NOMINEES_ARE_CURRENT], node)
 
 
 @inline

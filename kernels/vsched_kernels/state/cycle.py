@@ -1,7 +1,7 @@
 """The scheduling cycle of one pod, and the node sets that it works with."""
 
 from vsched_kernels.columns.lru import Lru
-from vsched_kernels.compiler import Column, Id, Record, Struct
+from vsched_kernels.compiler import Column, Grid, Id, Record, Struct
 
 # The most equivalence classes that are held as node sets. Past that, each node is a class of its own.
 MOST_CLASS_SETS = 192
@@ -36,11 +36,23 @@ class Scratch(Struct):
     next_set: int  # the first that is free
 
 
+class ClassInput(Record):
+    """A node set that a plugin's answer depends on. The other fields are for a term of a score."""
+
+    nodes: Id
+    within: Id  # the term is for the nodes that are in this set too
+    scorer: Id  # its plugin's position in `Cycle.scorers`
+    weight: float  # what it adds to those nodes' raw score
+    effect: float  # about how much that moves what a search is after; the largest are decided first
+
+
 class Classes(Struct):
     """Equivalence classes: nodes that the plugins at hand cannot tell apart. See `nodesets/classes.py`."""
 
-    inputs: Column[Id]  # the node sets that those plugins' answers depend on
+    inputs: Column[ClassInput]  # what those plugins' answers depend on
     input_count: int
+    only_terms: int  # whether every input is a term of a score
+    constants: Column[float]  # by position in `Cycle.scorers`: the sum of the terms that all nodes have
     any_singletons: int  # whether SINGLETONS is in use
     count: int  # how many classes there are
     set_count: int  # how many of them, the first, are held as node sets; the rest are single nodes
@@ -64,6 +76,39 @@ class Sampling(Struct):
     enabled: int  # whether any profile sets it
     order: Column[Id]  # the nodes as upstream visits them: one from each zone in turn
     start: int  # where in that order the next scan begins: upstream's nextStartNodeIndex
+
+
+class Nominees(Struct):
+    """What the pods that are nominated to each node mean for one priority: see `framework/nominees.py`."""
+
+    priority: int  # only nominees of at least this priority count
+    pod_selectors: int  # how many of those there were when `traits` were worked out
+    free: Grid[int]  # by dense resource and node: what is free if the nominees come
+    traits: Column[int]  # by node: the bits that plugins have set for its nominees
+
+
+class ScoreRange(Record):
+    """One score plugin's raw scores on the feasible nodes."""
+
+    lowest: int
+    highest: int
+    direction: int  # 1 if a higher raw score is better, or -1 if it is worse
+
+
+class Branch(Record):
+    """A set of nodes that a search has yet to look into."""
+
+    next_input: int  # its nodes agree in the inputs before this, but for the last, which it is yet to apply
+    points: int  # a bound on its nodes' totals
+
+
+class ScoreSearch(Struct):
+    """The state of `framework/score_search.py`. A scorer is a position in `Cycle.scorers`."""
+
+    ranges: Column[ScoreRange]  # by scorer
+    branches: Column[Branch]  # a stack, whose node sets are those of the classes
+    best_raw: Grid[float]  # by branch and scorer: a bound on its nodes' raw scores, times the direction
+    held: Column[ClassInput]  # has one item: working space for sorting
 
 
 class Best(Struct):

@@ -18,6 +18,14 @@ class TopologySummary(Record):
 
     domain_count: Id
     on_all_nodes: bool  # whether every node has the key
+    single_nodes: bool  # whether each domain has only one node
+
+
+class DomainBlock(Record):
+    """The nodes that one domain has in one block."""
+
+    block: int
+    nodes: int  # one word of a node set
 
 
 class Topologies(Struct):
@@ -25,11 +33,12 @@ class Topologies(Struct):
 
     summaries: Column[TopologySummary]  # by topology
     domain: Grid[Id]  # by topology and node: the node's domain, or NONE if it is in none
-    first_member: Grid[Id]  # by topology and domain: the head of the list of its nodes
-    next_member: Grid[Id]  # by topology and node: the next node of its domain, or NONE
+    blocks: Grid[DomainBlock]  # by topology: those of one domain after those of another
+    block_starts: Grid[int]  # by topology and domain: where its blocks start; one more item ends the last
     first_set: int  # where their node sets start, SETS_PER_TOPOLOGY for each
     domain_by_label: Column[Id]  # by tag: one more than the label's domain; all 0 except during a refresh
     label_by_node: Column[Id]  # during a refresh: the label that put each node in its domain, or NONE
+    cursors: Column[Id]  # during a refresh, by domain: how far the listing of its blocks has got
 
 
 class LogSummary(Record):
@@ -47,7 +56,7 @@ class PodSelectors(Struct):
     by_label_set: Lists  # by label set: the pod selectors that match it
     logs: Lists  # by pod selector: an entry for each time that one of its pods came to a node or left
     summaries: Column[LogSummary]  # by pod selector
-    net_pods: Column[Id]  # by node, and by terminating or not; all 0 except while a log is compacted
+    net_pods: Column[Id]  # by node, and by terminating or not; all 0 except while a log is added up
     # How far matching has got, so that only new rows are matched.
     indexed_label_sets: int  # those that are in `index`
     matched_label_sets: int  # those that the last complete pass covered

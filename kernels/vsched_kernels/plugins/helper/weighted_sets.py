@@ -2,7 +2,7 @@
 
 from vsched_kernels.compiler import Column, Id, Record, Struct, inline, outline
 from vsched_kernels.nodesets import bitsets, classes
-from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state import ALL_NODES, NodeSet, State
 
 
 class WeightedSet(Record):
@@ -21,12 +21,12 @@ class WeightedSets(Struct):
 
 @inline
 def add(s: State, sets: WeightedSets, nodes: NodeSet, weight: int) -> None:
-    """Add a weight to the score of some nodes, and declare those nodes as an input of the classes."""
+    """Add a weight to the score of some nodes, and declare that term to `classes`."""
     item = sets.items[sets.count]
     item.nodes = nodes
     item.weight = weight
     sets.count += 1
-    classes.depend_on(s, nodes)
+    classes.add_term(s, nodes, ALL_NODES, weight)
 
 
 @outline

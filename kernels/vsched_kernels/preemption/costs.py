@@ -1,0 +1,60 @@
+"""What preempting on a node costs, and which node costs least: upstream's pickOneNodeForPreemption."""
+
+from vsched_kernels.columns.tables import NONE
+from vsched_kernels.compiler import inline
+from vsched_kernels.state import State
+from vsched_kernels.state.preemption import Candidate
+
+# Added to each priority in the sum, so that fewer victims cost less even with negative priorities.
+_PRIORITY_OFFSET = 2**31
+
+
+@inline
+def clear(cost: Candidate) -> None:
+    """Make a cost that of no victim."""
+    cost.victim_count = cost.violations = cost.priority_sum = 0
+
+
+@inline
+def add_pod(s: State, pod: int, cost: Candidate) -> None:
+    """Add a victim to a cost. The caller counts its violation, if it is one."""
+    priority = s.placements[pod].priority
+    started = s.tables.pods[pod].started
+    if not cost.victim_count or priority > cost.top_priority:
+        cost.top_priority = priority
+        cost.earliest_start = started
+    elif priority == cost.top_priority:
+        cost.earliest_start = min(cost.earliest_start, started)
+    cost.victim_count += 1
+    cost.priority_sum += priority + _PRIORITY_OFFSET
+
+
+@inline
+def is_lower(s: State, node: int, cost: Candidate, other_node: int, other: Candidate) -> bool:
+    """Return whether preemption prefers one node at its cost to another at its own."""
+    if cost.violations != other.violations:
+        return cost.violations < other.violations
+    if cost.top_priority != other.top_priority:
+        return cost.top_priority < other.top_priority
+    if cost.priority_sum != other.priority_sum:
+        return cost.priority_sum < other.priority_sum
+    if cost.victim_count != other.victim_count:
+        return cost.victim_count < other.victim_count
+    if cost.earliest_start != other.earliest_start:
+        return cost.earliest_start > other.earliest_start
+    return s.nodes.rank[node] < s.nodes.rank[other_node]
+
+
+@inline
+def beats_best(s: State, node: int, cost: Candidate) -> bool:
+    """Return whether a node at this cost would be the best candidate so far."""
+    best_node = s.preemption.best_node
+    return best_node == NONE or is_lower(s, node, cost, best_node, s.preemption.best[0])
+
+
+@inline
+def offer(s: State, node: int, cost: Candidate) -> None:
+    """Make a node the best candidate if it has victims, and costs less than the best so far."""
+    if cost.victim_count and beats_best(s, node, cost):
+        s.preemption.best_node = node
+        s.preemption.best[0] = cost
