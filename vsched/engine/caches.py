@@ -39,7 +39,8 @@ def resize(s: State, needs: Needs) -> bool:
         2 * needs.domain_counts + _SPARE_SLOTS,
         set_bytes * SETS_PER_COUNTS,
     )
-    request_keys = len(tables.requests) * len(s.profiles.profiles)
+    # A slot is of use only until a few percent of the nodes have changed, so few are of use at a time.
+    request_keys = min(len(tables.requests) * len(s.profiles.profiles), width // 20)
     requests = _slots(s.request_cache.lru, request_keys, 4, 2 * width)
     # Dry runs are kept by signature, of which there are about as many as of its most varied part.
     signatures = max(len(tables.requests), len(tables.shapes), len(tables.label_sets))
@@ -68,22 +69,28 @@ def resize(s: State, needs: Needs) -> bool:
     s.scratch.next_set = s.scratch.first_set
     s.scratch.end_set = s.scratch.first_set + scratch_sets
 
-    renew(s.cached_sets.lru, "slots", cached_sets)
+    _renew_keys(s.cached_sets.lru, cached_sets)
     renew(s.cached_sets, "generations", cached_sets)
-    renew(s.domain_counts.lru, "slots", cached_counts)
+    _renew_keys(s.domain_counts.lru, cached_counts)
     renew(s.domain_counts, "summaries", all_counts)
     renew(s.domain_counts, "few", all_counts, FEW_DOMAINS)
-    renew(s.request_cache.lru, "slots", requests)
+    _renew_keys(s.request_cache.lru, requests)
     renew(s.request_cache, "generations", requests + EXTRA_SLOTS)
     renew(s.request_cache, "bounds", requests + EXTRA_SLOTS, width)
     # The blocks past the last node are below every bound that a search asks for.
     s.request_cache.block_bounds = column(np.full((requests + EXTRA_SLOTS, padded_blocks(s)), -1, np.int16))
-    renew(s.preemption.lru, "slots", dry_runs)
+    _renew_keys(s.preemption.lru, dry_runs)
     renew(s.preemption, "cached", dry_runs, width)
     renew(s.preemption, "cached_in", dry_runs, width)
     renew(s.preemption, "slot_taken_at", dry_runs)
     _renew_freeable(s, width)
     return True
+
+
+def _renew_keys(lru: Lru, slots: int) -> None:
+    """Make a cache empty, with so many slots."""
+    renew(lru, "slots", slots)
+    lru.numbered = 0
 
 
 def _renew_freeable(s: State, width: int) -> None:

@@ -26,7 +26,7 @@ the leading node is always scored exactly.
 
 from vsched_kernels.bounds import ratio_table
 from vsched_kernels.columns.tables import CPU, MEMORY
-from vsched_kernels.compiler import I16, U16, Column, inline, kernel, outline
+from vsched_kernels.compiler import I16, U16, Column, Grid, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import high_product, highest_bit
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins import noderesourcesbalancedallocation, noderesourcesfit
@@ -177,7 +177,7 @@ def covers(s: State, node: int) -> bool:
 
 
 @inline
-def _prepared(s: State) -> tuple[Factors, PowerRows, Weights]:
+def prepared(s: State) -> tuple[Factors, PowerRows, Weights]:
     """Return what `prepare` has set, as tuples."""
     factors = s.cpu_memory_bounds.factors
     power_rows = s.cpu_memory_bounds.power_rows
@@ -190,12 +190,13 @@ def _prepared(s: State) -> tuple[Factors, PowerRows, Weights]:
 
 
 @inline
-def _share_with_pod(s: State, node: int, used_row: int, factor: U16, power_row: int, fits: bool) -> U16:
+def _share_with_pod(
+    shares: Grid[U16], node: int, used_row: int, factor: U16, power_row: int, fits: bool
+) -> U16:
     """Return the share of one resource that a node would have in use with the pod, at most a full node.
 
     If the pod is known to fit, the sum cannot overflow 16 bits, and one check is saved.
     """
-    shares = s.cpu_memory_bounds.shares
     added = high_product(factor, shares[power_row, node])
     return _at_most_full(shares[used_row, node] + (added if fits else _at_most_full(added)))
 
@@ -222,7 +223,13 @@ def _difference(first: U16, second: U16) -> U16:
 
 @inline
 def _bound(
-    s: State, node: int, factors: Factors, powers: PowerRows, weights: Weights, simple: bool, by_change: bool
+    shares: Grid[U16],
+    node: int,
+    factors: Factors,
+    powers: PowerRows,
+    weights: Weights,
+    simple: bool,
+    by_change: bool,
 ) -> I16:
     """Return the bound on a node's two weighted scores, without RequestedToCapacityRatio's.
 
@@ -231,21 +238,17 @@ def _bound(
     """
     sign, offset, cpu_weight, memory_weight, reciprocal, fit_weight, balanced_weight = weights
     fit_rows = REQUESTED if simple else NONZERO
-    cpu = _share_with_pod(s, node, fit_rows + CPU, factors[0], powers[0], simple)
-    memory = _share_with_pod(s, node, fit_rows + MEMORY, factors[1], powers[1], simple)
+    cpu = _share_with_pod(shares, node, fit_rows + CPU, factors[0], powers[0], simple)
+    memory = _share_with_pod(shares, node, fit_rows + MEMORY, factors[1], powers[1], simple)
     cpu_score = _whole_percent(offset + sign * cpu)
     memory_score = _whole_percent(offset + sign * memory)
     fit = high_product(cpu_score * cpu_weight + memory_score * memory_weight, reciprocal)
 
-    real_cpu = _share_with_pod(s, node, REQUESTED + CPU, factors[2], powers[2], simple)
-    real_memory = _share_with_pod(s, node, REQUESTED + MEMORY, factors[3], powers[3], simple)
+    real_cpu = _share_with_pod(shares, node, REQUESTED + CPU, factors[2], powers[2], simple)
+    real_memory = _share_with_pod(shares, node, REQUESTED + MEMORY, factors[3], powers[3], simple)
     balanced = _whole_percent(2 * _FULL + _SLACK - _difference(real_cpu, real_memory)) >> 1
     if by_change:
-        balanced = _half(
-            2 * noderesourcesbalancedallocation.NO_CHANGE
-            + balanced
-            - s.cpu_memory_bounds.shares[BALANCE, node]
-        )
+        balanced = _half(2 * noderesourcesbalancedallocation.NO_CHANGE + balanced - shares[BALANCE, node])
     return fit * fit_weight + balanced * balanced_weight
 
 
@@ -258,8 +261,9 @@ def _step(share: U16) -> U16:
 @inline
 def _table_position(s: State, node: int, factors: Factors, powers: PowerRows) -> U16:
     """Return where a node's score under RequestedToCapacityRatio is in the profile's table."""
-    cpu = _step(_share_with_pod(s, node, NONZERO + CPU, factors[0], powers[0], False))
-    memory = _step(_share_with_pod(s, node, NONZERO + MEMORY, factors[1], powers[1], False))
+    shares = s.cpu_memory_bounds.shares
+    cpu = _step(_share_with_pod(shares, node, NONZERO + CPU, factors[0], powers[0], False))
+    memory = _step(_share_with_pod(shares, node, NONZERO + MEMORY, factors[1], powers[1], False))
     return cpu * ratio_table.STEPS + memory
 
 
@@ -267,12 +271,43 @@ def _table_position(s: State, node: int, factors: Factors, powers: PowerRows) ->
 def bound_node(s: State, node: int) -> I16:
     """Return the bound for one node that this module `covers`."""
     own = s.cpu_memory_bounds
-    factors, powers, weights = _prepared(s)
-    bound = _bound(s, node, factors, powers, weights, False, s.features.balanced_scores_change != 0)
+    factors, powers, weights = prepared(s)
+    bound = _bound(own.shares, node, factors, powers, weights, False, s.features.balanced_scores_change != 0)
     ratio_weight = own.weights[0].ratio
     if ratio_weight:
         bound += ratio_weight * own.ratio_tables[s.cycle.profile, _table_position(s, node, factors, powers)]
     return bound
+
+
+@inline
+def _is_simple(s: State) -> bool:
+    """Return whether bounds matter only where the pod fits, and both scores go by the same amounts."""
+    factors, powers, _ = prepared(s)
+    same_requests = (factors[0], factors[1], powers[0], powers[1]) == (
+        factors[2],
+        factors[3],
+        powers[2],
+        powers[3],
+    )
+    filters = s.profiles.profiles[s.cycle.profile].filters_resources
+    return same_requests and filters and not s.cpu_memory_bounds.nonzero_differs
+
+
+@inline
+def is_default(s: State) -> bool:
+    """Return whether `default_bound` holds for every node with room, as it mostly does."""
+    own = s.cpu_memory_bounds
+    covers_all = s.resource_scores.cpu_memory_only != 0 and not own.any_uncovered
+    return covers_all and prepared(s)[2] == _DEFAULT_WEIGHTS and _is_simple(s)
+
+
+@inline
+def default_bound(shares: Grid[U16], node: int, factors: Factors, powers: PowerRows, by_change: bool) -> I16:
+    """Return what `bound_node` does, with the default weights as constants that need no multiplications."""
+    # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
+    factors = factors[2], factors[3], factors[2], factors[3]
+    powers = powers[2], powers[3], powers[2], powers[3]
+    return _bound(shares, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
 
 
 @inline
@@ -288,7 +323,7 @@ def bound_all(s: State, bounds: Column[I16]) -> None:
 def _add_ratio_scores(s: State, bounds: Column[I16], end: int) -> None:
     """Add RequestedToCapacityRatio's weighted score, from its table, to the first `end` bounds."""
     own = s.cpu_memory_bounds
-    factors, powers, _ = _prepared(s)
+    factors, powers, _ = prepared(s)
     positions = own.table_positions
     table = own.ratio_tables[s.cycle.profile]
     weight = own.weights[0].ratio
@@ -311,25 +346,16 @@ def _compute(s: State, bounds: Column[I16], end: int) -> None:
 @inline
 def _fill(s: State, bounds: Column[I16], end: int, by_change: bool) -> None:
     """Fill the first `end` bounds. The three loops are one formula, with more and more folded away."""
-    factors, powers, weights = _prepared(s)
-    same_requests = (
-        factors[0] == factors[2]
-        and factors[1] == factors[3]
-        and powers[0] == powers[2]
-        and powers[1] == powers[3]
-    )
-    filters = s.profiles.profiles[s.cycle.profile].filters_resources
-    if s.cpu_memory_bounds.nonzero_differs or not same_requests or not filters:
+    shares = s.cpu_memory_bounds.shares
+    factors, powers, weights = prepared(s)
+    if not _is_simple(s):
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, weights, False, by_change)
-        return
-    # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
-    factors = factors[2], factors[3], factors[2], factors[3]
-    powers = powers[2], powers[3], powers[2], powers[3]
-    if weights == _DEFAULT_WEIGHTS:
-        # As constants, the weights need no multiplications.
+            bounds[node] = _bound(shares, node, factors, powers, weights, False, by_change)
+    elif weights == _DEFAULT_WEIGHTS:
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
+            bounds[node] = default_bound(shares, node, factors, powers, by_change)
     else:
+        factors = factors[2], factors[3], factors[2], factors[3]
+        powers = powers[2], powers[3], powers[2], powers[3]
         for node in range(end):
-            bounds[node] = _bound(s, node, factors, powers, weights, True, by_change)
+            bounds[node] = _bound(shares, node, factors, powers, weights, True, by_change)

@@ -8,7 +8,7 @@ slot catches up by redoing those 3 nodes, and not all 5,000.
 
 from vsched_kernels.bounds import any_resources, cpu_memory, resource_scores
 from vsched_kernels.columns import lru
-from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, NONE
+from vsched_kernels.columns.tables import CPU, DENSE_RESOURCES, EPHEMERAL_STORAGE, LARGEST, MEMORY, NONE, PODS
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
@@ -72,10 +72,7 @@ def load(s: State) -> NodeSet:
         cache.current = lru.lookup(cache.lru, (s.cycle.requests, s.cycle.profile, 0, 0), s.cycle.number)
         was_hit = cache.lru.hit != 0
     if was_hit and changed_nodes.can_catch_up(s, cache.generations[cache.current], most_redone):
-        for generation in range(cache.generations[cache.current], now):
-            node = changed_nodes.at(s, generation)
-            if node != NONE:
-                _redo_node(s, node)
+        _catch_up(s, cache.generations[cache.current])
     else:
         _build(s)
     cache.generations[cache.current] = now
@@ -134,6 +131,46 @@ def filtered_request(s: State, index: int) -> tuple[int, int]:
 def _exact_bound(s: State, node: int) -> int:
     """Return a node's exact resource scores by the weights of bounds, or 0 if there are no bounds."""
     return resource_scores.exact_with_bound(s, node)[1] if s.resource_scores.has_bounds else 0
+
+
+@inline
+def _catch_up(s: State, since: int) -> None:
+    """Redo, in the current slot, the nodes that have changed since a generation."""
+    if (
+        s.changed_nodes.generation - since > 1
+        and cpu_memory.is_default(s)
+        and not noderesourcesfit.state(s).scalar_count
+    ):
+        _catch_up_by_default(s, since)
+        return
+    for generation in range(since, s.changed_nodes.generation):
+        node = changed_nodes.at(s, generation)
+        if node != NONE:
+            _redo_node(s, node)
+
+
+@outline
+def _catch_up_by_default(s: State, since: int) -> None:
+    """Do what `_redo_node` does for each changed node, in a loop without calls or unpredictable branches."""
+    cache = s.request_cache
+    with_room = s.node_sets[cache.first_set + cache.current]
+    bounds, block_bounds = cache.bounds[cache.current], cache.block_bounds[cache.current]
+    free, ring = s.resources.free, s.changed_nodes.ring
+    wanted = noderesourcesfit.state(s).wanted
+    # Nothing that is not requested can be lacking, even on an overfull node.
+    cpu, memory = wanted[CPU] or -LARGEST, wanted[MEMORY] or -LARGEST
+    storage = wanted[EPHEMERAL_STORAGE] or -LARGEST
+    shares = s.cpu_memory_bounds.shares
+    factors, powers, _ = cpu_memory.prepared(s)
+    by_change = s.features.balanced_scores_change != 0
+    for generation in range(since, s.changed_nodes.generation):
+        node = ring[generation & (len(ring) - 1)]
+        has_room = (free[CPU, node] >= cpu) & (free[MEMORY, node] >= memory) & (free[PODS, node] > 0)
+        has_room &= storage < 0 or free[EPHEMERAL_STORAGE, node] >= storage
+        block, bit = node >> 6, node & 63
+        with_room[block] = with_room[block] & ~(1 << bit) | has_room << bit
+        bounds[node] = bound = cpu_memory.default_bound(shares, node, factors, powers, by_change)
+        block_bounds[block] = max(block_bounds[block], bound)
 
 
 @inline

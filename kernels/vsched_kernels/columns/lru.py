@@ -20,7 +20,8 @@ class LruSlot(Record):
     b: int
     c: int
     d: int
-    last_used: int  # the number of the last cycle that looked it up
+    last_used: int  # the number of the last cycle that looked it up, or 0 if none has
+    number: int  # by which the owner knows the slot
 
 
 class Lru(Struct):
@@ -28,6 +29,7 @@ class Lru(Struct):
 
     slots: Column[LruSlot]  # a power of two of them, and more than any one cycle looks up
     valid_from: int  # a slot last used before this cycle is empty, so raising this empties the cache
+    numbered: int  # how many slots have a number; they get theirs in turn, so that little memory is touched
     hit: int  # whether the last lookup found its key
 
 
@@ -45,10 +47,10 @@ def lookup(lru: Lru, key: Key, cycle: int) -> int:
     for way in range(len(lru.slots)):
         index = (home + way) & mask
         slot = lru.slots[index]
-        if slot.a == a and slot.b == b and slot.c == c and slot.d == d and slot.last_used >= lru.valid_from:
+        if (slot.a, slot.b, slot.c, slot.d) == key and slot.last_used >= max(lru.valid_from, 1):
             slot.last_used = cycle
             lru.hit = True
-            return index
+            return slot.number
         if slot.last_used < lru.slots[oldest].last_used:
             oldest = index
         # If this cycle uses all the key's own slots, the search goes on to the first that it does not.
@@ -57,7 +59,10 @@ def lookup(lru: Lru, key: Key, cycle: int) -> int:
     if lru.slots[oldest].last_used == cycle:
         raise RuntimeError("one cycle needs more cache slots than the plugins declared")
     slot = lru.slots[oldest]
+    if not slot.last_used:
+        slot.number = lru.numbered
+        lru.numbered += 1
     slot.a, slot.b, slot.c, slot.d = key
     slot.last_used = cycle
     lru.hit = False
-    return oldest
+    return slot.number

@@ -6,9 +6,9 @@ weight 1 can give, so none of its nodes is.
 """
 
 from vsched_kernels.bounds import request_cache, resource_scores
-from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit
+from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.compiler import inline, outline
+from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit, max_where
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins import external
 from vsched_kernels.state import NodeSet, State
@@ -38,8 +38,7 @@ def among_classes(s: State) -> int:
     """
     best = s.best
     forget(s)
-    # The first search pays only where the blocks' bounds are tight.
-    if s.classes.set_count and s.resource_scores.unit and request_cache.is_searched_often(s):
+    if s.classes.set_count and s.resource_scores.unit:
         _search_all(s, False)
         if best.node_class == NONE:
             return best.node
@@ -133,6 +132,11 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
         if s.resource_scores.unit and needed * s.resource_scores.unit + class_total == s.best.total
         else NONE
     )
+    # A search by bounds alone ends at the highest. Where the blocks' bounds are loose, it starts there too.
+    highest = LARGEST
+    if not exactly and not tighten and needed <= block_bounds[0]:
+        highest = highest_bound(s, nodes)
+        needed = max(needed, highest)
     for group in range((bitsets.block_count(s) + 63) >> 6):
         blocks = at_least(block_bounds, group, needed)
         while blocks:
@@ -141,6 +145,8 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
             if needed == tying and _ties_lose_from(s, block << 6):
                 needed += 1
                 blocks &= at_least(block_bounds, group, needed)
+            if needed > highest:
+                return
             high_enough = at_least(bounds, block, needed)
             if tighten and not high_enough:
                 block_bounds[block] = block_max(bounds, block)
@@ -162,16 +168,8 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
                 blocks &= at_least(block_bounds, group, needed)
 
 
-@kernel
-def most_points(s: State, nodes: NodeSet) -> int:
-    """Return a bound on the resource and external scores of all nodes of a set."""
+@outline
+def highest_bound(s: State, nodes: NodeSet) -> int:
+    """Return the highest bound of any node of a set."""
     bounds = s.request_cache.bounds[s.request_cache.current]
-    block_bounds = s.request_cache.block_bounds[s.request_cache.current]
-    highest = 0
-    for block in range(bitsets.block_count(s)):
-        higher = s.node_sets[nodes, block] if block_bounds[block] > highest else 0
-        while higher:
-            higher &= at_least(bounds, block, highest + 1)
-            if higher:
-                highest = bounds[block << 6 | lowest_bit(higher)]
-    return resource_scores.most_points(s, highest)
+    return max_where(bounds, s.node_sets[nodes], bitsets.block_count(s))

@@ -12,6 +12,7 @@ those first. Bounds are only used to drop branches: a class that is reached is s
 import math
 
 from vsched_kernels import plugins
+from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import Column, inline, kernel, outline
 from vsched_kernels.framework import best_node
@@ -128,7 +129,7 @@ def _search_totals(s: State, terms: Column[ClassInput]) -> None:
     own = s.score_search
     best_node.forget(s)
     bitsets.copy(s, classes.members(s, 0), FEASIBLE)
-    points = best_node.most_points(s, FEASIBLE)
+    points = resource_scores.most_points(s, best_node.highest_bound(s, FEASIBLE))
     for scorer in range(s.cycle.scorer_count):
         points += _most_points(s, scorer, own.best_raw[0, scorer])
     depth = at = 0

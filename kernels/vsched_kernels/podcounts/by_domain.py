@@ -9,9 +9,9 @@ The counts of a long log are cached, and catch up by adding only the entries tha
 until it is compacted, and then its counts start again, so they always equal the sum of the whole log.
 """
 
-from vsched_kernels.columns import lists, lru
+from vsched_kernels.columns import bits, lists, lru
 from vsched_kernels.columns.tables import EACH_NODE, LARGEST, NONE
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import Column, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.podcounts import domains, pod_selectors
 from vsched_kernels.podcounts.pod_selectors import LEFT_NODE, NODE_SHIFT, TERMINATING
@@ -153,7 +153,7 @@ def add_score_terms(s: State, counts: Counts, within: NodeSet, weight: float) ->
     """
     summary = s.domain_counts.summaries[counts]
     if not domains.are_few(s, summary.topology):
-        for digit in range(summary.digits):
+        for digit in range(summary.digits - 1, -1, -1):
             classes.add_term(s, _digit_set(s, counts, digit), within, weight * (1 << digit))
         return
     by_domain = s.domain_counts.few[counts][: domains.count(s, summary.topology)]
@@ -281,29 +281,61 @@ def _add_log(s: State, counts: Counts, selector: int, nodes: NodeSet, skipped: i
     own = s.domain_counts
     summary = own.summaries[counts]
     log = s.pod_selectors.logs.segments[selector]
+    entries = s.pod_selectors.logs.values[log.start + summary.entries_seen : log.start + log.length]
+    included = s.node_sets[nodes]
     domain_of = s.topologies.domain[summary.topology]
-    few = domains.are_few(s, summary.topology)
-    pending = 0
-    for at in range(log.start + summary.entries_seen, log.start + log.length):
-        entry = s.pod_selectors.logs.values[at]
-        node = entry >> NODE_SHIFT
-        domain = domain_of[node]
-        if entry & skipped or domain == NONE or not bitsets.has(s, nodes, node):
-            continue
-        change = -weight if entry & LEFT_NODE else weight
-        summary.total += change
-        if few:
-            own.few[counts, domain] += change
-            continue
-        # Changes are gathered by domain first, since writing one touches every node of the domain.
-        if pending == len(own.pending_nodes):
-            _write_pending(s, counts, pending)
-            pending = 0
-        if not own.pending_change[domain]:
-            own.pending_nodes[pending] = node
-            pending += 1
-        own.pending_change[domain] += change
-    _write_pending(s, counts, pending)
+    added = 0
+    if domains.are_few(s, summary.topology):
+        few = own.few[counts]
+        for entry in entries:
+            domain = domain_of[entry >> NODE_SHIFT]
+            change = _change(entry, included, skipped, weight) * (domain != NONE)
+            few[max(domain, 0)] += change
+            added += change
+    elif weight == 1 and domains.are_single_nodes(s, summary.topology):
+        for entry in entries:
+            change = _change(entry, included, skipped, 1)
+            if change and domain_of[entry >> NODE_SHIFT] != NONE:
+                _step(s, counts, entry >> NODE_SHIFT, change)
+                added += change
+    else:
+        # Changes are gathered by domain first, since writing one touches every block of the domain.
+        pending_change, pending_nodes = own.pending_change, own.pending_nodes
+        pending = 0
+        for entry in entries:
+            domain = domain_of[entry >> NODE_SHIFT]
+            if domain == NONE:
+                continue
+            if pending == len(pending_nodes):
+                _write_pending(s, counts, pending)
+                pending = 0
+            change = _change(entry, included, skipped, weight)
+            pending_nodes[pending] = entry >> NODE_SHIFT
+            pending += not pending_change[domain]
+            pending_change[domain] += change
+            added += change
+        _write_pending(s, counts, pending)
+    summary.total += added
+
+
+@inline
+def _change(entry: int, included: Column[int], skipped: int, weight: int) -> int:
+    """Return what an entry of a log adds to the count of its node's domain."""
+    counts = bits.has(included, entry >> NODE_SHIFT) & (not entry & skipped)
+    return counts * (-weight if entry & LEFT_NODE else weight)
+
+
+@inline
+def _step(s: State, counts: Counts, node: int, sign: int) -> None:
+    """Add 1 to, or take 1 from, the bit-sliced count of a node that is a domain of its own."""
+    digit = 0
+    while True:
+        _ensure_digit(s, counts, digit)
+        nodes = _digit_set(s, counts, digit)
+        bitsets.flip(s, nodes, node)
+        if bitsets.has(s, nodes, node) == (sign > 0):
+            return
+        digit += 1
 
 
 @kernel

@@ -71,17 +71,37 @@ def at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
     return types.int64(column, types.int64, column.dtype), generate
 
 
+def _largest_item(builder: Any, items: Any) -> Any:
+    """Generate the largest item of a block's vector."""
+    item = items.type.element
+    name = f"llvm.vector.reduce.smax.v{_BLOCK}i{item.width}"
+    reduce = cgutils.get_or_insert_function(builder.module, ir.FunctionType(item, [items.type]), name)
+    return builder.call(reduce, [items])
+
+
 @_intrinsic
 def block_max(context: Any, column: Any, block: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
-        items = _block(context, builder, column, args[0], args[1])
-        name = f"llvm.vector.reduce.smax.v{_BLOCK}i{column.dtype.bitwidth}"
-        reduce = cgutils.get_or_insert_function(
-            builder.module, ir.FunctionType(items.type.element, [items.type]), name
-        )
-        return builder.call(reduce, [items])
+        return _largest_item(builder, _block(context, builder, column, args[0], args[1]))
 
     return column.dtype(column, types.int64), generate
+
+
+@_intrinsic
+def max_where(context: Any, column: Any, bitset: Any, blocks: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        words = context.make_array(bitset)(context, builder, args[1]).data
+        zeros = ir.VectorType(context.get_value_type(column.dtype), _BLOCK)(None)
+        largest = cgutils.alloca_once_value(builder, zeros)
+        with cgutils.for_range(builder, args[2]) as loop:
+            word = builder.load(builder.gep(words, [loop.index]))
+            is_set = builder.bitcast(word, ir.VectorType(ir.IntType(1), _BLOCK))
+            items = builder.select(is_set, _block(context, builder, column, args[0], loop.index), zeros)
+            so_far = builder.load(largest)
+            builder.store(builder.select(builder.icmp_signed(">", items, so_far), items, so_far), largest)
+        return _largest_item(builder, builder.load(largest))
+
+    return column.dtype(column, bitset, types.int64), generate
 
 
 @_intrinsic
