@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
 from vsched_kernels.columns.lists import Lists
-from vsched_kernels.compiler import Struct, grown
+from vsched_kernels.compiler import Struct, grown, zeros
 
 Ints = NDArray[Any]
 
@@ -29,7 +29,7 @@ def grow(owner: Struct, fields: str, *shape: int, fill: int = 0) -> None:
 
 def renew(owner: Struct, field: str, *shape: int) -> None:
     """Replace one of a struct's arrays with zeros of exactly this shape."""
-    setattr(owner, field, np.zeros(shape, getattr(owner, field).dtype))
+    setattr(owner, field, zeros(shape, getattr(owner, field).dtype))
 
 
 def words_for(bits: int) -> int:

@@ -1,8 +1,6 @@
 """Sizes the caches of the kernels, each within a memory bound, and lays out the node sets that they hold."""
 
-import numpy as np
-
-from vsched.columns.arrays import column, grow, power_of_two, renew
+from vsched.columns.arrays import grow, power_of_two, renew
 from vsched.engine.memory import padded_blocks
 from vsched.plugins.helper.sizes import Needs
 from vsched_kernels.bounds.request_cache import EXTRA_SLOTS
@@ -78,7 +76,8 @@ def resize(s: State, needs: Needs) -> bool:
     renew(s.request_cache, "generations", requests + EXTRA_SLOTS)
     renew(s.request_cache, "bounds", requests + EXTRA_SLOTS, width)
     # The blocks past the last node are below every bound that a search asks for.
-    s.request_cache.block_bounds = column(np.full((requests + EXTRA_SLOTS, padded_blocks(s)), -1, np.int16))
+    renew(s.request_cache, "block_bounds", requests + EXTRA_SLOTS, padded_blocks(s))
+    s.request_cache.block_bounds[:] = -1
     _renew_keys(s.preemption.lru, dry_runs)
     renew(s.preemption, "cached", dry_runs, width)
     renew(s.preemption, "cached_in", dry_runs, width)

@@ -132,7 +132,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(own, "scored", own_terms + selecting)
     return Needs(
         scratch_sets=own_terms + 3,
-        domain_counts=2 * (own_terms + selecting) + 1,  # for the filter, the score, and a difference
+        domain_counts=2 * (own_terms + selecting),  # for the filter, and for its differences or the score
         class_inputs=2 * own_terms + 2,
         log_entries=own_terms + 1,
     )

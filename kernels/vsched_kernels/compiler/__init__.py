@@ -11,7 +11,7 @@ from vsched_kernels.compiler.jit import (
     outline,
     switch,
 )
-from vsched_kernels.compiler.layout import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct, grown
+from vsched_kernels.compiler.layout import F32, I16, U16, Byte, Column, Grid, Id, Record, Struct, grown, zeros
 
 __all__ = [
     "F32",
@@ -33,4 +33,5 @@ __all__ = [
     "kernel",
     "outline",
     "switch",
+    "zeros",
 ]

@@ -6,8 +6,10 @@ copied at every call, and a structref would be reference-counted at every field 
 
 import ctypes
 import functools
+import math
+import mmap
 import operator
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from typing import Annotated, Any, ClassVar, Generic, TypeVar, get_args, get_origin, overload
 
 import numpy as np
@@ -25,6 +27,9 @@ F32 = Annotated[Any, np.float32]
 
 # A field takes this many words of a struct's header, which is the most that a converter gives.
 _FIELD_WORDS = 3
+
+_CACHE_LINE = 64
+_SMALLEST_MAPPED = 1 << 20
 _NO_BYTES = ctypes.c_char * 0
 
 # Takes a value, and returns the words that stand for it in compiled code.
@@ -135,6 +140,21 @@ def declare_field(owner: type[Struct], position: int, kind: type[Struct]) -> str
     return name
 
 
+def zeros(shape: Sequence[int], dtype: np.dtype[Any]) -> Any:
+    """Return an array of zeros that starts on a cache line, so that no vector of a row straddles two.
+
+    A large one gets pages of its own. Unlike memory that `calloc` reuses, they cost nothing until touched.
+    """
+    size = math.prod(shape) * dtype.itemsize
+    if size < _SMALLEST_MAPPED:
+        memory = np.zeros(size + _CACHE_LINE, np.uint8)
+        return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    try:
+        return np.ndarray(shape, dtype, mmap.mmap(-1, size, access=mmap.ACCESS_COPY))
+    except OSError as error:
+        raise MemoryError(f"cannot allocate {size:,} bytes") from error
+
+
 def grown(array: A, *shape: int, fill: int = 0) -> A:
     """Return the array itself if it has at least this shape, or else a larger copy, padded with `fill`.
 
@@ -145,7 +165,9 @@ def grown(array: A, *shape: int, fill: int = 0) -> A:
     size = [
         have if have >= want else max(want, 2 * have) for have, want in zip(array.shape, shape, strict=True)
     ]
-    larger: Any = np.full(size, fill, array.dtype) if fill else np.zeros(size, array.dtype)
+    larger = zeros(size, array.dtype)
+    if fill:
+        larger[:] = fill
     if array.size:
         larger[tuple(map(slice, array.shape))] = array
     return larger  # type: ignore[no-any-return]

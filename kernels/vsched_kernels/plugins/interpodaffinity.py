@@ -22,7 +22,7 @@ from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 AFFINITY, ANTI_AFFINITY, EXISTING_ANTI_AFFINITY = 1, 2, 4
 
 # Each separate count splits the classes further. Past this many, short logs are summed by topology and sign.
-_MOST_SEPARATE_SCORES = 2
+_MOST_SEPARATE_SCORES = 6
 
 
 class AffinityArgs(Record):

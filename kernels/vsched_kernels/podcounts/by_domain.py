@@ -24,7 +24,7 @@ Counts = int
 NodesKey = tuple[int, int, int]
 
 # Adding up a shorter log afresh is quicker than fetching cached counts from memory.
-_SHORTEST_CACHED_LOG = 160
+_SHORTEST_CACHED_LOG = 24
 _ALL_NODES_KEY = NONE, NONE, NONE
 
 
