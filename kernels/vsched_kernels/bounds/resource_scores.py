@@ -97,12 +97,12 @@ def least_bound(s: State, points: int) -> int:
 
 
 @inline
-def most_points(s: State, bound: int) -> int:
-    """Return a number that the points of a node with this bound do not exceed."""
+def most_points_per_unit(s: State) -> float:
+    """Return a number such that no node's points exceed its bound times that, even in 32-bit floats."""
     own = s.resource_scores
     if own.unit:
-        return bound * own.unit
-    return max(bound * own.fit_weight // own.fit_units, bound * own.balanced_weight // own.balanced_units)
+        return own.unit
+    return max(own.fit_weight / own.fit_units, own.balanced_weight / own.balanced_units) * (1 + 2**-20)
 
 
 @kernel

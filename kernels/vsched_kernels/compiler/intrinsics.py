@@ -16,8 +16,11 @@ high_product: Callable[[int, int], int] = Intrinsic("high_product")
 at_least: Callable[[Any, int, Any], int] = Intrinsic("at_least")
 # block_max(column, block): the largest item of the block.
 block_max: Callable[[Any, int], int] = Intrinsic("block_max")
-# max_where(column, bitset, blocks): the largest of the items of so many blocks whose bit is set, or 0.
-max_where: Callable[[Any, Any, int], int] = Intrinsic("max_where")
+# max_where(column, bitset, blocks, mask): the largest `item ^ mask` of the items whose bit is set, in so many
+# blocks. If there is none, it is the least number of the items' type.
+max_where: Callable[[Any, Any, int, int], int] = Intrinsic("max_where")
+# add_where(column, block, word, value): adds the value to each of the block's items whose bit is set.
+add_where: Callable[[Any, int, int, int], None] = Intrinsic("add_where")
 # call_address(address, a, b): the result of the C function `int64_t f(int64_t, int64_t)` at that address. So
 # a kernel can call code that did not exist when it was compiled, and its cached machine code stays valid.
 call_address: Callable[[int, int, int], int] = Intrinsic("call_address")

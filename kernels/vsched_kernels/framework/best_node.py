@@ -63,8 +63,7 @@ def _search_all(s: State, exactly: bool) -> None:
     """Offer every singleton with its exact total, and search every other class."""
     totals = s.classes.totals
     for node_class in range(s.classes.set_count, s.classes.count):
-        node = s.classes.representative[node_class]
-        _offer(s, node, totals[node_class] + _exact_score(s, node)[0], NONE)
+        offer_exactly(s, s.classes.representative[node_class], totals[node_class])
     leader = 0
     for node_class in range(s.classes.set_count):
         if totals[node_class] > totals[leader]:
@@ -114,6 +113,18 @@ def _ties_lose_from(s: State, first_node: int) -> bool:
     return s.nodes.in_name_order != 0 and not s.seeded and first_node > s.best.node
 
 
+@inline
+def could_win_from(s: State, first_node: int, total: int) -> bool:
+    """Return whether a node from this one on, with this total, could beat the best so far."""
+    return total > s.best.total or (total == s.best.total and not _ties_lose_from(s, first_node))
+
+
+@outline
+def offer_exactly(s: State, node: int, class_total: int) -> None:
+    """Offer a node with its exact total, given the part of it that bounds do not stand for."""
+    _offer(s, node, class_total + _exact_score(s, node)[0], NONE)
+
+
 @outline
 def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly: bool) -> None:
     """Offer each node of a class whose bound could make it the best: with that bound, or `exactly` scored.
@@ -135,7 +146,7 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
     # A search by bounds alone ends at the highest. Where the blocks' bounds are loose, it starts there too.
     highest = LARGEST
     if not exactly and not tighten and needed <= block_bounds[0]:
-        highest = highest_bound(s, nodes)
+        highest = max_where(bounds, members, bitsets.block_count(s), 0)
         needed = max(needed, highest)
     for group in range((bitsets.block_count(s) + 63) >> 6):
         blocks = at_least(block_bounds, group, needed)
@@ -166,10 +177,3 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
                 needed = max(needed, bounds[node] + (not is_level or _ties_lose_from(s, node + 1)))
                 contenders &= at_least(bounds, block, needed)
                 blocks &= at_least(block_bounds, group, needed)
-
-
-@outline
-def highest_bound(s: State, nodes: NodeSet) -> int:
-    """Return the highest bound of any node of a set."""
-    bounds = s.request_cache.bounds[s.request_cache.current]
-    return max_where(bounds, s.node_sets[nodes], bitsets.block_count(s))

@@ -1,14 +1,14 @@
 """Picks the feasible node with the highest total score.
 
 All scores but the two resource scores are equal within an equivalence class, so each class is scored once,
-and `best_node.py` finds its best node. Where the classes could be many, `score_search.py` takes over.
+and `best_node.py` finds its best node. Where the classes could be many, `total_bounds.py` takes over.
 """
 
 from vsched_kernels import plugins
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE, rows
 from vsched_kernels.compiler import kernel, outline
-from vsched_kernels.framework import best_node, score_search
+from vsched_kernels.framework import best_node, total_bounds
 from vsched_kernels.framework.best_node import has_external_scores
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins import external
@@ -26,10 +26,10 @@ def select_node(s: State) -> int:
         if s.external.failed:
             return NONE
     pre_score(s)
-    if score_search.applies(s):
+    if total_bounds.applies(s):
         if has_external_scores(s):
             request_cache.add_external_scores(s)
-        return score_search.find_best_node(s)
+        return total_bounds.find_best_node(s)
     classes.partition(s, FEASIBLE)
     if has_external_scores(s) and s.classes.set_count:
         request_cache.add_external_scores(s)

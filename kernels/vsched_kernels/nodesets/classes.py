@@ -7,8 +7,8 @@ both. A node that no set describes is declared a singleton, and answers for itse
 Say a pod prefers zone a and nodes with an SSD. The inputs are those two sets, which split 5,000 nodes into
 at most four classes: both, only the zone, only the SSD, and neither. The plugin scores four nodes.
 
-A score that is a sum, with a weight for each input, declares those as terms. If there are many, they are
-then searched and need not all be split by: see `framework/score_search.py`.
+A score that is a sum, with a weight for each input, declares those as terms. If there are many, the nodes
+then need not be split by all of them: see `framework/total_bounds.py`.
 
 The plain scan is the same code with every node a singleton.
 """

@@ -72,3 +72,10 @@ def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Map the sum from 23 MiB..1000 MiB a container to 0..100, whatever the other nodes hold."""
     most = state(s).image_count * _MOST_PER_CONTAINER
     return 100 * (min(max(raw, _LEAST), most) - _LEAST) // (most - _LEAST) if raw > _LEAST else 0
+
+
+@kernel
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the line that `normalize_score` rounds down."""
+    slope = 100 / (max(state(s).image_count, 1) * _MOST_PER_CONTAINER - _LEAST)
+    return slope, -slope * _LEAST

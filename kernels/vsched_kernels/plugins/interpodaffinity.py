@@ -391,3 +391,10 @@ def score_node(s: State, node: int) -> int:
 def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 * (raw - lowest) / (highest - lowest), in floats as upstream."""
     return int(100.0 * (float(raw - lowest) / float(highest - lowest))) if highest > lowest else 0
+
+
+@kernel
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the line that `normalize_score` rounds down."""
+    slope = 100 / (highest - lowest) if highest > lowest else 0.0
+    return slope, -slope * lowest

@@ -100,3 +100,9 @@ def score_node(s: State, node: int) -> int:
 def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return the score as a percentage of the highest."""
     return 100 * raw // highest if highest else 0
+
+
+@kernel
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the line that `normalize_score` rounds down."""
+    return 100 / highest if highest else 0.0, 0.0

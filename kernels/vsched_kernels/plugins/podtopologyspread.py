@@ -273,3 +273,10 @@ def score_node(s: State, node: int) -> int:
 def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 * (highest + lowest - raw) / highest, so that the lowest raw score gets 100."""
     return 100 * (highest + lowest - raw) // highest if highest else 100
+
+
+@kernel
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the line that `normalize_score` rounds down."""
+    slope = -100 / highest if highest else 0.0
+    return slope, 100 - slope * lowest

@@ -131,11 +131,16 @@ def score_node(s: State, node: int) -> int:
 
 
 def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
-    """Return a raw score as 0 to 100, given the lowest and the highest raw score of the feasible nodes.
-
-    It must only rise, or only fall, as the raw score rises.
-    """
+    """Return a raw score as 0 to 100, given the lowest and the highest raw score of the feasible nodes."""
     return raw
+
+
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the slope and the intercept of a line over raw scores that `normalize_score` is never above.
+
+    The line is rounded down and kept from 0 to 100. Only a plugin that declares terms needs this hook.
+    """
+    return 0.0, 100.0
 
 
 # Changes to the cluster.

@@ -196,3 +196,9 @@ def score_node(s: State, node: int) -> int:
 def normalize_score(s: State, raw: int, lowest: int, highest: int) -> int:
     """Return 100 less the score as a percentage of the highest."""
     return 100 - 100 * raw // highest if highest else 100
+
+
+@kernel
+def bound_normalized_score(s: State, lowest: int, highest: int) -> tuple[float, float]:
+    """Return the line that `normalize_score` rounds up, raised to where rounding down gives the same."""
+    return (-100 / highest, 101 - 1 / highest) if highest else (0.0, 100.0)

@@ -153,7 +153,7 @@ def add_score_terms(s: State, counts: Counts, within: NodeSet, weight: float) ->
     """
     summary = s.domain_counts.summaries[counts]
     if not domains.are_few(s, summary.topology):
-        for digit in range(summary.digits - 1, -1, -1):
+        for digit in range(summary.digits):
             classes.add_term(s, _digit_set(s, counts, digit), within, weight * (1 << digit))
         return
     by_domain = s.domain_counts.few[counts][: domains.count(s, summary.topology)]

@@ -19,8 +19,8 @@ from vsched_kernels.state.cycle import (
     Nominees,
     Sampling,
     ScoreReuse,
-    ScoreSearch,
     Scratch,
+    TotalBounds,
 )
 from vsched_kernels.state.external import External
 from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies, TopologyLabels
@@ -77,7 +77,7 @@ class State(Struct):
     sampling: Sampling
     nominees: Nominees
     best: Best
-    score_search: ScoreSearch
+    total_bounds: TotalBounds
     score_reuse: ScoreReuse
     resource_scores: ResourceScores
     request_cache: RequestCache

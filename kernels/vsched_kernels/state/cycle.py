@@ -1,7 +1,7 @@
 """The scheduling cycle of one pod, and the node sets that it works with."""
 
 from vsched_kernels.columns.lru import Lru
-from vsched_kernels.compiler import Column, Grid, Id, Record, Struct
+from vsched_kernels.compiler import I16, Column, Grid, Id, Record, Struct
 
 # The most equivalence classes that are held as node sets. Past that, each node is a class of its own.
 MOST_CLASS_SETS = 192
@@ -42,8 +42,8 @@ class ClassInput(Record):
     nodes: Id
     within: Id  # the term is for the nodes that are in this set too
     scorer: Id  # its plugin's position in `Cycle.scorers`
+    steps: Id  # working space: its weight, scaled and rounded
     weight: float  # what it adds to those nodes' raw score
-    effect: float  # about how much that moves what a search is after; the largest are decided first
 
 
 class Classes(Struct):
@@ -90,25 +90,17 @@ class Nominees(Struct):
 class ScoreRange(Record):
     """One score plugin's raw scores on the feasible nodes."""
 
+    counts: bool  # whether the plugin has terms; if not, the rest is not worked out
     lowest: int
     highest: int
-    direction: int  # 1 if a higher raw score is better, or -1 if it is worse
 
 
-class Branch(Record):
-    """A set of nodes that a search has yet to look into."""
+class TotalBounds(Struct):
+    """The state of `framework/total_bounds.py`."""
 
-    next_input: int  # its nodes agree in the inputs before this, but for the last, which it is yet to apply
-    points: int  # a bound on its nodes' totals
-
-
-class ScoreSearch(Struct):
-    """The state of `framework/score_search.py`. A scorer is a position in `Cycle.scorers`."""
-
-    ranges: Column[ScoreRange]  # by scorer
-    branches: Column[Branch]  # a stack, whose node sets are those of the classes
-    best_raw: Grid[float]  # by branch and scorer: a bound on its nodes' raw scores, times the direction
-    held: Column[ClassInput]  # has one item: working space for sorting
+    ranges: Column[ScoreRange]  # by position in `Cycle.scorers`
+    sums: Column[I16]  # by node: the scaled sum of the terms of the plugin at hand
+    totals: Column[Id]  # by node: a bound on its total
 
 
 class Best(Struct):

@@ -14,16 +14,31 @@ _BLOCK = 64
 _intrinsic: Any = intrinsic
 
 
-def _block(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
-    """Generate a load of one block of a column as a vector."""
+def _block_address(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
+    """Generate a pointer to one block of a column, as a vector."""
     column = context.make_array(kind)(context, builder, array)
     start = builder.mul(block, WORD(_BLOCK))
     if context.enable_boundscheck:
         for index in (start, builder.add(start, WORD(_BLOCK - 1))):
             cgutils.do_boundscheck(context, builder, index, column.nitems)
     vector = ir.VectorType(context.get_value_type(kind.dtype), _BLOCK)
-    address = builder.bitcast(builder.gep(column.data, [start]), vector.as_pointer())
-    return builder.load(address, align=kind.dtype.bitwidth // 8)
+    return builder.bitcast(builder.gep(column.data, [start]), vector.as_pointer())
+
+
+def _block(context: Any, builder: Any, kind: Any, array: Any, block: Any) -> Any:
+    """Generate a load of one block of a column as a vector."""
+    return builder.load(_block_address(context, builder, kind, array, block), align=kind.dtype.bitwidth // 8)
+
+
+def _spread(builder: Any, value: Any) -> Any:
+    """Generate a block's vector with one value in every item."""
+    first = builder.insert_element(ir.VectorType(value.type, _BLOCK)(None), value, WORD(0))
+    return builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _BLOCK)(None))
+
+
+def _where(builder: Any, word: Any, if_set: Any, otherwise: Any) -> Any:
+    """Generate a choice between two vectors, item by item, by the bits of a word."""
+    return builder.select(builder.bitcast(word, ir.VectorType(ir.IntType(1), _BLOCK)), if_set, otherwise)
 
 
 @_intrinsic
@@ -64,9 +79,7 @@ def high_product(context: Any, first: Any, second: Any) -> Any:
 def at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = _block(context, builder, column, args[0], args[1])
-        first = builder.insert_element(items.type(None), args[2], WORD(0))
-        spread = builder.shuffle_vector(first, first, ir.VectorType(ir.IntType(32), _BLOCK)(None))
-        return builder.bitcast(builder.icmp_signed(">=", items, spread), WORD)
+        return builder.bitcast(builder.icmp_signed(">=", items, _spread(builder, args[2])), WORD)
 
     return types.int64(column, types.int64, column.dtype), generate
 
@@ -88,20 +101,33 @@ def block_max(context: Any, column: Any, block: Any) -> Any:
 
 
 @_intrinsic
-def max_where(context: Any, column: Any, bitset: Any, blocks: Any) -> Any:
+def max_where(context: Any, column: Any, bitset: Any, blocks: Any, mask: Any) -> Any:
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         words = context.make_array(bitset)(context, builder, args[1]).data
-        zeros = ir.VectorType(context.get_value_type(column.dtype), _BLOCK)(None)
-        largest = cgutils.alloca_once_value(builder, zeros)
+        masks = _spread(builder, args[3])
+        largest = cgutils.alloca_once_value(builder, _spread(builder, args[3].type(column.dtype.minval)))
         with cgutils.for_range(builder, args[2]) as loop:
-            word = builder.load(builder.gep(words, [loop.index]))
-            is_set = builder.bitcast(word, ir.VectorType(ir.IntType(1), _BLOCK))
-            items = builder.select(is_set, _block(context, builder, column, args[0], loop.index), zeros)
+            items = builder.xor(_block(context, builder, column, args[0], loop.index), masks)
             so_far = builder.load(largest)
-            builder.store(builder.select(builder.icmp_signed(">", items, so_far), items, so_far), largest)
-        return _largest_item(builder, builder.load(largest))
+            larger = builder.select(builder.icmp_signed(">", items, so_far), items, so_far)
+            word = builder.load(builder.gep(words, [loop.index]))
+            builder.store(_where(builder, word, larger, so_far), largest)
+        return builder.sext(_largest_item(builder, builder.load(largest)), WORD)
 
-    return column.dtype(column, bitset, types.int64), generate
+    return types.int64(column, bitset, types.int64, column.dtype), generate
+
+
+@_intrinsic
+def add_where(context: Any, column: Any, block: Any, word: Any, value: Any) -> Any:
+    def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        items = _block(context, builder, column, args[0], args[1])
+        values = _spread(builder, args[3])
+        sums = builder.add(items, _where(builder, args[2], values, values.type(None)))
+        address = _block_address(context, builder, column, args[0], args[1])
+        builder.store(sums, address, align=column.dtype.bitwidth // 8)
+        return context.get_dummy_value()
+
+    return types.none(column, types.int64, types.int64, column.dtype), generate
 
 
 @_intrinsic

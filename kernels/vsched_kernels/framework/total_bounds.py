@@ -1,0 +1,286 @@
+"""Finds the best node where the scores have too many terms to split the nodes by all of them.
+
+Five images, three zones and two binary digits of a count by host make up to 384 classes, and each further
+term can double that. So this bounds every node's whole total instead, with a vector pass for each term. The
+node with the highest bound is scored exactly, and mostly that settles it. If not, its class is searched and
+set aside, and the next highest bound has its turn.
+
+A plugin's terms are added up in 16 bits, scaled by a power of two, and the error of that is allowed for. The
+sums lead in the same way to its lowest and highest raw score, by which it is normalized.
+"""
+
+import math
+
+import numpy as np
+
+from vsched_kernels import plugins
+from vsched_kernels.bounds import resource_scores
+from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.compiler import I16, U16, Column, Grid, Id, inline, kernel, outline
+from vsched_kernels.compiler.intrinsics import (
+    add_where,
+    at_least,
+    high_product,
+    highest_bit,
+    lowest_bit,
+    max_where,
+)
+from vsched_kernels.framework import best_node
+from vsched_kernels.nodesets import bitsets, classes
+from vsched_kernels.plugins.protocol import IGNORED_SCORE
+from vsched_kernels.state import FEASIBLE, NodeSet, State
+from vsched_kernels.state.cycle import ClassInput
+
+# With fewer terms than this, it is quicker to score every class.
+_FEWEST_TERMS = 6
+# The scaled weights add up to less than 2 ** 14. Rounding each adds at most a half, which 16 bits must hold.
+_SUM_BITS = 14
+_MOST_TERMS = 2**14
+# The weights of all plugins together, such that a 32-bit float holds any total exactly.
+_MOST_WEIGHT = 2**24 // 100
+
+# A score on its way is a signed 16-bit number with this many binary places, so it must stay below 256.
+_SCORE_PLACES = 7
+_HIGHEST_LINE = 250
+
+# A term's `nodes`, `within` and `steps`, which as a tuple stay in registers through a loop.
+_Term = tuple[Id, Id, Id]
+
+
+@inline
+def applies(s: State) -> bool:
+    """Return whether to use bounds for the inputs that the scorers have declared."""
+    own = s.classes
+    if not _FEWEST_TERMS <= own.input_count <= _MOST_TERMS:
+        return False
+    weight = s.resource_scores.fit_weight + s.resource_scores.balanced_weight
+    for scorer in range(s.cycle.scorer_count):
+        weight += s.cycle.weights[scorer]
+    return (
+        own.only_terms != 0
+        and not own.any_singletons
+        and not classes.is_pointless(s)
+        and weight <= _MOST_WEIGHT
+    )
+
+
+@outline
+def find_best_node(s: State) -> int:
+    """Return the feasible node with the highest total. It leaves no classes for the next pod to reuse."""
+    s.classes.count = s.classes.set_count = 0
+    _start_from_resource_scores(s)
+    terms = s.classes.inputs[: s.classes.input_count]
+    end = 0
+    for scorer in range(s.cycle.scorer_count):
+        start = end
+        while end < len(terms) and terms[end].scorer == scorer:
+            end += 1
+        # A score without terms is the same on every node, and cannot change the winner.
+        s.total_bounds.ranges[scorer].counts = end > start
+        if end > start:
+            _add_score(s, scorer, terms[start:end])
+    best_node.forget(s)
+    left, members = classes.members(s, 0), classes.members(s, 1)
+    bitsets.copy(s, left, FEASIBLE)
+    while not bitsets.is_empty(s, left):
+        bound, node = _highest_total(s, left)
+        if not best_node.could_win_from(s, node, bound):
+            break
+        class_total = _class_total(s, node)
+        best_node.offer_exactly(s, node, class_total)
+        if not best_node.could_win_from(s, node + 1, bound):
+            break
+        _take_class(s, node, terms, left, members)
+        best_node.search(s, members, class_total, NONE, True)
+    return s.best.node
+
+
+@inline
+def _padded_nodes(s: State) -> int:
+    return bitsets.block_count(s) << 6
+
+
+@outline
+def _start_from_resource_scores(s: State) -> None:
+    """Make each node's bound that on its resource and external scores, in points."""
+    totals = s.total_bounds.totals
+    bounds = s.request_cache.bounds[s.request_cache.current]
+    unit = np.float32(resource_scores.most_points_per_unit(s))
+    for node in range(_padded_nodes(s)):
+        totals[node] = np.int32(np.float32(bounds[node]) * unit)
+
+
+@kernel
+def _add_score(s: State, scorer: int, terms: Column[ClassInput]) -> None:
+    """Find one scorer's range, and add a bound on its weighted score to each node's."""
+    size = 0.0
+    for term in terms:
+        size += abs(term.weight)
+    # A power of two, so that whole weights stay exact unless they are very large.
+    step = float(2 << highest_bit(int(size) | 1)) / (1 << _SUM_BITS)
+    constant = s.classes.constants[scorer]
+    error = (size + abs(constant)) * 1e-12  # that of the plugin's own sum
+    for term in terms:
+        term.steps = math.floor(term.weight / step + 0.5)
+        error += abs(term.weight - term.steps * step)
+    _add_up(s, terms)
+    found = s.total_bounds.ranges[scorer]
+    found.highest = _extreme(s, scorer, terms, 1, step, constant + error)
+    found.lowest = -_extreme(s, scorer, terms, -1, step, error - constant)
+    if found.lowest <= found.highest:  # otherwise every node is ignored
+        _add_normalized(s, scorer, step, constant, error)
+
+
+@outline
+def _add_up(s: State, terms: Column[ClassInput]) -> None:
+    """Fill each node's sum. Four terms go into one pass, which spares most of the loads and stores."""
+    sums = s.total_bounds.sums
+    node_sets = s.node_sets
+    sums[: _padded_nodes(s)] = 0
+    start = len(terms) & 3
+    for term in terms[:start]:
+        a = _unpacked(term)
+        for block in range(bitsets.block_count(s) if term.steps else 0):
+            add_where(sums, block, _word(node_sets, a, block), a[2])
+    for at in range(start, len(terms), 4):
+        a, b = _unpacked(terms[at]), _unpacked(terms[at + 1])
+        c, d = _unpacked(terms[at + 2]), _unpacked(terms[at + 3])
+        for block in range(bitsets.block_count(s)):
+            words = (
+                _word(node_sets, a, block),
+                _word(node_sets, b, block),
+                _word(node_sets, c, block),
+                _word(node_sets, d, block),
+            )
+            add_where(sums, block, words[0], a[2])
+            add_where(sums, block, words[1], b[2])
+            add_where(sums, block, words[2], c[2])
+            add_where(sums, block, words[3], d[2])
+
+
+@inline
+def _unpacked(term: ClassInput) -> _Term:
+    return term.nodes, term.within, term.steps
+
+
+@inline
+def _word(node_sets: Grid[int], term: _Term, block: int) -> int:
+    """Return the nodes of one block that have a term."""
+    return node_sets[term[0], block] & node_sets[term[1], block]
+
+
+@inline
+def _add_normalized(s: State, scorer: int, step: float, constant: float, error: float) -> None:
+    """Add a bound on one weighted score to each node's total, given the sums and how far off they can be."""
+    found = s.total_bounds.ranges[scorer]
+    slope, intercept = plugins.bound_normalized_score(s.cycle.scorers[scorer], s, found.lowest, found.highest)
+    # A node's distance is how many steps its raw score is, at most, from the worst towards the best.
+    sign, worst = (1, found.lowest) if slope >= 0 else (-1, found.highest)
+    offset = math.ceil((sign * (constant - worst) + error + 0.5) / step)
+    longest = math.ceil((found.highest - found.lowest + 2 * error + 1) / step) + 1
+    at_worst, per_step = slope * worst + intercept, abs(slope) * step
+    if longest >> 16 or abs(at_worst) + per_step * longest > _HIGHEST_LINE:
+        at_worst, per_step, longest = 100.0, 0.0, 1
+    shift = 15 - highest_bit(longest)
+    _add_line(
+        s,
+        sign,
+        offset,
+        -int(max(1 / step, 1.0)),
+        1 << shift,
+        math.ceil(per_step * (1 << _SCORE_PLACES + 16 - shift)),
+        math.ceil(at_worst * (1 << _SCORE_PLACES)) + 1,
+        s.cycle.weights[scorer],
+    )
+
+
+@outline
+def _add_line(
+    s: State, sign: U16, offset: U16, whole: U16, scale: U16, slope: U16, intercept: U16, weight: Id
+) -> None:
+    """Do the work of `_add_normalized` in 16 bits. A node that is not feasible may get any number.
+
+    The mask `whole` rounds a distance down to a whole raw score, and `scale` spreads it over all the bits.
+    """
+    sums, totals = s.total_bounds.sums, s.total_bounds.totals
+    for node in range(_padded_nodes(s)):
+        distance = sums[node] * sign + offset & whole
+        totals[node] += _whole_score(high_product(distance * scale, slope) + intercept) * weight
+
+
+@inline
+def _whole_score(score: I16) -> I16:
+    """Return a score with binary places as a whole number from 0 to 100."""
+    return min(max(score >> _SCORE_PLACES, 0), 100)
+
+
+@outline
+def _extreme(s: State, scorer: int, terms: Column[ClassInput], sign: int, step: float, offset: float) -> int:
+    """Return the highest raw score times a sign on the feasible nodes, or -LARGEST if all are ignored.
+
+    A node's sum times `step` and the sign, plus `offset`, must be at least its true sum times the sign.
+    """
+    sums = s.total_bounds.sums
+    left = classes.members(s, 0)
+    bitsets.copy(s, left, FEASIBLE)
+    extreme = -LARGEST
+    # Inverting a number's bits gives its negative less 1.
+    inverted = -1 if sign < 0 else 0
+    while not bitsets.is_empty(s, left):
+        found = max_where(sums, s.node_sets[left], bitsets.block_count(s), inverted) ^ inverted
+        bound = math.floor(sign * found * step + offset + 0.5)
+        if bound <= extreme:
+            break
+        block = -1
+        reaching = 0
+        while not reaching:
+            block += 1
+            reaching = (at_least(sums, block, found - inverted) ^ inverted) & s.node_sets[left, block]
+        node = block << 6 | lowest_bit(reaching)
+        raw = plugins.score_node(s.cycle.scorers[scorer], s, node)
+        if raw != IGNORED_SCORE:
+            extreme = max(extreme, sign * raw)
+        if bound <= extreme:
+            break
+        _take_class(s, node, terms, left, classes.members(s, 1))
+    return extreme
+
+
+@inline
+def _highest_total(s: State, nodes: NodeSet) -> tuple[int, int]:
+    """Return the highest bound on the total of a set's nodes, and the first node that has it."""
+    totals = s.total_bounds.totals
+    highest = max_where(totals, s.node_sets[nodes], bitsets.block_count(s), 0)
+    block = -1
+    reaching = 0
+    while not reaching:
+        block += 1
+        reaching = at_least(totals, block, highest) & s.node_sets[nodes, block]
+    return highest, block << 6 | lowest_bit(reaching)
+
+
+@outline
+def _take_class(s: State, node: int, terms: Column[ClassInput], source: NodeSet, members: NodeSet) -> None:
+    """Move the nodes that have the same terms as this one out of a set, and fill `members` with them."""
+    bitsets.copy(s, members, source)
+    for term in terms:
+        if bitsets.has(s, term.nodes, node):
+            bitsets.intersect(s, members, term.nodes)
+        else:
+            bitsets.subtract(s, members, term.nodes)
+    bitsets.subtract(s, source, members)
+
+
+@inline
+def _class_total(s: State, node: int) -> int:
+    """Return the sum of a node's weighted scores, for the scorers that have terms."""
+    total = 0
+    for scorer in range(s.cycle.scorer_count):
+        found = s.total_bounds.ranges[scorer]
+        plugin = s.cycle.scorers[scorer]
+        raw = plugins.score_node(plugin, s, node) if found.counts else IGNORED_SCORE
+        if raw != IGNORED_SCORE:
+            total += s.cycle.weights[scorer] * plugins.normalize_score(
+                plugin, s, raw, found.lowest, found.highest
+            )
+    return total
