@@ -61,7 +61,6 @@ def retaint_nodes(s: State, slots: Column[Id], node_rows: Column[Id]) -> int:
 
     Return how many it got to, which is all unless the nodes' label index is full.
     """
-    nodes.refresh_taints(s)
     for i in range(len(slots)):
         if not taints.retaint(s, slots[i], node_rows[i]):
             return i

@@ -15,7 +15,7 @@ from vsched_kernels.state import ALL_NODES, FREEABLE_IS_CURRENT, HAS_NOMINEES, N
 def assign(s: State, node: int, row: int) -> None:
     """Make a slot hold a row of `Tables.nodes`, or with NONE no node. The slot keeps its pods.
 
-    `refresh` must follow before the next cycle, or `refresh_taints` if only taints and cordons differ.
+    `refresh` must follow before the next cycle. `taints.py` has a quicker way for taints and cordons.
     """
     if s.nodes.row[node] != NONE:
         _index_node(s, node, False)
@@ -50,7 +50,8 @@ def refresh(s: State) -> bool:
     s.nodes.count = bitsets.count(s, ALL_NODES)
     for topology in range(len(s.tables.topologies)):
         domains.refresh(s, topology)
-    refresh_taints(s)
+    s.cycle.number += 1
+    s.cached_sets.lru.valid_from = s.domain_counts.lru.valid_from = s.cycle.number
     request_cache.refresh(s)
     s.preemption.lru.valid_from = s.cycle.number
     bitsets.clear(s, FREEABLE_IS_CURRENT)
@@ -62,11 +63,3 @@ def refresh(s: State) -> bool:
         if not plugins.refresh(plugin, s):
             return False
     return True
-
-
-@kernel
-def refresh_taints(s: State) -> None:
-    """Empty the caches that a node's taints or its cordon can bear on. Those of resources stay."""
-    s.cycle.number += 1
-    s.cached_sets.lru.valid_from = s.cycle.number
-    s.domain_counts.lru.valid_from = s.cycle.number

@@ -1,4 +1,8 @@
-"""Changes a node's taints and its cordon, which is all that a sweep changes of one node after another."""
+"""Changes a node's taints and its cordon, which is all that a sweep changes of one node after another.
+
+Nearly all that is cached stays, since only two things read taints: TaintToleration's node sets, which that
+plugin renews itself, and the counts of a spread constraint whose nodeTaintsPolicy is Honor.
+"""
 
 from vsched_kernels import plugins, resources
 from vsched_kernels.columns import label_index, lists
@@ -9,7 +13,7 @@ from vsched_kernels.state import State
 
 @kernel
 def retaint(s: State, node: int, row: int) -> bool:
-    """Do `nodes.assign` for a row that differs from the slot's own only in taints and cordon.
+    """Make a slot hold a row that differs from its own only in taints and cordon. No refresh is needed.
 
     Return False, and change nothing, if the label index is full.
     """
@@ -22,6 +26,10 @@ def retaint(s: State, node: int, row: int) -> bool:
     if new.scalars != old.scalars:  # what the pods request of them is kept by their rows
         resources.recount_node(s, node)
     plugins.node_changed(s, node)
+    s.cycle.number += 1  # so that the next pod reuses no scores
+    if s.domain_counts.any_by_taints:
+        s.domain_counts.lru.valid_from = s.cycle.number
+        s.domain_counts.any_by_taints = False
     return True
 
 

@@ -1,8 +1,8 @@
 """Node sets that are worked out once and then looked up, such as the nodes that match a selector.
 
-The cache is emptied whenever a node is added, changed or removed, so a set that depends only on Node objects
-is always right. One that also depends on pods or volumes must catch up by itself, and can note how far it
-has got with `set_generation`. A set that was looked up stays put until the next cycle begins.
+The cache is emptied whenever a node is added or removed, or changes in more than its taints and its cordon.
+A set that depends on those, or on pods or volumes, must catch up by itself, and can note how far it has got
+with `set_generation`. A set that was looked up stays put until the next cycle begins.
 """
 
 from vsched_kernels.columns import label_index, lru

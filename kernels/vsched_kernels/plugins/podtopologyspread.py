@@ -90,6 +90,7 @@ def _count_pods(s: State, constraint_row: int, keys: Selector, by_node: bool) ->
         bitsets.intersect(s, included, cached.selected(s, node_selector))
         if honor_taints:
             bitsets.subtract(s, included, untolerated_nodes(s, shape.tolerations))
+            s.domain_counts.any_by_taints = True
     included_key = node_selector, shape.tolerations if honor_taints else NONE, keys
     selector = NO_PODS if constraint.counts_no_pods else _pod_selector(s, constraint_row)
     topology = EACH_NODE if by_node else constraint.topology

@@ -25,6 +25,7 @@ class TaintTolerationState(Struct):
 
     any_hard_taint: int  # whether any node has had a NoSchedule or NoExecute taint
     most_soft_taints: int  # the most PreferNoSchedule taints that any node has had
+    node_changes: int  # how often a node has changed, which is the generation of the cached sets
     untolerated: int  # the node set with a hard taint that the pod does not tolerate
     # The number of soft taints that it does not tolerate on each node, in binary: a set for each digit.
     soft_taint_digits: WeightedSets
@@ -58,11 +59,19 @@ def _compares(toleration: Toleration, taint: Taint) -> bool:
     return taint.numeric and taint.number < toleration.number
 
 
+@inline
+def _was_current(s: State, nodes: NodeSet) -> bool:
+    """Return whether the set of the latest lookup is filled and up to date. If not, the caller fills it."""
+    was_current = cached.was_hit(s) and cached.generation(s, nodes) == state(s).node_changes
+    cached.set_generation(s, nodes, state(s).node_changes)
+    return was_current
+
+
 @outline
 def untolerated_nodes(s: State, tolerations: Span) -> NodeSet:
     """Return the cached set of the nodes with a NoSchedule or NoExecute taint that these do not tolerate."""
     nodes = cached.lookup(s, _PLUGIN, _UNTOLERATED, tolerations, 0)
-    if not cached.was_hit(s):
+    if not _was_current(s, nodes):
         s.nodes.index.stack[0][:] = 0
         for taint in s.tables.taints:
             if taint.effect != PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
@@ -74,6 +83,7 @@ def untolerated_nodes(s: State, tolerations: Span) -> NodeSet:
 @kernel
 def node_changed(s: State, node: int) -> None:
     """Raise the two high-water marks to cover the node's taints. The filter and the score rely on them."""
+    state(s).node_changes += 1
     if s.nodes.row[node] != NONE:
         own = state(s)
         declared = s.tables.nodes[s.nodes.row[node]]
@@ -129,7 +139,7 @@ def _depend_on_named_taint(s: State) -> None:
     digit = 0
     while len(s.tables.taints) >> digit:
         nodes = cached.lookup(s, _PLUGIN, _NAMED_TAINT_DIGIT, tolerations, digit)
-        if not cached.was_hit(s):
+        if not _was_current(s, nodes):
             if not rows_are_known:
                 for node in range(s.nodes.end):
                     refused = bitsets.has(s, own.untolerated, node)
@@ -150,7 +160,7 @@ def prepare_score(s: State) -> bool:
     digit = 0
     while own.most_soft_taints >> digit:
         nodes = cached.lookup(s, _PLUGIN, _SOFT_TAINT_DIGIT, tolerations, digit)
-        all_were_hits &= cached.was_hit(s)
+        all_were_hits &= _was_current(s, nodes)
         weighted_sets.add(s, own.soft_taint_digits, nodes, 1 << digit)
         digit += 1
     if not all_were_hits:

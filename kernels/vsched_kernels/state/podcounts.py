@@ -87,6 +87,7 @@ class DomainCounts(Struct):
     """Counts of matching pods by topology domain: see `podcounts/by_domain.py`."""
 
     lru: Lru  # the keys of the cached counts
+    any_by_taints: int  # whether some of them may leave out nodes for their taints
     summaries: Column[CountsSummary]  # one for each slot of the cache, then the temporary ones
     few: Grid[int]  # by counts and domain: the count, where the topology has few domains
     first_set: int  # where their node sets start, SETS_PER_COUNTS for each
