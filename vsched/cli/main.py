@@ -64,6 +64,8 @@ def main(args: list[str] | None = None) -> None:
         skip_collection_at_exit()
         # vsched does no linear algebra, and NumPy's threads for it spin for a while when it is imported.
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+        # The engine touches little of its large arrays, and a huge page is cleared whole at the first touch.
+        os.environ.setdefault("NUMPY_MADVISE_HUGEPAGE", "0")
         if sys.argv[1:2] != ["run"]:  # a scheduler's log must not be held back
             memory.supervise_if_limited()
     try:
