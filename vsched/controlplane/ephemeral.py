@@ -25,7 +25,7 @@ def add_ephemeral_claims(store: Store) -> None:
 def _candidates(store: Store) -> Iterator[tuple[Key, Pod]]:
     """Yield some pods, among which are all that have an ephemeral volume and no UID."""
     pods = store[Pod]
-    if _any_ephemeral(pod for pod in pods.values() if pod.spec.volumes and not pod.metadata.uid):
+    if _any_ephemeral([pod for pod in pods.values() if pod.spec.volumes and not pod.metadata.uid]):
         yield from pods.items()
     for table in store.tables:
         if _any_ephemeral(table.templates):

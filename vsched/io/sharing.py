@@ -4,21 +4,20 @@ That saves time too: new memory costs as much as decoding into it, and packing k
 """
 
 import contextlib
+import functools
 from typing import Any
 
 import msgspec
 from msgspec.structs import force_setattr, replace
 
-from vsched.io.decoders import Decoders, PodOutline
+from vsched.io.decoders import Decoders, PodOutline, plain
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import Pod
 from vsched.objects.rules import raw_fields
 
 _encode = msgspec.json.Encoder().encode
-_decode_name = msgspec.json.Decoder(str | None).decode
-# So much JSON of first replicas is kept on trial. Each further replica that comes allows more.
-_TRIAL_BYTES = 2 << 20
-_REPLICAS_NEEDED = 2  # to make up for a first one, which is decoded twice
+# So much JSON of first replicas is kept on trial. Each further replica that comes allows as much as its own.
+_TRIAL_BYTES = 1 << 19
 
 
 class PodDecoder:
@@ -32,6 +31,7 @@ class PodDecoder:
     def __init__(self, decoders: Decoders) -> None:
         self._decoders = decoders
         self._running_parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
+        self._node_name = functools.cache(plain(str | None).decode)  # which gives one string for each node
         self._previous_meta = ObjectMeta()
         self.begin_source()
 
@@ -48,6 +48,7 @@ class PodDecoder:
             return self._decode_whole(texts)
         # The loop runs for every pod, so all that it needs is in local variables.
         decode, firsts = self._decoders.of(PodOutline).decode, self._first_replicas
+        node_name = self._node_name
         pods = []
         with contextlib.suppress(msgspec.ValidationError):
             for text in texts:
@@ -59,14 +60,14 @@ class PodDecoder:
                 if first is None:
                     pods.append(self._decode_first(text, key))
                     continue
-                self._allowance += len(key) // _REPLICAS_NEEDED
+                self._allowance += len(key)
                 namespace, labels, owners, spec = first
                 force_setattr(meta, "namespace", namespace)
                 force_setattr(meta, "labels", labels)
                 if owners:
                     force_setattr(meta, "owner_references", owners)
                 if node is not None:
-                    spec = replace(spec, node_name=_decode_name(node))
+                    spec = replace(spec, node_name=node_name(bytes(node)))
                 pods.append(Pod(outline.kind, outline.api_version, meta, spec, outline.status))
         return pods
 
