@@ -1,20 +1,22 @@
-"""A batch's decisions as Polars frames."""
+"""What a batch decided: its totals, and its frames on demand."""
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
-import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.engine.batch import Decisions, Status
-from vsched.engine.pod_messages import pod_messages
 from vsched.engine.utilisation import SavedUsage
-from vsched.engine.workloads import by_workload, pod_origins
 from vsched.features import DEFAULT_FEATURES, VersionSource
-from vsched_kernels.columns.tables import NONE
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from vsched.engine.frames import Frames
 
 
 @dataclass(frozen=True)
@@ -57,11 +59,7 @@ class Result:
         seconds: Seconds,
         cluster: Cluster | None = None,
     ) -> None:
-        self._catalog = catalog
-        self._cluster = cluster  # has the workloads; without it, they are known only from the pending pods
-        self._node_names = node_names  # by slot: the tag of the node's name
-        self._decisions = decisions
-        self._usages = usages  # before the batch, and after it
+        self._for_frames = catalog, node_names, decisions, usages, cluster
         # Comparing bytes is several times as fast as bincount, which widens them first.
         statuses = decisions.status.astype(np.uint8)
         counts = [int(np.count_nonzero(statuses == status.value)) for status in sorted(Status)]
@@ -84,99 +82,22 @@ class Result:
         return f"<Result: {self.summary.scheduled} of {self.summary.pending} pods scheduled>"
 
     @cached_property
-    def placements(self) -> pl.DataFrame:
+    def placements(self) -> "pl.DataFrame":
         """A row for each pending pod, in queue order."""
-        decisions = self._decisions
-        # A scheduled pod's step is its place in the order in which the pods got their nodes.
-        scheduled = np.flatnonzero(decisions.status == Status.Scheduled)
-        in_order = scheduled[np.argsort(decisions.attempt[scheduled], kind="stable")]
-        step = np.full(len(decisions.pods), NONE)
-        step[in_order] = np.arange(len(scheduled))
-        store = self._cluster.packer.store if self._cluster else None
-        with self._catalog.lock:
-            origins = pod_origins(self._catalog, store, decisions.pods)
-            frame = self._pods[decisions.pods].with_columns(
-                status=_take([status.name for status in Status], decisions.status),
-                node=self._nodes.gather(_nullable(decisions.node)),
-                step=_nullable(step),
-                message=_take(*pod_messages(self._catalog, decisions)),
-                workload=origins["workload"],
-                exists=pl.col("uid").is_not_null() | origins["admitted"],
-            )
-            frame = self._with_volumes(self._with_victims(frame))
-        decided = "status", "node", "step", "victims", "message", "victim_uids", "volumes"
-        return frame.select(*self._pods.columns, *decided, "workload", "exists")
+        return self._frames.placements()
 
     @cached_property
-    def workloads(self) -> pl.DataFrame:
+    def workloads(self) -> "pl.DataFrame":
         """A row for each workload with pending pods: how many it wants, and how many of those got a node."""
-        return by_workload(self.placements, self._cluster)
+        return self._frames.workloads(self.placements)
 
     @cached_property
-    def utilisation(self) -> pl.DataFrame:
+    def utilisation(self) -> "pl.DataFrame":
         """A row for each resource of each node: its allocatable, and what is requested before and after."""
-        before, after = (saved.usage() for saved in self._usages)
-        resources, resource = np.unique(after.resource, return_inverse=True)
-        return pl.DataFrame(
-            {
-                "node": self._nodes.gather(after.slot),
-                "resource": _take([self._catalog.tags.texts[tag] for tag in resources.tolist()], resource),
-                "allocatable": after.allocatable,
-                "before": before.requested[np.isin(before.slot, after.slot)],  # a node may have been removed
-                "after": after.requested,
-            }
-        )
+        return self._frames.utilisation()
 
     @cached_property
-    def _pods(self) -> pl.DataFrame:
-        """The namespace, name and UID of every pod in the catalog, by its row."""
-        catalog = self._catalog
-        columns = {"namespace": catalog.pod_namespaces, "name": catalog.pod_names, "uid": catalog.pod_uids}
-        return pl.DataFrame(columns, schema=dict.fromkeys(columns, pl.String))
+    def _frames(self) -> "Frames":
+        from vsched.engine.frames import Frames  # this imports Polars, which deciding does without
 
-    @cached_property
-    def _nodes(self) -> pl.Series:
-        """The name of each node, by slot."""
-        return pl.Series(
-            list(map(self._catalog.tags.texts.__getitem__, self._node_names.tolist())), dtype=pl.String
-        )
-
-    def _with_victims(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Add the columns that list the names and the UIDs of each pod's victims."""
-        decisions = self._decisions
-        positions = np.zeros(len(self._pods), np.int64)  # by pod: its row of the frame
-        positions[decisions.pods] = np.arange(len(decisions.pods))
-        victims = self._pods[np.ascontiguousarray(decisions.evictions["victim"])].select(
-            victims=pl.concat_str("namespace", "name", separator="/"), victim_uids="uid"
-        )
-        return _with_lists(frame, positions[decisions.evictions["preemptor"]], victims)
-
-    def _with_volumes(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Add the column that lists each pod's delayed claims, with the volume that each was given."""
-        positions, claims, volumes = self._decisions.claims
-        names = [name for _, name in self._catalog.claim_names] if len(claims) else []
-        given = pl.DataFrame(
-            {"claim": _take(names, claims), "volume": _take(self._catalog.volume_names, volumes)}
-        )
-        return _with_lists(frame, positions, given.select(volumes=pl.struct(pl.all())))
-
-
-def _nullable(values: Ints) -> pl.Series:
-    """Return integers as a series, with null in place of NONE."""
-    return pl.Series(values, dtype=pl.Int64).set(pl.Series(values == NONE), None)
-
-
-def _take(texts: list[str], positions: Ints) -> pl.Series:
-    """Return the text at each position, or null where the position is NONE."""
-    return pl.Series(texts, dtype=pl.String).gather(_nullable(positions.astype(np.int64)))
-
-
-def _with_lists(frame: pl.DataFrame, rows: Ints, items: pl.DataFrame) -> pl.DataFrame:
-    """Add a list column for each column of `items`. `rows` says which row of the frame lists each item."""
-    grouped = items.with_columns(row=pl.Series(rows, dtype=pl.Int64)).group_by("row").agg(pl.all())
-    lists = grouped.drop("row")
-    # Every row without an item takes the empty lists that are put after the others.
-    empty = pl.DataFrame({name: [[]] for name in items.columns}, schema=lists.schema)
-    list_of_row = np.full(len(frame), len(lists))
-    list_of_row[grouped["row"].to_numpy()] = np.arange(len(lists))
-    return frame.hstack(pl.concat([lists, empty])[list_of_row])
+        return Frames(*self._for_frames)
