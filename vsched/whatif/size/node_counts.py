@@ -81,12 +81,12 @@ class NodeCountSearch:
 
     def _bisect(self, counts_for: Callable[[int], Counts], low: int, high: int) -> int:
         """Return a number in (low, high] that is enough while one fewer is not, given that of these two."""
+        was_enough = False
         while high - low > 1:
-            middle, *later = itertools.islice(_middles(low, high), 2 * self._cores)
-            if self._is_enough(counts_for(middle), map(counts_for, later)):
-                high = middle
-            else:
-                low = middle
+            # An answer near either end gives a run of equal outcomes, so the last one is the best guess.
+            middle, *later = itertools.islice(_middles(low, high, was_enough), 2 * self._cores)
+            was_enough = self._is_enough(counts_for(middle), map(counts_for, later))
+            low, high = (low, middle) if was_enough else (middle, high)
         return high
 
     def _scan_below(self, total: int, length: int) -> tuple[int, bool]:
@@ -130,7 +130,7 @@ class NodeCountSearch:
         return counts not in self._shortfalls and self._scale_up.least_shortfall(sum(counts)) <= self._goal
 
 
-def _middles(low: int, high: int) -> Iterator[int]:
+def _middles(low: int, high: int, lower_first: bool) -> Iterator[int]:
     """Yield the numbers that a bisection of (low, high] can try: its first, then the two next, and so on."""
     ranges = deque([(low, high)])
     while ranges:
@@ -138,4 +138,5 @@ def _middles(low: int, high: int) -> Iterator[int]:
         if high - low > 1:
             middle = (low + high + 1) // 2
             yield middle
-            ranges += (low, middle), (middle, high)
+            halves = [(low, middle), (middle, high)]
+            ranges += halves if lower_first else halves[::-1]
