@@ -1,23 +1,23 @@
 """Packs what pods request and what nodes can allocate."""
 
 import itertools
-import operator
 
+import numpy as np
+
+from vsched.columns.bulk import encoded_rows
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
 from vsched.objects.quantity import ResourceList, millis, native, units, wholes
 from vsched.objects.requests import Amounts, Demands, is_scalar, largest_totals
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import NONE, Requests
 
 # The most that a node may have of a resource: 64 PiB. A hundred times this fits an int64, as scores need.
 MOST_ALLOCATABLE = 2**56
 # A larger request fits no node either, so it is cut down to this.
 _TOO_MUCH = MOST_ALLOCATABLE + 1
 _DENSE = frozenset(DENSE_RESOURCES)
-_cpu = operator.itemgetter("cpu")
-_memory = operator.itemgetter("memory")
 
 
 def pack_requests(catalog: Catalog, demands: list[Demands], uncounted: set[str]) -> int:
@@ -45,16 +45,17 @@ def pack_simple_requests(catalog: Catalog, requests: list[ResourceList | None]) 
     """
     simple = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
     try:
-        cpu = list(map(millis, map(_cpu, simple)))
-        memory = list(map(wholes, map(_memory, simple)))
-    except ValueError:
+        cpu = np.fromiter(map(millis, [each["cpu"] for each in simple]), np.int64, len(simple))
+        memory = np.fromiter(map(wholes, [each["memory"] for each in simple]), np.int64, len(simple))
+    except (ValueError, OverflowError):
         return [NONE] * len(requests)
-    if not simple or max(max(cpu), max(memory)) > _TOO_MUCH:
+    if not simple or max(cpu.max(), memory.max()) > _TOO_MUCH:
         return [NONE] * len(requests)
     # The real, non-zero and scored requests are all the same, with no ephemeral storage and no scalars.
-    zeros = itertools.repeat(0)
-    encoded = map(catalog.requests.encode, cpu, memory, zeros, cpu, memory, cpu, memory, zeros)
-    rows = catalog.requests.intern_all(list(encoded))
+    packed = np.zeros(len(simple), Requests.dtype)
+    packed["cpu"] = packed["nonzero_cpu"] = packed["scored_cpu"] = cpu
+    packed["memory"] = packed["nonzero_memory"] = packed["scored_memory"] = memory
+    rows = catalog.requests.intern_all(encoded_rows(packed))
     if len(simple) == len(requests):
         return rows
     row_by_id = dict(zip(map(id, simple), rows, strict=True))

@@ -66,7 +66,7 @@ class ContainerPacker:
             for spec, row in zip(specs, requests, strict=True)
         ]
 
-        remaining = [at for at, row in enumerate(containers) if row == NONE]
+        remaining = [at for at, row in enumerate(containers) if row == NONE] if NONE in containers else []
         for at in remaining:
             spec = specs[at]
             # The namespace matters only to admission, for the defaults of its LimitRanges.

@@ -8,20 +8,24 @@ Replicas that share their objects are spared even the keys, by `replicas.py`.
 """
 
 import itertools
-from collections.abc import Iterator, Sequence
+import struct
+from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from vsched.cluster.budgets import BudgetPacker
+from vsched.cluster.chunk import Chunk
 from vsched.cluster.containers import ContainerPacker
 from vsched.cluster.devices import mark_device_users
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.replicas import Replicas, has_replicas
 from vsched.cluster.shapes import change_rules, pack_shape
 from vsched.cluster.volumes.packer import VolumePacker
-from vsched.columns.bulk import map_cached, map_cached_in_bulk
+from vsched.columns.bulk import encoded_rows, map_cached, map_cached_in_bulk
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
 from vsched.controlplane.admission import Admission
@@ -29,24 +33,24 @@ from vsched.objects.base import column
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.owners import Job
-from vsched.objects.pod import FINISHED_PHASES, EvictionInfo, Pod, PodSpec, PodStatus, Volume
+from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
 from vsched.plugins import imagelocality
 from vsched.plugins.helper.default_selectors import DefaultSelectors
 from vsched.plugins.protocol import PodRules
+from vsched_kernels.columns import tables
 from vsched_kernels.columns.tables import LARGEST, MOST_SCALARS, NONE
 
-# What a workload's replicas have in common but for their containers: a shape, a label set, the pod selector
-# for default spreading, a gang and an eviction info. A NamedTuple would be slower to make and to transpose.
-_Common = tuple[int, int, int, int, int]
-# Those five, and then the pod's rows of `Tables.requests` and `Tables.containers`.
-_Parts = tuple[int, ...]
+# The parts of a pod that its replicas have too. All but the last two are cached together, as the common ones.
+_PART_NAMES = ("shape", "labels", "default_spread", "gang", "eviction_info", "requests", "containers")
+_PARTS = np.dtype([(name, np.int32) for name in _PART_NAMES])
+_encode_parts = struct.Struct(f"={len(_PART_NAMES)}i").pack
+_PARTS_IN_ROW = [name for name in _PART_NAMES if name in (tables.Pod.dtype.names or ())]
 
 # Columns are twice as fast as a pod at a time, but only while the chunk stays in the processor's cache.
 _CHUNK = 512
 _TOO_MANY_SCALARS = f"it requests more than {MOST_SCALARS} extended resources, which is vsched's limit"
-_NO_STATUS = PodStatus()
 _to_json = msgspec.json.Encoder().encode
 _field_values = msgspec.structs.astuple
 _VOLUME_SOURCES = len(_field_values(Volume())) - 2  # scheduling reads all fields but the name and emptyDir
@@ -68,7 +72,7 @@ class PodPacker:
         self._image_volume_rows: dict[tuple[int, tuple[str, ...]], int] = {}  # see `_with_image_volumes`
 
         # Each of these is keyed by the JSON of what its values depend on.
-        self._common: dict[bytes, _Common] = {}
+        self._common: dict[bytes, bytes] = {}  # what `_pack_common` has returned
         self._shapes: dict[bytes, int] = {}
         self._labels: dict[bytes, tuple[int, int]] = {}  # what `_pack_labels` has returned
         # The rules that take values from the pod's labels, as matchLabelKeys does, each with those keys.
@@ -80,9 +84,9 @@ class PodPacker:
         replicas = Replicas()
         all_keys, all_pods = iter(pods), iter(pods.values())
         while keys := list(itertools.islice(all_keys, _CHUNK)):
-            keys, chunk = _seen(keys, list(itertools.islice(all_pods, _CHUNK)))
-            if keys:
-                self._pack_chunk(keys, chunk, replicas)
+            chunk = Chunk(keys, list(itertools.islice(all_pods, _CHUNK))).seen()
+            if chunk.pods:
+                self._pack_chunk(chunk, replicas)
         if self.containers.too_many_scalars:
             requests = self._catalog.pods.array["requests"][first:]
             beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
@@ -92,81 +96,38 @@ class PodPacker:
 
     def shape(self, namespace: str, pod: Pod) -> int:
         """Return a pod's row of `Tables.shapes`, without adding the pod."""
-        shape, *_ = self._pack_common(namespace, pod, not pod.metadata.resource_version, None)
-        return shape
+        parts = self._pack_common(namespace, pod, not pod.metadata.resource_version, None)
+        return int(np.frombuffer(parts, _PARTS)["shape"][0])
 
     def forget_owners(self) -> None:
         """Drop the parts that depend on Services, controllers or PodGroups, since one of those changed."""
         self._labels.clear()
         self._common.clear()
 
-    def _pack_chunk(self, keys: list[Key], pods: list[Pod], replicas: Replicas) -> None:
-        """Append a row for each of these pods. Each list here is a column, with an item for each pod."""
-        metas = [pod.metadata for pod in pods]
-        specs = [pod.spec for pod in pods]
-        statuses = [pod.status or _NO_STATUS for pod in pods]
-        if has_replicas(specs):
-            parts = self._pack_parts_once(keys, pods, replicas)
-        else:
-            parts = self._pack_parts(keys, pods)
-        shapes, label_sets, default_spreads, gangs, eviction_infos, requests, shared_containers = parts
-
-        containers = list(shared_containers)
-        volumes = [
-            list(filter(_has_relevant_source, spec.volumes)) if spec.volumes else None for spec in specs
-        ]
-        pod_volumes = [NONE] * len(pods)
-        for at in itertools.compress(itertools.count(), volumes):
-            relevant = volumes[at] or []
-            if any(column(relevant, "image")):
-                containers[at] = self._with_image_volumes(containers[at], relevant)
-                relevant = [each for each in relevant if not each.image]
-            if relevant:
-                pod_volumes[at] = self._volumes.pack(keys[at], metas[at], relevant)
-
-        nodes = [spec.node_name for spec in specs]
-        nominated = [
-            None if node else status.nominated_node_name for node, status in zip(nodes, statuses, strict=True)
-        ]
-        terminating = [meta.deletion_timestamp is not None for meta in metas]
-        preempted = [
-            is_terminating and _was_preempted(status)
-            for is_terminating, status in zip(terminating, statuses, strict=True)
-        ]
-
-        # The columns are in the order of the fields of the `Pod` record.
-        rows = map(
-            self._catalog.pods.encode,
-            shapes,
-            requests,
-            containers,
-            label_sets,
-            pod_volumes,
-            default_spreads,
-            gangs,
-            self._tags_of_nodes(nodes),
-            self._tags_of_nodes(nominated),
-            terminating,
-            preempted,
-            _seconds([meta.creation_timestamp for meta in metas]),
-            _seconds([status.start_time for status in statuses]),
+    def _pack_chunk(self, chunk: Chunk, replicas: Replicas) -> None:
+        """Append a row for each of these pods."""
+        parts = (
+            self._pack_parts_once(chunk, replicas) if has_replicas(chunk.specs) else self._pack_parts(chunk)
         )
-        namespaces = [namespace for namespace, _ in keys]
-        names = [name for _, name in keys]
-        uids = [meta.uid for meta in metas]
-        self._catalog.add_pods(b"".join(rows), namespaces, names, uids, eviction_infos, pods)
+        rows = np.zeros(len(parts), tables.Pod.dtype)
+        for name in _PARTS_IN_ROW:
+            rows[name] = parts[name]
+        self._pack_volumes(chunk, rows)
+        self._pack_lifecycle(chunk, rows)
+        names = [name for _, name in chunk.keys]
+        uids = [meta.uid for meta in chunk.metas]
+        eviction_infos = parts["eviction_info"].tolist()
+        self._catalog.add_pods(rows.tobytes(), chunk.namespaces, names, uids, eviction_infos, chunk.pods)
 
-    def _pack_parts(self, keys: list[Key], pods: list[Pod]) -> list[Sequence[int]]:
-        """Return a column for each item of the pods' `_Parts`."""
-        namespaces = [namespace for namespace, _ in keys]
-        metas = [pod.metadata for pod in pods]
-        specs = [pod.spec for pod in pods]
-        needs_admission = [not meta.resource_version for meta in metas]
-        marks = self._marks(keys)
+    def _pack_parts(self, chunk: Chunk) -> NDArray[Any]:
+        """Return the `_PARTS` of each pod."""
+        namespaces, pods = chunk.namespaces, chunk.pods
+        needs_admission = [not meta.resource_version for meta in chunk.metas]
+        marks = self._marks(chunk.keys)
         common_fields = [
             (namespace, needs, own, meta.labels, meta.owner_references, meta.annotations, rule_fields(spec))
             for namespace, needs, own, meta, spec in zip(
-                namespaces, needs_admission, marks, metas, specs, strict=True
+                namespaces, needs_admission, marks, chunk.metas, chunk.specs, strict=True
             )
         ]
         common = map_cached(
@@ -174,19 +135,47 @@ class PodPacker:
             _json_of_each(common_fields),
             lambda at: self._pack_common(namespaces[at], pods[at], needs_admission[at], marks[at]),
         )
-        statuses = [pod.status or _NO_STATUS for pod in pods]
-        requests, containers = self.containers.pack(namespaces, specs, statuses, needs_admission)
-        return [*zip(*common, strict=True), requests, containers]
+        parts = np.frombuffer(bytearray().join(common), _PARTS)
+        parts["requests"], parts["containers"] = self.containers.pack(
+            namespaces, chunk.specs, chunk.statuses, needs_admission
+        )
+        return parts
 
-    def _pack_parts_once(self, keys: list[Key], pods: list[Pod], replicas: Replicas) -> list[Sequence[int]]:
+    def _pack_parts_once(self, chunk: Chunk, replicas: Replicas) -> NDArray[Any]:
         """Do `_pack_parts`, but for only one of each set of replicas."""
+        encoded = map_cached_in_bulk(
+            replicas.parts,
+            replicas.identities(chunk, self._marks(chunk.keys)),
+            lambda positions: encoded_rows(self._pack_parts(chunk.take(positions))),
+        )
+        return np.frombuffer(b"".join(encoded), _PARTS)
 
-        def pack_new(positions: list[int]) -> Iterator[_Parts]:
-            columns = self._pack_parts([keys[at] for at in positions], [pods[at] for at in positions])
-            return zip(*columns, strict=True)
+    def _pack_volumes(self, chunk: Chunk, rows: NDArray[Any]) -> None:
+        """Fill in each pod's volumes, and add its image volumes to its containers."""
+        rows["volumes"] = NONE
+        volumes = [spec.volumes or () for spec in chunk.specs]
+        for at in itertools.compress(itertools.count(), volumes):
+            relevant = list(filter(_has_relevant_source, volumes[at]))
+            if relevant and any(column(relevant, "image")):
+                rows["containers"][at] = self._with_image_volumes(int(rows["containers"][at]), relevant)
+                relevant = [each for each in relevant if not each.image]
+            if relevant:
+                rows["volumes"][at] = self._volumes.pack(chunk.keys[at], chunk.metas[at], relevant)
 
-        identities = replicas.identities(keys, pods, self._marks(keys))
-        return list(zip(*map_cached_in_bulk(replicas.parts, identities, pack_new), strict=True))
+    def _pack_lifecycle(self, chunk: Chunk, rows: NDArray[Any]) -> None:
+        """Fill in where each pod is or is nominated to be, its times, and whether it is going."""
+        metas, statuses = chunk.metas, chunk.statuses
+        nodes = [spec.node_name for spec in chunk.specs]
+        rows["node"] = self._tags_of_nodes(nodes) if any(nodes) else NONE
+        rows["nominated"] = NONE
+        if any(nominated := [status.nominated_node_name for status in statuses]):
+            unless_placed = [None if node else each for node, each in zip(nodes, nominated, strict=True)]
+            rows["nominated"] = self._tags_of_nodes(unless_placed)
+        for at in itertools.compress(itertools.count(), [meta.deletion_timestamp for meta in metas]):
+            rows["terminating"][at] = True
+            rows["preempted"][at] = _was_preempted(statuses[at])
+        rows["created"] = _seconds([meta.creation_timestamp for meta in metas])
+        rows["started"] = _seconds([status.start_time for status in statuses])
 
     def _marks(self, keys: list[Key]) -> list[list[int] | None]:
         """Return the marks that disruption budgets put on each pod."""
@@ -206,10 +195,8 @@ class PodPacker:
         """Return the tag of each node's name, or NONE where there is no name."""
         return map_cached(self._node_tags, names, lambda at: self._catalog.tags.node(names[at] or ""))
 
-    def _pack_common(
-        self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None
-    ) -> _Common:
-        """Pack the parts that one pod has in common with its replicas."""
+    def _pack_common(self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None) -> bytes:
+        """Return a pod's encoded `_PARTS`, with NONE for its requests and containers."""
         meta = pod.metadata
         gang = NONE
         unsupported = None
@@ -222,7 +209,7 @@ class PodPacker:
         uses_default_spread = not self._catalog.shape_rules[shape].spread
         label_set, default_spread = self._pack_labels(namespace, meta, marks, uses_default_spread)
         eviction_info = self._catalog.eviction_infos(_eviction_info(pod, needs_admission))
-        return shape, label_set, default_spread, gang, eviction_info
+        return _encode_parts(shape, label_set, default_spread, gang, eviction_info, NONE, NONE)
 
     def _with_job_group(self, namespace: str, pod: Pod) -> PodSpec:
         """Return a pod's spec, with the schedulingGroup that the spec.scheduling of its Job implies."""
@@ -285,18 +272,10 @@ def _json_of_each(values: Sequence[object]) -> list[bytes]:
     return texts
 
 
-def _seen(keys: list[Key], pods: list[Pod]) -> tuple[list[Key], list[Pod]]:
-    """Return the pods that scheduling sees: they have not finished, nor been deleted while pending."""
-    is_seen = [
-        (pod.status is None or pod.status.phase not in FINISHED_PHASES)
-        and (pod.metadata.deletion_timestamp is None or pod.spec.node_name)
-        for pod in pods
-    ]
-    return list(itertools.compress(keys, is_seen)), list(itertools.compress(pods, is_seen))
-
-
-def _seconds(times: list[datetime | None]) -> list[int]:
-    """Return each time in seconds since 1970. A missing one counts as later than any other."""
+def _seconds(times: list[datetime | None]) -> list[int] | int:
+    """Return each time in seconds since 1970, or one number for all. A missing one counts as the latest."""
+    if not any(times):
+        return LARGEST
     return [LARGEST if time is None else int(time.timestamp()) for time in times]
 
 

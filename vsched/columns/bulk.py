@@ -45,6 +45,12 @@ def flatten(groups: Sequence[Iterable[V] | None]) -> tuple[list[V], NDArray[np.i
     return items, np.repeat(np.arange(len(groups)), counts)
 
 
+def encoded_rows(rows: NDArray[Any]) -> list[bytes]:
+    """Return the bytes of each row of a structured array."""
+    encoded: list[bytes] = rows.view(f"V{rows.itemsize}").tolist()
+    return encoded
+
+
 def split_rows(rows: NDArray[Any], groups: NDArray[np.int64], group_count: int) -> list[bytes]:
     """Return the encoded rows of each group. `groups` has the group of each row, and is sorted."""
     offsets = (np.searchsorted(groups, np.arange(group_count + 1)) * rows.itemsize).tolist()

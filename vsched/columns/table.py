@@ -60,8 +60,9 @@ class Table:
         offset = self.count - known_before
         find = known.setdefault
         indices = [find(row, len(known) + offset) for row in rows]
-        newest_first = list(itertools.islice(reversed(known), len(known) - known_before))
-        self.extend(b"".join(newest_first[::-1]))
+        if len(known) - known_before < len(rows):  # some were known, or came twice
+            rows = list(itertools.islice(reversed(known), len(known) - known_before))[::-1]
+        self.extend(b"".join(rows))
         return indices
 
     def values(self, **fields: int) -> list[int]:
