@@ -222,7 +222,7 @@ def _difference(first: U16, second: U16) -> U16:
 
 
 @inline
-def _bound(
+def formula(
     shares: Grid[U16],
     node: int,
     factors: Factors,
@@ -272,7 +272,7 @@ def bound_node(s: State, node: int) -> I16:
     """Return the bound for one node that this module `covers`."""
     own = s.cpu_memory_bounds
     factors, powers, weights = prepared(s)
-    bound = _bound(own.shares, node, factors, powers, weights, False, s.features.balanced_scores_change != 0)
+    bound = formula(own.shares, node, factors, powers, weights, False, s.features.balanced_scores_change != 0)
     ratio_weight = own.weights[0].ratio
     if ratio_weight:
         bound += ratio_weight * own.ratio_tables[s.cycle.profile, _table_position(s, node, factors, powers)]
@@ -294,20 +294,25 @@ def _is_simple(s: State) -> bool:
 
 
 @inline
-def is_default(s: State) -> bool:
-    """Return whether `default_bound` holds for every node with room, as it mostly does."""
+def has_one_formula(s: State) -> bool:
+    """Return whether `formula` alone gives every node's bound."""
     own = s.cpu_memory_bounds
-    covers_all = s.resource_scores.cpu_memory_only != 0 and not own.any_uncovered
-    return covers_all and prepared(s)[2] == _DEFAULT_WEIGHTS and _is_simple(s)
+    return s.resource_scores.cpu_memory_only != 0 and not own.any_uncovered and not own.weights[0].ratio
+
+
+@inline
+def is_default(s: State) -> bool:
+    """Return whether `default_bound` can stand for `formula` on the nodes with room, as it mostly can."""
+    return prepared(s)[2] == _DEFAULT_WEIGHTS and _is_simple(s)
 
 
 @inline
 def default_bound(shares: Grid[U16], node: int, factors: Factors, powers: PowerRows, by_change: bool) -> I16:
-    """Return what `bound_node` does, with the default weights as constants that need no multiplications."""
+    """Return what `formula` does, with the default weights as constants that need no multiplications."""
     # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
     factors = factors[2], factors[3], factors[2], factors[3]
     powers = powers[2], powers[3], powers[2], powers[3]
-    return _bound(shares, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
+    return formula(shares, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
 
 
 @inline
@@ -350,7 +355,7 @@ def _fill(s: State, bounds: Column[I16], end: int, by_change: bool) -> None:
     factors, powers, weights = prepared(s)
     if not _is_simple(s):
         for node in range(end):
-            bounds[node] = _bound(shares, node, factors, powers, weights, False, by_change)
+            bounds[node] = formula(shares, node, factors, powers, weights, False, by_change)
     elif weights == _DEFAULT_WEIGHTS:
         for node in range(end):
             bounds[node] = default_bound(shares, node, factors, powers, by_change)
@@ -358,4 +363,4 @@ def _fill(s: State, bounds: Column[I16], end: int, by_change: bool) -> None:
         factors = factors[2], factors[3], factors[2], factors[3]
         powers = powers[2], powers[3], powers[2], powers[3]
         for node in range(end):
-            bounds[node] = _bound(shares, node, factors, powers, weights, True, by_change)
+            bounds[node] = formula(shares, node, factors, powers, weights, True, by_change)

@@ -136,12 +136,9 @@ def _exact_bound(s: State, node: int) -> int:
 @inline
 def _catch_up(s: State, since: int) -> None:
     """Redo, in the current slot, the nodes that have changed since a generation."""
-    if (
-        s.changed_nodes.generation - since > 1
-        and cpu_memory.is_default(s)
-        and not noderesourcesfit.state(s).scalar_count
-    ):
-        _catch_up_by_default(s, since)
+    is_dense = _filters(s) and not noderesourcesfit.state(s).scalar_count
+    if s.changed_nodes.generation - since > 1 and is_dense and cpu_memory.has_one_formula(s):
+        _catch_up_by_formula(s, since)
         return
     for generation in range(since, s.changed_nodes.generation):
         node = changed_nodes.at(s, generation)
@@ -150,7 +147,7 @@ def _catch_up(s: State, since: int) -> None:
 
 
 @outline
-def _catch_up_by_default(s: State, since: int) -> None:
+def _catch_up_by_formula(s: State, since: int) -> None:
     """Do what `_redo_node` does for each changed node, in a loop without calls or unpredictable branches."""
     cache = s.request_cache
     with_room = s.node_sets[cache.first_set + cache.current]
@@ -161,7 +158,8 @@ def _catch_up_by_default(s: State, since: int) -> None:
     cpu, memory = wanted[CPU] or -LARGEST, wanted[MEMORY] or -LARGEST
     storage = wanted[EPHEMERAL_STORAGE] or -LARGEST
     shares = s.cpu_memory_bounds.shares
-    factors, powers, _ = cpu_memory.prepared(s)
+    factors, powers, weights = cpu_memory.prepared(s)
+    is_default = cpu_memory.is_default(s)
     by_change = s.features.balanced_scores_change != 0
     for generation in range(since, s.changed_nodes.generation):
         node = ring[generation & (len(ring) - 1)]
@@ -169,7 +167,11 @@ def _catch_up_by_default(s: State, since: int) -> None:
         has_room &= storage < 0 or free[EPHEMERAL_STORAGE, node] >= storage
         block, bit = node >> 6, node & 63
         with_room[block] = with_room[block] & ~(1 << bit) | has_room << bit
-        bounds[node] = bound = cpu_memory.default_bound(shares, node, factors, powers, by_change)
+        if is_default:
+            bound = cpu_memory.default_bound(shares, node, factors, powers, by_change)
+        else:
+            bound = cpu_memory.formula(shares, node, factors, powers, weights, False, by_change)
+        bounds[node] = bound
         block_bounds[block] = max(block_bounds[block], bound)
 
 

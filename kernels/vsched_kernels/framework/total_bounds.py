@@ -16,7 +16,7 @@ import numpy as np
 from vsched_kernels import plugins
 from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE
-from vsched_kernels.compiler import I16, U16, Column, Grid, Id, inline, kernel, outline
+from vsched_kernels.compiler import I16, U16, Column, Id, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import (
     add_where,
     at_least,
@@ -42,9 +42,6 @@ _MOST_WEIGHT = 2**24 // 100
 # A score on its way is a signed 16-bit number with this many binary places, so it must stay below 256.
 _SCORE_PLACES = 7
 _HIGHEST_LINE = 250
-
-# A term's `nodes`, `within` and `steps`, which as a tuple stay in registers through a loop.
-_Term = tuple[Id, Id, Id]
 
 
 @inline
@@ -120,10 +117,12 @@ def _add_score(s: State, scorer: int, terms: Column[ClassInput]) -> None:
     step = float(2 << highest_bit(int(size) | 1)) / (1 << _SUM_BITS)
     constant = s.classes.constants[scorer]
     error = (size + abs(constant)) * 1e-12  # that of the plugin's own sum
+    s.total_bounds.sums[: _padded_nodes(s)] = 0
     for term in terms:
-        term.steps = math.floor(term.weight / step + 0.5)
-        error += abs(term.weight - term.steps * step)
-    _add_up(s, terms)
+        steps = math.floor(term.weight / step + 0.5)
+        error += abs(term.weight - steps * step)
+        if steps:
+            _add_term(s, term, steps)
     found = s.total_bounds.ranges[scorer]
     found.highest = _extreme(s, scorer, terms, 1, step, constant + error)
     found.lowest = -_extreme(s, scorer, terms, -1, step, error - constant)
@@ -132,41 +131,18 @@ def _add_score(s: State, scorer: int, terms: Column[ClassInput]) -> None:
 
 
 @outline
-def _add_up(s: State, terms: Column[ClassInput]) -> None:
-    """Fill each node's sum. Four terms go into one pass, which spares most of the loads and stores."""
+def _add_term(s: State, term: ClassInput, steps: int) -> None:
+    """Add to the sums of the feasible nodes that have a term. Most terms have nodes in few of the blocks."""
     sums = s.total_bounds.sums
-    node_sets = s.node_sets
-    sums[: _padded_nodes(s)] = 0
-    start = len(terms) & 3
-    for term in terms[:start]:
-        a = _unpacked(term)
-        for block in range(bitsets.block_count(s) if term.steps else 0):
-            add_where(sums, block, _word(node_sets, a, block), a[2])
-    for at in range(start, len(terms), 4):
-        a, b = _unpacked(terms[at]), _unpacked(terms[at + 1])
-        c, d = _unpacked(terms[at + 2]), _unpacked(terms[at + 3])
-        for block in range(bitsets.block_count(s)):
-            words = (
-                _word(node_sets, a, block),
-                _word(node_sets, b, block),
-                _word(node_sets, c, block),
-                _word(node_sets, d, block),
-            )
-            add_where(sums, block, words[0], a[2])
-            add_where(sums, block, words[1], b[2])
-            add_where(sums, block, words[2], c[2])
-            add_where(sums, block, words[3], d[2])
-
-
-@inline
-def _unpacked(term: ClassInput) -> _Term:
-    return term.nodes, term.within, term.steps
-
-
-@inline
-def _word(node_sets: Grid[int], term: _Term, block: int) -> int:
-    """Return the nodes of one block that have a term."""
-    return node_sets[term[0], block] & node_sets[term[1], block]
+    nodes, within, feasible = s.node_sets[term.nodes], s.node_sets[term.within], s.node_sets[FEASIBLE]
+    for start in range(0, len(nodes), 64):
+        blocks = 0
+        for block in range(min(64, len(nodes) - start)):
+            blocks |= int(nodes[start + block] & feasible[start + block] != 0) << block
+        while blocks:
+            block = start | lowest_bit(blocks)
+            blocks &= blocks - 1
+            add_where(sums, block, nodes[block] & within[block], steps)
 
 
 @inline

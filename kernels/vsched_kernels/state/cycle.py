@@ -42,7 +42,6 @@ class ClassInput(Record):
     nodes: Id
     within: Id  # the term is for the nodes that are in this set too
     scorer: Id  # its plugin's position in `Cycle.scorers`
-    steps: Id  # working space: its weight, scaled and rounded
     weight: float  # what it adds to those nodes' raw score
 
 
