@@ -4,6 +4,7 @@ from vsched_kernels.columns.tables import (
     CPU,
     DENSE_RESOURCES,
     EPHEMERAL_STORAGE,
+    LARGEST,
     MEMORY,
     NONE,
     PODS,
@@ -50,9 +51,8 @@ def scalar_request_row(s: State, requests: Requests, resource: int) -> int:
 
 
 @inline
-def request(s: State, pod: int, resource: int) -> int:
+def request(s: State, requests: Requests, resource: int) -> int:
     """Return how much a pod requests of any resource."""
-    requests = requests_of(s, pod)
     if resource < DENSE_RESOURCES:
         return dense_request(requests, resource)
     row = scalar_request_row(s, requests, resource)
@@ -133,3 +133,29 @@ def recount_node(s: State, node: int) -> None:
     while pod != NONE:
         count_pod(s, pod, node, 1)
         pod = s.placements[pod].next
+
+
+@inline
+def note_free(s: State, node: int) -> None:
+    """Lower `Resources.least_free` to what a node has free now."""
+    least_free = s.resources.least_free
+    for resource in range(DENSE_RESOURCES):
+        least_free[resource, node >> 6] = min(
+            least_free[resource, node >> 6], s.resources.free[resource, node]
+        )
+
+
+@kernel
+def refresh(s: State) -> None:
+    """Work out anew the least that nodes have, and have free."""
+    own = s.resources
+    own.least_allocatable[:] = LARGEST
+    for resource in range(DENSE_RESOURCES):
+        own.least_free[resource][:] = LARGEST
+    for node in range(s.nodes.end):
+        if s.nodes.row[node] != NONE:
+            note_free(s, node)
+            for resource in range(DENSE_RESOURCES):
+                own.least_allocatable[resource] = min(
+                    own.least_allocatable[resource], own.allocatable[resource, node]
+                )

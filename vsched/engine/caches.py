@@ -95,14 +95,19 @@ def _renew_keys(lru: Lru, slots: int) -> None:
 def _renew_freeable(s: State, width: int) -> None:
     """Make preemption's bounds anew. Their memory is touched only as far as preemptors need it."""
     own = s.freeable
-    renew(own, "summaries", width)
+    renew(own, "valid_for", width)
     renew(own, "pods", width, MOST_LEVELS)
     renew(own, "amounts", width, (MOST_LEVELS + 1) * MOST_FREEABLE_RESOURCES)
-    renew(own, "most_free", MOST_LEVELS * MOST_FREEABLE_RESOURCES, width)
+    renew(own, "first_violating", width)
+    own.resource_count = 0
+    renew(own, "least_free", MOST_FREEABLE_RESOURCES, width // 64)
     renew(own, "free_without_all", MOST_FREEABLE_RESOURCES, width)
     renew(own, "free_within_budgets", MOST_FREEABLE_RESOURCES, width)
-    renew(own, "least_costs", MOST_LEVELS, width)
-    renew(own, "cheapest", MOST_LEVELS, width // 64)
+    for bounds in (own.by_resources, own.by_any_filter):
+        renew(bounds, "level_counts", width)
+        renew(bounds, "free", MOST_LEVELS * MOST_FREEABLE_RESOURCES, width)
+        renew(bounds, "least_costs", MOST_LEVELS, width)
+        renew(bounds, "cheapest", MOST_LEVELS, width // 64)
 
 
 def renew_external_answers(s: State, pod_classes: int) -> None:

@@ -18,7 +18,7 @@ from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.scheduler import buffers
 from vsched_kernels.state import State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
-from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES
 
 # Slots are added this many at a time, so that node sets are whole rounds of the vector loops.
 _SLOT_STEP = 1024
@@ -41,9 +41,9 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.cycle, "filters scorers weights", FIRST_EXTERNAL + most_external)
     grow(s.storage, "changed_pools", _POOL_CHANGES)
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
+    grow(s.resources, "least_allocatable", DENSE_RESOURCES)
     grow(s.preemption, "best latest", 1)
-    grow(s.freeable, "resources requests", MOST_FREEABLE_RESOURCES)
-    grow(s.freeable, "largest", MOST_LEVELS + 1)
+    grow(s.freeable, "resources largest_requests requests", MOST_FREEABLE_RESOURCES)
     grow(s.classes, "constants", len(s.cycle.scorers))
     grow(s.total_bounds, "ranges", len(s.cycle.scorers))
 
@@ -83,7 +83,7 @@ def resize_for_nodes(s: State) -> None:
     grow(s.nominees, "free", DENSE_RESOURCES, width)
     grow(s.nominees, "traits", width)
 
-    grow(s.request_cache, "least_free", DENSE_RESOURCES, padded_blocks(s), fill=LARGEST)
+    grow(s.resources, "least_free", DENSE_RESOURCES, padded_blocks(s), fill=LARGEST)
     grow(s.cpu_memory_bounds, "shares", cpu_memory.SHARE_ROWS, width)
     grow(s.cpu_memory_bounds, "table_positions", width)
     any_resource = s.any_resource_bounds
@@ -148,7 +148,9 @@ def grow_buffers(s: State, spare_entries: int = 0) -> None:
     victims = 2 * s.nodes.most_pods + 2
     lists.ensure_capacity(s.pod_selectors.logs, 0, entries)
     lists.ensure_capacity(s.queue.waiters, 0, entries)
-    grow(s.preemption, "lower_pods violating victims", victims)
+    if victims > len(s.preemption.victims):
+        grow(s.preemption, "lower_pods violating victims", victims)
+        grow(s.freeable, "ascending spared costs", len(s.preemption.victims))
     grow(s.queue, "evictions", s.queue.eviction_count + victims)
     grow(s.diagnosis, "counts", s.diagnosis.length + 2 * buffers.reasons_per_pod(s))
     if s.undo_log.enabled:

@@ -24,21 +24,8 @@ _NODES_PER_REDO = 48
 
 
 @kernel
-def note_node(s: State, node: int) -> None:
-    """Bring up to date what the bounds keep about a node whose pods or allocatable have changed."""
-    cpu_memory.note_node(s, node)
-    least_free = s.request_cache.least_free
-    block = node >> 6
-    for resource in range(DENSE_RESOURCES):
-        least_free[resource, block] = min(least_free[resource, block], s.resources.free[resource, node])
-
-
-@kernel
 def refresh(s: State) -> None:
     """Drop every cached bound, since nodes have come, gone or changed. `s.cycle.number` must be new."""
-    least_free = s.request_cache.least_free
-    for resource in range(DENSE_RESOURCES):
-        least_free[resource][:] = LARGEST
     bitsets.clear(s, WITHOUT_CPU_OR_MEMORY)
     for node in range(s.nodes.end):
         if s.nodes.row[node] == NONE:
@@ -46,9 +33,6 @@ def refresh(s: State) -> None:
         declared = s.tables.nodes[s.nodes.row[node]]
         if not declared.cpu or not declared.memory:
             bitsets.add(s, WITHOUT_CPU_OR_MEMORY, node)
-        block = node >> 6
-        for resource in range(DENSE_RESOURCES):
-            least_free[resource, block] = min(least_free[resource, block], s.resources.free[resource, node])
     s.cpu_memory_bounds.any_uncovered = not bitsets.is_empty(s, WITHOUT_CPU_OR_MEMORY)
     s.cpu_memory_bounds.filled[:] = False
     s.resource_scores.prepared_for = NONE
@@ -217,7 +201,7 @@ def _remove_nodes_without_room(s: State, nodes: NodeSet) -> None:
         if not wanted:
             continue
         free = s.resources.free[resource]
-        least_free = s.request_cache.least_free[resource]
+        least_free = s.resources.least_free[resource]
         for group in range((bitsets.block_count(s) + 63) >> 6):
             tight_blocks = ~at_least(least_free, group, wanted)
             while tight_blocks:

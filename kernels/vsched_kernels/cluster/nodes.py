@@ -1,7 +1,7 @@
 """Adds, changes and removes nodes, and drops what was cached about them."""
 
 from vsched_kernels import plugins, resources
-from vsched_kernels.bounds import request_cache
+from vsched_kernels.bounds import cpu_memory, request_cache
 from vsched_kernels.columns import label_index
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import kernel, outline
@@ -23,7 +23,7 @@ def assign(s: State, node: int, row: int) -> None:
     if row != NONE:
         _index_node(s, node, True)
         resources.recount_node(s, node)
-        request_cache.note_node(s, node)
+        cpu_memory.note_node(s, node)
     plugins.node_changed(s, node)
 
 
@@ -52,13 +52,15 @@ def refresh(s: State) -> bool:
         domains.refresh(s, topology)
     s.cycle.number += 1
     s.cached_sets.lru.valid_from = s.domain_counts.lru.valid_from = s.cycle.number
+    resources.refresh(s)
     request_cache.refresh(s)
     s.preemption.lru.valid_from = s.cycle.number
     bitsets.clear(s, FREEABLE_IS_CURRENT)
     bitsets.clear(s, NOMINEES_ARE_CURRENT)
     # Which node is the cheapest can depend on the order of their names.
-    for level in range(len(s.freeable.cheapest)):
-        s.freeable.cheapest[level][:] = NONE
+    for level in range(len(s.freeable.by_resources.cheapest)):
+        s.freeable.by_resources.cheapest[level][:] = NONE
+        s.freeable.by_any_filter.cheapest[level][:] = NONE
     for plugin in range(FIRST_EXTERNAL):
         if not plugins.refresh(plugin, s):
             return False

@@ -1,7 +1,7 @@
 """Puts pods on nodes, takes them off and nominates them. Every such change goes through here."""
 
 from vsched_kernels import plugins, queue, resources
-from vsched_kernels.bounds import request_cache
+from vsched_kernels.bounds import cpu_memory
 from vsched_kernels.columns.tables import LARGEST, NONE, PODS, Pod
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
@@ -30,7 +30,8 @@ def _count(s: State, pod: int, node: int, sign: int) -> None:
     if gang != NONE and not s.placements[pod].terminating:
         s.gangs.states[gang].members += sign
     changed_nodes.add(s, node)
-    request_cache.note_node(s, node)
+    resources.note_free(s, node)
+    cpu_memory.note_node(s, node)
     changed_nodes.outdate_preemption(s, node)
 
 

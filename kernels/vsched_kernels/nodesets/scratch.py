@@ -47,6 +47,17 @@ def nodes_below(s: State, by_node: Column[int], value: int) -> NodeSet:
     return nodes
 
 
+@outline
+def nodes_below_by_block(s: State, by_node: Column[int], floors: Column[int], value: int) -> NodeSet:
+    """Return what `nodes_below` does, given for each block a number that none of its items is below."""
+    nodes = empty(s)
+    words = s.node_sets[nodes]
+    for block in range(bitsets.block_count(s)):
+        if floors[block] < value:
+            words[block] = ~at_least(by_node, block, value) & s.node_sets[ALL_NODES, block]
+    return nodes
+
+
 @inline
 def mark(s: State) -> int:
     """Return a mark for `release`."""

@@ -128,8 +128,9 @@ def declare_filter_inputs(s: State) -> None:
     for resource in range(DENSE_RESOURCES):
         wanted = own.wanted[resource]
         if wanted:
-            classes.depend_on(s, scratch.nodes_below(s, s.resources.free[resource], wanted))
-        if wanted and resource != PODS:
+            free, floors = s.resources.free[resource], s.resources.least_free[resource]
+            classes.depend_on(s, scratch.nodes_below_by_block(s, free, floors, wanted))
+        if resource != PODS and wanted > s.resources.least_allocatable[resource]:
             classes.depend_on(s, scratch.nodes_below(s, s.resources.allocatable[resource], wanted))
     for i in range(own.scalar_count):
         short, too_small = nodes_short_of_scalar(s, i)

@@ -1,7 +1,7 @@
 """Finds the candidate that costs least by branch and bound, with the bounds of `freeable.py`.
 
-Each block of nodes is gone through level by level. The nodes where one victim could make room come first,
-then those that need two, and so on, until not even the block's cheapest node could win with so many.
+Each block of nodes is gone through level by level. A node is looked at on the first level where the pod fits.
+The search leaves the block at the level where not even its cheapest node could win.
 
 On a node that is sensitive to preemption, other filters can ask for more victims than the bound allows for.
 Such a node would be tried again for every pod. So its dry run is kept, by signature, until it changes.
@@ -39,6 +39,7 @@ def among_sensitive(s: State, nodes: NodeSet, may_keep: bool) -> None:
     if bitsets.is_empty(s, nodes):
         return
     preemption = s.preemption
+    freeable.prepare_any_filter(s, nodes)
     slot = _NOT_KEPT
     if may_keep:
         slot = lru.lookup(preemption.lru, signature.of(s.tables.pods[s.cycle.pod]), s.cycle.number)
@@ -56,16 +57,17 @@ def among_sensitive(s: State, nodes: NodeSet, may_keep: bool) -> None:
 def _search(s: State, nodes: NodeSet, slot: int) -> None:
     """Try each node of a set that could win. All must have room without their pods of lower priority."""
     own = s.freeable
+    bounds = own.by_resources if slot == _BY_AMOUNTS else own.by_any_filter
     for block in range(bitsets.block_count(s)):
         left = s.node_sets[nodes, block]
         level = 0
-        while left and freeable.block_could_win(s, level, block):
-            fitting = freeable.with_room(s, own.most_free, level * own.resource_count, block, left)
+        while left and freeable.block_could_win(s, bounds, level, block):
+            fitting = freeable.with_room(s, bounds.free, level * own.resource_count, block, left)
             left ^= fitting
             while fitting:
                 node = block << 6 | lowest_bit(fitting)
                 fitting &= fitting - 1
-                if costs.beats_best(s, node, own.least_costs[level, node]) and not s.external.failed:
+                if costs.beats_best(s, node, bounds.least_costs[level, node]) and not s.external.failed:
                     _try_node(s, node, slot)
             level += 1
 

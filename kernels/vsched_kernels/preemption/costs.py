@@ -5,8 +5,11 @@ from vsched_kernels.compiler import inline
 from vsched_kernels.state import State
 from vsched_kernels.state.preemption import Candidate
 
-# Added to each priority in the sum, so that fewer victims cost less even with negative priorities.
-_PRIORITY_OFFSET = 2**31
+
+@inline
+def weight(priority: int) -> int:
+    """Return what a victim adds to the sum of priorities. It is never negative, so more victims cost more."""
+    return priority + 2**31
 
 
 @inline
@@ -26,7 +29,7 @@ def add_pod(s: State, pod: int, cost: Candidate) -> None:
     elif priority == cost.top_priority:
         cost.earliest_start = min(cost.earliest_start, started)
     cost.victim_count += 1
-    cost.priority_sum += priority + _PRIORITY_OFFSET
+    cost.priority_sum += weight(priority)
 
 
 @inline

@@ -2,23 +2,28 @@
 
 None of it depends on how much a preemptor requests, so it serves all those of one priority.
 
-A dry run spares pods in a fixed order. This lists them the other way round: first those that violate no
-budget, and within that the least important first. No k pods cost less than the first k, and none free more
-of a resource than the k largest. So if a pod still lacks room without the two largest, the node costs at
-least as much as its first three pods do. Where pods are of one size, that is just what it costs.
+A dry run spares pods in a fixed order. A node's list has them the other way round: first those that violate
+no budget, and within that the least important first. There are two kinds of bounds, and where pods are of one
+size, both give just what a node costs.
+
+- If only resources matter, the last victim is the first pod of the list with which there is room. So a level
+  has what is free without the pods up to one. Earlier pods can stay only if together they request less than
+  that one does, which bounds the cost.
+- Other filters can make any pod a victim. But no k pods cost less than the first k, and none free more of a
+  resource than the k largest. So there a level is for a number of victims.
 
 Pods that are nominated to a node count as being there, unless their priority is lower.
 """
 
 from vsched_kernels import resources
 from vsched_kernels.bounds import request_cache
-from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, NONE
+from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import Grid, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
-from vsched_kernels.preemption import costs, victims
+from vsched_kernels.preemption import costs, measurement, victims
 from vsched_kernels.state import FREEABLE_IS_CURRENT, NodeSet, State
-from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, CostBounds
 
 
 @outline
@@ -32,14 +37,27 @@ def prepare(s: State, nodes: NodeSet) -> None:
     if own.priority != s.cycle.priority:
         own.priority = s.cycle.priority
         for node in range(s.nodes.end):
-            summary = own.summaries[node]
-            if not summary.highest_lower_priority < own.priority <= summary.lowest_other_priority:
+            if not own.valid_for[node].above < own.priority <= own.valid_for[node].up_to:
                 bitsets.discard(s, FREEABLE_IS_CURRENT, node)
+    _catch_up(s, nodes)
+
+
+@kernel
+def prepare_any_filter(s: State, nodes: NodeSet) -> None:
+    """Make sure that some nodes, which `prepare` was given, have bounds that hold under any filter too."""
+    if not s.freeable.has_any_filter:
+        s.freeable.has_any_filter = True
+        bitsets.clear(s, FREEABLE_IS_CURRENT)
+        _catch_up(s, nodes)
+
+
+@outline
+def _catch_up(s: State, nodes: NodeSet) -> None:
     for block in range(bitsets.block_count(s)):
         outdated = s.node_sets[nodes, block] & ~s.node_sets[FREEABLE_IS_CURRENT, block]
         s.node_sets[FREEABLE_IS_CURRENT, block] |= outdated
         while outdated:
-            _measure(s, block << 6 | lowest_bit(outdated))
+            measurement.measure(s, block << 6 | lowest_bit(outdated))
             outdated &= outdated - 1
 
 
@@ -62,6 +80,12 @@ def _list_requests(s: State) -> bool:
         if column == own.resource_count:
             own.resources[column] = resource
             own.resource_count += 1
+            own.largest_requests[column] = 0
+            own.least_free[column][:] = LARGEST
+        if amount > own.largest_requests[column]:
+            own.largest_requests[column] = max(
+                _largest_request(s, resource), 2 * own.largest_requests[column]
+            )
             bitsets.clear(s, FREEABLE_IS_CURRENT)
         own.requests[own.request_count].column = column
         own.requests[own.request_count].amount = amount
@@ -69,99 +93,13 @@ def _list_requests(s: State) -> bool:
     return own.has_all_requests != 0
 
 
-@outline
-def _measure(s: State, node: int) -> None:
-    """Work out anew all that is kept about one node."""
-    own = s.freeable
-    summary = own.summaries[node]
-    for level in range(min(summary.pods, MOST_LEVELS)):
-        if own.cheapest[level, node >> 6] == node:
-            own.cheapest[level, node >> 6] = NONE
-    summary.pods = victims.list_lower_pods(s, node)
-    victims.flag_violating(s, summary.pods)
-    _note_priorities(s, node)
-    _list_pods(s, node)
-    for column in range(own.resource_count):
-        _measure_resource(s, node, column)
-
-
-@inline
-def _note_priorities(s: State, node: int) -> None:
-    """Note between which priorities a preemptor could evict the same pods, and counts the same nominees."""
-    summary = s.freeable.summaries[node]
-    summary.highest_lower_priority, summary.lowest_other_priority = -LARGEST, LARGEST
-    pod = s.nodes.first_pod[node]
-    if summary.pods:
-        last = s.placements[s.preemption.lower_pods[summary.pods - 1]]
-        summary.highest_lower_priority = last.priority
-        pod = last.next
-    if pod != NONE:
-        summary.lowest_other_priority = s.placements[pod].priority
-    pod = s.nodes.first_nominee[node]
-    while pod != NONE:
-        priority = s.placements[pod].priority
-        if priority < s.cycle.priority:
-            summary.highest_lower_priority = max(summary.highest_lower_priority, priority)
-        else:
-            summary.lowest_other_priority = min(summary.lowest_other_priority, priority)
-        pod = s.placements[pod].next_nominee
-
-
-@inline
-def _list_pods(s: State, node: int) -> None:
-    """List a node's first pods, with the cost at each level. The last level is also for more victims."""
-    own = s.freeable
-    cost = s.preemption.latest[0]
-    costs.clear(cost)
-    for violating in range(2):
-        for at in range(own.summaries[node].pods):
-            level = cost.victim_count
-            if s.preemption.violating[at] != violating or level == MOST_LEVELS:
-                continue
-            own.pods[node, level] = s.preemption.lower_pods[at]
-            costs.add_pod(s, own.pods[node, level], cost)
-            cost.violations += violating
-            own.least_costs[level, node] = cost
-            cheapest = own.cheapest[level, node >> 6]
-            if cheapest != NONE and costs.is_lower(s, node, cost, cheapest, own.least_costs[level, cheapest]):
-                own.cheapest[level, node >> 6] = node
-
-
-@inline
-def _measure_resource(s: State, node: int, column: int) -> None:
-    """Work out how much of one resource a node would have free without some of its pods."""
-    own = s.freeable
-    resource, columns = own.resources[column], own.resource_count
-    requested, allocatable = resources.usage(s, node, resource)
-    # A node that lacks a scalar resource keeps no account of it, and no eviction can free any.
-    free = allocatable - requested if allocatable or resource < DENSE_RESOURCES else -LARGEST
-    pod = s.nodes.first_nominee[node]
-    while pod != NONE:
-        free -= resources.request(s, pod, resource) if s.placements[pod].priority >= s.cycle.priority else 0
-        pod = s.placements[pod].next_nominee
-    count = own.summaries[node].pods
-    levels = min(count, MOST_LEVELS)
-    own.amounts[node, column] = free
-    for level in range(levels):
-        own.amounts[node, (level + 1) * columns + column] = resources.request(
-            s, own.pods[node, level], resource
-        )
-    without_all = within_budgets = free
-    for at in range(count):
-        amount = resources.request(s, s.preemption.lower_pods[at], resource)
-        without_all += amount
-        within_budgets += 0 if s.preemption.violating[at] else amount
-        # An insertion sort that keeps the largest. The item past them takes whichever drops out.
-        place = min(at, MOST_LEVELS)
-        while place and own.largest[place - 1] < amount:
-            own.largest[place] = own.largest[place - 1]
-            place -= 1
-        own.largest[place] = amount
-    own.free_without_all[column, node] = without_all
-    own.free_within_budgets[column, node] = within_budgets
-    for level in range(levels):
-        free += own.largest[level]
-        own.most_free[level * columns + column, node] = free if level < MOST_LEVELS - 1 else without_all
+@kernel
+def _largest_request(s: State, resource: int) -> int:
+    """Return the most that any pod requests of a resource."""
+    largest = 0
+    for requests in s.tables.requests:
+        largest = max(largest, resources.request(s, requests, resource))
+    return largest
 
 
 @inline
@@ -169,9 +107,8 @@ def with_room(s: State, free: Grid[int], first_row: int, block: int, nodes: int)
     """Return those of some nodes of a block where the pod fits, by amounts with a row for each column."""
     own = s.freeable
     for request in own.requests[: own.request_count]:
-        if not nodes:
-            break
-        nodes &= at_least(free[first_row + request.column], block, request.amount)
+        if nodes and own.least_free[request.column, block] < request.amount:
+            nodes &= at_least(free[first_row + request.column], block, request.amount)
     return nodes
 
 
@@ -185,36 +122,31 @@ def nodes_with_room(s: State, nodes: NodeSet, free: Grid[int]) -> NodeSet:
 
 
 @inline
-def block_could_win(s: State, level: int, block: int) -> bool:
-    """Return whether any node of a block could be the best with this level's victims, or more.
-
-    Some node of the block must have that many pods to evict.
-    """
-    own = s.freeable
-    if own.cheapest[level, block] == NONE:
-        _find_cheapest(s, level, block)
-    return costs.beats_best(s, own.cheapest[level, block], own.least_costs[level, own.cheapest[level, block]])
+def block_could_win(s: State, bounds: CostBounds, level: int, block: int) -> bool:
+    """Return whether any node of a block could be the best from a level on. One must have that level."""
+    if bounds.cheapest[level, block] == NONE:
+        _find_cheapest(s, bounds, level, block)
+    cheapest = bounds.cheapest[level, block]
+    return costs.beats_best(s, cheapest, bounds.least_costs[level, cheapest])
 
 
 @outline
-def _find_cheapest(s: State, level: int, block: int) -> None:
-    own = s.freeable
-    least_costs = own.least_costs[level]
+def _find_cheapest(s: State, bounds: CostBounds, level: int, block: int) -> None:
+    least_costs = bounds.least_costs[level]
     cheapest = NONE
     for node in range(block << 6, (block + 1) << 6):
-        if own.summaries[node].pods > level and (
+        if bounds.level_counts[node] > level and (
             cheapest == NONE or costs.is_lower(s, node, least_costs[node], cheapest, least_costs[cheapest])
         ):
             cheapest = node
-    own.cheapest[level, block] = cheapest
+    bounds.cheapest[level, block] = cheapest
 
 
-@kernel
+@outline
 def dry_run(s: State, node: int, result: Candidate) -> None:
     """Give the cost that `victims.dry_run` does with only the resource filter, from the listed amounts.
 
-    The node must have no nominees, and room without its pods of lower priority. The pod that first makes
-    room, counting from the start of the list, is a victim. All after it are spared, as they come up first.
+    The node must have no nominees, and room without its pods of lower priority.
     """
     own = s.freeable
     amounts, columns = own.amounts[node], own.resource_count
@@ -223,24 +155,24 @@ def dry_run(s: State, node: int, result: Candidate) -> None:
     for request in requests:
         request.spare = amounts[request.column] - request.amount
         lacks_room |= request.spare < 0
-    levels = 0
-    while lacks_room and levels < MOST_LEVELS:
-        levels += 1
+    count = 0
+    while lacks_room and count < MOST_LEVELS:
+        count += 1
         lacks_room = False
         for request in requests:
-            request.spare += amounts[levels * columns + request.column]
+            request.spare += amounts[count * columns + request.column]
             lacks_room |= request.spare < 0
     if lacks_room:
         victims.dry_run(s, node, True, result)
         return
     costs.clear(result)
-    for level in range(levels - 1, -1, -1):
+    for at in range(count - 1, -1, -1):
         can_stay = True
         for request in requests:
-            can_stay &= amounts[(level + 1) * columns + request.column] <= request.spare
+            can_stay &= amounts[(at + 1) * columns + request.column] <= request.spare
         if can_stay:
             for request in requests:
-                request.spare -= amounts[(level + 1) * columns + request.column]
+                request.spare -= amounts[(at + 1) * columns + request.column]
         else:
-            costs.add_pod(s, own.pods[node, level], result)
-            result.violations += len(s.tables.budgets) > 0 and own.least_costs[level, node].violations > 0
+            costs.add_pod(s, own.pods[node, at], result)
+            result.violations += at >= own.first_violating[node]

@@ -32,7 +32,6 @@ class RequestCache(Struct):
     bounds: Grid[I16]  # by slot and node, by the weights that `ResourceScores` has for bounds
     block_bounds: Grid[I16]  # by slot and block of 64 nodes: at least the highest bound in the block
     last_requested: Column[int]  # by row of requests: the generation at which a pod last had them
-    least_free: Grid[int]  # by dense resource and block: at most the least that any of its nodes has free
 
 
 class BoundWeights(Record):

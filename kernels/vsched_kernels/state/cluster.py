@@ -29,6 +29,8 @@ class Resources(Struct):
 
     allocatable: Grid[int]  # by dense resource and node
     free: Grid[int]  # the same, less what the node's pods request; negative on an overfull node
+    least_free: Grid[int]  # by dense resource and block: at most the least that any of its nodes has free
+    least_allocatable: Column[int]  # by dense resource: the least that any node has
     nonzero_requested: Grid[int]  # by CPU or MEMORY and node: the sum of its pods' non-zero requests
     scalar_requested: Column[int]  # by the row of `Tables.amounts` that has the node's allocatable
 

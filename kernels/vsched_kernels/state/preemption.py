@@ -48,15 +48,6 @@ class Preemption(Struct):
     node_changed_at: Column[int]  # by node: the last search before its pods or their budgets changed
 
 
-class FreeableSummary(Record):
-    """Which of one node's pods could be evicted."""
-
-    pods: Id  # how many
-    # The summary holds for every preemptor with a priority above the first, and up to the second.
-    highest_lower_priority: int
-    lowest_other_priority: int
-
-
 class FreeableRequest(Record):
     """What the cycle's pod requests of one resource."""
 
@@ -65,26 +56,50 @@ class FreeableRequest(Record):
     spare: int  # working space: how much more than that a node has free
 
 
+class CostBounds(Struct):
+    """Levels of amounts for each node, with the least that it costs to free more than the level below has."""
+
+    level_counts: Column[Id]  # by node
+    free: Grid[int]  # by level and column, and by node
+    least_costs: Grid[Candidate]  # by level and node; they never fall from one level to the next
+    cheapest: Grid[Id]  # by level and block: the node with the lowest of those costs, or NONE if unknown
+
+
+class PriorityRange(Record):
+    """The priorities at which preemptors could evict the same pods of a node, and count the same nominees."""
+
+    above: int
+    up_to: int
+
+
 class Freeable(Struct):
     """What evictions could free on each node, and at what least cost: see `preemption/freeable.py`.
 
-    Level k is about k + 1 victims. A column is a position in `resources`. Where an axis is by two things, the
-    second varies faster.
+    A column is a position in `resources`. Where an axis is by two things, the second varies faster.
     """
 
     priority: int  # of the preemptors that it is kept for
     resources: Column[Id]  # the tags of those that preemptors have requested
     resource_count: int
+    largest_requests: Column[int]  # by column: at least what any pod requests
     requests: Column[FreeableRequest]
     request_count: int
     has_all_requests: int  # whether `resources` has room for all that the cycle's pod requests
 
-    summaries: Column[FreeableSummary]  # by node
-    pods: Grid[Id]  # by node and level: its pods of lower priority, with the one that is spared last first
-    amounts: Grid[int]  # by node, and by level and column: what is free now, then what each of those requests
-    most_free: Grid[int]  # by level and column, and by node: what would be free without its largest pods
-    free_without_all: Grid[int]  # by column and node: the same without all its pods of lower priority
-    free_within_budgets: Grid[int]  # the same without those whose eviction violates no budget
-    least_costs: Grid[Candidate]  # by level and node: the cost of evicting its first pods
-    cheapest: Grid[Id]  # by level and block: the node with the lowest of those costs, or NONE if unknown
-    largest: Column[int]  # working space: one node's largest requests of a resource
+    valid_for: Column[PriorityRange]  # by node
+    pods: Grid[Id]  # by node: the start of its list of pods
+    amounts: Grid[int]  # by node, and by pod and column: what is free now, then what each of those requests
+    first_violating: Column[Id]  # by node: how many pods at the start of its list violate no budget
+    least_free: Grid[int]  # by column and block: at most what any of its nodes has free now
+    free_without_all: Grid[int]  # by column and node: what would be free without the whole list
+    free_within_budgets: Grid[int]  # the same without the pods that violate no budget
+    by_resources: CostBounds  # for the nodes where only resources matter
+    by_any_filter: CostBounds  # for the others
+    has_any_filter: int  # whether those are being kept
+
+    # Working space for one node, by the position in its list.
+    ascending: Column[int]  # what the pods request of one resource, sorted
+    spared: Column[
+        int
+    ]  # at most how many earlier pods stay if this one is the last victim; NONE if it never is
+    costs: Column[Candidate]  # of evicting all pods up to this one
