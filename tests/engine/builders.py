@@ -8,6 +8,7 @@ from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.engine.result import Result, Seconds
 from vsched.engine.utilisation import SavedUsage
+from vsched.features import RELEASES
 from vsched.synthetic.parts import HOSTNAME, timestamp
 
 
@@ -71,3 +72,17 @@ def run(engine, pods):
 
 def rows_with(cluster, config, **options):
     return run(Engine.of(cluster, profiles(config), **options), cluster.pending).placements.to_dicts()
+
+
+def assert_as_plain(objects, config, **options):
+    """Compare under the oldest and the newest release, which between them have each switch on and off."""
+    for version in (RELEASES[0], RELEASES[-1]):
+        cluster = load(objects, kubernetes_version=version)
+        plain = rows_with(cluster, config, plain=True, **options)
+        assert len(plain) == len(cluster.pending) > 0
+        assert rows_with(cluster, config, **options) == plain, version
+
+
+def weights(**by_plugin):
+    enabled = [{"name": name, "weight": weight} for name, weight in by_plugin.items()]
+    return {"profiles": [{"plugins": {"score": {"enabled": enabled}}}]}

@@ -6,21 +6,22 @@ import pytest
 
 import vsched
 from bench.differential.generator import FEATURES, random_cluster
-from tests.engine.builders import load, node, plugin_args, pod, profiles, rows_with, run, schedule
+from tests.engine.builders import (
+    assert_as_plain,
+    load,
+    node,
+    plugin_args,
+    pod,
+    profiles,
+    run,
+    schedule,
+    weights,
+)
 from vsched import synthetic
+from vsched.engine import caches
 from vsched.engine.engine import Engine
-from vsched.features import RELEASES
 
 GPU, STORAGE = "nvidia.com/gpu", "ephemeral-storage"
-
-
-def assert_as_plain(objects, config, **options):
-    """Compare under the oldest and the newest release, which between them have each switch on and off."""
-    for version in (RELEASES[0], RELEASES[-1]):
-        cluster = load(objects, kubernetes_version=version)
-        plain = rows_with(cluster, config, plain=True, **options)
-        assert len(plain) == len(cluster.pending) > 0
-        assert rows_with(cluster, config, **options) == plain, version
 
 
 @pytest.mark.parametrize("seed", range(40))
@@ -38,17 +39,23 @@ def test_large_random_clusters(seed, nodes, pods):
 @pytest.mark.parametrize("name", synthetic.WORKLOADS)
 def test_synthetic_workloads(name):
     objects = list(synthetic.generate(name, 150, 200 if name == "chain" else 1500, seed=5))
-    assert_as_plain(objects, synthetic.WORKLOADS[name].config)
+    workload = synthetic.WORKLOADS[name]
+    assert_as_plain(objects, workload.config, seed=1 if workload.random_ties else None)
+
+
+@pytest.mark.parametrize(
+    "name",
+    ["deployments", "call-graph", "exclusive", "pools", "profiles", "preempt-budgets", "preempt-repelled"],
+)
+def test_more_keys_than_any_cache_holds(name, monkeypatch):
+    monkeypatch.setattr(caches, "_CACHE_BYTES", 1)
+    monkeypatch.setattr(caches, "_SPARE_SLOTS", 0)
+    assert_as_plain(list(synthetic.generate(name, 130, 1000, seed=2)), synthetic.WORKLOADS[name].config)
 
 
 @pytest.mark.parametrize("name", ["basic", "unique"])
 def test_more_nodes_than_one_word_of_block_bounds_covers(name):
     assert_as_plain(list(synthetic.generate(name, 4300, 400)), None)
-
-
-def weights(**by_plugin):
-    enabled = [{"name": name, "weight": weight} for name, weight in by_plugin.items()]
-    return {"profiles": [{"plugins": {"score": {"enabled": enabled}}}]}
 
 
 RATIO = {

@@ -96,9 +96,8 @@ def _renew_freeable(s: State, width: int) -> None:
     """Make preemption's bounds anew. Their memory is touched only as far as preemptors need it."""
     own = s.freeable
     renew(own, "valid_for", width)
-    renew(own, "pods", width, MOST_LEVELS)
+    renew(own, "pods", width, MOST_LEVELS + 1)  # rows of a power of two would share cache sets
     renew(own, "amounts", width, (MOST_LEVELS + 1) * MOST_FREEABLE_RESOURCES)
-    renew(own, "first_violating", width)
     own.resource_count = 0
     renew(own, "least_free", MOST_FREEABLE_RESOURCES, width // 64)
     renew(own, "free_without_all", MOST_FREEABLE_RESOURCES, width)

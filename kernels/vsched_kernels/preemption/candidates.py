@@ -218,10 +218,11 @@ def _try_first(s: State, by_resources: NodeSet, sensitive: NodeSet, wanted: int)
     while rank < s.nodes.count and found < wanted:
         node = s.nodes.by_name[rank]
         rank += 1
-        if bitsets.has(s, by_resources, node):
-            bitsets.add(s, first, node)
-            found += 1
-        elif bitsets.has(s, sensitive, node):
+        # Without a branch, which would be mispredicted for every other node.
+        bit = s.node_sets[by_resources, node >> 6] & 1 << (node & 63)
+        s.node_sets[first, node >> 6] |= bit
+        found += bit != 0
+        if bitsets.has(s, sensitive, node):
             found += _try_node(s, node, True)
     cheapest.among(s, first)
     if _best_is_within_budgets(s):

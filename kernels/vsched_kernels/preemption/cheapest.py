@@ -1,7 +1,7 @@
 """Finds the candidate that costs least by branch and bound, with the bounds of `freeable.py`.
 
-Each block of nodes is gone through level by level. A node is looked at on the first level where the pod fits.
-The search leaves the block at the level where not even its cheapest node could win.
+The search goes level by level, and looks at a node on the first level where the pod fits. It drops a block of
+nodes at the level where not even the block's cheapest node could win.
 
 On a node that is sensitive to preemption, other filters can ask for more victims than the bound allows for.
 Such a node would be tried again for every pod. So its dry run is kept, by signature, until it changes.
@@ -22,7 +22,10 @@ _BY_AMOUNTS, _NOT_KEPT = -1, -2
 
 @outline
 def among(s: State, nodes: NodeSet) -> None:
-    """Offer the best of some nodes where only resources matter, and where evictions can make room."""
+    """Offer the best of some nodes where only resources matter, and where evictions can make room.
+
+    This may empty the set.
+    """
     if len(s.tables.budgets):
         # Any node that needs no budget violated beats all that do.
         mark = scratch.mark(s)
@@ -55,21 +58,24 @@ def among_sensitive(s: State, nodes: NodeSet, may_keep: bool) -> None:
 
 @outline
 def _search(s: State, nodes: NodeSet, slot: int) -> None:
-    """Try each node of a set that could win. All must have room without their pods of lower priority."""
+    """Try each node of a set that could win, and empty the set. Evictions must make room on all of them."""
     own = s.freeable
     bounds = own.by_resources if slot == _BY_AMOUNTS else own.by_any_filter
-    for block in range(bitsets.block_count(s)):
-        left = s.node_sets[nodes, block]
-        level = 0
-        while left and freeable.block_could_win(s, bounds, level, block):
-            fitting = freeable.with_room(s, bounds.free, level * own.resource_count, block, left)
-            left ^= fitting
+    left = s.node_sets[nodes]
+    level = 0
+    while not bitsets.is_empty(s, nodes):
+        for block in range(bitsets.block_count(s)):
+            if not left[block] or not freeable.block_could_win(s, bounds, level, block):
+                left[block] = 0
+                continue
+            fitting = freeable.with_room(s, bounds.free, level * own.resource_count, block, left[block])
+            left[block] ^= fitting
             while fitting:
                 node = block << 6 | lowest_bit(fitting)
                 fitting &= fitting - 1
                 if costs.beats_best(s, node, bounds.least_costs[level, node]) and not s.external.failed:
                     _try_node(s, node, slot)
-            level += 1
+        level += 1
 
 
 @inline

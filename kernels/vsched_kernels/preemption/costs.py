@@ -21,8 +21,12 @@ def clear(cost: Candidate) -> None:
 @inline
 def add_pod(s: State, pod: int, cost: Candidate) -> None:
     """Add a victim to a cost. The caller counts its violation, if it is one."""
-    priority = s.placements[pod].priority
-    started = s.tables.pods[pod].started
+    add(s.placements[pod].priority, s.tables.pods[pod].started, cost)
+
+
+@inline
+def add(priority: int, started: int, cost: Candidate) -> None:
+    """Do what `add_pod` does, given the pod's priority and start time."""
     if not cost.victim_count or priority > cost.top_priority:
         cost.top_priority = priority
         cost.earliest_start = started

@@ -174,5 +174,6 @@ def dry_run(s: State, node: int, result: Candidate) -> None:
             for request in requests:
                 request.spare -= amounts[(at + 1) * columns + request.column]
         else:
-            costs.add_pod(s, own.pods[node, at], result)
-            result.violations += at >= own.first_violating[node]
+            victim = own.pods[node, at]
+            costs.add(victim.priority, victim.started, result)
+            result.violations += victim.violating

@@ -54,9 +54,11 @@ def _list_pods(s: State, node: int, count: int) -> None:
                 victims.add_victim(s, s.preemption.lower_pods[at], cost)
                 cost.violations += violating
                 own.costs[cost.victim_count - 1] = cost
-    own.first_violating[node] = count - cost.violations
     for at in range(min(count, MOST_LEVELS)):
-        own.pods[node, at] = s.preemption.victims[at]
+        pod, listed = s.preemption.victims[at], own.pods[node, at]
+        listed.priority = s.placements[pod].priority
+        listed.violating = own.costs[at].violations > 0
+        listed.started = s.tables.pods[pod].started
 
 
 @inline
@@ -101,7 +103,7 @@ def _list_amounts(s: State, node: int, column: int, count: int) -> None:
             own.spared[at] = max(own.spared[at], spared)
             _insert(own.ascending, at, amount)
         free += amount
-        within_budgets = free if at < own.first_violating[node] else within_budgets
+        within_budgets = within_budgets if own.costs[at].violations else free
     own.free_without_all[column, node] = free
     own.free_within_budgets[column, node] = within_budgets
 

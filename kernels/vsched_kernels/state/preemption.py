@@ -72,6 +72,14 @@ class PriorityRange(Record):
     up_to: int
 
 
+class ListedPod(Record):
+    """What a cost needs to know of a pod. The copy is next to those of its node's other pods."""
+
+    priority: Id
+    violating: bool  # whether its eviction violates a budget
+    started: int
+
+
 class Freeable(Struct):
     """What evictions could free on each node, and at what least cost: see `preemption/freeable.py`.
 
@@ -87,9 +95,8 @@ class Freeable(Struct):
     has_all_requests: int  # whether `resources` has room for all that the cycle's pod requests
 
     valid_for: Column[PriorityRange]  # by node
-    pods: Grid[Id]  # by node: the start of its list of pods
+    pods: Grid[ListedPod]  # by node: the start of its list of pods
     amounts: Grid[int]  # by node, and by pod and column: what is free now, then what each of those requests
-    first_violating: Column[Id]  # by node: how many pods at the start of its list violate no budget
     least_free: Grid[int]  # by column and block: at most what any of its nodes has free now
     free_without_all: Grid[int]  # by column and node: what would be free without the whole list
     free_within_budgets: Grid[int]  # the same without the pods that violate no budget
