@@ -11,6 +11,11 @@ from tests.whatif.builders import write
 from vsched.cli import background
 
 
+@pytest.fixture(autouse=True)
+def _two_cores(monkeypatch):
+    monkeypatch.setattr(background, "_cores", lambda: 2)
+
+
 @pytest.mark.parametrize(
     ("pods", "reports", "in_background"), [(10**6, 2, True), (10**6, 0, False), (9, 2, False)]
 )

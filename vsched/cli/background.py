@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import os
 from collections.abc import Callable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 
@@ -35,8 +36,13 @@ def importing_writers(pods: int, progress: Progress | None) -> Iterator[Progress
             if progress:
                 progress(done, total)
 
-        yield report if pods >= _LEAST_PODS else progress
+        yield report if pods >= _LEAST_PODS and _cores() > 1 else progress
     if imports:
         imports[0].result()  # which raises what the import did
     else:
         import_writers()
+
+
+def _cores() -> int:
+    """Count the cores that this process may run on."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
