@@ -131,7 +131,7 @@ def whole(bench: Bench) -> Iterator[Figure]:
     for workload in ("mixed", "basic", "unique", "spread", "antiaffinity", "busy"):
         path = bench.generate(workload)
         own, plain = bench.compare(bench.schedule(path), ["-c", JSON_LOAD, path])
-        ratio = 1.25 if workload == "mixed" else 1.5
+        ratio = {"mixed": 0.5, "busy": 0.5, "unique": 0.75}.get(workload, 1.5)
         memory = 1 if workload == "mixed" else None
         yield Figure(f"{workload}: JSON to Parquet / json.load", "s", own.seconds, plain.seconds, ratio)
         yield Figure(f"{workload}: peak memory", "GiB", own.peak_bytes / GIB, None, memory)
