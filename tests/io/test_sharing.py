@@ -47,9 +47,9 @@ def similar_pods(count):
     return [pod(f"p{n}", merged(METAS), rng.choice(STATUSES), **merged(SPECS)) for n in range(count)]
 
 
-@pytest.mark.parametrize("trial_bytes", [0, 20_000, 1 << 30])
-def test_pods_equal_those_that_are_decoded_alone(monkeypatch, trial_bytes):
-    monkeypatch.setattr(sharing, "_TRIAL_BYTES", trial_bytes)
+@pytest.mark.parametrize("trial_share", [0, 0.05, 1])
+def test_pods_equal_those_that_are_decoded_alone(monkeypatch, trial_share):
+    monkeypatch.setattr(sharing, "_TRIAL_SHARE", trial_share)
     written, store = similar_pods(1500), Store()
     read_objects(written, store)
     alone = [msgspec.json.decode(json.dumps(each, separators=(",", ":")), type=Pod) for each in written]
@@ -82,9 +82,9 @@ def packed(cluster):
     ]
 
 
-@pytest.mark.parametrize(("is_dump", "trial_bytes"), [(False, 0), (False, 1 << 30), (True, 0)])
-def test_replicas_are_packed_as_other_pods_are(monkeypatch, is_dump, trial_bytes):
-    monkeypatch.setattr(sharing, "_TRIAL_BYTES", trial_bytes)
+@pytest.mark.parametrize(("is_dump", "trial_share"), [(False, 0), (False, 1), (True, 0)])
+def test_replicas_are_packed_as_other_pods_are(monkeypatch, is_dump, trial_share):
+    monkeypatch.setattr(sharing, "_TRIAL_SHARE", trial_share)
     status = {"disruptedPods": {f"p{n}": "2026-01-01T00:00:00Z" for n in range(0, 3000, 7)}}
     budget = manifest(
         "PodDisruptionBudget", "b", "policy/v1", spec={"selector": {}, "minAvailable": 1}, status=status
@@ -121,7 +121,8 @@ def test_an_odd_pod_among_replicas(odd, problem):
         assert problem in line
 
 
-def test_the_rules_of_replicas_are_checked_in_each_source():
+def test_the_rules_of_replicas_are_checked_in_each_source(monkeypatch):
+    monkeypatch.setattr(sharing, "_TRIAL_SHARE", 1)
     sources = [[pod(f"{name}{n}", tolerations=[{"operator": "In"}]) for n in range(2)] for name in "pq"]
     with pytest.raises(InputError) as caught:
         load(*sources)

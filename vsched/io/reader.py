@@ -96,7 +96,6 @@ class Reader:
         self._likely_kind: str | None = None
         self._idle_hooks: list[str] = []  # the hooks that neither an install nor an upgrade creates
         self._positions: dict[Reference, int] = {}  # for each workload, how many pods come before it
-        self._pods.begin_source()
 
     def read(self, source: Source, runs: list[Run] | None = None, likely_kind: str | None = None) -> None:
         """Add the objects of a source whose format is JSON. `runs` are its `documents`, if at hand.
@@ -104,6 +103,7 @@ class Reader:
         `likely_kind` is for the objects of a dump that show no kind in any way.
         """
         self._begin(source.name)
+        self._pods.begin_source(len(source.data))
         self._likely_kind = likely_kind
         self._has_hooks = functools.cache(lambda: HOOK.encode() in source.data)
         runs = documents(source) if runs is None else runs
@@ -262,7 +262,7 @@ class Reader:
             texts.keys.append(key)
             texts.texts.append(items[position])
             if is_pod:
-                self._pods.share([obj])
+                self._pods.share(obj)
             elif is_workload:
                 self._positions[kind.type, key] = self.store.pods_read + len(self._objects.get(Pod, ()))
         return end

@@ -5,6 +5,7 @@ That saves time too: new memory costs as much as decoding into it, and packing k
 
 import contextlib
 import functools
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import msgspec
@@ -16,16 +17,17 @@ from vsched.objects.pod import Pod
 from vsched.objects.rules import raw_fields
 
 _encode = msgspec.json.Encoder().encode
-# So much JSON of first replicas is kept on trial. Each further replica that comes allows as much as its own.
-_TRIAL_BYTES = 1 << 19
+# A first replica is decoded twice, and its JSON is kept. That is tried for this share of a source's bytes,
+# and for as many more as the further replicas have.
+_TRIAL_SHARE = 0.01
 
 
 class PodDecoder:
     """Decodes the pods of one source after another, with the strict decoders.
 
     Replicas often have specs of the same text but for the node, and such a spec is decoded only once. Looking
-    for them stops for good once too few are found, as in most dumps, where each pod mounts a token by a name
-    of its own. A pod is then decoded whole, and some of its parts are shared afterwards.
+    for them stops once a source has too few, as most dumps do, where each pod mounts a token by a name of
+    its own. A pod is then decoded whole, and some of its parts are shared afterwards.
     """
 
     def __init__(self, decoders: Decoders) -> None:
@@ -33,13 +35,13 @@ class PodDecoder:
         self._running_parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
         self._node_name = functools.cache(plain(str | None).decode)  # which gives one string for each node
         self._previous_meta = ObjectMeta()
-        self.begin_source()
+        self.begin_source(0)
 
-    def begin_source(self) -> None:
-        """Start on another source."""
+    def begin_source(self, size: int) -> None:
+        """Start on another source, of so many bytes."""
         self.rules: set[bytes] = set()  # each distinct text of the pods' `raw_fields`, which is yet unchecked
         self._first_replicas: dict[bytes, tuple[Any, ...]] = {}  # their parts, by the JSON of those
-        self._allowance = _TRIAL_BYTES  # how many more bytes the keys of `_first_replicas` may take
+        self._allowance = int(size * _TRIAL_SHARE)  # in bytes, for more keys of `_first_replicas`
 
     def decode(self, texts: list[msgspec.Raw]) -> list[Pod]:
         """Decode pods, up to the first text that the strict decoder refuses."""
@@ -74,7 +76,7 @@ class PodDecoder:
     def _decode_first(self, text: msgspec.Raw, key: bytes) -> Pod:
         """Decode the whole of a pod that is like no earlier one, and keep its parts for its replicas."""
         pod: Pod = self._decoders.of(Pod).decode(text)
-        self.share([pod])
+        self.share(pod)
         meta = pod.metadata
         spec = replace(pod.spec, node_name=None)
         self._first_replicas[key] = meta.namespace, meta.labels, meta.owner_references, spec
@@ -85,13 +87,16 @@ class PodDecoder:
         """Do `decode` without looking for replicas."""
         pods = []
         with contextlib.suppress(msgspec.ValidationError):
-            for pod in map(self._decoders.of(Pod).decode, texts):
-                pods.append(pod)
-        self.share(pods)
+            for pod in self._shared(map(self._decoders.of(Pod).decode, texts)):
+                pods.append(pod)  # one by one, so that those before an error are kept
         return pods
 
-    def share(self, pods: list[Pod]) -> None:
-        """Swap parts of pods for equal ones of earlier pods, and add their raw fields to `rules`."""
+    def share(self, pod: Pod) -> None:
+        """Swap parts of a pod for equal ones of earlier pods, and add its raw fields to `rules`."""
+        next(self._shared([pod]))
+
+    def _shared(self, pods: Iterable[Pod]) -> Iterator[Pod]:
+        """Do `share` for each pod as it comes, while it is in the processor's cache, and yield it."""
         previous, previous_rules = self._previous_meta, None
         for pod in pods:
             meta, spec, status = pod.metadata, pod.spec, pod.status
@@ -110,5 +115,6 @@ class PodDecoder:
             rules = raw_fields(spec)
             if rules != previous_rules:
                 self.rules.add(_encode(rules))
-            previous, previous_rules = meta, rules
-        self._previous_meta = previous
+            previous = self._previous_meta = meta
+            previous_rules = rules
+            yield pod
