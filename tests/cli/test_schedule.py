@@ -166,3 +166,11 @@ def test_a_terminal_shows_progress_on_standard_error_alone(tmp_path):
     os.close(terminal)
     assert b"Reading" in shown
     assert json.loads((tmp_path / "plan.json").read_text())["summary"]["scheduled"] > 0
+
+
+def test_a_program_that_asks_for_no_frame_does_without_polars():
+    code = (
+        "import sys, vsched; summary = vsched.schedule(vsched.load(sys.argv[1])).summary;"
+        "print(summary.scheduled > 0, 'polars' in sys.modules)"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code, SAMPLE], text=True) == "True False\n"

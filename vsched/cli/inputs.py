@@ -2,11 +2,13 @@
 
 import contextlib
 import dataclasses
+import signal
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from vsched.cli.terminal import is_kubectl_plugin, let_interrupts_end_waits, say
+from vsched.cli.terminal import is_kubectl_plugin, say
 from vsched.errors import InputError
 
 if TYPE_CHECKING:
@@ -70,7 +72,9 @@ def reading() -> Iterator[None]:
     """
     from vsched.objects.findings import InputErrors
 
-    let_interrupts_end_waits()
+    # Importing Polars makes a read resume after Ctrl-C, which would leave a command waiting on its pipe.
+    if sys.platform != "win32":
+        signal.siginterrupt(signal.SIGINT, True)
     try:
         yield
     except InputErrors as error:

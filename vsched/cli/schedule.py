@@ -1,6 +1,5 @@
 """`vsched schedule`, which decides every pending pod."""
 
-import os
 from typing import Annotated, Literal
 
 import typer
@@ -57,11 +56,9 @@ def schedule(
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
-    from vsched.cli.background import import_writers, importing_writers
+    from vsched.report import formats, table
     from vsched_kernels import entries
 
-    if not all(map(os.path.isfile, files or ())):
-        import_writers()  # or a table could have Polars imported before a pipe is read
     chosen = choose_format(output, out, _Formats)
     with open_result(out) as stream, open_second(report, "--report", out) as page:
         with progress_bar() as progress, recorded_warnings() as warnings:
@@ -78,10 +75,7 @@ def schedule(
                 context=context,
             )
             load_kernels(entries.SCHEDULING)
-            with importing_writers(len(cluster.placed) + len(cluster.pending), progress) as reported:
-                result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=reported)
-        from vsched.report import formats, table
-
+            result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
         if page:
             from vsched.report import pages
 

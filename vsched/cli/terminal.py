@@ -1,7 +1,6 @@
 """Messages and progress, which commands show on standard error."""
 
 import contextlib
-import signal
 import sys
 import threading
 import warnings
@@ -26,12 +25,6 @@ def is_kubectl_plugin() -> bool:
 def say(line: str) -> None:
     """Print a line on standard error, with its control characters escaped."""
     print(printable(line), file=sys.stderr, flush=True)
-
-
-def let_interrupts_end_waits() -> None:
-    """Let Ctrl-C end a wait on a pipe. Call this after importing Polars, which makes such a wait resume."""
-    if sys.platform != "win32":
-        signal.siginterrupt(signal.SIGINT, True)
 
 
 @contextlib.contextmanager
