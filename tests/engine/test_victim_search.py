@@ -57,7 +57,7 @@ def budget(app, allowed):
 
 def full_cluster(dice):
     """Full nodes with pods of mixed sizes and priorities, and preemptors of which some are nominated."""
-    sizes = dice.choice(((1000,), (250, 500, 2000), range(50, 3000), (8000 // (MOST_LEVELS + 15), 120)))
+    sizes = dice.choice(((1000,), (250, 500, 2000), range(50, 3000), (8000 // (MOST_LEVELS + 40), 110)))
     devices = dice.choice(([], [], DEVICES[:1], DEVICES))
     priorities = {app: dice.choice((-(2**31), 0, 0, 3, 6)) for app in RUNNING}
     for index in dice.sample(range(NODES), NODES):

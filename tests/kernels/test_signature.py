@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from vsched_kernels.columns.tables import NONE, Pod
-from vsched_kernels.framework import signature
+from vsched_kernels.scheduler import signature
 
 # The fields that are not in the signature, each with the reason why no filter or score depends on it.
 NOT_READ_BY_PLUGINS = {

@@ -9,7 +9,7 @@ from vsched_kernels.columns.tables import DENSE_RESOURCES
 from vsched_kernels.state import FIXED_NODE_SETS, State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
 from vsched_kernels.state.podcounts import FEW_DOMAINS, SETS_PER_COUNTS, SETS_PER_TOPOLOGY
-from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, RequiredVictims
 
 # What each cache may take, unless one cycle alone needs more.
 _CACHE_BYTES = 64 << 20
@@ -40,9 +40,9 @@ def resize(s: State, needs: Needs) -> bool:
     # A slot is of use only until a few percent of the nodes have changed, so few are of use at a time.
     request_keys = min(len(tables.requests) * len(s.profiles.profiles), width // 20)
     requests = _slots(s.request_cache.lru, request_keys, 4, 2 * width)
-    # Dry runs are kept by signature, of which there are about as many as of its most varied part.
-    signatures = max(len(tables.requests), len(tables.shapes), len(tables.label_sets))
-    dry_runs = _slots(s.preemption.lru, signatures, 4, (Candidate.dtype.itemsize + 8) * width)
+    # Required victims are kept for each set of rules and each set of labels.
+    victim_bytes = (RequiredVictims.dtype.itemsize + Candidate.dtype.itemsize) * width
+    victim_sets = _slots(s.preemption.lru, len(tables.shapes) + len(tables.label_sets), 4, victim_bytes)
     # Needs are rounded up, so that the layout seldom changes as the catalog grows.
     all_counts = cached_counts + power_of_two(needs.domain_counts)
     scratch_sets = power_of_two(needs.scratch_sets)
@@ -57,7 +57,7 @@ def resize(s: State, needs: Needs) -> bool:
     }
     shape = FIXED_NODE_SETS + sum(sizes.values()), width // 64
     # No region ever shrinks, so with the same total each is as it was.
-    if s.node_sets.shape == shape and len(s.preemption.lru.slots) == dry_runs:
+    if s.node_sets.shape == shape and len(s.preemption.lru.slots) == victim_sets:
         return False
     renew(s, "node_sets", *shape)
     first_set = FIXED_NODE_SETS
@@ -78,10 +78,10 @@ def resize(s: State, needs: Needs) -> bool:
     # The blocks past the last node are below every bound that a search asks for.
     renew(s.request_cache, "block_bounds", requests + EXTRA_SLOTS, padded_blocks(s))
     s.request_cache.block_bounds[:] = -1
-    _renew_keys(s.preemption.lru, dry_runs)
-    renew(s.preemption, "cached", dry_runs, width)
-    renew(s.preemption, "cached_in", dry_runs, width)
-    renew(s.preemption, "slot_taken_at", dry_runs)
+    _renew_keys(s.preemption.lru, victim_sets)
+    renew(s.preemption, "required", victim_sets, width)
+    renew(s.preemption, "required_costs", victim_sets, width)
+    renew(s.preemption, "slot_taken_at", victim_sets)
     _renew_freeable(s, width)
     return True
 
@@ -96,8 +96,10 @@ def _renew_freeable(s: State, width: int) -> None:
     """Make preemption's bounds anew. Their memory is touched only as far as preemptors need it."""
     own = s.freeable
     renew(own, "valid_for", width)
-    renew(own, "pods", width, MOST_LEVELS + 1)  # rows of a power of two would share cache sets
-    renew(own, "amounts", width, (MOST_LEVELS + 1) * MOST_FREEABLE_RESOURCES)
+    renew(own, "pod_counts", width)
+    renew(own, "pods", width, MOST_LEVELS)
+    # One more than is needed, since rows whose length is a power of two would share sets of the CPU's cache.
+    renew(own, "amounts", width, (MOST_LEVELS + 2) * MOST_FREEABLE_RESOURCES)
     own.resource_count = 0
     renew(own, "least_free", MOST_FREEABLE_RESOURCES, width // 64)
     renew(own, "free_without_all", MOST_FREEABLE_RESOURCES, width)

@@ -16,10 +16,10 @@ from vsched_kernels.columns.tables import NONE, Tables
 from vsched_kernels.state import State
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES
 
-# Preemption holds up to seven scratch sets, and one more for each resource that it keeps. Sampling holds
+# Preemption holds up to eight scratch sets, and one more for each resource that it keeps. Sampling holds
 # one, and so does an external filter. A pod can be placed, removed, marked and nominated in the undo log.
 _CORE_NEEDS = Needs(
-    scratch_sets=9 + MOST_FREEABLE_RESOURCES, class_inputs=1 + MOST_FREEABLE_RESOURCES, log_entries=4
+    scratch_sets=10 + MOST_FREEABLE_RESOURCES, class_inputs=1 + MOST_FREEABLE_RESOURCES, log_entries=4
 )
 
 

@@ -18,7 +18,7 @@ from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.scheduler import buffers
 from vsched_kernels.state import State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
-from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES
+from vsched_kernels.state.preemption import MOST_EVICTING_FILTERS, MOST_FREEABLE_RESOURCES
 
 # Slots are added this many at a time, so that node sets are whole rounds of the vector loops.
 _SLOT_STEP = 1024
@@ -43,7 +43,8 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
     grow(s.resources, "least_allocatable", DENSE_RESOURCES)
     grow(s.preemption, "best latest", 1)
-    grow(s.freeable, "resources largest_requests requests", MOST_FREEABLE_RESOURCES)
+    grow(s.preemption, "evicting_filters", MOST_EVICTING_FILTERS)
+    grow(s.freeable, "resources largest_requests shifts requests", MOST_FREEABLE_RESOURCES)
     grow(s.classes, "constants", len(s.cycle.scorers))
     grow(s.total_bounds, "ranges", len(s.cycle.scorers))
 

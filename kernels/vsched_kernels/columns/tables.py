@@ -349,7 +349,7 @@ class Gang(Record):
 
 
 class Pod(Record):
-    """A pod. A new field must join `framework/signature.py` if any filter or score reads it."""
+    """A pod. A new field must join `scheduler/signature.py` if any filter or score reads it."""
 
     shape: Id  # a row of `shapes`
     requests: Id  # a row of `requests`

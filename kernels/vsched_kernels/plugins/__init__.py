@@ -6,6 +6,7 @@ a plugin leaves out, the function of that name in `protocol.py` runs.
 
 import importlib
 
+from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import every, inline, switch
 from vsched_kernels.plugins import external, protocol
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL, MODULES
@@ -25,6 +26,7 @@ _declare_filter_inputs = switch(PLUGINS, protocol.declare_filter_inputs)
 _mark_preemption_sensitive = switch(PLUGINS, protocol.mark_preemption_sensitive)
 _nominee_traits_of_interest = switch(PLUGINS, protocol.nominee_traits_of_interest)
 dry_run_pod = switch(PLUGINS, protocol.dry_run_pod)
+must_evict = switch(PLUGINS, protocol.must_evict)
 end_dry_run = switch(PLUGINS, protocol.end_dry_run)
 _register_events = switch(PLUGINS, protocol.register_events)
 _placement_changes_answer = switch(PLUGINS, protocol.placement_changes_answer)
@@ -75,12 +77,12 @@ def declare_filter_inputs(plugin: int, s: State) -> None:
 
 
 @inline
-def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> int:
     """Call `mark_preemption_sensitive` of a built-in or an external plugin."""
     if plugin >= FIRST_EXTERNAL:
         external.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)
-        return False
-    return not _reads_other_pods(plugin) or _mark_preemption_sensitive(plugin, s, nodes)
+        return NONE
+    return _mark_preemption_sensitive(plugin, s, nodes) if _reads_other_pods(plugin) else NONE
 
 
 @inline

@@ -6,7 +6,7 @@ scheduler can, the first to leave frees it.
 
 from vsched_kernels.columns import bits, lists
 from vsched_kernels.columns.lists import Lists
-from vsched_kernels.columns.tables import NONE, Span, rows
+from vsched_kernels.columns.tables import NONE, Span, first_row, rows
 from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins.registry import number, plugin_state
@@ -86,13 +86,40 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the nodes on which a conflicting port has ever been in use.
 
     A pod may hold a port that its node has freed, and take it again when a dry run puts the pod back.
     """
     _add_nodes_using(s, state(s).ever_used, nodes)
-    return True
+    return first_row(_ports_of(s, s.cycle.pod))
+
+
+@kernel
+def must_evict(s: State, pod: int, node: int) -> bool:
+    """Return whether a pod holds a conflicting port, unless the port can be free while the pod stays."""
+    own = state(s)
+    for conflict in own.conflicting[: own.conflicting_count]:
+        if not _holds(s, pod, conflict.port):
+            continue
+        if s.placements[pod].priority < s.cycle.priority:
+            return True
+        is_freed = not bits.has(own.used[conflict.port], node)
+        other = s.nodes.first_pod[node]
+        while other != NONE:
+            is_freed |= s.placements[other].priority < s.cycle.priority and _holds(s, other, conflict.port)
+            other = s.placements[other].next
+        if not is_freed:
+            return True
+    return False
+
+
+@kernel
+def _holds(s: State, pod: int, port: int) -> bool:
+    found = False
+    for row in rows(_ports_of(s, pod)):
+        found |= s.tables.ids[row] == port
+    return found
 
 
 @kernel

@@ -213,9 +213,9 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark no node: this is the resource filter, which preemption asks on every node anyway."""
-    return True
+    return NONE
 
 
 @kernel

@@ -195,7 +195,7 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the full nodes, and those that lack a driver. The others pass whichever pods stay."""
     own = state(s)
     bitsets.add_all(s, nodes, _full_nodes(s))
@@ -206,7 +206,7 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
             bitsets.subtract(s, lacking, wanted.hosts)
             bitsets.add_all(s, nodes, lacking)
             scratch.release(s, mark)
-    return False
+    return NONE
 
 
 @kernel

@@ -194,12 +194,12 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the nodes that hold a pod which a hard constraint selects, and the cycle's pod might evict."""
     own = state(s)
     for hard in own.hard[: own.hard_count]:
         by_domain.add_hosts_of_victims(s, hard.pod_selector, nodes)
-    return False
+    return NONE
 
 
 @kernel

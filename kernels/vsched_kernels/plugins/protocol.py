@@ -3,7 +3,7 @@
 Each function below gives a hook's signature, says what it must do, and is what runs for a plugin that leaves
 it out. The hooks for filtering and scoring are about the cycle's pod, `s.cycle.pod`.
 
-A plugin may read any field of the pod that `framework/signature.py` covers, and no other.
+A plugin may read any field of the pod that `scheduler/signature.py` covers, and no other.
 
 The shortcuts trust what a plugin declares. Where it leaves a declaration out, the default is the cautious
 one: right, but slow. A plugin whose answers do not depend on which pods are where says so with
@@ -74,13 +74,19 @@ def end_dry_run(s: State) -> None:
     """
 
 
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Add to `nodes` those where evicting lower-priority pods could change this filter's answer.
 
     Preemption's dry run asks every filter on these. On the others it asks only the resource filter.
-    Return True if a node's answer depends on no pods but its own, so that the dry run may be kept.
+    Return NONE, unless the victims that this filter asks for are just those of `must_evict`. In that case
+    return a number that is equal for two pods only if `must_evict` answers alike for both.
     """
     bitsets.add_all(s, nodes, ALL_NODES)
+    return NONE
+
+
+def must_evict(s: State, pod: int, node: int) -> bool:
+    """Return whether a pod of any priority keeps the cycle's pod off its node, whichever others leave."""
     return False
 
 

@@ -256,9 +256,9 @@ def undo(s: State, claim_row: int, detail: int) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark no node: a victim's claims stay bound, so an eviction frees no volume."""
-    return True
+    return NONE
 
 
 @kernel

@@ -118,14 +118,14 @@ def end_dry_run(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the nodes that hold a rival, or a user of an exclusive claim, that the pod might evict."""
     own = state(s)
     for rivals in own.rivals[: own.disk_count]:
         pod_selectors.add_hosts_of_victims(s, rivals.pod_selector, nodes)
     for claim in own.exclusive_claims[: own.exclusive_count]:
         pod_selectors.add_hosts_of_victims(s, s.storage.claims[claim].users, nodes)
-    return False
+    return NONE
 
 
 @kernel

@@ -61,9 +61,9 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
-def mark_preemption_sensitive(s: State, nodes: NodeSet) -> bool:
+def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark no node: an eviction changes no volume's zone."""
-    return True
+    return NONE
 
 
 @kernel

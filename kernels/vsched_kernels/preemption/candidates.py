@@ -13,7 +13,7 @@ from vsched_kernels.compiler import Id, inline, kernel, outline
 from vsched_kernels.framework import filtering, reasons
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
-from vsched_kernels.preemption import cheapest, costs, freeable, victims
+from vsched_kernels.preemption import cheapest, costs, freeable, required_victims, victims
 from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
@@ -84,8 +84,8 @@ def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
         return
     reasons_before = s.diagnosis.length
     by_resources = scratch.copy_of(s, nodes)
-    sensitive = scratch.empty(s)
-    may_keep = _sort_out(s, by_resources, sensitive)
+    sensitive, irregular = scratch.empty(s), scratch.empty(s)
+    _sort_out(s, by_resources, sensitive, irregular)
     if wanted != NONE:
         _try_first(s, by_resources, sensitive, wanted)
     elif s.diagnosis.recording:
@@ -93,7 +93,7 @@ def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
         _try_each(s, sensitive)
     else:
         cheapest.among(s, by_resources)
-        cheapest.among_sensitive(s, sensitive, may_keep)
+        cheapest.among_sensitive(s, sensitive, irregular)
     # An external filter was assumed to pass with fewer pods wherever it passed with all of them.
     if s.external.reads_node_pods and s.preemption.best_node != NONE and not _best_holds_up(s):
         s.diagnosis.length = reasons_before
@@ -102,25 +102,27 @@ def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
 
 
 @kernel
-def _sort_out(s: State, nodes: NodeSet, sensitive: NodeSet) -> bool:
+def _sort_out(s: State, nodes: NodeSet, sensitive: NodeSet, irregular: NodeSet) -> None:
     """Move the nodes that need a dry run with every filter to `sensitive`, and drop the hopeless of the rest.
 
-    Return whether those dry runs depend on nothing but each node's own pods, where it has no nominees.
+    `irregular` also gets those for which `required_victims` cannot tell what the other filters ask for.
     """
     cycle = s.cycle
-    are_local = True
+    s.preemption.evicting_filter_count = 0
     marked = scratch.take(s)
     for plugin in cycle.filters[: cycle.filter_count]:
         bitsets.clear(s, marked)
-        is_local = plugins.mark_preemption_sensitive(plugin, s, marked)
+        key = plugins.mark_preemption_sensitive(plugin, s, marked)
         if bitsets.overlap(s, marked, nodes):
             bitsets.add_all(s, sensitive, marked)
-            are_local &= is_local
+            if not required_victims.add_filter(s, plugin, key):
+                bitsets.add_all(s, irregular, marked)
         elif plugin != RESOURCE_FILTER and not s.diagnosis.recording:
             filtering.remove_failing(s, plugin, nodes, False)
     any_marked = not bitsets.is_empty(s, sensitive)
     freeable.prepare(s, nodes)
-    bitsets.add_all(s, sensitive, HAS_NOMINEES if s.freeable.has_all_requests else ALL_NODES)
+    bitsets.add_all(s, irregular, HAS_NOMINEES if s.freeable.has_all_requests else ALL_NODES)
+    bitsets.add_all(s, sensitive, irregular)
     bitsets.intersect(s, sensitive, nodes)
     bitsets.subtract(s, nodes, sensitive)
     # A message names each node's first failure, so the resource filter must have its turn among the others.
@@ -129,7 +131,6 @@ def _sort_out(s: State, nodes: NodeSet, sensitive: NodeSet) -> bool:
             _remove_nodes_without_room(s, nodes)
         elif any_marked or s.diagnosis.recording:
             filtering.remove_failing(s, plugin, nodes, s.diagnosis.recording != 0)
-    return are_local
 
 
 @inline

@@ -2,22 +2,17 @@
 
 The search goes level by level, and looks at a node on the first level where the pod fits. It drops a block of
 nodes at the level where not even the block's cheapest node could win.
-
-On a node that is sensitive to preemption, other filters can ask for more victims than the bound allows for.
-Such a node would be tried again for every pod. So its dry run is kept, by signature, until it changes.
 """
 
-from vsched_kernels.columns import lru
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
-from vsched_kernels.framework import signature
 from vsched_kernels.nodesets import bitsets, scratch
-from vsched_kernels.preemption import costs, freeable, victims
+from vsched_kernels.preemption import costs, freeable, required_victims, victims
 from vsched_kernels.state import NodeSet, State
 
-# These stand in place of a slot of the cache: a dry run goes by amounts, or is a whole one that is not kept.
-_BY_AMOUNTS, _NOT_KEPT = -1, -2
+# These stand in place of a slot of `required_victims`: only amounts matter, or nothing is known of the node.
+_BY_AMOUNTS, _UNKNOWN = -1, -2
 
 
 @outline
@@ -37,23 +32,25 @@ def among(s: State, nodes: NodeSet) -> None:
 
 
 @kernel
-def among_sensitive(s: State, nodes: NodeSet, may_keep: bool) -> None:
-    """Offer the best of some nodes that need a dry run with every filter."""
+def among_sensitive(s: State, nodes: NodeSet, irregular: NodeSet) -> None:
+    """Offer the best of some nodes that need a dry run with every filter. This changes both sets.
+
+    On those that are not also `irregular`, only resources and `required_victims` ask for victims.
+    """
     if bitsets.is_empty(s, nodes):
         return
-    preemption = s.preemption
     freeable.prepare_any_filter(s, nodes)
-    slot = _NOT_KEPT
-    if may_keep:
-        slot = lru.lookup(preemption.lru, signature.of(s.tables.pods[s.cycle.pod]), s.cycle.number)
-        if not preemption.lru.hit:
-            preemption.slot_taken_at[slot] = preemption.search
     # The bounds count the pod itself on its nominated node.
     nominated = s.placements[s.cycle.pod].nominated
     if nominated != NONE and bitsets.has(s, nodes, nominated):
         bitsets.discard(s, nodes, nominated)
-        _try_node(s, nominated, _NOT_KEPT)
-    _search(s, freeable.nodes_with_room(s, nodes, s.freeable.free_without_all), slot)
+        _try_node(s, nominated, _UNKNOWN)
+    with_room = freeable.nodes_with_room(s, nodes, s.freeable.free_without_all)
+    bitsets.intersect(s, irregular, with_room)
+    bitsets.subtract(s, with_room, irregular)
+    if not bitsets.is_empty(s, with_room):
+        _search(s, with_room, required_victims.find_slot(s))
+    _search(s, irregular, _UNKNOWN)
 
 
 @outline
@@ -68,7 +65,7 @@ def _search(s: State, nodes: NodeSet, slot: int) -> None:
             if not left[block] or not freeable.block_could_win(s, bounds, level, block):
                 left[block] = 0
                 continue
-            fitting = freeable.with_room(s, bounds.free, level * own.resource_count, block, left[block])
+            fitting = freeable.with_room(s, bounds, level, block, left[block])
             left[block] ^= fitting
             while fitting:
                 node = block << 6 | lowest_bit(fitting)
@@ -81,17 +78,13 @@ def _search(s: State, nodes: NodeSet, slot: int) -> None:
 @inline
 def _try_node(s: State, node: int, slot: int) -> None:
     """Offer a node at its true cost."""
-    preemption = s.preemption
-    cost = preemption.latest[0]
+    cost = s.preemption.latest[0]
     if slot == _BY_AMOUNTS:
-        freeable.dry_run(s, node, cost)
-    # A nominee can change what a filter makes of the other nodes' pods, and so of this node.
-    elif slot == _NOT_KEPT or s.nodes.first_nominee[node] != NONE:
+        costs.clear(cost)
+        if not freeable.dry_run(s, node, 0, cost):
+            victims.dry_run(s, node, True, cost)
+    elif slot == _UNKNOWN or required_victims.could_win(s, slot, node):
         victims.dry_run(s, node, False, cost)
     else:
-        cost = preemption.cached[slot, node]
-        cached_in = preemption.cached_in[slot, node]
-        if cached_in <= preemption.node_changed_at[node] or cached_in < preemption.slot_taken_at[slot]:
-            victims.dry_run(s, node, False, cost)
-            preemption.cached_in[slot, node] = preemption.search
+        return
     costs.offer(s, node, cost)

@@ -19,9 +19,9 @@ from vsched_kernels import resources
 from vsched_kernels.bounds import request_cache
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import Grid, inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
+from vsched_kernels.compiler.intrinsics import at_least, highest_bit, lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
-from vsched_kernels.preemption import costs, measurement, victims
+from vsched_kernels.preemption import costs, measurement
 from vsched_kernels.state import FREEABLE_IS_CURRENT, NodeSet, State
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, CostBounds
 
@@ -86,6 +86,7 @@ def _list_requests(s: State) -> bool:
             own.largest_requests[column] = max(
                 _largest_request(s, resource), 2 * own.largest_requests[column]
             )
+            own.shifts[column] = max(highest_bit(own.largest_requests[column]) - 14, 0)
             bitsets.clear(s, FREEABLE_IS_CURRENT)
         own.requests[own.request_count].column = column
         own.requests[own.request_count].amount = amount
@@ -103,21 +104,27 @@ def _largest_request(s: State, resource: int) -> int:
 
 
 @inline
-def with_room(s: State, free: Grid[int], first_row: int, block: int, nodes: int) -> int:
-    """Return those of some nodes of a block where the pod fits, by amounts with a row for each column."""
+def with_room(s: State, bounds: CostBounds, level: int, block: int, nodes: int) -> int:
+    """Return those of some nodes of a block where the pod may fit at a level."""
     own = s.freeable
     for request in own.requests[: own.request_count]:
         if nodes and own.least_free[request.column, block] < request.amount:
-            nodes &= at_least(free[first_row + request.column], block, request.amount)
+            free = bounds.free[level * own.resource_count + request.column]
+            nodes &= at_least(free, block, request.amount >> own.shifts[request.column])
     return nodes
 
 
 @outline
 def nodes_with_room(s: State, nodes: NodeSet, free: Grid[int]) -> NodeSet:
     """Return a temporary set of those of some nodes where the pod fits, by amounts by column and node."""
+    own = s.freeable
     found = scratch.copy_of(s, nodes)
-    for block in range(bitsets.block_count(s)):
-        s.node_sets[found, block] = with_room(s, free, 0, block, s.node_sets[found, block])
+    words = s.node_sets[found]
+    for request in own.requests[: own.request_count]:
+        amounts, least_free, wanted = free[request.column], own.least_free[request.column], request.amount
+        for block in range(bitsets.block_count(s)):
+            if words[block] and least_free[block] < wanted:
+                words[block] &= at_least(amounts, block, wanted)
     return found
 
 
@@ -143,10 +150,11 @@ def _find_cheapest(s: State, bounds: CostBounds, level: int, block: int) -> None
 
 
 @outline
-def dry_run(s: State, node: int, result: Candidate) -> None:
-    """Give the cost that `victims.dry_run` does with only the resource filter, from the listed amounts.
+def dry_run(s: State, node: int, required: int, result: Candidate) -> bool:
+    """Add to a cost the victims that resources ask for, given a bit for each listed pod that goes anyway.
 
-    The node must have no nominees, and room without its pods of lower priority.
+    That is the rest of what `victims.dry_run` finds, but from the listed amounts. The node must have no
+    nominees, and room without its whole list. Return False, and add nothing, if the listed pods are too few.
     """
     own = s.freeable
     amounts, columns = own.amounts[node], own.resource_count
@@ -154,19 +162,24 @@ def dry_run(s: State, node: int, result: Candidate) -> None:
     lacks_room = False
     for request in requests:
         request.spare = amounts[request.column] - request.amount
+        left = required
+        while left:
+            request.spare += amounts[(lowest_bit(left) + 1) * columns + request.column]
+            left &= left - 1
         lacks_room |= request.spare < 0
     count = 0
     while lacks_room and count < MOST_LEVELS:
         count += 1
-        lacks_room = False
-        for request in requests:
-            request.spare += amounts[count * columns + request.column]
-            lacks_room |= request.spare < 0
+        if not required >> count - 1 & 1:
+            lacks_room = False
+            for request in requests:
+                request.spare += amounts[count * columns + request.column]
+                lacks_room |= request.spare < 0
     if lacks_room:
-        victims.dry_run(s, node, True, result)
-        return
-    costs.clear(result)
+        return False
     for at in range(count - 1, -1, -1):
+        if required >> at & 1:
+            continue
         can_stay = True
         for request in requests:
             can_stay &= amounts[(at + 1) * columns + request.column] <= request.spare
@@ -174,6 +187,13 @@ def dry_run(s: State, node: int, result: Candidate) -> None:
             for request in requests:
                 request.spare -= amounts[(at + 1) * columns + request.column]
         else:
-            victim = own.pods[node, at]
-            costs.add(victim.priority, victim.started, result)
-            result.violations += victim.violating
+            add_listed(s, node, at, result)
+    return True
+
+
+@inline
+def add_listed(s: State, node: int, at: int, cost: Candidate) -> None:
+    """Add one of a node's listed pods to a cost."""
+    victim = s.freeable.pods[node, at]
+    costs.add(victim.priority, victim.started, cost)
+    cost.violations += victim.violating

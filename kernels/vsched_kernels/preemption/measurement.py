@@ -7,6 +7,8 @@ from vsched_kernels.preemption import costs, victims
 from vsched_kernels.state import State
 from vsched_kernels.state.preemption import MOST_LEVELS, Candidate, CostBounds
 
+_PLENTY = 2**15 - 1
+
 
 @outline
 def measure(s: State, node: int) -> None:
@@ -14,6 +16,7 @@ def measure(s: State, node: int) -> None:
     own = s.freeable
     count = victims.list_lower_pods(s, node)
     victims.flag_violating(s, count)
+    own.pod_counts[node] = count
     _note_priorities(s, node, count)
     _list_pods(s, node, count)
     own.spared[:count] = NONE
@@ -56,6 +59,7 @@ def _list_pods(s: State, node: int, count: int) -> None:
                 own.costs[cost.victim_count - 1] = cost
     for at in range(min(count, MOST_LEVELS)):
         pod, listed = s.preemption.victims[at], own.pods[node, at]
+        listed.pod = pod
         listed.priority = s.placements[pod].priority
         listed.violating = own.costs[at].violations > 0
         listed.started = s.tables.pods[pod].started
@@ -125,8 +129,8 @@ def _bound_by_resources(s: State, node: int, count: int) -> None:
         free = own.amounts[node, column]
         for level in range(levels - 1):
             free += own.amounts[node, (level + 1) * columns + column]
-            own.by_resources.free[level * columns + column, node] = free
-        own.by_resources.free[(levels - 1) * columns + column, node] = LARGEST
+            own.by_resources.free[level * columns + column, node] = _shortened(s, column, free)
+        own.by_resources.free[(levels - 1) * columns + column, node] = _PLENTY
 
 
 @inline
@@ -156,8 +160,14 @@ def _bound_by_any_filter(s: State, node: int, count: int) -> None:
         free = own.amounts[node, column]
         for level in range(levels - 1):
             free += own.ascending[count - 1 - level]
-            own.by_any_filter.free[level * columns + column, node] = free
-        own.by_any_filter.free[(levels - 1) * columns + column, node] = LARGEST
+            own.by_any_filter.free[level * columns + column, node] = _shortened(s, column, free)
+        own.by_any_filter.free[(levels - 1) * columns + column, node] = _PLENTY
+
+
+@inline
+def _shortened(s: State, column: int, free: int) -> int:
+    """Return an amount as levels hold it. A pod may then seem to fit a level too early, which is safe."""
+    return min(max(free >> s.freeable.shifts[column], -1), _PLENTY)
 
 
 @kernel

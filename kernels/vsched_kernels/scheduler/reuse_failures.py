@@ -9,7 +9,7 @@ from vsched_kernels import plugins, queue
 from vsched_kernels.columns import lru
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, outline
-from vsched_kernels.framework import signature
+from vsched_kernels.scheduler import signature
 from vsched_kernels.state import State
 
 

@@ -12,8 +12,9 @@ from vsched_kernels import plugins
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import MEMORY, NONE, rows
 from vsched_kernels.compiler import inline, kernel
-from vsched_kernels.framework import best_node, signature
+from vsched_kernels.framework import best_node
 from vsched_kernels.nodesets import bitsets, classes
+from vsched_kernels.scheduler import signature
 from vsched_kernels.state import State
 
 # How many slots, from the last winner on, are looked at for a node that ties with it.

@@ -2,11 +2,15 @@
 
 from vsched_kernels.columns.lists import Lists
 from vsched_kernels.columns.lru import Lru
-from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.compiler import I16, Byte, Column, Grid, Id, Record, Struct
 
-# How many of a node's pods `Freeable` lists, and for how many resources.
-MOST_LEVELS = 32
+# How many of a node's pods `Freeable` lists, each with a bit of one word, and for how many resources.
+MOST_LEVELS = 63
 MOST_FREEABLE_RESOURCES = 8
+# A cache's key has room for so many filters' keys.
+MOST_EVICTING_FILTERS = 2
+# These stand in place of a set of victims: one is not of lower priority, or the node's list is not whole.
+HOPELESS, TOO_MANY_PODS = -1, -2
 
 
 class Candidate(Record):
@@ -18,6 +22,20 @@ class Candidate(Record):
     violations: Id  # how many victims' evictions would violate a disruption budget
     top_priority: Id  # the highest of any victim
     victim_count: Id  # 0 if the node is no candidate
+
+
+class EvictingFilter(Record):
+    """A filter whose victims are those of its `must_evict`."""
+
+    plugin: Id
+    key: int  # what its `mark_preemption_sensitive` returned
+
+
+class RequiredVictims(Record):
+    """The pods on one node that some filters ask to be evicted."""
+
+    search: int  # the `Preemption.search` in which this was worked out
+    listed: int  # a bit for each position in the node's list; or HOPELESS or TOO_MANY_PODS
 
 
 class Preemption(Struct):
@@ -41,9 +59,12 @@ class Preemption(Struct):
     best: Column[Candidate]  # has one item: that candidate
     latest: Column[Candidate]  # has one item: the result of the latest dry run
 
-    lru: Lru  # keys the cache of dry runs by the pod's signature
-    cached: Grid[Candidate]  # by slot and node
-    cached_in: Grid[int]  # by slot and node: the search in which that was worked out
+    # The cache of the pods that must be evicted, whatever the cycle's pod requests.
+    evicting_filters: Column[EvictingFilter]  # those that ask for such victims in this search
+    evicting_filter_count: int
+    lru: Lru  # keys it by those filters' keys, and by priority
+    required: Grid[RequiredVictims]  # by slot and node
+    required_costs: Grid[Candidate]  # by slot and node: the cost of those victims alone
     slot_taken_at: Column[int]  # by slot: the search in which its present key took it
     node_changed_at: Column[int]  # by node: the last search before its pods or their budgets changed
 
@@ -60,7 +81,7 @@ class CostBounds(Struct):
     """Levels of amounts for each node, with the least that it costs to free more than the level below has."""
 
     level_counts: Column[Id]  # by node
-    free: Grid[int]  # by level and column, and by node
+    free: Grid[I16]  # by level and column, and by node; see `Freeable.shifts`
     least_costs: Grid[Candidate]  # by level and node; they never fall from one level to the next
     cheapest: Grid[Id]  # by level and block: the node with the lowest of those costs, or NONE if unknown
 
@@ -75,6 +96,7 @@ class PriorityRange(Record):
 class ListedPod(Record):
     """What a cost needs to know of a pod. The copy is next to those of its node's other pods."""
 
+    pod: Id
     priority: Id
     violating: bool  # whether its eviction violates a budget
     started: int
@@ -90,11 +112,13 @@ class Freeable(Struct):
     resources: Column[Id]  # the tags of those that preemptors have requested
     resource_count: int
     largest_requests: Column[int]  # by column: at least what any pod requests
+    shifts: Column[Id]  # by column: how many low bits levels leave out, so that any request fits 16 bits
     requests: Column[FreeableRequest]
     request_count: int
     has_all_requests: int  # whether `resources` has room for all that the cycle's pod requests
 
     valid_for: Column[PriorityRange]  # by node
+    pod_counts: Column[Id]  # by node: the length of its whole list
     pods: Grid[ListedPod]  # by node: the start of its list of pods
     amounts: Grid[int]  # by node, and by pod and column: what is free now, then what each of those requests
     least_free: Grid[int]  # by column and block: at most what any of its nodes has free now
