@@ -239,29 +239,34 @@ def end_dry_run(s: State) -> None:
 def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the nodes that hold a counted pod which the cycle's pod might evict.
 
-    Its labels matter to `must_evict` only if some placed pod's term selects it.
+    Under anti-affinity by hostname, only a node's own pods bear on its answer. The pod's labels matter to
+    that only if some placed pod's term selects it.
     """
     own = state(s)
     _mark_hosts(s, own.affinity, nodes)
-    _mark_hosts(s, own.anti_affinity, nodes)
-    _mark_hosts(s, own.existing_anti_affinity, nodes)
+    is_local = _mark_hosts(s, own.anti_affinity, nodes) & _mark_hosts(s, own.existing_anti_affinity, nodes)
     terms = first_row(_terms_of(s, s.cycle.pod)) if own.anti_affinity.count else NONE
     labels = s.cycle.labels if own.existing_anti_affinity.count else NONE
-    return terms + 1 << 31 | labels + 1
+    return terms + 1 << 31 | labels + 1 if is_local and not own.affinity.count else NONE
 
 
 @outline
-def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> None:
+def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> bool:
+    """Mark the hosts of some terms' pods. Return whether all domains of those terms are single nodes."""
+    single_nodes = True
     for counted in terms.items[: terms.count]:
         by_domain.add_hosts_of_victims(s, counted.pod_selector, nodes)
+        single_nodes &= domains.are_single_nodes(s, s.tables.affinity_terms[counted.term].topology)
+    return single_nodes
 
 
 @kernel
-def must_evict(s: State, pod: int, node: int) -> bool:
-    """Return whether either pod repels the other. Affinity asks for no victim: a pod that stays only helps."""
+def must_evict(s: State, pod: int, node: int) -> FilterStatus:
+    """Refuse the node for a pod that the cycle's pod repels, or that repels it."""
     if _anti_affinity_matches(s, s.cycle.pod, pod, node):
-        return True
-    return state(s).existing_anti_affinity.count > 0 and _anti_affinity_matches(s, pod, s.cycle.pod, node) > 0
+        return ANTI_AFFINITY
+    is_repelled = state(s).existing_anti_affinity.count and _anti_affinity_matches(s, pod, s.cycle.pod, node)
+    return EXISTING_ANTI_AFFINITY if is_repelled else 0
 
 
 @kernel

@@ -96,22 +96,22 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
 
 
 @kernel
-def must_evict(s: State, pod: int, node: int) -> bool:
-    """Return whether a pod holds a conflicting port, unless the port can be free while the pod stays."""
+def must_evict(s: State, pod: int, node: int) -> FilterStatus:
+    """Refuse the node for a pod that holds a conflicting port, unless that can be free all the same."""
     own = state(s)
     for conflict in own.conflicting[: own.conflicting_count]:
         if not _holds(s, pod, conflict.port):
             continue
         if s.placements[pod].priority < s.cycle.priority:
-            return True
+            return PORT_IN_USE
         is_freed = not bits.has(own.used[conflict.port], node)
         other = s.nodes.first_pod[node]
         while other != NONE:
             is_freed |= s.placements[other].priority < s.cycle.priority and _holds(s, other, conflict.port)
             other = s.placements[other].next
         if not is_freed:
-            return True
-    return False
+            return PORT_IN_USE
+    return 0
 
 
 @kernel

@@ -78,16 +78,19 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Add to `nodes` those where evicting lower-priority pods could change this filter's answer.
 
     Preemption's dry run asks every filter on these. On the others it asks only the resource filter.
-    Return NONE, unless the victims that this filter asks for are just those of `must_evict`. In that case
+    Return NONE, unless `must_evict` tells all that this filter will answer in the dry run. In that case
     return a number that is equal for two pods only if `must_evict` answers alike for both.
     """
     bitsets.add_all(s, nodes, ALL_NODES)
     return NONE
 
 
-def must_evict(s: State, pod: int, node: int) -> bool:
-    """Return whether a pod of any priority keeps the cycle's pod off its node, whichever others leave."""
-    return False
+def must_evict(s: State, pod: int, node: int) -> FilterStatus:
+    """Return the status with which a pod of any priority keeps the cycle's pod off its node, or 0.
+
+    It must hold whichever other pods leave. If several pods stay, the node has the lowest of their statuses.
+    """
+    return 0
 
 
 def describe_nominee(s: State, pod: int, node: int) -> None:

@@ -1,20 +1,17 @@
 """Finds the node where making room for the cycle's pod costs least.
 
-The plain scan makes a dry run with every filter on every node. These shortcuts give the same node:
-
-- On a node that no filter marks as sensitive to preemption, evictions can change only the resource filter's
-  answer. So the other filters are asked once, by class, and the dry run goes by amounts alone.
-- `cheapest.py` makes a dry run only where the least that it could cost would beat the best candidate.
+The plain scan makes a dry run with every filter on every node. The shortcuts give the same node: `triage.py`
+finds the nodes where a dry run can go by amounts, and `cheapest.py` makes one only where the least that it
+could cost would beat the best candidate.
 """
 
-from vsched_kernels import plugins
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import Id, inline, kernel, outline
-from vsched_kernels.framework import filtering, reasons
-from vsched_kernels.nodesets import bitsets, classes, scratch
-from vsched_kernels.plugins.registry import RESOURCE_FILTER
-from vsched_kernels.preemption import cheapest, costs, freeable, required_victims, victims
-from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
+from vsched_kernels.framework import reasons
+from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.preemption import cheapest, costs, freeable, required_victims, triage, victims
+from vsched_kernels.preemption.cheapest import BY_EVERY_FILTER, BY_REQUIRED_VICTIMS, BY_RESOURCES
+from vsched_kernels.state import RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
     FRAMEWORK,
@@ -73,88 +70,43 @@ def find_best(s: State) -> int:
 @kernel
 def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
     """Find the best candidate of some nodes, or of the first `wanted` candidates, unless that is NONE."""
-    # A limited search counts the reasons of just the nodes that it comes to. It also takes a node for a
-    # candidate without a dry run, which is wrong for one that only an extender refused.
-    must_ask_each = s.diagnosis.recording or s.profiles.profiles[s.cycle.profile].callbacks
-    if wanted != NONE and (s.plain or must_ask_each):
-        _try_until_enough(s, nodes, wanted)
-        return
-    if s.plain:
-        _try_each(s, nodes)
+    # A limited search takes a node for a candidate without a dry run, though an extender may refuse it.
+    if s.plain or (wanted != NONE and s.profiles.profiles[s.cycle.profile].callbacks):
+        _try_plainly(s, nodes, wanted)
         return
     reasons_before = s.diagnosis.length
-    by_resources = scratch.copy_of(s, nodes)
-    sensitive, irregular = scratch.empty(s), scratch.empty(s)
-    _sort_out(s, by_resources, sensitive, irregular)
-    if wanted != NONE:
-        _try_first(s, by_resources, sensitive, wanted)
-    elif s.diagnosis.recording:
-        cheapest.among(s, by_resources)
-        _try_each(s, sensitive)
-    else:
-        cheapest.among(s, by_resources)
-        cheapest.among_sensitive(s, sensitive, irregular)
-    # An external filter was assumed to pass with fewer pods wherever it passed with all of them.
-    if s.external.reads_node_pods and s.preemption.best_node != NONE and not _best_holds_up(s):
+    by_resources, required, others = triage.sort_nodes(s, nodes)
+    if s.diagnosis.recording:
+        _try_each(s, others)
+        bitsets.clear(s, others)
+    elif wanted != NONE:
+        _try_first(s, (by_resources, required, others), wanted)
+        return
+    cheapest.among(s, by_resources, BY_RESOURCES)
+    cheapest.among(s, required, BY_REQUIRED_VICTIMS)
+    # The bounds count the pod itself on its nominated node.
+    nominated = s.placements[s.cycle.pod].nominated
+    if nominated != NONE and bitsets.has(s, others, nominated):
+        bitsets.discard(s, others, nominated)
+        _try_node(s, nominated, True)
+    cheapest.among(s, freeable.nodes_with_room(s, others, s.freeable.free_without_all), BY_EVERY_FILTER)
+    # A limited search that finds candidates counts the reasons of just the nodes that it comes to. And an
+    # external filter was assumed to pass with fewer pods wherever it passed with all of them.
+    if s.preemption.best_node != NONE and (
+        wanted != NONE or (s.external.reads_node_pods and not _best_holds_up(s))
+    ):
         s.diagnosis.length = reasons_before
         s.preemption.best_node = NONE
+        _try_plainly(s, nodes, wanted)
+
+
+@outline
+def _try_plainly(s: State, nodes: NodeSet, wanted: int) -> None:
+    """Do what `_try_nodes` does, with a whole dry run on each node."""
+    if wanted == NONE:
         _try_each(s, nodes)
-
-
-@kernel
-def _sort_out(s: State, nodes: NodeSet, sensitive: NodeSet, irregular: NodeSet) -> None:
-    """Move the nodes that need a dry run with every filter to `sensitive`, and drop the hopeless of the rest.
-
-    `irregular` also gets those for which `required_victims` cannot tell what the other filters ask for.
-    """
-    cycle = s.cycle
-    s.preemption.evicting_filter_count = 0
-    marked = scratch.take(s)
-    for plugin in cycle.filters[: cycle.filter_count]:
-        bitsets.clear(s, marked)
-        key = plugins.mark_preemption_sensitive(plugin, s, marked)
-        if bitsets.overlap(s, marked, nodes):
-            bitsets.add_all(s, sensitive, marked)
-            if not required_victims.add_filter(s, plugin, key):
-                bitsets.add_all(s, irregular, marked)
-        elif plugin != RESOURCE_FILTER and not s.diagnosis.recording:
-            filtering.remove_failing(s, plugin, nodes, False)
-    any_marked = not bitsets.is_empty(s, sensitive)
-    freeable.prepare(s, nodes)
-    bitsets.add_all(s, irregular, HAS_NOMINEES if s.freeable.has_all_requests else ALL_NODES)
-    bitsets.add_all(s, sensitive, irregular)
-    bitsets.intersect(s, sensitive, nodes)
-    bitsets.subtract(s, nodes, sensitive)
-    # A message names each node's first failure, so the resource filter must have its turn among the others.
-    for plugin in cycle.filters[: cycle.filter_count]:
-        if plugin == RESOURCE_FILTER:
-            _remove_nodes_without_room(s, nodes)
-        elif any_marked or s.diagnosis.recording:
-            filtering.remove_failing(s, plugin, nodes, s.diagnosis.recording != 0)
-
-
-@inline
-def _remove_nodes_without_room(s: State, nodes: NodeSet) -> None:
-    """Take out of a set, and count, the nodes that lack room even without their lower-priority pods.
-
-    The reason depends only on which of the pod's requests are too large, so one dry run answers for a class.
-    """
-    own = s.freeable
-    mark = scratch.mark(s)
-    with_room = freeable.nodes_with_room(s, nodes, own.free_without_all)
-    if s.diagnosis.recording:
-        bitsets.subtract(s, nodes, with_room)
-        classes.reset(s)
-        for request in own.requests[: own.request_count]:
-            classes.depend_on(s, scratch.nodes_below(s, own.free_without_all[request.column], request.amount))
-        classes.partition(s, nodes)
-        latest = s.preemption.latest[0]
-        for node_class in range(s.classes.count):
-            victims.dry_run(s, s.classes.representative[node_class], True, latest)
-            is_set = node_class < s.classes.set_count
-            reasons.count(s, latest.status, bitsets.count(s, classes.members(s, node_class)) if is_set else 1)
-    bitsets.copy(s, nodes, with_room)
-    scratch.release(s, mark)
+    else:
+        _try_until_enough(s, nodes, wanted)
 
 
 @outline
@@ -212,9 +164,10 @@ def _try_until_enough(s: State, nodes: NodeSet, wanted: int) -> None:
 
 
 @kernel
-def _try_first(s: State, by_resources: NodeSet, sensitive: NodeSet, wanted: int) -> None:
-    """Do what `_try_until_enough` does, given that every node of the first set is a candidate."""
-    first = scratch.empty(s)
+def _try_first(s: State, nodes: triage.Sorted, wanted: int) -> None:
+    """Do what `_try_until_enough` does, with a dry run only where the node could win or be no candidate."""
+    by_resources, required, others = nodes
+    first, first_required = scratch.empty(s), scratch.empty(s)
     rank = found = 0
     while rank < s.nodes.count and found < wanted:
         node = s.nodes.by_name[rank]
@@ -223,22 +176,26 @@ def _try_first(s: State, by_resources: NodeSet, sensitive: NodeSet, wanted: int)
         bit = s.node_sets[by_resources, node >> 6] & 1 << (node & 63)
         s.node_sets[first, node >> 6] |= bit
         found += bit != 0
-        if bitsets.has(s, sensitive, node):
+        if bitsets.has(s, required, node) and not required_victims.of(s, node).status:
+            bitsets.add(s, first_required, node)
+            found += 1
+        elif bitsets.has(s, others, node):
             found += _try_node(s, node, True)
-    cheapest.among(s, first)
-    if _best_is_within_budgets(s):
+    cheapest.among(s, first, BY_RESOURCES)
+    cheapest.among(s, first_required, BY_REQUIRED_VICTIMS)
+    if costs.best_is_within_budgets(s):
         return
+    bitsets.add_all(s, by_resources, required)
     within_budgets = freeable.nodes_with_room(s, by_resources, s.freeable.free_within_budgets)
     for node in s.nodes.by_name[rank : s.nodes.count]:
-        if bitsets.has(s, within_budgets, node) or bitsets.has(s, sensitive, node):
+        if bitsets.has(s, within_budgets, node):
+            how = BY_REQUIRED_VICTIMS if bitsets.has(s, required, node) else BY_RESOURCES
+            if cheapest.dry_run(s, node, how) and not s.preemption.latest[0].violations:
+                costs.offer(s, node, s.preemption.latest[0])
+        elif bitsets.has(s, others, node):
             _try_node(s, node, False)
-            if _best_is_within_budgets(s):
-                return
-
-
-@inline
-def _best_is_within_budgets(s: State) -> bool:
-    return s.preemption.best_node != NONE and not s.preemption.best[0].violations
+        if costs.best_is_within_budgets(s):
+            return
 
 
 @kernel

@@ -4,60 +4,42 @@ The search goes level by level, and looks at a node on the first level where the
 nodes at the level where not even the block's cheapest node could win.
 """
 
-from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler import inline, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.preemption import costs, freeable, required_victims, victims
 from vsched_kernels.state import NodeSet, State
 
-# These stand in place of a slot of `required_victims`: only amounts matter, or nothing is known of the node.
-_BY_AMOUNTS, _UNKNOWN = -1, -2
+# How the nodes of a set get their dry runs.
+BY_RESOURCES = 0  # from listed amounts, since evictions can change only the resource filter's answer
+BY_REQUIRED_VICTIMS = 1  # the same, after those of `required_victims`
+BY_EVERY_FILTER = 2
 
 
 @outline
-def among(s: State, nodes: NodeSet) -> None:
-    """Offer the best of some nodes where only resources matter, and where evictions can make room.
-
-    This may empty the set.
-    """
+def among(s: State, nodes: NodeSet, how: int) -> None:
+    """Offer the best of some nodes, on all of which evictions can make room. This may empty the set."""
+    if bitsets.is_empty(s, nodes):
+        return
+    if how != BY_RESOURCES:
+        freeable.prepare_any_filter(s, nodes)
     if len(s.tables.budgets):
         # Any node that needs no budget violated beats all that do.
         mark = scratch.mark(s)
-        _search(s, freeable.nodes_with_room(s, nodes, s.freeable.free_within_budgets), _BY_AMOUNTS)
+        within_budgets = freeable.nodes_with_room(s, nodes, s.freeable.free_within_budgets)
+        bitsets.subtract(s, nodes, within_budgets)
+        _search(s, within_budgets, how)
         scratch.release(s, mark)
-        if s.preemption.best_node != NONE and not s.preemption.best[0].violations:
+        if costs.best_is_within_budgets(s):
             return
-    _search(s, nodes, _BY_AMOUNTS)
-
-
-@kernel
-def among_sensitive(s: State, nodes: NodeSet, irregular: NodeSet) -> None:
-    """Offer the best of some nodes that need a dry run with every filter. This changes both sets.
-
-    On those that are not also `irregular`, only resources and `required_victims` ask for victims.
-    """
-    if bitsets.is_empty(s, nodes):
-        return
-    freeable.prepare_any_filter(s, nodes)
-    # The bounds count the pod itself on its nominated node.
-    nominated = s.placements[s.cycle.pod].nominated
-    if nominated != NONE and bitsets.has(s, nodes, nominated):
-        bitsets.discard(s, nodes, nominated)
-        _try_node(s, nominated, _UNKNOWN)
-    with_room = freeable.nodes_with_room(s, nodes, s.freeable.free_without_all)
-    bitsets.intersect(s, irregular, with_room)
-    bitsets.subtract(s, with_room, irregular)
-    if not bitsets.is_empty(s, with_room):
-        _search(s, with_room, required_victims.find_slot(s))
-    _search(s, irregular, _UNKNOWN)
+    _search(s, nodes, how)
 
 
 @outline
-def _search(s: State, nodes: NodeSet, slot: int) -> None:
-    """Try each node of a set that could win, and empty the set. Evictions must make room on all of them."""
+def _search(s: State, nodes: NodeSet, how: int) -> None:
+    """Try each node of a set that could win, and empty the set."""
     own = s.freeable
-    bounds = own.by_resources if slot == _BY_AMOUNTS else own.by_any_filter
+    bounds = own.by_resources if how == BY_RESOURCES else own.by_any_filter
     left = s.node_sets[nodes]
     level = 0
     while not bitsets.is_empty(s, nodes):
@@ -70,21 +52,21 @@ def _search(s: State, nodes: NodeSet, slot: int) -> None:
             while fitting:
                 node = block << 6 | lowest_bit(fitting)
                 fitting &= fitting - 1
-                if costs.beats_best(s, node, bounds.least_costs[level, node]) and not s.external.failed:
-                    _try_node(s, node, slot)
+                could_win = (
+                    costs.beats_best(s, node, bounds.least_costs[level, node]) and not s.external.failed
+                )
+                if could_win and dry_run(s, node, how):
+                    costs.offer(s, node, s.preemption.latest[0])
         level += 1
 
 
 @inline
-def _try_node(s: State, node: int, slot: int) -> None:
-    """Offer a node at its true cost."""
+def dry_run(s: State, node: int, how: int) -> bool:
+    """Put a node's cost in `Preemption.latest`, or return False if it cannot be the best."""
     cost = s.preemption.latest[0]
-    if slot == _BY_AMOUNTS:
-        costs.clear(cost)
-        if not freeable.dry_run(s, node, 0, cost):
-            victims.dry_run(s, node, True, cost)
-    elif slot == _UNKNOWN or required_victims.could_win(s, slot, node):
-        victims.dry_run(s, node, False, cost)
-    else:
-        return
-    costs.offer(s, node, cost)
+    if how == BY_REQUIRED_VICTIMS:
+        return required_victims.dry_run(s, node)
+    costs.clear(cost)
+    if how == BY_EVERY_FILTER or not freeable.dry_run(s, node, 0, cost):
+        victims.dry_run(s, node, how == BY_RESOURCES, cost)
+    return True

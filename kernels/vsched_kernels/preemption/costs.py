@@ -65,3 +65,9 @@ def offer(s: State, node: int, cost: Candidate) -> None:
     if cost.victim_count and beats_best(s, node, cost):
         s.preemption.best_node = node
         s.preemption.best[0] = cost
+
+
+@inline
+def best_is_within_budgets(s: State) -> bool:
+    """Return whether there is a candidate that violates no budget."""
+    return s.preemption.best_node != NONE and not s.preemption.best[0].violations

@@ -48,7 +48,7 @@ def prepare_any_filter(s: State, nodes: NodeSet) -> None:
     if not s.freeable.has_any_filter:
         s.freeable.has_any_filter = True
         bitsets.clear(s, FREEABLE_IS_CURRENT)
-        _catch_up(s, nodes)
+    _catch_up(s, nodes)
 
 
 @outline

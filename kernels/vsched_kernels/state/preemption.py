@@ -9,8 +9,6 @@ MOST_LEVELS = 63
 MOST_FREEABLE_RESOURCES = 8
 # A cache's key has room for so many filters' keys.
 MOST_EVICTING_FILTERS = 2
-# These stand in place of a set of victims: one is not of lower priority, or the node's list is not whole.
-HOPELESS, TOO_MANY_PODS = -1, -2
 
 
 class Candidate(Record):
@@ -35,7 +33,8 @@ class RequiredVictims(Record):
     """The pods on one node that some filters ask to be evicted."""
 
     search: int  # the `Preemption.search` in which this was worked out
-    listed: int  # a bit for each position in the node's list; or HOPELESS or TOO_MANY_PODS
+    status: int  # of the first filter that refuses the node for a pod that cannot be evicted, or 0
+    listed: int  # a bit for each position in the node's list, or NONE if not all of that list is kept
 
 
 class Preemption(Struct):
@@ -63,6 +62,7 @@ class Preemption(Struct):
     evicting_filters: Column[EvictingFilter]  # those that ask for such victims in this search
     evicting_filter_count: int
     lru: Lru  # keys it by those filters' keys, and by priority
+    slot: int  # that of this search, if it has such a filter
     required: Grid[RequiredVictims]  # by slot and node
     required_costs: Grid[Candidate]  # by slot and node: the cost of those victims alone
     slot_taken_at: Column[int]  # by slot: the search in which its present key took it
