@@ -129,6 +129,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(own.affinity, "items", own_terms)
     grow(own.anti_affinity, "items", own_terms)
     grow(own.existing_anti_affinity, "items", selecting)
+    grow(own, "repulsions", sizes.rows("label_sets"))
     grow(own, "scored", own_terms + selecting)
     return Needs(
         scratch_sets=own_terms + 3,

@@ -60,6 +60,14 @@ class ScoredPods(Record):
     weight: int  # of each pod; for a sum, 1 or -1
 
 
+class Repulsion(Record):
+    """What `must_evict` last answered about a pod with one label set."""
+
+    cycle: int
+    shape: Id  # that pod's
+    status: Id
+
+
 class InterPodAffinityState(Struct):
     """The plugin's arguments, its index of terms, and what it has counted for the cycle's pod."""
 
@@ -71,6 +79,8 @@ class InterPodAffinityState(Struct):
     existing_anti_affinity: CountedTerms  # placed pods' terms that select the pod; each counts its owners
     scored: Column[ScoredPods]
     scored_count: int
+    has_keys_everywhere: int  # in preemption: whether every node has the key of every counted term
+    repulsions: Column[Repulsion]  # by label set
 
 
 state = plugin_state(__name__, InterPodAffinityState)
@@ -243,6 +253,7 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     that only if some placed pod's term selects it.
     """
     own = state(s)
+    own.has_keys_everywhere = True
     _mark_hosts(s, own.affinity, nodes)
     is_local = _mark_hosts(s, own.anti_affinity, nodes) & _mark_hosts(s, own.existing_anti_affinity, nodes)
     terms = first_row(_terms_of(s, s.cycle.pod)) if own.anti_affinity.count else NONE
@@ -256,13 +267,32 @@ def _mark_hosts(s: State, terms: CountedTerms, nodes: NodeSet) -> bool:
     single_nodes = True
     for counted in terms.items[: terms.count]:
         by_domain.add_hosts_of_victims(s, counted.pod_selector, nodes)
-        single_nodes &= domains.are_single_nodes(s, s.tables.affinity_terms[counted.term].topology)
+        topology = s.tables.affinity_terms[counted.term].topology
+        single_nodes &= domains.are_single_nodes(s, topology)
+        state(s).has_keys_everywhere &= domains.nodes_with_key(s, topology) == ALL_NODES
     return single_nodes
 
 
 @kernel
 def must_evict(s: State, pod: int, node: int) -> FilterStatus:
-    """Refuse the node for a pod that the cycle's pod repels, or that repels it."""
+    """Refuse the node for a pod that the cycle's pod repels, or that repels it.
+
+    All replicas of a workload get one answer, unless their nodes' labels bear on it.
+    """
+    own = state(s)
+    if not own.has_keys_everywhere or topology_labels.are_selected_on(s):
+        return _repulsion(s, pod, node)
+    row = s.tables.pods[pod]
+    known = own.repulsions[row.labels]
+    if known.cycle != s.cycle.number or known.shape != row.shape:
+        known.cycle = s.cycle.number
+        known.shape = row.shape
+        known.status = _repulsion(s, pod, node)
+    return known.status
+
+
+@outline
+def _repulsion(s: State, pod: int, node: int) -> FilterStatus:
     if _anti_affinity_matches(s, s.cycle.pod, pod, node):
         return ANTI_AFFINITY
     is_repelled = state(s).existing_anti_affinity.count and _anti_affinity_matches(s, pod, s.cycle.pod, node)
