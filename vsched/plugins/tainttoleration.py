@@ -21,6 +21,7 @@ from vsched.plugins.helper.suggestions import (
     edited_shape,
 )
 from vsched.plugins.protocol import PodRules
+from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import GREATER, LESS, NONE
 from vsched_kernels.plugins.tainttoleration import TAINT_SHIFT, UNTOLERATED_TAINT, state
 from vsched_kernels.state import State
@@ -77,14 +78,19 @@ def resize(s: State, sizes: Sizes) -> Needs:
 
     Where messages name a taint, the digits of its row take as many sets again.
     """
-    digits = sizes.rows("taints").bit_length()
-    grow(state(s).soft_taint_digits, "items", digits)
-    grow(state(s), "by_node", sizes.nodes)
-    sets = 1 + digits
-    if sizes.catalog.features.names_untolerated_taint:
-        grow(state(s), "taint_by_tag", sizes.rows("tags"), fill=NONE)
-        state(s).taint_by_tag[s.tables.taints["tag"]] = np.arange(sizes.rows("taints"))
-        sets += digits
+    own, taints = state(s), s.tables.taints
+    digits = len(taints).bit_length()
+    own.soft.soft = True
+    for counts in (own.hard, own.soft):
+        grow(counts, "digits untolerated", digits, sizes.node_words)
+    grow(own.soft_taint_digits, "items", digits)
+    grow(own, "by_node", sizes.nodes)
+    grow(own.index, "tolerated", len(taints))
+    grow(own.index, "by_tag", sizes.rows("tags"), fill=NONE)
+    own.index.by_tag[taints["tag"]] = np.arange(len(taints))
+    lists.group_rows(own.index.by_key, sizes.rows("tags"), taints["key"])
+    lists.group_rows(own.index.by_value, sizes.rows("tags"), taints["value"])
+    sets = 1 + digits * (2 if sizes.catalog.features.names_untolerated_taint else 1)
     return Needs(cached_sets=sets, class_inputs=sets)
 
 

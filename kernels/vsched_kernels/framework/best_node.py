@@ -8,12 +8,14 @@ weight 1 can give, so none of its nodes is.
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import inline, outline
-from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit, max_where
+from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit, max_where, popcount
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins import external
 from vsched_kernels.state import NodeSet, State
 
 _MULTIPLIER = 0x2545F4914F6CDD1D
+# With more tied nodes in a block than this, a vector pass over all 64 is quicker.
+_MOST_SCALAR_TIES = 16
 
 
 @inline
@@ -107,6 +109,21 @@ def _random_order(s: State, node: int) -> int:
     return hashed
 
 
+@outline
+def _losing_ties(s: State, block: int, nodes: int) -> int:
+    """Return those of some nodes of a block that would lose a tie with the best by their random order."""
+    losing = 0
+    if popcount(nodes) > _MOST_SCALAR_TIES:
+        for bit in range(64):
+            losing |= (_random_order(s, block << 6 | bit) >= s.best.tie_order) << bit
+        return losing & nodes
+    while nodes:
+        bit = lowest_bit(nodes)
+        nodes &= nodes - 1
+        losing |= (_random_order(s, block << 6 | bit) >= s.best.tie_order) << bit
+    return losing
+
+
 @inline
 def _ties_lose_from(s: State, first_node: int) -> bool:
     """Return whether every node from this one on would lose a tie with the best so far."""
@@ -162,6 +179,8 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
             if tighten and not high_enough:
                 block_bounds[block] = block_max(bounds, block)
             contenders = high_enough & members[block]
+            if s.seeded and contenders and needed == tying:
+                contenders ^= _losing_ties(s, block, contenders & ~at_least(bounds, block, tying + 1))
             while contenders:
                 node = block << 6 | lowest_bit(contenders)
                 contenders &= contenders - 1

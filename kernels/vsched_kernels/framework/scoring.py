@@ -15,6 +15,9 @@ from vsched_kernels.plugins import external
 from vsched_kernels.plugins.protocol import IGNORED_SCORE
 from vsched_kernels.state import ALL_NODES, FEASIBLE, State
 
+# Scoring one node by itself costs about as much as bounding the totals of this many.
+_NODES_PER_SINGLETON = 100
+
 
 @kernel
 def select_node(s: State) -> int:
@@ -27,9 +30,11 @@ def select_node(s: State) -> int:
             return NONE
     pre_score(s)
     if total_bounds.applies(s):
-        if has_external_scores(s):
-            request_cache.add_external_scores(s)
-        return total_bounds.find_best_node(s)
+        if _NODES_PER_SINGLETON * bitsets.count(s, FEASIBLE) > s.nodes.end:
+            if has_external_scores(s):
+                request_cache.add_external_scores(s)
+            return total_bounds.find_best_node(s)
+        classes.add_singletons(s, ALL_NODES)
     classes.partition(s, FEASIBLE)
     if has_external_scores(s) and s.classes.set_count:
         request_cache.add_external_scores(s)

@@ -4,8 +4,8 @@ from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import CORDON, NONE
 from vsched_kernels.compiler import Column, Struct, kernel
 from vsched_kernels.nodesets import bitsets, classes, scratch
+from vsched_kernels.plugins.helper.taint_counts import tolerates
 from vsched_kernels.plugins.registry import plugin_state
-from vsched_kernels.plugins.tainttoleration import tolerates
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
 

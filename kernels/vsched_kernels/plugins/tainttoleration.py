@@ -1,10 +1,10 @@
 """TaintToleration: NoSchedule and NoExecute taints filter, and PreferNoSchedule taints lower the score."""
 
-from vsched_kernels.columns import label_index, lists
-from vsched_kernels.columns.tables import GREATER, NONE, PREFER_NO_SCHEDULE, Span, Taint, Toleration, rows
+from vsched_kernels.columns.tables import NONE, PREFER_NO_SCHEDULE, Span, rows
 from vsched_kernels.compiler import Column, Id, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes
-from vsched_kernels.plugins.helper import weighted_sets
+from vsched_kernels.plugins.helper import taint_counts, weighted_sets
+from vsched_kernels.plugins.helper.taint_counts import TaintCounts, TaintIndex, tolerates
 from vsched_kernels.plugins.helper.weighted_sets import WeightedSets
 from vsched_kernels.plugins.registry import number, plugin_state
 from vsched_kernels.state import NodeSet, State
@@ -23,40 +23,17 @@ _UNTOLERATED, _SOFT_TAINT_DIGIT, _NAMED_TAINT_DIGIT = range(3)
 class TaintTolerationState(Struct):
     """What is known of the nodes' taints, and those that the cycle's pod does not tolerate."""
 
-    any_hard_taint: int  # whether any node has had a NoSchedule or NoExecute taint
-    most_soft_taints: int  # the most PreferNoSchedule taints that any node has had
+    index: TaintIndex
+    hard: TaintCounts  # NoSchedule and NoExecute
+    soft: TaintCounts  # PreferNoSchedule
     node_changes: int  # how often a node has changed, which is the generation of the cached sets
     untolerated: int  # the node set with a hard taint that the pod does not tolerate
     # The number of soft taints that it does not tolerate on each node, in binary: a set for each digit.
     soft_taint_digits: WeightedSets
     by_node: Column[Id]  # working space: the numbers that are being split into binary digits
-    taint_by_tag: Column[Id]  # the row of `Tables.taints`, or NONE; filled only if messages name taints
 
 
 state = plugin_state(__name__, TaintTolerationState)
-
-
-@kernel
-def tolerates(s: State, tolerations: Span, taint: Taint) -> bool:
-    """Return whether any of a span of tolerations tolerates a taint."""
-    for row in rows(tolerations):
-        toleration = s.tables.tolerations[row]
-        if (
-            (toleration.key == NONE or toleration.key == taint.key)
-            and (toleration.effect == NONE or toleration.effect == taint.effect)
-            and (toleration.value == NONE or toleration.value == taint.value)
-            and (toleration.comparison == NONE or _compares(toleration, taint))
-        ):
-            return True
-    return False
-
-
-@inline
-def _compares(toleration: Toleration, taint: Taint) -> bool:
-    """Return whether a taint's value is an integer on the side that a Gt or Lt toleration asks for."""
-    if toleration.comparison == GREATER:
-        return taint.numeric and taint.number > toleration.number
-    return taint.numeric and taint.number < toleration.number
 
 
 @inline
@@ -72,29 +49,28 @@ def untolerated_nodes(s: State, tolerations: Span) -> NodeSet:
     """Return the cached set of the nodes with a NoSchedule or NoExecute taint that these do not tolerate."""
     nodes = cached.lookup(s, _PLUGIN, _UNTOLERATED, tolerations, 0)
     if not _was_current(s, nodes):
-        s.nodes.index.stack[0][:] = 0
-        for taint in s.tables.taints:
-            if taint.effect != PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
-                label_index.add_subjects(s.nodes.index, taint.tag, 0, 0)
-        cached.fill_from_index(s, nodes)
+        own = state(s)
+        taint_counts.list_tolerated(s, own.index, own.hard, tolerations)
+        taint_counts.count_untolerated(s, own.index, own.hard)
+        bitsets.clear(s, nodes)
+        for digit in range(own.hard.digit_count):
+            bitsets.add_bitset(s, nodes, own.hard.untolerated[digit])
     return nodes
 
 
 @kernel
 def node_changed(s: State, node: int) -> None:
-    """Raise the two high-water marks to cover the node's taints. The filter and the score rely on them."""
-    state(s).node_changes += 1
-    if s.nodes.row[node] != NONE:
-        own = state(s)
-        declared = s.tables.nodes[s.nodes.row[node]]
-        own.any_hard_taint |= declared.has_hard_taints
-        own.most_soft_taints = max(own.most_soft_taints, declared.soft_taints)
+    """Count the node's taints."""
+    own = state(s)
+    own.node_changes += 1
+    taint_counts.count_node(s, own.index, own.hard, node)
+    taint_counts.count_node(s, own.index, own.soft, node)
 
 
 @kernel
 def prepare_filter(s: State) -> bool:
     """Find the nodes with a hard taint that the pod does not tolerate."""
-    if not state(s).any_hard_taint:
+    if not state(s).hard.digit_count:
         return False
     state(s).untolerated = untolerated_nodes(s, s.tables.shapes[s.cycle.shape].tolerations)
     return True
@@ -114,7 +90,7 @@ def _first_untolerated(s: State, node: int) -> int:
     """Return the row of the first hard taint in a node's spec that the pod does not tolerate, or NONE."""
     tolerations = s.tables.shapes[s.cycle.shape].tolerations
     for at in rows(s.tables.nodes[s.nodes.row[node]].tags):
-        row = state(s).taint_by_tag[s.tables.ids[at]]
+        row = state(s).index.by_tag[s.tables.ids[at]]
         if row != NONE:
             taint = s.tables.taints[row]
             if taint.effect != PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
@@ -156,35 +132,22 @@ def prepare_score(s: State) -> bool:
     own = state(s)
     tolerations = s.tables.shapes[s.cycle.shape].tolerations
     own.soft_taint_digits.count = 0
-    all_were_hits = True
-    digit = 0
-    while own.most_soft_taints >> digit:
-        nodes = cached.lookup(s, _PLUGIN, _SOFT_TAINT_DIGIT, tolerations, digit)
-        all_were_hits &= _was_current(s, nodes)
+    if not own.soft.digit_count:
+        return True
+    taint_counts.list_tolerated(s, own.index, own.soft, tolerations)
+    # All pods that tolerate no soft taint share their sets.
+    key = tolerations if own.index.tolerated_count else 0
+    are_counted = False
+    for digit in range(own.soft.digit_count):
+        nodes = cached.lookup(s, _PLUGIN, _SOFT_TAINT_DIGIT, key, digit)
+        if not _was_current(s, nodes):
+            if not are_counted:
+                taint_counts.count_untolerated(s, own.index, own.soft)
+                are_counted = True
+            bitsets.clear(s, nodes)
+            bitsets.add_bitset(s, nodes, own.soft.untolerated[digit])
         weighted_sets.add(s, own.soft_taint_digits, nodes, 1 << digit)
-        digit += 1
-    if not all_were_hits:
-        _count_soft_taints(s, tolerations)
     return True
-
-
-@outline
-def _count_soft_taints(s: State, tolerations: Span) -> None:
-    """Fill `soft_taint_digits` with how many of each node's soft taints these do not tolerate."""
-    digits = state(s).soft_taint_digits.items[: state(s).soft_taint_digits.count]
-    postings = s.nodes.index.postings
-    for digit in digits:
-        bitsets.clear(s, digit.nodes)
-    for taint in s.tables.taints:
-        if taint.effect == PREFER_NO_SCHEDULE and not tolerates(s, tolerations, taint):
-            start = postings.segments[taint.tag].start
-            for at in range(start, start + lists.length(postings, taint.tag), 2):
-                # Add 1 to the counts of 64 nodes at once.
-                block, carry = postings.values[at], postings.values[at + 1]
-                for digit in digits:
-                    before = s.node_sets[digit.nodes, block]
-                    s.node_sets[digit.nodes, block] = before ^ carry
-                    carry &= before
 
 
 @outline
