@@ -74,6 +74,7 @@ class PodPacker:
         # Each of these is keyed by the JSON of what its values depend on.
         self._common: dict[bytes, bytes] = {}  # what `_pack_common` has returned
         self._shapes: dict[bytes, int] = {}
+        self._topology_shapes: dict[bytes, int] = {}  # a shape with given pod affinity and spread
         self._labels: dict[bytes, tuple[int, int]] = {}  # what `_pack_labels` has returned
         # The rules that take values from the pod's labels, as matchLabelKeys does, each with those keys.
         self._rules_with_label_keys: dict[bytes, tuple[Rules, tuple[str, ...]]] = {}
@@ -243,7 +244,14 @@ class PodPacker:
             self._rules_with_label_keys[key] = rules, label_keys
             key += _to_json([labels.get(each) for each in label_keys])
         if key not in self._shapes:
-            self._shapes[key] = pack_shape(self._catalog, PodRules(rules, namespace, labels, needs_admission))
+            pod = PodRules(rules, namespace, labels, needs_admission)
+            if label_keys:
+                self._shapes[key] = pack_shape(self._catalog, pod)
+            else:
+                # Admission changes neither, so a replacement takes both from the pod that it replaces.
+                topology = _to_json((namespace, spec.affinity, spec.topology_spread_constraints))
+                self._shapes[key] = pack_shape(self._catalog, pod, self._topology_shapes.get(topology))
+                self._topology_shapes[topology] = self._shapes[key]
         return self._shapes[key]
 
     def _pack_labels(
