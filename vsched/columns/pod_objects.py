@@ -16,7 +16,6 @@ _CHUNK = 128  # pods whose objects stay in the processor's cache from one column
 _to_json = msgspec.json.Encoder().encode
 _metadata_fields = operator.attrgetter("owner_references", "annotations", "generation")
 _spec_fields = operator.attrgetter(
-    "containers",
     "init_containers",
     "resources",
     "overhead",
@@ -51,6 +50,16 @@ class PodObjects(list[Pod]):
         return list(map(firsts.setdefault, self.likenesses(range(len(self))), self))
 
 
+def without_amounts(likeness: bytes) -> bytes:
+    """Return a key of `PodObjects.likenesses` without the resources of the pod's first container.
+
+    That container must have valid requests, of CPU and memory alone. Cutting their JSON out is several times
+    quicker than reading the pod again. No string can be taken for the field, since its quotes are escaped.
+    """
+    before, _, rest = likeness.partition(b'"resources":')
+    return before + rest.partition(b"}}")[2]
+
+
 def _likenesses(pods: list[Pod]) -> Iterator[bytes]:
     """Return the keys of `PodObjects.likenesses`.
 
@@ -64,6 +73,7 @@ def _likenesses(pods: list[Pod]) -> Iterator[bytes]:
             # Its affinity only names its node.
             rules[at] = specs[at].tolerations, specs[at].priority_class_name
     fields = zip(
+        column(specs, "containers"),  # first, for `without_amounts`
         map(_metadata_fields, metas),
         map(operator.not_, column(metas, "resource_version")),
         [labels and labels.get(REVISION_HASH) for labels in column(metas, "labels")],

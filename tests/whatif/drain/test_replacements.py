@@ -222,3 +222,11 @@ def test_pod_security_is_assumed_to_let_a_replacement_in():
 def test_a_pod_that_its_stateful_set_would_never_make_is_not_drained():
     found = drain(workload("StatefulSet", "db", "9", spec={"replicas": 2}), dumped("web-0", on="n1"))
     assert (nodes(found), found.passes) == ({"web-0": "n2"}, True)
+
+
+@pytest.mark.parametrize("requests", [("1", "3"), ("3", "1")])
+def test_pods_that_differ_only_in_amounts_keep_their_own(requests):
+    running = [dumped(f"web-{cpu}", cpu, on="n1") for cpu in requests]
+    for each in running:
+        each["spec"]["containers"][0]["resources"]["requests"]["memory"] = "1Mi"
+    assert nodes(drain(*running)) == {"web-1": "n2", "web-3": None}

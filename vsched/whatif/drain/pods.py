@@ -25,15 +25,20 @@ class PodTraits:
     """What some like pods have in common, as far as evicting them goes."""
 
     pod: Pod  # one of them
-    owner: Key  # the namespace, and the controller's name or ""
-    info: EvictionInfo
-    impact: PodImpact  # what the disruption does to such a pod on one of its nodes
+    likeness: bytes  # their key of `PodObjects.likenesses`
     readiness: Readiness
     has_empty_dir: bool
     charge: Charge  # what each uses of the quotas
+    owner: Key  # the namespace, and the controller's name or ""
+    info: EvictionInfo
+    impact: PodImpact  # what the disruption does to such a pod on one of its nodes
     job: Job | None  # their controller, if it is a Job of the input that the Job controller runs
     is_ordered: bool  # their StatefulSet makes a pod only when those before it are ready
     workload: str  # their name in a message, such as "Job shop/report", or "pods in shop" if unowned
+
+
+# The fields of PodTraits from `owner` on, which follow from a namespace and an EvictionInfo.
+_ControllerTraits = tuple[Key, EvictionInfo, PodImpact, Job | None, bool, str]
 
 
 class PodRecords:
@@ -43,10 +48,11 @@ class PodRecords:
         self._cluster = cluster
         self._catalog = cluster.catalog
         self._store = cluster.packer.store
+        self._admission = cluster.packer.admission
         self._disruption = disruption
         self.traits: dict[int, PodTraits] = {}  # by pod, for those that `read` has been given
         self._by_likeness: dict[tuple[str, bytes, bool], PodTraits] = {}
-        self._impacts: dict[tuple[EvictionInfo, bool], PodImpact] = {}  # for the pods with one controller
+        self._by_controller: dict[tuple[str, int], _ControllerTraits] = {}
         self._members: dict[tuple[str | None, Key], Ids] = {}
         self._ordinals: dict[Key, tuple[list[int], Ids]] = {}
 
@@ -61,7 +67,7 @@ class PodRecords:
         keys = zip(namespaces, catalog.pod_objects.likenesses(new), was_pending, strict=True)
         for pod, key in zip(new, keys, strict=True):
             if (traits := self._by_likeness.get(key)) is None:
-                traits = self._by_likeness[key] = self._traits_of(pod, was_pending=key[2])
+                traits = self._by_likeness[key] = self._traits_of(pod, key[1], was_pending=key[2])
             self.traits[pod] = traits
 
     def workloads_of(self, pods: list[int]) -> list[str]:
@@ -106,33 +112,34 @@ class PodRecords:
         pods, as_array = self._ordinals[key]
         return as_array[: pods.index(pod) if pod in pods else 0]
 
-    def _traits_of(self, row: int, was_pending: bool) -> PodTraits:
-        catalog, store = self._catalog, self._store
-        admission = self._cluster.packer.admission
-        pod = catalog.pod_objects[row]
-        info = catalog.eviction_infos.values[catalog.pod_eviction_infos[row]]
-        owner = catalog.pod_namespaces[row], info.controller or ""
+    def _traits_of(self, row: int, likeness: bytes, was_pending: bool) -> PodTraits:
+        catalog = self._catalog
+        pod, namespace = catalog.pod_objects[row], catalog.pod_namespaces[row]
+        try:
+            charge = self._admission.charge(namespace, pod)
+        except FieldError as error:
+            raise self._store.invalid(Pod, (namespace, catalog.pod_names[row]), error) from None
+        key = namespace, catalog.pod_eviction_infos[row]
+        if (shared := self._by_controller.get(key)) is None:
+            shared = self._by_controller[key] = self._controller_traits(*key)
+        # A pod that the backlog has placed is taken to become ready.
+        readiness = Readiness.READY if was_pending else readiness_of(pod)
+        return PodTraits(pod, likeness, readiness, has_empty_dir(pod), charge, *shared)
+
+    def _controller_traits(self, namespace: str, info_number: int) -> _ControllerTraits:
+        store = self._store
+        info = self._catalog.eviction_infos.values[info_number]
+        owner = namespace, info.controller or ""
         job = store[Job].get(owner) if info.kind == "Job" else None
         stateful_set = store[StatefulSet].get(owner) if info.kind == "StatefulSet" else None
         waits = info.kind == "StatefulSet" or (job is not None and waits_for_termination(job))
-        try:
-            charge = admission.charge(owner[0], pod)
-        except FieldError as error:
-            raise store.invalid(Pod, (owner[0], catalog.pod_names[row]), error) from None
-        if (info, waits) not in self._impacts:
-            self._impacts[info, waits] = self._disruption.impact(info, admission, waits)
-        return PodTraits(
-            pod=pod,
-            owner=owner,
-            info=info,
-            impact=self._impacts[info, waits],
-            # A pod that the backlog has placed is taken to become ready.
-            readiness=Readiness.READY if was_pending else readiness_of(pod),
-            has_empty_dir=has_empty_dir(pod),
-            charge=charge,
-            job=None if job is None or is_managed_elsewhere(job) else job,
-            is_ordered=stateful_set is not None and stateful_set.spec.pod_management_policy == "OrderedReady",
-            workload=_workload(owner[0], info),
+        return (
+            owner,
+            info,
+            self._disruption.impact(info, self._admission, waits),
+            None if job is None or is_managed_elsewhere(job) else job,
+            stateful_set is not None and stateful_set.spec.pod_management_policy == "OrderedReady",
+            _workload(namespace, info),
         )
 
     @cached_property

@@ -10,6 +10,8 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
+from vsched.cluster.amounts import pack_simple_requests
+from vsched.columns.pod_objects import without_amounts
 from vsched.controlplane import templates, topology_labels
 from vsched.controlplane.quota import Charge
 from vsched.controlplane.replacement import Replacement, Replacements
@@ -46,6 +48,7 @@ class NewPod(NamedTuple):
     from_template: bool = False  # it keeps nothing of the old pod
     relabelled: bool = False  # it lacks the labels that the old pod had from its node
     wanted: WantedOrdinals | WantedIndexes | None = None  # the pods that this holds for, if not for all
+    keeps_amounts: bool = False  # it requests what the old pod's spec does, whatever that is
 
 
 class PackedReplacements:
@@ -60,6 +63,14 @@ class PackedReplacements:
         self.volumes = ReplacementVolumes(simulator)
         self.new_pods: dict[int, NewPod] = {}  # by the old pod, for those that `prepare` has been given
         self._shared: dict[tuple[PodTraits, int, int], NewPod] = {}  # by the old pods' traits, shape, labels
+        # Pods that differ only in their amounts of CPU and memory share a replacement that keeps the amounts.
+        self._shared_but_amounts: dict[tuple[PodTraits | None, int, int], NewPod] = {}
+        self._first_by_likeness: dict[
+            tuple[str, bytes], PodTraits
+        ] = {}  # by the namespace, `without_amounts`
+        self._first_alike: dict[PodTraits, PodTraits] = {}  # the same by traits, for pods that can share
+        self._requests: dict[PodTraits, int] = {}  # see `_pack_amounts`
+        self._governed = self._packer.admission.governed_namespaces
         self._unpacked: dict[Key, Pod] = {}  # the models that are to have the catalog's next rows
         self._labels_of = functools.cache(self._catalog.labels_of)
         self.rows: NDArray[Any] = self._catalog.pods.array.copy()  # by pod: the row of its replacement
@@ -77,26 +88,50 @@ class PackedReplacements:
             return
         pods = list(host_of)
         self._records.read(pods)
+        traits = list(map(self._records.traits.__getitem__, pods))
+        self._pack_amounts([each for each in dict.fromkeys(traits) if each not in self._requests])
         # A node's labels can stay on a replacement for as long as no selector reads them.
         relabels = bool(self._catalog.pod_selectors.array["topology"].any())
-        for pod, (shape, labels) in zip(pods, self.rows[["shape", "labels"]][pods].tolist(), strict=True):
-            key = self._records.traits[pod], shape, labels if relabels else NONE
+        shapes, label_sets = self.rows["shape"][pods].tolist(), self.rows["labels"][pods].tolist()
+        for pod, own, shape, labels in zip(pods, traits, shapes, label_sets, strict=True):
+            key = own, shape, labels if relabels else NONE
             new = self._shared.get(key)
             if new is None:
-                new, is_own = self._new_pod(pod, host_of[pod], labels, relabels)
-                if not is_own:
-                    self._shared[key] = new
+                first = self._first_alike.get(own)
+                new = self._shared_but_amounts.get((first, shape, labels))
+                if new is None:
+                    new, is_own = self._new_pod(pod, host_of[pod], labels, relabels)
+                    if not is_own:
+                        self._shared[key] = new
+                    if first and new.keeps_amounts:
+                        self._shared_but_amounts[first, shape, labels] = new
             self.new_pods[pod] = self._if_wanted(pod, labels, new) if new.wanted else new
         unpacked, self._unpacked = self._unpacked, {}
         self._packer.pods(unpacked, self._raise_invalid)
-        self._fill_rows(pods)
+        self._fill_rows(pods, traits)
         self._note_rejected(pods)
 
-    def _fill_rows(self, pods: list[int]) -> None:
+    def _pack_amounts(self, traits: list[PodTraits]) -> None:
+        """Pack requests into `_requests`, in bulk. Pods whose amounts admission could act on get NONE."""
+        self._requests |= dict.fromkeys(traits, NONE)
+        traits = [each for each in traits if each.owner[0] not in self._governed]
+        if not traits:
+            return
+        specs, namespaces = [each.pod.spec for each in traits], [each.owner[0] for each in traits]
+        requests = self._packer.admission.sole_requests(specs, namespaces, [True] * len(traits))
+        rows = pack_simple_requests(self._catalog, requests)
+        for each, namespace, row in zip(traits, namespaces, rows, strict=True):
+            if row != NONE:
+                key = namespace, without_amounts(each.likeness)
+                self._first_alike[each] = self._first_by_likeness.setdefault(key, each)
+                self._requests[each] = row
+
+    def _fill_rows(self, pods: list[int], traits: list[PodTraits]) -> None:
         """Fill in `rows` for pods whose replacements are packed."""
-        models = np.array([self.new_pods[pod].model for pod in pods])
-        whole = np.array([self.new_pods[pod].from_template for pod in pods], bool)
-        relabelled = np.array([self.new_pods[pod].relabelled for pod in pods], bool)
+        new_pods = list(map(self.new_pods.__getitem__, pods))
+        models = np.array([new.model for new in new_pods])
+        whole = np.array([new.from_template for new in new_pods], bool)
+        relabelled = np.array([new.relabelled for new in new_pods], bool)
         as_array = np.array(pods)
         for pod in as_array[~whole & (self.rows["volumes"][as_array] != NONE)].tolist():
             self.rows["volumes"][pod] = self.volumes.pack_for_replacement(pod)
@@ -106,6 +141,11 @@ class PackedReplacements:
                 whole | (field in _SPEC_FIELDS) | relabelled & (field in _LABEL_FIELDS)
             )
             self.rows[field][as_array[taken]] = packed[field][models[taken]]
+        requests = np.array(list(map(self._requests.__getitem__, traits)))
+        taken = (
+            np.array([new.keeps_amounts for new in new_pods], bool) & (models != NONE) & (requests != NONE)
+        )
+        self.rows["requests"][as_array[taken]] = requests[taken]
 
     def _note_rejected(self, pods: list[int]) -> None:
         """Add to some pods' replacements the refusals that packing has found."""
@@ -149,7 +189,8 @@ class PackedReplacements:
         template = found.workload.spec.template.spec if found.workload else None
         review = admission.review(namespace, found.pod)
         new = found.pod if review.spec is None else replace(found.pod, spec=review.spec)
-        model = NONE if new is self._records.traits[pod].pod else self._add_model(pod, new, found, labels)
+        old = self._records.traits[pod].pod
+        model = NONE if new is old else self._add_model(pod, new, found, labels)
         rejection = admission.refuse_template(template) if template else None
         assumptions = found.assumptions
         name = new.spec.priority_class_name
@@ -157,6 +198,9 @@ class PackedReplacements:
             assumptions += (_PRIORITY_KEPT,)
         if isinstance(found.wanted, int) and self._records.count_live(pod) > found.wanted:
             assumptions += (_SURPLUS,)
+        # A pod that vsched made from a template has its containers, though one with other amounts would not.
+        has_template_amounts = template is not None and template.containers is old.spec.containers
+        keeps_amounts = new.spec.containers is old.spec.containers and not has_template_amounts
         return NewPod(
             rejection=rejection or review.rejection,
             refuses_template=rejection is not None,
@@ -167,6 +211,7 @@ class PackedReplacements:
             from_template=found.from_template,
             relabelled=relabelled,
             wanted=None if isinstance(found.wanted, int) else found.wanted,
+            keeps_amounts=keeps_amounts and not found.is_own,
         )
 
     def _add_model(self, pod: int, new: Pod, found: Replacement, labels: dict[str, str]) -> int:

@@ -25,6 +25,9 @@ from vsched.whatif.drain.volumes import PinnedClaim
 from vsched.whatif.simulator import Simulator, concat_ids
 from vsched_kernels.columns.tables import NONE
 
+# Looking up a member of an enum is slow, and these are compared for every pod.
+_STAYS, _LOST = Impact.STAYS, Impact.LOST
+
 _BACK_ON_LOST_NODE = "its replacement tolerates a lost node, and goes there"
 _NO_NODE_BEFORE = "its replacement finds no node while the lost ones count"
 
@@ -107,8 +110,8 @@ class DrainSimulation:
         pods = self.pods_on(slots.tolist())
         self.records.read(pods)
         traits = self.records.traits
-        leaving = [pod for pod in pods if traits[pod].impact.kind is not Impact.STAYS]
-        replaced = [pod for pod in leaving if traits[pod].impact.kind is not Impact.LOST]
+        leaving = [pod for pod in pods if traits[pod].impact.kind is not _STAYS]
+        replaced = [pod for pod in leaving if traits[pod].impact.kind is not _LOST]
         self.replacements.prepare(replaced, self.hosts[replaced].tolist())
         if self._zones:
             self._pack_remains(leaving)
@@ -197,7 +200,7 @@ class DrainSimulation:
         staying, leaving, evicted, displaced, movable, empty_dir = [], [], [], [], [], []
         for pod in self.pods_on(slots):
             impact = traits[pod].impact
-            if impact.kind is Impact.STAYS:
+            if impact.kind is _STAYS:
                 staying.append(pod)
                 continue
             leaving.append(pod)
@@ -208,7 +211,7 @@ class DrainSimulation:
             elif not impact.waits_until_gone or self._is_unwanted(pod):
                 continue  # it has its replacement already, or is to have none
             displaced.append(pod)
-            if impact.kind is not Impact.LOST:
+            if impact.kind is not _LOST:
                 movable.append(pod)
         pinned = self.replacements.volumes.pinned_claims(movable, names)
         rescheduling = self._new_rescheduling(self._backlog, explained)
@@ -230,7 +233,7 @@ class DrainSimulation:
         """Record which of some evicted pods have no controller that would replace them."""
         traits = self.records.traits
         for pod in pods:
-            if traits[pod].impact.kind is Impact.LOST:
+            if traits[pod].impact.kind is _LOST:
                 rescheduling.evicted_from[pod] = self.hosts.item(pod)
                 rescheduling.lost[pod] = traits[pod].impact.reason or ""
 
