@@ -77,7 +77,7 @@ def resize_for_nodes(s: State) -> None:
     grow(s.pod_selectors, "net_pods", 2 * width)
     grow(s.domain_counts, "pending_change pending_nodes", width)
     grow(s.classes, "representative scores totals", width + MOST_CLASS_SETS)
-    grow(s.total_bounds, "sums totals", width)
+    grow(s.total_bounds, "sums points totals", width)
     grow(s.sampling, "order", width)
     grow(s.diagnosis, "positions", power_of_two(4 * width), fill=NONE)
     grow(s.preemption, "node_changed_at", width)

@@ -65,17 +65,8 @@ def applies(s: State) -> bool:
 def find_best_node(s: State) -> int:
     """Return the feasible node with the highest total. It leaves no classes for the next pod to reuse."""
     s.classes.count = s.classes.set_count = 0
-    _start_from_resource_scores(s)
     terms = s.classes.inputs[: s.classes.input_count]
-    end = 0
-    for scorer in range(s.cycle.scorer_count):
-        start = end
-        while end < len(terms) and terms[end].scorer == scorer:
-            end += 1
-        # A score without terms is the same on every node, and cannot change the winner.
-        s.total_bounds.ranges[scorer].counts = end > start
-        if end > start:
-            _add_score(s, scorer, terms[start:end])
+    _bound_totals(s, terms)
     best_node.forget(s)
     left, members = classes.members(s, 0), classes.members(s, 1)
     bitsets.copy(s, left, FEASIBLE)
@@ -93,23 +84,59 @@ def find_best_node(s: State) -> int:
 
 
 @inline
+def _bound_totals(s: State, terms: Column[ClassInput]) -> None:
+    """Fill each node's bound on its total, and each scorer's range."""
+    own = s.total_bounds
+    own.points[: _padded_nodes(s)] = 0
+    own.has_totals = False
+    weight_so_far = 0
+    end = 0
+    for scorer in range(s.cycle.scorer_count):
+        start = end
+        while end < len(terms) and terms[end].scorer == scorer:
+            end += 1
+        # A score without terms is the same on every node, and cannot change the winner.
+        own.ranges[scorer].counts = end > start
+        if end == start:
+            continue
+        # Scores add up in 16 bits, which is twice as fast, for as long as their weights allow.
+        weight = s.cycle.weights[scorer]
+        if weight_so_far + weight <= resource_scores.LARGEST_BOUND // 100:
+            weight_so_far += weight
+            _add_score(s, scorer, terms[start:end], weight)
+        else:
+            _add_to_totals(s, 1)
+            own.points[: _padded_nodes(s)] = 0
+            _add_score(s, scorer, terms[start:end], 1)
+            _add_to_totals(s, weight)
+            own.points[: _padded_nodes(s)] = 0
+    _add_to_totals(s, 1)
+
+
+@inline
 def _padded_nodes(s: State) -> int:
     return bitsets.block_count(s) << 6
 
 
 @outline
-def _start_from_resource_scores(s: State) -> None:
-    """Make each node's bound that on its resource and external scores, in points."""
-    totals = s.total_bounds.totals
-    bounds = s.request_cache.bounds[s.request_cache.current]
-    unit = np.float32(resource_scores.most_points_per_unit(s))
-    for node in range(_padded_nodes(s)):
-        totals[node] = np.int32(np.float32(bounds[node]) * unit)
+def _add_to_totals(s: State, weight: Id) -> None:
+    """Add each node's points, times a weight, to its total. That starts from its resource scores' bound."""
+    own = s.total_bounds
+    points, totals = own.points, own.totals
+    if own.has_totals:
+        for node in range(_padded_nodes(s)):
+            totals[node] += np.int32(points[node]) * weight
+    else:
+        bounds = s.request_cache.bounds[s.request_cache.current]
+        unit = np.float32(resource_scores.most_points_per_unit(s))
+        for node in range(_padded_nodes(s)):
+            totals[node] = np.int32(np.float32(bounds[node]) * unit) + np.int32(points[node])
+    own.has_totals = True
 
 
 @kernel
-def _add_score(s: State, scorer: int, terms: Column[ClassInput]) -> None:
-    """Find one scorer's range, and add a bound on its weighted score to each node's."""
+def _add_score(s: State, scorer: int, terms: Column[ClassInput], weight: int) -> None:
+    """Find one scorer's range, and add a bound on its score, times a weight, to each node's points."""
     size = 0.0
     for term in terms:
         size += abs(term.weight)
@@ -127,7 +154,7 @@ def _add_score(s: State, scorer: int, terms: Column[ClassInput]) -> None:
     found.highest = _extreme(s, scorer, terms, 1, step, constant + error)
     found.lowest = -_extreme(s, scorer, terms, -1, step, error - constant)
     if found.lowest <= found.highest:  # otherwise every node is ignored
-        _add_normalized(s, scorer, step, constant, error)
+        _add_normalized(s, scorer, step, constant, error, weight)
 
 
 @outline
@@ -146,8 +173,8 @@ def _add_term(s: State, term: ClassInput, steps: int) -> None:
 
 
 @inline
-def _add_normalized(s: State, scorer: int, step: float, constant: float, error: float) -> None:
-    """Add a bound on one weighted score to each node's total, given the sums and how far off they can be."""
+def _add_normalized(s: State, scorer: int, step: float, constant: float, error: float, weight: int) -> None:
+    """Add a bound on one score to each node's points, given the sums and how far off they can be."""
     found = s.total_bounds.ranges[scorer]
     slope, intercept = plugins.bound_normalized_score(s.cycle.scorers[scorer], s, found.lowest, found.highest)
     # A node's distance is how many steps its raw score is, at most, from the worst towards the best.
@@ -166,22 +193,22 @@ def _add_normalized(s: State, scorer: int, step: float, constant: float, error: 
         1 << shift,
         math.ceil(per_step * (1 << _SCORE_PLACES + 16 - shift)),
         math.ceil(at_worst * (1 << _SCORE_PLACES)) + 1,
-        s.cycle.weights[scorer],
+        weight,
     )
 
 
 @outline
 def _add_line(
-    s: State, sign: U16, offset: U16, whole: U16, scale: U16, slope: U16, intercept: U16, weight: Id
+    s: State, sign: U16, offset: U16, whole: U16, scale: U16, slope: U16, intercept: U16, weight: I16
 ) -> None:
     """Do the work of `_add_normalized` in 16 bits. A node that is not feasible may get any number.
 
     The mask `whole` rounds a distance down to a whole raw score, and `scale` spreads it over all the bits.
     """
-    sums, totals = s.total_bounds.sums, s.total_bounds.totals
+    sums, points = s.total_bounds.sums, s.total_bounds.points
     for node in range(_padded_nodes(s)):
         distance = sums[node] * sign + offset & whole
-        totals[node] += _whole_score(high_product(distance * scale, slope) + intercept) * weight
+        points[node] += _whole_score(high_product(distance * scale, slope) + intercept) * weight
 
 
 @inline
