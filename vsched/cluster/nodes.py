@@ -90,17 +90,15 @@ class NodePacker:
         rows["scalars"] = self._catalog.amounts.extend_each(scalars)
 
     def _pack_taints(self, rows: NDArray[Any], specs: list[NodeSpec | None]) -> tuple[bytes, ...]:
-        """Fill in the fields about taints and cordons, and return each node's encoded taint tags."""
+        """Fill in which nodes are cordoned, and return the encoded tags of each node's distinct taints."""
 
-        def pack_spec(at: int) -> tuple[bytes, int, bool, bool]:
+        def pack_spec(at: int) -> tuple[bytes, bool]:
             spec = specs[at] or NodeSpec()
-            effect_by_tag = {self._catalog.taint(taint): taint.effect for taint in spec.taints or ()}
-            tags = b"".join(map(self._catalog.ids.encode, effect_by_tag))
-            soft_taints = sum(effect == "PreferNoSchedule" for effect in effect_by_tag.values())
-            return tags, soft_taints, len(effect_by_tag) > soft_taints, bool(spec.unschedulable)
+            distinct = dict.fromkeys(map(self._catalog.taint, spec.taints or ()))
+            return b"".join(map(self._catalog.ids.encode, distinct)), bool(spec.unschedulable)
 
         packed = map_cached({}, list(map(_to_json, specs)), pack_spec)
-        tags, rows["soft_taints"], rows["has_hard_taints"], rows["unschedulable"] = zip(*packed, strict=True)
+        tags, rows["unschedulable"] = zip(*packed, strict=True)
         return tags
 
     def _pack_labels(self, rows: NDArray[Any], labels: list[dict[str, str]]) -> list[bytes]:

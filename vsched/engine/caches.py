@@ -98,7 +98,7 @@ def _renew_freeable(s: State, width: int) -> None:
     renew(own, "valid_for", width)
     renew(own, "pod_counts", width)
     renew(own, "pods", width, MOST_LEVELS)
-    # One more than is needed, since rows whose length is a power of two would share sets of the CPU's cache.
+    # What is free, each pod, and padding: rows whose length is a power of two would clash in the CPU's cache.
     renew(own, "amounts", width, (MOST_LEVELS + 2) * MOST_FREEABLE_RESOURCES)
     own.resource_count = 0
     renew(own, "least_free", MOST_FREEABLE_RESOURCES, width // 64)

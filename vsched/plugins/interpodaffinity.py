@@ -181,6 +181,8 @@ def _pods_by_domain(cycle: CycleView, terms: CountedTerms, owners: bool) -> list
         balances[topology] += sign * times
         if sign > 0:
             added.append((topology, times > 0))
+        elif not owners:  # a pod's own terms are in order, each followed by its exceptions
+            added[-1] = topology, added[-1][1] & ~times.astype(bool)
     found = []
     for topology, matched in added:
         counted = matched & (balances[topology] > 0)

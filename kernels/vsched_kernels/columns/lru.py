@@ -1,6 +1,6 @@
 """The keys of a cache of fixed size, which evicts the least recently used.
 
-This only maps a key to a slot number. The owner keeps the cached values in its own arrays, by slot.
+This only maps a key to a slot number. The owner keeps the cached values in its own arrays, by that number.
 """
 
 from vsched_kernels.compiler import Column, Record, Struct, outline
@@ -35,7 +35,7 @@ class Lru(Struct):
 
 @outline
 def lookup(lru: Lru, key: Key, cycle: int) -> int:
-    """Return the slot for a key, and set `lru.hit`. After a miss, the caller must fill the slot.
+    """Return the number of the slot for a key, and set `lru.hit`. After a miss, the caller must fill the slot.
 
     No other key takes the slot during this cycle, so the caller may hold on to it until the next.
     """

@@ -125,8 +125,6 @@ class Node(Record):
     attachments: Span  # of ids: the rows of `attachments` that its VolumeAttachments name
     name: Id  # a tag
     zone: Id  # a number for its region and zone, by which sampling orders the nodes
-    soft_taints: Id  # how many PreferNoSchedule taints it has
-    has_hard_taints: bool  # whether it has a NoSchedule or NoExecute taint
     unschedulable: bool  # whether it is cordoned
     has_csi_node: bool
 

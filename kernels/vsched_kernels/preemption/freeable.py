@@ -1,6 +1,6 @@
 """Keeps, for each node, how much the eviction of its pods could free, and the least that this could cost.
 
-None of it depends on how much a preemptor requests, so it serves all those of one priority.
+It serves all preemptors of one priority, whatever they request up to `Freeable.largest_requests`.
 
 A dry run spares pods in a fixed order. A node's list has them the other way round: first those that violate
 no budget, and within that the least important first. There are two kinds of bounds, and where pods are of one
@@ -24,6 +24,8 @@ from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.preemption import costs, measurement
 from vsched_kernels.state import FREEABLE_IS_CURRENT, NodeSet, State
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, CostBounds
+
+_HEADROOM = 16
 
 
 @outline
@@ -83,9 +85,8 @@ def _list_requests(s: State) -> bool:
             own.largest_requests[column] = 0
             own.least_free[column][:] = LARGEST
         if amount > own.largest_requests[column]:
-            own.largest_requests[column] = max(
-                _largest_request(s, resource), 2 * own.largest_requests[column]
-            )
+            # Later pods may request more. But one absurd request must not blunt the bounds of all others.
+            own.largest_requests[column] = min(_largest_request(s, resource), _HEADROOM * amount)
             own.shifts[column] = max(highest_bit(own.largest_requests[column]) - 14, 0)
             bitsets.clear(s, FREEABLE_IS_CURRENT)
         own.requests[own.request_count].column = column

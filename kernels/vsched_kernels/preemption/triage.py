@@ -18,9 +18,10 @@ Sorted = tuple[NodeSet, NodeSet, NodeSet]
 
 @outline
 def sort_nodes(s: State, with_victims: NodeSet) -> Sorted:
-    """Sort some nodes. In the first two sets evictions can make room, and the first are all candidates.
+    """Sort some nodes. On those of the first two sets, evictions can make room.
 
-    While reasons are counted, so are the second, and the nodes that are dropped have been counted.
+    Those of the first are all candidates, unless it was an extender that refused them. While reasons are
+    counted, so are those of the second, and the nodes that are dropped have been counted.
     """
     recording = s.diagnosis.recording != 0
     nodes, required, others = scratch.copy_of(s, with_victims), scratch.empty(s), scratch.empty(s)

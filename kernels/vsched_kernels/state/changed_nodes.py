@@ -1,6 +1,6 @@
 """Remembers which nodes' pods changed most recently, so that a cached answer can redo just those nodes.
 
-A change to a Node object is not recorded here. That empties the caches instead: see `cluster/nodes.py`.
+A change to a Node object is not recorded here. `cluster/nodes.py` and `cluster/taints.py` see to that.
 
 A cache notes the generation at which it was up to date. Later it catches up like this:
 

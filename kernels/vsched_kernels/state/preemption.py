@@ -15,7 +15,7 @@ class Candidate(Record):
     """The result of a dry run on one node: what preempting there would cost."""
 
     status: int  # why the pod does not fit even with every lower-priority pod gone, or 0
-    priority_sum: int  # of the victims, each with `victims.PRIORITY_OFFSET` added
+    priority_sum: int  # of the victims, each by its `costs.weight`
     earliest_start: int  # among the victims of the highest priority
     violations: Id  # how many victims' evictions would violate a disruption budget
     top_priority: Id  # the highest of any victim
@@ -38,7 +38,7 @@ class RequiredVictims(Record):
 
 
 class Preemption(Struct):
-    """Disruption budgets, the search for the best candidate, and the cache of dry runs."""
+    """Disruption budgets, the search for the best candidate, and the cache of required victims."""
 
     nominate: int  # as in a real cluster, victims stay until they are removed, and the pod is only nominated
     budgets_by_selector: Lists  # by pod selector: the budgets that use it
@@ -111,7 +111,7 @@ class Freeable(Struct):
     priority: int  # of the preemptors that it is kept for
     resources: Column[Id]  # the tags of those that preemptors have requested
     resource_count: int
-    largest_requests: Column[int]  # by column: at least what any pod requests
+    largest_requests: Column[int]  # by column: at least what any preemptor so far has requested
     shifts: Column[Id]  # by column: how many low bits levels leave out, so that any request fits 16 bits
     requests: Column[FreeableRequest]
     request_count: int
@@ -130,7 +130,6 @@ class Freeable(Struct):
 
     # Working space for one node, by the position in its list.
     ascending: Column[int]  # what the pods request of one resource, sorted
-    spared: Column[
-        int
-    ]  # at most how many earlier pods stay if this one is the last victim; NONE if it never is
+    # At most how many earlier pods stay if this one is the last victim, or NONE if it never is.
+    spared: Column[int]
     costs: Column[Candidate]  # of evicting all pods up to this one

@@ -70,16 +70,12 @@ def _is_counted(counts: TaintCounts, taint: Taint) -> bool:
 
 @outline
 def count_node(s: State, index: TaintIndex, counts: TaintCounts, node: int) -> None:
-    """Count the distinct taints of a slot that has a new row, or no node."""
+    """Count the taints of a slot that has a new row, or no node."""
     tags = 0 if s.nodes.row[node] == NONE else s.tables.nodes[s.nodes.row[node]].tags
     count = 0
     for at in rows(tags):
         row = index.by_tag[s.tables.ids[at]]
-        if row != NONE and _is_counted(counts, s.tables.taints[row]):
-            is_new = True
-            for earlier in range(first_row(tags), at):
-                is_new &= s.tables.ids[earlier] != s.tables.ids[at]
-            count += is_new
+        count += row != NONE and _is_counted(counts, s.tables.taints[row])
     while count >> counts.digit_count:
         counts.digit_count += 1
     for digit in range(counts.digit_count):
