@@ -35,7 +35,7 @@ class Lru(Struct):
 
 @outline
 def lookup(lru: Lru, key: Key, cycle: int) -> int:
-    """Return the number of the slot for a key, and set `lru.hit`. After a miss, the caller must fill the slot.
+    """Return the number of a key's slot, and set `lru.hit`. After a miss, the caller must fill the slot.
 
     No other key takes the slot during this cycle, so the caller may hold on to it until the next.
     """
