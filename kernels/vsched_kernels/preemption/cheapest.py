@@ -4,11 +4,13 @@ The search goes level by level, and looks at a node on the first level where the
 nodes at the level where not even the block's cheapest node could win.
 """
 
-from vsched_kernels.compiler import inline, outline
+from vsched_kernels.columns.tables import NONE
+from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.preemption import costs, freeable, required_victims, victims
 from vsched_kernels.state import NodeSet, State
+from vsched_kernels.state.preemption import CostBounds
 
 # How the nodes of a set get their dry runs.
 BY_RESOURCES = 0  # from listed amounts, since evictions can change only the resource filter's answer
@@ -37,27 +39,49 @@ def among(s: State, nodes: NodeSet, how: int) -> None:
 
 @outline
 def _search(s: State, nodes: NodeSet, how: int) -> None:
-    """Try each node of a set that could win, and empty the set."""
-    own = s.freeable
-    bounds = own.by_resources if how == BY_RESOURCES else own.by_any_filter
+    """Try each node of a set that could win. This changes the set."""
+    bounds = s.freeable.by_resources if how == BY_RESOURCES else s.freeable.by_any_filter
     left = s.node_sets[nodes]
+    blocks = bitsets.block_count(s)
     level = 0
     while not bitsets.is_empty(s, nodes):
-        for block in range(bitsets.block_count(s)):
-            if not left[block] or not freeable.block_could_win(s, bounds, level, block):
-                left[block] = 0
-                continue
-            fitting = freeable.with_room(s, bounds, level, block, left[block])
-            left[block] ^= fitting
-            while fitting:
-                node = block << 6 | lowest_bit(fitting)
-                fitting &= fitting - 1
-                could_win = (
-                    costs.beats_best(s, node, bounds.least_costs[level, node]) and not s.external.failed
-                )
-                if could_win and dry_run(s, node, how):
-                    costs.offer(s, node, s.preemption.latest[0])
+        # The block with the cheapest node goes first. In the order of slots, each node could beat the last,
+        # as when the pods of later nodes started later.
+        leader = NONE
+        least_costs = bounds.least_costs[level]
+        for block in range(blocks):
+            if left[block]:
+                node = freeable.cheapest_of(s, bounds, level, block)
+                if not costs.beats_best(s, node, least_costs[node]):
+                    left[block] = 0
+                elif leader == NONE or costs.is_lower(
+                    s, node, least_costs[node], leader, least_costs[leader]
+                ):
+                    leader = node
+        if leader == NONE:
+            return
+        left[leader >> 6] = _search_block(s, bounds, level, leader >> 6, left[leader >> 6], how)
+        for block in range(blocks):
+            if left[block] and block != leader >> 6:
+                left[block] = _search_block(s, bounds, level, block, left[block], how)
         level += 1
+
+
+@kernel
+def _search_block(s: State, bounds: CostBounds, level: int, block: int, nodes: int, how: int) -> int:
+    """Try those of some nodes of a block where the pod fits at a level. Return those for the next level."""
+    least_costs = bounds.least_costs[level]
+    cheapest = freeable.cheapest_of(s, bounds, level, block)
+    if not costs.beats_best(s, cheapest, least_costs[cheapest]):
+        return 0
+    fitting = freeable.with_room(s, bounds, level, block, nodes)
+    nodes ^= fitting
+    while fitting and not s.external.failed:
+        node = block << 6 | lowest_bit(fitting)
+        fitting &= fitting - 1
+        if costs.beats_best(s, node, least_costs[node]) and dry_run(s, node, how):
+            costs.offer(s, node, s.preemption.latest[0])
+    return nodes
 
 
 @inline

@@ -130,12 +130,11 @@ def nodes_with_room(s: State, nodes: NodeSet, free: Grid[int]) -> NodeSet:
 
 
 @inline
-def block_could_win(s: State, bounds: CostBounds, level: int, block: int) -> bool:
-    """Return whether any node of a block could be the best from a level on. One must have that level."""
+def cheapest_of(s: State, bounds: CostBounds, level: int, block: int) -> int:
+    """Return the node of a block with the lowest least cost at a level. One of them must have that level."""
     if bounds.cheapest[level, block] == NONE:
         _find_cheapest(s, bounds, level, block)
-    cheapest = bounds.cheapest[level, block]
-    return costs.beats_best(s, cheapest, bounds.least_costs[level, cheapest])
+    return bounds.cheapest[level, block]
 
 
 @outline
