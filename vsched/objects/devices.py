@@ -1,19 +1,175 @@
-"""DeviceClasses, read only to tell which extended resources stand for devices."""
+"""DeviceClasses and ResourceSlices: the devices that Dynamic Resource Allocation hands out."""
+
+import builtins
+from typing import Annotated
+
+from msgspec import Meta, Raw
+from msgspec.structs import force_setattr
 
 from vsched.objects.base import Model
 from vsched.objects.meta import Object
+from vsched.objects.quantity import Quantity
+from vsched.objects.selectors import NodeSelector
 
 # Every DeviceClass stands behind the extended resource that has this prefix and its name.
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
+
+Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
+
+
+class CelSelector(Model, frozen=True):
+    """An expression in CEL about one device."""
+
+    expression: str
+
+
+class DeviceSelector(Model, frozen=True):
+    """An entry of the `selectors` of a class or a request."""
+
+    cel: CelSelector
+
+
+class OpaqueConfig(Model, frozen=True):
+    """Settings that only their driver reads."""
+
+    driver: str
+    parameters: Raw
+
+
+class DeviceConfig(Model, frozen=True):
+    """An entry of the `config` of a class or a claim. Only a claim's can name requests."""
+
+    opaque: OpaqueConfig | None = None
+    requests: tuple[str, ...] | None = None
 
 
 class DeviceClassSpec(Model, frozen=True):
     """A DeviceClass's `spec`."""
 
     extended_resource_name: str | None = None
+    selectors: tuple[DeviceSelector, ...] | None = None
+    config: tuple[DeviceConfig, ...] | None = None
 
 
 class DeviceClass(Object, frozen=True):
     """A sort of device that Dynamic Resource Allocation hands out."""
 
     spec: DeviceClassSpec = DeviceClassSpec()
+
+
+class Attribute(Model, frozen=True):
+    """The value of a device's attribute, in exactly one of the fields."""
+
+    int: Int64 | None = None
+    bool: builtins.bool | None = None
+    string: str | None = None
+    version: str | None = None
+
+
+class ValidRange(Model, frozen=True):
+    """The amounts of a capacity that one request may consume."""
+
+    min: Quantity | None = None
+    max: Quantity | None = None
+    step: Quantity | None = None
+
+
+class RequestPolicy(Model, frozen=True):
+    """How a request for some of a capacity is rounded up."""
+
+    default: Quantity | None = None
+    valid_values: tuple[Quantity, ...] | None = None
+    valid_range: ValidRange | None = None
+
+
+class Capacity(Model, frozen=True):
+    """How much a device has of something."""
+
+    value: Quantity
+    request_policy: RequestPolicy | None = None
+
+
+class Counter(Model, frozen=True):
+    """An amount that the partitions of one device share, or that one of them consumes."""
+
+    value: Quantity
+
+
+class CounterSet(Model, frozen=True):
+    """An entry of a slice's `sharedCounters`."""
+
+    name: str
+    counters: dict[str, Counter] | None = None
+
+
+class CounterConsumption(Model, frozen=True):
+    """An entry of a device's `consumesCounters`."""
+
+    counter_set: str
+    counters: dict[str, Counter] | None = None
+
+
+class DeviceTaint(Model, frozen=True):
+    """A taint of a device. NoSchedule and NoExecute keep requests away, and any other effect does not."""
+
+    key: str
+    effect: str
+    value: str | None = None
+
+
+class BasicDevice(Model, frozen=True):
+    """All of a device but its name."""
+
+    attributes: dict[str, Attribute] | None = None
+    capacity: dict[str, Capacity] | None = None
+    consumes_counters: tuple[CounterConsumption, ...] | None = None
+    taints: tuple[DeviceTaint, ...] | None = None
+    allow_multiple_allocations: bool | None = None
+    binds_to_node: bool | None = None
+    binding_conditions: tuple[str, ...] | None = None
+    binding_failure_conditions: tuple[str, ...] | None = None
+    # One of these three says which nodes reach the device, if its slice has `perDeviceNodeSelection`.
+    node_name: str | None = None
+    node_selector: NodeSelector | None = None
+    all_nodes: bool | None = None
+
+
+class Device(BasicDevice, frozen=True, kw_only=True):
+    """An entry of a slice's `devices`. What v1beta1 keeps under `basic` is moved up as it is decoded."""
+
+    name: str
+    basic: BasicDevice | None = None
+
+    def __post_init__(self) -> None:
+        if self.basic is not None:
+            for field in BasicDevice.__struct_fields__:
+                force_setattr(self, field, getattr(self.basic, field))
+            force_setattr(self, "basic", None)
+
+
+class ResourcePool(Model, frozen=True):
+    """The pool that a slice is part of. It is complete when its newest generation has all its slices."""
+
+    name: str
+    resource_slice_count: Annotated[int, Meta(ge=1, le=2**63 - 1)]
+    generation: Annotated[int, Meta(ge=0, le=2**63 - 1)] = 0
+
+
+class ResourceSliceSpec(Model, frozen=True):
+    """A ResourceSlice's `spec`."""
+
+    driver: str
+    pool: ResourcePool
+    devices: tuple[Device, ...] | None = None
+    shared_counters: tuple[CounterSet, ...] | None = None
+    # One of these four says which nodes reach the devices.
+    node_name: str | None = None
+    node_selector: NodeSelector | None = None
+    all_nodes: bool | None = None
+    per_device_node_selection: bool | None = None
+
+
+class ResourceSlice(Object, frozen=True, kw_only=True):
+    """Some devices that a driver has published."""
+
+    spec: ResourceSliceSpec

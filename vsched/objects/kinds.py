@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
 
-from vsched.objects import autoscaling, devices, gangs, owners, policies, storage
+from vsched.objects import autoscaling, devices, gangs, owners, policies, resource_claims, storage
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -43,6 +43,7 @@ class Kind:
 
 _CORE = ("v1",)
 _APPS = ("apps/v1",)
+_DEVICES = ("resource.k8s.io/v1",)
 _STORAGE = ("storage.k8s.io/v1",)
 # If both groups have a PodGroup of one name, the later counts, as the later of two files does.
 _GANGS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1")
@@ -80,7 +81,10 @@ _TABLE = (
     Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
     Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
     Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
-    Kind(devices.DeviceClass, ("resource.k8s.io/v1",), "deviceclasses", Use.CUSTOM, namespaced=False),
+    Kind(devices.DeviceClass, _DEVICES, "deviceclasses", Use.CUSTOM, namespaced=False),
+    Kind(devices.ResourceSlice, _DEVICES, "resourceslices", Use.CUSTOM, namespaced=False),
+    Kind(resource_claims.ResourceClaim, _DEVICES, "resourceclaims", Use.CUSTOM),
+    Kind(resource_claims.ResourceClaimTemplate, _DEVICES, "resourceclaimtemplates", Use.CUSTOM),
 )
 
 KINDS = {kind.type.__name__: kind for kind in _TABLE}

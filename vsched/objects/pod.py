@@ -124,6 +124,14 @@ class Volume(VolumeSource, frozen=True):
     image: ImageSource | None = None
 
 
+class PodResourceClaim(Model, frozen=True):
+    """An entry of a pod's `spec.resourceClaims`."""
+
+    name: str
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodSpec(Model, frozen=True):
     """A pod's `spec`.
 
@@ -143,7 +151,7 @@ class PodSpec(Model, frozen=True):
     preemption_policy: PreemptionPolicy | None = None
     runtime_class_name: str | None = None
     scheduling_gates: tuple[Present, ...] | None = None
-    resource_claims: tuple[Present, ...] | None = None
+    resource_claims: tuple[PodResourceClaim, ...] | None = None
     scheduling_group: Present | None = None
     workload_ref: Present | None = None
     active_deadline_seconds: int | None = None  # makes the pod Terminating, in a quota's sense
@@ -177,6 +185,13 @@ class ContainerStatus(Model, frozen=True):
     allocated_resources: ResourceList | None = None
 
 
+class MadeClaim(Model, frozen=True):
+    """The ResourceClaim that was made for a pod: for the entry of this name, or for its extended resources."""
+
+    name: str | None = None
+    resource_claim_name: str | None = None  # None if no claim is needed
+
+
 class PodStatus(Model, frozen=True):
     """A pod's `status`."""
 
@@ -189,6 +204,8 @@ class PodStatus(Model, frozen=True):
     # The same for the pod as a whole, from Kubernetes 1.36.
     resources: StatusResources | None = None
     allocated_resources: ResourceList | None = None
+    resource_claim_statuses: tuple[MadeClaim, ...] | None = None
+    extended_resource_claim_status: MadeClaim | None = None
 
     def condition(self, kind: str) -> Condition | None:
         """Return the condition of one type, such as Ready, if the pod has it."""
