@@ -6,10 +6,9 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, partial
 from pathlib import Path
 
-from vsched.benchmark.client import TIMEOUT, Object, collection_path
+from vsched.benchmark.client import SERVED_KINDS, TIMEOUT, Object, collection_path
 from vsched.benchmark.peer import peer_version
 from vsched.benchmark.plane import SYSTEM_NAMESPACES, ControlPlane, creation_order
-from vsched.objects.kinds import BUILT_IN_KINDS
 
 # etcd keeps every other kind under its plural.
 _ETCD_FOLDERS = {"Node": "minions", "Service": "services/specs", "ReplicationController": "controllers"}
@@ -75,7 +74,7 @@ class ReusableControlPlane(ControlPlane):
         for name in self._names("PriorityClass"):
             if not name.startswith("system-"):
                 self._delete_key(f"/registry/priorityclasses/{name}")
-        for name, kind in BUILT_IN_KINDS.items():
+        for name, kind in SERVED_KINDS.items():
             if name not in ("Namespace", "PriorityClass"):
                 self._delete_folder(_ETCD_FOLDERS.get(name, kind.plural))
         self._delete_folder("ipaddresses")  # those of the Services

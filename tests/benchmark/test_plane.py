@@ -64,6 +64,18 @@ def test_every_kind_is_created_with_its_status_and_cleared(control_plane):
         assert all(name.startswith(("default", "kube", "system-")) for name in names(control_plane, kind))
 
 
+def test_a_resource_claim_is_reserved_for_its_pods_new_uid_and_cleared(control_plane):
+    metadata = {"name": "user", "uid": "typed"}
+    spec = {"containers": [{"name": "main", "image": "app"}]}
+    pod = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata, "spec": spec}
+    claim = {"apiVersion": "resource.k8s.io/v1", "kind": "ResourceClaim", "metadata": {"name": "gpu"}}
+    claim["status"] = {"allocation": {}, "reservedFor": [{"resource": "pods", **metadata}]}
+    pod, claim = control_plane.create_all([claim, pod])
+    assert claim["status"]["reservedFor"][0]["uid"] == pod["metadata"]["uid"] != "typed"
+    control_plane.clear()
+    assert not names(control_plane, "ResourceClaim")
+
+
 def test_the_servers_reason_is_in_the_error(control_plane):
     with pytest.raises(ApiError, match=r"422 .*spec\.containers: Required value"):
         control_plane.create({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": "empty"}, "spec": {}})

@@ -9,12 +9,16 @@ import msgspec
 import urllib3
 
 from vsched.errors import InputError, VschedError
-from vsched.objects.kinds import BUILT_IN_KINDS, url_path
+from vsched.objects.kinds import BUILT_IN_KINDS, KINDS, url_path
 
 Object = dict[str, Any]
 
 TIMEOUT = 120.0  # seconds; generous, since the machine may be busy
 _KEPT_CONNECTIONS = 32
+# The kinds that a control plane holds. Those of devices need Kubernetes 1.34 or later.
+SERVED_KINDS = BUILT_IN_KINDS | {
+    name: kind for name, kind in KINDS.items() if "resource.k8s.io" in kind.groups
+}
 
 
 class ApiError(VschedError):
@@ -28,9 +32,9 @@ class ApiError(VschedError):
 
 def collection_path(kind: str, namespace: str | None = None) -> str:
     """Return the URL path of a kind's objects: those of one namespace, or all."""
-    if kind not in BUILT_IN_KINDS:
+    if kind not in SERVED_KINDS:
         raise InputError(f"the control plane does not hold objects of kind {kind}")
-    known = BUILT_IN_KINDS[kind]
+    known = SERVED_KINDS[kind]
     return url_path(known.api_versions[0], known.plural, namespace if known.namespaced and namespace else "")
 
 

@@ -28,7 +28,7 @@ SYSTEM_NAMESPACES = ("default", "kube-system", "kube-public", "kube-node-lease")
 # Admission reads these kinds when other objects are created.
 CREATED_FIRST = ("Namespace", "PriorityClass", "RuntimeClass", "LimitRange", "StorageClass")
 # Each of these may refer by UID to an object before it: a pod to its owner, a claim to a pod, and so on.
-_CREATED_LAST = ("Pod", "PersistentVolumeClaim", "PersistentVolume")
+_CREATED_LAST = ("Pod", "ResourceClaim", "PersistentVolumeClaim", "PersistentVolume")
 
 
 def creation_order(objects: Iterable[Object]) -> list[Object]:
@@ -84,8 +84,8 @@ class ControlPlane:
     def create(self, obj: Object) -> Object:
         """Create an object with its status, and return it as the server stores it.
 
-        An object with a deletionTimestamp is left terminating. The server assigns new UIDs, so owner and
-        claim references to objects created earlier are rewritten to match.
+        An object with a deletionTimestamp is left terminating. The server assigns new UIDs, so references
+        to owners, claims and consumers that were created earlier are rewritten to match.
         """
         kind = obj["kind"]
         metadata = obj["metadata"]
@@ -103,7 +103,7 @@ class ControlPlane:
             self._apiserver.wait_until(partial(self._admits, stored))
         # Only a node's status survives creation.
         if obj.get("status") and kind not in ("Node", "Namespace"):
-            stored = self.api.patch_status(obj, obj["status"])
+            stored = self.api.patch_status(obj, body["status"])
         if metadata.get("deletionTimestamp"):
             stored = self.api.delete(obj, grace_seconds=metadata.get("deletionGracePeriodSeconds") or 30)
         return stored
@@ -232,6 +232,8 @@ class ControlPlane:
             metadata["ownerReferences"] = [self._with_assigned_uid(owner) for owner in owners]
         if claim := obj.get("spec", {}).get("claimRef"):
             body["spec"] = {**obj["spec"], "claimRef": self._with_assigned_uid(claim)}
+        if consumers := (obj.get("status") or {}).get("reservedFor"):
+            body["status"] = {**obj["status"], "reservedFor": list(map(self._with_assigned_uid, consumers))}
         # Only a pod on a node outlives its deletion without a finalizer.
         if metadata.get("deletionTimestamp") and not obj.get("spec", {}).get("nodeName"):
             metadata["finalizers"] = metadata.get("finalizers") or ["vsched.example/terminating"]
