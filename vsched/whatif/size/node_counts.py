@@ -1,17 +1,18 @@
-"""Searches for the fewest new nodes of one type that do as well as any number."""
+"""Searches for the fewest new nodes of one type that do as well as any number that it tries."""
 
 import itertools
+from bisect import bisect_left
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
-from vsched.whatif.size.scale_up import ScaleUp, Shortfall
+from vsched.whatif.size.scale_up import Counts, ScaleUp, Shortfall, Trial
 
 # After bisection, smaller counts are tried one by one: as many as so many decisions pay for, within bounds.
-_SCAN_DECISIONS = 500_000
+_SCAN_DECISIONS = 50_000
 _SHORTEST_SCAN, _LONGEST_SCAN = 2, 128
-
-Counts = tuple[int, ...]  # new nodes, by zone
+# Where every node helps, a few nodes fewer than the limit can do as well by chance: up to this share of it.
+_NEAR_LIMIT = 0.01
 
 
 class NodeCounts(NamedTuple):
@@ -20,6 +21,7 @@ class NodeCounts(NamedTuple):
     counts: Counts
     exhaustive: bool  # every smaller total was ruled out
     limit_reached: bool  # pods remain, and more nodes than the limit might help them
+    erratic: bool  # pods remain, and more remained with a larger total, so one between may do better
 
 
 class NodeCountSearch:
@@ -33,101 +35,124 @@ class NodeCountSearch:
         self._scale_up = scale_up
         self._zone_count = zone_count
         self._cores = cores
-        self._shortfalls: dict[Counts, Shortfall] = {}  # of the counts that were simulated
-        self._goal = (0, 0)  # the least shortfall that doubling found
+        # Of all that were asked for, the counts with the least shortfall, and then with the fewest nodes.
+        self._best = self._spread(0)
+        # No spare core works beside this trial, so that no node is packed unless one is needed.
+        self._trials: dict[Counts, Trial] = {self._best: scale_up.trials([self._best])[0]}
 
     def run(self, pending: int, placed: int, limit: int) -> NodeCounts:
         """Search for a cluster with so many pods."""
         # With a node for each pod in every zone, no more can help.
-        most = min(limit, pending * self._zone_count)
-        best = self._double(most)
+        doubled = self._double(min(limit, pending * self._zone_count))
+        cut_off = doubled[-1] == limit and not self._is_ample(self._spread(limit))
 
-        total = 0
-        if best:
-            # The total that was tried before `best` fell short. That is half of it, unless `most` cut it off.
-            total = self._bisect(self._spread, best // 2 if best < most else -1, best)
+        total = sum(self._best)
+        larger = (self._trials[self._spread(each)] for each in doubled if each > total)
+        erratic = any(trial.shortfall[0] > self._goal[0] for trial in larger)
+        if cut_off and total == limit:  # most likely each node helps, so the answer is near
+            self._gallop(self._spread, total)
+        elif total:
+            fell_short = doubled[doubled.index(total) - 1]
+            self._bisect(self._spread, max(fell_short, self._fewest_nodes(self._goal, total) - 1), total)
 
-        # A simulation costs a decision for each pending pod, and about a quarter of one for each running pod.
+        # A trial costs a decision for each pending pod, and about a quarter of one for each running pod.
         affordable = _SCAN_DECISIONS // (pending + placed // 4 + 1)
-        total, exhaustive = self._scan_below(total, min(_LONGEST_SCAN, max(_SHORTEST_SCAN, affordable)))
+        exhaustive = self._scan_below(min(_LONGEST_SCAN, max(_SHORTEST_SCAN, affordable)))
 
-        counts = self._spread(total)
-        if self._zone_count > 1:
+        is_near = sum(self._best) > limit * (1 - _NEAR_LIMIT) - self._zone_count
+        limit_reached = cut_off and is_near and any(self._goal)
+
+        untrimmed = None
+        while self._best != untrimmed:  # one zone's loss can let another do with fewer
+            untrimmed = self._best
             for zone in reversed(range(self._zone_count)):
-                counts = self._trim(counts, zone)
-        limit_reached = any(self._goal) and best == limit and total > limit - self._zone_count
-        return NodeCounts(counts, exhaustive, limit_reached)
+                self._trim(zone)
+        return NodeCounts(self._best, exhaustive, limit_reached, erratic and any(self._goal))
 
-    def _double(self, most: int) -> int:
-        """Try 0, 1, 2, 4 and so on up to `most`, until nothing falls short.
+    @property
+    def _goal(self) -> Shortfall:
+        """The least shortfall so far."""
+        return self._trials[self._best].shortfall
 
-        Return the first best total, and make its shortfall the goal.
-        """
-        if self._is_enough(self._spread(0)):  # alone, so that no node is packed unless one is needed
-            return 0
+    def _double(self, most: int) -> list[int]:
+        """Double the total until it is ample or is `most`. Return the totals that were tried, from 0 up."""
         totals = [0]
+        if self._is_ample(self._spread(0)):
+            return totals
+        totals.append(min(most, max(self._zone_count, self._fewest_nodes((0, 0), most))))
         while totals[-1] < most:
-            totals.append(min(most, max(1, 2 * totals[-1])))
-        tried = list(map(self._spread, totals))
-        for at, counts in enumerate(tried):
-            if self._is_enough(counts, tried[at + 1 :]):
-                return totals[at]
-        # Some pods remain. A total that was skipped, for lack of room, might still do as well as the best.
-        self._goal = min(self._shortfalls.values())
-        for at, counts in reversed(list(enumerate(tried))):
-            if self._is_enough(counts, reversed(tried[:at])):
-                best, self._goal = totals[at], self._shortfalls[counts]
-        return best
+            totals.append(min(most, 2 * totals[-1]))
+        for at in range(1, len(totals)):
+            counts = self._spread(totals[at])
+            self._is_enough(counts, map(self._spread, totals[at + 1 :]))
+            if self._is_ample(counts):
+                return totals[: at + 1]
+        return totals
 
-    def _bisect(self, counts_for: Callable[[int], Counts], low: int, high: int) -> int:
-        """Return a number in (low, high] that is enough while one fewer is not, given that of these two."""
+    def _bisect(self, counts_for: Callable[[int], Counts], low: int, high: int) -> None:
+        """Find a number in (low, high] that is enough while one fewer is not, given that of these two."""
         was_enough = False
         while high - low > 1:
             # An answer near either end gives a run of equal outcomes, so the last one is the best guess.
             middle, *later = itertools.islice(_middles(low, high, was_enough), 2 * self._cores)
             was_enough = self._is_enough(counts_for(middle), map(counts_for, later))
             low, high = (low, middle) if was_enough else (middle, high)
-        return high
 
-    def _scan_below(self, total: int, length: int) -> tuple[int, bool]:
-        """Try each smaller total until `length` in a row fall short.
+    def _gallop(self, counts_for: Callable[[int], Counts], high: int, later: Iterable[Counts] = ()) -> None:
+        """Go down from a number that is enough by steps that double, and bisect the one that fails."""
+        step = 1
+        while high and self._is_enough(counts_for(max(0, high - step)), later):
+            high, step, later = max(0, high - step), 2 * step, ()
+        self._bisect(counts_for, max(0, high - step), high)
 
-        Return the smallest total that is enough, and whether the scan went all the way down to 0.
-        """
-        candidate = total - 1
-        while candidate >= max(0, total - length):
-            later = range(candidate - 1, max(0, total - length) - 1, -1)
-            if self._is_enough(self._spread(candidate), map(self._spread, later)):
-                total = candidate
-            candidate -= 1
-        return total, candidate < 0
+    def _scan_below(self, length: int) -> bool:
+        """Try each smaller total until `length` in a row fall short. Return whether that went down to 0."""
+        total = sum(self._best) - 1
+        while total >= (lowest := max(0, sum(self._best) - length)):
+            self._is_enough(self._spread(total), map(self._spread, range(total - 1, lowest - 1, -1)))
+            total -= 1
+        # The search began with 0, and the other totals that are left may all lack the room.
+        return total <= 0 or not self._has_room(total)
 
-    def _trim(self, counts: Counts, zone: int) -> Counts:
+    def _trim(self, zone: int) -> None:
         """Take away the nodes that one zone does not need, as when the pods are tied to other zones."""
 
         def with_count(count: int, zone: int = zone) -> Counts:
-            return (*counts[:zone], count, *counts[zone + 1 :])
+            return (*self._best[:zone], count, *self._best[zone + 1 :])
 
-        fewer = counts[zone] - 1
-        later = (with_count(counts[other] - 1, other) for other in reversed(range(zone)) if counts[other])
-        if fewer < 0 or not self._is_enough(with_count(fewer), later):
-            return counts
-        return with_count(self._bisect(with_count, -1, fewer))
+        self._is_enough(with_count(self._trials[self._best].used[zone]))
+        later = [with_count(self._best[other] - 1, other) for other in range(zone) if self._best[other]]
+        self._gallop(with_count, self._best[zone], reversed(later))
 
     def _spread(self, total: int) -> Counts:
         """Deal out a total to the zones in turn."""
         return tuple(len(range(zone, total, self._zone_count)) for zone in range(self._zone_count))
 
     def _is_enough(self, counts: Counts, later: Iterable[Counts] = ()) -> bool:
-        """Tell whether some counts meet the goal. Spare cores meanwhile try those that may come `later`."""
-        if self._is_open(counts):
-            tried = [counts, *itertools.islice(filter(self._is_open, later), self._cores - 1)]
-            self._shortfalls.update(zip(tried, self._scale_up.shortfalls(tried), strict=True))
-        return counts in self._shortfalls and self._shortfalls[counts] <= self._goal
+        """Tell whether some counts are the best so far, and keep them if so.
 
-    def _is_open(self, counts: Counts) -> bool:
-        """Tell whether it takes a simulation to know if some counts meet the goal."""
-        return counts not in self._shortfalls and self._scale_up.least_shortfall(sum(counts)) <= self._goal
+        Spare cores meanwhile try those that may come `later`.
+        """
+        if not self._has_room(sum(counts)):
+            return False
+        if counts not in self._trials:
+            untried = (each for each in later if each not in self._trials and self._has_room(sum(each)))
+            tried = [counts, *itertools.islice(untried, self._cores - 1)]
+            self._trials.update(zip(tried, self._scale_up.trials(tried), strict=True))
+        self._best = min(self._best, counts, key=lambda each: (self._trials[each].shortfall, sum(each)))
+        return self._best == counts
+
+    def _is_ample(self, counts: Counts) -> bool:
+        """Tell whether the trial of some counts shows that more nodes would not help."""
+        return not any(self._trials[counts].shortfall) or self._trials[counts].has_spares
+
+    def _has_room(self, total: int) -> bool:
+        """Tell whether so many nodes have the CPU and the memory to meet the goal."""
+        return self._scale_up.least_shortfall(total) <= self._goal
+
+    def _fewest_nodes(self, goal: Shortfall, most: int) -> int:
+        """Return the least total that has the CPU and the memory to meet a goal, or else `most`."""
+        return bisect_left(range(most), True, key=lambda total: self._scale_up.least_shortfall(total) <= goal)
 
 
 def _middles(low: int, high: int, lower_first: bool) -> Iterator[int]:

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain
+from itertools import chain, compress
 from typing import NamedTuple
 
 import msgspec
@@ -38,6 +38,7 @@ from vsched_kernels.gc_pause import collector_paused
 
 # The number of pods left unschedulable, and of running pods preempted. Less is better.
 Shortfall = tuple[int, int]
+Counts = tuple[int, ...]  # new nodes, by zone
 
 
 class NewNode(NamedTuple):
@@ -62,6 +63,14 @@ class ScaleUpResult(NamedTuple):
     def shortfall(self) -> Shortfall:
         """How far the new nodes are from placing the whole backlog with no victim."""
         return int((self.backlog.status == Status.Unschedulable).sum()), len(self.backlog.evictions)
+
+
+class Trial(NamedTuple):
+    """What a search needs to know of a `ScaleUpResult`."""
+
+    shortfall: Shortfall
+    used: Counts  # the new nodes that got a pod of the backlog
+    has_spares: bool  # every zone has new nodes that the backlog left empty, so more would stay empty too
 
 
 class ScaleUp:
@@ -96,18 +105,18 @@ class ScaleUp:
         self._attempted = concat_ids()
         self._room: Room | None = None
 
-    def simulate(self, counts: tuple[int, ...]) -> ScaleUpResult:
+    def simulate(self, counts: Counts) -> ScaleUpResult:
         """Schedule the backlog with `counts[i]` new nodes in zone i, after their DaemonSet pods."""
         return self._schedule(self._nodes_for(counts), explained=True)
 
-    def shortfalls(self, tried: list[tuple[int, ...]]) -> list[Shortfall]:
-        """Return the shortfall that `simulate` gives for each of some counts, with a thread for each."""
+    def trials(self, tried: list[Counts]) -> list[Trial]:
+        """Schedule as `simulate` does with each of some counts, on a thread for each, without messages."""
         # Packing changes the catalog, so it comes first.
-        runs = [partial(self._shortfall, self._nodes_for(counts)) for counts in tried]
+        runs = [partial(self._trial, counts, self._nodes_for(counts)) for counts in tried]
         return side_by_side(runs)
 
     def least_shortfall(self, total: int) -> Shortfall:
-        """Return a lower bound on the shortfall with so many new nodes, once `shortfalls` has tried none."""
+        """Return a lower bound on the shortfall with so many new nodes, once `trials` has tried none."""
         if not total or not len(self._attempted):
             return 0, 0
         if self._room is None:
@@ -115,14 +124,22 @@ class ScaleUp:
             self._room = Room(self._cluster, self._attempted, self._nodes[0].row)
         return self._room.fewest_unplaced(total), 0
 
-    def _shortfall(self, added: list[NewNode]) -> Shortfall:
+    def _trial(self, counts: Counts, added: list[NewNode]) -> Trial:
+        """Schedule with some new nodes, of which each zone has its one of `counts`."""
         result = self._schedule(added, explained=False)
+        engine, backlog = result.simulator.engine, result.backlog
         if not added and has_bound(result.simulator):
-            backlog = result.backlog
             self._attempted = backlog.pods[np.isin(backlog.status, (Status.Scheduled, Status.Unschedulable))]
-        return result.shortfall
+        slots = engine.slots(self._catalog.nodes.array["name"][[node.row for node in added]])
+        by_zone = Counter(node.zone for node in compress(added, np.isin(slots, backlog.node)))
+        used = tuple(by_zone[zone] for zone in self._type.zones)
+        # A gang leaves nodes empty if they are too few for it. The user's plugins may do so for any reason.
+        gangs = self._catalog.pods.array["gang"][backlog.pods]
+        largest_gang = np.bincount(gangs[gangs != NONE]).max(initial=1)
+        has_spares = not self._config.extended and bool(min(np.subtract(counts, used)) >= largest_gang)
+        return Trial(result.shortfall, used, has_spares)
 
-    def _nodes_for(self, counts: tuple[int, ...]) -> list[NewNode]:
+    def _nodes_for(self, counts: Counts) -> list[NewNode]:
         """Return the first `counts[i]` new nodes of each zone i, packed and admitted."""
         zone_count = len(counts)
         self._pack_nodes(max(counts) * zone_count)

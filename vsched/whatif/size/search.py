@@ -77,7 +77,7 @@ def size(
     progress: Progress | None = None,
     startup_taints: str | Iterable[str] = (),
 ) -> Sizing:
-    """Find, for each type of node alone, the fewest that place as much of the backlog as any number would.
+    """Find, for each type of node alone, the fewest that place as much of the backlog as any number tried.
 
     `types` holds Node manifests, and `like` names nodes of the cluster. `prices` go by those names. The
     answer preempts no pod that more nodes would spare, and has at most `limit` nodes. `startup_taints` are
@@ -147,6 +147,8 @@ def _size_type(
     outcome = outcome_of(result.simulator.result(result.backlog))
     unplaced, unexplained = _unplaced_pods(scale_up, result, outcome)
     warnings = scale_up.warnings(result) if result.nodes or any(result.shortfall) else []
+    if found.erratic:
+        warnings.append("more nodes placed fewer pods, so a number that was not tried may place more")
     if unexplained:
         warnings.append(
             f"only {MOST_EXPLAINED} distinct pods are tried on a new node, so {unexplained:,} more have the "
