@@ -15,8 +15,8 @@ FOLDERS = {"vsched": ROOT / "vsched", "vsched_kernels": ROOT / "kernels" / "vsch
 LAYERS = {
     "vsched_kernels": "gc_pause compiler columns state nodesets resources queue podcounts plugins bounds "
     "framework cluster preemption scheduler entries",
-    "vsched": "errors features objects validation io framework config columns controlplane plugins cluster "
-    "engine api explanation whatif report live loading synthetic benchmark cli __main__",
+    "vsched": "errors features objects cel validation io framework config columns controlplane plugins "
+    "cluster engine api explanation whatif report live loading synthetic benchmark cli __main__",
     "vsched.live": "logs tasks api reading cache binding plan scheduler",
     "vsched.whatif": "bisection zones outcome manifests selection pickling reservations tasks executors "
     "simulator capacity drain size compare",

@@ -13,6 +13,7 @@ from vsched.objects.selectors import NodeSelector
 
 # Every DeviceClass stands behind the extended resource that has this prefix and its name.
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
+LONGEST_EXPRESSION = 10 * 1024  # bytes
 
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
