@@ -25,7 +25,7 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses]
+    resources: [deviceclasses, resourceclaims, resourceslices]
     verbs: [list, watch]
   # The kinds that only a snapshot has.
   - apiGroups: [""]
@@ -46,6 +46,9 @@ rules:
   - apiGroups: [node.k8s.io]
     resources: [runtimeclasses]
     verbs: [list]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaimtemplates]
+    verbs: [list]
   # get settles a binding whose reply was lost, and delete is for preemption.
   - apiGroups: [""]
     resources: [pods]
@@ -56,6 +59,17 @@ rules:
   - apiGroups: [""]
     resources: [persistentvolumeclaims, persistentvolumes, pods/status]
     verbs: [patch]
+  # create and delete are for the claims of extended resources that a DeviceClass provides.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims]
+    verbs: [get, patch, create, delete]
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/status]
+    verbs: [patch]
+  # From Kubernetes 1.36, a write of a claim's allocation or reservedFor needs this too.
+  - apiGroups: [resource.k8s.io]
+    resources: [resourceclaims/binding]
+    verbs: [patch, update]
   # Volcano's PodGroups have no status subresource. A Job says whose a PodGroup is before it has pods.
   - apiGroups: [scheduling.volcano.sh]
     resources: [podgroups]

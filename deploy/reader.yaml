@@ -32,7 +32,7 @@ rules:
     resources: [poddisruptionbudgets]
     verbs: [list]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses]
+    resources: [deviceclasses, resourceclaims, resourceclaimtemplates, resourceslices]
     verbs: [list]
   - apiGroups: [scheduling.k8s.io]
     resources: [priorityclasses]

@@ -10,26 +10,17 @@ from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.scheduler.loop import SchedulingLoop
 from vsched.live.scheduler.metrics import Metrics
 from vsched.live.scheduler.profiles import with_scheduler_name
+from vsched.objects import kinds
 
 KINDS = {each.kind.__name__: each.kind for each in WATCHED + IF_SERVED}
-CLUSTER_WIDE = (
-    "Node",
-    "Namespace",
-    "PersistentVolume",
-    "StorageClass",
-    "CSIDriver",
-    "DeviceClass",
-    "CSINode",
-    "VolumeAttachment",
-)
 
 
-def put(cache, obj, present=True):
+def put(cache, obj, present=True, version=1):
     """Deliver a manifest to a cache, or its deletion, as a watch would."""
     obj = dict(obj)
     name = obj["metadata"]["name"]
-    scope = {} if obj["kind"] in CLUSTER_WIDE else {"namespace": "default"}
-    obj["metadata"] = {**scope, "uid": name, **obj["metadata"], "resourceVersion": "1"}
+    scope = {"namespace": "default"} if kinds.KINDS[obj["kind"]].namespaced else {}
+    obj["metadata"] = {**scope, "uid": name, **obj["metadata"], "resourceVersion": str(version)}
     if obj["kind"] == "Pod":
         obj["spec"] = {"schedulerName": "default-scheduler", **obj["spec"]}
     decoded = decode(KINDS[obj["kind"]], msgspec.Raw(msgspec.json.encode(obj)))

@@ -20,6 +20,7 @@ class Use(Enum):
     WATCHED = auto()  # `vsched run` watches it, and a snapshot has it
     CUSTOM = auto()  # a custom resource or a recent kind, which is watched if the cluster serves it
     SNAPSHOT = auto()  # only a snapshot has it, for what-if questions
+    CUSTOM_SNAPSHOT = auto()  # only a snapshot has it, if the cluster serves it
 
 
 @dataclass(frozen=True)
@@ -84,12 +85,12 @@ _TABLE = (
     Kind(devices.DeviceClass, _DEVICES, "deviceclasses", Use.CUSTOM, namespaced=False),
     Kind(devices.ResourceSlice, _DEVICES, "resourceslices", Use.CUSTOM, namespaced=False),
     Kind(resource_claims.ResourceClaim, _DEVICES, "resourceclaims", Use.CUSTOM),
-    Kind(resource_claims.ResourceClaimTemplate, _DEVICES, "resourceclaimtemplates", Use.CUSTOM),
+    Kind(resource_claims.ResourceClaimTemplate, _DEVICES, "resourceclaimtemplates", Use.CUSTOM_SNAPSHOT),
 )
 
 KINDS = {kind.type.__name__: kind for kind in _TABLE}
 # Every API server serves these.
-BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use is not Use.CUSTOM}
+BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use in (Use.WATCHED, Use.SNAPSHOT)}
 
 
 def url_path(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:

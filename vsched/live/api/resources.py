@@ -52,9 +52,12 @@ IF_SERVED = _resources(Use.CUSTOM)
 POD_GROUPS = tuple(each for each in IF_SERVED if each.kind is PodGroup)
 # These matter only for what-if questions about a snapshot.
 OPTIONAL = _resources(Use.SNAPSHOT)
+OPTIONAL_IF_SERVED = _resources(Use.CUSTOM_SNAPSHOT)
 
 _BY_PLURAL = {each.plural: each for each in WATCHED + IF_SERVED}
 DEVICE_CLASSES = _BY_PLURAL["deviceclasses"]
+RESOURCE_SLICES = _BY_PLURAL["resourceslices"]
+RESOURCE_CLAIMS = _BY_PLURAL["resourceclaims"]
 PODS = _BY_PLURAL["pods"]
 CLAIMS = _BY_PLURAL["persistentvolumeclaims"]
 VOLUMES = _BY_PLURAL["persistentvolumes"]

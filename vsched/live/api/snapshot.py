@@ -11,7 +11,17 @@ from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
 from vsched.live.api.pager import list_objects
-from vsched.live.api.resources import IF_SERVED, OPTIONAL, WATCHED, Resource, key_of, name_of, outline
+from vsched.live.api.resources import (
+    IF_SERVED,
+    OPTIONAL,
+    OPTIONAL_IF_SERVED,
+    RESOURCE_CLAIMS,
+    WATCHED,
+    Resource,
+    key_of,
+    name_of,
+    outline,
+)
 from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
 from vsched.objects.meta import Annotations
@@ -29,9 +39,17 @@ _KEPT_ANNOTATIONS = (
     MIGRATED_PLUGINS,
     SELECTED_NODE,
     "scheduler.alpha.kubernetes.io/node-selector",  # of a namespace, for PodNodeSelector
+    "resource.kubernetes.io/pod-claim-name",
+    "resource.kubernetes.io/extended-resource-claim",
     *Annotations.__struct_encode_fields__,
 )
 _DEFAULT_CLASS_SUFFIX = "kubernetes.io/is-default-class"
+# Where each kind has the settings for a device's driver, which can hold anything too.
+_DRIVER_CONFIG = {
+    "DeviceClass": ("spec",),
+    "ResourceClaim": ("spec", "devices"),
+    "ResourceClaimTemplate": ("spec", "spec", "devices"),
+}
 
 
 class Snapshot(NamedTuple):
@@ -44,13 +62,13 @@ class Snapshot(NamedTuple):
 async def take_snapshot(client: ApiClient) -> Snapshot:
     """List a cluster. Each object passes through vsched's own type, which has no env, commands or secrets.
 
-    A kind other than nodes and pods that is forbidden or not served is left out with a warning. PodGroups
-    and DeviceClasses that are not served need none.
+    A kind other than nodes and pods that is forbidden or not served is left out with a warning. A kind
+    that a cluster need not serve gets none for that, unless it is that of devices and a pod has claims.
     """
     manifests: list[dict[str, Any]] = []
     left_out = []
     unreadable: list[str] = []
-    for resource in WATCHED + IF_SERVED + OPTIONAL:
+    for resource in WATCHED + IF_SERVED + OPTIONAL + OPTIONAL_IF_SERVED:
         try:
             listed, _ = await list_objects(
                 client, resource, partial(_reduce, resource, unreadable=unreadable)
@@ -59,7 +77,9 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
         except StatusError as error:
             if error.status not in (403, 404) or resource.kind in (Node, Pod):
                 raise
-            if resource not in IF_SERVED or (error.status == 403 and await _is_served(client, resource)):
+            if _is_needed(resource, manifests) or (
+                error.status == 403 and await _is_served(client, resource)
+            ):
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
     return Snapshot(
@@ -71,6 +91,14 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
             unreadable=tuple(dict.fromkeys(unreadable)),
         ),
     )
+
+
+def _is_needed(resource: Resource, manifests: list[dict[str, Any]]) -> bool:
+    """Return whether a kind is missed even if the server does not serve it, given the pods' manifests."""
+    if resource.api_version == RESOURCE_CLAIMS.api_version:
+        # Such a pod shows that the server has these kinds in a beta version.
+        return any(each["kind"] == "Pod" and "resourceClaims" in each["spec"] for each in manifests)
+    return resource not in IF_SERVED
 
 
 async def _is_served(client: ApiClient, resource: Resource) -> bool:
@@ -96,6 +124,11 @@ def _reduce(resource: Resource, raw: msgspec.Raw, unreadable: list[str]) -> dict
         return None
     manifest = msgspec.json.decode(msgspec.json.encode(obj), type=dict[str, Any])
     _drop_annotations(manifest)
+    if kind in _DRIVER_CONFIG:
+        parent = manifest
+        for field in _DRIVER_CONFIG[kind]:
+            parent = parent.get(field, {})
+        parent.pop("config", None)
     if resource.kind in (Deployment, ReplicaSet, StatefulSet, DaemonSet):
         # With these, a later manifest can be compared with the whole template.
         digests = ",".join(template_digests(msgspec.json.decode(raw)))
