@@ -54,6 +54,14 @@ class Features:
     scores_provisioned_capacity: bool
     # The API server keeps the `volumeAttributesClassName` of claims and volumes.
     has_volume_attributes_classes: bool
+    # It keeps the taints of devices, and the tolerations of requests for devices.
+    has_device_taints: bool
+    # It keeps the counters that devices share, and lets each device of a slice name its own nodes.
+    has_partitionable_devices: bool
+    # It keeps what lets claims share a device, and `distinctAttribute`.
+    has_consumable_capacity: bool
+    # It keeps the binding conditions of devices, and `bindsToNode`.
+    has_device_binding_conditions: bool
     # ImageLocality adds the images of image volumes to its sum.
     counts_image_volumes: bool
     # Each image volume also raises the sum that earns the full score.
@@ -100,6 +108,10 @@ requires_installed_csi_driver         .     .     .     .     .       .     .   
 scores_volume_capacity                .     .     .     .     .       .     .     x
 scores_provisioned_capacity           .     .     x     x     x       x     x     x
 has_volume_attributes_classes         .     .     .     x     x       x     x     x
+has_device_taints                     .     .     .     .     .       .     x     x
+has_partitionable_devices             .     .     .     .     .       .     x     x
+has_consumable_capacity               .     .     .     .     .       .     x     x
+has_device_binding_conditions         .     .     .     .     .       .     x     x
 counts_image_volumes                  .     .     .     .     .       .     x     x
 image_volumes_raise_threshold         .     .     .     .     .       .     .     x
 copies_topology_labels                .     .     .     .     .       x     x     x
