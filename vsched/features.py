@@ -7,7 +7,7 @@ into its state for the kernels. Nothing else compares version numbers.
 import re
 import warnings
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from vsched.errors import InputError, InputWarning
@@ -76,6 +76,10 @@ class Features:
     runs_dynamic_resources: bool
     # That plugin has a score, which is 0 for a pod without claims.
     scores_dynamic_resources: bool
+    # An incomplete or invalid pool gives no devices, and pools are judged by their slices on all nodes.
+    skips_faulty_pools: bool
+    # A search for devices that takes too long ends the pod's attempt, and does not just refuse the node.
+    device_timeout_is_error: bool
 
     # TaintToleration's message names the taint.
     names_untolerated_taint: bool
@@ -119,6 +123,8 @@ filters_declared_features             .     .     .     .     .       .     x   
 has_device_backed_resources           .     .     .     .     .       .     x     x
 runs_dynamic_resources                .     .     .     x     x       x     x     x
 scores_dynamic_resources              .     .     .     .     .       x     x     x
+skips_faulty_pools                    .     .     .     .     .       x     x     x
+device_timeout_is_error               .     .     .     .     .       .     x     x
 names_untolerated_taint               x     x     x     x     .       .     .     .
 reports_preemption_after_prefilter    x     x     x     .     .       .     .     .
 counts_nodes_left_out_by_prefilter    .     x     x     x     x       x     x     x
@@ -185,6 +191,19 @@ def detect_features(server_version: str | None, kubelet_versions: Iterable[str |
         return features_of(server_version, "server")
     kubelets = {version: text for text in set(kubelet_versions) if text and (version := _parse(text))}
     return features_of(kubelets[max(kubelets)], "kubelet") if kubelets else DEFAULT_FEATURES
+
+
+def with_device_gate(features: Features, has_slices: bool) -> Features:
+    """Turn DynamicResources on for a release that has it behind a gate, if ResourceSlices show that it is."""
+    if features.runs_dynamic_resources or not has_slices:
+        return features
+    warnings.warn(
+        f"Kubernetes {features.version} has Dynamic Resource Allocation behind a feature gate; the input has "
+        "ResourceSlices, so vsched takes that to be on, and allocates devices as 1.34 does",
+        InputWarning,
+        stacklevel=2,
+    )
+    return replace(features, runs_dynamic_resources=True)
 
 
 DEFAULT_FEATURES = features_of(_DEFAULT_VERSION, "default")

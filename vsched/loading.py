@@ -19,10 +19,11 @@ from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
-from vsched.features import Features, detect_features, features_of
+from vsched.features import Features, detect_features, features_of, with_device_gate
 from vsched.io.folders import read_folder
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
+from vsched.objects.devices import ResourceSlice
 from vsched.objects.findings import Findings
 from vsched.objects.store import Store
 from vsched_kernels.gc_pause import collector_paused
@@ -154,6 +155,7 @@ def _read_store(
 def _reconcile_and_pack(store: Store, findings: Findings, features: Features | None = None) -> Cluster:
     """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
     features = features or detect_features(store.server_version, kubelet_versions(store))
+    features = with_device_gate(features, bool(store[ResourceSlice]))
     note_unread(store)
     drop_disabled_fields(store, features)
     reconcile_nodes(store)

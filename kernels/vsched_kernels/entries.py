@@ -11,6 +11,7 @@ from vsched_kernels.cluster import nodes, pods, taints, undo
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE, Pod
 from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
+from vsched_kernels.plugins.devices import claims
 from vsched_kernels.podcounts import by_domain, pod_selectors, topology_labels
 from vsched_kernels.podcounts.by_domain import Counts
 from vsched_kernels.preemption import candidates, victims
@@ -125,6 +126,19 @@ def rewrite_pods(s: State, rewritten: Column[Id], rows_by_pod: Column[Pod]) -> i
 
 
 @entry
+def take_in_claims(s: State) -> None:
+    """Have the tables' new ResourceClaims hold their devices."""
+    claims.take_in(s)
+
+
+@entry
+def forget_claims(s: State, replaced: Column[Id]) -> None:
+    """Free the devices of some rows of the table of ResourceClaims, for good."""
+    for claim in replaced:
+        claims.forget(s, claim)
+
+
+@entry
 def undo_to(s: State, count: int) -> bool:
     """Take back changes until the undo log has only so many. Return False if a buffer is full."""
     while s.undo_log.count > count:
@@ -205,6 +219,7 @@ SCHEDULING: _Entries = (
     match_pod_selectors,
     assign_nodes,
     refresh_nodes,
+    take_in_claims,
     add_pods,
     move_pods,
     in_queue_order,
@@ -218,6 +233,7 @@ ALL: _Entries = (
     *SCHEDULING,
     *EXTENDING,
     *SIMULATING,
+    forget_claims,
     run_every_plugin,
     count_at_node,
     match_pods,

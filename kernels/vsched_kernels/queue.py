@@ -52,7 +52,16 @@ def _status_without_attempt(s: State, pod: int) -> int:
         return OTHER_SCHEDULER
     if shape.gated:
         return GATED
-    return UNSUPPORTED if shape.unsupported != NONE else NONE
+    if shape.unsupported != NONE:
+        return UNSUPPORTED
+    profile = s.profiles.profiles[s.profiles.by_scheduler[shape.scheduler]]
+    if s.tables.pods[pod].claims == NONE or not profile.allocates_devices:
+        return NONE
+    claims = s.tables.pod_claims[s.tables.pods[pod].claims]
+    if claims.gated != NONE:
+        return GATED
+    is_scored = claims.has_extended_resources and profile.scores_backed_resources
+    return UNSUPPORTED if claims.unsupported != NONE or is_scored else NONE
 
 
 @kernel

@@ -66,6 +66,12 @@ def scalar_row(s: State, node: int, resource: int) -> int:
 
 
 @inline
+def is_left_to_devices(s: State, node: int, resource: int) -> bool:
+    """Return whether a DeviceClass stands behind a scalar resource, and a node has none of it itself."""
+    return s.devices.backed[resource] != 0 and not _scalar_usage(s, node, resource)[1]
+
+
+@inline
 def usage(s: State, node: int, resource: int) -> tuple[int, int]:
     """Return how much of any resource a node's pods request, and the node's allocatable."""
     if resource < DENSE_RESOURCES:

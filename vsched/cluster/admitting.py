@@ -13,7 +13,6 @@ import numpy as np
 from msgspec.structs import replace
 from numpy.typing import NDArray
 
-from vsched.cluster.devices import mark_device_users
 from vsched.cluster.packer import Packer
 from vsched.cluster.shapes import change_rules
 from vsched.columns.table import span_rows
@@ -177,7 +176,6 @@ def _repack(packer: Packer, run: _Run, review: Review) -> None:
         own = pods[shapes == shape]
         labels = catalog.labels_of(rows["labels"][own[0]])
         rows["shape"][own] = packer.shape(run.namespace, changed, labels)
-    mark_device_users(catalog, packer.store, pods)
     for pod in run.pods:
         catalog.pod_objects[pod] = changed
 

@@ -13,7 +13,7 @@ from vsched.cluster.packer import Packer
 from vsched.cluster.whole_store import pack_store
 from vsched.columns.catalog import Catalog
 from vsched.features import DEFAULT_FEATURES, Features
-from vsched.objects.findings import Findings, warn
+from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.owners import StatefulSet
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
@@ -84,6 +84,11 @@ def pack_cluster(
     _warn_of_rejected(cluster)
     for name in sorted(packer.uncounted):
         warn(f"some pods request {name!r}, which is not a resource name and does not count")
+    if running := packer.pod_claims.running_without_devices:
+        warn(
+            f"{listing(['/'.join(key) for key in running], 3)} run with claims that are not in the input or "
+            "are not allocated, so any devices that they use count as free"
+        )
     check_sums(catalog, cluster.placed)
     too_large = overfilling(catalog, nodes, cluster.placed, workload_pods)
     _warn_of(cluster, too_large, "bypasses the scheduler and overfills the node")

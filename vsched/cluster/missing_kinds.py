@@ -6,7 +6,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
-from vsched.cluster.devices import unprovided_resources
+from vsched.cluster.devices.extended import unprovided_resources
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
 from vsched.objects.devices import DeviceClass

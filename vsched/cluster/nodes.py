@@ -15,6 +15,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.cluster.amounts import pack_allocatable
+from vsched.cluster.devices.slices import DevicePacker
 from vsched.cluster.volumes.attachments import AttachmentPacker
 from vsched.cluster.volumes.selectors import migration_marks
 from vsched.columns.bulk import flatten, map_cached, split_rows
@@ -41,12 +42,15 @@ def _resource_keys(statuses: list[NodeStatus | None]) -> list[bytes]:
 
 
 class NodePacker:
-    """Packs nodes, each with what its CSINode says."""
+    """Packs nodes, each with what its CSINode says and the devices that it reaches."""
 
-    def __init__(self, catalog: Catalog, store: Store, attachments: AttachmentPacker) -> None:
+    def __init__(
+        self, catalog: Catalog, store: Store, attachments: AttachmentPacker, devices: DevicePacker
+    ) -> None:
         self._catalog = catalog
         self._store = store
         self._attachments = attachments
+        self._devices = devices
 
     def pack(self, nodes: dict[Key, Node]) -> list[int]:
         """Append a row for each node, in the order of their names, and return the rows' indices."""
@@ -57,16 +61,18 @@ class NodePacker:
         _, names = zip(*keys, strict=True)
         objects = list(map(nodes.__getitem__, keys))
         statuses = column(objects, "status")
+        labels = column(column(objects, "metadata"), "labels")
 
         rows = np.zeros(len(keys), tables.Node.dtype)
         self._pack_resources(rows, statuses)
         rows["images"] = imagelocality.pack_node_images(catalog, column(statuses, "images"))
         rows["name"] = catalog.tags.many(Space.NODE, names)
+        rows["device_slices"] = self._devices.pack_nodes(names, labels)
 
         # Each of these has, for each node, some of its tags as encoded rows of `ids`.
         name_tags = split_rows(rows["name"], np.arange(len(rows)), len(rows))
         taint_tags = self._pack_taints(rows, column(objects, "spec"))
-        label_tags = self._pack_labels(rows, column(column(objects, "metadata"), "labels"))
+        label_tags = self._pack_labels(rows, labels)
         csi_tags = self._pack_csi_nodes(rows, keys, statuses)
         feature_tags = nodedeclaredfeatures.pack_node_features(catalog, column(statuses, "declared_features"))
         tags = zip(name_tags, taint_tags, label_tags, csi_tags, feature_tags, strict=True)

@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from msgspec.structs import replace
 
+from vsched.cluster.devices.pod_claims import PodClaimsPacker
+from vsched.cluster.devices.slices import DevicePacker
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
@@ -35,16 +37,23 @@ class Packer:
 
     A node or a pod is packed with the store's other objects as they were when the packer was made, or when
     they were last passed to an `update` method. An update can rewrite rows: `Catalog` says who may do that.
+
+    With `makes_claims`, a pod gets the claims that the resourceclaim controller would make for it.
     """
 
-    def __init__(self, store: Store, features: Features = DEFAULT_FEATURES) -> None:
+    def __init__(
+        self, store: Store, features: Features = DEFAULT_FEATURES, makes_claims: bool = True
+    ) -> None:
         self.store = store
         self.catalog = Catalog(store.manifests, features)
         self.admission = admission = Admission(store)
         self.attachments = AttachmentPacker(self.catalog, store)
         self.volumes = VolumePacker(self.catalog, store, admission, self.attachments)
-        self._nodes = NodePacker(self.catalog, store, self.attachments)
-        self._pods = PodPacker(self.catalog, store, admission, self.volumes)
+        self.devices = DevicePacker(self.catalog, store)
+        self.pod_claims = PodClaimsPacker(self.catalog, store, admission, self.devices, makes_claims)
+        self.claims = self.pod_claims.claims
+        self._nodes = NodePacker(self.catalog, store, self.attachments, self.devices)
+        self._pods = PodPacker(self.catalog, store, admission, self.volumes, self.pod_claims)
         self.budgets = self._pods.budgets
         self.label_sets = self._pods.label_sets
         self.uncounted = self._pods.containers.uncounted  # the requested names that are not resources

@@ -20,7 +20,7 @@ from numpy.typing import NDArray
 from vsched.cluster.budgets import BudgetPacker
 from vsched.cluster.chunk import Chunk
 from vsched.cluster.containers import ContainerPacker
-from vsched.cluster.devices import mark_device_users
+from vsched.cluster.devices.pod_claims import PodClaimsPacker
 from vsched.cluster.gangs import pack_gang
 from vsched.cluster.replicas import Replicas, has_replicas
 from vsched.cluster.shapes import change_rules, pack_shape
@@ -51,6 +51,10 @@ _PARTS_IN_ROW = [name for name in _PART_NAMES if name in (tables.Pod.dtype.names
 # Columns are twice as fast as a pod at a time, but only while the chunk stays in the processor's cache.
 _CHUNK = 512
 _TOO_MANY_SCALARS = f"it requests more than {MOST_SCALARS} extended resources, which is vsched's limit"
+_CLAIMS_BEHIND_GATE = (
+    "it has resourceClaims, which Kubernetes before 1.34 drops unless a feature gate is on, "
+    "and the input has no ResourceSlice to show that it is"
+)
 _to_json = msgspec.json.Encoder().encode
 _field_values = msgspec.structs.astuple
 _VOLUME_SOURCES = len(_field_values(Volume())) - 2  # scheduling reads all fields but the name and emptyDir
@@ -59,11 +63,19 @@ _VOLUME_SOURCES = len(_field_values(Volume())) - 2  # scheduling reads all field
 class PodPacker:
     """Packs pods, and remembers the parts that it has compiled."""
 
-    def __init__(self, catalog: Catalog, store: Store, admission: Admission, volumes: VolumePacker) -> None:
+    def __init__(
+        self,
+        catalog: Catalog,
+        store: Store,
+        admission: Admission,
+        volumes: VolumePacker,
+        claims: PodClaimsPacker,
+    ) -> None:
         self._catalog = catalog
         self._store = store
         self._admission = admission
         self._volumes = volumes
+        self._claims = claims
         self.label_sets = LabelSets(catalog, store)
         self.default_selectors = DefaultSelectors(catalog, store)
         self.budgets = BudgetPacker(catalog, store)
@@ -92,7 +104,6 @@ class PodPacker:
             requests = self._catalog.pods.array["requests"][first:]
             beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
             change_rules(self._catalog, beyond, unsupported=_TOO_MANY_SCALARS)
-        mark_device_users(self._catalog, self._store, np.arange(first, self._catalog.pods.count))
         return list(range(first, self._catalog.pods.count))
 
     def shape(self, namespace: str, pod: Pod) -> int:
@@ -114,6 +125,7 @@ class PodPacker:
         for name in _PARTS_IN_ROW:
             rows[name] = parts[name]
         self._pack_volumes(chunk, rows)
+        self._claims.pack_chunk(chunk, rows)
         self._pack_lifecycle(chunk, rows)
         names = [name for _, name in chunk.keys]
         uids = [meta.uid for meta in chunk.metas]
@@ -203,6 +215,8 @@ class PodPacker:
         unsupported = None
         if group := group_name(meta):
             gang, unsupported = pack_gang(self._catalog, self._store, (namespace, group))
+        if pod.spec.resource_claims and not self._catalog.features.runs_dynamic_resources:
+            unsupported = unsupported or _CLAIMS_BEHIND_GATE
         shape = self._pack_shape(
             self._with_job_group(namespace, pod), namespace, meta.labels or {}, needs_admission, unsupported
         )

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from vsched.columns import topology_labels
+from vsched.columns.devices import DeviceCatalog
 from vsched.columns.pod_objects import PodObjects
 from vsched.columns.selectors import EVERYTHING, NOTHING, Program
 from vsched.columns.table import Table, span_rows
@@ -76,9 +77,12 @@ class Catalog:
         self.volumes = Table(tables.Volume.dtype)  # the volumes that a delayed claim could be given
         self.pools = Table(tables.Pool.dtype)  # each distinct node affinity of those volumes
         self.capacities = Table(tables.StorageCapacity.dtype)  # each version of each CSIStorageCapacity
+        self.claim_entries = Table(tables.ClaimEntry.dtype)  # pods' claims for devices
+        self.pod_claims = Table(tables.PodClaims.dtype)  # each distinct list of those
         self.budgets = Table(tables.Budget.dtype)  # each disruption budget, once for each selector it has had
         self.gangs = Table(tables.Gang.dtype)  # each PodGroup that a pod names or that has changed
         self.pods = Table(tables.Pod.dtype)  # each version of each pod
+        self.devices = DeviceCatalog()  # the tables of devices, and of what claims ask for and hold
 
         # The values behind the numbers in those tables.
         self.tags = Tags(self.tag_rows)  # labels, taints, and the names of nodes, resources and images

@@ -8,7 +8,13 @@ from collections.abc import Iterable
 
 from vsched.columns.table import Table
 from vsched.columns.tags import Space, Tags, integer
-from vsched.objects.selectors import LabelRequirement, LabelSelector, NodeRequirement, NodeSelectorTerm
+from vsched.objects.selectors import (
+    LabelRequirement,
+    LabelSelector,
+    NodeRequirement,
+    NodeSelector,
+    NodeSelectorTerm,
+)
 from vsched_kernels.columns import tables
 from vsched_kernels.columns.tables import NONE
 
@@ -106,3 +112,10 @@ def node_term(tags: Tags, term: NodeSelectorTerm | None, with_fields: bool = Tru
             named = having(*map(tags.node, field.values or ()))
             parts.append(named if field.operator == "In" else negation(named))
     return all_of(parts)
+
+
+def node_selector(tags: Tags, selector: NodeSelector | None) -> Program:
+    """Compile a node selector. None selects every node, and one without terms none."""
+    if selector is None:
+        return EVERYTHING
+    return any_of(node_term(tags, term) for term in selector.node_selector_terms or ())

@@ -9,7 +9,8 @@ import numpy as np
 
 from vsched.cluster.cluster import Ids
 from vsched.columns.arrays import Ints, column, expand
-from vsched.engine import memory, native_gangs
+from vsched.engine import devices, memory, native_gangs
+from vsched.engine.devices import NO_DEVICES, GivenDevices
 from vsched.engine.engine import Engine
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
@@ -57,6 +58,12 @@ class Decisions:
     node_count: int
     gangs: Ints  # by row of `Tables.gangs`: the record of how its latest trial went
     notes: dict[int, Note]  # by pod: what plugins and extenders have to add to its message
+    devices: GivenDevices = NO_DEVICES  # those of the pods that were placed
+
+    @property
+    def deallocations(self) -> list[tuple[int, int]]:
+        """The claims that a client which nominates must deallocate, each after the position of its pod."""
+        return devices.deallocations(self.reasons, self.reason_counts)
 
 
 class Batch:
@@ -65,7 +72,7 @@ class Batch:
     With `nominations`, a pod's status.nominatedNodeName counts. A caller that passes `reservations` takes
     over the pods that are still in them when the batch is done, and runs their binding cycles itself.
     `failures` says how often some gang members' binding cycles have failed, so that spares are tried first.
-    Without `explained`, the decisions are the same, but have no messages and no claims.
+    Without `explained`, the decisions are the same, but have no messages, claims or devices.
     """
 
     def __init__(
@@ -82,6 +89,7 @@ class Batch:
         self._engine = engine
         s = self._state = engine.state
         self._runtime = Runtime(engine, reservations) if engine.config.extended else None
+        self._explained = explained
         self._runs_binding_cycles = reservations is None
         self.pods = in_queue_order(s, pods)
         if self._runtime:
@@ -132,6 +140,9 @@ class Batch:
             node_count=s.nodes.count,
             gangs=s.gangs.states.copy(),
             notes=self._runtime.notes(queued["attempt"]) if self._runtime else {},
+            devices=devices.given_devices(s, self.pods, decided["status"] == Status.Scheduled)
+            if self._explained
+            else NO_DEVICES,
         )
 
     def _warn_of_gangs(self) -> None:

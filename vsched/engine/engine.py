@@ -165,6 +165,11 @@ class Engine:
         # This is further than any cached set can catch up, so each is worked out anew.
         storage.generation += len(storage.changed_pools) + 1
 
+    def forget_claims(self, rows: Ids) -> None:
+        """Free the devices of rows of the table of ResourceClaims that newer rows have replaced."""
+        self.refresh()
+        entries.forget_claims(self.state, column(rows, np.int32))
+
     def reset_budgets(self, budgets: list[int] | slice) -> None:
         """Let disruption budgets allow what the catalog has for them, whatever was spent."""
         self._catch_up()

@@ -51,9 +51,9 @@ class Frames:
                 workload=origins["workload"],
                 exists=pl.col("uid").is_not_null() | origins["admitted"],
             )
-            frame = self._with_volumes(self._with_victims(frame))
+            frame = self._with_devices(self._with_volumes(self._with_victims(frame)))
         decided = "status", "node", "step", "victims", "message", "victim_uids", "volumes"
-        return frame.select(*self._pods.columns, *decided, "workload", "exists")
+        return frame.select(*self._pods.columns, *decided, "workload", "exists", "devices")
 
     def workloads(self, placements: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each workload that has pods in `placements`."""
@@ -105,6 +105,21 @@ class Frames:
             {"claim": _take(names, claims), "volume": _take(self._catalog.volume_names, volumes)}
         )
         return _with_lists(frame, positions, given.select(volumes=pl.struct(pl.all())))
+
+    def _with_devices(self, frame: pl.DataFrame) -> pl.DataFrame:
+        """Add the column that lists the devices of each placed pod's claims."""
+        given = self._decisions.devices
+        texts = self._catalog.texts.values if len(given.device) else []
+        rows, device = np.unique(given.device, return_inverse=True)
+        names = pl.DataFrame(
+            list(map(self._catalog.devices.names.__getitem__, rows.tolist())),
+            dict.fromkeys(("driver", "pool", "device"), pl.String),
+            orient="row",
+        )
+        listed = pl.DataFrame({"claim": _take(texts, given.claim), "request": _take(texts, given.request)})
+        return _with_lists(
+            frame, given.position, listed.hstack(names[device]).select(devices=pl.struct(pl.all()))
+        )
 
 
 def _nullable(values: Ints) -> pl.Series:

@@ -6,7 +6,7 @@ from vsched.columns.arrays import column, grow, span_sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import UNLABELLED, Space
 from vsched.config.profile import Config
-from vsched.engine import caches, memory, profiles
+from vsched.engine import caches, devices, memory, profiles
 from vsched.objects.node import TOPOLOGY_LABELS
 from vsched.plugins import PLUGINS
 from vsched.plugins.helper.sizes import Needs, Sizes
@@ -33,7 +33,7 @@ class Intake:
         self._sizes = Sizes(s, catalog, config.profiles)
         self._tables = {name: catalog.table(name) for name in Tables.__annotations__ if name != "pods"}
         self._row_counts: list[int] = []  # of those tables, when they were last taken in
-        self._idle_plugins: set[str] | None = None  # those that the packed profiles leave out
+        self._profiles_packed_for: tuple[set[str], set[str]] | None = None  # see `_take_profiles`
         with catalog.lock:
             for plugin in PLUGINS:
                 plugin.configure(s, catalog, config.profiles)
@@ -43,6 +43,7 @@ class Intake:
         s = self._state
         with self._catalog.lock:
             row_counts = [table.count for table in self._tables.values()]
+            row_counts.append(self._catalog.devices.row_count)
             # One more replica of a known pod is the usual case in a real cluster, and must be quick.
             if row_counts == self._row_counts and s.nodes.end <= len(s.nodes.row):
                 if self._catalog.pods.count > s.known_pods:
@@ -63,8 +64,9 @@ class Intake:
         memory.resize_for_nodes(s)
         memory.resize_for_tables(s)
         self._match_pod_selectors()
-
         sizes = self._sizes
+        devices.take_in(s, self._catalog, sizes)
+
         # A pod is logged for each selector that matches it, and as a victim spends from each of its budgets.
         matches = sizes.most_matching() + sizes.most_matching(s.preemption.budgets_by_selector)
         each = [_CORE_NEEDS, Needs(log_entries=matches), *(plugin.resize(s, sizes) for plugin in PLUGINS)]
@@ -95,6 +97,8 @@ class Intake:
                 s.placements[field][first_new:] = NONE
         if s.topology_labels.first_selector:
             grow(s.topology_labels, "copied", len(s.placements), len(TOPOLOGY_LABELS), fill=NONE)
+        if s.devices.results_per_pod:
+            grow(s.devices, "entries", len(s.placements), 0, fill=NONE)
         s.known_pods = len(s.tables.pods)
 
     def _take_topology_labels(self, first_new_selector: int) -> None:
@@ -111,11 +115,12 @@ class Intake:
         own.unlabelled = tags.find(Space.MARK, UNLABELLED)
 
     def _take_profiles(self) -> None:
-        """Pack the profiles again if a plugin is no longer idle, and find each schedulerName's profile."""
+        """Pack the profiles again if they would differ now, and find each schedulerName's profile."""
         idle = profiles.idle_plugins(self._catalog)
-        if idle != self._idle_plugins:
-            self._idle_plugins = idle
-            profiles.pack_profiles(self._state.profiles, self._config, idle)
+        backed = profiles.backed_resources(self._catalog)
+        if (idle, backed) != self._profiles_packed_for:
+            self._profiles_packed_for = idle, backed
+            profiles.pack_profiles(self._state.profiles, self._config, idle, backed)
         profiles.index_schedulers(self._state.profiles, self._catalog, self._config)
 
     def _match_pod_selectors(self) -> None:

@@ -10,6 +10,7 @@ import numpy as np
 
 from vsched.columns.arrays import grow, power_of_two, renew, words_for
 from vsched.config.profile import Profile
+from vsched.engine import devices
 from vsched.features import Features
 from vsched_kernels.bounds import any_resources, cpu_memory, ratio_table
 from vsched_kernels.columns import label_index, lists
@@ -154,6 +155,8 @@ def grow_buffers(s: State, spare_entries: int = 0) -> None:
         grow(s.freeable, "ascending spared costs", len(s.preemption.victims))
     grow(s.queue, "evictions", s.queue.eviction_count + victims)
     grow(s.diagnosis, "counts", s.diagnosis.length + 2 * buffers.reasons_per_pod(s))
+    if s.devices.results_per_pod:
+        devices.grow_buffers(s, spare_entries)
     if s.undo_log.enabled:
         grow(s.undo_log, "changes", s.undo_log.count + entries)
 

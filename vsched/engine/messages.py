@@ -10,7 +10,13 @@ from vsched_kernels.state import filter_status
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 NO_NODES = "no nodes available to schedule pods"
+SCORED_DEVICES = (
+    "it requests an extended resource that a DeviceClass provides, and its profile scores such a resource; "
+    "vsched does not model how NodeResourcesFit and NodeResourcesBalancedAllocation count devices"
+)
 
+# Of the errors in a dry run, one for each node, only so many are looked at.
+_MOST_ERRORS = 100
 _PREEMPTION_REASONS = {
     filter_status.NOT_HELPFUL: "Preemption is not helpful for scheduling",
     filter_status.NO_VICTIMS: "No preemption victims found for incoming pod",
@@ -43,7 +49,7 @@ def fit_error(
     if not nodes:
         return NO_NODES
     start = f"0/{nodes} nodes are available:"
-    by_phase = [Counter[str]() for _ in range(4)]
+    by_phase = [Counter[str]() for _ in range(filter_status.PHASES)]
     rejection = None
     for status, count in reason_counts:
         phase = status >> filter_status.PHASE_SHIFT
@@ -55,11 +61,33 @@ def fit_error(
     by_phase[filter_status.FILTER_PHASE].update(extender_reasons)
     listed = rejection or _listed(by_phase[filter_status.FILTER_PHASE])
     message = f"{start} {listed}." if listed else start
+    post_filters = list(by_phase[filter_status.POST_FILTER_PHASE])
     if by_phase[filter_status.NOT_ELIGIBLE_PHASE]:
-        return f"{message} preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE_PHASE]))}"
-    if by_phase[filter_status.PREEMPTION_PHASE]:
-        return f"{message} preemption: {start} {_listed(by_phase[filter_status.PREEMPTION_PHASE])}."
-    return message
+        post_filters.append(f"preemption: {next(iter(by_phase[filter_status.NOT_ELIGIBLE_PHASE]))}")
+    elif by_phase[filter_status.PREEMPTION_PHASE]:
+        post_filters.append(f"preemption: {start} {_listed(by_phase[filter_status.PREEMPTION_PHASE])}.")
+    return f"{message} {', '.join(post_filters)}" if post_filters else message
+
+
+def error_message(catalog: Catalog, reason_counts: list[tuple[int, int]], pod: int, nodes: int) -> str:
+    """Return the message of a pod for which a filter ended in an error, perhaps in preemption's dry run."""
+    errors = [status for status, _ in reason_counts if status & filter_status.ERROR]
+    if errors[0] >> filter_status.PHASE_SHIFT == filter_status.FILTER_PHASE:
+        return word_error(catalog, errors[0], pod)
+    filtered = [
+        each for each in reason_counts if each[0] >> filter_status.PHASE_SHIFT == filter_status.FILTER_PHASE
+    ]
+    scalar_requests = int(catalog.requests.array["scalars"][catalog.pods.array["requests"][pod]])
+    texts = list(dict.fromkeys(word_error(catalog, status, pod) for status in errors[:_MOST_ERRORS]))
+    listed = texts[0] if len(texts) == 1 else f"[{', '.join(texts)}]"
+    return f"{fit_error(catalog, filtered, scalar_requests, nodes)} preemption: {listed}"
+
+
+def word_error(catalog: Catalog, status: int, pod: int) -> str:
+    """Return the words for a filter's status that is an error."""
+    plugin = PLUGINS[status >> filter_status.PLUGIN_SHIFT & filter_status.PLUGIN_MASK]
+    text = plugin.word_error(catalog, status & filter_status.REASON_BITS, pod)
+    return f'running "{plugin.NAME}" filter plugin: {text}'
 
 
 def _is_narrowed_out(status: int) -> bool:

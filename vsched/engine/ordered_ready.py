@@ -143,4 +143,5 @@ def _with_gated(decisions: Decisions, queue: Ids, messages: dict[int, str]) -> D
         reasons=widened(decisions.reasons, 0),
         claims=(positions[users], claims, volumes),
         notes=decisions.notes | messages,
+        devices=decisions.devices._replace(position=positions[decisions.devices.position]),
     )

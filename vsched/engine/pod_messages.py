@@ -8,11 +8,13 @@ from vsched.columns.table import span_rows
 from vsched.engine import messages
 from vsched.engine.batch import Decisions, Status
 from vsched_kernels.columns.tables import NONE
+from vsched_kernels.state.filter_status import ERROR
 
-# What pods that share a message have in common: a shape that is never tried, a gang that fell short, or a
-# span of reason counts. A pod with a note from a plugin or an extender shares with no other.
+# What pods that share a message have in common: a shape and claims that are never tried, a gang that fell
+# short, or a span of reason counts. A pod with a note from a plugin or an extender, or with an error that may
+# name its claim, shares with no other.
 _SOURCES = 4
-_SHAPE, _GANG, _NOTE, _REASONS = range(_SOURCES)
+_SHAPE, _GANG, _OWN, _REASONS = range(_SOURCES)
 
 
 def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Ints]:
@@ -30,11 +32,16 @@ def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Int
     gangs[has_whole_message] = NONE
 
     never_tried = (decisions.status[unplaced] != Status.Unschedulable) & ~has_whole_message
-    has_note = np.isin(pods, list(decisions.notes))
+    errors_before = np.append(0, np.cumsum(decisions.reason_counts["status"] & ERROR != 0))
+    spans = decisions.reasons[unplaced]
+    is_own = np.isin(pods, list(decisions.notes)) | (
+        errors_before[spans & 0xFFFFFFFF] > errors_before[spans >> 32]
+    )
+    shapes = rows["shape"].astype(np.int64) * (catalog.pod_claims.count + 1) + rows["claims"] - NONE
     keys = np.select(
-        [never_tried, gangs != NONE, has_note],
-        [_keys(_SHAPE, rows["shape"]), _keys(_GANG, gangs), _keys(_NOTE, unplaced)],
-        default=_keys(_REASONS, decisions.reasons[unplaced]),
+        [never_tried, gangs != NONE, is_own],
+        [_keys(_SHAPE, shapes), _keys(_GANG, gangs), _keys(_OWN, unplaced)],
+        default=_keys(_REASONS, spans),
     )
     _, firsts, message_of_unplaced = np.unique(keys, return_index=True, return_inverse=True)
     message_of_pod = np.full(len(decisions.pods), NONE)
@@ -82,14 +89,17 @@ class _MessageWriter:
 
     def _never_tried(self, pod: int, status: Status) -> str:
         """Return why a pod is Gated, OtherScheduler, Unsupported or Rejected."""
-        if status is Status.Gated:
-            return messages.GATED
         catalog = self._catalog
         shape = catalog.shapes.array[catalog.pods.array["shape"][pod]]
         if status is Status.OtherScheduler:
             return f'no profile has the schedulerName "{catalog.schedulers.values[shape["scheduler"]]}"'
-        field = "unsupported" if status is Status.Unsupported else "rejected"
-        return catalog.texts.values[int(shape[field])]
+        if status is Status.Gated and shape["gated"]:
+            return messages.GATED
+        field = status.name.lower()
+        text = NONE if status is Status.Gated else shape[field]
+        if text == NONE:
+            text = catalog.pod_claims.array[field][catalog.pods.array["claims"][pod]]
+        return messages.SCORED_DEVICES if text == NONE else catalog.texts.values[int(text)]
 
     def _gang_shortfall(self, gang: int) -> str:
         """Return why a gang fell short, with the message of the first member that found no node, if any."""
@@ -109,6 +119,8 @@ class _MessageWriter:
         if isinstance(note, str):
             return note
         counts = decisions.reason_counts[span_rows(reasons)]
+        if (counts["status"] & ERROR).any():
+            return messages.error_message(catalog, counts.tolist(), pod, decisions.node_count)
         scalars = int(self._scalar_requests[catalog.pods.array["requests"][pod]])
         if note:
             return messages.fit_error(catalog, counts.tolist(), scalars, decisions.node_count, note)

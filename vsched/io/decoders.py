@@ -89,7 +89,9 @@ class Decoders:
             fields = [
                 (name, kind, msgspec.field(default=default, name=key)) for name, kind, default, key in wanted
             ]
-            made = msgspec.defstruct(model.__name__, fields, bases=(model,), forbid_unknown_fields=True)
+            made = msgspec.defstruct(
+                model.__name__, fields, bases=(model,), forbid_unknown_fields=True, kw_only=True
+            )
             self._subclasses[model] = wanted, made
         return self._subclasses[model][1]
 

@@ -186,7 +186,7 @@ class ContainerStatus(Model, frozen=True):
 
 
 class MadeClaim(Model, frozen=True):
-    """The ResourceClaim that was made for a pod: for the entry of this name, or for its extended resources."""
+    """The ResourceClaim that was made for a pod: for the named entry, or for its extended resources."""
 
     name: str | None = None
     resource_claim_name: str | None = None  # None if no claim is needed

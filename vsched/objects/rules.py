@@ -128,8 +128,6 @@ def _unsupported(spec: PodSpec) -> str | None:
     """Return why vsched cannot schedule a pod as kube-scheduler would, or None if it can."""
     if spec.scheduling_group or spec.workload_ref:
         return IN_NATIVE_GANG["schedulingGroup" if spec.scheduling_group else "workloadRef"]
-    if spec.resource_claims:
-        return "it has resourceClaims, and vsched does not model Dynamic Resource Allocation"
     return None
 
 

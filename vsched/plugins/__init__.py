@@ -31,6 +31,7 @@ class BuiltinPlugin:
     resize: Callable[[State, Sizes], Needs]
     grow_buffers: Callable[[State], None]
     word_reasons: Callable[[Catalog, int, int], list[str] | None]
+    word_error: Callable[[Catalog, int, int], str]
     explain: Callable[[CycleView], Explainer | None]
     suggest: Callable[[CycleView, dict[int, list[Detail]]], Iterable[Suggestion]]
 

@@ -64,6 +64,11 @@ def word_reasons(catalog: Catalog, bits: int, scalar_requests: int) -> list[str]
     return None
 
 
+def word_error(catalog: Catalog, bits: int, pod: int) -> str:
+    """Return the text for the reason bits of a status that is an ERROR."""
+    raise NotImplementedError
+
+
 def explain(cycle: CycleView) -> Explainer | None:
     """Return a function that says just why a node is refused, or None if the reason says it all."""
     return None

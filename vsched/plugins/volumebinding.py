@@ -13,7 +13,7 @@ from vsched.objects.storage import (
     PersistentVolumeClaim,
 )
 from vsched.objects.store import Key
-from vsched.plugins.helper.claims import out_of_reach
+from vsched.plugins.helper.claims import is_owned_by_pod, out_of_reach
 from vsched.plugins.helper.curves import curve_scores
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
@@ -59,19 +59,9 @@ def rejection(key: Key, claim: PersistentVolumeClaim, owner: tuple[str, ObjectMe
         return f'persistentvolumeclaim "{name}" bound to non-existent persistentvolume "{volume}"'
     if claim.metadata.deletion_timestamp:
         return f'persistentvolumeclaim "{name}" is being deleted'
-    if owner is not None and not _is_owned_by(claim, *owner):
+    if owner is not None and not is_owned_by_pod(claim.metadata, *owner):
         return f"PVC {namespace}/{name} was not created for pod {namespace}/{owner[0]} (pod is not owner)"
     return None
-
-
-def _is_owned_by(claim: PersistentVolumeClaim, pod_name: str, pod_meta: ObjectMeta) -> bool:
-    """Return whether a pod controls a claim. A pod that has no UID yet is recognised by its name."""
-    controller = claim.metadata.controller
-    if controller is None:
-        return False
-    if pod_meta.uid:
-        return controller.uid == pod_meta.uid
-    return controller.kind == "Pod" and controller.name == pod_name
 
 
 def configure(s: State, catalog: Catalog, profiles: Sequence[Profile]) -> None:

@@ -66,11 +66,16 @@ def write_yaml(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -
 
 
 def write_csv(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
-    """Write a row for each pod. Lists are joined with spaces, and a volume is written claim=volume."""
+    """Write a row for each pod. Lists are joined with spaces.
+
+    A volume is written claim=volume, and a device claim/request=driver/pool/device.
+    """
     field = pl.element().struct.field
+    device = pl.format("{}/{}={}/{}/{}", *map(field, ("claim", "request", "driver", "pool", "device")))
     flat = _pods(result).with_columns(
         pl.col("victims", "victimUIDs").list.eval(pl.element().fill_null("-")).list.join(" "),
         pl.col("volumes").list.eval(field("claim") + "=" + field("volume").fill_null("")).list.join(" "),
+        pl.col("devices").list.eval(device).list.join(" "),
     )
     # A spreadsheet would run such a cell as a formula. No valid Kubernetes name starts so.
     safe = flat.with_columns(pl.col(pl.String).str.replace(r"(?s)^([=+\-@\t\r].)", "'$1").replace("", None))

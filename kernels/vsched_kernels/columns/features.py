@@ -14,3 +14,5 @@ class Features(Struct):
     reports_preemption_in_progress: int
     reads_allocatable_volume_limits: int
     scores_provisioned_capacity: int
+    skips_faulty_pools: int
+    device_timeout_is_error: int

@@ -10,10 +10,13 @@ class Profile(Record):
     # The plugins at each extension point, in order, as spans of `Profiles.enabled`.
     pre_filters: Span
     filters: Span
+    post_filters: Span  # the built-in ones, without DefaultPreemption
     scorers: Span  # without the two resource scores, which `bounds` computes
     fit_weight: int  # of NodeResourcesFit's score, or 0 if that is disabled
     balanced_weight: int  # of NodeResourcesBalancedAllocation's score, likewise
     filters_resources: bool  # whether it has the filter that `plugins/registry.py` calls RESOURCE_FILTER
+    allocates_devices: bool  # whether it has the filter DynamicResources
+    scores_backed_resources: bool  # whether it scores an extended resource that devices stand behind
     percentage_to_score: Id  # percentageOfNodesToScore, or NONE to score every node
     scores_nothing: bool  # whether it has no score plugin at all
     preempts: bool  # whether DefaultPreemption is enabled

@@ -123,6 +123,7 @@ class Node(Record):
     tags: Span  # of ids: its name, taints, labels and marks
     volume_limits: Span  # of amounts: how many volumes it can attach, sorted by CSI driver
     attachments: Span  # of ids: the rows of `attachments` that its VolumeAttachments name
+    device_slices: Span  # of ids: the rows of `DeviceTables.slices` that it reaches, in the search's order
     name: Id  # a tag
     zone: Id  # a number for its region and zone, by which sampling orders the nodes
     unschedulable: bool  # whether it is cordoned
@@ -332,6 +333,26 @@ class StorageCapacity(Record):
     total: int  # its field `capacity`, or 0
 
 
+class ClaimEntry(Record):
+    """One of a pod's claims for devices."""
+
+    name: Id  # a text: the pod's own name for it
+    claim: Id  # a row of `DeviceTables.claims`, or NONE for one that is yet to be made for the pod
+    spec: Id  # a row of `DeviceTables.specs`
+    when_full: Id  # the text that rejects the pod if the claim has all the consumers that it can, or NONE
+    reserved: bool  # whether the input has the pod in the claim's reservedFor
+
+
+class PodClaims(Record):
+    """The claims of a pod for devices. They count only under a profile that runs DynamicResources."""
+
+    entries: Span  # of claim_entries
+    specs: Span  # of ids: each entry's spec. Pods that ask for the same have the same span.
+    gated: Id  # a text that names the claim or template which is missing, or NONE
+    unsupported: Id  # a text that names what vsched does not model of them, or NONE
+    has_extended_resources: bool  # whether the last entry stands for resources that a DeviceClass provides
+
+
 class Budget(Record):
     """A PodDisruptionBudget, as preemption reads it."""
 
@@ -354,6 +375,7 @@ class Pod(Record):
     containers: Id  # a row of `containers`
     labels: Id  # a row of `label_sets`
     volumes: Id  # a row of `pod_volumes`, or NONE
+    claims: Id  # a row of `pod_claims`, or NONE
     default_spread: Id  # the pod selector of its Services and its controller, or NONE
     gang: Id  # a row of `gangs`, or NONE
     node: Id  # the tag of spec.nodeName, or NONE if it is pending
@@ -395,6 +417,8 @@ class Tables(Struct):
     volumes: Column[Volume]
     pools: Column[Pool]
     capacities: Column[StorageCapacity]
+    claim_entries: Column[ClaimEntry]
+    pod_claims: Column[PodClaims]
     budgets: Column[Budget]
     gangs: Column[Gang]
     pods: Column[Pod]

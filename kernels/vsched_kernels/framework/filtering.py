@@ -8,8 +8,8 @@ from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins import external
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.podcounts import by_domain
-from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, RESOLVABLE, NodeSet, State
-from vsched_kernels.state.filter_status import PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
+from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, NO_NODES, RESOLVABLE, NodeSet, State
+from vsched_kernels.state.filter_status import ERROR, PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
 
 
 @kernel
@@ -26,6 +26,7 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
     cycle.nodes = ALL_NODES
     cycle.rejection = NONE
+    cycle.error_nodes = NO_NODES
     s.external.failed = s.external.had_dry_run = s.external.reads_node_pods = False
     scratch.release(s, s.scratch.first_set)
     by_domain.release_temporaries(s)
@@ -46,6 +47,7 @@ def pre_filter(s: State) -> bool:
         nodes_before = cycle.nodes
         cycle.rejection = plugins.pre_filter(plugin, s)
         if cycle.rejection != NONE or s.external.failed:
+            cycle.rejected_by = plugin
             return False
         if cycle.nodes != nodes_before:
             cycle.narrowed_by = plugin
@@ -91,6 +93,25 @@ def run_all_plugins(s: State, node: int) -> FilterStatus:
         if status:
             return status
     return _first_failure(s, node)
+
+
+@inline
+def first_error(s: State) -> FilterStatus:
+    """Return the error that a filter ends in on the node with the smallest name, or 0 if there is none."""
+    return 0 if s.cycle.error_nodes == NO_NODES else _first_error(s)
+
+
+@outline
+def _first_error(s: State) -> FilterStatus:
+    error, rank = 0, s.nodes.count
+    node = bitsets.first(s, s.cycle.error_nodes)
+    while node != NONE:
+        if s.nodes.rank[node] < rank and bitsets.has(s, s.cycle.nodes, node):
+            status = run_all_plugins(s, node)
+            if status & ERROR:
+                error, rank = status, s.nodes.rank[node]
+        node = bitsets.after(s, s.cycle.error_nodes, node)
+    return error
 
 
 @outline

@@ -114,6 +114,8 @@ def _oversized(s: State) -> FilterStatus:
 def _filter_scalar(s: State, index: int, node: int) -> FilterStatus:
     """Return a node's status for one of `FitState.scalars`."""
     scalar = state(s).scalars[index]
+    if resources.is_left_to_devices(s, node, scalar.resource):
+        return 0
     row = resources.scalar_row(s, node, scalar.resource)
     if row == NONE or scalar.amount > s.tables.amounts[row].amount:
         return 1 << scalar.reason_bit | _oversized(s)
@@ -174,9 +176,13 @@ def nodes_short_of_scalar(s: State, index: int) -> tuple[NodeSet, NodeSet]:
 def _filter_all_for_scalar(
     s: State, index: int, offering: NodeSet, short: NodeSet, too_small: NodeSet
 ) -> None:
-    """Fill the two sets of `nodes_short_of_scalar`. A node that is not `offering` the resource is in both."""
-    bitsets.copy(s, short, ALL_NODES)
-    bitsets.copy(s, too_small, ALL_NODES)
+    """Fill the two sets of `nodes_short_of_scalar`.
+
+    A node that is not `offering` the resource is in both, unless devices can stand in for it.
+    """
+    doubtful = offering if s.devices.backed[state(s).scalars[index].resource] else ALL_NODES
+    bitsets.copy(s, short, doubtful)
+    bitsets.copy(s, too_small, doubtful)
     node = bitsets.first(s, offering)
     while node != NONE:
         status = _filter_scalar(s, index, node)

@@ -43,7 +43,8 @@ def prepare_filter(s: State) -> bool:
 def filter_node(s: State, node: int) -> FilterStatus:
     """Return 0 if the pod may go on a node, or else why not: mostly a bit for each reason.
 
-    Add UNRESOLVABLE if evicting pods from the node could not help.
+    Add UNRESOLVABLE if evicting pods from the node could not help. A status may be an ERROR only for a node
+    in `s.cycle.error_nodes`, which `prepare_filter` then sets.
     """
     return 0
 
@@ -54,6 +55,22 @@ def declare_filter_inputs(s: State) -> None:
     Without this hook, `filter_node` is asked about every node: always right, but slow.
     """
     classes.add_singletons(s, ALL_NODES)
+
+
+# PostFilter. These run before preemption, and only if the plugin has "postFilter" among its points.
+
+
+def prepare_post_filter(s: State) -> bool:
+    """Return whether `post_filter` could change anything. If so, each filter is asked again before that."""
+    return False
+
+
+def post_filter(s: State, may_change: bool) -> FilterStatus:
+    """Return what the message says of PostFilter, or 0. With `may_change`, also do what could help the pod.
+
+    A plugin that frees anything must call `queue.note_room_freed`, and log the change for undo.
+    """
+    return 0
 
 
 # Preemption, and pods that are nominated to a node.

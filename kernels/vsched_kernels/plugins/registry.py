@@ -26,6 +26,7 @@ MODULES = (
     "noderesourcesbalancedallocation",
     "imagelocality",
     "nodedeclaredfeatures",
+    "dynamicresources",
 )
 
 
@@ -45,5 +46,7 @@ def plugin_state(module: str, kind: type[S]) -> Callable[[State], S]:
 # The filter whose answer depends only on the pod's requests and on the resources that a node has free. The
 # request cache and preemption keep its answers from one pod to the next.
 RESOURCE_FILTER = number("noderesourcesfit")
+# The filter that allocates devices.
+DEVICE_FILTER = number("dynamicresources")
 # A profile's plugins that are not built in are numbered from here on.
 FIRST_EXTERNAL = len(MODULES)

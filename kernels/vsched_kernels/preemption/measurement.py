@@ -68,6 +68,8 @@ def _list_pods(s: State, node: int, count: int) -> None:
 @inline
 def _free_with_nominees(s: State, node: int, resource: int) -> int:
     """Return how much of a resource a node has free, if the nominees that count come to it."""
+    if resources.is_left_to_devices(s, node, resource):
+        return LARGEST // 2
     requested, allocatable = resources.usage(s, node, resource)
     # A node that lacks a scalar resource keeps no account of it, and no eviction can free any.
     free = allocatable - requested if allocatable or resource < DENSE_RESOURCES else -LARGEST

@@ -19,7 +19,7 @@ def entries_per_step(s: State) -> int:
 @also_python
 def reasons_per_pod(s: State) -> int:
     """Return the most reason counts of one pod: for each node one from filtering and one from preemption."""
-    return 2 * s.nodes.count + 4
+    return 2 * s.nodes.count + 5
 
 
 @inline
@@ -31,6 +31,8 @@ def can_take_changes(s: State) -> bool:
         and lists.can_append(s.queue.waiters, entries)
         and s.nodes.most_pods < len(s.preemption.lower_pods)
         and s.queue.eviction_count + s.nodes.most_pods <= len(s.queue.evictions)
+        and max(s.devices.result_count, s.devices.allocation_count) + s.devices.results_per_pod
+        <= len(s.devices.results)
         and (not s.undo_log.enabled or s.undo_log.count + entries <= len(s.undo_log.changes))
     )
 

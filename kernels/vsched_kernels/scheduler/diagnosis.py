@@ -4,12 +4,14 @@ A message describes the final state of the batch. So for most pods the reasons a
 the last round is over.
 """
 
+from vsched_kernels import plugins
 from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns import bits
-from vsched_kernels.columns.tables import NONE, Span, span_between
+from vsched_kernels.columns.tables import NONE, Span, rows, span_between
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, reasons
 from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins.registry import DEVICE_FILTER
 from vsched_kernels.preemption import candidates
 from vsched_kernels.scheduler import buffers, cleared_nominations, reuse_failures
 from vsched_kernels.state import FEASIBLE, RESOLVABLE, State, callbacks
@@ -19,6 +21,8 @@ from vsched_kernels.state.filter_status import (
     NARROWED_BY_SHIFT,
     NARROWED_OUT,
     NOT_HELPFUL,
+    PLUGIN_SHIFT,
+    POST_FILTER_PHASE,
     PRE_FILTER_PHASE,
     PREEMPTION_PHASE,
 )
@@ -58,15 +62,53 @@ def record(s: State) -> Span:
     if s.cycle.rejection != NONE:
         diagnosis.phase = PRE_FILTER_PHASE
         reasons.count(s, s.cycle.rejection, 1)
-        if s.features.reports_preemption_after_prefilter and s.profiles.profiles[s.cycle.profile].preempts:
+        if preempts_after_rejection(s):
             _record_futile_preemption(s)
     elif not s.external.failed:
-        resource_scores.prepare(s)
-        find_resolvable(s)
-        if s.profiles.profiles[s.cycle.profile].preempts and candidates.is_eligible(s):
-            candidates.find_best(s)
+        _record_nodes(s)
     diagnosis.recording = False
     return span_between(diagnosis.start, diagnosis.length)
+
+
+@inline
+def _record_nodes(s: State) -> None:
+    """Count a filter's error, or else each node's failure and what each PostFilter plugin says."""
+    profile = s.profiles.profiles[s.cycle.profile]
+    error = filtering.first_error(s)
+    if error:
+        s.diagnosis.phase = FILTER_PHASE
+        reasons.count(s, error, 1)
+        return
+    resource_scores.prepare(s)
+    prepare_post_filters(s)
+    find_resolvable(s)
+    s.diagnosis.phase = POST_FILTER_PHASE
+    for row in rows(profile.post_filters):
+        plugin = s.profiles.enabled[row].plugin
+        status = plugins.post_filter(plugin, s, False)
+        reasons.count(s, status | plugin << PLUGIN_SHIFT, status != 0)
+    if profile.preempts and candidates.is_eligible(s):
+        candidates.find_best(s)
+
+
+@inline
+def prepare_post_filters(s: State) -> bool:
+    """Get the built-in PostFilter plugins ready, and return whether any could change anything."""
+    any_work = False
+    for row in rows(s.profiles.profiles[s.cycle.profile].post_filters):
+        any_work |= plugins.prepare_post_filter(s.profiles.enabled[row].plugin, s)
+    return any_work
+
+
+@inline
+def preempts_after_rejection(s: State) -> bool:
+    """Return whether DefaultPreemption runs for a pod that PreFilter has rejected.
+
+    Where a release has DynamicResources, that plugin's PostFilter ends the attempt unless its PreFilter ran.
+    """
+    profile = s.profiles.profiles[s.cycle.profile]
+    runs = s.features.reports_preemption_after_prefilter != 0 or s.cycle.rejected_by == DEVICE_FILTER
+    return profile.preempts and runs
 
 
 @outline

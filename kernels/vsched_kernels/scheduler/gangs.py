@@ -126,7 +126,8 @@ def _lacking_resource(s: State, gang: int) -> int:
     priority = s.placements[s.queue.pods[state.first_member].pod].priority
     for row in rows(s.tables.gangs[gang].min_resources):
         wanted = s.tables.amounts[row]
-        free = 0
+        # How many devices stand behind a resource is left to the trial.
+        free = wanted.amount if s.devices.backed[wanted.resource] else 0
         node = bitsets.first(s, ALL_NODES)
         while node != NONE and free < wanted.amount:
             requested, allocatable = resources.usage(s, node, wanted.resource)

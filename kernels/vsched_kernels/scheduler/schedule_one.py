@@ -1,9 +1,9 @@
 """The scheduling cycle of one pod: PreFilter, Filter and Score, and PostFilter if no node is feasible."""
 
-from vsched_kernels import queue
+from vsched_kernels import plugins, queue
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.cluster import pods
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, nominees, sampling, scoring
 from vsched_kernels.nodesets import bitsets, classes
@@ -31,6 +31,10 @@ def find_node(s: State, pod: int) -> tuple[int, bool]:
     elif node == NONE or not _fits(s, node):
         node = _SEARCH
     while node == _SEARCH:
+        if filtering.first_error(s):
+            cleared_nominations.clear(s, pod)
+            node = NONE
+            break
         find_feasible(s)
         if bitsets.is_empty(s, FEASIBLE) or s.external.failed:
             node = _post_filter(s)
@@ -118,10 +122,13 @@ def find_feasible(s: State) -> None:
 
 @outline
 def _post_filter(s: State) -> int:
-    """Run PostFilter: DefaultPreemption, with the external plugins before and after it.
+    """Run PostFilter: the built-in plugins and DefaultPreemption, with external ones before and after that.
 
     Return the node that room has been made on, or NONE, or _SEARCH to filter and score again.
     """
+    # A trial that falls short takes back what was freed, so a member cannot wait for the next round.
+    if _run_post_filters(s) and s.gangs.on_trial != NONE:
+        return _SEARCH if _restart(s) else NONE
     node = _ask_external_post_filters(s, callbacks.BEFORE_PREEMPTION)
     if node == NONE:
         node = _preempt(s)
@@ -131,6 +138,23 @@ def _post_filter(s: State) -> int:
         node = _ask_external_post_filters(s, callbacks.AFTER_PREEMPTION)
     # An external plugin only suggests a node, which must still pass.
     return node if node != NONE and _restart(s) and _fits(s, node) else NONE
+
+
+@inline
+def _run_post_filters(s: State) -> bool:
+    """Run the built-in PostFilter plugins but DefaultPreemption, and return whether they freed anything.
+
+    In an engine that nominates they free nothing. The client does, once the pod's message has told it what.
+    """
+    if s.cycle.rejection != NONE or s.external.failed or s.preemption.nominate:
+        return False
+    if not diagnosis.prepare_post_filters(s):
+        return False
+    progress = s.queue.progress
+    diagnosis.find_resolvable(s)
+    for row in rows(s.profiles.profiles[s.cycle.profile].post_filters):
+        plugins.post_filter(s.profiles.enabled[row].plugin, s, True)
+    return s.queue.progress != progress
 
 
 @inline
@@ -152,8 +176,8 @@ def _preempt(s: State) -> int:
     if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed:
         return NONE
     if s.cycle.rejection != NONE:
-        # Older releases run preemption even so. It finds no node, and so takes the nomination.
-        if s.features.reports_preemption_after_prefilter and s.tables.shapes[s.cycle.shape].may_preempt:
+        # If preemption runs even so, it finds no node, and so takes the nomination.
+        if diagnosis.preempts_after_rejection(s) and s.tables.shapes[s.cycle.shape].may_preempt:
             cleared_nominations.clear(s, pod)
         return NONE
     # With no pod below it anywhere, and no nomination to lose, the search could change nothing.
@@ -195,5 +219,18 @@ def _confirm_room(s: State, node: int, evicted_running_pods: bool) -> int:
     if evicted_running_pods:
         return _SEARCH
     # The victims were all of this batch, and are back in the queue, so searching again could go on for ever.
+    if s.tables.pods[s.cycle.pod].claims != NONE:
+        _give_up(s)
+        return NONE
     # The pod takes the node as the dry run promised, unless an external plugin might be what refuses it.
     return NONE if callbacks.wanted(s, callbacks.ANY) else node
+
+
+@outline
+def _give_up(s: State) -> None:
+    """Give the cycle's pod no further attempt, and the reasons that it has now."""
+    queued = s.queue.pods[s.placements[s.cycle.pod].position]
+    queued.backoff_round = queue.LAST_ROUND
+    queued.diagnosed = not _needs_reasons_now(s)
+    if queued.diagnosed:
+        queued.reasons = diagnosis.record(s)

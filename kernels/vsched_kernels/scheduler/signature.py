@@ -14,7 +14,8 @@ Signature = tuple[int, int, int, int]
 @inline
 def of(pod: Pod) -> Signature:
     """Return four integers that are equal only for pods which every filter and score treats alike."""
-    return _pair(pod.shape, pod.requests), _pair(pod.labels, pod.default_spread), pod.volumes, pod.containers
+    claimed = _pair(pod.volumes, pod.claims)
+    return _pair(pod.shape, pod.requests), _pair(pod.labels, pod.default_spread), claimed, pod.containers
 
 
 @inline

@@ -22,6 +22,7 @@ from vsched_kernels.state.cycle import (
     Scratch,
     TotalBounds,
 )
+from vsched_kernels.state.devices import Devices
 from vsched_kernels.state.external import External
 from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies, TopologyLabels
 from vsched_kernels.state.preemption import Freeable, Preemption
@@ -60,6 +61,7 @@ class State(Struct):
     placements: Column[Placement]  # by pod
     known_pods: int  # how many rows of `Tables.pods` the engine has taken in
     storage: Storage
+    devices: Devices
     changed_nodes: ChangedNodes
     undo_log: UndoLog
     topologies: Topologies

@@ -19,6 +19,8 @@ class Cycle(Struct):
     priority: int
     profile: int  # the row of `Profiles.profiles` that schedules it
     rejection: int  # the text with which a plugin rejected it at PreFilter, or NONE
+    rejected_by: int  # the number of that plugin
+    error_nodes: int  # a node set that has every node on which a filter could end in an error
     nodes: int  # the node set to consider: ALL_NODES, unless a plugin narrowed it at PreFilter
     narrowed_by: int  # the number of that plugin
     filters: Column[Id]  # the numbers of the filter plugins that did not skip this pod, in order

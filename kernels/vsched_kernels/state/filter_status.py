@@ -1,9 +1,10 @@
 """What a filter says of a node, in one integer: upstream's Status. It is 0 if the node passes.
 
-    bits 0-52    the reasons, which each plugin encodes in its own way: mostly a bit for each
+    bits 0-51    the reasons, which each plugin encodes in its own way: mostly a bit for each
+    bit  52      ERROR
     bit  53      UNRESOLVABLE
     bits 54-59   the number of the plugin, which the framework adds
-    bits 60-61   the phase, which is added when the reason is counted for a message
+    bits 60-62   the phase, which is added when the reason is counted for a message
 
 So `1 | UNRESOLVABLE` from TaintToleration, which is plugin 2, becomes `1 | 1 << 53 | 2 << 54`.
 """
@@ -12,7 +13,9 @@ FilterStatus = int
 
 # Evicting pods would not help: upstream's UnschedulableAndUnresolvable.
 UNRESOLVABLE = 1 << 53
-REASON_BITS = UNRESOLVABLE - 1
+# The plugin could not answer, which ends the pod's attempt. Such a status is UNRESOLVABLE too.
+ERROR = 1 << 52
+REASON_BITS = ERROR - 1
 PLUGIN_SHIFT = 54
 PLUGIN_MASK = 63
 PHASE_SHIFT = 60
@@ -22,6 +25,8 @@ FILTER_PHASE = 0  # "0/5 nodes are available: ..."
 PRE_FILTER_PHASE = 1  # the pod was rejected outright; the reason bits hold a text
 PREEMPTION_PHASE = 2  # "preemption: 0/5 nodes are available: ..."
 NOT_ELIGIBLE_PHASE = 3  # "preemption: not eligible due to ..."
+POST_FILTER_PHASE = 4  # what a built-in plugin's PostFilter says, just before "preemption:"
+PHASES = 5
 
 # Stands in place of the plugin for the framework's own reasons, which follow.
 FRAMEWORK = PLUGIN_MASK << PLUGIN_SHIFT

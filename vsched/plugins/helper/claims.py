@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from vsched.columns.arrays import Ints
+from vsched.objects.meta import ObjectMeta
 from vsched.plugins.helper.cycle_view import CycleView, Detail
 
 
@@ -14,3 +15,13 @@ def out_of_reach(cycle: CycleView, claim_nodes: Ints) -> Callable[[int], list[De
         for claim, nodes in allowed
         if not nodes[slot]
     ]
+
+
+def is_owned_by_pod(claim: ObjectMeta, pod_name: str, pod_meta: ObjectMeta) -> bool:
+    """Return whether a pod controls a claim. A pod that has no UID yet is recognised by its name."""
+    controller = claim.controller
+    if controller is None:
+        return False
+    if pod_meta.uid:
+        return controller.uid == pod_meta.uid
+    return controller.kind == "Pod" and controller.name == pod_name

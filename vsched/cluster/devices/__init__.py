@@ -1,0 +1,1 @@
+"""Packs devices and the claims for them, for Dynamic Resource Allocation."""
