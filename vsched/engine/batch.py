@@ -20,6 +20,7 @@ from vsched_kernels import entries, queue
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE
 from vsched_kernels.state import State
+from vsched_kernels.state.filter_status import ERROR
 
 # Takes how many pods have had an attempt, and their total.
 Progress = Callable[[int, int], None]
@@ -64,6 +65,12 @@ class Decisions:
     def deallocations(self) -> list[tuple[int, int]]:
         """The claims that a client which nominates must deallocate, each after the position of its pod."""
         return devices.deallocations(self.reasons, self.reason_counts)
+
+    @property
+    def filter_errors(self) -> Ints:
+        """For each pod, whether the error of a built-in filter ended its latest attempt."""
+        errors_before = np.append(0, np.cumsum(self.reason_counts["status"] & ERROR != 0))
+        return np.asarray(errors_before[self.reasons & 0xFFFFFFFF] > errors_before[self.reasons >> 32])
 
 
 class Batch:

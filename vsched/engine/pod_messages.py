@@ -32,11 +32,8 @@ def pod_messages(catalog: Catalog, decisions: Decisions) -> tuple[list[str], Int
     gangs[has_whole_message] = NONE
 
     never_tried = (decisions.status[unplaced] != Status.Unschedulable) & ~has_whole_message
-    errors_before = np.append(0, np.cumsum(decisions.reason_counts["status"] & ERROR != 0))
     spans = decisions.reasons[unplaced]
-    is_own = np.isin(pods, list(decisions.notes)) | (
-        errors_before[spans & 0xFFFFFFFF] > errors_before[spans >> 32]
-    )
+    is_own = np.isin(pods, list(decisions.notes)) | decisions.filter_errors[unplaced]
     shapes = rows["shape"].astype(np.int64) * (catalog.pod_claims.count + 1) + rows["claims"] - NONE
     keys = np.select(
         [never_tried, gangs != NONE, is_own],

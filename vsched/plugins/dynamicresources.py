@@ -34,16 +34,18 @@ _ANSWERS = 4096
 
 def resize(s: State, sizes: Sizes) -> Needs:
     """Size the search for any pod on any node."""
-    if not sizes.rows("pod_claims"):
-        return Needs()
     own, tables = state(s), s.devices.tables
+    # `refresh` fills this as soon as there are slices, which can be before any pod has a claim.
+    is_new = len(tables.slices) > 0 and not len(own.fitting.slot_by_name)
+    if len(tables.slices):
+        grow(own.fitting, "slot_by_name", sizes.rows("tags"), fill=NONE)
+    if not sizes.rows("pod_claims"):
+        return Needs(refresh=is_new)
     claims = sizes.longest("pod_claims", "entries")
     requests = claims * int(span_sizes(tables.specs["requests"]).max(initial=0))
     node_sets = FIRST_DIGIT + (requests * MOST_ALTERNATIVES).bit_length()
     grow(own, "available_on", claims)
     grow(own.fitting, "sets", node_sets)
-    is_new = not len(own.fitting.slot_by_name)
-    grow(own.fitting, "slot_by_name", sizes.rows("tags"), fill=NONE)
     search = own.search
     grow(search, "steps", requests)
     grow(search, "matchers", requests * MOST_ALTERNATIVES)

@@ -166,7 +166,9 @@ class PodClaimsPacker:
             raise _Gated(f"ResourceClaim {namespace}/{name} was not created for {owner}")
         spec = self._specs.pack(claim.spec.devices, (ResourceClaim, (namespace, name)), "spec.devices")
         results = claim.allocation.devices.results if claim.allocation else None
-        if any(result.binding_conditions for result in results or ()) and not _has_consumers(claim):
+        # In a real cluster, the binding cycle waits for those.
+        has_conditions = self._makes_claims and any(result.binding_conditions for result in results or ())
+        if has_conditions and not _has_consumers(claim):
             waits = f"its ResourceClaim {name} waits for bindingConditions, which vsched does not follow"
             spec = spec._replace(unsupported=waits)
         when_full = None
