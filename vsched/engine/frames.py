@@ -5,12 +5,10 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
-from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
-from vsched.columns.catalog import Catalog
-from vsched.engine.batch import Decisions, Status
+from vsched.engine.batch import Status
 from vsched.engine.pod_messages import pod_messages
-from vsched.engine.utilisation import SavedUsage
+from vsched.engine.result_parts import ResultParts
 from vsched.engine.workloads import by_workload, pod_origins
 from vsched_kernels.columns.tables import NONE
 
@@ -18,19 +16,12 @@ from vsched_kernels.columns.tables import NONE
 class Frames:
     """Builds the frames of a `Result`."""
 
-    def __init__(
-        self,
-        catalog: Catalog,
-        node_names: Ints,
-        decisions: Decisions,
-        usages: tuple[SavedUsage, SavedUsage],
-        cluster: Cluster | None,
-    ) -> None:
-        self._catalog = catalog
-        self._cluster = cluster  # has the workloads; without it, they are known only from the pending pods
-        self._node_names = node_names  # by slot: the tag of the node's name
-        self._decisions = decisions
-        self._usages = usages  # before the batch, and after it
+    def __init__(self, parts: ResultParts) -> None:
+        self._catalog = parts.catalog
+        self._cluster = parts.cluster
+        self._node_names = parts.node_names
+        self._decisions = parts.decisions
+        self._usages = parts.usages
 
     def placements(self) -> pl.DataFrame:
         """Return a row for each pending pod, in queue order."""

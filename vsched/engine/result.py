@@ -10,6 +10,7 @@ from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.engine.batch import Decisions, Status
+from vsched.engine.result_parts import ResultParts
 from vsched.engine.utilisation import SavedUsage
 from vsched.features import DEFAULT_FEATURES, VersionSource
 
@@ -59,7 +60,7 @@ class Result:
         seconds: Seconds,
         cluster: Cluster | None = None,
     ) -> None:
-        self._for_frames = catalog, node_names, decisions, usages, cluster
+        self._parts = ResultParts(catalog, node_names, decisions, usages, cluster)
         # Comparing bytes is several times as fast as bincount, which widens them first.
         statuses = decisions.status.astype(np.uint8)
         counts = [int(np.count_nonzero(statuses == status.value)) for status in sorted(Status)]
@@ -100,4 +101,4 @@ class Result:
     def _frames(self) -> "Frames":
         from vsched.engine.frames import Frames  # this imports Polars, which deciding does without
 
-        return Frames(*self._for_frames)
+        return Frames(self._parts)
