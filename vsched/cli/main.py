@@ -1,5 +1,6 @@
 """The `vsched` command. Each subcommand imports what it needs when it runs, so `--help` is quick."""
 
+import copy
 import functools
 import os
 import sys
@@ -36,7 +37,8 @@ app = typer.Typer(
 )
 _WHAT_IF = capacity, drain, size, compare
 for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
-    app.command(short_help=(command.__doc__ or "").partition("\n")[0])(sparing_inputs(command))
+    summary = (command.__doc__ or "").partition("\n")[0]
+    app.command(command.__name__, short_help=summary)(sparing_inputs(command))
 
 
 def _show_version(wanted: bool) -> None:
@@ -82,6 +84,17 @@ def main(args: list[str] | None = None) -> None:
         sys.exit(141)
 
 
+def _app_for(words: list[str]) -> typer.Typer:
+    """Return the app with only the command that the first word names, or with all if it names none.
+
+    Typer builds a validator for each option of each command that it has, which is slow.
+    """
+    narrowed = copy.copy(app)
+    named = [each for each in app.registered_commands if each.name in words[:1]]
+    narrowed.registered_commands = named or app.registered_commands
+    return narrowed
+
+
 def _run(words: list[str]) -> int:
     """Run a command and return its exit status. Each warning and error is one line on standard error."""
     say_once = functools.cache(say)  # a search meets the same cause in each of its trials
@@ -89,7 +102,7 @@ def _run(words: list[str]) -> int:
         warnings.simplefilter("always", InputWarning)
         warnings.showwarning = lambda message, *_, **__: say_once(f"warning: {message}")
         try:
-            status = app(
+            status = _app_for(words)(
                 words or ["--help"],
                 prog_name="kubectl vsched" if is_kubectl_plugin() else "vsched",
                 standalone_mode=False,
