@@ -4,7 +4,7 @@ from fractions import Fraction
 
 import pytest
 
-from vsched.objects.quantity import format_amount, millis, native
+from vsched.objects.quantity import format_amount, millis, native, native_amounts
 
 SUFFIXES = {"": Fraction(1), "n": Fraction(1, 10**9), "u": Fraction(1, 10**6), "m": Fraction(1, 1000)}
 SUFFIXES |= {letter: Fraction(1000) ** power for power, letter in enumerate("kMGTPE", 1)}
@@ -65,6 +65,20 @@ def test_any_text_is_a_bounded_amount_or_refused():
             continue
     assert len(amounts) > 500
     assert all(0 <= amount <= MOST for amount in amounts)
+
+
+@pytest.mark.parametrize("resource", ["cpu", "memory"])
+@pytest.mark.parametrize("other", ["0", "007m", "999999Gi", "1234567Ki", "1.5", "2G", " 1", 3, 0.25])
+def test_a_column_gives_what_each_quantity_does(resource, other):
+    column = ["250m", "2", "1m", "3Ki", other, "512Mi", "4Gi"]
+    assert native_amounts(resource, column).tolist() == [native(resource, millis(each)) for each in column]
+    assert native_amounts(resource, []).tolist() == []
+
+
+@pytest.mark.parametrize("text", ["", "1,2", "1,", "m", "1i", "1mi", "-1", "1\n2", "\u0661"])
+def test_a_column_with_what_is_no_quantity_is_refused(text):
+    with pytest.raises(ValueError, match=r"not a quantity|negative"):
+        native_amounts("cpu", ["1", text, "2"])
 
 
 def test_units():

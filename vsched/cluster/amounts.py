@@ -9,7 +9,7 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.tags import DENSE_RESOURCES
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.node import NodeStatus
-from vsched.objects.quantity import ResourceList, millis, native, units, wholes
+from vsched.objects.quantity import ResourceList, native, native_amounts, units
 from vsched.objects.requests import Amounts, Demands, is_scalar, largest_totals
 from vsched_kernels.columns.tables import NONE, Requests
 
@@ -45,8 +45,8 @@ def pack_simple_requests(catalog: Catalog, requests: list[ResourceList | None]) 
     """
     simple = [each for each in requests if each and len(each) == 2 and "cpu" in each and "memory" in each]
     try:
-        cpu = np.fromiter(map(millis, [each["cpu"] for each in simple]), np.int64, len(simple))
-        memory = np.fromiter(map(wholes, [each["memory"] for each in simple]), np.int64, len(simple))
+        cpu = native_amounts("cpu", [each["cpu"] for each in simple])
+        memory = native_amounts("memory", [each["memory"] for each in simple])
     except (ValueError, OverflowError):
         return [NONE] * len(requests)
     if not simple or max(cpu.max(), memory.max()) > _TOO_MUCH:

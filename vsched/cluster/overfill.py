@@ -48,6 +48,8 @@ def overfilling(catalog: Catalog, nodes: Ids, placed: Ids, suspects: Ids) -> Ids
 
 def check_sums(catalog: Catalog, placed: Ids) -> None:
     """Raise InputError if a node's pods request so much that an engine's int64 sums could overflow."""
+    if not len(placed):
+        return
     requests = catalog.requests.array
     pods = catalog.pods.array
     # Bound each row of `requests` by one float: the largest of its dense amounts and its scalars' sum.

@@ -6,7 +6,7 @@ refuse goes through the slow `Checker`, which finds its faults and its unknown f
 
 import contextlib
 import functools
-from collections import defaultdict
+from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
@@ -273,21 +273,16 @@ class Reader:
         A pod needs care if the strict decoder refuses it, its name is missing or taken, or it may be a hook.
         """
         found, texts = self._objects.setdefault(Pod, {}), self._texts[Pod]
-        default_namespace, type_fields = self.namespace, {(header.kind, header.api_version)}
+        default_namespace, kind, version = self.namespace, header.kind, header.api_version
         position, size = start, 1
         while pods := self._pods.decode(items[position : position + size]):
-            metas = [pod.metadata for pod in pods]
+            metas = [pod.metadata for pod in pods if pod.kind == kind and pod.api_version == version]
             keys = [(meta.namespace or default_namespace, meta.name) for meta in metas if meta.name]
-            by_key = dict(zip(keys, pods, strict=False))
-            may_have_hook = any(meta.annotations for meta in metas if not meta.resource_version)
-            if (
-                len(by_key) < len(pods)
-                or not found.keys().isdisjoint(keys)
-                or {(pod.kind, pod.api_version) for pod in pods} != type_fields
-                or (may_have_hook and self._has_hooks())
-            ):
+            may_be_hooks = [meta for meta in metas if meta.annotations and not meta.resource_version]
+            if len(keys) < len(pods) or (may_be_hooks and self._has_hooks()):
                 break
-            found.update(by_key)
+            if not _add_if_all_new(found, keys, pods):
+                break
             texts.keys += keys
             texts.texts += items[position : position + len(pods)]
             position += len(pods)
@@ -341,6 +336,18 @@ class Reader:
             return f"{kind.type.__name__} (object {self._seen})"
         namespace = (names.namespace or self.namespace) if kind.namespaced else ""
         return describe(kind.type.__name__, (namespace, names.name))
+
+
+def _add_if_all_new(found: dict[Key, Any], keys: list[Key], pods: list[Pod]) -> bool:
+    """Add pods under their keys and return True, or add none if a key is taken or comes twice."""
+    # Adding first takes one look-up for each key, where testing first takes three.
+    before = len(found)
+    deque(map(found.setdefault, keys, pods), maxlen=0)
+    if len(found) == before + len(keys):
+        return True
+    while len(found) > before:
+        found.popitem()
+    return False
 
 
 def _spec_of(text: Raw) -> Raw | None:

@@ -85,10 +85,10 @@ class PodDecoder:
 
     def _decode_whole(self, texts: list[msgspec.Raw]) -> list[Pod]:
         """Do `decode` without looking for replicas."""
-        pods = []
+        pods: list[Pod] = []
         with contextlib.suppress(msgspec.ValidationError):
-            for pod in self._shared(map(self._decoders.of(Pod).decode, texts)):
-                pods.append(pod)  # one by one, so that those before an error are kept
+            # This keeps the pods before an error, which `list` would not.
+            pods.extend(self._shared(map(self._decoders.of(Pod).decode, texts)))
         return pods
 
     def share(self, pod: Pod) -> None:

@@ -3,6 +3,9 @@
 import re
 from collections.abc import Callable
 
+import numpy as np
+from numpy.typing import NDArray
+
 # YAML gives an unquoted number as a number, which the API server accepts.
 Quantity = str | int | float
 ResourceList = dict[str, Quantity]
@@ -13,6 +16,11 @@ _DECIMAL = {"n": -9, "u": -6, "m": -3, "k": 3, "M": 6, "G": 9, "T": 12, "P": 15,
 # Nearly all quantities have this form, which is quick to read and cannot saturate. The suffixes' thousandths:
 _USUAL_SUFFIXES = {"m": 1, "": 1000, "Ki": 1000 << 10, "Mi": 1000 << 20, "Gi": 1000 << 30}
 _USUAL_FORM = re.compile(f"([0-9]{{1,9}})({'|'.join(_USUAL_SUFFIXES)})")
+# Such quantities, each followed by a comma. With six digits, their thousandths fit an int64.
+_USUAL_COLUMN = re.compile(f"(?:[0-9]{{1,6}}+(?:{'|'.join(filter(None, _USUAL_SUFFIXES))})?+,)*+")
+# A suffix's thousandths, by the code of its first letter. A digit stands for no suffix.
+_INITIALS = {ord(suffix[0]): size for suffix, size in _USUAL_SUFFIXES.items() if suffix}
+_BY_INITIAL = np.array([_INITIALS.get(code, _USUAL_SUFFIXES[""]) for code in range(128)], np.int64)
 _LONGEST = 100  # characters
 # As upstream, a quantity saturates here.
 _MOST_MILLIS = (2**63 - 1) * 1000
@@ -57,6 +65,32 @@ class _ParseCache(dict[Quantity, int]):
 millis: Callable[[Quantity], int] = _ParseCache(1).__getitem__
 # Return a quantity in whole units, rounded up, or raise ValueError.
 wholes: Callable[[Quantity], int] = _ParseCache(1000).__getitem__
+
+
+def native_amounts(resource: str, quantities: list[Quantity]) -> NDArray[np.int64]:
+    """Return many quantities in the unit of `native`. Raise ValueError, or OverflowError beyond an int64."""
+    usual = _usual_millis(quantities)
+    if usual is None:
+        parse = millis if resource == "cpu" else wholes
+        return np.fromiter(map(parse, quantities), np.int64, len(quantities))
+    return usual if resource == "cpu" else -(-usual // 1000)
+
+
+def _usual_millis(quantities: list[Quantity]) -> NDArray[np.int64] | None:
+    """Return many quantities in thousandths, or None unless all are short and have the usual form.
+
+    Where few are equal, this is several times as quick as `millis`, whose cache outgrows the processor's.
+    """
+    try:
+        text = ",".join([*quantities, ""])  # type: ignore[list-item]
+    except TypeError:  # one is a number
+        return None
+    if not _USUAL_COLUMN.fullmatch(text) or text.count(",") != len(quantities):
+        return None
+    codes = np.frombuffer(text.encode().replace(b"i", b""), np.uint8)
+    numbers = np.fromstring(codes[codes <= ord("9")].tobytes(), np.int64, len(quantities), sep=",")
+    initials = codes[np.flatnonzero(codes == ord(",")) - 1]
+    return numbers * _BY_INITIAL.take(initials)
 
 
 def units(amount: int) -> int:
