@@ -11,6 +11,8 @@ from vsched import InputError, synthetic
 from vsched.cluster import pods as packing
 from vsched.columns.table import span_rows
 from vsched.io import sharing
+from vsched.io.decoders import Decoders
+from vsched.objects.kinds import KINDS
 from vsched.objects.pod import Pod
 from vsched.objects.store import Store
 from vsched.whatif.pickling import picklable
@@ -128,3 +130,18 @@ def test_the_rules_of_replicas_are_checked_in_each_source(monkeypatch):
         load(*sources)
     subjects = [line.split(": ")[1] for line in str(caught.value).splitlines()]
     assert subjects == [f"Pod default/{name}" for name in ("p0", "p1", "q0", "q1")]
+
+
+@pytest.mark.parametrize("model", [kind.type for kind in KINDS.values()])
+def test_strict_decoders_keep_the_order_and_the_defaults_of_fields(model):
+    def declared(info):
+        """Return the fields of all structs within a type, depth first."""
+        if isinstance(info, msgspec.inspect.StructType):
+            return [
+                (each.name, each.default, each.default_factory, declared(each.type)) for each in info.fields
+            ]
+        parts = [*getattr(info, "types", ()), getattr(info, "item_type", None)]
+        return [each for part in filter(None, parts) for each in declared(part)]
+
+    strict = Decoders().of(model).type
+    assert declared(msgspec.inspect.type_info(strict)) == declared(msgspec.inspect.type_info(model))

@@ -78,11 +78,12 @@ class Decoders:
         is_pod = model in (Pod, PodOutline)
         literals = _POD_LITERALS if is_pod else {}
         learned = self._learned[Pod if is_pod else model]
-        wanted = []  # the attribute, type, default and JSON name of each field that the subclass declares
-        for each in _fields(model):
-            strict = literals.get(each.name) or self._strict(each.type)
-            if strict != each.type:
-                wanted.append((each.name, strict, each.default, each.encode_name))
+        # The attribute, type, default and JSON name of each field. All of the model's are declared again,
+        # since keyword-only fields go last, and the order must stay the model's.
+        wanted = [
+            (each.name, literals.get(each.name) or self._strict(each.type), each.default, each.encode_name)
+            for each in _fields(model)
+        ]
         # A learned field defaults to False, since packing counts the fields of a volume that are None.
         wanted += [(f"_{name}", kind, False, name) for name, kind in learned.items()]
         if model not in self._subclasses or self._subclasses[model][0] != wanted:
