@@ -11,15 +11,19 @@ from vsched.plugins import PLUGINS, protocol
 from vsched_kernels import plugins as kernels
 from vsched_kernels.compiler.callees import Kernel
 
-# The engine itself does what these do, or, for DynamicResources, calls the pods that need it Unsupported.
+# The engine itself does what these do.
 WITHOUT_MODULES = {
     "SchedulingGates",
     "PrioritySort",
-    "DynamicResources",
     "DefaultPreemption",
     "DefaultBinder",
 }
-POINT_OF_HOOK = {"pre_filter": "preFilter", "filter_node": "filter", "score_node": "score"}
+POINT_OF_HOOK = {
+    "pre_filter": "preFilter",
+    "filter_node": "filter",
+    "post_filter": "postFilter",
+    "score_node": "score",
+}
 
 each_plugin = pytest.mark.parametrize(
     ("plugin", "module"),

@@ -1,4 +1,4 @@
-"""Pods that need devices or Kubernetes' own gangs are never placed as if they did not."""
+"""What vsched does not model, or the input leaves out, is never passed over in silence."""
 
 import warnings
 
@@ -45,28 +45,6 @@ def notes(action):
 
 
 @pytest.mark.parametrize(
-    ("version", "classes", "new", "status"),
-    [
-        ("1.36", [device_class()], requesting(GPU), "Unsupported"),
-        ("1.36", [device_class()], requesting(GPU, "0"), "Scheduled"),
-        ("1.36", [device_class()], requesting("example.com/other"), "Unschedulable"),
-        ("1.36", [], requesting(GPU), "Unschedulable"),
-        ("1.36", [], requesting("deviceclass.resource.kubernetes.io/gpu"), "Unsupported"),
-        ("1.35", [device_class()], requesting(GPU), "Unschedulable"),
-        ("1.35", [device_class(resourceVersion="1")], requesting(GPU), "Unsupported"),
-        ("1.35", [], requesting("deviceclass.resource.kubernetes.io/gpu"), "Unschedulable"),
-    ],
-)
-def test_a_resource_that_stands_for_devices_is_unsupported(version, classes, new, status):
-    assert statuses([node("n"), *classes, new, pod("plain")], version) == [status, "Scheduled"]
-
-
-def test_it_stays_so_when_admission_adds_a_toleration():
-    objects = [node("n"), device_class(), requesting(GPU)]
-    assert statuses(objects, admission_plugins="ExtendedResourceToleration") == ["Unsupported"]
-
-
-@pytest.mark.parametrize(
     ("version", "more", "warned"),
     [
         ("1.36", [], True),
@@ -78,14 +56,6 @@ def test_it_stays_so_when_admission_adds_a_toleration():
 def test_a_dump_without_device_classes_gets_a_warning_if_they_could_matter(version, more, warned):
     objects = [node("n"), requesting(GPU), *more]
     assert ("DeviceClass" in notes(lambda: statuses(objects, version))) == warned
-
-
-def test_copies_and_replacements_that_need_devices_are_unsupported():
-    running = requesting(GPU, on="old", metadata={"resourceVersion": "1"})
-    nodes = [node(name, resources={GPU: "1"}) for name in ("old", "other")]
-    cluster = vsched.load([*nodes, device_class(), running], kubernetes_version="1.36")
-    assert vsched.capacity(cluster, pod=requesting(GPU)).next["status"].to_list() == ["Unsupported"]
-    assert vsched.drain(cluster, nodes="old", recreate=True).placements["status"].to_list() == ["Unsupported"]
 
 
 @pytest.mark.parametrize("version", ["1.34", "1.37"])

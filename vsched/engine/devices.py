@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from vsched.columns.arrays import Ints, column, expand, grow, power_of_two
+from vsched.columns.arrays import Ints, column, expand, grow, power_of_two, words_for
 from vsched.columns.catalog import Catalog
 from vsched.plugins.helper.sizes import Sizes
 from vsched_kernels import entries
@@ -47,6 +47,7 @@ def take_in(s: State, catalog: Catalog, sizes: Sizes) -> None:
     grow(own, "entries", len(s.placements), most_claims, fill=NONE)
     grow(own, "claims", tables.claims.count)
     grow(own, "owners sharers", tables.devices.count)
+    grow(own, "owned", words_for(tables.devices.count))
     grow(own, "consumed", tables.counters.count)
     grow(own, "overdrawn", len(tables.pools))
     grow(own, "last_change", tables.slices.count)

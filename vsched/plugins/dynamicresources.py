@@ -52,6 +52,8 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(search, "candidates", len(tables.devices) + len(tables.slices))
     grow(search, "picks", claims * MOST_RESULTS + 1)
     grow(search, "picked_capacity", len(tables.counters))
+    if len(tables.attributes):
+        grow(search, "tallies", len(tables.devices))
     grow(search, "representatives", MOST_CLASSES)
     grow(search, "answers", _ANSWERS)
     grow(search.lru, "slots", _ANSWERS)

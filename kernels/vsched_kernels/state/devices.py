@@ -49,6 +49,7 @@ class Devices(Struct):
 
     # What the allocations hold. A device is counted by its `first` row.
     owners: Column[Id]  # by device: how many results have it to themselves
+    owned: Column[int]  # a bitset of the devices that have any
     sharers: Column[Id]  # by device: how many have a share of it
     consumed: Column[int]  # by counter
     overdrawn: Column[Id]  # by pool: how many of its shared counters are past their limits
@@ -113,6 +114,12 @@ class Search(Struct):
     wants_used_devices: int  # whether any alternative has All or adminAccess
     needs_check: int  # whether any has All, or any claim could need more devices than it may have
     has_extended_resources: int
+
+    # See `plugins/devices/counting.py`.
+    counted_alternative: int  # the only one, or NONE if counting cannot answer
+    counted_attribute: int  # of its matchAttribute, or NONE
+    tallies: Column[int]  # by value of that attribute
+    tally_round: int
 
     candidates: Column[Candidate]  # in the order in which they are tried
     candidate_count: int

@@ -6,7 +6,7 @@ from vsched_kernels.columns.tables import NONE, Span, first_row, rows
 from vsched_kernels.compiler import Grid, inline, kernel
 from vsched_kernels.compiler.intrinsics import lowest_bit
 from vsched_kernels.state import State
-from vsched_kernels.state.devices import Search
+from vsched_kernels.state.devices import Search, Step
 
 
 @kernel
@@ -50,8 +50,7 @@ def list_devices(s: State, search: Search, node: int) -> None:
     search.can_fail = search.has_invalid_pool = False
     if search.has_extended_resources:
         for step in search.steps[: search.step_count]:
-            resource = tables.requests[step.request].resource
-            step.skipped = resource != NONE and not resources.is_left_to_devices(s, node, resource)
+            step.skipped = is_skipped(s, step, node)
     for row in rows(s.tables.nodes[s.nodes.row[node]].device_slices):
         slice_row = s.tables.ids[row]
         reached = tables.slices[slice_row]
@@ -70,6 +69,13 @@ def list_devices(s: State, search: Search, node: int) -> None:
                 in_use = s.devices.owners[tables.devices[device].first] != 0
                 if search.wants_used_devices or not in_use:
                     _add(search, device, slice_row, in_use)
+
+
+@inline
+def is_skipped(s: State, step: Step, node: int) -> bool:
+    """Return whether a step stands for an extended resource that a node has itself."""
+    resource = s.devices.tables.requests[step.request].resource
+    return resource != NONE and not resources.is_left_to_devices(s, node, resource)
 
 
 @inline

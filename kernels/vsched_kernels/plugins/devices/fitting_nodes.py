@@ -8,9 +8,9 @@ from vsched_kernels.columns import label_index
 from vsched_kernels.columns.devices import Slice
 from vsched_kernels.columns.tables import NONE, Span, rows
 from vsched_kernels.compiler import Column, Id, Struct, inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import lowest_bit
+from vsched_kernels.compiler.intrinsics import popcount
 from vsched_kernels.nodesets import bitsets, cached, scratch
-from vsched_kernels.plugins.devices import candidates, search, statuses, usage
+from vsched_kernels.plugins.devices import candidates, counting, search, statuses, usage
 from vsched_kernels.plugins.registry import DEVICE_FILTER
 from vsched_kernels.state import ALL_NODES, NodeSet, State
 from vsched_kernels.state.devices import Search
@@ -33,6 +33,7 @@ class FittingNodes(Struct):
 @outline
 def load(s: State, own: FittingNodes, wanted: Search) -> None:
     """Bring the sets up to date for the requests that a search has listed."""
+    counting.prepare(s, wanted)
     own.set_count = FIRST_DIGIT
     while wanted.matcher_count - wanted.step_count >> own.set_count - FIRST_DIGIT:
         own.set_count += 1
@@ -65,7 +66,7 @@ def _catch_up(s: State, own: FittingNodes, wanted: Search, since: int) -> None:
         if changed.affected_node != NONE:
             node = own.slot_by_name[changed.affected_node]
             if node != NONE and bitsets.has(s, own.sets[FITTING] if only_worse else ALL_NODES, node):
-                _record(s, own, wanted, node, search.status_on(s, wanted, node))
+                _record(s, own, wanted, node, _status_on(s, wanted, node))
         elif _bears_on(s, wanted, changed.affected_devices) and not (
             only_worse and _has_plenty(s, wanted, changed)
         ):
@@ -87,9 +88,15 @@ def _search_each(s: State, own: FittingNodes, wanted: Search, nodes: NodeSet) ->
     while node != NONE:
         slices = s.tables.nodes[s.nodes.row[node]].device_slices
         if slices != last_slices or wanted.has_extended_resources or s.plain:
-            last_slices, status = slices, search.status_on(s, wanted, node)
+            last_slices, status = slices, _status_on(s, wanted, node)
         _record(s, own, wanted, node, status)
         node = bitsets.after(s, nodes, node)
+
+
+@inline
+def _status_on(s: State, wanted: Search, node: int) -> int:
+    status = counting.status_on(s, wanted, node)
+    return search.status_on(s, wanted, node) if status == NONE else status
 
 
 @inline
@@ -99,9 +106,10 @@ def _record(s: State, own: FittingNodes, wanted: Search, node: int, status: int)
         members = 0 if status == statuses.CANNOT_ALLOCATE else 1 << IRREGULAR
     else:
         members = 1 << FITTING | wanted.skipped_alternatives << FIRST_DIGIT
+    bit = 1 << (node & 63)
     for kind in range(own.set_count):
-        if bitsets.has(s, own.sets[kind], node) != (members >> kind & 1 != 0):
-            bitsets.flip(s, own.sets[kind], node)
+        words = s.node_sets[own.sets[kind]]
+        words[node >> 6] = words[node >> 6] & ~bit | bit * (members >> kind & 1)
 
 
 @inline
@@ -142,17 +150,17 @@ def _has_plenty(s: State, wanted: Search, changed: Slice) -> bool:
     for step in wanted.steps[: wanted.step_count]:
         for row in rows(tables.requests[step.request].alternatives):
             alternative = tables.alternatives[row]
-            any_selected, free = _count_free(s, alternative.matcher, changed.devices, most)
+            any_selected, free = _count_free(s, alternative.matcher, changed.devices)
             if any_selected and (free < most or alternative.constraints):
                 return False
     return True
 
 
 @inline
-def _count_free(s: State, matcher: int, devices: Span, enough: int) -> tuple[bool, int]:
-    """Return whether a request could look at any of some devices, and about how many of them it could take.
+def _count_free(s: State, matcher: int, devices: Span) -> tuple[bool, int]:
+    """Return whether a request could look at any of some devices, and how many of them it could take.
 
-    Counting stops at `enough`. The count is 0 if a selector fails on any of them.
+    The count is 0 if a selector fails on any of them.
     """
     tables = s.devices.tables
     any_selected, free = False, 0
@@ -161,8 +169,7 @@ def _count_free(s: State, matcher: int, devices: Span, enough: int) -> tuple[boo
         if tables.failing[matcher, word] & mask:
             return True, 0
         any_selected |= tables.selected[matcher, word] & mask != 0
-        usable = tables.selected[matcher, word] & ~tables.tainted[matcher, word] & mask
-        while usable and free < enough:
-            free += not s.devices.owners[word << 6 | lowest_bit(usable)]
-            usable &= usable - 1
+        free += popcount(
+            tables.selected[matcher, word] & ~tables.tainted[matcher, word] & mask & ~s.devices.owned[word]
+        )
     return any_selected, free

@@ -1,5 +1,6 @@
 """Counts which devices are in use, and how much of each counter and each capacity."""
 
+from vsched_kernels.columns import bits
 from vsched_kernels.columns.devices import Device
 from vsched_kernels.columns.tables import NONE, Span, rows
 from vsched_kernels.compiler import inline, kernel, outline
@@ -21,6 +22,8 @@ def count_results(s: State, results: Span, sign: int) -> None:
             devices.sharers[first] += sign
         else:
             devices.owners[first] += sign
+            if bits.has(devices.owned, first) != (devices.owners[first] > 0):
+                bits.flip(devices.owned, first)
         for at in rows(result.consumed):
             amount = devices.tables.amounts[at]
             devices.consumed[device.first_capacity + amount.resource] += sign * amount.amount
