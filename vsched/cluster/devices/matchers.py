@@ -8,7 +8,6 @@ from vsched import cel
 from vsched.cluster.devices.capacity import consumed
 from vsched.columns.arrays import words_for
 from vsched.columns.devices import DeviceCatalog, Matcher
-from vsched.columns.tags import Names
 from vsched.objects.devices import Device, DeviceTaint
 from vsched.objects.resource_claims import DeviceToleration, ExactRequest
 from vsched_kernels.columns.tables import NONE
@@ -24,7 +23,7 @@ class MatcherPacker:
     def __init__(self, tables: DeviceCatalog) -> None:
         self._tables = tables
         self._numbers: dict[bytes, int] = {}  # by the JSON of a matcher
-        self._attributes: Names[str] = Names()
+        self._attributes: dict[str, int] = {}  # their rows, by name
         self._kinds: dict[bytes, int] = {}  # by the JSON of a device's capacities
         self._device_of_kind: list[Device] = []
         self._covered = 0  # how many devices the grids are filled for
@@ -43,11 +42,10 @@ class MatcherPacker:
 
     def attribute(self, name: str) -> int:
         """Return the row of `DeviceTables.attributes` for a fully qualified name."""
-        known = len(self._attributes)
-        row = self._attributes(name)
-        if row == known:
-            self._fill_attribute(row, 0)
-        return row
+        if name not in self._attributes:
+            self._fill_attribute(len(self._attributes), name, 0)
+            self._attributes[name] = len(self._attributes)
+        return self._attributes[name]
 
     def capacity_kind(self, device: Device) -> int:
         """Return a number that is equal for devices with the same capacities and policies."""
@@ -65,12 +63,12 @@ class MatcherPacker:
         self._covered = len(devices)
         for number, matcher in enumerate(self._tables.matchers):
             self._fill(number, matcher, start // 64 * 64)
-        for row in range(len(self._attributes)):
-            self._fill_attribute(row, start)
+        for name, row in self._attributes.items():
+            self._fill_attribute(row, name, start)
 
-    def _fill_attribute(self, row: int, start: int) -> None:
+    def _fill_attribute(self, row: int, name: str, start: int) -> None:
         tables = self._tables
-        values = tables.objects.attribute(self._attributes.values[row], start)
+        values = tables.objects.attribute(name, start)
         tables.attributes = grown(tables.attributes, row + 1, start + len(values), fill=NONE)
         tables.attributes[row, start : start + len(values)] = values
 
