@@ -9,7 +9,7 @@ import pytest
 import vsched
 from tests.engine.builders import load, node, pod, profiles
 from tests.engine.test_gangs import group, members
-from tests.whatif.builders import apart, deployment, spread, workload, zoned
+from tests.whatif.builders import HOSTNAME, apart, deployment, spread, workload, zoned
 from vsched.objects.store import Store
 from vsched.whatif.size.node_counts import NodeCounts, NodeCountSearch
 from vsched.whatif.size.node_types import node_types
@@ -97,6 +97,27 @@ def test_doubling_stops_once_a_new_node_stays_empty(monkeypatch):
     found = vsched.size(load(backlog), types=node("m"), threads=1)
     assert found.types["nodes", "unplaced", "limit_reached"].row(0) == (3, 50, False)
     assert max(tried) == (4,)
+
+
+def test_more_nodes_that_place_fewer_pods_are_warned_of():
+    # New nodes have no room for web, and hold back its spread. Those of the pool make up for that.
+    web = deployment("web", 6, "5", topologySpreadConstraints=spread("web", HOSTNAME, maxSkew=3))
+    jobs = deployment("job", 8, nodeSelector={"pool": "new"})
+    cluster = load([node("old", "64", "64Gi"), jobs, pod("huge", "999"), web])
+    found = vsched.size(cluster, types=node("m", labels={"pool": "new"}))
+    assert found.types["nodes", "unplaced"].row(0) == (2, 4)
+    assert not found.warnings
+    with pytest.warns(vsched.InputWarning, match="more nodes placed fewer pods"):
+        found = vsched.size(cluster, types=node("m"))
+    assert found.types["nodes", "unplaced"].row(0) == (0, 9)
+
+
+def test_totals_below_the_room_for_all_pods_are_tried_if_more_nodes_do_worse():
+    scale_up = SimpleNamespace(
+        trials=lambda tried: [Trial(({0: 9, 4: 5}.get(total, 20), 0), (0,), total > 0) for (total,) in tried],
+        least_shortfall=lambda total: (int(total < 32), 0),
+    )
+    assert NodeCountSearch(scale_up, 1, 1).run(100_000, 0, 5000).counts == (4,)
 
 
 def test_nodes_that_are_too_few_for_a_gang_do_not_stop_the_doubling():

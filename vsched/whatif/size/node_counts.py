@@ -21,7 +21,7 @@ class NodeCounts(NamedTuple):
     counts: Counts
     exhaustive: bool  # every smaller total was ruled out
     limit_reached: bool  # pods remain, and more nodes than the limit might help them
-    erratic: bool  # pods remain, and more remained with a larger total, so one between may do better
+    erratic: bool  # pods remain, and a larger total left more, so one that was not tried may do better
 
 
 class NodeCountSearch:
@@ -43,16 +43,18 @@ class NodeCountSearch:
     def run(self, pending: int, placed: int, limit: int) -> NodeCounts:
         """Search for a cluster with so many pods."""
         # With a node for each pod in every zone, no more can help.
-        doubled = self._double(min(limit, pending * self._zone_count))
-        cut_off = doubled[-1] == limit and not self._is_ample(self._spread(limit))
+        totals = self._double(min(limit, pending * self._zone_count))
+        cut_off = totals[-1] == limit and not self._is_ample(self._spread(limit))
+        larger = (self._trials[self._spread(each)] for each in totals if each > sum(self._best))
+        erratic = any(trial.shortfall[0] > self._goal[0] for trial in larger)
+        if erratic:  # so the totals that doubling skipped may do better too
+            totals += self._halve(totals[1])
 
         total = sum(self._best)
-        larger = (self._trials[self._spread(each)] for each in doubled if each > total)
-        erratic = any(trial.shortfall[0] > self._goal[0] for trial in larger)
         if cut_off and total == limit:  # most likely each node helps, so the answer is near
             self._gallop(self._spread, total)
         elif total:
-            fell_short = doubled[doubled.index(total) - 1]
+            fell_short = max(each for each in totals if each < total)
             self._bisect(self._spread, max(fell_short, self._fewest_nodes(self._goal, total) - 1), total)
 
         # A trial costs a decision for each pending pod, and about a quarter of one for each running pod.
@@ -62,11 +64,7 @@ class NodeCountSearch:
         is_near = sum(self._best) > limit * (1 - _NEAR_LIMIT) - self._zone_count
         limit_reached = cut_off and is_near and any(self._goal)
 
-        untrimmed = None
-        while self._best != untrimmed:  # one zone's loss can let another do with fewer
-            untrimmed = self._best
-            for zone in reversed(range(self._zone_count)):
-                self._trim(zone)
+        self._trim_zones()
         return NodeCounts(self._best, exhaustive, limit_reached, erratic and any(self._goal))
 
     @property
@@ -75,7 +73,10 @@ class NodeCountSearch:
         return self._trials[self._best].shortfall
 
     def _double(self, most: int) -> list[int]:
-        """Double the total until it is ample or is `most`. Return the totals that were tried, from 0 up."""
+        """Double the total until it is ample or is `most`. Return the totals that were tried, from 0 up.
+
+        After 0 comes the least total that has room for the whole backlog, and a node for each zone.
+        """
         totals = [0]
         if self._is_ample(self._spread(0)):
             return totals
@@ -88,6 +89,13 @@ class NodeCountSearch:
             if self._is_ample(counts):
                 return totals[: at + 1]
         return totals
+
+    def _halve(self, total: int) -> list[int]:
+        """Try half of a total, a quarter and so on, down to a node for each zone. Return those totals."""
+        halves = [total >> times for times in range(1, (total // self._zone_count).bit_length())]
+        for at, half in enumerate(halves):
+            self._is_enough(self._spread(half), map(self._spread, halves[at + 1 :]))
+        return halves
 
     def _bisect(self, counts_for: Callable[[int], Counts], low: int, high: int) -> None:
         """Find a number in (low, high] that is enough while one fewer is not, given that of these two."""
@@ -113,6 +121,14 @@ class NodeCountSearch:
             total -= 1
         # The search began with 0, and the other totals that are left may all lack the room.
         return total <= 0 or not self._has_room(total)
+
+    def _trim_zones(self) -> None:
+        """Trim each zone until none can lose a node. One zone's loss can let another do with fewer."""
+        untrimmed = None
+        while self._best != untrimmed:
+            untrimmed = self._best
+            for zone in reversed(range(self._zone_count)):
+                self._trim(zone)
 
     def _trim(self, zone: int) -> None:
         """Take away the nodes that one zone does not need, as when the pods are tied to other zones."""

@@ -125,7 +125,7 @@ class ScaleUp:
         return self._room.fewest_unplaced(total), 0
 
     def _trial(self, counts: Counts, added: list[NewNode]) -> Trial:
-        """Schedule with some new nodes, of which each zone has its one of `counts`."""
+        """Schedule with the new nodes that `_nodes_for` gives for some counts."""
         result = self._schedule(added, explained=False)
         engine, backlog = result.simulator.engine, result.backlog
         if not added and has_bound(result.simulator):
