@@ -11,6 +11,7 @@ from tests.engine.builders import load, node, pod, profiles
 from tests.engine.test_gangs import group, members
 from tests.whatif.builders import HOSTNAME, apart, deployment, spread, workload, zoned
 from vsched.objects.store import Store
+from vsched.whatif.size import node_counts
 from vsched.whatif.size.node_counts import NodeCounts, NodeCountSearch
 from vsched.whatif.size.node_types import node_types
 from vsched.whatif.size.scale_up import ScaleUp, Trial
@@ -88,7 +89,9 @@ def test_counts_that_lack_the_room_are_not_simulated(monkeypatch):
     assert list(tried) == [(0,), (100,)]
 
 
-def test_doubling_stops_once_a_new_node_stays_empty(monkeypatch):
+@pytest.mark.parametrize(("decisions", "largest"), [(0, 4), (50_000, 53)])
+def test_empty_nodes_stop_the_doubling_where_trials_are_dear(monkeypatch, decisions, largest):
+    monkeypatch.setattr(node_counts, "_SPARE_DECISIONS", decisions)
     tried = record_trials(monkeypatch)
     backlog = [
         deployment("web", 3, affinity=apart("web")),
@@ -96,7 +99,7 @@ def test_doubling_stops_once_a_new_node_stays_empty(monkeypatch):
     ]
     found = vsched.size(load(backlog), types=node("m"), threads=1)
     assert found.types["nodes", "unplaced", "limit_reached"].row(0) == (3, 50, False)
-    assert max(tried) == (4,)
+    assert max(tried) == (largest,)
 
 
 def test_more_nodes_that_place_fewer_pods_are_warned_of():
@@ -120,7 +123,8 @@ def test_totals_below_the_room_for_all_pods_are_tried_if_more_nodes_do_worse():
     assert NodeCountSearch(scale_up, 1, 1).run(100_000, 0, 5000).counts == (4,)
 
 
-def test_nodes_that_are_too_few_for_a_gang_do_not_stop_the_doubling():
+def test_nodes_that_are_too_few_for_a_gang_do_not_stop_the_doubling(monkeypatch):
+    monkeypatch.setattr(node_counts, "_SPARE_DECISIONS", 0)
     found = vsched.size(load([group("g", 9), *members("g", 9, affinity=apart("g"))]), types=node("m"))
     assert found.types["nodes", "unplaced"].row(0) == (9, 0)
 

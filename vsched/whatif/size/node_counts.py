@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from vsched.whatif.size.scale_up import Counts, ScaleUp, Shortfall, Trial
 
-# After bisection, smaller counts are tried one by one: as many as so many decisions pay for, within bounds.
-_SCAN_DECISIONS = 50_000
+# Some trials can only help by chance: those of more nodes than the backlog uses, and those just below the
+# total that bisection finds. There are as many of each as so many decisions pay for, within bounds.
+_SPARE_DECISIONS = 50_000
 _SHORTEST_SCAN, _LONGEST_SCAN = 2, 128
 # Where every node helps, a few nodes fewer than the limit can do as well by chance: up to this share of it.
 _NEAR_LIMIT = 0.01
@@ -42,8 +43,10 @@ class NodeCountSearch:
 
     def run(self, pending: int, placed: int, limit: int) -> NodeCounts:
         """Search for a cluster with so many pods."""
+        # A trial costs a decision for each pending pod, and about a quarter of one for each running pod.
+        affordable = _SPARE_DECISIONS // (pending + placed // 4 + 1)
         # With a node for each pod in every zone, no more can help.
-        totals = self._double(min(limit, pending * self._zone_count))
+        totals = self._double(min(limit, pending * self._zone_count), affordable)
         cut_off = totals[-1] == limit and not self._is_ample(self._spread(limit))
         larger = (self._trials[self._spread(each)] for each in totals if each > sum(self._best))
         erratic = any(trial.shortfall[0] > self._goal[0] for trial in larger)
@@ -57,8 +60,6 @@ class NodeCountSearch:
             fell_short = max(each for each in totals if each < total)
             self._bisect(self._spread, max(fell_short, self._fewest_nodes(self._goal, total) - 1), total)
 
-        # A trial costs a decision for each pending pod, and about a quarter of one for each running pod.
-        affordable = _SCAN_DECISIONS // (pending + placed // 4 + 1)
         exhaustive = self._scan_below(min(_LONGEST_SCAN, max(_SHORTEST_SCAN, affordable)))
 
         is_near = sum(self._best) > limit * (1 - _NEAR_LIMIT) - self._zone_count
@@ -72,13 +73,14 @@ class NodeCountSearch:
         """The least shortfall so far."""
         return self._trials[self._best].shortfall
 
-    def _double(self, most: int) -> list[int]:
+    def _double(self, most: int, affordable: int) -> list[int]:
         """Double the total until it is ample or is `most`. Return the totals that were tried, from 0 up.
 
-        After 0 comes the least total that has room for the whole backlog, and a node for each zone.
+        After 0 comes the least total that has room for the whole backlog, and a node for each zone. Nodes
+        that stay empty end the doubling only after the `affordable` trials.
         """
         totals = [0]
-        if self._is_ample(self._spread(0)):
+        if not any(self._goal):
             return totals
         totals.append(min(most, max(self._zone_count, self._fewest_nodes((0, 0), most))))
         while totals[-1] < most:
@@ -86,7 +88,7 @@ class NodeCountSearch:
         for at in range(1, len(totals)):
             counts = self._spread(totals[at])
             self._is_enough(counts, map(self._spread, totals[at + 1 :]))
-            if self._is_ample(counts):
+            if not any(self._goal) or (at >= affordable and self._is_ample(counts)):
                 return totals[: at + 1]
         return totals
 
@@ -159,7 +161,7 @@ class NodeCountSearch:
         return self._best == counts
 
     def _is_ample(self, counts: Counts) -> bool:
-        """Tell whether the trial of some counts shows that more nodes would not help."""
+        """Tell whether the trial of some counts shows that more nodes would help only by chance."""
         return not any(self._trials[counts].shortfall) or self._trials[counts].has_spares
 
     def _has_room(self, total: int) -> bool:

@@ -70,7 +70,7 @@ class Trial(NamedTuple):
 
     shortfall: Shortfall
     used: Counts  # the new nodes that got a pod of the backlog
-    has_spares: bool  # every zone has new nodes that the backlog left empty, so more would stay empty too
+    has_spares: bool  # every zone has empty new nodes, which the pods that are left could not use
 
 
 class ScaleUp:
