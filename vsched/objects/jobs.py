@@ -1,0 +1,59 @@
+"""The one form in which vsched holds a batch job, whichever kind of object it was read from."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from enum import Enum, auto
+from typing import NamedTuple
+
+from vsched.objects.owners import Template
+from vsched.objects.quantity import ResourceList
+
+
+class TopologyRequest(NamedTuple):
+    """That some pods share one domain of a node label, such as one rack."""
+
+    keys: tuple[str, ...]  # the label, and then any wider ones to fall back on, in order
+    required: bool  # if not, the pods go anywhere when no domain of any key holds them all
+    group: str | None = None  # the pod sets of a job that name one group share their domain
+
+
+@dataclass(slots=True)
+class PodSet:
+    """The like pods of a job."""
+
+    name: str
+    count: int
+    template: Template | None = None  # None where only the pods themselves are known
+    minimum: int = 0  # how many of them the job needs, whatever its other sets have
+    topology: TopologyRequest | None = None
+    flavors: dict[str, str] = field(default_factory=dict)  # by resource: the ResourceFlavor of its quota
+
+
+class Admission(Enum):
+    """Whether a job's pods may be scheduled."""
+
+    ADMITTED = auto()  # it needs no admission, or has it
+    QUEUED = auto()  # it waits in a queue, and vsched was not asked to decide it
+    OVER_QUOTA = auto()  # it was decided, and its queue has no quota for it
+    REFUSED = auto()  # it was decided, and its queue or something that it names is missing or stopped
+    UNSUPPORTED = auto()
+
+
+@dataclass(slots=True, eq=False)
+class BatchJob:
+    """Sets of like pods that are one piece of work."""
+
+    kind: str
+    namespace: str
+    name: str
+    pod_sets: list[PodSet]
+    # How many of its pods must be on nodes for any to be placed. It is 0 for a job that is no gang, and
+    # None for a PodGroup that pods name and that does not exist.
+    minimum: int | None = 0
+    succeeded: int = 0  # the pods that have succeeded, where its scheduler counts those towards the minimum
+    min_resources: ResourceList | None = None
+    queue: str | None = None
+    priority: int = 0
+    created: datetime | None = None
+    admission: Admission = Admission.ADMITTED
+    message: str | None = None  # why it is not ADMITTED, or else what could change that
