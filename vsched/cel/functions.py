@@ -115,6 +115,16 @@ def _find(text: str, pattern: str) -> str:
     return str(compute.replace_substring_regex(text, f"^(?s:.*?)({pattern})(?s:.*)", r"\1").as_py())
 
 
+def _substring(text: object, start: object, end: object) -> str:
+    if not (isinstance(text, str) and type(start) is int and type(end) is int):
+        raise ValueError(NO_OVERLOAD)
+    if start > end:
+        raise ValueError(f"invalid substring range. start: {start}, end: {end}")
+    if start < 0 or end > len(text):
+        raise ValueError(f"index out of range: {end if 0 <= start <= len(text) else start}")
+    return text[start:end]
+
+
 def _is_same(left: object, right: object) -> bool:
     return isinstance(left, bool) == isinstance(right, bool) and left == right
 
@@ -200,6 +210,8 @@ _SIGNATURES = [
     Overload(".containsCIDR", (CIDR, CIDR), "bool", _contains),
     Overload(".containsCIDR", (CIDR, "string"), "bool", lambda cidr, text: _contains(cidr, _cidr(text))),
     Overload(".find", ("string", "string"), "string", _find),
+    # rewriting.py puts this in for the library's own, which refuses a range that reaches the end of the text.
+    Overload("@substring", ("dyn", "dyn", "dyn"), "string", _substring),
     Overload("sets.contains", ("list", "list"), "bool", _has_all),
     Overload("sets.equivalent", ("list", "list"), "bool", lambda a, b: _has_all(a, b) and _has_all(b, a)),
     Overload(

@@ -17,6 +17,8 @@ def rewritten(node: Node) -> Node:
         return _with_default_domain(node)
     if node.calls("_==_") and node.children[0].type in ("dyn", SEMVER):
         return _python_call("@equals", *node.children)._replace(type=node.type)
+    if node.calls("substring") and len(node.children) == 3:
+        return _python_call("@substring", *node.children)._replace(type=node.type)
     if node.kind == CALL and (name := "." * node.is_method + node.name) in OVERLOADS:
         return _python_call(name, *node.children)._replace(type=node.type)
     # These take bytes, and so would take an attribute that is a version.
