@@ -13,15 +13,17 @@ import tempfile
 import time
 from collections.abc import Generator
 from contextlib import closing
+from functools import partial
 from pathlib import Path
 
 from bench.differential.compare import first_difference
-from bench.differential.generator import random_cluster
+from bench.differential.generator import random_cluster, random_device_cluster
 from bench.differential.oracle import APISERVER_FLAGS, UnrecordableError, record
 from bench.differential.recording import Recording, find_recordings
 from bench.differential.totals import Totals
 from bench.plane import ReusableControlPlane
 from vsched.errors import InputError, VschedError
+from vsched.features import features_of
 
 
 def main() -> int:
@@ -66,6 +68,9 @@ def _parse_arguments() -> argparse.Namespace:
     parser.add_argument(
         "--seed", type=int, default=0, help="of the first cluster; the others count up from it"
     )
+    parser.add_argument(
+        "--devices", action="store_true", help="make clusters with devices and claims; needs 1.34 or later"
+    )
     parser.add_argument("--keep", type=Path, metavar="DIR", help="keep each recording, as DIR/seed-N")
     parser.add_argument("--no-compare", action="store_true", help="only record and count; do not run vsched")
     parser.add_argument(
@@ -93,12 +98,14 @@ def _record(options: argparse.Namespace, totals: Totals) -> Generator[Path, None
         ReusableControlPlane(options.binaries, apiserver_flags=APISERVER_FLAGS) as plane,
         tempfile.TemporaryDirectory() as scratch,
     ):
+        from_1_36 = features_of(plane.version).has_device_backed_resources
+        generate = partial(random_device_cluster, from_1_36=from_1_36) if options.devices else random_cluster
         deadline = time.monotonic() + options.seconds
         for seed in itertools.count(options.seed):
             if time.monotonic() >= deadline or totals.decisions >= options.decisions:
                 return
             try:
-                recording = record(plane, *random_cluster(seed), as_stored=seed % 2 == 0)
+                recording = record(plane, *generate(seed), as_stored=seed % 2 == 0)
             except UnrecordableError as error:
                 totals.clusters["not recordable"] += 1
                 print(f"seed-{seed}: not recordable: {error}", flush=True)

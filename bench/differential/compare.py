@@ -64,7 +64,12 @@ def _fields(
     yield "node", row["node"], decision.node
     yield "status", row["status"], decision.outcome
     yield "victims", sorted(row["victims"]), decision.victims
-    if decision.outcome not in _OWN_MESSAGE:
+    yield "devices", row["devices"], decision.devices
+    if decision.gated:
+        # kube-scheduler never reads templates, so it cannot name a missing one as vsched does.
+        if not decision.gated.endswith("ResourceClaim not created yet"):
+            yield "message", row["message"], decision.gated
+    elif decision.outcome not in _OWN_MESSAGE:
         yield "message", row["message"], decision.message and _DEVICE_ARTEFACTS.sub("", decision.message)
     if decision.volumes is not None:
         # kube-scheduler logs a shared claim for its first pod alone, while vsched lists it for each.

@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator
 
-import msgspec
-
+from bench.differential import device_features
+from bench.differential.made import with_made_objects
 from bench.differential.manifests import key_of, namespace_of
+from bench.differential.pieces import as_json, found_in
 from bench.differential.recording import RecordedDecision, Recording
 from vsched.benchmark.client import Object
 
@@ -112,7 +113,7 @@ _FROM_OBJECTS = (
         "preemption: displaced in the batch",
     ),
 )
-ALL = frozenset(_FROM_OBJECTS).union(_IN_PROFILE, _IN_MESSAGE, *_IN_SPEC.values())
+ALL = frozenset(_FROM_OBJECTS).union(_IN_PROFILE, _IN_MESSAGE, *_IN_SPEC.values(), device_features.ALL)
 
 
 class Features:
@@ -120,22 +121,23 @@ class Features:
 
     def __init__(self, recording: Recording) -> None:
         self._objects: dict[str, dict[str, Object]] = {}
-        for obj in recording.objects:
+        for obj in with_made_objects(recording.objects):
             self._objects.setdefault(obj["kind"], {})[key_of(obj)] = obj
         self._config = recording.config
+        self._devices = device_features.DeviceFeatures(self._objects)
         self._of_cluster = set(self._cluster_features())
 
     def of(self, decision: RecordedDecision) -> set[str]:
         """Return the names of the features that a decision involves."""
         pod = self._all("Pod")[decision.pod]
         fields = pod["spec"] | pod["spec"].get("affinity", {})
-        found = self._of_cluster | _found(_IN_MESSAGE, decision.message or "")
+        found = self._of_cluster | self._devices.of(decision) | found_in(_IN_MESSAGE, decision.message or "")
         for field, pieces in _IN_SPEC.items():
-            found |= _found(pieces, _json(fields.get(field)))
+            found |= found_in(pieces, as_json(fields.get(field)))
         scheduler_name = fields.get("schedulerName", "default-scheduler")
         for profile in self._config.get("profiles", []):
             if profile.get("schedulerName", "default-scheduler") == scheduler_name:
-                found |= _found(_IN_PROFILE, _json(profile))
+                found |= found_in(_IN_PROFILE, as_json(profile))
         return found.union(self._spread(pod), self._volumes(pod, decision), self._preemption(pod, decision))
 
     def _all(self, kind: str) -> dict[str, Object]:
@@ -157,7 +159,7 @@ class Features:
             yield "volumes: attachments"
         if len(self._config.get("profiles", [])) > 1:
             yield "config: several profiles"
-        if len(nodes) > 100 and "percentageOfNodesToScore" in _json(self._config):
+        if len(nodes) > 100 and "percentageOfNodesToScore" in as_json(self._config):
             yield "config: sampling"
 
     def _spread(self, pod: Object) -> Iterator[str]:
@@ -207,12 +209,3 @@ class Features:
                 yield "preemption: budgets"
         if any(self._all("Pod")[victim]["metadata"].get("deletionTimestamp") for victim in decision.victims):
             yield "preemption: terminating victim"
-
-
-def _json(value: object) -> str:
-    return msgspec.json.encode(value).decode()
-
-
-def _found(pieces: dict[str, str], text: str) -> set[str]:
-    """Return the features whose piece of text occurs in a text."""
-    return {feature for feature, piece in pieces.items() if piece in text}

@@ -2,6 +2,8 @@
 
 from vsched.benchmark.client import Object
 
+CLAIM_FINALIZER = "resource.kubernetes.io/delete-protection"  # of a claim that kube-scheduler allocated
+
 
 def namespace_of(obj: Object) -> str:
     """Return an object's namespace, which is "default" if it names none."""
@@ -11,6 +13,12 @@ def namespace_of(obj: Object) -> str:
 def key_of(obj: Object) -> str:
     """Return "namespace/name", even for a kind that has no namespace."""
     return f"{namespace_of(obj)}/{obj['metadata']['name']}"
+
+
+def controlled_by(owner: Object) -> list[Object]:
+    """Return the `ownerReferences` of an object that another controls."""
+    names = {field: owner["metadata"][field] for field in ("name", "uid")}
+    return [{"apiVersion": owner["apiVersion"], "kind": owner["kind"], **names, "controller": True}]
 
 
 def is_pending(obj: Object) -> bool:

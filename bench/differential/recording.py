@@ -27,13 +27,15 @@ class RecordedDecision(msgspec.Struct, omit_defaults=True):
     status: str | None = None  # only where the other fields do not tell
     volumes: dict[str, str | None] | None = None  # claim name: its volume, or None if to be provisioned
     displaced: int = 0  # how often a later preemption of the batch took its node
+    devices: list[dict[str, str]] = []  # each has the pod's own name for a claim, and one of its results
+    gated: str | None = None  # why it was never tried, if for want of a claim; that is only logged
 
     @property
     def outcome(self) -> str:
         """The status that vsched must give the pod."""
         if self.node:
             return "Scheduled"
-        return self.status or ("Gated" if self.message == GATED else "Unschedulable")
+        return self.status or ("Gated" if self.message == GATED or self.gated else "Unschedulable")
 
 
 class _Expected(msgspec.Struct):

@@ -5,7 +5,7 @@ import random
 import pytest
 
 import vsched
-from bench.differential.generator import FEATURES, random_cluster
+from bench.differential.generator import FEATURES, random_cluster, random_device_cluster
 from tests.engine.builders import (
     assert_as_plain,
     load,
@@ -34,6 +34,17 @@ def test_small_random_clusters(seed):
 )
 def test_large_random_clusters(seed, nodes, pods):
     assert_as_plain(*random_cluster(seed, nodes=nodes, pods=pods, features=FEATURES))
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_small_random_clusters_with_devices(seed):
+    cluster = random_device_cluster(seed, from_1_36=seed % 3 > 0)
+    assert_as_plain(*cluster, nominate=seed % 4 == 1, seed=seed if seed % 4 == 2 else None)
+
+
+@pytest.mark.parametrize(("seed", "from_1_36"), [(1, False), (2, True)])
+def test_large_random_clusters_with_devices(seed, from_1_36):
+    assert_as_plain(*random_device_cluster(seed, nodes=140, pods=400, from_1_36=from_1_36))
 
 
 @pytest.mark.parametrize("name", synthetic.WORKLOADS)

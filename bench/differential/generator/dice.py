@@ -32,11 +32,13 @@ FEATURES = {
 class Dice(random.Random):
     """A seeded random generator that also knows which features its cluster has."""
 
-    def __init__(self, seed: int, features: Collection[str] | None) -> None:
+    def __init__(
+        self, seed: int, features: Collection[str] | None, known: Collection[str] = FEATURES
+    ) -> None:
         super().__init__(seed)
         if features is None:
             features = [name for name, share in FEATURES.items() if self.chance(share)]
-        if unknown := set(features) - set(FEATURES):
+        if unknown := set(features) - set(known):
             raise ValueError(f"unknown features: {', '.join(sorted(unknown))}")
         self._features = frozenset(features)
 

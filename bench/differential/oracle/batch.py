@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from bench.differential.manifests import key_of, namespace_of
+from bench.differential.oracle.claims import ClaimController
 from bench.differential.oracle.controllers import DisruptionController, Kubelet, VolumeController
 from bench.differential.oracle.errors import UnrecordableError
 from bench.differential.oracle.log import SchedulerLog
@@ -10,6 +11,10 @@ from bench.differential.oracle.stage import PARKED, StagedCluster
 from bench.differential.oracle.ties import TieBreaker
 from bench.differential.recording import RecordedDecision
 from vsched.benchmark.client import LoopbackClient, Object
+
+# The only errors that are an answer: those of a selector, a pool or a claim.
+_DEVICE_ERROR = 'running "DynamicResources" filter plugin: '
+_TIMEOUT = "timed out trying to allocate devices"
 
 
 class BatchRecorder:
@@ -31,6 +36,7 @@ class BatchRecorder:
         self._kubelet = Kubelet(api, log)
         self._disruptions = DisruptionController(api, stage)
         self._volumes = VolumeController(api, log, stage)
+        self._claims = ClaimController(api, log, stage)
         self._decisions = {
             key: RecordedDecision(key, None, None, [], None, volumes={}) for key in stage.queue()
         }
@@ -38,14 +44,14 @@ class BatchRecorder:
         self._steps = 0  # placements so far
 
     def run(self) -> list[RecordedDecision]:
-        """Offer the queue until a round places no pod, and return the decisions in queue order."""
+        """Offer the queue until a round places no pod and frees no claim, and return its decisions."""
         for key in sorted(self._stage.held):
             pod = self._stage.pods[key]
             self._api.patch_status(pod, {"nominatedNodeName": pod["status"]["nominatedNodeName"]})
         queue = [decision for decision in self._decisions.values() if self._is_attempted(decision)]
-        steps_before = -1
-        while self._steps > steps_before:
-            steps_before = self._steps
+        progress = -1
+        while self._steps + self._claims.deallocations > progress:
+            progress = self._steps + self._claims.deallocations
             for decision in [decision for decision in queue if not decision.node]:
                 self._decide(decision)
         rejected = [
@@ -61,6 +67,11 @@ class BatchRecorder:
             decision.status = "OtherScheduler"
         elif pod["spec"].get("schedulingGates"):
             decision.message = _scheduled_condition(pod)["message"]
+        elif self._claims.lacks_claim(pod):
+            self._log.skip()
+            self._api.patch_status(pod, {"phase": "Pending"})
+            decision.gated = self._log.wait_until_held_back()
+            self._api.patch_status(pod, {"phase": PARKED})
         else:
             return True
         return False
@@ -70,6 +81,7 @@ class BatchRecorder:
         pod = self._offer(decision.pod)
         if self._ties.victims:
             node = pod["status"]["nominatedNodeName"]
+            self._claims.note_attempt(pod)
             self._evict(decision, self._ties.victims[node])
             pod = self._offer(decision.pod)
             if pod["spec"].get("nodeName") != node:
@@ -87,6 +99,8 @@ class BatchRecorder:
             decision.volumes = (decision.volumes or {}) | volumes
         else:
             decision.message = _scheduled_condition(pod)["message"]
+        self._claims.note_attempt(pod)
+        decision.devices = self._claims.devices(pod) if decision.node else []
 
     def _offer(self, key: str) -> Object:
         """Have kube-scheduler make one attempt, and return the pod as that left it."""
@@ -111,9 +125,12 @@ class BatchRecorder:
         for _, pod in self._events:
             if key_of(pod) == key and int(pod["metadata"]["resourceVersion"]) > offered_version:
                 condition = _scheduled_condition(pod)
-                if condition.get("reason") == "SchedulerError":
-                    raise UnrecordableError(f"kube-scheduler failed on {key}: {condition['message']}")
-                if pod["spec"].get("nodeName") or condition.get("reason") == "Unschedulable":
+                reason, message = condition.get("reason"), condition.get("message", "")
+                if _TIMEOUT in message or (
+                    reason == "SchedulerError" and not message.startswith(_DEVICE_ERROR)
+                ):
+                    raise UnrecordableError(f"kube-scheduler failed on {key}: {message}")
+                if pod["spec"].get("nodeName") or reason in ("Unschedulable", "SchedulerError"):
                     return pod
         raise ConnectionError("the API server ended the watch of pods")
 
@@ -123,11 +140,14 @@ class BatchRecorder:
         preemptor.victims = sorted(preemptor.victims + victims)
         self._disruptions.spend([self._stage.pods[key] for key in victims])
         self._kubelet.remove([self._stage.pods[key] for key in keys])
+        self._claims.release([self._stage.pods[key] for key in keys])
         for decision in (self._decisions[key] for key in keys if key not in victims):
             decision.node = decision.step = None
             decision.displaced += 1
             old = self._stage.pods[decision.pod]
-            self._volumes.hand_over(old, self._stage.create_pod(decision.pod, again=True))
+            new = self._stage.create_pod(decision.pod, again=True)
+            self._volumes.hand_over(old, new)
+            self._claims.hand_over(new)
 
 
 def _scheduled_condition(pod: Object) -> Object:

@@ -1,5 +1,6 @@
-"""kube-scheduler's log: the only place that tells what it has seen, and which volumes it reserved."""
+"""kube-scheduler's log: the only place that tells what it has seen, reserved and held back."""
 
+import json
 import re
 
 from vsched.benchmark.process import Process
@@ -8,6 +9,7 @@ _MATCHED = re.compile(r'"AssumePodVolumes: GetBindVolumeToClaim".* PV="([^"]+)" 
 _PROVISIONED = re.compile(
     r'"Assumed object".* description="v1.PersistentVolumeClaim" cacheKey="[^"/]+/([^"]+)"'
 )
+_HELD_BACK = re.compile(r'"pod unschedulable".* reason=("(?:[^"\\]|\\.)*")')
 
 
 class SchedulerLog:
@@ -33,6 +35,15 @@ class SchedulerLog:
         """Wait until a change to a claim or a volume has reached the cache of every profile."""
         pattern = f'"Adding object to assume cache".*{kind}" cacheKey="{re.escape(key)}"'
         self._wait(pattern, self._caches)
+
+    def wait_for_resource_claim(self, key: str) -> None:
+        """Wait until a change to a ResourceClaim has reached the one cache that all profiles share."""
+        self._wait(f'"Adding object to assume cache".*"ResourceClaim" cacheKey="{re.escape(key)}"')
+
+    def wait_until_held_back(self) -> str:
+        """Wait until DynamicResources keeps a pod out of the queue, and return its reason."""
+        self._wait(_HELD_BACK.pattern)
+        return str(json.loads(_HELD_BACK.findall(self._read())[0]))
 
     def wait_for_placed_pod(self, key: str) -> None:
         """Wait until kube-scheduler has seen a change to a pod that has a node."""

@@ -2,6 +2,7 @@
 
 from contextlib import closing
 
+from bench.differential.made import with_made_objects
 from bench.differential.oracle.batch import BatchRecorder
 from bench.differential.oracle.controllers import MARKER
 from bench.differential.oracle.log import SchedulerLog
@@ -32,10 +33,11 @@ def record(
     With `as_stored`, the recording holds the objects as the API server stores them, not as they were given.
     """
     plane.clear()
-    stage = StagedCluster(plane, objects, scheduler_names(config))
+    stage = StagedCluster(plane, with_made_objects(objects), scheduler_names(config))
     marker = plane.create(MARKER)
     # kube-scheduler's first lists must be whole: they are in name order, which sampling depends on.
-    for last in {obj["kind"]: obj for obj in [*stage.stored, marker]}.values():
+    by_age = sorted([*stage.stored, marker], key=lambda obj: int(obj["metadata"]["resourceVersion"]))
+    for last in {obj["kind"]: obj for obj in by_age}.values():
         plane.api.wait_until_cached(last)
     ties = TieBreaker(stage.ranks)
     with ties.serve() as extender:

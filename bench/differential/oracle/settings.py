@@ -23,7 +23,7 @@ def scheduler_flags(plane: ReusableControlPlane, config: Object) -> list[str]:
     return [
         *(f"--feature-gates={gate}={value}" for gate, value in gates.items()),
         "--pod-max-in-unschedulable-pods-duration=24h",
-        "--vmodule=eventhandlers=4,binder=5,assume_cache=10",  # the lines that log.py reads
+        "--vmodule=eventhandlers=4,binder=5,assume_cache=10,dynamicresources=5",  # what log.py reads
     ]
 
 

@@ -7,7 +7,10 @@ which would be decided before it could be parked.
 """
 
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
+from itertools import groupby
+from operator import itemgetter
 
 from bench.differential.manifests import is_pending, key_of, namespace_of
 from bench.differential.oracle.errors import UnrecordableError
@@ -17,6 +20,7 @@ from vsched.benchmark.plane import CREATED_FIRST, ControlPlane, creation_order
 
 PARKED = "Failed"
 _HOLD = {"name": "vsched.example/hold"}
+_CONCURRENT_REQUESTS = 12
 
 
 class StagedCluster:
@@ -27,6 +31,7 @@ class StagedCluster:
         self._scheduler_names = scheduler_names
         self._given = {key_of(obj): obj for obj in objects if obj["kind"] == "Pod"}
         self._start_times = _distinct_start_times(list(self._given.values()))
+        self._now = f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}"
         self.stored: list[Object] = []  # as the server would hold the input, without what the oracle adds
         self.pods: dict[str, Object] = {}  # the pods among those, by namespace/name
         self.ranks: dict[str, VictimRank] = {}  # by UID
@@ -37,17 +42,10 @@ class StagedCluster:
         early = [obj for obj in objects if obj["kind"] in CREATED_FIRST]
         self.stored += [self._create(obj) for obj in early]
         time.sleep(0.1)  # admission reads these from a cache, and `create` waits only for PriorityClasses
-        for obj in objects[len(early) :]:
-            try:
-                self.stored.append(
-                    self.create_pod(key_of(obj)) if obj["kind"] == "Pod" else self._create(obj)
-                )
-            except ApiError as error:
-                if error.status == 422:
-                    raise UnrecordableError(f"the API server finds an object invalid: {error}") from None
-                if error.status != 403 or not is_pending(obj):
-                    raise
-                self.rejected[key_of(obj)] = error.message
+        with ThreadPoolExecutor(_CONCURRENT_REQUESTS) as pool:
+            for _, alike in groupby(objects[len(early) :], itemgetter("kind")):
+                self.stored += filter(None, pool.map(self._admit, alike))
+        self.rejected = {key: self.rejected[key] for key in self._given if key in self.rejected}
 
     def of_kind(self, kind: str) -> list[Object]:
         """Return the stored objects of a kind."""
@@ -60,7 +58,9 @@ class StagedCluster:
             created = self._given[key]["metadata"].get("creationTimestamp")
             return -self.pods[key]["spec"]["priority"], not created, created or ""
 
-        return sorted((key for key in self.pods if is_pending(self._given[key])), key=position)
+        return sorted(
+            (key for key, pod in self._given.items() if key in self.pods and is_pending(pod)), key=position
+        )
 
     def is_ours(self, pod: Object) -> bool:
         """Return whether one of the configuration's profiles schedules a pod."""
@@ -87,11 +87,23 @@ class StagedCluster:
         if key in self.held:
             del stored["spec"]["schedulingGates"]
             stored["status"]["conditions"] = given_status.get("conditions", [])
-        if created := pod["metadata"].get("creationTimestamp"):
-            stored["metadata"]["creationTimestamp"] = created
+        # The server's own timestamps would put the pods in the order in which it happened to get them.
+        stored["metadata"]["creationTimestamp"] = pod["metadata"].get("creationTimestamp") or self._now
         self.pods[key] = stored
         self.ranks[stored["metadata"]["uid"]] = VictimRank(key, stored["spec"]["priority"], _started(pod))
         return stored
+
+    def _admit(self, obj: Object) -> Object | None:
+        """Create an object and return it as stored, or note why admission rejects it and return None."""
+        try:
+            return self.create_pod(key_of(obj)) if obj["kind"] == "Pod" else self._create(obj)
+        except ApiError as error:
+            if error.status == 422:
+                raise UnrecordableError(f"the API server finds an object invalid: {error}") from None
+            if error.status != 403 or not is_pending(obj):
+                raise
+            self.rejected[key_of(obj)] = error.message
+            return None
 
     def _create(self, obj: Object) -> Object:
         """Create an object, and return it as stored but without managedFields."""
