@@ -8,7 +8,8 @@ export GOGC ?= 400
 # One worker more than CI has cores, since the tests against a control plane mostly wait.
 PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile
 OLDEST := $(VENV)/oldest
-QUICK_TESTS := tests/cli/test_convert.py tests/io/test_encoding.py tests/io/test_yaml_dialect.py \
+QUICK_TESTS := tests/cel/test_verdicts.py \
+	tests/cli/test_convert.py tests/io/test_encoding.py tests/io/test_yaml_dialect.py \
 	tests/report/test_terminal.py \
 	tests/framework/test_extenders.py::test_tls_is_verified_unless_insecure \
 	tests/framework/test_extenders.py::test_a_faulty_extender_fails_that_pod_unless_it_is_ignorable \

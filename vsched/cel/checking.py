@@ -5,7 +5,8 @@ import re
 from vsched.cel import library
 from vsched.cel.errors import InvalidExpression, UnsupportedExpression
 from vsched.cel.functions import QUANTITY, SEMVER
-from vsched.cel.tree import CALL, COMPREHENSION, IDENTIFIER, LIST, MAP, SELECT, Node, decode
+from vsched.cel.tree import CALL, COMPREHENSION, CONSTANT, IDENTIFIER, LIST, MAP, SELECT, Node, decode, encode
+from vsched.cel.wording import upstream_error
 from vsched.objects.devices import LONGEST_EXPRESSION
 
 # What Kubernetes has, up to 1.36, and the library either lacks or runs in another way.
@@ -82,7 +83,7 @@ def _validate(node: Node) -> None:
     types = {child.type for child in node.children}
     if node.kind in (LIST, MAP):
         for items in [node.children] if node.kind == LIST else [node.children[::2], node.children[1::2]]:
-            if len({item.type for item in items} & _SCALARS) > 1:
+            if len({item.type for item in items} & {*_SCALARS, "dyn"}) > 1:
                 raise InvalidExpression("the items of a list or a map must be of one type")
     # Upstream knows no size for these values, unless an index gives them, and so finds the cost unbounded.
     is_sized = any(child.calls("_[_]") or child.kind == IDENTIFIER for child in node.children)
@@ -92,6 +93,10 @@ def _validate(node: Node) -> None:
         )
     if node.calls("_==_", "_!=_") and types == {"type"}:
         raise InvalidExpression("the API server finds a comparison of types too complex")
+    if node.calls(*_SCALARS) and node.children[0].kind == CONSTANT:
+        result = library.runtime().deserialize(encode(node)).eval()
+        if result.type().name() == "ERROR":
+            raise InvalidExpression(upstream_error(result.value()))
     if node.calls("matches", "find") and (pattern := node.children[-1].text) is not None:
         result = library.runtime().compile("''.matches(device.driver)").eval(data={"device.driver": pattern})
         if isinstance(problem := result.value(), str):

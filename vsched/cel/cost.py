@@ -9,7 +9,7 @@ import re
 from itertools import zip_longest
 
 from vsched.cel.functions import OVERLOADS
-from vsched.cel.tree import CALL, COMPREHENSION, CONSTANT, IDENTIFIER, LIST, MAP, SELECT, Node
+from vsched.cel.tree import CALL, COMPREHENSION, CONSTANT, IDENTIFIER, LIST, LOOKUPS, MAP, SELECT, Node
 
 Size = tuple[int, ...]
 
@@ -17,6 +17,8 @@ _NODE_COST = 20
 _PYTHON_COST = 1000  # of a call back into Python
 _IN_PYTHON = {name.lstrip(".") for name in OVERLOADS} | {"_==_"}
 _MOST_REPEATS = 1000  # RE2 refuses more, also as the product of nested counts
+_UNICODE_STATES = 100  # for each character of a pattern that has a class such as \pL
+_COUNT = r"(\)?)\{(?:\d*,)?(\d{1,4}),?\}"
 # The API's limits on a device's attributes, and on the length of a name or a value.
 _VARIABLES: dict[str, Size] = {
     "device.driver": (64,),
@@ -40,11 +42,13 @@ def _weight(size: Size) -> int:
     return math.prod(max(length, 1) for length in size)
 
 
-def _expansion(pattern: str) -> int:
-    """Return by how much counts and Unicode classes can multiply the length of a regular expression."""
-    counts = re.findall(r"\{(?:\d*,)?(\d{1,4}),?\}", pattern)
-    repeats = min(math.prod(max(int(count), 1) for count in counts), _MOST_REPEATS)
-    return repeats * (100 if re.search(r"\\[pP]", pattern) else 1)
+def _states(pattern: str) -> int:
+    """Return a bound on the size of a compiled regular expression. A count repeats an atom or a group."""
+    counts = [(bool(group), int(count)) for group, count in re.findall(_COUNT, pattern)]
+    of_groups = math.prod(max(count, 1) for is_group, count in counts if is_group)
+    length = len(pattern) + sum(count for is_group, count in counts if not is_group)
+    is_unicode = re.search(r"\\[pP]", pattern)
+    return length * min(of_groups, _MOST_REPEATS) * (_UNICODE_STATES if is_unicode else 1)
 
 
 class _Estimator:
@@ -52,7 +56,7 @@ class _Estimator:
 
     def __init__(self, tree: Node) -> None:
         # For a pattern that is computed, and so could be put together from any of the literals.
-        self._any_expansion = _expansion("".join(node.text or "" for node in tree.walk()))
+        self._computed_states = _states("".join(node.text or "" for node in tree.walk()))
 
     def estimate(self, node: Node, variables: dict[str, Size]) -> tuple[int, Size]:
         """Return the cost of a node and the size of its value."""
@@ -66,7 +70,7 @@ class _Estimator:
         cost, sizes = _NODE_COST + sum(cost for cost, _ in estimates), [size for _, size in estimates]
         if node.kind in (LIST, MAP):
             return cost, (len(sizes), *_largest(*sizes))
-        if node.kind == SELECT or node.calls("_[_]", "_[?_]", "_?._"):
+        if node.kind == SELECT or node.calls(*LOOKUPS):
             return cost, sizes[0][1:] or _SCALAR
         assert node.kind == CALL
         size = _result_size(node, sizes)
@@ -92,7 +96,7 @@ class _Estimator:
         cost = sum(map(_weight, sizes)) + _PYTHON_COST * (node.name in _IN_PYTHON)
         if node.name in ("matches", "find"):
             pattern = node.children[1].text
-            states = sizes[1][0] * (self._any_expansion if pattern is None else _expansion(pattern))
+            states = self._computed_states + sizes[1][0] if pattern is None else _states(pattern)
             return cost + 10 * _PYTHON_COST * (node.name == "find") + states * (sizes[0][0] + _NODE_COST)
         if node.name in ("contains", "indexOf", "lastIndexOf", "replace", "split"):
             return cost + sizes[0][0] * sizes[1][0]

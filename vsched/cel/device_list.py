@@ -7,14 +7,14 @@ from operator import attrgetter
 import numpy as np
 from numpy.typing import NDArray
 
-from vsched.cel.errors import UnsupportedExpression
+from vsched.cel.errors import UnsupportedExpression, unsupported_list
 from vsched.cel.program import compiled
 from vsched.cel.reads import OWN_DOMAIN, Path, Reads
 from vsched.objects.devices import Attribute, Device
 
 NO, YES, FAILS = range(3)
 
-_MOST_COST = 4 * 10**9  # of all the evaluations of one call
+_MOST_COST = 10**9  # of all the evaluations of one call
 _DRIVER, _SHARING = ("driver",), ("sharing",)
 
 Codes = NDArray[np.int32]
@@ -74,10 +74,14 @@ class DeviceList:
     def attribute(self, name: str, start: int = 0) -> Codes:
         """Return a code for the attribute DOMAIN/NAME of each device from `start` on, or -1 if it has none.
 
-        Two codes, also of different calls, are equal exactly if the types and the values are.
+        Two codes, also of different calls, are equal exactly if the types and the values are. Raises
+        UnsupportedExpression if any is a list.
         """
         domain, _, bare_name = name.partition("/")
-        return self._column(("attributes", domain, bare_name)).codes[start:].copy()
+        column = self._column(("attributes", domain, bare_name))
+        if any(isinstance(value, Attribute) and value.is_list for value in column.code_of):
+            raise unsupported_list(name)
+        return column.codes[start:].copy()
 
     def _distinctions(self, reads: Reads) -> Iterator[Codes]:
         """Yield codes for each thing by which an expression can tell devices apart."""

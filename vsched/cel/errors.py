@@ -7,3 +7,8 @@ class InvalidExpression(ValueError):
 
 class UnsupportedExpression(Exception):
     """Kubernetes may run the expression, but vsched cannot, or might not give the same verdicts."""
+
+
+def unsupported_list(attribute: str) -> UnsupportedExpression:
+    """Return the error for a use of an attribute whose value is a list."""
+    return UnsupportedExpression(f"the attribute {attribute} is a list, which vsched does not model")

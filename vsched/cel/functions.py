@@ -19,6 +19,7 @@ OPAQUE_TYPES = {b"q": QUANTITY, b"v": SEMVER, b"i": IP, b"c": CIDR}
 NO_OVERLOAD = "no such overload"
 
 _NANO = 10**9
+_LONGEST_QUANTITY = 100  # characters
 _QUANTITY_FORM = re.compile(r"([+-]?)([0-9]*)(?:\.([0-9]*))?([eEinumkKMGTP]*[-+]?[0-9]*)")
 _SUFFIXES = {f"{letter}i": Fraction(1024) ** power for power, letter in enumerate("KMGTPE", 1)} | {
     suffix: Fraction(1000) ** power for power, suffix in enumerate(["n", "u", "m", "", *"kMGTPE"], -3)
@@ -34,8 +35,8 @@ def type_name(value: object) -> str:
 @lru_cache(1024)
 def quantity(text: str) -> bytes:
     """Parse a quantity. Unlike a pod's requests, it may be negative, and it is exact to a billionth."""
-    form = _QUANTITY_FORM.fullmatch(text)
-    if not text or form is None or len(text) > 1000:
+    form = _QUANTITY_FORM.fullmatch(text) if 0 < len(text) <= _LONGEST_QUANTITY else None
+    if form is None:
         raise ValueError(
             "quantities must match the regular expression '^([+-]?[0-9.]+)([eEinumkKMGTP]*[-+]?[0-9]*)$'"
         )
@@ -64,12 +65,18 @@ def _as_integer(value: bytes) -> int:
 def semver(text: str, normalize: bool = False) -> bytes:
     """Parse a version. To normalize is to drop a leading v and leading zeros, and to add missing numbers."""
     if normalize:
-        parts = [re.sub("^0+(?=[0-9])", "", part) for part in text.removeprefix("v").split(".", 2)]
+        parts = list(map(_without_leading_zeros, text.removeprefix("v").split(".", 2)))
         if len(parts) < 3 and re.search("[+-]", parts[-1]):
             raise ValueError("short version cannot contain PreRelease/Build meta data")
         text = ".".join([*parts, "0", "0"][:3])
     parse_semver(text)
     return b"v" + text.partition("+")[0].encode()
+
+
+def _without_leading_zeros(part: str) -> str:
+    """Return a part of a version as upstream normalizes it. That puts a 0 before any but a digit."""
+    rest = part.lstrip("0")
+    return part if len(part) < 2 else rest if rest[:1].isdigit() else f"0{rest}"
 
 
 def _rank(value: bytes) -> Any:
@@ -135,14 +142,14 @@ def _has_all(items: list[object], wanted: list[object]) -> bool:
 
 def _equals(left: object, right: object) -> bool:
     """Compare an attribute with a value. An opaque value can be compared only with its own type."""
-    if isinstance(left, bytes) and type_name(left) != type_name(right):
+    if isinstance(left, bytes) and type_name(right) not in (type_name(left), "null_type"):
         raise ValueError(NO_OVERLOAD)
     return _is_same(left, right)
 
 
-def _unless_opaque(value: object, error: str) -> object:
-    """Keep an opaque value from a function that would take it for bytes."""
-    if isinstance(value, bytes):
+def _unless(value: object, refused: str, error: str) -> object:
+    """Pass on a value, unless it is of the refused type."""
+    if type_name(value) == refused:
         raise ValueError(error)
     return value
 
@@ -219,7 +226,7 @@ _SIGNATURES = [
     ),
     # No expression can spell these two. They are put in by rewriting.py.
     Overload("@equals", ("dyn", "dyn"), "bool", _equals),
-    Overload("@unless_opaque", ("dyn", "string"), "dyn", _unless_opaque),
+    Overload("@unless", ("dyn", "string", "string"), "dyn", _unless),
 ]
 OVERLOADS = {each.name: [other for other in _SIGNATURES if other.name == each.name] for each in _SIGNATURES}
 
@@ -231,7 +238,9 @@ def call(name: str, *given: object) -> object:
     for overload in OVERLOADS[name]:
         if overload.parameters == types or "dyn" in overload.parameters:
             return overload.run(*arguments)
-    raise ValueError(f"{NO_OVERLOAD}: {name.lstrip('.')}({', '.join(types)})")
+    raise ValueError(
+        NO_OVERLOAD if name == ".find" else f"{NO_OVERLOAD}: {name.lstrip('.')}({', '.join(types)})"
+    )
 
 
 def plain(value: object) -> object:

@@ -6,7 +6,7 @@ from functools import lru_cache
 from vsched.cel import functions, library
 from vsched.cel.checking import checked_tree
 from vsched.cel.cost import cost_of
-from vsched.cel.errors import UnsupportedExpression
+from vsched.cel.errors import UnsupportedExpression, unsupported_list
 from vsched.cel.reads import Reads
 from vsched.cel.rewriting import rewritten
 from vsched.cel.tree import encode
@@ -47,8 +47,7 @@ class Program:
             name: functions.quantity(str(each.value).strip())
             for name, each in (device.capacity or {}).items()
         }
-        if self._needs_integers and self._reads_long_capacity(capacity):
-            raise UnsupportedExpression("it asks for an integer from a capacity of 64Ti or more")
+        self._require_support(device, capacity)
         variables = {
             "device.driver": driver,
             "device.allowMultipleAllocations": bool(device.allow_multiple_allocations),
@@ -64,13 +63,14 @@ class Program:
             return value
         return upstream_error(str(value)) if result.type().name() == "ERROR" else conversion_error(value)
 
-    def _reads_long_capacity(self, capacity: dict[str, bytes]) -> bool:
-        names = {name for field, _, name in self.reads.values if field == "capacity"}
-        return any(
-            abs(functions.amount(value)) >= _LONG_CAPACITY
-            for name, value in capacity.items()
-            if name.rpartition("/")[2] in names or "capacity" in self.reads.whole_fields
-        )
+    def _require_support(self, device: Device, capacity: dict[str, bytes]) -> None:
+        """Refuse a device if the expression may read a value of it that is not modelled."""
+        for name, attribute in (device.attributes or {}).items():
+            if attribute.is_list and self.reads.may_include("attributes", name):
+                raise unsupported_list(name)
+        for name, value in capacity.items() if self._needs_integers else ():
+            if abs(functions.amount(value)) >= _LONG_CAPACITY and self.reads.may_include("capacity", name):
+                raise UnsupportedExpression(f"it asks for an integer from {name}, which is 64Ti or more")
 
 
 compiled = lru_cache(1024)(Program)

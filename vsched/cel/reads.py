@@ -1,6 +1,6 @@
 """Finds what an expression reads of a device. Devices that are alike in that get the same verdict."""
 
-from vsched.cel.tree import COMPREHENSION, IDENTIFIER, LIST, SELECT, Node
+from vsched.cel.tree import COMPREHENSION, IDENTIFIER, LIST, LOOKUPS, SELECT, Node
 
 OWN_DOMAIN = "/"  # stands for the device's driver. No real domain has a slash.
 
@@ -17,6 +17,11 @@ class Reads:
         self.whole_fields: set[str] = set()  # those that it iterates over, or looks into by a computed key
         self.sharing = False  # whether it reads allowMultipleAllocations
         self._visit(tree, {"device.attributes": ("attributes",), "device.capacity": ("capacity",)})
+
+    def may_include(self, field: str, name: str) -> bool:
+        """Return whether an attribute or a capacity of this name is read, in any domain."""
+        bare_name = name.rpartition("/")[2]
+        return field in self.whole_fields or any(path[::2] == (field, bare_name) for path in self.values)
 
     def _visit(self, node: Node, paths: dict[str, Path], compared: set[str] | None = None) -> None:
         """Note the reads of a node. `paths` has the variables that stand for a part of the device."""
@@ -68,7 +73,7 @@ def _path(node: Node, paths: dict[str, Path]) -> Path:
     """Return the part of the device that a node names by constant keys, or an empty path."""
     if node.kind == IDENTIFIER:
         return paths.get(node.name, ())
-    if node.kind != SELECT and not node.calls("_[_]", "_[?_]", "_?._"):
+    if node.kind != SELECT and not node.calls(*LOOKUPS):
         return ()
     start, last = _path(node.children[0], paths), node.children[-1]
     key = node.name if node.kind == SELECT else last.text

@@ -9,6 +9,7 @@ from vsched.cel.errors import UnsupportedExpression
 
 # The kinds of node, by their field numbers in the message Expr.
 CONSTANT, IDENTIFIER, SELECT, CALL, LIST, MAP, COMPREHENSION = range(3, 10)
+LOOKUPS = "_[_]", "_[?_]", "_?._"  # the operators that take an item from a list or a map
 
 _STRING_VALUE = 6  # the field of a Constant
 _PRIMITIVES = {1: "bool", 2: "int", 3: "uint", 4: "double", 5: "string", 6: "bytes"}

@@ -6,8 +6,11 @@ from vsched.cel.functions import NO_OVERLOAD, SEMVER, type_name
 
 _REWORDINGS = [
     (r'Key not found in map : "?(.*?)"?', r"no such key: \1"),
+    (r"No matching overloads found.*", NO_OVERLOAD),  # upstream may add the function and the types
     (r"divide by zero", "division by zero"),
-    (r"No matching overloads found.*", NO_OVERLOAD),
+    (r"Index error: index=(-?\d+) .*", r"index out of bounds: \1"),
+    (r"cannot convert string to (\w+)", r"type conversion error from 'string' to '\1'"),
+    (r"Type (conversion error .*)", r"type \1"),
 ]
 _NOT_A_BOOL = {
     "string": "unsupported native conversion from string to 'bool'",

@@ -8,6 +8,7 @@ from msgspec.structs import force_setattr
 
 from vsched.objects.base import Model
 from vsched.objects.meta import Object
+from vsched.objects.pod import Present
 from vsched.objects.quantity import Quantity
 from vsched.objects.selectors import NodeSelector
 
@@ -15,6 +16,7 @@ from vsched.objects.selectors import NodeSelector
 IMPLICIT_PREFIX = "deviceclass.resource.kubernetes.io/"
 LONGEST_EXPRESSION = 10 * 1024  # bytes
 
+ShortText = Annotated[str, Meta(max_length=64)]
 Int64 = Annotated[int, Meta(ge=-(2**63), le=2**63 - 1)]
 
 
@@ -63,8 +65,18 @@ class Attribute(Model, frozen=True):
 
     int: Int64 | None = None
     bool: builtins.bool | None = None
-    string: str | None = None
-    version: str | None = None
+    string: ShortText | None = None
+    version: ShortText | None = None
+    # Kubernetes 1.36 has these behind a gate. They are read only to say that they are not modelled.
+    ints: tuple[builtins.int, ...] | None = None
+    bools: tuple[builtins.bool, ...] | None = None
+    strings: tuple[str, ...] | None = None
+    versions: tuple[str, ...] | None = None
+
+    @property
+    def is_list(self) -> builtins.bool:
+        """Whether the value is a list."""
+        return bool(self.ints or self.bools or self.strings or self.versions)
 
 
 class ValidRange(Model, frozen=True):
@@ -133,6 +145,7 @@ class BasicDevice(Model, frozen=True):
     node_name: str | None = None
     node_selector: NodeSelector | None = None
     all_nodes: bool | None = None
+    node_allocatable_resource_mappings: dict[str, Present] | None = None  # behind a gate, and not modelled
 
 
 class Device(BasicDevice, frozen=True, kw_only=True):
