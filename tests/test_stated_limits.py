@@ -37,6 +37,8 @@ CONSTANTS = [
     ("A pod's extended", "vsched_kernels.columns.tables.MOST_SCALARS"),
     ("A pod's spread", "vsched.objects.rules.MOST_TOPOLOGY_RULES"),
     ("A pod's terms", "vsched.objects.rules.MOST_TOPOLOGY_RULES"),
+    ("The cost of a selector", "vsched.cel.program._MOST_COST"),
+    ("The cost of a selector", "vsched.cel.device_list._MOST_COST"),
     ("Starts of one gang", "vsched_kernels.scheduler.gangs._MOST_STARTS"),
     ("Copies", "vsched.controlplane.workloads.MOST_PODS"),
     ("Distinct pods", "vsched.whatif.size.reasons.MOST_EXPLAINED"),

@@ -54,11 +54,11 @@ class Features:
     scores_provisioned_capacity: bool
     # The API server keeps the `volumeAttributesClassName` of claims and volumes.
     has_volume_attributes_classes: bool
-    # It keeps the taints of devices, and the tolerations of requests for devices.
+    # It keeps the taints of devices.
     has_device_taints: bool
     # It keeps the counters that devices share, and lets each device of a slice name its own nodes.
     has_partitionable_devices: bool
-    # It keeps what lets claims share a device, and `distinctAttribute`.
+    # It keeps the fields that let claims share a device's capacity.
     has_consumable_capacity: bool
     # It keeps the binding conditions of devices, and `bindsToNode`.
     has_device_binding_conditions: bool

@@ -26,6 +26,7 @@ from vsched.io.sources import Source, read_sources
 from vsched.objects.devices import ResourceSlice
 from vsched.objects.findings import Findings
 from vsched.objects.store import Store
+from vsched.validation.devices import check_devices
 from vsched_kernels.gc_pause import collector_paused
 
 
@@ -158,6 +159,7 @@ def _reconcile_and_pack(store: Store, findings: Findings, features: Features | N
     features = with_device_gate(features, bool(store[ResourceSlice]))
     note_unread(store)
     drop_disabled_fields(store, features)
+    check_devices(store, findings, features)
     reconcile_nodes(store)
     controllers = Controllers(store)
     keep_running_replicas(store, controllers)

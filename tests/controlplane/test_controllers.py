@@ -311,7 +311,9 @@ def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
     # PodGroup is a custom resource, so the server has no schema for it.
     for name in KINDS.keys() - {"PodGroup"}:
         version = KINDS[name].api_versions[0].rpartition("/")[2]
-        schema = next(each for each in schemas if each.endswith(f".{version}.{name}"))
+        # The entries of a container's `claims` have a schema named ResourceClaim too, without a kind.
+        named = [each for each in schemas if each.endswith(f".{version}.{name}")]
+        schema = next(each for each in named if "kind" in schemas[each]["properties"])
         compare(KINDS[name].type, {"$ref": schema})
     assert len(seen) > 60
     assert suspected == set()

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from vsched.cluster.missing_kinds import DUMP_COMMAND
+from vsched.cluster.missing_kinds import DEVICES_DUMP_COMMAND, DUMP_COMMAND
 from vsched.objects.kinds import BUILT_IN_KINDS, KINDS, Use
 
 ROOT = Path(__file__).parents[2]
@@ -42,7 +42,7 @@ def test_the_read_only_role_may_list_every_kind_and_do_nothing_else():
 
 def test_the_manual_gives_the_dump_command_that_the_warning_does():
     page = re.sub(r"\\\n *", "", (ROOT / "docs" / "input.md").read_text())
-    assert DUMP_COMMAND in map(str.strip, page.splitlines())
+    assert {DUMP_COMMAND, DEVICES_DUMP_COMMAND} <= set(map(str.strip, page.splitlines()))
 
 
 def test_the_table_names_each_kind_as_the_api_server_does(control_plane):

@@ -14,6 +14,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from vsched.cluster.packer import Packer
+from vsched.cluster.refused_claims import hold_back_for_claims, note_extended_quotas
 from vsched.cluster.shapes import change_rules
 from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Review, claim_exists
@@ -50,12 +51,14 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
     if not all(info.needs_admission for info in infos):
         is_new &= np.array([info.needs_admission for info in infos])[catalog.pod_eviction_infos]
     _count_existing(packer, pods[~is_new[pods]])
+    hold_back_for_claims(packer, pods[~is_new[pods]])
     if contested := admit(packer, pods[is_new[pods]], workload_pods):
         warn(
             f"the quota of {listing(contested, 3)} cannot hold all new pods; they are admitted in the "
             "order of the input, but in a cluster it depends on timing which are refused"
         )
     note_object_counts(packer.store)
+    note_extended_quotas(packer)
 
 
 def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
@@ -83,6 +86,7 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
         if review.charge:
             owners[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller)
     catalog.pods.array["node"][from_templates[_is_rejected(packer, from_templates)]] = NONE
+    hold_back_for_claims(packer, pods)
     for hint in admission.optional.take_hints():
         warn(hint)
     return sorted(namespace for namespace in refusing if len(owners[namespace]) > 1)
@@ -103,6 +107,7 @@ def _count_existing(packer: Packer, pods: Ids) -> None:
     for key, claim in packer.store[PersistentVolumeClaim].items():
         if key[0] in quotas.by_namespace and claim_exists(claim):
             quotas.count(admission.review_claim(key, claim).charge)
+    admission.resource_claims.count_existing(quotas)
     quotas.count_unseen()
 
 

@@ -9,13 +9,14 @@ from collections.abc import Iterable, Iterator
 from vsched.cluster.devices.extended import unprovided_resources
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import column
-from vsched.objects.devices import DeviceClass
+from vsched.objects.devices import DeviceClass, ResourceSlice
 from vsched.objects.findings import listing, warn
-from vsched.objects.kinds import BUILT_IN_KINDS, KINDS
+from vsched.objects.kinds import BUILT_IN_KINDS, DEVICE_KINDS, KINDS
 from vsched.objects.node import BETA_ZONE, ZONE, Node
 from vsched.objects.owners import ReplicaSet, ReplicationController, StatefulSet
 from vsched.objects.pod import Pod
 from vsched.objects.policies import NAMESPACE_NAME, Namespace
+from vsched.objects.resource_claims import ResourceClaim, ResourceClaimTemplate
 from vsched.objects.rules import Rules
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
@@ -23,6 +24,9 @@ from vsched.objects.store import Store
 # Custom resources and recent kinds are left out, since kubectl fails on a kind that is not served.
 DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
     kind.short or kind.plural for kind in BUILT_IN_KINDS.values()
+)
+DEVICES_DUMP_COMMAND = "kubectl get -A -o json " + ",".join(
+    KINDS[kind.__name__].plural for kind in DEVICE_KINDS
 )
 _MOST_KINDS = 12  # that a warning names
 _ENFORCED_LEVEL = "pod-security.kubernetes.io/enforce"
@@ -86,21 +90,55 @@ def note_gaps(store: Store, catalog: Catalog) -> None:
         warn(f"the input has no {kind}, so {effect}")
     if missing:
         warn(f"a full dump is: {DUMP_COMMAND}")
-    _note_device_classes(store, catalog)
+    _note_device_gaps(store, catalog)
+    _note_unmodelled_devices(store)
     node_labels = column(column(store[Node].values(), "metadata"), "labels")
     keys = set[str]().union(*filter(None, node_labels))
     if BETA_ZONE in keys and ZONE not in keys:
         warn(f"nodes have {BETA_ZONE} and none has {ZONE}, which default spreading reads")
 
 
-def _note_device_classes(store: Store, catalog: Catalog) -> None:
-    """Warn if DeviceClasses, which the dump command leaves out, might provide what no node has."""
-    if not catalog.features.has_device_backed_resources or store[DeviceClass]:
+def _note_device_gaps(store: Store, catalog: Catalog) -> None:
+    """Warn of the kinds of devices that pods need and the input wholly lacks. DUMP_COMMAND gets none."""
+    gaps = [f"the input has no {kind}, so {effect}" for kind, effect in _missing_device_kinds(store, catalog)]
+    may_be_backed = catalog.features.has_device_backed_resources or catalog.devices.class_by_resource
+    kind = "ResourceSlice" if store[DeviceClass] else "DeviceClass"
+    if may_be_backed and not store[KINDS[kind].type] and (names := unprovided_resources(catalog)):
+        gaps.append(f"no node has {listing(names)}, and the input has no {kind} to provide that")
+    for gap in gaps:
+        warn(gap)
+    if gaps:
+        warn(f"if the cluster has devices, add: {DEVICES_DUMP_COMMAND}")
+
+
+def _missing_device_kinds(store: Store, catalog: Catalog) -> Iterator[tuple[str, str]]:
+    """Yield the same as `_missing_kinds`, for the kinds that the pods' resourceClaims need."""
+    if not catalog.pod_claims.count:
         return
-    if names := unprovided_resources(catalog):
+    specs = column(store.every_pod(), "spec")
+    entries = set(itertools.chain.from_iterable(filter(None, column(specs, "resource_claims"))))
+    if not entries:
+        return
+    if not store[DeviceClass]:
+        yield "DeviceClasses", "no claim can be allocated"
+    if not store[ResourceSlice]:
+        yield "ResourceSlices", "no node has devices for claims"
+    if not store[ResourceClaim] and (
+        any(entry.resource_claim_name for entry in entries)
+        or any(column(column(store.every_pod(), "status"), "resource_claim_statuses"))
+    ):
+        yield "ResourceClaims", "pending pods that name one are Gated, and all devices count as free"
+    if not store[ResourceClaimTemplate] and any(entry.resource_claim_template_name for entry in entries):
+        yield "ResourceClaimTemplates", "new pods that name one are Gated"
+
+
+def _note_unmodelled_devices(store: Store) -> None:
+    """Warn of devices that take from their node's resources."""
+    devices = itertools.chain.from_iterable(each.spec.devices or () for each in store[ResourceSlice].values())
+    if any(column(devices, "node_allocatable_resource_mappings")):
         warn(
-            f"no node has {listing(names)}, and the input has no DeviceClass to provide that; "
-            "if the cluster has any, add: kubectl get -o json deviceclasses"
+            "some devices have nodeAllocatableResourceMappings, which vsched does not model: "
+            "their claims take nothing from a node's CPU or memory"
         )
 
 

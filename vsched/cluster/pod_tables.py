@@ -19,7 +19,8 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 def with_own_templates(table: PodTable, store: Store) -> PodTable:
     """Return the table with a template of its own for each pod whose name affects how it is packed.
 
-    Such a pod has an ephemeral volume, whose claim is named after it, or a budget lists it as disrupted.
+    Such a pod has an ephemeral volume, whose claim is named after it, or a ResourceClaim that exists and may
+    name it, or a budget lists it as disrupted.
     """
     disrupted = [
         f"{namespace}/{name}"
@@ -27,10 +28,10 @@ def with_own_templates(table: PodTable, store: Store) -> PodTable:
         if budget.status
         for name in budget.status.disrupted_pods or ()
     ]
-    ephemeral = [number for number, pod in enumerate(table.templates) if _has_ephemeral_volume(pod)]
-    if not disrupted and not ephemeral:
+    named = [number for number, pod in enumerate(table.templates) if _claims_may_name(pod)]
+    if not disrupted and not named:
         return table
-    needs_own = pl.col("template").is_in(ephemeral) | pl.concat_str(KEY, separator="/").is_in(disrupted)
+    needs_own = pl.col("template").is_in(named) | pl.concat_str(KEY, separator="/").is_in(disrupted)
     added = []
     for number, uid in table.rows.filter(needs_own).select("template", "uid").rows():
         template = table.templates[number]
@@ -40,8 +41,12 @@ def with_own_templates(table: PodTable, store: Store) -> PodTable:
     return PodTable(table.source, table.templates + added, rows)
 
 
-def _has_ephemeral_volume(pod: Pod) -> bool:
-    return any(volume.ephemeral for volume in pod.spec.volumes or ())
+def _claims_may_name(pod: Pod) -> bool:
+    return bool(
+        any(volume.ephemeral for volume in pod.spec.volumes or ())
+        or any(entry.resource_claim_name for entry in pod.spec.resource_claims or ())
+        or (pod.status and (pod.status.resource_claim_statuses or pod.status.extended_resource_claim_status))
+    )
 
 
 def pack_table(

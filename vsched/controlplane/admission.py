@@ -7,6 +7,7 @@ import operator
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from vsched.controlplane.claim_admission import ClaimAdmission
 from vsched.controlplane.limit_range import LimitRanges
 from vsched.controlplane.optional_plugins import OptionalPlugins
 from vsched.controlplane.quota import Charge, QuotaPod, Quotas
@@ -67,6 +68,7 @@ class Admission:
         self._limit_ranges = LimitRanges(store)
         self._default_requests = self._limit_ranges.default_requests
         self.quotas = Quotas(store)
+        self.resource_claims = ClaimAdmission(store)
         self.optional = OptionalPlugins(store)
         self._claim_refusals: dict[Key, str | None] = {}  # for each claim that `admit_claim` has seen
         self._default_storage_class = _default_storage_class(store)

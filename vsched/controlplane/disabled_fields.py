@@ -5,6 +5,7 @@ from typing import Any, TypeVar
 
 from msgspec.structs import replace
 
+from vsched.controlplane.device_gates import drop_device_fields
 from vsched.features import Features
 from vsched.objects.base import column
 from vsched.objects.findings import and_more, warn
@@ -25,6 +26,7 @@ def drop_disabled_fields(store: Store, features: Features) -> None:
         _drop_pod_level_resources(store, features)
     if not features.requires_installed_csi_driver:
         _drop_driver_requirements(store, features)
+    drop_device_fields(store, features)
 
 
 def _drop_driver_requirements(store: Store, features: Features) -> None:

@@ -2,7 +2,7 @@
 
 import copy
 from collections import ChainMap
-from collections.abc import Callable, MutableMapping
+from collections.abc import Callable, Mapping, MutableMapping
 from typing import NamedTuple
 
 from vsched.objects.fields import FieldError, amounts
@@ -18,6 +18,8 @@ from vsched.objects.store import Key, Store, describe
 POD_COUNT = "count/pods"  # unlike `pods`, this counts a pod until it is gone from the API server
 
 _EXCEEDED = "exceeded quota"
+_RESOURCE_CLAIM_COUNT = "count/resourceclaims.resource.k8s.io"
+_DEVICES_OF_CLASS = ".deviceclass.resource.k8s.io/devices"  # after the name of a class
 _ONE = 1000  # a count of one, in thousandths
 _COMPUTE = "cpu", "memory", "ephemeral-storage"
 # A quota with one of these names makes every container state the request or the limit that it counts.
@@ -83,6 +85,11 @@ class Quotas:
             usage,
             lambda scope: scope.scope_name == "VolumeAttributesClass" and _class_is_in(scope, attributes),
         )
+
+    def charge_for_resource_claim(self, namespace: str, devices_by_class: Mapping[str, int]) -> Charge:
+        """Return what a ResourceClaim uses. No quota with a scope covers one."""
+        usage = {name + _DEVICES_OF_CLASS: count * _ONE for name, count in devices_by_class.items()}
+        return self._charge(namespace, usage | {_RESOURCE_CLAIM_COUNT: _ONE}, lambda _: False)
 
     def unspecified(self, namespace: str, pod: QuotaPod) -> str | None:
         """Return the plugin's refusal of a pod whose containers leave out an amount that a quota counts."""
@@ -163,6 +170,11 @@ def note_object_counts(store: Store) -> None:
                     f"{describe('ResourceQuota', key)} allows {most:,} {kind.plural} and there would be "
                     f"{len(own):,}, so some would be refused; vsched makes their pods all the same"
                 )
+
+
+def is_on_resource_claims(name: str) -> bool:
+    """Tell whether a name in a quota limits ResourceClaims or their devices."""
+    return name == _RESOURCE_CLAIM_COUNT or name.endswith(_DEVICES_OF_CLASS)
 
 
 def is_exceeded(rejection: str | None) -> bool:

@@ -16,6 +16,7 @@ from vsched.objects.findings import listing, warn
 from vsched.objects.meta import Object
 from vsched.objects.owners import SCALABLE, DaemonSet, Deployment, Job, ReplicaSet, StatefulSet
 from vsched.objects.pod import Pod
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import Key, Reference, Store, describe
 
 # The annotation in which `vsched snapshot` gives `template_digests`, since it keeps only part of a template.
@@ -29,10 +30,19 @@ _ROLLING: tuple[type[_Rolling], ...] = Deployment, StatefulSet, DaemonSet
 
 
 def keep_live_fields(store: Store) -> None:
-    """Give a manifest that replaced a dump's workload what `kubectl apply` would leave as it is.
+    """Give a manifest that replaced a dump's object what `kubectl apply` would leave as it is.
 
-    That is its replicas, if the manifest has none, and a Job's status.
+    That is a workload's replicas, if the manifest has none, and a Job's status. An allocated
+    ResourceClaim stays as it is, since its spec cannot change.
     """
+    for key, claim in store.replaced_claims.items():
+        later = store[ResourceClaim][key]
+        if (
+            claim.metadata.resource_version
+            and claim.allocation
+            and not (later.metadata.resource_version or later.status)
+        ):
+            store[ResourceClaim][key] = claim
     for (kind, key), (earlier, _) in store.replaced_workloads.items():
         workload: Any = store[kind][key]
         if workload.metadata.resource_version or not earlier.metadata.resource_version:

@@ -61,8 +61,12 @@ class OtherKinds:
                 warn(f"{subject}: a scheduler configuration takes effect only through --config")
             self._has_configuration = True
         elif name in KINDS:
-            # The groups of custom resources have a dot.
-            if "." not in group:
+            if group in KINDS[name].groups:
+                read = ", ".join((*KINDS[name].api_versions, *KINDS[name].beta_versions))
+                self._findings.misspelt(
+                    subject, f"apiVersion: a {name} in {version} is not read, only in {read}"
+                )
+            elif "." not in group:  # the groups of custom resources have a dot
                 self._findings.misspelt(subject, f"apiVersion: {version} has no kind {name}")
             name = f"{name} ({version})"
         elif is_list(name) and (meant := _likely_items(item)):

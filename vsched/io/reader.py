@@ -30,6 +30,7 @@ from vsched.objects.manifests import Texts, metadata_of
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS, Workload
 from vsched.objects.pod import Pod
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import ByKind, Key, Provenance, Reference, Store, describe
 
 if TYPE_CHECKING:
@@ -153,6 +154,8 @@ class Reader:
                 changed.append((kind, key))
                 if isinstance(earlier, Workload):
                     store.replaced_workloads.setdefault((kind, key), (earlier, earlier_text))
+                elif isinstance(earlier, ResourceClaim):
+                    store.replaced_claims.setdefault(key, earlier)
         if self._replaced is None:
             note_replaced(source, changed)
         elif changed:
@@ -212,7 +215,7 @@ class Reader:
             return None, None
         header = with_evident_version(name, header, item)
         kind = KINDS.get(name)
-        if kind and (header.api_version is None or header.group in kind.groups):
+        if kind and kind.is_read_in(header.api_version):
             return header, kind
         self._other_kinds.pass_over(name, header, item, self._seen)
         return None, None

@@ -7,6 +7,7 @@ hold deploy/rbac.yaml and the manual to it.
 from dataclasses import dataclass
 from enum import Enum, auto
 from functools import cached_property
+from typing import Any
 
 from vsched.objects import autoscaling, devices, gangs, owners, policies, resource_claims, storage
 from vsched.objects.meta import Object
@@ -34,6 +35,8 @@ class Kind:
     namespaced: bool = True
     short: str | None = None  # kubectl's abbreviation, where the dump command uses it
     former_group: str | None = None  # a group that served it once, and that old manifests still name
+    # If the kind's form differs between versions: the others that its model decodes. No further one is read.
+    beta_versions: tuple[str, ...] = ()
 
     @cached_property
     def groups(self) -> tuple[str, ...]:
@@ -41,10 +44,19 @@ class Kind:
         current = tuple(api_version.rpartition("/")[0] for api_version in self.api_versions)
         return (*current, self.former_group) if self.former_group else current
 
+    def is_read_in(self, api_version: str | None) -> bool:
+        """Return whether an object of this kind's name is read, given its apiVersion."""
+        if api_version is None:
+            return True
+        if self.beta_versions:
+            return api_version in (*self.api_versions, *self.beta_versions)
+        return api_version.rpartition("/")[0] in self.groups
+
 
 _CORE = ("v1",)
 _APPS = ("apps/v1",)
 _DEVICES = ("resource.k8s.io/v1",)
+_DEVICE_BETAS = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 _STORAGE = ("storage.k8s.io/v1",)
 # If both groups have a PodGroup of one name, the later counts, as the later of two files does.
 _GANGS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1")
@@ -82,15 +94,37 @@ _TABLE = (
     Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
     Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
     Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
-    Kind(devices.DeviceClass, _DEVICES, "deviceclasses", Use.CUSTOM, namespaced=False),
-    Kind(devices.ResourceSlice, _DEVICES, "resourceslices", Use.CUSTOM, namespaced=False),
-    Kind(resource_claims.ResourceClaim, _DEVICES, "resourceclaims", Use.CUSTOM),
-    Kind(resource_claims.ResourceClaimTemplate, _DEVICES, "resourceclaimtemplates", Use.CUSTOM_SNAPSHOT),
+    Kind(
+        devices.DeviceClass,
+        _DEVICES,
+        "deviceclasses",
+        Use.CUSTOM,
+        namespaced=False,
+        beta_versions=_DEVICE_BETAS,
+    ),
+    Kind(
+        devices.ResourceSlice,
+        _DEVICES,
+        "resourceslices",
+        Use.CUSTOM,
+        namespaced=False,
+        beta_versions=_DEVICE_BETAS,
+    ),
+    Kind(resource_claims.ResourceClaim, _DEVICES, "resourceclaims", Use.CUSTOM, beta_versions=_DEVICE_BETAS),
+    Kind(
+        resource_claims.ResourceClaimTemplate,
+        _DEVICES,
+        "resourceclaimtemplates",
+        Use.CUSTOM_SNAPSHOT,
+        beta_versions=_DEVICE_BETAS,
+    ),
 )
 
 KINDS = {kind.type.__name__: kind for kind in _TABLE}
 # Every API server serves these.
 BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use in (Use.WATCHED, Use.SNAPSHOT)}
+# Those of Dynamic Resource Allocation.
+DEVICE_KINDS: list[type[Any]] = [kind.type for kind in _TABLE if kind.api_versions == _DEVICES]
 
 
 def url_path(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:

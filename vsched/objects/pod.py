@@ -3,6 +3,7 @@
 from typing import Annotated, Literal, NamedTuple
 
 from msgspec import Meta, Raw, field
+from msgspec.structs import force_setattr
 
 from vsched.objects.base import Model
 from vsched.objects.fields import NULL
@@ -124,12 +125,28 @@ class Volume(VolumeSource, frozen=True):
     image: ImageSource | None = None
 
 
+class ResourceClaimSource(Model, frozen=True):
+    """The ResourceClaim that a pod uses, or the template that one is made from."""
+
+    resource_claim_name: str | None = None
+    resource_claim_template_name: str | None = None
+
+
 class PodResourceClaim(Model, frozen=True):
-    """An entry of a pod's `spec.resourceClaims`."""
+    """An entry of a pod's `spec.resourceClaims`. Decoding moves up what 1.30 kept under `source`."""
 
     name: str
     resource_claim_name: str | None = None
     resource_claim_template_name: str | None = None
+    source: ResourceClaimSource | None = None
+
+    def __post_init__(self) -> None:
+        if self.source is not None:
+            for name in ResourceClaimSource.__struct_fields__:
+                force_setattr(self, name, getattr(self.source, name))
+            force_setattr(self, "source", None)
+        if bool(self.resource_claim_name) == bool(self.resource_claim_template_name):
+            raise ValueError("needs exactly one of resourceClaimName and resourceClaimTemplateName")
 
 
 class PodSpec(Model, frozen=True):

@@ -1,6 +1,6 @@
 """ResourceClaims and their templates: the devices that pods ask for, and those that they were given."""
 
-from typing import Annotated, Literal
+from typing import Annotated, ClassVar, Literal
 
 from msgspec import Meta, field
 
@@ -12,6 +12,7 @@ from vsched.objects.selectors import NodeSelector
 
 # The scheduler adds this with an allocation. The controller clears only the allocations that have it.
 FINALIZER = "resource.kubernetes.io/delete-protection"
+MOST_RESULTS = 32  # devices in one allocation
 
 
 class DeviceToleration(Model, frozen=True):
@@ -130,9 +131,16 @@ class ClaimMeta(AnnotatedMeta, frozen=True):
 class ResourceClaim(Object, frozen=True):
     """A request for devices, which one pod or several may use."""
 
+    DEVICES_PATH: ClassVar[str] = "spec.devices"
+
     metadata: ClaimMeta = ClaimMeta()
     spec: ResourceClaimSpec = ResourceClaimSpec()
     status: ResourceClaimStatus | None = None
+
+    @property
+    def devices(self) -> DeviceClaim:
+        """What the claim asks for."""
+        return self.spec.devices
 
     @property
     def allocation(self) -> Allocation | None:
@@ -149,4 +157,11 @@ class ResourceClaimTemplateSpec(Model, frozen=True):
 class ResourceClaimTemplate(Object, frozen=True):
     """What the controller makes a claim from, for each pod that names it."""
 
+    DEVICES_PATH: ClassVar[str] = "spec.spec.devices"
+
     spec: ResourceClaimTemplateSpec = ResourceClaimTemplateSpec()
+
+    @property
+    def devices(self) -> DeviceClaim:
+        """What each of its claims asks for."""
+        return self.spec.spec.devices

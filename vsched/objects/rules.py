@@ -91,6 +91,8 @@ class Rules:
 
 def read_rules(spec: PodSpec) -> Rules:
     """Decode a spec's rules as they are written, without admission's defaults, or raise FieldError."""
+    if spec.resource_claims and len({each.name for each in spec.resource_claims}) < len(spec.resource_claims):
+        raise FieldError("spec.resourceClaims", "a name appears twice")
     rules = Rules(
         scheduler_name=spec.scheduler_name or DEFAULT_SCHEDULER,
         priority=spec.priority or 0,

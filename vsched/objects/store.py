@@ -14,6 +14,7 @@ from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
 from vsched.objects.owners import Workload
 from vsched.objects.pod import Pod
+from vsched.objects.resource_claims import ResourceClaim
 
 if TYPE_CHECKING:
     from vsched.objects.podtable import PodTable
@@ -64,6 +65,7 @@ class Store:
         self.left_out: set[str] = set()  # the kinds that it was not able to list
         # The first form of each workload that a later source changed, with its manifest.
         self.replaced_workloads: dict[Reference, tuple[Workload, Raw | bytes | None]] = {}
+        self.replaced_claims: dict[Key, ResourceClaim] = {}  # likewise, the first form of each of those
         self.unreadable: list[str] = []  # the objects that it was not able to decode
         self.server_version: str | None = None  # of the API server, if a snapshot says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults

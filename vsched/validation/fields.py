@@ -58,14 +58,15 @@ class Inspection:
             ]
         if origin is dict and isinstance(value, dict):
             # As in Go, null in a map is the zero value.
-            zero = "0" if arguments[1] == Quantity else ""
+            zero = "0" if arguments[1] == Quantity else {} if is_model(arguments[1]) else ""
             return {
                 key: self._value(zero if item is None else item, arguments[1], f"{path}.{key}")
                 for key, item in value.items()
             }
         if isinstance(value, float) and value.is_integer() and annotation is not str:
             value = int(value)  # as kubectl would send it
-        self._check(value, annotation, path)
+        if annotation is not msgspec.Raw:
+            self._check(value, annotation, path)
         return value
 
     def _struct(self, value: dict[str, Any], model: type[Model], path: str) -> dict[str, Any]:
@@ -84,7 +85,7 @@ class Inspection:
                 self.unknown.append(Unknown(model, name, item, problem and f"{inner}: {problem}"))
         for name, field in fields.items():
             if field.required and name not in cleaned:
-                self.errors.append(f"{path}.{name}: missing")
+                self.errors.append(f"{path}.{name}: missing".lstrip("."))
         # A model's own check compares its fields, so it needs all of them to be valid.
         if hasattr(model, "__post_init__") and len(self.errors) == earlier_errors:
             self._check(cleaned, model, path)

@@ -63,6 +63,7 @@ NAME = Syntax(_are_names, "a name is up to 253 lower-case letters and digits, wi
 NAMESPACE = Syntax(
     _are_namespaces, "a namespace is up to 63 lower-case letters and digits, with '-' between them"
 )
+DNS_LABEL = Syntax(_are_namespaces, "a name is up to 63 lower-case letters and digits, with '-' between them")
 LABEL_KEY = Syntax(_are_keys, f"a label's key is an optional domain and '/', and then {_WORD_TEXT}")
 LABEL_VALUE = Syntax(_are_values, f"a label's value is empty, or {_WORD_TEXT}")
 

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from vsched.objects import affinity, gangs, node, pod, policies, selectors, storage
+from vsched.objects import affinity, devices, gangs, node, pod, policies, resource_claims, selectors, storage
 from vsched.objects.base import Model
 from vsched.objects.meta import Annotations, OwnerReference
 from vsched.objects.owners import JobStatus, StatefulSetStatus, UncountedPods
@@ -30,6 +30,11 @@ UNCHECKED = frozenset(
         pod.VolumeMount,
         policies.BudgetStatus,
         policies.QuotaStatus,
+        resource_claims.ResourceClaimStatus,
+        resource_claims.Allocation,
+        resource_claims.AllocatedDevices,
+        resource_claims.DeviceResult,
+        resource_claims.Consumer,
         storage.ClaimReference,
         storage.CSISource,
         storage.Disk,
@@ -38,12 +43,15 @@ UNCHECKED = frozenset(
 )
 
 # The models that declare all of Kubernetes' fields, except those in _REAL. Any other field is a mistake.
-_COMPLETE_MODULES = (affinity.__name__, selectors.__name__)
+_COMPLETE_MODULES = (affinity.__name__, devices.__name__, resource_claims.__name__, selectors.__name__)
 _COMPLETE = (pod.Toleration, pod.Resources, node.Taint, storage.ClaimResources, policies.Scheduling)
 
 # Fields that Kubernetes has and vsched does not read, which would otherwise be taken for mistakes. By model.
 _REAL = {
     "ClaimResources": {"limits"},
+    "ClaimMeta": {"deletionGracePeriodSeconds", "managedFields", "selfLink"},
+    "DeviceTaint": {"timeAdded"},
+    "ResourceClaimTemplateSpec": {"metadata"},
     "Resources": {"claims"},
     "Taint": {"timeAdded"},
     "ServiceSpec": {"ports"},
@@ -61,6 +69,7 @@ _HOMES = {
             "nodeName",
             "nodeSelector",
             "priorityClassName",
+            "resourceClaims",
             "runtimeClassName",
             "schedulerName",
             "schedulingGates",
@@ -79,6 +88,8 @@ _HOMES = {
     "replicas": "a workload's spec",
     "resources": "a container",
 }
+# In the objects of devices, these have other homes.
+_ALSO_OF_DEVICES = ("capacity", "nodeName", "nodeSelector", "requests", "taints", "tolerations")
 
 
 @functools.lru_cache(maxsize=4096)
@@ -87,7 +98,8 @@ def suspect(model: type[Model], name: str) -> str | None:
     if name in _REAL.get(model.__name__, ()):
         return None
     fields = model.__struct_encode_fields__
-    if name in _HOMES:
+    is_of_devices = model.__module__ in (devices.__name__, resource_claims.__name__)
+    if name in _HOMES and not (is_of_devices and name in _ALSO_OF_DEVICES):
         return f"not read here; it belongs in {_HOMES[name]}"
     if meant := likely(name, fields):
         return f"unknown field; did you mean {meant}?"

@@ -11,7 +11,6 @@ from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.cluster.shapes import change_rules
 from vsched.controlplane.autoscaling import reconcile_autoscalers
-from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.templates import claims_for
 from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
@@ -70,7 +69,6 @@ class Copies:
         """Prepare to copy what `given` holds. This adds to the cluster, which must be a private copy."""
         self._packer = cluster.packer
         self._given = given
-        drop_disabled_fields(given, cluster.catalog.features)
         self._taken = set(zip(cluster.catalog.pod_namespaces, cluster.catalog.pod_names, strict=True))
         self._controllers = Controllers(cluster.packer.store, self._taken)
         self._add_supporting_objects()

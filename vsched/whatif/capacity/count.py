@@ -65,7 +65,9 @@ def capacity(
     engine = simulator.engine
     simulator.schedule_backlog()
     engine.remove_nodes(engine.slots_named(excluded))
-    copies = Copies(simulator.cluster, read_manifests(pod, "pod", namespace, strict))
+    copies = Copies(
+        simulator.cluster, read_manifests(pod, "pod", namespace, strict, cluster.catalog.features)
+    )
     note_pod_security(simulator.store, (template.key[0] for template in copies.templates))
     most = min(limit or MOST_PODS, max(1, MOST_PODS // copies.pods_per_copy))
     # The baseline must know the resources that the copies ask for.

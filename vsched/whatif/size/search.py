@@ -86,7 +86,7 @@ def size(
     check_arguments(cluster, config)
     if limit < 1:
         raise InputError("limit must be at least 1")
-    given = read_manifests(types, "node type", "default", strict)
+    given = read_manifests(types, "node type", "default", strict, cluster.catalog.features)
     candidates = node_types(cluster.packer.store, given, listed(like), listed(zones), listed(startup_taints))
     names = [node_type.name for node_type in candidates]
     prices = prices or {}
