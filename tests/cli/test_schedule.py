@@ -100,7 +100,7 @@ def test_nothing_pending_is_no_error(vsched, output):
         ({"schedulingGates": [{"name": "wait"}]}, 0),
         ({"schedulerName": "other"}, 0),
         ({"nodeSelector": {"no": "such"}}, 1),
-        ({"resourceClaims": [{"name": "gpu", "resourceClaimName": "absent"}]}, 1),
+        ({"schedulingGroup": {"podGroupName": "gang"}}, 1),
         ({"priorityClassName": "unknown"}, 1),
     ],
 )

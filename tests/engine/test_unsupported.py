@@ -91,9 +91,20 @@ def test_kubernetes_own_pod_group_is_not_taken_for_another_projects(group):
     ("running", "warned"),
     [
         ([pod("old", "4", on="n", schedulingGroup={"podGroupName": "g"})], True),
-        ([pod("old", "4", on="n", workloadRef={"name": "g"}, resourceClaims=[{"name": "c"}])], True),
+        (
+            [
+                pod(
+                    "old",
+                    "4",
+                    on="n",
+                    workloadRef={"name": "g"},
+                    resourceClaims=[{"name": "c", "resourceClaimName": "c"}],
+                )
+            ],
+            True,
+        ),
         ([job(1), pod("old", "4", on="n", metadata=OF_JOB)], True),
-        ([pod("old", "4", on="n", resourceClaims=[{"name": "c"}])], False),
+        ([pod("old", "4", on="n", resourceClaims=[{"name": "c", "resourceClaimName": "c"}])], False),
     ],
 )
 def test_preempting_a_member_says_that_this_is_not_modelled(running, warned):
