@@ -93,6 +93,8 @@ class Features:
     says_volume_node_affinity_conflict: bool
     # A preemptor's message names the node on which it waits for its victims.
     reports_preemption_in_progress: bool
+    # A selector's error names the device, and gives advice if a key is missing.
+    names_device_in_selector_error: bool
 
 
 # A column for each release, in which x turns a switch on. A column such as 1.34.2 holds from that patch on.
@@ -131,6 +133,7 @@ counts_nodes_left_out_by_prefilter    .     x     x     x     x       x     x   
 says_node_has_pod_using_claim         x     x     x     .     .       .     .     .
 says_volume_node_affinity_conflict    x     x     .     .     .       .     .     .
 reports_preemption_in_progress        .     .     .     .     .       .     .     x
+names_device_in_selector_error        .     .     .     .     .       .     .     x
 """
 _DEFAULT_VERSION = "1.34"
 

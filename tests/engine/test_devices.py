@@ -58,6 +58,21 @@ def test_a_pod_without_its_template_is_gated_by_name():
     )
 
 
+@pytest.mark.parametrize(
+    ("expression", "ending"),
+    [
+        (f"{OWN}.tier == 1", "or guarding the check with has() for optional fields"),
+        ("1 / (device.driver.size() * 0) == 1", "division by zero"),
+    ],
+)
+def test_from_1_37_a_selectors_error_names_the_device(expression, ending):
+    objects = [*ONE, *with_gpus("n", 1), template("bad", exactly(1, expression)), user("p", "bad")]
+    message = decide(objects, "1.37")["p"]["message"]
+    assert f"selector #0 on device {DRIVER}/n/gpu-0: CEL runtime error: " in message
+    assert message.endswith(ending)
+    assert "on device" not in decide(objects, "1.36")["p"]["message"]
+
+
 def test_each_pod_is_told_of_its_own_claim_in_an_error():
     objects = [*ONE, *with_gpus("n", 1), template("bad", exactly(1, f"{OWN}.tier == 1"))]
     rows = schedule([*objects, user("p-0", "bad"), user("p-1", "bad")])

@@ -28,6 +28,10 @@ REASONS = {
     statuses.STILL_NOT_SCHEDULABLE: "still not schedulable",
     statuses.DEALLOCATED: "deallocation of ResourceClaim completed",
 }
+_MISSING_KEY_ADVICE = (
+    ". consider using CEL optional chaining (.? followed by orValue()) "
+    "or guarding the check with has() for optional fields"
+)
 # How many answers of long searches are kept: a power of two.
 _ANSWERS = 4096
 
@@ -119,8 +123,8 @@ def _word_selector_error(catalog: Catalog, claim: str, number: int, device: int)
     matcher = tables.matchers[number]
     alone = cel.DeviceList()
     alone.extend(tables.names[device][0], [tables.objects.devices[device]])
-    return next(
-        f"{owner}: selector #{at}: CEL runtime error: {alone.error(expression, 0)}"
+    selector, error = next(
+        (f"{owner}: selector #{at}", alone.error(expression, 0))
         for owner, expressions in (
             (f"class {matcher.class_name}", matcher.class_selectors),
             (claim, matcher.request_selectors),
@@ -128,3 +132,7 @@ def _word_selector_error(catalog: Catalog, claim: str, number: int, device: int)
         for at, expression in enumerate(expressions)
         if alone.select(expression)[0] == cel.FAILS
     )
+    if catalog.features.names_device_in_selector_error:
+        selector += f" on device {'/'.join(tables.names[device])}"
+        error += _MISSING_KEY_ADVICE if "no such key:" in error else ""
+    return f"{selector}: CEL runtime error: {error}"
