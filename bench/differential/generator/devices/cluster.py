@@ -32,6 +32,8 @@ def random_device_cluster(
         pods=pods or dice.randint(30, 60),
         features=features - {"volumes"} if from_1_36 else features,
     )
+    if dice.has("extended_resources"):
+        _leave_unscored(config)
     machines = [obj for obj in objects if obj["kind"] == "Node"]
     _adjust_capacities(dice, machines)
     for namespace in (obj for obj in objects if obj["kind"] == "Namespace"):
@@ -58,6 +60,17 @@ def random_device_cluster(
     if dice.has("stateful_sets"):
         objects += [_stateful_set(dice, f"set{number}", claims) for number in dice.few()]
     return [*random_classes(dice), *pools.slices, *claims.objects, *objects], config
+
+
+def _leave_unscored(config: Object) -> None:
+    """Take the resources that a class may answer for out of the scores, which vsched does not model."""
+    for profile in config.get("profiles", []):
+        for plugin in profile.get("pluginConfig", []):
+            scoring = plugin["args"].get("scoringStrategy", plugin["args"])
+            if "resources" in scoring:
+                scoring["resources"] = [
+                    each for each in scoring["resources"] if each["name"] not in EXTENDED_RESOURCES.values()
+                ]
 
 
 def _adjust_capacities(dice: Dice, nodes: list[Object]) -> None:
