@@ -49,6 +49,9 @@ rules:
   - apiGroups: [resource.k8s.io]
     resources: [resourceclaimtemplates]
     verbs: [list]
+  - apiGroups: [kueue.x-k8s.io]
+    resources: [clusterqueues, cohorts, localqueues, resourceflavors, topologies, workloadpriorityclasses]
+    verbs: [list]
   # get settles a binding whose reply was lost, and delete is for preemption.
   - apiGroups: [""]
     resources: [pods]

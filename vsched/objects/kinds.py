@@ -9,7 +9,7 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from vsched.objects import autoscaling, devices, gangs, owners, policies, resource_claims, storage
+from vsched.objects import autoscaling, devices, gangs, owners, policies, queues, resource_claims, storage
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -60,6 +60,8 @@ _DEVICE_BETAS = ("resource.k8s.io/v1beta2", "resource.k8s.io/v1beta1")
 _STORAGE = ("storage.k8s.io/v1",)
 # If both groups have a PodGroup of one name, the later counts, as the later of two files does.
 _GANGS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1")
+# Of two versions in one group, a snapshot lists the first that the cluster serves.
+_KUEUE = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
 
 _TABLE = (
     Kind(Node, _CORE, "nodes", Use.WATCHED, namespaced=False),
@@ -117,6 +119,14 @@ _TABLE = (
         "resourceclaimtemplates",
         Use.CUSTOM_SNAPSHOT,
         beta_versions=_DEVICE_BETAS,
+    ),
+    Kind(queues.LocalQueue, _KUEUE, "localqueues", Use.CUSTOM_SNAPSHOT),
+    Kind(queues.ClusterQueue, _KUEUE, "clusterqueues", Use.CUSTOM_SNAPSHOT, namespaced=False),
+    Kind(queues.Cohort, _KUEUE, "cohorts", Use.CUSTOM_SNAPSHOT, namespaced=False),
+    Kind(queues.ResourceFlavor, _KUEUE, "resourceflavors", Use.CUSTOM_SNAPSHOT, namespaced=False),
+    Kind(queues.Topology, _KUEUE, "topologies", Use.CUSTOM_SNAPSHOT, namespaced=False),
+    Kind(
+        queues.WorkloadPriorityClass, _KUEUE, "workloadpriorityclasses", Use.CUSTOM_SNAPSHOT, namespaced=False
     ),
 )
 

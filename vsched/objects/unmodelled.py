@@ -26,7 +26,6 @@ _BY_GROUP = {
         "(Composite)?PodGroup|Workload",
         "Kubernetes' own gangs, whose pods are Unsupported",
     ),
-    "kueue.x-k8s.io": (".*Queue", _QUOTAS),
     "scheduling.volcano.sh": ("Queue", _QUOTAS),
     "scheduling.run.ai": ("Queue", _QUOTAS),
 }

@@ -5,7 +5,18 @@ import re
 import unicodedata
 from collections.abc import Iterable
 
-from vsched.objects import affinity, devices, gangs, node, pod, policies, resource_claims, selectors, storage
+from vsched.objects import (
+    affinity,
+    devices,
+    gangs,
+    node,
+    pod,
+    policies,
+    queues,
+    resource_claims,
+    selectors,
+    storage,
+)
 from vsched.objects.base import Model
 from vsched.objects.meta import Annotations, OwnerReference
 from vsched.objects.owners import JobStatus, StatefulSetStatus, UncountedPods
@@ -30,6 +41,7 @@ UNCHECKED = frozenset(
         pod.VolumeMount,
         policies.BudgetStatus,
         policies.QuotaStatus,
+        queues.SharingStatus,
         resource_claims.ResourceClaimStatus,
         resource_claims.Allocation,
         resource_claims.AllocatedDevices,

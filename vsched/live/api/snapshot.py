@@ -68,18 +68,24 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
     manifests: list[dict[str, Any]] = []
     left_out = []
     unreadable: list[str] = []
+    served = set()  # by API group and plural, since each version of a group has the same objects
     for resource in WATCHED + IF_SERVED + OPTIONAL + OPTIONAL_IF_SERVED:
+        collection = resource.api_version.rpartition("/")[0], resource.plural
+        if collection in served:
+            continue
         try:
             listed, _ = await list_objects(
                 client, resource, partial(_reduce, resource, unreadable=unreadable)
             )
             manifests += filter(None, listed)
+            served.add(collection)
         except StatusError as error:
             if error.status not in (403, 404) or resource.kind in (Node, Pod):
                 raise
             if _is_needed(resource, manifests) or (
                 error.status == 403 and await _is_served(client, resource)
             ):
+                served.add(collection)
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
     return Snapshot(
@@ -98,7 +104,7 @@ def _is_needed(resource: Resource, manifests: list[dict[str, Any]]) -> bool:
     if resource.api_version == RESOURCE_CLAIMS.api_version:
         # Such a pod shows that the server has these kinds in a beta version.
         return any(each["kind"] == "Pod" and "resourceClaims" in each["spec"] for each in manifests)
-    return resource not in IF_SERVED
+    return resource not in IF_SERVED + OPTIONAL_IF_SERVED
 
 
 async def _is_served(client: ApiClient, resource: Resource) -> bool:
