@@ -27,6 +27,7 @@ class PodSet:
     minimum: int = 0  # how many of them the job needs, whatever its other sets have
     topology: TopologyRequest | None = None
     flavors: dict[str, str] = field(default_factory=dict)  # by resource: the ResourceFlavor of its quota
+    min_count: int | None = None  # the fewest pods that Kueue may admit it with, if that is not all
 
 
 class Admission(Enum):
@@ -57,3 +58,7 @@ class BatchJob:
     created: datetime | None = None
     admission: Admission = Admission.ADMITTED
     message: str | None = None  # why it is not ADMITTED, or else what could change that
+    # What Kueue's quotas need beside the above.
+    has_local_queue: bool = True  # False if `queue` is another scheduler's, such as Volcano's
+    priority_class: str | None = None  # the WorkloadPriorityClass that it names, if no Workload has its value
+    cluster_queue: str | None = None  # where it has quota, if a Workload's status says so
