@@ -24,9 +24,12 @@ LEASE = "/apis/coordination.k8s.io/v1/namespaces/kube-system/leases/vsched"
 
 @pytest.fixture(scope="session")
 def token(_running_control_plane):
+    return deploy(_running_control_plane.api)
+
+
+def deploy(api):
     """Apply the manifests of deploy/, and return a token of their ServiceAccount."""
     vsched.warmup()
-    api = _running_control_plane.api
     for name in ("rbac.yaml", "deployment.yaml"):
         for obj in yaml.safe_load_all((DEPLOY / name).read_text()):
             root = "/api/v1" if obj["apiVersion"] == "v1" else f"/apis/{obj['apiVersion']}"

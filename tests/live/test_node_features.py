@@ -46,7 +46,11 @@ def test_a_device_class_that_comes_and_goes_is_followed(monkeypatch):
     new = pod("new")
     new["spec"]["containers"][0]["resources"] = {"requests": {GPU: "1"}}
     cache, sync = synced(node("a"), new)
-    for present, text in ((False, "Insufficient"), (True, "a DeviceClass provides"), (False, "Insufficient")):
+    for present, text in (
+        (False, "Insufficient"),
+        (True, "cannot allocate all claims"),
+        (False, "Insufficient"),
+    ):
         put(cache, CLASS | {"spec": {"extendedResourceName": GPU}}, present)
         sync.catch_up()
         assert text in decide(sync).failures[0].message

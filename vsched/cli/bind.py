@@ -22,7 +22,7 @@ def bind(
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the plan, and write nothing.")] = False,
     qps: Qps = DEFAULT_QPS,
     timeout: Annotated[
-        int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for victims, and for volumes.")
+        int, typer.Option(min=1, metavar="SECONDS", help="How long to wait for victims, volumes and devices.")
     ] = 300,
     kubernetes_version: KubernetesVersion = None,
 ) -> None:

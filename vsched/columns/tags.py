@@ -39,6 +39,9 @@ class Names(Generic[T]):
     def __len__(self) -> int:
         return len(self.values)
 
+    def __contains__(self, value: T) -> bool:
+        return value in self._numbers
+
 
 class Space(str, Enum):  # noqa: UP042 (StrEnum hashes in Python, which is slow)
     """What a tag's text names. A node and an image with the same name get different tags."""

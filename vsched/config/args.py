@@ -95,7 +95,7 @@ class _VolumeBindingArgs(Model, frozen=True):
 
 
 class _DynamicResourcesArgs(Model, frozen=True):
-    """The args of DynamicResources, which are checked and not used."""
+    """The args of DynamicResources. `filterTimeout` is checked and not used."""
 
     filter_timeout: str = "10s"
     binding_timeout: str = "10m"
@@ -284,13 +284,14 @@ def _volume_binding(base: Profile, raw: object, path: str) -> Profile:
 
 
 def _dynamic_resources(base: Profile, raw: object, path: str) -> Profile:
-    """Check the args of DynamicResources."""
+    """Apply the args of DynamicResources."""
     args = decode(raw, _DynamicResourcesArgs, path)
-    if (seconds(args.binding_timeout) or 0) < 1:
+    binding_seconds = seconds(args.binding_timeout) or 0
+    if binding_seconds < 1:
         raise invalid(f"{path}.bindingTimeout", "must be a duration of at least 1s, such as 10m")
     if seconds(args.filter_timeout) is None:
         raise invalid(f"{path}.filterTimeout", "must be a duration that is not negative, such as 10s")
-    return base
+    return dataclasses.replace(base, device_binding_seconds=binding_seconds)
 
 
 def check_name(name: str, path: str) -> None:

@@ -73,6 +73,7 @@ class Profile:
     bind_timeout_seconds: int = 600  # how long VolumeBinding waits for a pod's claims to be bound
     # VolumeBinding's curve. Upstream takes one only with its gate on, so having one scores.
     volume_shape: tuple[tuple[int, int], ...] = ()
+    device_binding_seconds: float = 600  # how long DynamicResources waits for binding conditions
 
     def externals(self, point: str) -> list[Plugin]:
         """Return the plugins at an extension point that are not built in, in order."""

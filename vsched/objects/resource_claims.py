@@ -91,6 +91,7 @@ class DeviceResult(Model, frozen=True):
     share_id: str | None = field(default=None, name="shareID")  # only if other claims may use the device too
     consumed_capacity: ResourceList | None = None
     binding_conditions: tuple[str, ...] | None = None
+    binding_failure_conditions: tuple[str, ...] | None = None
 
 
 class AllocatedDevices(Model, frozen=True):

@@ -100,14 +100,16 @@ class ApiClient:
     ) -> bytes:
         """Send a request and return the body of its reply, or raise ClusterError.
 
-        A PATCH is a strategic merge patch. `has_token` says that the caller has already waited for the rate
-        limiter, so that only a retry waits again. `seconds` is the timeout of an urgent request. `check` is
-        called just before each try, and can raise to prevent it. A NORMAL write needs a current view.
-        `merge_patch` makes a PATCH a plain merge patch, which custom resources need.
+        `has_token` says that the caller has already waited for the rate limiter, so that only a retry waits
+        again. `seconds` is the timeout of an urgent request. `check` is called just before each try, and can
+        raise to prevent it. A NORMAL write needs a current view. A PATCH is a JSON patch if its body is a
+        list. Otherwise it is a strategic merge patch or, for custom resources, a plain `merge_patch`.
         """
         data = None if body is None else msgspec.json.encode(body)
         request = _Request(method, path, query, data, throttle, seconds, check)
-        if method == "PATCH":
+        if method == "PATCH" and isinstance(body, list):
+            request.media_type = "application/json-patch+json"
+        elif method == "PATCH":
             request.media_type = f"application/{'' if merge_patch else 'strategic-'}merge-patch+json"
         return await self._send(request, has_token)
 

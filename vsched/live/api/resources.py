@@ -5,13 +5,16 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import force_setattr
 
+from vsched.live.api.claims import WatchedClaim
 from vsched.objects import owners
 from vsched.objects.base import Model
+from vsched.objects.devices import DeviceClass
 from vsched.objects.fields import NULL, amounts
 from vsched.objects.gangs import PodGroup, group_name
 from vsched.objects.kinds import KINDS, Use, url_path
 from vsched.objects.meta import Object, ObjectMeta, Time
 from vsched.objects.pod import Pod, PodSpec
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import Key
 
 # The fields of a pod's spec that stay undecoded until they are packed.
@@ -55,8 +58,7 @@ OPTIONAL = _resources(Use.SNAPSHOT)
 OPTIONAL_IF_SERVED = _resources(Use.CUSTOM_SNAPSHOT)
 
 _BY_PLURAL = {each.plural: each for each in WATCHED + IF_SERVED}
-DEVICE_CLASSES = _BY_PLURAL["deviceclasses"]
-RESOURCE_SLICES = _BY_PLURAL["resourceslices"]
+DEVICE_KINDS = tuple(_BY_PLURAL[each] for each in ("deviceclasses", "resourceslices", "resourceclaims"))
 RESOURCE_CLAIMS = _BY_PLURAL["resourceclaims"]
 PODS = _BY_PLURAL["pods"]
 CLAIMS = _BY_PLURAL["persistentvolumeclaims"]
@@ -128,7 +130,11 @@ class _Controller(Model, frozen=True):
 
 
 _CONTROLLERS = owners.ReplicationController, owners.ReplicaSet, owners.StatefulSet
-_WATCHED_TYPES: dict[type[Object], type[Object]] = {Pod: WatchedPod, PodGroup: WatchedPodGroup}
+_WATCHED_TYPES: dict[type[Object], type[Object]] = {
+    Pod: WatchedPod,
+    PodGroup: WatchedPodGroup,
+    ResourceClaim: WatchedClaim,
+}
 _DECODERS: dict[type[Object], msgspec.json.Decoder[Any]] = {
     each.kind: msgspec.json.Decoder(_WATCHED_TYPES.get(each.kind, each.kind)) for each in WATCHED + IF_SERVED
 }
@@ -139,6 +145,8 @@ def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
     """Decode a watched object. An invalid one raises msgspec.ValidationError or FieldError."""
     if kind in _CONTROLLERS:
         raw = msgspec.Raw(msgspec.json.encode(msgspec.json.decode(raw, type=_Controller)))
+    elif kind in (DeviceClass, ResourceClaim):
+        raw = raw.copy()  # a driver's settings stay a view of this
     obj: Object = _DECODERS[kind].decode(raw)
     if isinstance(obj, Pod):
         # A raw field is a view, and would keep the whole reply in memory.
@@ -154,6 +162,11 @@ def decode(kind: type[Object], raw: msgspec.Raw) -> Object:
 def key_of(metadata: ObjectMeta) -> Key:
     """Return an object's namespace and name."""
     return metadata.namespace or "", metadata.name or ""
+
+
+def age_order(version: str) -> tuple[int, str]:
+    """Return a key that sorts the resourceVersions of one kind, which are decimal numbers, oldest first."""
+    return len(version), version
 
 
 def gang_of(pod: Pod) -> Key | None:

@@ -9,12 +9,16 @@ from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
 from vsched.live.api.resources import name_of
+from vsched.live.binding.claim_release import ClaimReleaser
+from vsched.live.binding.claim_writes import ClaimWriter
+from vsched.live.binding.claims import ClaimBinder
 from vsched.live.binding.extensions import BindingExtensions
 from vsched.live.binding.gangs import GangBarrier, is_begun
 from vsched.live.binding.request import is_bound_on_server, post_binding
 from vsched.live.binding.volumes import VolumeBinder
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync
+from vsched.objects.pod import Pod
 
 _WORKERS = 64  # each has at most one binding in flight
 _POLL_SECONDS = 0.02
@@ -23,8 +27,8 @@ _POLL_SECONDS = 0.02
 class Binder:
     """Binds assumed pods, those of higher priority first.
 
-    A pod is first *preparing*: it waits for Permit plugins, its volumes, PreBind plugins and its gang. Then
-    it is *ready*, and waits for a worker and the rate limit. Last it is *in flight*.
+    A pod is first *preparing*: it waits for Permit plugins, its volumes, its devices, PreBind plugins and
+    its gang. Then it is *ready*, and waits for a worker and the rate limit. Last it is *in flight*.
 
     Each pod ends in a call of `on_bound` or `on_failed`, unless the cache forgets it first. A pod that failed
     is forgotten before the call. In a dry run, a pod that is ready is only logged.
@@ -47,6 +51,9 @@ class Binder:
         self._on_failed = on_failed
         self._dry_run = dry_run
         self._volumes = VolumeBinder(client, sync)
+        self._claim_writer = ClaimWriter(client, self._cache.claims, tasks)
+        self._claims = ClaimBinder(self._claim_writer, sync, tasks)
+        self.releaser = ClaimReleaser(self._claim_writer, self._cache, tasks)
         self._gangs = GangBarrier(self._cache, self._enqueue, self._fail)
         self.extensions = BindingExtensions(client, sync, tasks) if sync.engine.config.extended else None
         self._cache.on_assumption_ended = self._assumption_ended
@@ -67,13 +74,13 @@ class Binder:
 
     @property
     def preparing(self) -> int:
-        """The number of pods that wait for a permit, their volumes, PreBind or their gang."""
+        """The number of pods that wait for a permit, their volumes or devices, PreBind or their gang."""
         return self._prepare_tasks + len(self._gangs.held)
 
     @property
     def finishing(self) -> int:
-        """The number of pods that wait for the server's answer, for PostBind or for Unreserve."""
-        return self.in_flight + (self.extensions.ending if self.extensions else 0)
+        """The number of bindings, calls of PostBind or Unreserve, and releases of claims under way."""
+        return self.in_flight + self.releaser.running + (self.extensions.ending if self.extensions else 0)
 
     def submit(self, assumed: AssumedPod) -> None:
         """Start a pod's binding cycle. Submit all members of a gang without awaiting in between."""
@@ -83,7 +90,7 @@ class Binder:
             self.extensions.begin(assumed)
         if self._finishing_gangs:
             self._cache.forget(assumed)
-        elif assumed.volume_choices or self.extensions:
+        elif assumed.volume_choices or assumed.claims or self.extensions:
             self._prepare_tasks += 1
             self._tasks.create_task(self._prepare(assumed))
         else:
@@ -96,6 +103,7 @@ class Binder:
         """
         cache = self._cache
         self._finishing_gangs = True
+        self._claim_writer.rate_limited = False
         begun = [] if self._dry_run else [gang for gang in self._gangs.unsent_gangs if is_begun(cache, gang)]
         kept = set(begun)
         for assumed in list(cache.assumed_pods.values()):
@@ -112,6 +120,7 @@ class Binder:
         """Send no more bindings, and wait for the answers to those in flight."""
         self._stopping = True
         self._volumes.stop()
+        self._claims.stop()
         if self.extensions:
             self.extensions.end_unsent()
         while self.finishing:
@@ -121,6 +130,12 @@ class Binder:
     def _assumption_ended(self, assumed: AssumedPod) -> None:
         """Let go of a pod that the cache no longer assumes. If it was sent, its worker ends its cycle."""
         self._gangs.remove(assumed)
+        if assumed.claims:
+            pod = self._cache.store[Pod].get(assumed.key)
+            if not (
+                pod and pod.spec.node_name == assumed.node and pod.metadata.uid == assumed.pod.metadata.uid
+            ):
+                self.releaser.roll_back(assumed)
         if self.extensions and not assumed.sent:
             self.extensions.end(assumed, bound=False)
 
@@ -140,12 +155,19 @@ class Binder:
             self._prepare_tasks -= 1
 
     async def _pre_bind(self, assumed: AssumedPod) -> None:
-        """Bind a pod's volumes, and then run the PreBind plugins."""
+        """Bind a pod's volumes, reserve its ResourceClaims, and then run the PreBind plugins."""
         try:
             if assumed.volume_choices:
                 await self._volumes.bind(assumed)
         except ClusterError as error:
             raise ClusterError(f'running PreBind plugin "VolumeBinding": binding volumes: {error}') from None
+        try:
+            if assumed.claims:
+                await self._claims.bind(assumed)
+        except ClusterError as error:
+            if self._stopping:
+                return
+            raise ClusterError(f'running PreBind plugin "DynamicResources": {error}') from None
         if self.extensions:
             await self.extensions.pre_bind(assumed)
 

@@ -9,14 +9,19 @@ from functools import partial
 from vsched.cluster.volumes.binding import claim_key, claimant
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.live import logs
-from vsched.live.api.resources import gang_of, name_of
+from vsched.live.api.claims import WatchedClaim
+from vsched.live.api.resources import Resource, gang_of, name_of
 from vsched.live.cache import relevant
 from vsched.live.cache.assumed_volumes import VolumeChoice, VolumeWrite, write_for
+from vsched.live.cache.claims import AssumedAllocation, ClaimCache, ClaimUse, claims_of
 from vsched.live.cache.index import KeyIndex
+from vsched.live.cache.pools import Pools, pool_of
+from vsched.objects.devices import DeviceClass, ResourceSlice
 from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, VolumeAttachment
 from vsched.objects.store import Key, Store
 
@@ -37,6 +42,7 @@ class AssumedPod:
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
     outdated: bool = False  # its node has changed since, so its binding is not to be sent again
     failed_with_gang: bool = False  # it failed only because its gang fell below its minimum
+    claims: list[ClaimUse] = field(default_factory=list)  # the ResourceClaims to reserve before the binding
 
 
 class SchedulerCache:
@@ -58,14 +64,17 @@ class SchedulerCache:
         self.assumed_pods: dict[Key, AssumedPod] = {}
         self.nominations: dict[Key, str] = {}  # the node of each preemptor that waits for its victims
         self.victims: set[Key] = set()  # of preemption, until they are gone or spared
+        self.claims = ClaimCache(self._claim_changed, self.requeue_if_unsent)  # fills `store[ResourceClaim]`
 
         self.pods_by_node = KeyIndex[str]()  # bound pods only
         self.assumed_by_node = KeyIndex[str]()
         self.pods_by_claim = KeyIndex[Key]()
+        self.pods_by_resource_claim = KeyIndex[Key]()  # only pods that are not bound
         self.pods_by_gang = KeyIndex[Key]()
         self.volumes_by_claim = KeyIndex[Key]()  # by the volumes' claimRef
         self.claims_by_volume = KeyIndex[str]()  # by the claims' volumeName
         self.attachments_by_volume = KeyIndex[str]()
+        self.pools = Pools(self.store)
 
         # What the engine has not been told. EngineSync empties these.
         self.stale_pods: dict[Key, None] = {}  # an ordered set
@@ -77,6 +86,8 @@ class SchedulerCache:
 
         # Called for a pod that has started or stopped waiting, or has changed while it waits.
         self.on_waiting_changed: Callable[[Key], None] = lambda key: None
+        # Called for a pod that is not bound, when one of its ResourceClaims comes or changes.
+        self.on_claim_changed: Callable[[Key], None] = lambda key: None
         # Called for a gang that may have fallen below its minimum.
         self.on_gang_changed: Callable[[Key], None] = lambda gang: None
         # Called for a gang when a watch shows any change to its PodGroup or to a member, even to a status.
@@ -118,6 +129,10 @@ class SchedulerCache:
 
     def apply(self, kind: type[Object], key: Key, obj: Object | None) -> None:
         """Store an object's new version, or remove the object if given None."""
+        if kind is ResourceClaim:
+            assert isinstance(obj, WatchedClaim | None)
+            self.claims.observe(key, obj)
+            return
         objects = self.store[kind]
         old = objects.get(key)
         if obj is not None:
@@ -135,6 +150,15 @@ class SchedulerCache:
             self.on_gang_seen(key)
         if relevant.object_fields(old) != relevant.object_fields(obj):
             self._object_changed(kind, key, old, obj)
+
+    def set_unwatched(self, resource: Resource, problem: str | None) -> None:
+        """Note why one of the kinds of devices cannot be watched, or with None that it can."""
+        if problem:
+            self.claims.unwatched[resource] = problem
+            self.claims.requeue_unsent()
+        elif self.claims.unwatched.pop(resource, None):
+            self.retry_unschedulable = True
+            self.changed.set()
 
     def mark_object_stale(self, kind: type[Object], key: Key, old: Object | None) -> None:
         """Note that the engine must be told of an object other than a pod, which it last knew as `old`."""
@@ -178,8 +202,14 @@ class SchedulerCache:
         self.retry_unschedulable = True  # the pod may satisfy another's affinity
         return assumed
 
+    def assume_devices(self, assumed: AssumedPod, allocations: list[AssumedAllocation]) -> None:
+        """Count an assumed pod's ResourceClaims as reserved for it, and as having these allocations."""
+        assumed.claims = self.claims.assume(assumed.key, assumed.pod, allocations)
+        if any(each.request_mappings for each in allocations):
+            self.mark_pods_stale([assumed.key])  # the engine held the devices for it, and now a claim does
+
     def forget(self, assumed: AssumedPod) -> None:
-        """Undo `assume`: free the pod's room, and each volume that no watch has shown anew since."""
+        """Undo `assume`: free the pod's room, and the volumes and devices that were not written."""
         if not self.is_assumed(assumed):
             return
         self._end_assumption(assumed)
@@ -230,6 +260,7 @@ class SchedulerCache:
     def _end_assumption(self, assumed: AssumedPod) -> None:
         del self.assumed_pods[assumed.key]
         self.assumed_by_node.update(assumed.node, assumed.key, present=False)
+        self.claims.end_uses(assumed.key, assumed.claims)
         self.on_assumption_ended(assumed)
 
     def _requeue_unsent_on(self, node: str) -> None:
@@ -254,6 +285,28 @@ class SchedulerCache:
             self.on_gang_changed(key)
             for member in filter(self.waiting_pod, self.pods_by_gang[key]):
                 self.on_waiting_changed(member)
+        elif kind is DeviceClass:
+            self.claims.requeue_unsent()
+        elif kind is ResourceSlice:
+            for version, present in ((old, False), (new, True)):
+                if isinstance(version, ResourceSlice):
+                    self.pools.update_slice(key, version, present=present)
+                    self.claims.requeue_unsent(pool_of(version))
+
+    def _claim_changed(self, key: Key, claim: ResourceClaim | None) -> None:
+        """Store a ResourceClaim as it will be once vsched's writes are made, or remove it if given None."""
+        claims = self.store[ResourceClaim]
+        old = claims.get(key)
+        if claim:
+            claims[key] = claim
+        elif old:
+            del claims[key]
+        if relevant.object_fields(old) != relevant.object_fields(claim):
+            self.mark_object_stale(ResourceClaim, key, old)
+            self.pools.update_claim(key, old, present=False)
+            self.pools.update_claim(key, claim, present=True)
+            for pod in self.pods_by_resource_claim[key]:
+                self.on_claim_changed(pod)
 
     def _pod_changed(self, key: Key, old: Pod | None, new: Pod | None) -> None:
         """Act on a change to a stored pod. `old` is None for a new pod, and `new` for a deleted one."""
@@ -307,6 +360,9 @@ class SchedulerCache:
             self.pods_by_gang.update(gang_of(pod), key, present=present)
             for volume in pod.spec.volumes or ():
                 self.pods_by_claim.update(claim_key(key, volume), key, present=present)
+            if pod.spec.resource_claims and not pod.spec.node_name:
+                for claim in claims_of(key, pod).values():
+                    self.pods_by_resource_claim.update(claim, key, present=present)
 
     def _index_storage(self, key: Key, obj: Object | None, *, present: bool) -> None:
         """Add a volume, a claim or an attachment to its index, or remove it from there."""

@@ -13,9 +13,11 @@ from vsched.cluster.packer import Packer
 from vsched.cluster.volumes.binding import claimant
 from vsched.config.profile import Config
 from vsched.engine.engine import Engine
-from vsched.live.api.resources import RAW_FIELDS
+from vsched.live.api.resources import RAW_FIELDS, key_of
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.index import KeyIndex
+from vsched.live.cache.pools import PoolName, pool_of
+from vsched.objects.devices import DeviceClass, ResourceSlice
 from vsched.objects.fields import NULL, FieldError
 from vsched.objects.gangs import PodGroup
 from vsched.objects.kinds import KINDS
@@ -24,6 +26,7 @@ from vsched.objects.node import Node, NodeStatus
 from vsched.objects.owners import ReplicaSet, ReplicationController, Service, StatefulSet
 from vsched.objects.pod import Condition, Pod, PodStatus
 from vsched.objects.policies import Namespace, PodDisruptionBudget
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.storage import (
     CSINode,
     CSIStorageCapacity,
@@ -58,6 +61,11 @@ class EngineSync:
     pod_rows: dict[Key, int]  # the catalog row of each pod that the engine has
     node_names: set[str]  # of the nodes that the engine has
     budgets_spent: bool  # whether the engine has charged any disruption budget for a victim
+    # These have changed since they were packed, so nothing is allocated from them until the next repack.
+    outdated_pools: set[PoolName]
+    outdated_classes: set[str]
+    _replaced_claims: list[int]  # the rows of ResourceClaims that the engine has yet to forget
+    _stale_pools: set[PoolName]  # those of the slices that have changed in this step
     _stale_nodes: set[str]  # the names of those to pack again, or to remove
     _first_row_since_owner_change: int  # earlier pods were packed before a Service or a controller changed
     _needs_repack: bool  # whether a change is waiting that cannot be made in place
@@ -96,6 +104,11 @@ class EngineSync:
         changes, cache.stale_objects = cache.stale_objects, {}
         for (kind, key), old in changes.items():
             self._update_object(kind, key, old)
+        if self._stale_pools:
+            self._update_pools()
+        if self._replaced_claims:
+            self.engine.forget_claims(np.array(self._replaced_claims, np.int32))
+            self._replaced_claims = []
         if self._stale_nodes:
             self._update_nodes()
         if cache.stale_pods:
@@ -141,11 +154,15 @@ class EngineSync:
         self._repacking = True
         self._needs_repack = False
         self.repacks += 1
-        self.packer = Packer(cache.store, cache.features)
+        self.packer = Packer(cache.store, cache.features, makes_claims=False)
         self.engine = Engine(self.packer.catalog, self._config, nominate=True)
         self.pod_rows = {}
         self.node_names = set()
         self.budgets_spent = False
+        self.outdated_pools = set()
+        self.outdated_classes = set()
+        self._replaced_claims = []
+        self._stale_pools = set()
         self._first_row_since_owner_change = 0
         self._stale_nodes = {name for _, name in cache.store[Node]}
         cache.stale_objects = {}
@@ -163,6 +180,7 @@ class EngineSync:
             catalog.budgets,
             catalog.capacities,
             catalog.gangs,
+            catalog.devices.claims,
         )
         rows = sum(table.count for table in tables) - _SPARE_ROWS
         # Every new pod waits for this check, and counting only pods and nodes mostly settles it.
@@ -208,12 +226,39 @@ class EngineSync:
         elif kind is CSIStorageCapacity:
             packer.volumes.update_capacity(key)
             self.engine.invalidate()
+        elif kind is ResourceClaim:
+            if (old_row := packer.claims.update(key)) != NONE:
+                self._replaced_claims.append(old_row)
+            # A pod that is on a node may keep the old row, since only the controller releases its claims.
+            cache.mark_pods_stale(filter(cache.waiting_pod, cache.pods_by_resource_claim[key]))
+        elif kind is ResourceSlice:
+            self._stale_pools.update(pool_of(each) for each in old_and_new if isinstance(each, ResourceSlice))
+        elif kind is DeviceClass:
+            self.outdated_classes.add(name)
+            self._needs_repack = True
         elif kind is Namespace:
             # A deleted namespace has no pods. If it comes back, its labels are compared with the packed ones.
             if key in cache.store[Namespace] and packer.label_sets.outdated(name):
                 self._needs_repack = True
         else:
             self._needs_repack = True
+
+    def _update_pools(self) -> None:
+        """Add each stale pool that is new, whole and local, as a new node's is. Others take a repack."""
+        pools, self._stale_pools = self._stale_pools, set()
+        added: dict[Key, ResourceSlice] = {}
+        for pool in pools:
+            slices = self.cache.pools.slices(pool)
+            is_new = pool not in self.packer.catalog.devices.pools and pool not in self.outdated_pools
+            if is_new and all(
+                each.spec.node_name and each.spec.pool.resource_slice_count == len(slices) for each in slices
+            ):
+                added |= {key_of(each.metadata): each for each in slices}
+            else:
+                self.outdated_pools.add(pool)
+                self._needs_repack = True
+        self.packer.devices.add_slices(added)
+        self._stale_nodes.update(each.spec.node_name or "" for each in added.values())
 
     def _update_claim(self, key: Key) -> None:
         """Drop what was packed of a claim. It is packed again with the pods that use it."""
@@ -309,7 +354,7 @@ class EngineSync:
             return NONE
         try:
             return self.packer.pod(key, pod)
-        except FieldError as error:
+        except (FieldError, ObjectError) as error:  # the latter is in a claim or a class of the pod's
             problem = str(error)
         if not pod.spec.containers:
             # This is the informer's stand-in for a pod that could not be decoded, which it has reported.
@@ -324,10 +369,12 @@ class EngineSync:
 
         If even that fails, return NONE and close its node to further pods.
         """
-        without_rules = replace(pod, spec=replace(pod.spec, **dict.fromkeys(RAW_FIELDS, NULL)))
+        without_rules = replace(
+            pod, spec=replace(pod.spec, resource_claims=None, **dict.fromkeys(RAW_FIELDS, NULL))
+        )
         try:
             return self.packer.pod(key, without_rules)
-        except FieldError:
+        except (FieldError, ObjectError):
             self._uncounted_by_node.update(node, key, present=True)
             self._node_of_uncounted[key] = node
             self._stale_nodes.add(node)

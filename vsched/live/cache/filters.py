@@ -33,6 +33,10 @@ def run_filters(sync: EngineSync, key: Key, rows: Ids, node: str, only: str | No
     if catalog.shape_rules[shape].gated:
         return [messages.GATED]
     unsupported = catalog.shapes.array["unsupported"][shape] != NONE
+    if (claims := catalog.pods.array["claims"][row]) != NONE:
+        unsupported |= any(
+            catalog.pod_claims.array[field][claims] != NONE for field in ("gated", "unsupported")
+        )
     reasons = None if unsupported else filter_reasons(engine, row, node, only)
     if reasons is None:
         # The pod fails before any node is looked at, so a batch gives the reason and places nothing.

@@ -8,20 +8,24 @@ import asyncio
 import math
 import random
 import time
+from collections.abc import Mapping
 
 import msgspec
 
 from vsched.cluster.volumes.binding import check_sizes
 from vsched.live import logs
+from vsched.live.api.claims import unreadable_claim
 from vsched.live.api.client import ApiClient, ApiStatus
 from vsched.live.api.errors import ClusterError, ReconnectedError, StatusError
 from vsched.live.api.pager import latest_version, list_objects
 from vsched.live.api.resources import (
-    DEVICE_CLASSES,
+    DEVICE_KINDS,
     POD_GROUPS,
+    RESOURCE_CLAIMS,
     WATCHED,
     Resource,
     WatchedPod,
+    age_order,
     decode,
     key_of,
     name_of,
@@ -31,6 +35,7 @@ from vsched.live.cache.cache import SchedulerCache
 from vsched.objects.fields import FieldError, field_error
 from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Pod, PodSpec
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import Key
 
 # Each watch asks for a random duration in this range, so that they do not all end together.
@@ -54,11 +59,6 @@ class _WatchEvent(msgspec.Struct, gc=False):
 
 
 _decode_event = msgspec.json.Decoder(_WatchEvent).decode
-
-
-def _age_order(version: str) -> tuple[int, str]:
-    """Return a key that sorts the resourceVersions of one kind, which are decimal numbers, oldest first."""
-    return len(version), version
 
 
 class Informer:
@@ -132,13 +132,13 @@ class Informer:
         whole watch brings nothing.
         """
         latest = await latest_version(self._client, self._resource, _WATCH_GRACE_SECONDS)
-        if _age_order(latest) < _age_order(self._resource_version):  # it was restored from a backup
+        if age_order(latest) < age_order(self._resource_version):  # it was restored from a backup
             await self._list()
         while True:
             before = self._resource_version
             lasted = await self._watch(_SHORTEST_WATCH_SECONDS)
             if self._resource_version != before:
-                if _age_order(self._resource_version) >= _age_order(latest):
+                if age_order(self._resource_version) >= age_order(latest):
                     break
             elif lasted:
                 break
@@ -190,7 +190,8 @@ class Informer:
         """Return an object's metadata, and the object.
 
         An unreadable object is reported and given as None, except that a pod gets a stand-in without
-        containers: it still takes room on its node, or must be told why it gets none.
+        containers: it still takes room on its node, or must be told why it gets none. A ResourceClaim gets
+        one too, which keeps its devices.
         """
         kind = self._resource.kind
         try:
@@ -203,6 +204,8 @@ class Informer:
             problem = str(error)
         readable = outline(raw)
         self._cache.report_unreadable(kind, key_of(readable.metadata), problem)
+        if kind is ResourceClaim:
+            return readable.metadata, unreadable_claim(raw, problem)
         if kind is not Pod:
             return readable.metadata, None
         spec = PodSpec(node_name=readable.spec.node_name, scheduler_name=readable.spec.scheduler_name)
@@ -211,7 +214,7 @@ class Informer:
     def _manifest(self, raw: msgspec.Raw) -> bytes | None:
         return bytes(raw) if self._cache.keep_manifests else None
 
-    def _known_objects(self) -> dict[Key, Object]:
+    def _known_objects(self) -> Mapping[Key, Object]:
         """Return the objects that this informer has delivered."""
         return self._cache.store[self._resource.kind]
 
@@ -238,7 +241,7 @@ class _IfServedInformer(Informer):
     _forbidden = False  # whether the last refusal was a 403, which is logged only once
 
     def _handle_error(self, error: Exception) -> None:
-        """Take a kind that the server refuses as having no objects, so that it holds up only its own pods."""
+        """Go on without a kind that the server refuses, so that it holds up only the pods that need it."""
         if not isinstance(error, StatusError) or (error.status == 410 and self._resource_version):
             super()._handle_error(error)
             return
@@ -248,16 +251,36 @@ class _IfServedInformer(Informer):
             logs.warning("the watch broke", resource=self._resource.plural, error=error)
         self._forbidden = error.status == 403
         self._resource_version = ""
-        self._cache.call_when_unfrozen(self._replace, {})
+        self._cache.call_when_unfrozen(self._refused, error)
         self._behind = False
         self._trust(math.inf)
         self.synced.set()
 
+    def _refused(self, error: StatusError) -> None:
+        """Take the kind as having no objects."""
+        self._replace({})
 
-class _DeviceClassInformer(_IfServedInformer):
-    """Follows DeviceClasses, which Kubernetes has from 1.34."""
 
-    _FORBIDDEN = "cannot read DeviceClasses, so only nodes are taken to provide extended resources"
+class _DeviceInformer(_IfServedInformer):
+    """Follows DeviceClasses, ResourceSlices or ResourceClaims, which Kubernetes has from 1.34."""
+
+    _FORBIDDEN = "cannot read a kind that devices need, so pods that ask for them wait"
+
+    def _refused(self, error: StatusError) -> None:
+        """Keep the objects, and have no claim allocated until they can be listed again."""
+        resource = self._resource
+        if error.status == 404:
+            problem = f"the API server does not serve {resource.api_version}"
+        else:
+            problem = f"it cannot watch {resource.plural}: {error}"
+        self._cache.set_unwatched(resource, problem)
+
+    def _known_objects(self) -> Mapping[Key, Object]:
+        return self._cache.claims.observed if self._resource is RESOURCE_CLAIMS else super()._known_objects()
+
+    def _replace(self, listed: _Objects) -> None:
+        super()._replace(listed)
+        self._cache.set_unwatched(self._resource, None)
 
 
 class _PodGroupInformer(_IfServedInformer):
@@ -298,7 +321,7 @@ async def start_informers(client: ApiClient, cache: SchedulerCache, tasks: async
     informers = [Informer(client, resource, cache) for resource in WATCHED]
     groups: dict[Resource, _Objects] = {resource: {} for resource in POD_GROUPS}
     informers += [_PodGroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
-    informers.append(_DeviceClassInformer(client, DEVICE_CLASSES, cache))
+    informers += [_DeviceInformer(client, resource, cache) for resource in DEVICE_KINDS]
     for informer in informers:
         tasks.create_task(informer.run())
     for informer in informers:

@@ -6,6 +6,7 @@ from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod, PodStatus
+from vsched.objects.resource_claims import ResourceClaim
 
 _NO_STATUS = PodStatus()
 
@@ -20,6 +21,9 @@ def object_fields(obj: Object | None) -> Object | None:
     if isinstance(obj, PodGroup):
         # Only the spec counts. A write to the status of one of Volcano's raises the generation too.
         return PodGroup(spec=obj.spec)
+    if isinstance(obj, ResourceClaim):
+        # Its finalizer bears only on its release, which is left to the controller.
+        return replace(obj, metadata=replace(obj.metadata, resource_version=None, finalizers=None))
     return replace(obj, kind=None, api_version=None, metadata=replace(obj.metadata, resource_version=None))
 
 
@@ -42,6 +46,6 @@ def pod_fields(pod: Pod) -> object:
         (meta.labels, meta.annotations, meta.owner_references, meta.deletion_timestamp is None),
         replace(pod.spec, node_name=None),
         (status.start_time, status.container_statuses, status.init_container_statuses),
-        (status.resources, status.allocated_resources),
+        (status.resources, status.allocated_resources, status.resource_claim_statuses),
         (status.condition("PodResizePending"), status.condition("DisruptionTarget")),
     )

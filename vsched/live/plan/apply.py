@@ -19,9 +19,11 @@ from vsched.live.api.version import features_for
 from vsched.live.binding.cycle import Binder
 from vsched.live.binding.eviction import evict
 from vsched.live.cache.cache import AssumedPod, SchedulerCache
+from vsched.live.cache.claims import has_binding_conditions
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.cache.informer import start_informers
 from vsched.live.plan.check import BindResult, BindStatus, PlanChecker, PlannedPreemption
+from vsched.live.plan.devices import claims_held_by
 from vsched.live.plan.read import PlannedPod
 from vsched.live.tasks import background
 from vsched.objects.pod import Pod
@@ -109,7 +111,10 @@ class _PlanWriter:
         self._events = EventRecorder(client, tasks, self._binder.idle)
 
     async def evict(self, preemptions: list[PlannedPreemption]) -> None:
-        """Delete the victims and wait for them to leave. A failure spares that preemptor's other victims."""
+        """Delete the victims, and wait until they have left and the controller has released their claims.
+
+        A failure spares that preemptor's other victims.
+        """
         leaving = []
         for preemptor, victims in preemptions:
             for victim in victims:
@@ -121,7 +126,7 @@ class _PlanWriter:
                 leaving.append(victim)
         deadline = time.monotonic() + self._timeout
         while leaving and time.monotonic() < deadline:
-            if self._still_exists(leaving[-1]):
+            if self._still_exists(leaving[-1]) or claims_held_by(self._cache, leaving[-1:]):
                 await asyncio.sleep(_POLL_SECONDS)
             else:
                 leaving.pop()
@@ -139,7 +144,9 @@ class _PlanWriter:
         for assumed in filter(self._cache.is_assumed, assumed_pods):
             if self._results[assumed.key].status is BindStatus.SKIPPED:
                 self._failed(assumed, f"timed out waiting for {self._what_it_waits_for(assumed)}")
-        if self._binder.extensions:
+                if assumed.claims:
+                    self._cache.requeue_if_unsent(assumed.key)  # which rolls them back
+        if self._binder.extensions or self._binder.releaser.running:
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._binder.stop(), self._timeout)
         await self._events.flush(self._timeout if self._binder.idle.is_set() else 0)
@@ -189,6 +196,8 @@ class _PlanWriter:
             return "the API server"
         if assumed.volume_choices:
             return "its volumes"
+        if any(has_binding_conditions(use.allocation) for use in assumed.claims):
+            return "its devices"
         if assumed.gang:
             return "its gang"
         return "a plugin" if self._binder.extensions else "the API server"

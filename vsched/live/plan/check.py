@@ -4,18 +4,24 @@ import asyncio
 from enum import StrEnum
 from typing import NamedTuple
 
+from msgspec.structs import astuple
+
 from vsched.cluster.volumes.binding import claim_key
+from vsched.live.api.claims import WatchedClaim
 from vsched.live.api.resources import key_of, name_of
 from vsched.live.binding.gangs import why_below_minimum
+from vsched.live.cache.allocation import AllocationError, DeviceChoice
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.cache.filters import run_filters
+from vsched.live.plan.devices import claims_held_by, planned_allocations, without_consumers
 from vsched.live.plan.read import PlannedPod
 from vsched.live.plan.volumes import unplanned_claims, why_choice_is_stale
+from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import Key
+from vsched.objects.store import Key, ObjectError
 
 
 class BindStatus(StrEnum):
@@ -51,6 +57,9 @@ class PlanChecker:
         self._plan = plan
         self.after_evictions = False  # set by the caller once the victims have been told to leave
         self.results: dict[Key, BindResult] = {}
+        self._hidden: list[
+            tuple[list[Pod], dict[Key, WatchedClaim]]
+        ] = []  # victims, and their claims as they are
 
     async def check(self, *, may_evict: bool) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
         """Fill in `results`, and return the pods that are now assumed and the preemptions that they need.
@@ -62,6 +71,8 @@ class PlanChecker:
         while True:
             assumed_pods, preemptions = await self._check_in_order(plan, may_evict)
             short_gangs = self._gangs_below_minimum(assumed_pods)
+            while self._hidden:
+                self._unhide()
             if not short_gangs:
                 return assumed_pods, preemptions
             skipped = {key for gang in short_gangs for key in cache.pods_by_gang[gang]}
@@ -85,7 +96,7 @@ class PlanChecker:
     async def _check_in_order(
         self, plan: list[PlannedPod], may_evict: bool
     ) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
-        """Check each pod with the earlier ones assumed, and with their victims hidden."""
+        """Check each pod with the earlier ones assumed, and with their victims hidden, which they stay."""
         assumed_pods: list[AssumedPod] = []
         preemptions: list[PlannedPreemption] = []
         for planned in plan:
@@ -103,8 +114,6 @@ class PlanChecker:
                 preemptions.append(PlannedPreemption(assumed.pod, victims))
             cost = f"evicting {_names(victims)}" if victims else ""
             self.results[planned.key] = BindResult(BindStatus.WOULD_BIND, cost)
-        for preemption in preemptions:
-            self._unhide(preemption.victims)
         return assumed_pods, preemptions
 
     def _result_if_not_waiting(self, planned: PlannedPod) -> BindResult | None:
@@ -138,10 +147,11 @@ class PlanChecker:
         without_victims = self._try_assume(planned)
         if isinstance(without_victims, AssumedPod) and may_evict:
             return without_victims, victims
-        self._unhide(victims)
         if isinstance(without_victims, str):
+            self._unhide()
             return beside_victims, []
         self._cache.forget(without_victims)
+        self._unhide()
         remedy = "they have not left" if self.after_evictions else "pass --evict"
         return f"it needs the room of {_names(victims)}: {remedy}", []
 
@@ -158,19 +168,26 @@ class PlanChecker:
         return [victim for victim in found if (victim.spec.priority or 0) < priority]
 
     def _hide(self, victims: list[Pod]) -> None:
-        """Take victims out of the cache's store, so that the engine counts them as gone."""
+        """Have the cache, and so the engine, count victims as gone and their claims as released."""
+        claims = claims_held_by(self._cache, victims)
+        self._hidden.append((victims, claims))
+        for key, claim in claims.items():
+            self._cache.claims.observe(key, without_consumers(claim, victims))
         for victim in victims:
             del self._cache.store[Pod][key_of(victim.metadata)]
         self._cache.mark_pods_stale(key_of(victim.metadata) for victim in victims)
 
-    def _unhide(self, victims: list[Pod]) -> None:
-        """Undo `_hide`."""
+    def _unhide(self) -> None:
+        """Undo the last `_hide`."""
+        victims, claims = self._hidden.pop()
+        for key, claim in claims.items():
+            self._cache.claims.observe(key, claim)
         for victim in victims:
             self._cache.store[Pod][key_of(victim.metadata)] = victim
         self._cache.mark_pods_stale(key_of(victim.metadata) for victim in victims)
 
     def _try_assume(self, planned: PlannedPod) -> AssumedPod | str:
-        """Assume a pod on its planned node with its planned volumes, or return why it does not fit there."""
+        """Assume a pod on its planned node with its volumes and devices, or return why it does not fit."""
         cache = self._cache
         key = planned.key
         node = planned.node or ""
@@ -181,6 +198,13 @@ class PlanChecker:
                 return f"it does not use claim {choice.claim[1]}"
             if problem := why_choice_is_stale(cache.store, choice, node):
                 return problem
+        if ("", node) not in cache.store[Node]:
+            return f"node {node} is gone"
+        devices = [DeviceChoice(*astuple(each)) for each in planned.devices]
+        try:
+            allocations = planned_allocations(self._sync, key, node, devices)
+        except (AllocationError, ObjectError) as error:  # the latter for a selector that is invalid
+            return str(error)
         claims = cache.store[PersistentVolumeClaim]
         unbound = [choice for choice in choices if not claims[choice.claim].spec.volume_name]
         # The pod is assumed first, so that the filters see the plan's volumes and choose no others.
@@ -188,6 +212,7 @@ class PlanChecker:
         with cache.treated_as_waiting(assumed):
             reasons = self._why_not_fit(assumed)
         if not reasons:
+            cache.assume_devices(assumed, allocations)
             return assumed
         cache.forget(assumed)
         return ", ".join(reasons)

@@ -17,6 +17,16 @@ class PlannedVolume(msgspec.Struct):
     volume: str | None = None  # None if one is to be provisioned
 
 
+class PlannedDevice(msgspec.Struct):
+    """A device that a plan chose for a request of a pod's claim."""
+
+    claim: str  # the pod's own name for it
+    request: str
+    driver: str
+    pool: str
+    device: str
+
+
 class PlannedPod(msgspec.Struct):
     """What a plan decided for one pod."""
 
@@ -29,6 +39,7 @@ class PlannedPod(msgspec.Struct):
     victims: list[str] = []  # each as namespace/name
     victim_uids: list[str | None] = msgspec.field(default_factory=list, name="victimUIDs")
     volumes: list[PlannedVolume] = []
+    devices: list[PlannedDevice] = []
 
     @property
     def key(self) -> Key:

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -13,9 +13,20 @@ from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.pod_messages import pod_messages, preemptor_message
 from vsched.live import logs
+from vsched.live.cache.allocation import (
+    AllocationError,
+    DeviceChoice,
+    allocations_for,
+    alternatives_of,
+    backed_requests,
+    device_choices,
+)
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
+from vsched.live.cache.claims import AssumedAllocation, claims_of
 from vsched.live.cache.engine_sync import EngineSync
+from vsched.objects.pod import Pod
+from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key
 from vsched_kernels.columns.tables import NONE
@@ -27,7 +38,9 @@ class SchedulingFailure(NamedTuple):
     key: Key
     status: Status
     message: str
-    is_error: bool  # a plugin or an extender failed, and may recover though the cluster does not change
+    is_error: (
+        bool  # a plugin, an extender or a selector failed, and may recover though the cluster does not change
+    )
 
 
 @dataclass
@@ -38,6 +51,8 @@ class BatchResult:
     failures: list[SchedulingFailure]
     victims: dict[Key, list[Key]]  # by preemptor
     cleared_nominations: list[Key]  # the pods that lost their nominated nodes
+    # Each pod that is kept from its nodes by a claim's allocation, with that claim.
+    deallocations: list[tuple[Key, Key]] = field(default_factory=list)
 
 
 def schedule_batch(
@@ -67,7 +82,7 @@ def run_batch(
 def record_decisions(sync: EngineSync, decisions: Decisions) -> BatchResult:
     """Assume the pods that a batch placed, and bring the cache's nominations in line with the engine's."""
     keys = list(map(sync.pod_key, decisions.pods.tolist()))
-    assumed_pods = _assume_placed(sync, decisions, keys)
+    assumed_pods, without_devices = _assume_placed(sync, decisions, keys)
     victims = _victims_by_preemptor(sync, decisions)
     if victims:
         sync.budgets_spent = True
@@ -76,19 +91,66 @@ def record_decisions(sync: EngineSync, decisions: Decisions) -> BatchResult:
     if len(assumed_pods) == len(keys):
         return BatchResult(assumed_pods, [], victims, [])
     failures = _record_failures(sync, decisions, keys, victims)
-    return BatchResult(assumed_pods, failures, victims, _clear_lost_nominations(sync))
+    claim_names = sync.packer.catalog.devices.claim_names
+    deallocations = [(keys[position], claim_names[claim]) for position, claim in decisions.deallocations]
+    return BatchResult(
+        assumed_pods, without_devices + failures, victims, _clear_lost_nominations(sync), deallocations
+    )
 
 
-def _assume_placed(sync: EngineSync, decisions: Decisions, keys: list[Key]) -> list[AssumedPod]:
-    """Assume each placed pod, in the order of placement. `keys` are those of the batch's pods."""
-    choices = _volume_choices(sync, decisions)
+def _assume_placed(
+    sync: EngineSync, decisions: Decisions, keys: list[Key]
+) -> tuple[list[AssumedPod], list[SchedulingFailure]]:
+    """Assume each placed pod, in the order of placement. `keys` are those of the batch's pods.
+
+    Return these, and the failures of those that cannot have their devices after all.
+    """
+    cache = sync.cache
+    pods = cache.store[Pod]
+    volumes = _volume_choices(sync, decisions)
+    devices = device_choices(sync.packer.catalog, decisions)
     slots = decisions.node.tolist()
     placed = np.flatnonzero(decisions.status == Status.Scheduled)
     in_order = placed[np.argsort(decisions.attempt[placed], kind="stable")]
-    return [
-        sync.cache.assume(keys[position], sync.engine.node_name(slots[position]), choices.get(position, []))
-        for position in in_order.tolist()
-    ]
+    assumed_pods, failures = [], []
+    for position in in_order.tolist():
+        key = keys[position]
+        node = sync.engine.node_name(slots[position])
+        has_claims = position in devices or pods[key].spec.resource_claims
+        try:
+            allocations = _allocations(sync, key, node, devices[position]) if has_claims else []
+        except AllocationError as error:
+            _take_back(sync, key)
+            failures.append(SchedulingFailure(key, Status.Unschedulable, str(error), is_error=False))
+            continue
+        assumed_pods.append(cache.assume(key, node, volumes.get(position, [])))
+        if has_claims:
+            cache.assume_devices(assumed_pods[-1], allocations)
+    return assumed_pods, failures
+
+
+def _allocations(
+    sync: EngineSync, key: Key, node: str, choices: list[DeviceChoice]
+) -> list[AssumedAllocation]:
+    """Return the allocations of a placed pod. Raise AllocationError if the engine chose from old objects."""
+    allocations = allocations_for(sync, key, node, choices)
+    for each in choices:
+        if assumed := allocations.get(each.claim):
+            class_name = alternatives_of(assumed.claim)[each.request].device_class_name
+            if (each.driver, each.pool) in sync.outdated_pools or class_name in sync.outdated_classes:
+                raise AllocationError(
+                    f"waiting for vsched to take in a change that bears on device {each.name}"
+                )
+    return list(allocations.values())
+
+
+def _take_back(sync: EngineSync, key: Key) -> None:
+    """Have the engine give up the room and the devices of a pod that it has placed."""
+    cache = sync.cache
+    cache.nominations.pop(key, None)
+    cache.mark_pods_stale([key])
+    for claim in claims_of(key, cache.store[Pod][key]).values():
+        cache.mark_object_stale(ResourceClaim, claim, None)
 
 
 def _volume_choices(sync: EngineSync, decisions: Decisions) -> dict[int, list[VolumeChoice]]:
@@ -125,6 +187,8 @@ def _record_failures(
     """Return why each pod that was not placed has no node, and record the nominations among them."""
     texts, text_of_pod = pod_messages(sync.packer.catalog, decisions)
     failures = []
+    errors = decisions.filter_errors
+    no_allocation = sync.cache.claims.why_no_allocation
     for position in np.flatnonzero(decisions.status != Status.Scheduled).tolist():
         key = keys[position]
         status = Status(decisions.status[position])
@@ -136,9 +200,11 @@ def _record_failures(
             )
         else:
             message = texts[text_of_pod[position]]
+        if no_allocation and status is Status.Unschedulable and backed_requests(sync, key):
+            message = f"{no_allocation}. {message}"
         # A note that is a plain string is the error of a plugin or an extender.
-        is_error = status is Status.Unschedulable and isinstance(
-            decisions.notes.get(decisions.pods[position]), str
+        is_error = status is Status.Unschedulable and (
+            bool(errors[position]) or isinstance(decisions.notes.get(decisions.pods[position]), str)
         )
         failures.append(SchedulingFailure(key, status, message, is_error))
     return failures

@@ -68,6 +68,8 @@ class SchedulingLoop:
         self._pod_activated = asyncio.Event()
         self._stopping = False
         cache.on_waiting_changed = self._waiting_changed
+        cache.on_claim_changed = self._claim_changed
+        self.binder.releaser.on_failed = self._back_off
         for key in filter(cache.waiting_pod, cache.store[Pod]):
             self.queue.activate(key)
 
@@ -135,6 +137,11 @@ class SchedulingLoop:
         self._gang_retries.forget(key)
         self._last_logged.pop(key, None)
 
+    def _claim_changed(self, key: Key) -> None:
+        """Make a pod due if it was gated, which it may have been for want of that ResourceClaim."""
+        if key in self.queue.gated:
+            self._waiting_changed(key)
+
     def _next_batch(self) -> list[Key]:
         """Take from the queue the pods that are due, and the other waiting members of their gangs."""
         self._pass_on_retry_request()
@@ -144,7 +151,19 @@ class SchedulingLoop:
         joining = sorted(filter(self.cache.waiting_pod, members))
         for key in joining:
             self.queue.join_batch(key)
-        return keys + joining
+        return [key for key in keys + joining if not self._hold_for_claims(key)]
+
+    def _hold_for_claims(self, key: Key) -> bool:
+        """Requeue a pod that cannot be decided while its claims are as they are. Return whether it was."""
+        pod = self.cache.store[Pod][key]
+        problem = self.cache.claims.why_pod_waits(key, pod)
+        if problem is None or pod.spec.scheduling_gates:
+            return False
+        self.queue.add_unschedulable(key)
+        self._report(key, UNSCHEDULABLE, problem)
+        if not self._dry_run:
+            self.binder.releaser.delete_left_over(pod)
+        return True
 
     def _without_gangs_in_backoff(self, keys: list[Key]) -> list[Key]:
         """Back off the retried pods whose gangs are backing off, and return the other pods.
@@ -230,6 +249,14 @@ class SchedulingLoop:
             else:
                 self.queue.add_unschedulable(failure.key)
                 self._report(failure.key, UNSCHEDULABLE, failure.message)
+        for key, claim in result.deallocations:
+            logs.info(
+                "would deallocate" if self._dry_run else "deallocating",
+                claim=name_of(claim),
+                pod=name_of(key),
+            )
+            if not self._dry_run:
+                self.binder.releaser.deallocate(claim, self.cache.store[Pod][key])
         for key in result.cleared_nominations:
             self.queue.activate(key)
 
