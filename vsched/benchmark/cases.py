@@ -8,12 +8,13 @@ from vsched import synthetic
 from vsched.errors import InputError
 from vsched.io.atomic import open_output
 from vsched.io.lists import write_json_list
-from vsched.synthetic import cliffs, plausible, scheduler_perf, standard
+from vsched.synthetic import cliffs, devices, plausible, scheduler_perf, standard
 from vsched.synthetic.workload import Object
 
 # The names that stand for several workloads on the command line.
 GROUPS = {
     "standard": list(standard.WORKLOADS),
+    "devices": list(devices.WORKLOADS),
     "cliffs": list(cliffs.WORKLOADS),
     "plausible": list(plausible.WORKLOADS),
     "scheduler-perf": list(scheduler_perf.WORKLOADS),

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vsched.benchmark.cases import Case
+from vsched.benchmark.claims import with_claims
 from vsched.benchmark.client import TIMEOUT, Object
 from vsched.benchmark.metrics import MetricsReading
 from vsched.benchmark.plane import ControlPlane, creation_order
@@ -63,7 +64,8 @@ def populate(plane: ControlPlane, case: Case) -> None:
     """Create a case's objects, and return once a scheduler that starts would list them all."""
     pool = ThreadPoolExecutor(_CONNECTIONS)
     try:
-        for _, objects in itertools.groupby(creation_order(case.objects()), key=lambda obj: obj["kind"]):
+        in_order = creation_order(with_claims(case.objects()))
+        for _, objects in itertools.groupby(in_order, key=lambda obj: obj["kind"]):
             stored = pool.map(plane.create, objects)
             # kube-scheduler lists from a cache.
             plane.api.wait_until_cached(max(stored, key=lambda obj: int(obj["metadata"]["resourceVersion"])))

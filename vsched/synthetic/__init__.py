@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from vsched.errors import InputError
-from vsched.synthetic import cliffs, plausible, realistic, scheduler_perf, standard
+from vsched.synthetic import cliffs, devices, plausible, realistic, scheduler_perf, standard
 from vsched.synthetic.workload import Object, Workload
 
 __all__ = ["WORKLOADS", "Workload", "generate"]
@@ -12,6 +12,7 @@ __all__ = ["WORKLOADS", "Workload", "generate"]
 WORKLOADS: dict[str, Workload] = {
     "realistic": realistic.WORKLOAD,
     **standard.WORKLOADS,
+    **devices.WORKLOADS,
     **cliffs.WORKLOADS,
     **plausible.WORKLOADS,
     **scheduler_perf.WORKLOADS,
