@@ -52,6 +52,8 @@ class DeviceCatalog:
         self.names: list[tuple[str, str, str]] = []  # by device: its driver, its pool and its own name
         self.pools: Names[tuple[str, str]] = Names()  # their drivers and names
         self.matchers: list[Matcher] = []
+        self.attribute_rows: dict[str, int] = {}  # of `attributes`, by DOMAIN/NAME, in their order
+        self.class_selectors: dict[str, tuple[str, ...]] = {}  # the expressions of each DeviceClass
         self.claim_names: list[tuple[str, str]] = []  # by claim: its namespace and name
         self.class_by_resource: dict[str, str] = {}  # the class that stands behind each extended resource
 

@@ -7,9 +7,11 @@ import polars as pl
 
 from vsched.columns.arrays import Ints
 from vsched.engine.batch import Status
+from vsched.engine.device_usage import class_usage
 from vsched.engine.pod_messages import pod_messages
 from vsched.engine.result_parts import ResultParts
 from vsched.engine.workloads import by_workload, pod_origins
+from vsched.objects.devices import IMPLICIT_PREFIX
 from vsched_kernels.columns.tables import NONE
 
 
@@ -51,10 +53,10 @@ class Frames:
         return by_workload(placements, self._cluster)
 
     def utilisation(self) -> pl.DataFrame:
-        """Return a row for each resource of each node."""
+        """Return a row for each resource of each node, and then for its devices of each class."""
         before, after = (saved.usage() for saved in self._usages)
         resources, resource = np.unique(after.resource, return_inverse=True)
-        return pl.DataFrame(
+        amounts = pl.DataFrame(
             {
                 "node": self._nodes.gather(after.slot),
                 "resource": _take([self._catalog.tags.texts[tag] for tag in resources.tolist()], resource),
@@ -63,6 +65,19 @@ class Frames:
                 "after": after.requested,
             }
         )
+        devices = [
+            pl.DataFrame(
+                {
+                    "node": self._nodes.gather(_nullable(each.slot)),
+                    "resource": IMPLICIT_PREFIX + each.name,
+                    "allocatable": each.devices,
+                    "before": each.before,
+                    "after": each.after,
+                }
+            ).sort("node", nulls_last=True)
+            for each in class_usage(self._catalog, *(saved.devices for saved in self._usages))
+        ]
+        return pl.concat([amounts, *devices])
 
     @cached_property
     def _pods(self) -> pl.DataFrame:

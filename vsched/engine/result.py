@@ -94,7 +94,11 @@ class Result:
 
     @cached_property
     def utilisation(self) -> "pl.DataFrame":
-        """A row for each resource of each node: its allocatable, and what is requested before and after."""
+        """A row for each resource of each node: its allocatable, and what is requested before and after.
+
+        The devices of a class count as deviceclass.resource.kubernetes.io/CLASS. Those that several nodes
+        reach are in one row without a node.
+        """
         return self._frames.utilisation()
 
     @cached_property

@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched.columns.arrays import Ints, expand
+from vsched.engine.device_usage import SavedDevices
 from vsched_kernels.columns.tables import DENSE_RESOURCES
 from vsched_kernels.state import State
 
@@ -28,6 +29,7 @@ class SavedUsage:
         self._allocatable = s.resources.allocatable.copy()  # by dense resource and slot
         self._free = s.resources.free.copy()  # likewise
         self._scalar_requested = s.resources.scalar_requested.copy()  # by row of amounts
+        self.devices = SavedDevices.of(s, self._slots)
 
     def usage(self) -> Usage:
         """Lay out the amounts as a table, with each node's dense resources before its scalars."""

@@ -10,6 +10,7 @@ import polars as pl
 from vsched.report.frames import resource_totals
 from vsched.report.text import printable
 from vsched.whatif.compare.measures import is_gpu
+from vsched.whatif.outcome import COUNTS_DEVICES
 
 Figure = dict[str, Any]
 # A cell of the node map: the node's name, and its load before and after. A blank cell has None for each.
@@ -24,6 +25,7 @@ _LOAD_COLOURS = [[0, "#f3f6e4"], [0.4, "#b5e0c3"], [0.7, "#5bbcc4"], [0.9, "#2a7
 _BARE_AXIS: Figure = {"showgrid": False, "zeroline": False, "ticks": ""}
 
 _MOST_BARS = 12
+_MOST_RESOURCES = 8
 _MOST_ZONES = 12  # with more, the map is not divided by zone
 _LONGEST_LABEL = 48  # characters
 _MAP_WIDTH = 440  # pixels
@@ -33,7 +35,7 @@ _LARGEST_CELL = 34  # pixels
 def utilisation(usage: pl.DataFrame) -> Figure:
     """Draw the share of each resource that is requested before and after. Resources in use come first."""
     unused = pl.col("before") + pl.col("after") == 0
-    totals = resource_totals(usage).sort(unused, maintain_order=True).head(_MOST_BARS // 2)
+    totals = resource_totals(usage).sort(unused, maintain_order=True).head(_MOST_RESOURCES)
     before = (totals["before"] / totals["allocatable"]).to_list()
     after = (totals["after"] / totals["allocatable"]).to_list()
     series = {"before": (_BEFORE_COLOUR, before), "after": (_AFTER_COLOUR, after)}
@@ -85,7 +87,7 @@ def _loads(usage: pl.DataFrame) -> pl.DataFrame:
     resources = ["cpu", "memory", "pods", *filter(is_gpu, usage["resource"].unique())]
     share = (pl.col("before", "after") / pl.col("allocatable")).filter(pl.col("allocatable") > 0)
     return (
-        usage.filter(pl.col("resource").is_in(resources))
+        usage.filter(pl.col("resource").is_in(resources) | COUNTS_DEVICES, pl.col("node").is_not_null())
         .group_by("node")
         .agg(share.max().fill_null(0).round(3))
     )

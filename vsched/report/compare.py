@@ -15,7 +15,7 @@ def of_comparison(found: Comparison) -> list[Section]:
     variants = found.variants
     # Users name the variants. The space keeps such a heading from colliding with "measure" or "pod".
     headings = {name: f"{name} " for name in variants["variant"]}
-    rows = [[measure, *values] for measure, values in _measures(variants).items()]
+    rows = [[measure, *values] for measure, values in (_measures(variants) | _devices_in_use(found)).items()]
     measures = pl.DataFrame(rows, ["measure", *headings.values()], orient="row")
     pods = _differing_pods(found.differences, headings)
     best = variants.filter(pl.struct("unplaced", "preempted").rank("min") == 1)["variant"].to_list()
@@ -44,6 +44,18 @@ def _measures(variants: pl.DataFrame) -> dict[str, list[str]]:
                     ]
     measures["zone skew"] = list(map(_percentage, variants["zone_skew"]))
     return measures
+
+
+def _devices_in_use(found: Comparison) -> dict[str, list[str]]:
+    """Return a label for each DeviceClass, with how many of its devices are in use under each variant."""
+    texts = {
+        (name, variant): f"{after:,} of {devices:,}"
+        for variant, name, devices, _, after in found.devices.rows()
+    }
+    return {
+        f"{name} devices in use": [texts.get((name, variant), "-") for variant in found.variants["variant"]]
+        for name in sorted({name for name, _ in texts})
+    }
 
 
 def _differing_pods(differences: pl.DataFrame, headings: dict[str, str]) -> pl.DataFrame:

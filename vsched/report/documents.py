@@ -71,7 +71,9 @@ def of_sizing(found: Sizing) -> Document:
 
 def of_comparison(found: Comparison) -> Document:
     """Return the document of `vsched compare`."""
-    return _document(variants=found.variants, zones=found.zones, differences=found.differences)
+    return _document(
+        variants=found.variants, zones=found.zones, differences=found.differences, devices=found.devices
+    )
 
 
 def _document(**fields: object) -> Document:

@@ -2,10 +2,15 @@
 
 import polars as pl
 
+from vsched.objects.devices import IMPLICIT_PREFIX
 from vsched.whatif.outcome import FILTER_MESSAGE
 
 # A pod as NAMESPACE/NAME.
 POD = pl.concat_str("namespace", "name", separator="/").alias("pod")
+# A pod's devices, each as POOL/DEVICE.
+DEVICE_NAMES = pl.col("devices").list.eval(
+    pl.format("{}/{}", pl.element().struct.field("pool"), pl.element().struct.field("device"))
+)
 # The reasons in a message, as a list, without their counts of nodes. A gang gives those of one member.
 _REASONS = (
     FILTER_MESSAGE.str.replace(r"^(PodGroup .*)?0/\d+ nodes are available: ", "")
@@ -17,9 +22,13 @@ _REASONS = (
 
 
 def resource_totals(usage: pl.DataFrame) -> pl.DataFrame:
-    """Sum the utilisation over the nodes, in a row for each resource that the cluster has."""
+    """Sum the utilisation over the nodes, in a row for each resource that the cluster has.
+
+    The devices of a class are called "CLASS devices".
+    """
     amounts = pl.col("allocatable", "before", "after").cast(pl.Float64).sum()
-    return usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
+    totals = usage.group_by("resource", maintain_order=True).agg(amounts).filter(pl.col("allocatable") > 0)
+    return totals.with_columns(pl.col("resource").str.replace(f"^{IMPLICIT_PREFIX}(.*)", "$1 devices"))
 
 
 def by_message(pods: pl.DataFrame, *keys: str) -> pl.DataFrame:
@@ -49,3 +58,13 @@ def victims(pods: pl.DataFrame) -> pl.DataFrame:
     return preemptors.select(pl.col("victims").alias("victim"), POD.alias("preemptor"), "node").explode(
         "victim"
     )
+
+
+def given_devices(pods: pl.DataFrame) -> pl.DataFrame:
+    """Return a row for each request of a placed pod, with the pod's node and the devices that it got."""
+    holders = pods.filter(pl.col("devices").list.len() > 0)
+    devices = holders.select(POD, "node", "devices").explode("devices").unnest("devices")
+    request = pl.concat_str("claim", "request", separator="/").alias("request")
+    pool = pl.concat_str("driver", "pool", separator="/").alias("pool")
+    by_request = devices.group_by("pod", "node", request, pool, maintain_order=True)
+    return by_request.agg(devices=pl.col("device").str.join(", "))

@@ -8,7 +8,7 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
 from vsched.report.columns import columns
-from vsched.report.frames import POD, by_message, by_reason, resource_totals
+from vsched.report.frames import DEVICE_NAMES, POD, by_message, by_reason, resource_totals
 from vsched.report.layout import document, items, more_rows, paragraph, some
 from vsched.report.sections import section_lines
 from vsched.report.text import counted, version_sentence
@@ -38,20 +38,17 @@ def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> No
 
 
 def _pods(pods: pl.DataFrame, most_victims: int | None) -> list[str]:
-    """Return the table of all pods, with a column of victims if there are any."""
+    """Return the table of all pods, with columns of victims and of devices if there are any."""
     if pods.is_empty():
         return []
-    rows = pods.select(POD, "status", pl.col("node").fill_null("-")).rows()
+    table = pods.select(POD, "status", pl.col("node").fill_null("-"))
     counts = pods["victims"].list.len()
-    if not counts.sum():
-        return columns([("POD", "STATUS", "NODE"), *rows])
-    victims = [some(names, most=most_victims) for names in pods["victims"].to_list()]
-    lines = columns(
-        [
-            ("POD", "STATUS", "NODE", "VICTIMS"),
-            *((*row, names) for row, names in zip(rows, victims, strict=True)),
-        ]
-    )
+    if counts.sum():
+        victims = [some(names, most=most_victims) for names in pods["victims"].to_list()]
+        table = table.with_columns(victims=pl.Series(victims))
+    if pods["devices"].list.len().sum():
+        table = table.hstack(pods.select(DEVICE_NAMES.list.join(", ")))
+    lines = columns([[name.upper() for name in table.columns], *table.rows()])
     is_cut = most_victims is not None and (counts > most_victims).any()
     return [*lines, "--all lists every victim"] if is_cut else lines
 

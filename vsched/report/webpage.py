@@ -7,7 +7,7 @@ import polars as pl
 
 from vsched.engine.result import Result
 from vsched.report import charts
-from vsched.report.frames import by_message, by_reason, victims
+from vsched.report.frames import by_message, by_reason, given_devices, victims
 from vsched.report.sections import Section, format_rows, non_empty, numeric_columns
 from vsched.report.text import counted, printable
 from vsched.whatif.outcome import Outcome
@@ -87,7 +87,7 @@ def _section(section: Section) -> dict[str, Any]:
 
 
 def _view(view: View) -> dict[str, Any]:
-    """Return what the template needs to show a view: its charts, its unplaced pods and its victims."""
+    """Return what the template needs to show a view: its charts, and its tables of pods."""
     pods, usage = view.outcome.placements, view.outcome.utilisation
     mapped = usage if view.vacated is None else pl.concat([usage, view.vacated])
     unplaced = by_message(pods)
@@ -95,7 +95,11 @@ def _view(view: View) -> dict[str, Any]:
     reasons_chart = None
     if len(reasons):
         reasons_chart = charts.counts(reasons["reason"].to_list(), reasons["pods"].to_list())
-    tables = [Section("Unplaced pods", unplaced), Section("Victims", victims(pods))]
+    tables = [
+        Section("Unplaced pods", unplaced),
+        Section("Victims", victims(pods)),
+        Section("Devices", given_devices(pods)),
+    ]
     return {
         "title": view.title,
         "nodes": counted(view.outcome.summary.nodes, "node"),

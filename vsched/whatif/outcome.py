@@ -5,9 +5,17 @@ from dataclasses import dataclass
 import polars as pl
 
 from vsched.engine.result import Result, Summary
+from vsched.objects.devices import IMPLICIT_PREFIX
 
-# The message of a row of `placements`, without the part about preemption.
-FILTER_MESSAGE = pl.col("message").str.replace(" preemption: .*", "")
+# The message of a row of `placements`, without what PostFilter says of claims and of preemption.
+FILTER_MESSAGE = (
+    pl.col("message")
+    .str.replace(" preemption: .*", "")
+    .str.strip_suffix(" still not schedulable,")
+    .str.strip_suffix(" still not schedulable")
+)
+# Whether a row of `utilisation` counts the devices of a class.
+COUNTS_DEVICES = pl.col("resource").str.starts_with(IMPLICIT_PREFIX)
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,9 +1,12 @@
 """Pickles a cluster, for a task that runs in another process or on another machine."""
 
+import functools
+import inspect
 import io
 import pickle
 import struct
 import threading
+from collections.abc import Callable
 from typing import Any, TypeVar, cast
 
 from msgspec.structs import astuple
@@ -29,15 +32,17 @@ def pickle_cluster(cluster: Cluster, with_manifests: bool) -> bytes:
 def picklable(value: T) -> T:
     """Return a copy of a Kubernetes object that plain `pickle` accepts, with only the declared fields."""
     if isinstance(value, Model):
-        model, fields = _as_declared(value)
-        return cast(T, model(*map(picklable, fields)))
+        make, fields = _as_declared(value)
+        return cast(T, make(*map(picklable, fields)))
     if isinstance(value, tuple):
         return cast(T, tuple(map(picklable, value)))
+    if isinstance(value, dict):
+        return cast(T, {key: picklable(item) for key, item in value.items()})
     return value
 
 
-def _as_declared(obj: Model) -> tuple[type[Model], tuple[Any, ...]]:
-    """Return the class of a Kubernetes object as vsched.objects declares it, and the values of its fields.
+def _as_declared(obj: Model) -> tuple[Callable[..., Model], tuple[Any, ...]]:
+    """Return what makes a Kubernetes object as vsched.objects declares it, and the values of its fields.
 
     The reader decodes into subclasses of the same name, with further fields, which it makes as it goes.
     Another process cannot import those.
@@ -45,7 +50,18 @@ def _as_declared(obj: Model) -> tuple[type[Model], tuple[Any, ...]]:
     name = type(obj).__name__
     model = next(each for each in reversed(type(obj).__mro__) if each.__name__ == name)
     model = cast(type[Model], model)
-    return model, astuple(obj)[: len(model.__struct_fields__)]
+    return _constructor(model), astuple(obj)[: len(model.__struct_fields__)]
+
+
+@functools.cache
+def _constructor(model: type[Model]) -> Callable[..., Model]:
+    """Return what makes an object from the values of its fields, even if some are keyword-only."""
+    kinds = {each.kind for each in inspect.signature(model).parameters.values()}
+    return functools.partial(_by_keywords, model) if inspect.Parameter.KEYWORD_ONLY in kinds else model
+
+
+def _by_keywords(model: type[Model], *values: Any) -> Model:
+    return model(**dict(zip(model.__struct_fields__, values, strict=True)))
 
 
 class _ClusterPickler(pickle.Pickler):

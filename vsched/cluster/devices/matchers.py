@@ -23,7 +23,7 @@ class MatcherPacker:
     def __init__(self, tables: DeviceCatalog) -> None:
         self._tables = tables
         self._numbers: dict[bytes, int] = {}  # by the JSON of a matcher
-        self._attributes: dict[str, int] = {}  # their rows, by name
+        self._attributes = tables.attribute_rows
         self._kinds: dict[bytes, int] = {}  # by the JSON of a device's capacities
         self._device_of_kind: list[Device] = []
         self._covered = 0  # how many devices the grids are filled for

@@ -12,7 +12,7 @@ from vsched.columns import selectors
 from vsched.columns.catalog import Catalog
 from vsched.columns.matching import LabelMatcher
 from vsched.columns.tags import Tags
-from vsched.objects.devices import Device, ResourceSlice, ResourceSliceSpec
+from vsched.objects.devices import Device, DeviceClass, ResourceSlice, ResourceSliceSpec
 from vsched.objects.selectors import NodeSelector
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.devices import INCOMPLETE, INVALID, SOUND
@@ -44,6 +44,10 @@ class DevicePacker:
         self._with_binding_conditions: set[_PoolName] = set()
         self._faulty_everywhere: list[_PoolName] = []  # the pools that bear on nodes which reach no device
         self.add_slices(store[ResourceSlice])
+        self._tables.class_selectors = {
+            name: tuple(selector.cel.expression for selector in each.spec.selectors or ())
+            for (_, name), each in store[DeviceClass].items()
+        }
 
     def add_slices(self, slices: dict[Key, ResourceSlice]) -> None:
         """Pack the slices of new pools. Only the nodes that are packed afterwards reach them."""

@@ -75,7 +75,7 @@ class SpecPacker:
         tables = self._tables
         for request in claim.requests or ():
             for name, each in request.alternatives.items():
-                if self._store.get(DeviceClass, each.device_class_name) is None:
+                if each.device_class_name not in tables.class_selectors:
                     missing = f"request {name}: device class {each.device_class_name} does not exist"
                     return tables.specs.intern(0, 0, self._catalog.texts(missing))
         constraints = claim.constraints or ()
@@ -107,16 +107,13 @@ class SpecPacker:
             rows.append(
                 (
                     self._catalog.texts(name),
-                    self._matchers.matcher(class_name, self._class_selectors(class_name), each),
+                    self._matchers.matcher(class_name, self._tables.class_selectors[class_name], each),
                     ALL if each.allocation_mode == "All" else min(each.count or 1, LARGEST_SUBJECT),
                     bool(each.admin_access),
                     covering,
                 )
             )
         return self._tables.alternatives.span(rows)
-
-    def _class_selectors(self, name: str) -> tuple[str, ...]:
-        return tuple(each.cel.expression for each in self._store[DeviceClass]["", name].spec.selectors or ())
 
     def _raise_for_expression(self, claim: DeviceClaim, subject: Reference, path: str) -> None:
         """Raise an error that names the first invalid expression of a claim or of its classes."""

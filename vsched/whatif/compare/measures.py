@@ -6,7 +6,8 @@ import polars as pl
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
-from vsched.whatif.outcome import Outcome
+from vsched.objects.devices import IMPLICIT_PREFIX
+from vsched.whatif.outcome import COUNTS_DEVICES, Outcome
 from vsched.whatif.simulator import Simulator, concat_ids
 from vsched.whatif.zones import zones_of
 from vsched_kernels.columns.tables import NONE
@@ -41,7 +42,7 @@ def resource_use(cluster: Cluster, outcome: Outcome, unschedulable: Ids) -> pl.D
     An amount is stranded if it is free on a node with no room for the typical pod that asks for the resource,
     or if it is a fragment that an unschedulable pod cannot use.
     """
-    usage = outcome.utilisation
+    usage = outcome.utilisation.filter(~COUNTS_DEVICES)
     resources = ["cpu", "memory", *sorted(filter(is_gpu, usage["resource"].unique()))]
     free = usage.filter(pl.col("resource").is_in([*resources, "pods"])).select("node", "resource", _FREE)
     requests_left, row_of_pod = _distinct_requests(cluster.catalog, unschedulable, resources)
@@ -83,6 +84,16 @@ def _fragments(usage: pl.DataFrame, requests: dict[str, Ints]) -> dict[str, pl.S
         if short.any(axis=0).all():
             is_fragment |= (short | (gpus & (request > 0))) & (allocatable >= request).all(axis=0)
     return {resource: nodes["node"].filter(row) for resource, row in zip(requests, is_fragment, strict=True)}
+
+
+def device_use(outcome: Outcome) -> pl.DataFrame:
+    """Return a row for each DeviceClass: its devices, and how many of them are in use before and after."""
+    device_class = pl.col("resource").str.strip_prefix(IMPLICIT_PREFIX).alias("device_class")
+    return (
+        outcome.utilisation.filter(COUNTS_DEVICES)
+        .group_by(device_class, maintain_order=True)
+        .agg(pl.col("allocatable").sum().alias("devices"), pl.col("before", "after").sum())
+    )
 
 
 def zone_use(cluster: Cluster, outcome: Outcome) -> pl.DataFrame:

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -13,7 +13,7 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
-from vsched.whatif.compare.measures import count_nodes_used, is_gpu, resource_use, zone_use
+from vsched.whatif.compare.measures import count_nodes_used, device_use, is_gpu, resource_use, zone_use
 from vsched.whatif.executors import sweep
 from vsched.whatif.outcome import Outcome, outcome_of
 from vsched.whatif.simulator import Simulator
@@ -38,6 +38,8 @@ class Comparison:
     zones: pl.DataFrame  # for each variant and zone: nodes, pods placed, and the share of CPU requested
     differences: pl.DataFrame  # for each pod that does not fare alike everywhere, a row for each variant
     outcomes: dict[str, Outcome]  # by variant
+    # For each variant and DeviceClass: its devices, and how many of them are in use before and after.
+    devices: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
 class _Combination(NamedTuple):
@@ -86,7 +88,7 @@ def compare(
     tasks = [Task(shared[each.cluster], partial(_run, configs[each.config], each.seed)) for each in variants]
     results = sweep(tasks, threads, dask, progress)
 
-    rows, zones, placements = [], [], []
+    rows, zones, devices, placements = [], [], [], []
     outcomes = {}
     for variant, result in zip(variants, results, strict=True):
         seed = variant.seed and variant.seed % 2**63  # as the engine takes it, which fits a column
@@ -99,11 +101,16 @@ def compare(
         rows.append(identity | result.measures)
         name = pl.lit(variant.name).alias("variant")
         zones.append(result.zones.select(name, pl.all()))
+        devices.append(device_use(result.outcome).select(name, pl.all()))
         pods = result.outcome.placements
-        placements.append(pods.select(*_POD, "status", "node", name, cluster=pl.lit(variant.cluster)))
+        placements.append(
+            pods.select(*_POD, "status", "node", "devices", name, cluster=pl.lit(variant.cluster))
+        )
         outcomes[variant.name] = result.outcome
     differences = _differences(pl.concat(placements))
-    return Comparison(pl.DataFrame(rows, _VARIANT_SCHEMA), pl.concat(zones), differences, outcomes)
+    return Comparison(
+        pl.DataFrame(rows, _VARIANT_SCHEMA), pl.concat(zones), differences, outcomes, pl.concat(devices)
+    )
 
 
 def _combine(clusters: list[str], configs: list[str], seeds: list[int | None]) -> list[_Combination]:
@@ -153,4 +160,4 @@ def _differences(placements: pl.DataFrame) -> pl.DataFrame:
     moved = (pl.col("node").n_unique().over(*_POD, "cluster") > 1).alias("moved")
     differs = (pl.col("moved").any() | (pl.col("status").n_unique() > 1)).over(_POD)
     differing = placements.with_columns(moved).filter(differs).sort(_POD, maintain_order=True)
-    return differing.select(*_POD, "variant", "status", "node")
+    return differing.select(*_POD, "variant", "status", "node", "devices")

@@ -112,7 +112,8 @@ def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[st
         for each in effects.budgets
         for pod in each.refused
     ]
-    is_gone = pl.col("node").is_in(names if simulation.disruption.kind != "taint" else [])
+    # The devices that several nodes reach have no node, and remain.
+    is_gone = pl.col("node").is_in(names if simulation.disruption.kind != "taint" else []).fill_null(False)
     vacated = result.utilisation.filter(is_gone)
     if simulation.disruption.kind == "lose":  # its pods are still listed, but none of them runs
         vacated = vacated.with_columns(after=pl.lit(0, pl.Int64))
