@@ -6,6 +6,7 @@ import numpy as np
 
 from vsched.columns.arrays import Ints, column, expand, grow, power_of_two, words_for
 from vsched.columns.catalog import Catalog
+from vsched.plugins.helper.devices.allocations import claim_results
 from vsched.plugins.helper.sizes import Sizes
 from vsched_kernels import entries
 from vsched_kernels.columns.devices import MOST_RESULTS, DeviceTables
@@ -71,23 +72,24 @@ def given_devices(s: State, pods: Ints, is_placed: Ints) -> GivenDevices:
     """Return the devices that the claims of some of these pods hold now."""
     if not len(s.tables.pod_claims):
         return NO_DEVICES
-    own = s.devices
-    rows = s.tables.pods["claims"][pods]
-    users = np.flatnonzero(is_placed & (rows != NONE))
-    spans = s.tables.pod_claims["entries"][rows[users]]
-    owners, at = expand(spans)
-    claims = s.tables.claim_entries["claim"][at]
-    allocations = own.entries["allocation"][pods[users][owners], at - (spans >> 32)[owners]]
-    allocations[claims != NONE] = own.claims["allocation"][claims[claims != NONE]]
-    allocated = np.flatnonzero(allocations != NONE)
-    holders, results = expand(own.allocations["results"][allocations[allocated]])
-    holders = allocated[holders]
+    positions, claim_entries, results = claim_results(s, pods, is_placed)
+    held = s.devices.results[results]
     return GivenDevices(
-        users[owners[holders]],
-        s.tables.claim_entries["name"][at[holders]],
-        own.results["request"][results],
-        own.results["device"][results],
+        positions, s.tables.claim_entries["name"][claim_entries], held["request"], held["device"]
     )
+
+
+def pass_claims(s: State, pods: Ints, heirs: Ints | None) -> None:
+    """Take from some pods their reservations and their own claims, and give those to any heirs."""
+    own = s.devices
+    if not own.results_per_pod:
+        return
+    held = own.entries[pods]
+    own.entries[pods] = NONE, False
+    if heirs is not None:
+        own.entries[heirs] = held
+        positions, _ = is_allocated = np.nonzero(held["allocation"] != NONE)
+        own.allocations["pod"][held["allocation"][is_allocated]] = heirs[positions]
 
 
 def deallocations(reasons: Ints, reason_counts: Ints) -> list[tuple[int, int]]:

@@ -12,7 +12,7 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.config.profile import Config, Profile
 from vsched.config.releases import for_release
-from vsched.engine import memory, order
+from vsched.engine import devices, memory, order
 from vsched.engine.intake import Intake
 from vsched.engine.utilisation import SavedUsage
 from vsched.plugins import PLUGINS
@@ -170,6 +170,15 @@ class Engine:
         self.refresh()
         entries.forget_claims(self.state, column(rows, np.int32))
 
+    def pass_claims(self, pods: Ids, heirs: Ids | None = None) -> None:
+        """Have pods leave their claims as they are when they are removed, and their devices in use.
+
+        Each heir, a copy of its pod that is on no node, takes its place. This is not logged: pass them back
+        after `undo`.
+        """
+        self._catch_up()
+        devices.pass_claims(self.state, pods, heirs)
+
     def reset_budgets(self, budgets: list[int] | slice) -> None:
         """Let disruption budgets allow what the catalog has for them, whatever was spent."""
         self._catch_up()
@@ -253,6 +262,14 @@ class Engine:
     def filters_resources(self) -> bool:
         """Tell whether every profile keeps a pod off the nodes that lack room for its requests."""
         return bool(self.state.profiles.profiles["filters_resources"].all())
+
+    def allocates_devices(self) -> bool:
+        """Tell whether every profile keeps a pod off the nodes that lack devices for its claims."""
+        return bool(self.state.profiles.profiles["allocates_devices"].all())
+
+    def devices_of(self, pods: Ids) -> devices.GivenDevices:
+        """Return the devices of those of some pods that are on nodes."""
+        return devices.given_devices(self.state, pods, self.node_of(pods) != NONE)
 
     def claim_binding(self, claim: int) -> tuple[int, int]:
         """Return the volume that the engine gave a claim, and the name tag of its selected node, or NONE."""

@@ -13,6 +13,7 @@ from vsched.plugins.helper.cycle_view import CycleView, members
 from vsched_kernels import entries
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import FEASIBLE
+from vsched_kernels.state.filter_status import ERROR
 
 _NOT_SCORED = -1
 
@@ -52,6 +53,8 @@ def inspect_pod(engine: Engine, pod: int) -> CycleView:
 
 def status_reasons(cycle: CycleView, status: int) -> list[str]:
     """Return kube-scheduler's words for one of a cycle's statuses."""
+    if status & ERROR:
+        return [messages.word_error(cycle.catalog, status, cycle.pod)]
     scalar_requests = int(cycle.catalog.requests.array["scalars"][cycle.row["requests"]])
     return messages.reasons(cycle.catalog, status, scalar_requests)
 

@@ -52,6 +52,7 @@ class Explanation:
     workload: str | None = None  # as in "Deployment shop/api"
     replicas: int | None = None  # how many pods that workload wants
     unplaced: int | None = None  # how many of them get no node
+    devices: tuple[dict[str, str], ...] = ()  # those that it gets, as in `Result.placements`
 
 
 def explain(
@@ -85,6 +86,9 @@ def explain(
         return replace(found, hints=(hints.scheduler_hint(cluster, row),))
     if status is Status.Unsupported or row in never_created:
         return found
+    if status is Status.Gated and (advice := hints.resource_claim_hints(found.message or "")):
+        # Without that claim, there is no telling which nodes it fits.
+        return replace(found, hints=tuple(advice))
     if status is Status.Scheduled:
         # Run the batch again, and stop just before the attempt that placed the pod.
         engine = Engine.of(cluster, config, seed=seed)
@@ -104,7 +108,9 @@ def explain(
         )
 
     advice = hints.unplaced_hints(cluster, cycle, causes, found.message or "")
-    cycle = replace(cycle, imposed=imposed_on(cluster, row))
+    cycle = replace(
+        cycle, imposed=imposed_on(cluster, row), pack_matcher=cluster.packer.devices.matchers.matcher
+    )
     finder = ChangeFinder(cluster, engine, cycle, how_to_edit(found.pod, found.workload, exists))
     return replace(found, hints=tuple(advice), changes=tuple(finder.find(causes)))
 
@@ -137,6 +143,7 @@ def _outcome(
         workload=row["workload"],
         replicas=replicas,
         unplaced=unplaced,
+        devices=tuple(row["devices"]),
     )
     return found, row["exists"]
 

@@ -9,7 +9,7 @@ import polars as pl
 from vsched.engine.inspection import status_reasons
 from vsched.plugins import PLUGINS
 from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail
-from vsched_kernels.state.filter_status import REASON_BITS
+from vsched_kernels.state.filter_status import ERROR, REASON_BITS
 
 GROUPS_SCHEMA = pl.Schema(
     {"causes": pl.List(pl.String), "nodes": pl.List(pl.String), "details": pl.List(pl.String)}
@@ -35,7 +35,10 @@ def find_causes(cycle: CycleView) -> dict[int, list[Cause]]:
         for slot in np.flatnonzero(statuses).tolist():
             status = int(statuses[slot])
             reason = ", ".join(status_reasons(cycle, status))
-            details = explainer(slot, status & REASON_BITS) if explainer else [Detail(reason)]
+            if status & ERROR:
+                details = [Detail(reason, cause=f"an error in {name}")]
+            else:
+                details = explainer(slot, status & REASON_BITS) if explainer else [Detail(reason)]
             for detail in details or [Detail(NOMINEES)]:
                 causes[slot].append(Cause(name, detail.reason or reason, detail))
     return dict(causes)

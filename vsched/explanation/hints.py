@@ -41,16 +41,39 @@ _REJECTIONS = {
     r"conflict: runtimeClass|conflicts with its namespace": "Drop the conflicting label from its "
     "nodeSelector.",
 }
+# The same for the messages about claims for devices.
+_RESOURCE_CLAIMS = {
+    r'could not find (ResourceClaim\w*) "([^"]+)"': f"{{0}} {{1}} is {_ABSENT}",
+    r'resourceclaim "([^"]+)" is being deleted': "ResourceClaim {0} is being deleted. Create it again once "
+    "it is gone.",
+    r"ResourceClaim (\S+) was not created for pod": "The pod's status names ResourceClaim {0}, which is "
+    "another pod's. Replace the pod, so that it gets a claim of its own.",
+    r"device class (\S+) does not exist": f"DeviceClass {{0}} is {_ABSENT}",
+    r"ResourceClaim (\S+) can be reserved for only": "Give further pods another claim than {0}.",
+    r'running "\w+" filter plugin: ': "An error on one node that the other filters accept ends the whole "
+    "attempt, even if the pod fits other nodes.",
+    r"CEL runtime error: no such key: (\S+)": "Some device lacks {0}. Guard that selector with has(), or put "
+    "one before it that leaves such devices out.",
+}
 
 
 def rejection_hints(namespace: str, message: str) -> list[str]:
     """Return what would get a pod past admission, given the API server's message."""
-    hints = [
-        advice.format(*match.groups(), namespace=namespace)
-        for pattern, advice in _REJECTIONS.items()
+    hints = _matching(_REJECTIONS, message, namespace=namespace)
+    return ["The API server would not create it, so no change to the nodes helps.", *hints]
+
+
+def resource_claim_hints(message: str) -> list[str]:
+    """Return what to do about the claim, the class or the error that a pod's message names, if it does."""
+    return _matching(_RESOURCE_CLAIMS, message)
+
+
+def _matching(advice_by_pattern: dict[str, str], message: str, **fields: str) -> list[str]:
+    return [
+        advice.format(*match.groups(), **fields)
+        for pattern, advice in advice_by_pattern.items()
         if (match := re.search(pattern, message))
     ]
-    return ["The API server would not create it, so no change to the nodes helps.", *hints]
 
 
 def scheduler_hint(cluster: Cluster, pod: int) -> str:
@@ -73,7 +96,7 @@ def unplaced_hints(
     for name in re.findall(r'persistentvolumeclaim "([^"]+)" not found', message):
         hints.append(f"Claim {catalog.pod_namespaces[cycle.pod]}/{name} is {_ABSENT}")
     refused = {claim for own in causes.values() for cause in own for claim in cause.detail.claims}
-    return [*hints, *_claim_hints(cluster, cycle.pod, refused)]
+    return [*hints, *_claim_hints(cluster, cycle.pod, refused), *resource_claim_hints(message)]
 
 
 def _claim_hints(cluster: Cluster, pod: int, refused: set[int]) -> Iterator[str]:

@@ -7,6 +7,7 @@ from functools import partial
 import numpy as np
 
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.devices.replacements import ReplacementClaims
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.engine import Engine
 from vsched.engine.workloads import pod_origins
@@ -20,7 +21,7 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 # A PriorityClass of a user's own can go no higher.
 _HIGHEST_USER_PRIORITY = 1_000_000_000
 # The fields of `Tables.pods` that a suggestion can edit.
-_EDITED_FIELDS = "shape", "requests", "containers"
+_EDITED_FIELDS = "shape", "requests", "containers", "claims"
 
 
 @dataclass(frozen=True)
@@ -30,7 +31,7 @@ class Change:
     description: str
     node: str
     victims: tuple[str, ...]  # the pods that it would preempt there
-    edit: str | None = None  # how to make the change, if it is one to the pod's spec
+    edit: str | None = None  # how to make the change, if it is one to the pod's spec or to a claim
 
 
 class ChangeFinder:
@@ -43,6 +44,7 @@ class ChangeFinder:
         """`edit` says how to change the pod's spec."""
         self._catalog = cluster.catalog
         self._store = cluster.packer.store
+        self._claims = ReplacementClaims(cluster.packer)
         self._engine = engine
         self._cycle = cycle
         # The other members of the pod's gang that have no node. A gang is placed as a whole or not at all.
@@ -104,7 +106,7 @@ class ChangeFinder:
             suggestion.description,
             engine.node_name(decisions.node[position]),
             tuple(map(self._catalog.pod_name, victims.tolist())),
-            None if suggestion.target is Target.CLUSTER else self._edit,
+            None if suggestion.target is Target.CLUSTER else suggestion.edit or self._edit,
         )
 
     def _schedule(self, pods: list[int]) -> Decisions:
@@ -121,7 +123,9 @@ class ChangeFinder:
         self._engine.remove_pods(np.array([pod], np.int32))
         if self._owner_kind(pod) is None or self._catalog.pods.array["terminating"][pod]:
             return True
-        decisions = self._schedule([self._catalog.copy_pod(pod, node=NONE, nominated=NONE, started=LARGEST)])
+        claims = self._claims.pack(pod)
+        new = self._catalog.copy_pod(pod, node=NONE, nominated=NONE, started=LARGEST, claims=claims)
+        decisions = self._schedule([new])
         return bool(decisions.status[0] == Status.Scheduled) and not len(decisions.evictions)
 
     def _members_edited_like(self, edited: int) -> list[int]:

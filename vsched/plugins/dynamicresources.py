@@ -9,6 +9,7 @@ from vsched import cel
 from vsched.columns.arrays import grow, span_sizes
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
+from vsched.plugins.helper.devices import explanation, suggestions
 from vsched.plugins.helper.sizes import Needs, Sizes
 from vsched_kernels.columns.devices import INCOMPLETE, MOST_ALTERNATIVES, MOST_RESULTS
 from vsched_kernels.columns.tables import NONE
@@ -34,6 +35,9 @@ _MISSING_KEY_ADVICE = (
 )
 # How many answers of long searches are kept: a power of two.
 _ANSWERS = 4096
+
+explain = explanation.explain
+suggest = suggestions.suggest
 
 
 def resize(s: State, sizes: Sizes) -> Needs:

@@ -1,5 +1,7 @@
 """Writes the answer of `vsched explain`, as tables or as a document for JSON and YAML."""
 
+from itertools import groupby
+from operator import itemgetter
 from typing import BinaryIO
 
 import polars as pl
@@ -17,6 +19,7 @@ _MOST_NODES = 10  # that the pod fits
 _MOST_GROUPS = 8  # of nodes that it does not fit
 _MOST_IN_GROUP = 3
 _MOST_VICTIMS = 3
+_REQUEST_AND_POOL = itemgetter("claim", "request", "driver", "pool")
 _SHORT_NAMES = {"NodeResourcesFit": "Fit", "NodeResourcesBalancedAllocation": "Balanced"}
 
 
@@ -53,6 +56,9 @@ def _outcome(found: Explanation, most_victims: int | None) -> list[str]:
     lines += paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))
     if found.victims:
         lines += paragraph(f"It preempts {some(found.victims, most=most_victims)}.", "    ")
+    for (claim, request, driver, pool), devices in groupby(found.devices, _REQUEST_AND_POOL):
+        names = ", ".join(each["device"] for each in devices)
+        lines += paragraph(f"Request {claim}/{request} gets {names} from pool {driver}/{pool}.", "    ")
     if found.nominated:
         lines += paragraph("It was nominated to that node and fits there, so scores played no part.", "    ")
     return lines + paragraph(found.message or "", "    ")

@@ -67,6 +67,10 @@ class PodClaimsPacker:
         # The running pods with a claim that is not in the input or has no devices.
         self.running_without_devices: list[Key] = []
 
+    def forget_templates(self) -> None:
+        """Have the pods that are packed from now on see the templates that the store has gained."""
+        self._from_templates.clear()
+
     def pack_chunk(self, chunk: Chunk, rows: NDArray[Any]) -> None:
         """Fill in the claims of some pods, whose rows have their requests."""
         rows["claims"] = NONE

@@ -11,6 +11,7 @@ from vsched.columns.arrays import Ints, column
 from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.config.profile import Profile
+from vsched.objects.resource_claims import ExactRequest
 from vsched.objects.rules import Rules
 from vsched_kernels import entries
 from vsched_kernels.columns.tables import NONE
@@ -65,6 +66,8 @@ class CycleView:
     scores: dict[str, Ints]  # weighted, by plugin or extender and then by slot
     scored: Ints  # by slot: whether the node was scored
     imposed: Imposed = Imposed()  # noqa: RUF009, since it is immutable
+    # For suggestions: takes a class, its selectors and a request, and returns the number of their matcher.
+    pack_matcher: Callable[[str, tuple[str, ...], ExactRequest], int] | None = None
 
     @property
     def row(self) -> Any:

@@ -29,6 +29,7 @@ class Suggestion(NamedTuple):
     make_pod: Callable[[], int]  # adds the pod to try to the catalog, and returns its row
     new_node: int = NONE  # a row of `Tables.nodes` that replaces the node of its name
     removed_pod: int = NONE  # a placed pod that is taken off its node
+    edit: str | None = None  # how to make the change, if it is to another object than the pod
 
 
 def edited_pod(cycle: CycleView, **fields: int) -> int:

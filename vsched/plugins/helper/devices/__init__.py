@@ -1,0 +1,1 @@
+"""Parts of DynamicResources: what claims hold, its explanation and its suggestions."""
