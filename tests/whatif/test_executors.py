@@ -15,6 +15,7 @@ import vsched
 from tests.engine.builders import load, node, pod
 from tests.whatif.builders import write
 from tests.whatif.compare.test_variants import CONFIGS
+from tests.whatif.device_builders import device_class, host, random_cluster, running
 from tests.whatif.test_plugins import CLUSTER, extended
 from vsched import synthetic
 from vsched.framework import Plugin
@@ -68,6 +69,27 @@ def test_a_type_of_node_with_fields_that_scheduling_skips_goes_to_dask(dask):
     given = model | {"metadata": {"name": "m", "generation": 1}}
     found = vsched.size(cluster, like="n1", types=given, dask=dask.scheduler_address)
     assert found.types["nodes"].to_list() == [1, 1]
+
+
+def test_devices_go_to_dask_and_to_processes(dask, monkeypatch):
+    objects = (
+        running(random_cluster(3))
+        + [each for each in random_cluster(4, pods=30) if each["kind"] == "Pod"][14:]
+    )
+    config = [{"opaque": {"driver": "gpu.io", "parameters": {"shared": True}}}]
+    cluster = load([*objects, device_class("tuned", "true", config=config)])
+
+    def frames(**where):
+        sizes = vsched.size(cluster, like="n0", types=host("big", 4), **where)
+        compared = vsched.compare(cluster, seeds=[1, 2], **where)
+        losses = vsched.drain_each(cluster, lose=True, **where)
+        placements = (each.placements for each in sizes.outcomes.values())
+        return [each.rows() for each in (sizes.types, *placements, compared.devices, losses.ranking)]
+
+    here = frames(threads=1)
+    assert frames(dask=dask.scheduler_address) == here
+    monkeypatch.setattr(executors, "_WORK_TO_START", 10)
+    assert frames(threads=2) == here
 
 
 def test_many_short_steps_go_to_processes(monkeypatch):

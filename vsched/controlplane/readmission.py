@@ -26,6 +26,7 @@ def could_come_from(pod: Pod, labels: dict[str, str], template: Template, is_cer
         and bool(rules.affinity.node_affinity) <= bool(own.affinity.node_affinity)
         and len(rules.terms) <= len(own.terms)
         and len(rules.spread) <= len(own.spread)
+        and len(wanted.resource_claims or ()) <= len(actual.resource_claims or ())
     )
     if is_certain or not has_parts:
         return has_parts
@@ -38,6 +39,7 @@ def could_come_from(pod: Pod, labels: dict[str, str], template: Template, is_cer
         and all(each in own.terms for each in rules.terms)
         and all(each in own.spread for each in rules.spread)
         and set(host_ports(wanted, True)) <= set(host_ports(actual, True))
+        and all(each in (actual.resource_claims or ()) for each in wanted.resource_claims or ())
         and rules.scheduler_name in (DEFAULT_SCHEDULER, own.scheduler_name)
         and wanted.priority_class_name in (None, actual.priority_class_name)
         and wanted.runtime_class_name in (None, actual.runtime_class_name)

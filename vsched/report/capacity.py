@@ -22,12 +22,24 @@ def of_capacity(found: Capacity) -> list[Section]:
         ", ".join(f"{each['resource']} {format_amount(each['resource'], each['amount'])}" for each in amounts)
         for amounts in found.templates["requests"]
     ]
-    sections = [
-        Section(headline),
-        Section("One copy:", found.templates.with_columns(requests=pl.Series(requests).replace("", None))),
+    templates = found.templates.drop("claims").with_columns(requests=pl.Series(requests).replace("", None))
+    claims = [
+        ", ".join(
+            f"{each['claim']}/{each['request']}: {each['count'] or 'all'} {each['class']}" for each in own
+        )
+        for own in found.templates["claims"]
     ]
+    if any(claims):
+        templates = templates.with_columns(claims=pl.Series(claims).replace("", None))
+    sections = [Section(headline), Section("One copy:", templates)]
     first_refusals = found.next.unique("template", keep="first", maintain_order=True)
-    for template, status, message in first_refusals.select("template", "status", "message").rows():
-        sections.append(Section(f"The next copy stops at {template}, {status}: {message}"))
-    sections.append(Section("Where they go:", found.hosts.sort("pods", descending=True, maintain_order=True)))
+    for template, status, message, nearest in first_refusals[
+        "template", "status", "message", "nearest"
+    ].rows():
+        miss = f" The nearest miss is {nearest}." if nearest else ""
+        sections.append(Section(f"The next copy stops at {template}, {status}: {message}{miss}"))
+    hosts = found.hosts.with_columns(pl.col("devices").list.len())
+    if not hosts["devices"].sum():
+        hosts = hosts.drop("devices")
+    sections.append(Section("Where they go:", hosts.sort("pods", descending=True, maintain_order=True)))
     return sections

@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from vsched.report.frames import POD, by_message, victims
+from vsched.report.frames import DEVICE_NAMES, POD, by_message, victims
 from vsched.report.layout import some
 from vsched.report.sections import Section
 from vsched.report.text import counted
@@ -27,6 +27,7 @@ def of_drain(found: Drain) -> list[Section]:
     placed = pods.drop_nulls("node").join(
         found.refused, on=("namespace", "name"), how="anti", maintain_order="left"
     )
+    devices = [DEVICE_NAMES] if placed["devices"].list.len().sum() else []
     is_back = pl.col("node").is_in(found.nodes)
     waiting_title = "Moved only once their Node was deleted:" if found.nodes_deleted else _WAITING
     return [
@@ -42,7 +43,10 @@ def of_drain(found: Drain) -> list[Section]:
         Section("Pinned by volumes that no other node reaches:", found.pinned.select(POD, "claim", "volume")),
         Section(_PUT_BACK, placed.filter(is_back).select(POD, "node")),
         Section(_EMPTY_DIR, found.empty_dir.select(POD, "from")),
-        Section("Moved:", placed.filter(~is_back).select(POD, "from", pl.col("node").alias("to"), *delay)),
+        Section(
+            "Moved:",
+            placed.filter(~is_back).select(POD, "from", pl.col("node").alias("to"), *delay, *devices),
+        ),
         Section("Preempted:", victims(pods)),
         Section("Staying:", _by_reason(found.staying)),
         Section("Assumed:", items=found.assumptions, whole=True),

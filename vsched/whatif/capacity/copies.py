@@ -31,13 +31,23 @@ from vsched.objects.owners import (
 )
 from vsched.objects.pod import Pod
 from vsched.objects.policies import PodDisruptionBudget, PriorityClass, RuntimeClass
+from vsched.objects.resource_claims import ResourceClaim, ResourceClaimTemplate
 from vsched.objects.storage import PersistentVolumeClaim
 from vsched.objects.store import Key, ObjectError, Store, describe
 from vsched.whatif.simulator import concat_ids
 
 # Kinds that may come with the pods to copy. The packer looks these up only when it meets a pod, so they can
 # join a cluster that is packed already. A budget is accepted and has no effect, since no copy preempts.
-_SUPPORTING = (Service, PersistentVolumeClaim, PriorityClass, RuntimeClass, PodGroup, PodDisruptionBudget)
+_SUPPORTING = (
+    Service,
+    PersistentVolumeClaim,
+    PriorityClass,
+    RuntimeClass,
+    PodGroup,
+    PodDisruptionBudget,
+    ResourceClaim,
+    ResourceClaimTemplate,
+)
 _ACCEPTED = (Pod, *WORKLOADS, HorizontalPodAutoscaler, *_SUPPORTING)
 # Controllers whose selectors spread their pods by default.
 _SPREADING = (ReplicaSet, ReplicationController, StatefulSet)
@@ -148,8 +158,11 @@ class Copies:
                 if kind not in _ACCEPTED or getattr(obj, "global_default", None):
                     raise InputError(f"{self._given.locate(kind, key)}: belongs with the cluster's files")
                 if kind in (*_SUPPORTING, *_SPREADING):
-                    self._packer.store[kind].setdefault(key, obj)
+                    # A new claim has no devices yet, wherever its manifest was taken from.
+                    new = replace(obj, status=None) if isinstance(obj, ResourceClaim) else obj
+                    self._packer.store[kind].setdefault(key, new)
                     self._packer.update_owner(kind, key)
+        self._packer.pod_claims.forget_templates()
 
 
 def _find_templates(given: Store) -> list[CopyTemplate]:

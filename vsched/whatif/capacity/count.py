@@ -1,6 +1,6 @@
 """`vsched.capacity`: counts how many more copies of some pods fit."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,18 +8,24 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.cluster.missing_kinds import note_pod_security
+from vsched.columns.arrays import expand
 from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.config.profile import Config
 from vsched.controlplane.workloads import MOST_PODS
 from vsched.engine.arguments import check_arguments
-from vsched.engine.batch import Status
+from vsched.engine.batch import Decisions, Status
+from vsched.engine.inspection import inspect_pod
 from vsched.errors import InputError
+from vsched.explanation.causes import find_causes, group_by_cause
 from vsched.whatif.bisection import bisect_count
 from vsched.whatif.capacity.copies import Copies
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import FILTER_MESSAGE, Outcome
 from vsched.whatif.selection import select_nodes
-from vsched.whatif.simulator import Simulator
+from vsched.whatif.simulator import Simulator, concat_ids
+from vsched_kernels.columns.devices import ALL
+from vsched_kernels.columns.tables import NONE
 
 _FIRST_PODS = 256  # the search starts with about so many pods, and doubles them
 
@@ -27,6 +33,9 @@ _TEMPLATE_SCHEMA = {
     "template": pl.String(),
     "pods": pl.Int64(),
     "requests": pl.List(pl.Struct({"resource": pl.String, "amount": pl.Int64})),
+    "claims": pl.List(
+        pl.Struct({"claim": pl.String, "request": pl.String, "class": pl.String, "count": pl.Int64})
+    ),
 }
 
 
@@ -37,7 +46,7 @@ class Capacity(Outcome):
     copies: int  # how many fit
     limit_reached: bool  # the count stopped at the limit, so more might fit
     templates: pl.DataFrame  # what one copy consists of, and what each of its pods requests
-    hosts: pl.DataFrame  # for each template and node, the number of its pods there
+    hosts: pl.DataFrame  # for each template and node, the number of its pods there, and their devices
     next: pl.DataFrame  # the pods that one more copy would leave without a node, and why
 
 
@@ -64,7 +73,7 @@ def capacity(
     simulator = Simulator(cluster.copy(), config, seed)
     engine = simulator.engine
     simulator.schedule_backlog()
-    engine.remove_nodes(engine.slots_named(excluded))
+    _leave_out(simulator, excluded)
     copies = Copies(
         simulator.cluster, read_manifests(pod, "pod", namespace, strict, cluster.catalog.features)
     )
@@ -78,8 +87,11 @@ def capacity(
     limit_reached = count == most
     # Schedule one copy too many, to learn what stops it, and then the copies that fit.
     start = engine.mark()
-    too_many = simulator.result(simulator.schedule(copies.first(0 if limit_reached else count + 1)))
-    refused = too_many.placements.filter(pl.col("node").is_null())
+    too_many = simulator.schedule(copies.first(0 if limit_reached else count + 1))
+    refused = simulator.result(too_many).placements.with_columns(
+        nearest=_nearest_misses(simulator, copies, too_many)
+    )
+    refused = refused.filter(pl.col("node").is_null())
     engine.undo(start)
     result = simulator.result(simulator.schedule(copies.first(count)))
     simulator.close()
@@ -94,9 +106,19 @@ def capacity(
         copies=count,
         limit_reached=limit_reached,
         templates=_describe_templates(simulator.catalog, copies),
-        hosts=placed.group_by("template", "node").len("pods").sort("template", "node"),
-        next=refused.select("template", "namespace", "name", "status", FILTER_MESSAGE),
+        hosts=_hosts(placed),
+        next=refused.select("template", "namespace", "name", "status", FILTER_MESSAGE, "nearest"),
     )
+
+
+def _leave_out(simulator: Simulator, names: list[str]) -> None:
+    """Remove some nodes. Their pods go on running, and so keep the devices that other nodes reach too."""
+    if not names:
+        return
+    engine, cluster = simulator.engine, simulator.cluster
+    slots, pods = engine.slots_named(names), concat_ids(cluster.placed, cluster.pending)
+    engine.pass_claims(pods[np.isin(engine.node_of(pods), slots)])
+    engine.remove_nodes(slots)
 
 
 def _count_fitting(simulator: Simulator, copies: Copies, most: int) -> int:
@@ -134,6 +156,28 @@ def _count_fitting(simulator: Simulator, copies: Copies, most: int) -> int:
     return bisect_count(is_too_many, low, high) - 1
 
 
+def _nearest_misses(simulator: Simulator, copies: Copies, decisions: Decisions) -> pl.Series:
+    """Return what the nearest node lacks, for each template's first refused pod if that asks for devices.
+
+    The scheduler's message names no request. The series has a null for each other pod of the batch.
+    """
+    has_claims = simulator.catalog.pods.array["claims"][decisions.pods] != NONE
+    is_refused = has_claims & (decisions.status == Status.Unschedulable)
+    texts = pl.repeat(None, len(decisions.pods), dtype=pl.String, eager=True)
+    for template in copies.templates if is_refused.any() else ():
+        for position in np.flatnonzero(is_refused & np.isin(decisions.pods, template.rows))[:1].tolist():
+            cycle = inspect_pod(simulator.engine, int(decisions.pods[position]))
+            for _, nodes, details in group_by_cause(cycle, find_causes(cycle))[:1].rows():
+                texts[position] = f"{nodes[0]}: {details[0]}"
+    return texts
+
+
+def _hosts(placed: pl.DataFrame) -> pl.DataFrame:
+    """Return `Capacity.hosts`. A device that several pods share is listed once."""
+    devices = pl.col("devices").explode().drop_nulls().unique(maintain_order=True)
+    return placed.group_by("template", "node").agg(pl.len().alias("pods"), devices).sort("template", "node")
+
+
 def _template_of_each_pod(catalog: Catalog, copies: Copies, count: int) -> pl.DataFrame:
     """Return the `name`, `namespace` and `template` of each pod of the first `count` copies."""
     frames = []
@@ -148,9 +192,31 @@ def _describe_templates(catalog: Catalog, copies: Copies) -> pl.DataFrame:
     """Return a row for each template, with its pods in one copy and what the first of them requests."""
     rows = []
     for template in copies.templates:
-        amounts = catalog.requests_of(catalog.pods.array["requests"][template.rows[0]])
+        pod = catalog.pods.array[template.rows[0]]
+        amounts = catalog.requests_of(pod["requests"])
         requests = [
             {"resource": resource, "amount": amount} for resource, amount in amounts.items() if amount
         ]
-        rows.append((template.name, template.pods_per_copy, requests))
+        rows.append(
+            (template.name, template.pods_per_copy, requests, list(_device_requests(catalog, pod["claims"])))
+        )
     return pl.DataFrame(rows, _TEMPLATE_SCHEMA, orient="row")
+
+
+def _device_requests(catalog: Catalog, claims: int) -> Iterator[dict[str, object]]:
+    """Yield each request of a row of `Tables.pod_claims`, or each of its alternatives. All has no count."""
+    if claims == NONE:
+        return
+    tables, texts = catalog.devices, catalog.texts.values
+    for entry in catalog.claim_entries.array[span_rows(catalog.pod_claims.array["entries"][claims])]:
+        requests = tables.requests.array[span_rows(tables.specs.array["requests"][entry["spec"]])]
+        # An extended resource is among the pod's own requests.
+        for each in tables.alternatives.array[
+            expand(requests["alternatives"][requests["resource"] == NONE])[1]
+        ]:
+            yield {
+                "claim": texts[entry["name"]],
+                "request": texts[each["name"]],
+                "class": tables.matchers[each["matcher"]].class_name,
+                "count": None if each["count"] == ALL else int(each["count"]),
+            }

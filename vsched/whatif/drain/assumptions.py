@@ -9,7 +9,9 @@ from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.zone_health import MOSTLY_DOWN
 from vsched.engine.batch import Status
 from vsched.objects.findings import listing
+from vsched.whatif.drain.claims import sharing_claims
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
+from vsched.whatif.simulator import concat_ids
 
 # By the text of an assumption: the workloads or nodes that it is about, as an ordered set.
 Assumptions = dict[str, dict[str, None]]
@@ -27,6 +29,11 @@ _STATUS_IS_CURRENT = (
     "Budgets' statuses are assumed to be current, though they can lag where a pod has several"
 )
 _BRAKES_IN_TIME = "The node controller is assumed to stop in time, though it may first empty one of the nodes"
+_LIKE_OLD_CLAIMS = "The input has no ResourceClaimTemplate, so new claims are assumed to be like the old ones"
+_LEAVE_TOGETHER = (
+    "Pods that share a ResourceClaim are assumed to leave together, though their budget makes some wait; "
+    "until the last has gone, the claim holds the replacements to its devices, which can block the drain"
+)
 _SLOW = "The node controller is assumed to be given time: it empties these nodes at one in 100 seconds"
 
 
@@ -39,6 +46,8 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
         new = new_pods[pod]
         for text in new.assumptions:
             pods_by_text[text].append(pod)
+        if pod in simulation.replacements.claims.guessed:
+            pods_by_text[_LIKE_OLD_CLAIMS].append(pod)
         if traits[pod].owner[0] in simulation.namespaces_with_pod_security:
             pods_by_text[_POD_SECURITY].append(pod)
         if new.charge and traits[pod].owner[0] in simulation.namespaces_over_quota:
@@ -50,6 +59,9 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
             pod for pod in effects.evicted if traits[pod].readiness is Readiness.STARTING
         ]
         pods_by_text[_STAYS_UNREADY] = _unready_under_blocking_budgets(simulation, effects)
+        budgeted = {pod for budget in effects.budgets for pod in budget.pods}
+        sharing = sharing_claims(simulation.simulator.catalog, concat_ids(effects.evicted))
+        pods_by_text[_LEAVE_TOGETHER] = [pod for pod in sharing if pod in budgeted]
         refused = [(pod, budget.reason) for budget in effects.budgets for pod in budget.refused]
         pods_by_text[_JOB_DELETES] = [
             pod for pod, _ in refused if traits[pod].job and pod in rescheduling.lost

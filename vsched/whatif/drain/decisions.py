@@ -3,15 +3,17 @@
 import numpy as np
 
 from vsched.engine.batch import Decisions, Status
+from vsched.engine.engine import Engine
 from vsched.whatif.drain.rescheduling import Rescheduling
 from vsched.whatif.simulator import concat_ids
 from vsched_kernels.columns.tables import NONE
 
 
-def final_decisions(rescheduling: Rescheduling, last: Decisions) -> Decisions:
+def final_decisions(rescheduling: Rescheduling, last: Decisions, engine: Engine) -> Decisions:
     """Return each replacement's latest decision, in the order in which they were first queued.
 
-    `last` is the last batch, or an empty one if there was none. It has all the pods that got no node.
+    `last` is the last batch, or an empty one if there was none. It has all the pods that got no node. The
+    engine is in the state that follows.
     """
     batches = rescheduling.batches or [last]
     attempts: dict[int, int] = {}  # by pod: the number of its latest, counted over all batches
@@ -55,4 +57,5 @@ def final_decisions(rescheduling: Rescheduling, last: Decisions) -> Decisions:
         node_count=last.node_count,
         gangs=last.gangs,
         notes=last.notes | {pod: why.message for pod, why in withheld.items()},
+        devices=engine.devices_of(concat_ids(pods)),
     )

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from numpy.typing import NDArray
 
 from vsched.cluster.amounts import pack_simple_requests
+from vsched.cluster.devices.replacements import ReplacementClaims
 from vsched.columns.pod_objects import without_amounts
 from vsched.controlplane import templates, topology_labels
 from vsched.controlplane.quota import Charge
@@ -61,6 +62,7 @@ class PackedReplacements:
         self._records = records
         self._replacements = Replacements(simulator.store)
         self.volumes = ReplacementVolumes(simulator)
+        self.claims = ReplacementClaims(self._packer)
         self.new_pods: dict[int, NewPod] = {}  # by the old pod, for those that `prepare` has been given
         self._shared: dict[tuple[PodTraits, int, int], NewPod] = {}  # by the old pods' traits, shape, labels
         # Pods that differ only in their amounts of CPU and memory share a replacement that keeps the amounts.
@@ -136,6 +138,10 @@ class PackedReplacements:
         for pod in as_array[~whole & (self.rows["volumes"][as_array] != NONE)].tolist():
             self.rows["volumes"][pod] = self.volumes.pack_for_replacement(pod)
         packed = self._catalog.pods.array
+        has_claims = packed["claims"][np.where(models == NONE, as_array, models)] != NONE
+        self.rows["claims"][as_array] = NONE
+        for pod, model in zip(as_array[has_claims].tolist(), models[has_claims].tolist(), strict=True):
+            self.rows["claims"][pod] = self.claims.pack(pod, model)
         for field in _ALL_FIELDS:
             taken = (models != NONE) & (
                 whole | (field in _SPEC_FIELDS) | relabelled & (field in _LABEL_FIELDS)

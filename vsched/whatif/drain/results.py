@@ -100,7 +100,7 @@ def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[st
     for hint in hints_of(simulation, effects):
         warn(hint)
     last = rescheduling.batches[-1] if rescheduling.batches else simulator.schedule(concat_ids())
-    decisions = final_decisions(rescheduling, last)
+    decisions = final_decisions(rescheduling, last, simulator.engine)
     result = simulator.result(decisions)
     moving = _pod_frame(simulation, effects, dict.fromkeys(decisions.pods.tolist()))
     placements = result.placements.hstack(moving.select("from", "toleration_seconds"))

@@ -7,7 +7,7 @@ from functools import cached_property
 
 import numpy as np
 
-from vsched.cluster.cluster import Cluster
+from vsched.cluster.cluster import Cluster, Ids
 from vsched.cluster.missing_kinds import enforcing_pod_security
 from vsched.config.profile import Config
 from vsched.controlplane.eviction import Readiness
@@ -17,6 +17,7 @@ from vsched.engine.batch import Status
 from vsched.engine.engine import Mark
 from vsched.objects.node import Node
 from vsched.whatif.drain.budgets import BudgetChecker, BudgetConflict
+from vsched.whatif.drain.claims import may_gain_devices
 from vsched.whatif.drain.eviction import Impact, NodeDisruption
 from vsched.whatif.drain.pods import PodRecords
 from vsched.whatif.drain.replacements import PackedReplacements
@@ -89,6 +90,7 @@ class DrainSimulation:
         self._still_disrupted: list[int] = []  # the slots that were disrupted last
         # By pod: the row of the terminating pod that it leaves on a lost node.
         self._remains: dict[int, int] = {}
+        self._heirs: tuple[Ids, Ids] | None = None  # the remains that now have pods' claims, and those pods
 
         # The pods on a slot are at the positions `_by_host[_starts[slot] : _starts[slot + 1]]` of `_pods`.
         self._by_host = np.argsort(self.hosts[self._pods], kind="stable")
@@ -125,7 +127,7 @@ class DrainSimulation:
             self._play(names, effects)
             yield effects
         finally:
-            self.simulator.engine.undo(start)
+            self._undo(start)
 
     def effects_of(self, names: list[str]) -> DrainEffects:
         """Return what `disrupt` yields, but without the scheduler's messages or the state that follows."""
@@ -138,7 +140,7 @@ class DrainSimulation:
         try:
             self._play(names, effects)
         finally:
-            self.simulator.engine.undo(start)
+            self._undo(start)
         return effects
 
     def pods_on(self, slots: list[int]) -> list[int]:
@@ -171,7 +173,9 @@ class DrainSimulation:
             if not (rules := catalog.shape_rules[shape]).rejection
             and (rules.terms or rules.spread or self.disruption.is_tolerated_by(rules.tolerations))
         ]
-        return dict.fromkeys(self.records.workloads_of(unplaced[np.isin(shapes, helped)].tolist()))
+        is_tried = catalog.shapes.array["rejected"][shapes] == NONE
+        is_helped = np.isin(shapes, helped) | (is_tried & may_gain_devices(catalog, unplaced))
+        return dict.fromkeys(self.records.workloads_of(unplaced[is_helped].tolist()))
 
     def _settle_backlog(self) -> tuple[Rescheduling, BudgetChecker]:
         """Schedule the backlog and replace its victims, for good. Return that, and the budgets afterwards."""
@@ -229,6 +233,13 @@ class DrainSimulation:
             self._replace(effects.displaced, effects.rescheduling)
         self._judge(effects)
 
+    def _undo(self, start: Mark) -> None:
+        """Take back what `_play` has done."""
+        self.simulator.engine.undo(start)
+        if self._heirs:
+            self.simulator.engine.pass_claims(*self._heirs)
+            self._heirs = None
+
     def _note_lost(self, pods: list[int], rescheduling: Rescheduling) -> None:
         """Record which of some evicted pods have no controller that would replace them."""
         traits = self.records.traits
@@ -268,8 +279,11 @@ class DrainSimulation:
             for pod in evicted
             if traits[pod].impact.waits_until_gone and not self._is_unwanted(pod)
         }
-        engine.remove_pods(concat_ids(evicted))
-        engine.place(concat_ids([self._remains[pod] for pod in evicted]), self.hosts[evicted])
+        gone, remains = concat_ids(evicted), concat_ids([self._remains[pod] for pod in evicted])
+        engine.pass_claims(gone, remains)
+        self._heirs = remains, gone
+        engine.remove_pods(gone)
+        engine.place(remains, self.hosts[evicted])
         rescheduling.release_quota(evicted, objects_remain=True)
         self._replace([pod for pod in evicted if pod not in effects.waiting], rescheduling)
 

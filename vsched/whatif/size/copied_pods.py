@@ -8,7 +8,9 @@ import numpy as np
 from msgspec.structs import replace
 
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.devices.replacements import ReplacementClaims
 from vsched.controlplane.daemonset import DaemonHosts
+from vsched.controlplane.templates import daemon_pods
 from vsched.objects.findings import and_more
 from vsched.objects.node import Node
 from vsched.objects.owners import DaemonSet
@@ -32,7 +34,11 @@ class CopiedPods:
         self._type = node_type
         self._warnings: list[str] = []
         self._guessed: dict[Key, None] = {}  # the DaemonSets that some new node got, and the model has not
-        self._daemons = self._find_daemon_pods()
+        daemons = self._find_daemon_pods()
+        claims = self._catalog.pods.array["claims"]
+        self._daemons = {key: pod for key, pod in daemons.items() if claims[pod] == NONE}
+        self._claiming = {key: pod for key, pod in daemons.items() if claims[pod] != NONE}
+        self._claims = ReplacementClaims(cluster.packer)
         self._static = self._find_static_pods()
 
     def copy_to(self, nodes: dict[Key, Node]) -> dict[str, list[int]]:
@@ -56,7 +62,22 @@ class CopiedPods:
             catalog.copy_pods(np.array(models, np.int64), names, [None] * len(names))
             copies = catalog.pods.array[-len(models) :]
             copies["node"], copies["started"] = node_tags, LARGEST
-            copies["volumes"] = copies["gang"] = NONE
+            copies["volumes"] = copies["gang"] = copies["claims"] = NONE
+        return by_node
+
+    def claiming(self, nodes: dict[Key, Node]) -> dict[str, list[int]]:
+        """Return, by new node, pending copies of the pods that need devices. `copy_to` leaves those out."""
+        catalog, hosts = self._catalog, DaemonHosts(nodes)
+        by_node: dict[str, list[int]] = {name: [] for _, name in nodes}
+        for (namespace, owner), pod in self._claiming.items():
+            names = self._suited(hosts, pod)
+            if names and not self._is_on_model(pod):
+                self._guessed[namespace, owner] = None
+            labels, claims = catalog.labels_of(catalog.pods.array["labels"][pod]), self._claims.pack(pod)
+            fields = {"node": NONE, "started": LARGEST, "volumes": NONE, "gang": NONE, "claims": claims}
+            for name, pinned in zip(names, daemon_pods(catalog.pod_objects[pod], names), strict=True):
+                shape = self._cluster.packer.shape(namespace, pinned, labels)
+                by_node[name].append(catalog.copy_pod(pod, f"{owner}-{name}", shape=shape, **fields))
         return by_node
 
     def warnings(self) -> Iterator[str]:

@@ -165,11 +165,11 @@ class NodeCountSearch:
         return not any(self._trials[counts].shortfall) or self._trials[counts].has_spares
 
     def _has_room(self, total: int) -> bool:
-        """Tell whether so many nodes have the CPU and the memory to meet the goal."""
+        """Tell whether so many nodes have the CPU, the memory and the devices to meet the goal."""
         return self._scale_up.least_shortfall(total) <= self._goal
 
     def _fewest_nodes(self, goal: Shortfall, most: int) -> int:
-        """Return the least total that has the CPU and the memory to meet a goal, or else `most`."""
+        """Return the least total that has the room to meet a goal, or else `most`."""
         return bisect_left(range(most), True, key=lambda total: self._scale_up.least_shortfall(total) <= goal)
 
 

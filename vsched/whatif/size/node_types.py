@@ -13,6 +13,7 @@ from vsched.cluster.volumes.binding import capacity_limit
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.node_lifecycle import with_current_labels
 from vsched.errors import InputError
+from vsched.objects.devices import ResourceSlice, ResourceSliceSpec
 from vsched.objects.fields import FieldError
 from vsched.objects.kinds import KINDS
 from vsched.objects.node import BETA_REGION, REGION, Node, NodeSpec, NodeStatus
@@ -21,6 +22,7 @@ from vsched.objects.storage import CSINode, CSIStorageCapacity
 from vsched.objects.store import Key, Store
 from vsched.whatif.pickling import picklable
 from vsched.whatif.selection import select_nodes
+from vsched.whatif.size.devices import own_slices
 from vsched.whatif.size.taints import is_transient
 from vsched.whatif.zones import zone_of
 
@@ -37,6 +39,7 @@ class NodeType:
     in_cluster: bool  # it is modelled on the cluster's node of this name
     capacities: tuple[CSIStorageCapacity, ...] = ()  # those that came with its manifest
     static_pods: dict[Key, Pod] = field(default_factory=dict)  # likewise
+    slices: tuple[ResourceSliceSpec, ...] = ()  # with the devices that each new node has to itself
 
     def free_names(self, store: Store) -> Iterator[str]:
         """Yield names for new nodes that none of the store's nodes has."""
@@ -74,6 +77,7 @@ def unused_objects(given: Store) -> Counter[str]:
     del unused["Node"], unused["CSIStorageCapacity"]
     unused["CSINode"] = len(given[CSINode].keys() - given[Node].keys()) if len(given[Node]) > 1 else 0
     unused["Pod"] -= len({key for _, name in given[Node] for key in _static_pods(given, name)})
+    unused["ResourceSlice"] -= len({each for key in given[Node] for each in _given_slices(given, key)})
     return +unused
 
 
@@ -103,7 +107,15 @@ def _from_manifest(store: Store, given: Store, key: Key, zones: list[str]) -> No
         in_cluster=False,
         capacities=picklable(tuple(capacities)),
         static_pods={key: picklable(pod) for key, pod in _static_pods(given, key[1]).items()},
+        slices=picklable(tuple(_given_slices(given, key).values())),
     )
+
+
+def _given_slices(given: Store, key: Key) -> dict[Key, ResourceSliceSpec]:
+    """Return the given slices of a type. A lone type also has those of a lone node of another name."""
+    names = {each.spec.node_name for each in given[ResourceSlice].values()} - {None, ""}
+    lone = names.pop() if len(names) == len(given[Node]) == 1 else None
+    return own_slices(given[ResourceSlice], lone or key[1], given[Node][key])
 
 
 def _static_pods(given: Store, type_name: str) -> dict[Key, Pod]:
@@ -129,6 +141,7 @@ def _from_cluster(store: Store, name: str, zones: list[str]) -> NodeType:
         zones=tuple(zones) or _zones_in_region(store[Node].values(), node),
         manifest=store.manifests.get("Node", ("", name)),
         in_cluster=True,
+        slices=picklable(tuple(own_slices(store[ResourceSlice], name, node).values())),
     )
 
 

@@ -7,6 +7,9 @@ from functools import cached_property
 import numpy as np
 import polars as pl
 
+from vsched.columns.arrays import Ints
+from vsched.columns.catalog import Catalog
+from vsched.columns.table import span_rows
 from vsched.engine.batch import Decisions, Status
 from vsched.engine.inspection import inspect_pod
 from vsched.explanation.causes import Cause, find_causes
@@ -14,6 +17,7 @@ from vsched.explanation.hints import unplaced_hints
 from vsched.plugins.helper.cycle_view import CycleView
 from vsched.whatif.simulator import Simulator
 from vsched.whatif.tasks import stop_if_cancelled
+from vsched_kernels.columns.tables import NONE
 
 # Each distinct pod costs a cycle with every filter on every node.
 MOST_EXPLAINED = 200
@@ -31,7 +35,8 @@ def reasons_on_new_nodes(
     engine = simulator.engine
     positions = np.flatnonzero(backlog.status == Status.Unschedulable)
     rows = engine.catalog.pods.array[backlog.pods[positions]]
-    signatures = np.stack([rows[field] for field in _SIGNATURE], axis=1)
+    claims = _alike_claims(engine.catalog, rows["claims"])
+    signatures = np.stack([*(rows[field] for field in _SIGNATURE), claims], axis=1)
     _, firsts, groups, sizes = np.unique(
         signatures, axis=0, return_index=True, return_inverse=True, return_counts=True
     )
@@ -44,6 +49,19 @@ def reasons_on_new_nodes(
     reasons = np.full(len(backlog.pods), None, object)
     reasons[positions] = by_group[groups.ravel()]
     return pl.Series(reasons.tolist(), dtype=pl.String), int(sizes[largest_first[MOST_EXPLAINED:]].sum())
+
+
+def _alike_claims(catalog: Catalog, claims: Ints) -> Ints:
+    """Number some pods' `claims`. Claims of their own that ask for the same count as equal."""
+    rows, row_of_pod = np.unique(claims, return_inverse=True)
+    numbers: dict[bytes, int] = {}
+    found = []
+    for row in rows.tolist():
+        span = 0 if row == NONE else catalog.pod_claims.array["entries"][row]
+        entries = catalog.claim_entries.array[span_rows(span)]
+        named = np.where(entries["when_full"] == NONE, NONE, entries["claim"])
+        found.append(numbers.setdefault(np.stack([entries["name"], entries["spec"], named]).tobytes(), row))
+    return np.array(found, np.int32)[row_of_pod]
 
 
 def _reason(simulator: Simulator, pod: int, zones: dict[int, str | None]) -> str | None:

@@ -28,6 +28,7 @@ from vsched.objects.store import Key, ObjectError
 from vsched.whatif.executors import side_by_side
 from vsched.whatif.simulator import Simulator, concat_ids
 from vsched.whatif.size.copied_pods import CopiedPods
+from vsched.whatif.size.devices import device_warnings, slices_for
 from vsched.whatif.size.labels import NewLabels
 from vsched.whatif.size.node_types import NodeType
 from vsched.whatif.size.reasons import reasons_on_new_nodes
@@ -49,6 +50,12 @@ class NewNode(NamedTuple):
     row: int  # of `Tables.nodes`
     daemon_pods: list[int]  # made from the input's DaemonSets, and still to be scheduled
     copied_pods: list[int]  # copies of DaemonSet and mirror pods that have no template, bound to the node
+    claiming_pods: list[int]  # such copies that need devices, and so are still to be scheduled
+
+    @property
+    def pending_pods(self) -> list[int]:
+        """Its pods that are still to be scheduled."""
+        return self.daemon_pods + self.claiming_pods
 
 
 class ScaleUpResult(NamedTuple):
@@ -56,7 +63,7 @@ class ScaleUpResult(NamedTuple):
 
     simulator: Simulator  # in the state that follows
     nodes: list[NewNode]
-    daemons: Decisions  # for the nodes' `daemon_pods`
+    daemons: Decisions  # for the nodes' `pending_pods`
     backlog: Decisions  # for the cluster's own pending pods
 
     @property
@@ -103,6 +110,7 @@ class ScaleUp:
         self._nodes: list[NewNode] = []  # all that are packed so far; they take the type's zones in turn
         # The pods of the backlog that get an attempt, once that is known and if there is a bound on them.
         self._attempted = concat_ids()
+        self._allocates_devices = False  # whether those must get their devices
         self._room: Room | None = None
 
     def simulate(self, counts: Counts) -> ScaleUpResult:
@@ -121,7 +129,7 @@ class ScaleUp:
             return 0, 0
         if self._room is None:
             self._pack_nodes(len(self._type.zones))
-            self._room = Room(self._cluster, self._attempted, self._nodes[0].row)
+            self._room = Room(self._cluster, self._attempted, self._nodes[0].row, self._allocates_devices)
         return self._room.fewest_unplaced(total), 0
 
     def _trial(self, counts: Counts, added: list[NewNode]) -> Trial:
@@ -130,6 +138,7 @@ class ScaleUp:
         engine, backlog = result.simulator.engine, result.backlog
         if not added and has_bound(result.simulator):
             self._attempted = backlog.pods[np.isin(backlog.status, (Status.Scheduled, Status.Unschedulable))]
+            self._allocates_devices = engine.allocates_devices()
         slots = engine.slots(self._catalog.nodes.array["name"][[node.row for node in added]])
         by_zone = Counter(node.zone for node in compress(added, np.isin(slots, backlog.node)))
         used = tuple(by_zone[zone] for zone in self._type.zones)
@@ -153,7 +162,7 @@ class ScaleUp:
         """Schedule the DaemonSet pods of some new nodes, and then the backlog, on an engine of their own."""
         rows = concat_ids(self._cluster.nodes, [node.row for node in added])
         names = self._node_names + [node.name for node in added]
-        daemon_pods = concat_ids([pod for node in added for pod in node.daemon_pods])
+        daemon_pods = concat_ids([pod for node in added for pod in node.pending_pods])
         scaled_up = replace(
             self._cluster,
             nodes=rows[sorted(range(len(rows)), key=names.__getitem__)],  # in order of name, as when loaded
@@ -176,7 +185,7 @@ class ScaleUp:
             next(node for node in self._nodes[zone::zone_count] if node.name not in used)
             for zone in range(zone_count)
         ]
-        daemon_pods = concat_ids(*(node.daemon_pods for node in spares))
+        daemon_pods = concat_ids(*(node.pending_pods for node in spares))
         with contextlib.closing(result.simulator) as simulator:
             simulator.engine.set_nodes(concat_ids([node.row for node in spares]))
             simulator.engine.add_pods(concat_ids(*(node.copied_pods for node in spares), daemon_pods))
@@ -187,12 +196,14 @@ class ScaleUp:
     def warnings(self, result: ScaleUpResult) -> list[str]:
         """Say what was guessed or is missing about the new nodes, and may bear on a result."""
         new_slots = result.simulator.engine.slots_named(node.name for node in result.nodes)
+        needs_devices = (self._catalog.pods.array["claims"][self._cluster.pending] != NONE).any()
         return [
             *self._refusals(result.daemons),
             *self._labels.warnings(),
             *self._copied_pods.warnings(),
             *self._storage.warnings(),
             *self._storage.overcommitted(result.backlog, new_slots),
+            *(device_warnings(self._type.slices, self._type.in_cluster) if needs_devices else ()),
         ]
 
     def _refusals(self, daemons: Decisions) -> Iterator[str]:
@@ -213,13 +224,15 @@ class ScaleUp:
         for position in range(len(self._nodes), count):
             zones["", next(self._free_names)] = self._type.zones[position % len(self._type.zones)]
         nodes = {key: self._make_node(key[1], zone) for key, zone in zones.items()}
+        packer.devices.add_slices(slices_for((name for _, name in nodes), self._type.slices))
         try:
             rows = dict(zip(sorted(nodes), packer.nodes(nodes), strict=True))
         except ObjectError as error:
             raise InputError(f"node type {self._type.name}: {error.problem}") from None
         daemon_pods, copied_pods = self._pack_daemon_pods(nodes), self._copied_pods.copy_to(nodes)
+        claiming_pods = self._copied_pods.claiming(nodes)
         new = [
-            NewNode(key[1], zone, rows[key], daemon_pods[key[1]], copied_pods[key[1]])
+            NewNode(key[1], zone, rows[key], daemon_pods[key[1]], copied_pods[key[1]], claiming_pods[key[1]])
             for key, zone in zones.items()
         ]
         self._nodes += new
