@@ -10,15 +10,17 @@ from vsched.cli.main import main
 
 ROOT = Path(__file__).parent.parent
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
-# The manual's commands that need no file but the sample.
+# The manual's commands that need no file but the samples.
 COMMANDS = sorted(
     {
         line
         for page in PAGES
         for line in re.findall(
-            r"^ {4}vsched ([^#\n]*data/sample\.json\.gz[^#\n]*)", page.read_text(), re.MULTILINE
+            r"^ {4}vsched ([^#\n]*data/(?:sample\.json\.gz|gpus\.yaml)[^#\n]*)",
+            page.read_text(),
+            re.MULTILINE,
         )
-        if not re.search(r"\.yaml|--dask", line)
+        if not re.search(r"(?<!data/gpus)\.yaml|--dask", line)
     }
 )
 
