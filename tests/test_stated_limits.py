@@ -39,7 +39,7 @@ CONSTANTS = [
     ("A pod's terms", "vsched.objects.rules.MOST_TOPOLOGY_RULES"),
     ("The cost of a selector", "vsched.cel.program._MOST_COST"),
     ("The cost of a selector", "vsched.cel.device_list._MOST_COST"),
-    ("Starts of one gang", "vsched_kernels.scheduler.gangs._MOST_STARTS"),
+    ("Starts of one gang", "vsched_kernels.scheduler.gangs.trial._MOST_STARTS"),
     ("Copies", "vsched.controlplane.workloads.MOST_PODS"),
     ("Distinct pods", "vsched.whatif.size.reasons.MOST_EXPLAINED"),
     ("A plugin's weight", "vsched.config.schema.LARGEST_WEIGHT"),

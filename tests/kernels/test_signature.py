@@ -8,7 +8,8 @@ from vsched_kernels.scheduler import signature
 
 # The fields that are not in the signature, each with the reason why no filter or score depends on it.
 NOT_READ_BY_PLUGINS = {
-    "gang": "a gang's trial decides when a pod is tried, and not where it goes",
+    "gang": "both shortcuts look at the domain that a gang holds a pod to themselves",
+    "pod_set": "likewise",
     "node": "a pod that is being scheduled is on no node",
     "nominated": "both shortcuts look at nominations themselves",
     "terminating": "it matters only once the pod is on a node",

@@ -1,8 +1,11 @@
-"""Packs PodGroups. A pod that names one is scheduled with its gang, which needs no configuration."""
+"""Packs jobs. The pods of one that is a gang are tried together, which needs no configuration."""
+
+from typing import NamedTuple
 
 from vsched.columns.catalog import Catalog
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.gangs import PodGroup
+from vsched.objects.jobs import BatchJob
 from vsched.objects.quantity import native
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import LARGEST, NONE
@@ -11,33 +14,74 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 _QUOTA_PREFIXES = ("count/", "requests.", "limits.")
 
 
+class PackedJob(NamedTuple):
+    """The rows that a job's pods refer to."""
+
+    gang: int  # NONE if its pods need no trial
+    pod_sets: range  # in the order of `BatchJob.pod_sets`
+
+
+def pack_job(catalog: Catalog, job: BatchJob) -> PackedJob:
+    """Add a job's pod sets, and add or rewrite its gang. Raises FieldError for its minResources."""
+    min_resources = _pack_min_resources(catalog, job) if job.min_resources else 0
+    first = catalog.pod_sets.count
+    leaders: dict[str, int] = {}  # by the name of a group
+    for row, each in enumerate(job.pod_sets, first):
+        request = each.topology
+        if request is None:
+            catalog.pod_sets.add(len(catalog.jobs), each.minimum, 0, False, row)
+            continue
+        keys = request.keys[:1] if request.required else request.keys
+        topologies = catalog.ids.span_of(map(catalog.topology, keys))
+        leader = leaders.setdefault(request.group, row) if request.group else row
+        catalog.pod_sets.add(len(catalog.jobs), each.minimum, topologies, request.required, leader)
+    catalog.jobs.append(job)
+    pod_sets = range(first, catalog.pod_sets.count)
+    if not _needs_trial(job):
+        return PackedJob(NONE, pod_sets)
+    min_members = NONE if job.minimum is None else max(job.minimum - job.succeeded, 0)
+    values = min_members, min_resources, first << 32 | pod_sets.stop
+    row = catalog.gang_names((job.kind, job.namespace, job.name))
+    if row == catalog.gangs.count:
+        catalog.gangs.add(*values)
+    else:
+        catalog.gangs.array[row] = values
+    return PackedJob(row, pod_sets)
+
+
+def _needs_trial(job: BatchJob) -> bool:
+    """Return whether a job's pods could fare otherwise together than one by one.
+
+    A PodGroup's always get one, since its minimum can change while they stay.
+    """
+    if job.kind == "PodGroup" or job.minimum is None or job.min_resources:
+        return True
+    return job.minimum > 1 or any(each.topology or each.minimum for each in job.pod_sets)
+
+
 def pack_gang(catalog: Catalog, store: Store, key: Key) -> tuple[int, str | None]:
     """Add or rewrite a PodGroup's row of `Tables.gangs`, whether or not the store has the PodGroup.
 
     Return the row, and the reason why the gang's pods are Unsupported, if they are.
     """
     group = store[PodGroup].get(key)
-    row = catalog.gang_names(key)
-    values = NONE, 0
+    job = BatchJob("PodGroup", *key, [], minimum=None)
     if group:
-        try:
-            values = group.spec.min_member or 0, _pack_min_resources(catalog, group)
-        except FieldError as error:
-            raise store.invalid(PodGroup, key, error) from None
-    if row == catalog.gangs.count:
-        catalog.gangs.add(*values)
-    elif catalog.gangs.array[row].tolist() != values:
-        catalog.gangs.array[row] = values
+        job.minimum, job.min_resources = group.spec.min_member or 0, group.spec.min_resources
+    try:
+        row = pack_job(catalog, job).gang
+    except FieldError as error:
+        raise store.invalid(PodGroup, key, error) from None
     if group and (field := group.unmodelled):
         return row, f"its PodGroup has {field}, which vsched does not model"
     return row, None
 
 
-def _pack_min_resources(catalog: Catalog, group: PodGroup) -> int:
+def _pack_min_resources(catalog: Catalog, job: BatchJob) -> int:
     """Return the span of `Tables.amounts` for a PodGroup's minResources."""
     rows = [
         (catalog.tags.resource(name), min(native(name, amount), LARGEST))
-        for name, amount in amounts(group.spec.min_resources, "spec.minResources").items()
+        for name, amount in amounts(job.min_resources, "spec.minResources").items()
         if not name.startswith(_QUOTA_PREFIXES)
     ]
     return catalog.amounts.span(sorted(rows))

@@ -124,6 +124,7 @@ class PodPacker:
         rows = np.zeros(len(parts), tables.Pod.dtype)
         for name in _PARTS_IN_ROW:
             rows[name] = parts[name]
+        rows["pod_set"] = NONE
         self._pack_volumes(chunk, rows)
         self._claims.pack_chunk(chunk, rows)
         self._pack_lifecycle(chunk, rows)

@@ -13,6 +13,7 @@ from vsched.columns.selectors import EVERYTHING, NOTHING, Program
 from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
 from vsched.features import Features
+from vsched.objects.jobs import BatchJob
 from vsched.objects.manifests import Manifests
 from vsched.objects.node import CORDON_TAINT, Taint, decimal
 from vsched.objects.pod import EvictionInfo, Pod
@@ -80,7 +81,8 @@ class Catalog:
         self.claim_entries = Table(tables.ClaimEntry.dtype)  # pods' claims for devices
         self.pod_claims = Table(tables.PodClaims.dtype)  # each distinct list of those
         self.budgets = Table(tables.Budget.dtype)  # each disruption budget, once for each selector it has had
-        self.gangs = Table(tables.Gang.dtype)  # each PodGroup that a pod names or that has changed
+        self.gangs = Table(tables.Gang.dtype)  # each job whose pods are tried together
+        self.pod_sets = Table(tables.PodSet.dtype)  # the pod sets of each version of each job
         self.pods = Table(tables.Pod.dtype)  # each version of each pod
         self.devices = DeviceCatalog()  # the tables of devices, and of what claims ask for and hold
 
@@ -99,7 +101,8 @@ class Catalog:
         self.taint_names: Names[Taint] = Names()  # by taint: its key, effect and value
         self.shape_rules: list[Rules] = []  # by shape: the rules that it was first packed from
         self.claim_names: list[tuple[str, str]] = []  # by claim: its namespace and name
-        self.gang_names: Names[tuple[str, str]] = Names()  # by gang: its PodGroup's namespace and name
+        self.gang_names: Names[tuple[str, str, str]] = Names()  # by gang: its job's kind, namespace and name
+        self.jobs: list[BatchJob] = []  # by `PodSet.job`
         self.volume_names: list[str] = []  # by volume: its name
         self.pod_namespaces: list[str] = []  # by pod: its namespace
         self.pod_names: list[str] = []  # by pod: its name, without the namespace

@@ -115,6 +115,10 @@ def resize_for_tables(s: State) -> None:
     grow(s.resources, "scalar_requested", len(tables.amounts))
     grow(s.request_cache, "last_requested", len(tables.requests), fill=-LARGEST)
     grow(s.gangs, "states broken", len(tables.gangs))
+    if len(tables.gangs):
+        grow(s.gangs, "pod_sets", len(tables.pod_sets))
+        grow(s.gangs, "most_allocatable", tags)
+        grow(s.gangs, "copies room", len(s.nodes.row))
 
     lists.group_rows(s.preemption.budgets_by_selector, selectors, tables.budgets["pod_selector"])
     grow(s.preemption, "allowed_in_dry_run", len(tables.budgets))
@@ -127,6 +131,8 @@ def resize_for_tables(s: State) -> None:
 def resize_for_batch(s: State, pods: int) -> None:
     """Give the state an empty queue for so many pods."""
     renew(s.queue, "pods", pods)
+    if len(s.tables.gangs):
+        grow(s.gangs, "members groups", pods + 1)
     if len(s.queue.pending) == words_for(pods):
         s.queue.pending.fill(0)
         s.queue.active.fill(0)

@@ -2,6 +2,8 @@
 
 from collections import Counter
 
+import numpy as np
+
 from vsched.columns.catalog import Catalog
 from vsched.plugins import PLUGINS
 from vsched_kernels.columns.tables import NONE
@@ -17,7 +19,8 @@ SCORED_DEVICES = (
 
 # Of the errors in a dry run, one for each node, only so many are looked at.
 _MOST_ERRORS = 100
-_PREEMPTION_REASONS = {
+_FRAMEWORK_REASONS = {
+    filter_status.OUTSIDE_DOMAIN: "node(s) were outside the gang's topology domain",
     filter_status.NOT_HELPFUL: "Preemption is not helpful for scheduling",
     filter_status.NO_VICTIMS: "No preemption victims found for incoming pod",
     filter_status.NEVER_PREEMPTS: "not eligible due to preemptionPolicy=Never.",
@@ -35,7 +38,7 @@ def reasons(catalog: Catalog, status: int, scalar_requests: int) -> list[str]:
         return [catalog.texts.values[bits - 1]]
     if bits & filter_status.NARROWED_OUT:
         return [f"node(s) didn't satisfy plugin(s) [{PLUGINS[bits >> filter_status.NARROWED_BY_SHIFT].NAME}]"]
-    return [_PREEMPTION_REASONS[bits]]
+    return [_FRAMEWORK_REASONS[bits]]
 
 
 def fit_error(
@@ -101,13 +104,26 @@ def _listed(counts: Counter[str]) -> str:
     return ", ".join(sorted(f"{count} {reason}" for reason, count in counts.items()))
 
 
-def gang_shortfall(catalog: Catalog, gang: int, fitting: int, lacking_resource: int) -> str:
-    """Return why a gang was not placed, from the result of its latest trial."""
-    name = "/".join(catalog.gang_names.values[gang])
+def gang_shortfall(catalog: Catalog, gang: int, trial: np.void) -> str:
+    """Return why a gang was not placed, from the `GangState` that its latest trial left."""
+    name = describe_gang(catalog, gang)
     min_members = int(catalog.gangs.array["min_members"][gang])
     if min_members == NONE:
-        return f"PodGroup {name} not found"
-    if lacking_resource != NONE:
-        resource = catalog.tags.texts[lacking_resource]
-        return f"PodGroup {name} needs more {resource} (minResources) than the cluster has free"
-    return f"PodGroup {name} needs {min_members} members, and {fitting} would fit"
+        return f"{name} not found"
+    if trial["lacking_resource"] != NONE:
+        resource = catalog.tags.texts[trial["lacking_resource"]]
+        return f"{name} needs more {resource} (minResources) than the cluster has free"
+    if trial["short_pod_set"] != NONE and trial["fitting"] >= min_members:
+        first = int(catalog.gangs.array["pod_sets"][gang]) >> 32
+        pod_set = catalog.jobs[catalog.pod_sets.array["job"][first]].pod_sets[trial["short_pod_set"] - first]
+        return f"{name} needs {pod_set.minimum} of its {pod_set.name} members, and fewer would fit"
+    text = f"{name} needs {min_members} members, and {trial['fitting']} would fit"
+    if trial["topology"] == NONE:
+        return text
+    return f"{text} within one {catalog.tags.texts[catalog.topologies.array['key'][trial['topology']]]}"
+
+
+def describe_gang(catalog: Catalog, gang: int) -> str:
+    """Name a gang for a message, as in "PodGroup lab/train"."""
+    kind, namespace, name = catalog.gang_names.values[gang]
+    return f"{kind} {namespace}/{name}"

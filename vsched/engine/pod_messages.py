@@ -101,9 +101,7 @@ class _MessageWriter:
     def _gang_shortfall(self, gang: int) -> str:
         """Return why a gang fell short, with the message of the first member that found no node, if any."""
         trial = self._decisions.gangs[gang]
-        text = messages.gang_shortfall(
-            self._catalog, gang, int(trial["fitting"]), int(trial["lacking_resource"])
-        )
+        text = messages.gang_shortfall(self._catalog, gang, trial)
         member = int(trial["first_failed"])
         if member == NONE:
             return text

@@ -10,6 +10,7 @@ from vsched.cluster.cluster import Cluster
 from vsched.cluster.volumes import binding
 from vsched.columns.table import span_rows
 from vsched.controlplane.admission import Admission
+from vsched.engine.messages import describe_gang
 from vsched.explanation.causes import Cause
 from vsched.objects.node import BETA_ZONE, ZONE
 from vsched.objects.quantity import format_amount
@@ -90,8 +91,7 @@ def unplaced_hints(
     hints = []
     if (gang := cycle.row["gang"]) != NONE:
         hints.append(
-            f"PodGroup {'/'.join(catalog.gang_names.values[gang])} is placed as a whole. The nodes are shown "
-            "for this pod alone."
+            f"{describe_gang(catalog, gang)} is placed as a whole. The nodes are shown for this pod alone."
         )
     for name in re.findall(r'persistentvolumeclaim "([^"]+)" not found', message):
         hints.append(f"Claim {catalog.pod_namespaces[cycle.pod]}/{name} is {_ABSENT}")

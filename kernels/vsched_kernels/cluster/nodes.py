@@ -52,6 +52,7 @@ def refresh(s: State) -> bool:
         domains.refresh(s, topology)
     s.cycle.number += 1
     s.cached_sets.lru.valid_from = s.domain_counts.lru.valid_from = s.cycle.number
+    s.gangs.knows_most_allocatable = False
     resources.refresh(s)
     request_cache.refresh(s)
     s.preemption.lru.valid_from = s.cycle.number

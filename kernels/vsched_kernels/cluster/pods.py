@@ -2,10 +2,10 @@
 
 from vsched_kernels import plugins, queue, resources
 from vsched_kernels.bounds import cpu_memory
-from vsched_kernels.columns.tables import LARGEST, NONE, PODS, Pod
+from vsched_kernels.columns.tables import LARGEST, NONE, PODS, Pod, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
-from vsched_kernels.podcounts import pod_selectors, topology_labels
+from vsched_kernels.podcounts import confinement, pod_selectors, topology_labels
 from vsched_kernels.state import HAS_NOMINEES, State, callbacks, changed_nodes, undo_log
 
 
@@ -29,6 +29,8 @@ def _count(s: State, pod: int, node: int, sign: int) -> None:
     gang = s.tables.pods[pod].gang
     if gang != NONE and not s.placements[pod].terminating:
         s.gangs.states[gang].members += sign
+        if s.tables.pods[pod].pod_set != NONE:
+            confinement.count_member(s, s.tables.pods[pod].pod_set, node, sign)
     changed_nodes.add(s, node)
     resources.note_free(s, node)
     cpu_memory.note_node(s, node)
@@ -140,6 +142,15 @@ def mark_preempted(s: State, pod: int) -> None:
     place(s, pod, node)
 
 
+@kernel
+def is_below_minimum(s: State, gang: int) -> bool:
+    """Return whether a gang, or one of its pod sets, has fewer members on nodes than it needs."""
+    is_below = s.gangs.states[gang].members < s.tables.gangs[gang].min_members
+    for row in rows(s.tables.gangs[gang].pod_sets):
+        is_below |= s.gangs.pod_sets[row].members < s.tables.pod_sets[row].min_members
+    return is_below
+
+
 @outline
 def check_gang_of(s: State, pod: int) -> None:
     """Mark a pod's gang as broken, if losing this pod has taken it below its minimum.
@@ -151,7 +162,7 @@ def check_gang_of(s: State, pod: int) -> None:
     if gang == NONE or gangs.states[gang].batch != gangs.batch:
         return
     state = gangs.states[gang]
-    if state.members < s.tables.gangs[gang].min_members and not state.broken and gang != gangs.on_trial:
+    if is_below_minimum(s, gang) and not state.broken and gang != gangs.on_trial:
         state.broken = True
         state.next_to_withdraw = state.first_member
         gangs.broken[gangs.broken_count] = gang

@@ -361,10 +361,21 @@ class Budget(Record):
 
 
 class Gang(Record):
-    """A PodGroup."""
+    """A job whose pods are tried together."""
 
-    min_members: Id  # NONE if pods name the PodGroup but it does not exist
+    min_members: Id  # NONE if pods name a PodGroup that does not exist
     min_resources: Span  # of amounts
+    pod_sets: Span
+
+
+class PodSet(Record):
+    """The like pods of a job. Kernels read only those of gangs."""
+
+    job: Id  # its place in `Catalog.jobs`
+    min_members: Id  # how many of them the gang needs
+    topologies: Span  # of ids: the topology of which they share a domain, and any wider ones to fall back on
+    required: bool  # whether they must, or only prefer to
+    leader: Id  # the first of the job's pod sets that share their domain with this one, or else itself
 
 
 class Pod(Record):
@@ -378,6 +389,7 @@ class Pod(Record):
     claims: Id  # a row of `pod_claims`, or NONE
     default_spread: Id  # the pod selector of its Services and its controller, or NONE
     gang: Id  # a row of `gangs`, or NONE
+    pod_set: Id  # a row of `pod_sets`, or NONE
     node: Id  # the tag of spec.nodeName, or NONE if it is pending
     nominated: Id  # the tag of status.nominatedNodeName, or NONE
     terminating: bool  # it has a deletionTimestamp
@@ -421,6 +433,7 @@ class Tables(Struct):
     pod_claims: Column[PodClaims]
     budgets: Column[Budget]
     gangs: Column[Gang]
+    pod_sets: Column[PodSet]
     pods: Column[Pod]
 
 

@@ -7,7 +7,7 @@ from vsched_kernels.framework import reasons
 from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins import external
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
-from vsched_kernels.podcounts import by_domain
+from vsched_kernels.podcounts import by_domain, confinement
 from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, NO_NODES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import ERROR, PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
 
@@ -25,6 +25,7 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.priority = s.placements[pod].priority
     cycle.profile = s.profiles.by_scheduler[s.tables.shapes[row.shape].scheduler]
     cycle.nodes = ALL_NODES
+    cycle.confinement = confinement.of(s, pod)
     cycle.rejection = NONE
     cycle.error_nodes = NO_NODES
     s.external.failed = s.external.had_dry_run = s.external.reads_node_pods = False

@@ -32,6 +32,8 @@ must_evict = switch(PLUGINS, protocol.must_evict)
 end_dry_run = switch(PLUGINS, protocol.end_dry_run)
 _register_events = switch(PLUGINS, protocol.register_events)
 _placement_changes_answer = switch(PLUGINS, protocol.placement_changes_answer)
+_refusals_are_final = switch(PLUGINS, protocol.refusals_are_final)
+limit_copies = switch(PLUGINS, protocol.limit_copies)
 prepare_score = switch(PLUGINS, protocol.prepare_score)
 score_node = switch(PLUGINS, protocol.score_node)
 normalize_score = switch(PLUGINS, protocol.normalize_score)
@@ -106,6 +108,14 @@ def register_events(plugin: int, s: State) -> None:
 def placement_changes_answer(plugin: int, s: State) -> bool:
     """Call `placement_changes_answer` of a built-in plugin."""
     return _reads_other_pods(plugin) and _placement_changes_answer(plugin, s)
+
+
+@inline
+def refusals_are_final(plugin: int, s: State, evicting: bool) -> bool:
+    """Call `refusals_are_final` of a built-in plugin. With `evicting`, pods may leave as well as come."""
+    if plugin >= FIRST_EXTERNAL:
+        return False
+    return not _reads_other_pods(plugin) or (not evicting and _refusals_are_final(plugin, s))
 
 
 @inline

@@ -8,7 +8,15 @@ from vsched_kernels.columns.devices import MOST_ALTERNATIVES, MOST_CONSUMERS
 from vsched_kernels.columns.tables import NONE, first_row, rows, span_between
 from vsched_kernels.compiler import Column, Id, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
-from vsched_kernels.plugins.devices import candidates, claims, fitting_nodes, picks, search, statuses
+from vsched_kernels.plugins.devices import (
+    candidates,
+    claims,
+    counting,
+    fitting_nodes,
+    picks,
+    search,
+    statuses,
+)
 from vsched_kernels.plugins.devices.fitting_nodes import FIRST_DIGIT, FITTING, IRREGULAR, FittingNodes
 from vsched_kernels.plugins.registry import plugin_state
 from vsched_kernels.state import ALL_NODES, NodeSet, State
@@ -258,6 +266,29 @@ def count_pod(s: State, pod: int, node: int, sign: int) -> None:
 def undo(s: State, subject: int, detail: int) -> None:
     """Take back one change to a claim."""
     claims.undo(s, subject, detail)
+
+
+@kernel
+def refusals_are_final(s: State) -> bool:
+    """Return whether no claim could be deallocated, and no error could go away."""
+    return not state(s).search.can_improve and _first_to_deallocate(s, -1) == NONE
+
+
+@kernel
+def limit_copies(s: State, nodes: NodeSet, copies: Column[Id], evicting: bool) -> None:
+    """Divide each node's free devices by the pod's, if it has one claim of its own with one request."""
+    own = state(s)
+    if evicting or own.claim_count != 1 or claims.entry_of(s, s.cycle.pod, 0).claim != NONE:
+        return
+    if own.search.matcher_count != 1 or own.search.wants_used_devices:
+        return
+    count = s.devices.tables.alternatives[
+        first_row(s.devices.tables.requests[own.search.steps[0].request].alternatives)
+    ].count
+    node = bitsets.first(s, nodes)
+    while node != NONE:
+        copies[node] = min(copies[node], counting.free_on(s, own.search, node) // count)
+        node = bitsets.after(s, nodes, node)
 
 
 @kernel

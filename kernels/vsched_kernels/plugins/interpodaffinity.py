@@ -325,6 +325,33 @@ def nominee_traits_of_interest(s: State) -> int:
 
 
 @kernel
+def refusals_are_final(s: State) -> bool:
+    """Return whether the pod needs no other, or else may be the first of its peers."""
+    return not state(s).affinity.count or (state(s).self_match != 0 and not _has_peers(s))
+
+
+@inline
+def _has_peers(s: State) -> bool:
+    return pod_selectors.placed_count(s, s.tables.shapes[s.cycle.shape].affinity_peers) > 0
+
+
+@kernel
+def limit_copies(s: State, nodes: NodeSet, copies: Column[Id], evicting: bool) -> None:
+    """Allow one pod on a node, if such pods keep each other off the nodes that they are on."""
+    terms = state(s).anti_affinity
+    repelling = 0
+    for counted in terms.items[: terms.count]:
+        is_on_all_nodes = (
+            domains.nodes_with_key(s, s.tables.affinity_terms[counted.term].topology) == ALL_NODES
+        )
+        if is_on_all_nodes and pod_selectors.matches(s, counted.pod_selector, s.cycle.pod):
+            repelling += counted.sign
+    if repelling > 0:
+        for node in range(s.nodes.end):
+            copies[node] = min(copies[node], 1)
+
+
+@kernel
 def placement_changes_answer(s: State) -> bool:
     """Return whether the pod has any term of its own.
 

@@ -86,6 +86,19 @@ def declare_filter_inputs(s: State) -> None:
 
 
 @kernel
+def refusals_are_final(s: State) -> bool:
+    """Return True: a placement frees no port."""
+    return True
+
+
+@kernel
+def limit_copies(s: State, nodes: NodeSet, copies: Column[Id], evicting: bool) -> None:
+    """Allow one pod on a node, since a second would need the same ports."""
+    for node in range(s.nodes.end):
+        copies[node] = min(copies[node], 1)
+
+
+@kernel
 def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     """Mark the nodes on which a conflicting port has ever been in use.
 

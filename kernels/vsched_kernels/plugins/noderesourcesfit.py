@@ -17,6 +17,7 @@ from vsched_kernels.columns.tables import (
 )
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
+from vsched_kernels.plugins.helper import free_amounts
 from vsched_kernels.plugins.registry import number, plugin_state
 from vsched_kernels.state import ALL_NODES, NodeSet, State, changed_nodes, nominee_traits
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
@@ -228,6 +229,23 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
 def nominee_traits_of_interest(s: State) -> int:
     """Return the trait of nominees with scalar requests, if the pod has any itself."""
     return nominee_traits.HAS_SCALARS if state(s).scalar_count else 0
+
+
+@kernel
+def refusals_are_final(s: State) -> bool:
+    """Return True: a placement frees nothing."""
+    return True
+
+
+@kernel
+def limit_copies(s: State, nodes: NodeSet, copies: Column[Id], evicting: bool) -> None:
+    """Divide what each node has free by what the pod requests."""
+    own = state(s)
+    for resource in range(DENSE_RESOURCES):
+        if own.wanted[resource]:
+            free_amounts.limit_copies(s, nodes, copies, resource, own.wanted[resource], evicting)
+    for scalar in own.scalars[: own.scalar_count]:
+        free_amounts.limit_copies(s, nodes, copies, scalar.resource, scalar.amount, evicting)
 
 
 @kernel

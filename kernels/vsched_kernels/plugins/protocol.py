@@ -12,6 +12,7 @@ one: right, but slow. A plugin whose answers do not depend on which pods are whe
 
 from vsched_kernels import queue
 from vsched_kernels.columns.tables import NONE
+from vsched_kernels.compiler import Column, Id
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.state import ALL_NODES, NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
@@ -136,6 +137,21 @@ def register_events(s: State) -> None:
 def placement_changes_answer(s: State) -> bool:
     """Return whether placing this pod could change the plugin's filter or score for an identical pod."""
     return True
+
+
+# Gangs. These two bound how many pods like this one a topology domain can take, after `prepare_filter`.
+
+
+def refusals_are_final(s: State) -> bool:
+    """Return whether a node that the filter refuses stays refused, whichever other pods are placed."""
+    return False
+
+
+def limit_copies(s: State, nodes: NodeSet, copies: Column[Id], evicting: bool) -> None:
+    """Lower the items of some nodes to the most pods like this one that the filter could let onto each.
+
+    With `evicting`, allow for the eviction of every pod of lower priority. Other items may change too.
+    """
 
 
 # Scoring.

@@ -12,6 +12,7 @@ from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, reasons
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import DEVICE_FILTER
+from vsched_kernels.podcounts import confinement
 from vsched_kernels.preemption import candidates
 from vsched_kernels.scheduler import buffers, cleared_nominations, reuse_failures
 from vsched_kernels.state import FEASIBLE, RESOLVABLE, State, callbacks
@@ -21,6 +22,7 @@ from vsched_kernels.state.filter_status import (
     NARROWED_BY_SHIFT,
     NARROWED_OUT,
     NOT_HELPFUL,
+    OUTSIDE_DOMAIN,
     PLUGIN_SHIFT,
     POST_FILTER_PHASE,
     PRE_FILTER_PHASE,
@@ -43,6 +45,10 @@ def find_resolvable(s: State) -> None:
         bitsets.add(s, FEASIBLE, nominated)
     narrowed_out = FRAMEWORK | NARROWED_OUT | cycle.narrowed_by << NARROWED_BY_SHIFT
     reasons.count(s, narrowed_out, s.nodes.count - bitsets.count(s, FEASIBLE))
+    if cycle.confinement:
+        considered = bitsets.count(s, FEASIBLE)
+        bitsets.intersect(s, FEASIBLE, confinement.nodes(s, cycle.confinement))
+        reasons.count(s, FRAMEWORK | OUTSIDE_DOMAIN, considered - bitsets.count(s, FEASIBLE))
     filtering.remove_failing_with_nominees(s, FEASIBLE, True)
     for i in range(cycle.filter_count):
         filtering.remove_failing(s, cycle.filters[i], FEASIBLE, True)

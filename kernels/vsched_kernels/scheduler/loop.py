@@ -8,11 +8,11 @@ from vsched_kernels.scheduler import (
     buffers,
     cleared_nominations,
     diagnosis,
-    gangs,
     reuse_failures,
     reuse_scores,
     schedule_one,
 )
+from vsched_kernels.scheduler.gangs import trial
 from vsched_kernels.state import State, callbacks
 
 # Why the loop has returned.
@@ -25,7 +25,7 @@ def begin(s: State, sorted_pods: Column[Id]) -> int:
     nominees = queue.begin(s, sorted_pods)
     s.diagnosis.length = s.failure_cache.saved = 0
     reuse_failures.forget_all(s)
-    gangs.begin_batch(s)
+    trial.begin_batch(s)
     return nominees
 
 
@@ -39,10 +39,10 @@ def run(s: State, last_attempt: int) -> int:
     while not s.queue.finishing:
         if not buffers.can_take_changes(s) or not buffers.can_take_reasons(s):
             return BUFFER_FULL
-        in_gang = gangs.is_busy(s)
+        in_gang = trial.is_busy(s)
         if s.queue.attempts >= last_attempt or (s.queue.interrupted and not in_gang):
             return PAUSED
-        position = gangs.step(s) if in_gang else queue.pop(s)
+        position = trial.step(s) if in_gang else queue.pop(s)
         if position == NONE and s.diagnosis.skipped:
             reuse_failures.forget_all(s)
             return DONE
@@ -51,16 +51,16 @@ def run(s: State, last_attempt: int) -> int:
             reuse_failures.forget_all(s)
             s.queue.finishing = True
             s.queue.cursor = 0
-        elif position == gangs.NO_ATTEMPT:
+        elif position == trial.NO_ATTEMPT:
             continue
         elif not in_gang and s.tables.pods[s.queue.pods[position].pod].gang != NONE:
-            gangs.begin_trial(s, position)
+            trial.begin_trial(s, position)
         else:
             s.queue.attempts += 1
             s.queue.pods[position].attempt = s.queue.attempts
             _attempt(s, s.queue.pods[position].pod)
             if in_gang:
-                gangs.note_attempt(s, position)
+                trial.note_attempt(s, position)
     if not diagnosis.record_pending_pods(s):
         return BUFFER_FULL
     reuse_failures.forget_all(s)

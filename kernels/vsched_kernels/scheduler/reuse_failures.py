@@ -40,7 +40,8 @@ def lookup(s: State) -> int:
         return NONE
     if s.profiles.profiles[s.cycle.profile].callbacks or _moves_sampling_start(s):
         return NONE
-    return lru.lookup(s.failure_cache.lru, signature.of(pod), s.cycle.number)
+    a, b, c, d = signature.of(pod)
+    return lru.lookup(s.failure_cache.lru, (a, b, c, d | s.cycle.confinement << 32), s.cycle.number)
 
 
 @inline

@@ -14,6 +14,7 @@ from vsched_kernels.columns.tables import MEMORY, NONE, rows
 from vsched_kernels.compiler import inline, kernel
 from vsched_kernels.framework import best_node
 from vsched_kernels.nodesets import bitsets, classes
+from vsched_kernels.podcounts import confinement
 from vsched_kernels.scheduler import signature
 from vsched_kernels.state import State
 
@@ -36,6 +37,8 @@ def next_node(s: State, pod: int) -> int:
     if reuse.placed_cycle != cycle.number or reuse.generation != s.changed_nodes.generation:
         return NONE
     if signature.of(s.tables.pods[pod]) != signature.of(s.tables.pods[cycle.pod]) or s.nodes.nominee_count:
+        return NONE
+    if confinement.of(s, pod) != cycle.confinement:
         return NONE
     if reuse.checked_cycle != cycle.number and not _cycle_is_reusable(s):
         return NONE

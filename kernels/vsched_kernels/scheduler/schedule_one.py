@@ -8,6 +8,7 @@ from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, nominees, sampling, scoring
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
+from vsched_kernels.podcounts import confinement
 from vsched_kernels.preemption import candidates, eviction, victims
 from vsched_kernels.scheduler import buffers, cleared_nominations, diagnosis, reuse_failures
 from vsched_kernels.state import FEASIBLE, State, callbacks
@@ -84,15 +85,16 @@ def _needs_reasons_now(s: State) -> bool:
 
     That is so if Python's answers vary, and for the first member to fail in a trial, which may be undone.
     """
-    gang = s.gangs.on_trial
-    first_in_trial = gang != NONE and s.gangs.states[gang].first_failed == NONE
+    first_in_trial = s.gangs.on_trial != NONE and s.gangs.wants_reasons != 0
     return first_in_trial or callbacks.wanted(s, callbacks.ANSWERS_VARY)
 
 
 @outline
 def _fits(s: State, node: int) -> bool:
     """Return whether one node passes every filter and every extender."""
-    if filtering.run_all_plugins(s, node):
+    if not bitsets.has(s, confinement.nodes(s, s.cycle.confinement), node) or filtering.run_all_plugins(
+        s, node
+    ):
         return False
     if not callbacks.wanted(s, callbacks.EXTENDER_FILTER):
         return True
@@ -109,6 +111,8 @@ def find_feasible(s: State) -> None:
     # The request cache has the resource filter's answer already. Without reasons, order does not matter.
     from_cache = not classes.is_pointless(s)
     bitsets.copy(s, FEASIBLE, request_cache.load(s) if from_cache else cycle.nodes)
+    if cycle.confinement:
+        bitsets.intersect(s, FEASIBLE, confinement.nodes(s, cycle.confinement))
     for i in range(cycle.filter_count):
         if not from_cache or cycle.filters[i] != RESOURCE_FILTER:
             filtering.remove_failing(s, cycle.filters[i], FEASIBLE, False)
@@ -173,7 +177,7 @@ def _preempt(s: State) -> int:
     If no node will do, the pod loses any nomination that it had.
     """
     pod = s.cycle.pod
-    if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed:
+    if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed or s.cycle.confinement & 1:
         return NONE
     if s.cycle.rejection != NONE:
         # If preemption runs even so, it finds no node, and so takes the nomination.

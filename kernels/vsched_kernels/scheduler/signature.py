@@ -13,7 +13,10 @@ Signature = tuple[int, int, int, int]
 
 @inline
 def of(pod: Pod) -> Signature:
-    """Return four integers that are equal only for pods which every filter and score treats alike."""
+    """Return four integers that are equal only for pods which every filter and score treats alike.
+
+    The upper half of the last is 0.
+    """
     claimed = _pair(pod.volumes, pod.claims)
     return _pair(pod.shape, pod.requests), _pair(pod.labels, pod.default_spread), claimed, pod.containers
 

@@ -8,7 +8,7 @@ from vsched_kernels.columns.features import Features
 from vsched_kernels.columns.profiles import Profiles
 from vsched_kernels.columns.tables import Tables
 from vsched_kernels.compiler import Column, Grid, Struct
-from vsched_kernels.state.batch import Diagnosis, FailureCache, Gangs, Queue
+from vsched_kernels.state.batch import Diagnosis, FailureCache, Queue
 from vsched_kernels.state.bounds import AnyResourceBounds, CpuMemoryBounds, RequestCache, ResourceScores
 from vsched_kernels.state.cluster import ChangedNodes, Nodes, Placement, Resources, Storage, UndoLog
 from vsched_kernels.state.cycle import (
@@ -24,6 +24,7 @@ from vsched_kernels.state.cycle import (
 )
 from vsched_kernels.state.devices import Devices
 from vsched_kernels.state.external import External
+from vsched_kernels.state.gangs import Gangs
 from vsched_kernels.state.podcounts import DomainCounts, PodSelectors, Topologies, TopologyLabels
 from vsched_kernels.state.preemption import Freeable, Preemption
 

@@ -1,4 +1,4 @@
-"""The state of one batch: its queue, why its pods failed, and its gangs.
+"""The state of one batch: its queue, and why its pods failed.
 
 A batch goes through its queue in rounds. A position is a pod's place in that queue, and an attempt is one
 try to schedule one pod.
@@ -88,51 +88,3 @@ class Diagnosis(Struct):
     start: int  # where those of the cycle's pod begin
     recording: int  # whether reasons are being counted; filters also run without that, to find victims
     phase: int  # the part of the message that is being counted: see `filter_status.py`
-
-
-class GangState(Record):
-    """One PodGroup."""
-
-    members: Id  # how many of its pods are on nodes, and not terminating
-    batch: Id  # the last batch whose queue had one of its pods; the fields below are for that batch
-    first_member: Id  # the position of its first pod in the queue, or NONE
-    next_to_withdraw: Id  # while it is broken: the position of the next member to take off its node
-    tried_round: Id  # the round of its latest trial
-    broken: bool  # it fell below its minimum, and what this batch placed of it is to be withdrawn
-    starting: bool  # it was below its minimum when its latest trial began
-    starts: Id  # how many trials have taken it from below its minimum up to it
-    # The result of its latest trial.
-    fell_short: bool
-    fitting: Id  # how many members had a node or a nomination
-    lacking_resource: Id  # one of which the cluster has less free than minResources, or NONE
-    first_failed: Id  # the first member that found no node, or NONE
-    reasons: Span  # of `Diagnosis.counts`: why that one found none
-    failed_at_progress: int  # `Queue.progress` when a trial last changed nothing, or NONE
-
-
-class Checkpoint(Struct):
-    """What a gang's trial goes back to if it falls short. The last six are copies of other fields."""
-
-    undo_enabled: int  # whether the undo log was on already
-    undo_count: int  # its length
-    progress: int
-    round_progressed: int
-    eviction_count: int
-    freed_attempt: int
-    freed_round: int
-    sampling_start: int
-
-
-class Gangs(Struct):
-    """All PodGroups, and the trial that is under way: see `scheduler/gangs.py`."""
-
-    states: Column[GangState]  # by row of `Tables.gangs`
-    batch: int  # the number of the running batch
-    broken: Column[Id]  # a stack of the gangs that are to be withdrawn
-    broken_count: int
-    on_trial: int  # the gang, or NONE
-    phase: int  # how far its trial has got
-    cursor: int  # the position of the member that this phase takes next, or NONE
-    nominees: int  # how many members have preempted, and wait for their victims to leave
-    member_backed_off: int  # whether a member sat the trial out, and could take part in the next
-    before: Checkpoint

@@ -23,6 +23,7 @@ class Cycle(Struct):
     error_nodes: int  # a node set that has every node on which a filter could end in an error
     nodes: int  # the node set to consider: ALL_NODES, unless a plugin narrowed it at PreFilter
     narrowed_by: int  # the number of that plugin
+    confinement: int  # the domain that its gang holds it to, or 0: see `podcounts/confinement.py`
     filters: Column[Id]  # the numbers of the filter plugins that did not skip this pod, in order
     filter_count: int
     scorers: Column[Id]  # the same for the score plugins, without the two resource scores

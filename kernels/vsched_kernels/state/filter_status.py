@@ -35,4 +35,5 @@ NOT_HELPFUL = 2  # the node's failure is unresolvable
 NO_VICTIMS = 4  # the node has no pod of lower priority
 NEVER_PREEMPTS = 8  # the pod's preemptionPolicy is Never
 AWAITS_VICTIMS = 16  # the pod's victims are still terminating on its nominated node
+OUTSIDE_DOMAIN = 32  # the pod's gang holds it to a topology domain that the node is not in
 NARROWED_BY_SHIFT = 8

@@ -4,7 +4,7 @@ A node has those devices exactly if enough of them are free, or enough with one 
 holds wherever no device is shared or partitioned, and nothing could end the search in an error.
 """
 
-from vsched_kernels.columns.tables import NONE, first_row, rows, size
+from vsched_kernels.columns.tables import LARGEST, NONE, first_row, rows, size
 from vsched_kernels.compiler import inline, kernel
 from vsched_kernels.compiler.intrinsics import lowest_bit, popcount
 from vsched_kernels.plugins.devices import candidates, statuses
@@ -62,6 +62,23 @@ def status_on(s: State, search: Search, node: int) -> int:
         return statuses.CANNOT_ALLOCATE
     # With so many values, the search that picks the devices could run into its limit.
     return NONE if search.counted_attribute != NONE and free > MOST_CLASSES else 0
+
+
+@inline
+def free_on(s: State, search: Search, node: int) -> int:
+    """Return at most how many devices a node can give to requests like the search's only one."""
+    tables = s.devices.tables
+    if candidates.is_skipped(s, search.steps[0], node):
+        return LARGEST
+    free = 0
+    for row in rows(s.tables.nodes[s.nodes.row[node]].device_slices):
+        reached = tables.slices[s.tables.ids[row]]
+        if not reached.independent:
+            return LARGEST
+        for word in candidates.words(reached.devices):
+            found = tables.selected[search.matchers[0], word] & ~s.devices.owned[word]
+            free += popcount(found & candidates.word_mask(reached.devices, word))
+    return free
 
 
 @inline
