@@ -259,3 +259,10 @@ def test_a_snapshot_keeps_devices_and_whose_each_claim_is(tmp_path):
     placements = vsched.schedule(vsched.load(tmp_path / "cluster.parquet")).placements
     assert placements.equals(vsched.schedule(direct).placements)
     assert placements["status"].to_list() == ["Gated", *["Scheduled"] * 4, "Unschedulable"]
+
+
+def test_a_quota_on_devices_limits_the_copies_that_fit():
+    loaded = load([*cluster(8), quota({DEVICES: "3"}), template()])
+    found = vsched.capacity(loaded, pod=pod("p", **FROM_TEMPLATE))
+    assert found.placements["node"].drop_nulls().len() == 3
+    assert "exceeded quota" in found.next["message"][0]

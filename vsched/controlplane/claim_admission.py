@@ -20,6 +20,7 @@ class ClaimAdmission:
     def __init__(self, store: Store) -> None:
         self._store = store
         self._refusals: dict[Key, str | None] = {}  # for each new claim that has been admitted or refused
+        self._seen: set[str] = set()  # the namespaces with adminAccess, so that each gets one warning
 
     def count_existing(self, quotas: Quotas) -> None:
         """Count the claims that exist against the quotas."""
@@ -44,7 +45,9 @@ class ClaimAdmission:
                 self._refusals[key] = refusal
         asking += [(key, each.devices) for key, each in self._store[ResourceClaimTemplate].items()]
         of_admins = {key[0] for key, devices in asking if _wants_admin_access(devices)}
-        if unknown := sorted(name for name in of_admins if not self._store.get(Namespace, name)):
+        unknown = sorted(name for name in of_admins - self._seen if not self._store.get(Namespace, name))
+        self._seen |= of_admins
+        if unknown:
             warn(
                 f"adminAccess needs the label {ADMIN_ACCESS_LABEL} on its namespace; "
                 f"the input lacks the Namespace {listing(unknown, 3)}, so vsched takes the label to be there"
