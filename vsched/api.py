@@ -54,5 +54,7 @@ def _load_kernels(config: Config) -> None:
 
 def warmup() -> None:
     """Compile all kernels into the cache on disk, or load them from there."""
-    for entry in entries.ALL:
+    from vsched_kernels.quota import entries as quota_entries
+
+    for entry in entries.ALL + quota_entries.ALL:
         entry.load()

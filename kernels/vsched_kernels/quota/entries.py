@@ -1,0 +1,62 @@
+"""The kernels for quotas that Python calls. They are loaded only where there are queues to decide."""
+
+from typing import Any
+
+from vsched_kernels.compiler import Column, Entry, entry
+from vsched_kernels.quota import assignment, cycles, usage
+from vsched_kernels.quota.tables import Quotas
+
+
+@entry
+def add_usage(q: Quotas, amounts: Column[int]) -> None:
+    """Add an amount to the usage of each quota."""
+    for row in range(len(amounts)):
+        usage.add(q, row, amounts[row])
+
+
+@entry
+def admit_running(q: Quotas, end: int) -> None:
+    """Admit the jobs before the row `end`. One that does not fit takes the first flavors that suit it."""
+    for row in range(end):
+        job = q.jobs[row]
+        if not assignment.admit(q, job):
+            assignment.assign(q, job, assignment.WITHOUT_LIMIT)
+            assignment.take(q, job)
+
+
+@entry
+def admit_waiting(q: Quotas, start: int, one_at_a_time: int) -> None:
+    """Decide the jobs from the row `start` on, which Kueue finds all at once or `one_at_a_time`."""
+    end = len(q.jobs)
+    for number in range(len(q.trees)):
+        cycles.requeue(q, q.trees[number])
+    if one_at_a_time:
+        for row in range(start, end):
+            queue = q.queues[q.jobs[row].queue]
+            if queue.head == row:
+                cycles.run(q, q.trees[queue.tree], row + 1)
+    # A job can come to fit when there is less left, if that moves its first pod set to another flavor.
+    for number in range(len(q.trees)):
+        tree = q.trees[number]
+        before = -1
+        while before != tree.generation:
+            before = tree.generation
+            cycles.requeue(q, tree)
+            cycles.run(q, tree, end)
+
+
+@entry
+def release_jobs(q: Quotas, start: int, end: int) -> None:
+    """Release the admitted ones of some jobs."""
+    for row in range(start, end):
+        if q.jobs[row].is_admitted:
+            assignment.release(q, q.jobs[row])
+
+
+@entry
+def find_obstacles(q: Quotas, row: int, view: int) -> int:
+    """Return the mode of a job that is not admitted, and leave in `obstacles` why it does not fit."""
+    return assignment.assign(q, q.jobs[row], view)
+
+
+ALL: tuple[Entry[Any, Any], ...] = (add_usage, admit_running, admit_waiting, release_jobs, find_obstacles)
