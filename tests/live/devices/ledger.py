@@ -1,6 +1,7 @@
 """Reads a control plane's ResourceClaims, and checks every state that they have been in."""
 
 from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
 from tests.live.devices.manifests import resource_claim
@@ -21,10 +22,12 @@ class Ledger:
 
     def __init__(self, cluster):
         self.cluster = cluster
-        self._since = {
-            kind: cluster.api.request("GET", collection_path(kind))["metadata"]["resourceVersion"]
-            for kind in ("ResourceClaim", "Pod")
-        }
+        self._watches = []
+        pool = ThreadPoolExecutor(2)
+        for kind in ("ResourceClaim", "Pod"):
+            version = cluster.api.request("GET", collection_path(kind))["metadata"]["resourceVersion"]
+            self._watches.append(pool.submit(list, self._changes(kind, version)))
+        pool.shutdown(wait=False)
 
     def claims(self):
         """Return all claims by name."""
@@ -47,7 +50,7 @@ class Ledger:
         """Assert that no device was ever in two claims, and that no pod was bound before its reservations."""
         self.cluster.add(resource_claim("end"), pod("end", schedulerName="nobody"))
         # Both kinds are in one etcd, so their versions put all changes in order.
-        changes = [*self._changes("ResourceClaim"), *self._changes("Pod")]
+        changes = [each for watch in self._watches for each in watch.result()]
         claims, waiting = {}, set()
         for event, obj in sorted(changes, key=lambda each: int(each[1]["metadata"]["resourceVersion"])):
             name, uid = obj["metadata"]["name"], obj["metadata"]["uid"]
@@ -67,8 +70,8 @@ class Ledger:
                 for used in _claims_of(obj):
                     assert uid in [each["uid"] for each in claims[used]["status"].get("reservedFor", [])]
 
-    def _changes(self, kind):
-        with closing(self.cluster.api.watch(kind, self._since[kind])) as events:
+    def _changes(self, kind, version):
+        with closing(self.cluster.api.watch(kind, version)) as events:
             for event, obj in events:
                 if obj["metadata"]["name"] == "end":
                     return

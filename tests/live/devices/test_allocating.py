@@ -181,12 +181,22 @@ def test_without_one_of_the_kinds_only_pods_with_claims_wait(
     assert ledger.held()["user"] == ["a/gpu-1"]
 
 
-def test_a_claim_that_cannot_be_read_keeps_its_device(cluster, ledger, schedule, proxy):
+def test_invalid_objects_hold_up_only_their_pods_and_a_claim_keeps_its_device(
+    cluster, ledger, schedule, proxy
+):
+    sized = resource_slice("b", devices(1, capacity={"memory": {"value": "77Gi"}}))
+    cluster.add(node("b", 128), sized, device_class("odd", selectors=selectors("77 == 77")))
+    cluster.add(*claimant("picky", request(deviceClassName="odd")))
     odd = allocated(resource_claim("odd", request(count=77)), "a")
     cluster.add(*gpu_node("a", 2), odd, pod("sharer", **using("odd")), *claimant("user"))
-    proxy.rewrite = lambda body: body.replace(b'"ExactCount","count":77', b'"Most"')
+    proxy.rewrite = lambda body: (
+        body.replace(b'"ExactCount","count":77', b'"Most"')
+        .replace(b"77Gi", b"lots")
+        .replace(b"77 == 77", b"77 ==")
+    )
     schedule()
     cluster.host("user")
+    cluster.refused("picky", "odd")
     cluster.refused("sharer", "vsched cannot read ResourceClaim default/odd")
     assert ledger.held()["user"] == ["a/gpu-1"]
 

@@ -85,16 +85,16 @@ def test_a_leader_is_killed_at_each_step_and_its_last_write_arrives_late(cluster
     assert ledger.held().keys() == {"binding", "rival-0", "rival-1"}
 
 
-def test_a_backlog_is_finished_after_a_kill_and_after_sigterm(cluster, ledger, controller, start):
+def test_a_backlog_is_finished_after_a_kill_and_after_sigterm(cluster, ledger, controller, start, schedule):
     cluster.add(template(), *(each for name in "abcd" for each in gpu_node(name, 10)))
     cluster.add(*(pod(f"p{index}", **FROM_TEMPLATE) for index in range(40)))
-    for count, ending in ((5, signal.SIGKILL), (15, signal.SIGTERM)):
-        replica = start("--qps", 20)
+    for count, ending in ((5, signal.SIGKILL), (20, signal.SIGTERM)):
+        replica = start("--qps", 30)
         cluster.bound(count)
         replica.process.send_signal(ending)
         replica.process.wait(DEADLINE)
     assert replica.process.returncode == 0
-    start()
+    schedule()
     cluster.bound(40)
     assert len(ledger.held()) == 40
 

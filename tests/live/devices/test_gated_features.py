@@ -120,6 +120,25 @@ def test_the_claim_of_an_extended_resource_is_deleted_unless_its_pod_is_bound(
     cluster.refused("next", "cannot allocate all claims")
 
 
+def test_a_pod_that_goes_to_a_node_with_the_resource_after_all_names_no_claim(
+    cluster, ledger, schedule, proxy
+):
+    cluster.add(device_class("named", extendedResourceName=GPU), node("a"), resource_slice("a", devices(1)))
+    cluster.add(requesting("user"))
+    proxy.fault = lambda request: Reply(403) if request.binds and b'"a"' in request.body else None
+    schedule()
+    cluster.refused("user", "403")
+    with_plugin = node("b")
+    with_plugin["status"]["allocatable"][GPU] = "1"
+    cluster.add(with_plugin)
+    cluster.patch(node("a"), spec={"unschedulable": True})
+    assert cluster.host("user") == "b"
+    assert (cluster.pods()["user"]["status"].get("extendedResourceClaimStatus"), ledger.claims()) == (
+        None,
+        {},
+    )
+
+
 def test_an_extended_resource_is_not_allocated_without_a_view_of_the_claims(cluster, ledger, schedule, proxy):
     cluster.add(device_class("named", extendedResourceName=GPU), node("a"), resource_slice("a", devices(1)))
     cluster.add(allocated(resource_claim("unseen"), "a"), requesting("user"))

@@ -1,13 +1,14 @@
 """Asks the API server which Kubernetes it is."""
 
-from collections.abc import Iterable
-
 import msgspec
 
-from vsched.features import Features, detect_features
+from vsched.controlplane.node_lifecycle import kubelet_versions
+from vsched.features import Features, detect_features, with_device_gate
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import StatusError
+from vsched.objects.devices import ResourceSlice
+from vsched.objects.store import Store
 
 
 class _Version(msgspec.Struct, rename="camel"):
@@ -31,6 +32,7 @@ async def server_version(client: ApiClient) -> str | None:
     return emulated if is_emulating else found.git_version
 
 
-async def features_for(client: ApiClient, given: Features | None, kubelets: Iterable[str | None]) -> Features:
-    """Return the features that were given, or else those of the server's release."""
-    return given or detect_features(await server_version(client), kubelets)
+async def features_for(client: ApiClient, given: Features | None, store: Store) -> Features:
+    """Return the features that were given, or else those of the server's release, for a cluster's objects."""
+    features = given or detect_features(await server_version(client), kubelet_versions(store))
+    return with_device_gate(features, bool(store[ResourceSlice]))

@@ -1,18 +1,22 @@
 """Takes back what was written to ResourceClaims, for Unreserve and for PostFilter of DynamicResources."""
 
 import asyncio
-import math
+from collections import Counter
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
+
+import msgspec
 
 from vsched.live import logs
 from vsched.live.api.claims import WatchedClaim
 from vsched.live.api.errors import ClusterError, StatusError
-from vsched.live.api.resources import PODS, key_of, name_of, outline
+from vsched.live.api.resources import PODS, Outline, key_of, name_of
 from vsched.live.binding.claim_writes import (
+    FIRST,
     ClaimWrite,
     ClaimWriter,
-    Turn,
+    LockedClaim,
     WriteError,
     may_have_been_made,
     patch,
@@ -21,14 +25,34 @@ from vsched.live.binding.claim_writes import (
 from vsched.live.binding.gangs import is_begun
 from vsched.live.cache.cache import AssumedPod, SchedulerCache
 from vsched.live.cache.claims import ClaimUse, is_same_allocation
-from vsched.objects.pod import Pod
+from vsched.objects.base import Model
+from vsched.objects.pod import MadeClaim, Pod
 from vsched.objects.store import Key
 
 _FIRST_DELAY, _LONGEST_DELAY = 0.1, 2.0
-_FIRST = Turn((-math.inf, 0))  # other pods may be waiting for the devices
+_REFUSED = 400, 403, 404, 422  # trying again would not help
 
-# As `NextWrite`, but it is also told whether the pod has turned out to be bound, and so to need the claim.
-_NextRelease = Callable[[WatchedClaim | None, bool], ClaimWrite | None]
+
+class _Release(NamedTuple):
+    """What is to be taken back of one claim of a pod."""
+
+    claim: Key
+    pod: Pod
+    # As a `NextWrite`, but also told whether the pod has turned out to be bound, and so needs the claim.
+    next_write: Callable[[WatchedClaim | None, bool], ClaimWrite | None]
+    tells_pod: bool = False  # whether a failure goes to `on_failed`
+
+
+class _ClaimStatus(Model, frozen=True):
+    """The field of a pod's status that names the claim of its extended resources."""
+
+    extended_resource_claim_status: MadeClaim | None = None
+
+
+class _PodOnServer(Outline, frozen=True):
+    """What a release needs to know of a pod."""
+
+    status: _ClaimStatus = _ClaimStatus()
 
 
 class ClaimReleaser:
@@ -39,13 +63,13 @@ class ClaimReleaser:
         self._cache = cache
         self._claims = cache.claims
         self._tasks = tasks
-        self._running: dict[asyncio.Task[None], Key] = {}  # with the claim of each
+        self._running: Counter[Key] = Counter()  # how many releases there are of each claim
         # Called with a pod and the reason, if PostFilter's release of one of its claims fails.
         self.on_failed: Callable[[Key, str], None] = lambda key, message: None
 
     @property
     def running(self) -> int:
-        """The number of releases that have not ended."""
+        """The number of claims that are being released."""
         return len(self._running)
 
     def roll_back(self, assumed: AssumedPod) -> None:
@@ -58,10 +82,10 @@ class ClaimReleaser:
         keep = is_committed and self._cache.waiting_pod(assumed.key)
         for use in assumed.claims:
             if use.assumed and use.assumed.request_mappings and use.written:
-                self._start(use.key, assumed.pod, _deleting_write)
+                self._start(_Release(use.key, assumed.pod, _deleting_write))
             elif use.written:
                 deallocate = use.binding_failed or (use.assumed is not None and not keep)
-                self._start(use.key, assumed.pod, partial(self._undoing_write, use, deallocate))
+                self._start(_Release(use.key, assumed.pod, partial(self._undoing_write, use, deallocate)))
 
     def deallocate(self, key: Key, pod: Pod) -> None:
         """Clear the allocation that keeps a pod from its nodes, unless the claim changes first."""
@@ -73,14 +97,14 @@ class ClaimReleaser:
             has_others = any(each.uid != pod.metadata.uid for each in claim.status.reserved_for or ())
             return None if is_bound or has_others or self._claims.is_used(key) else _deallocating_write(claim)
 
-        if key not in self._running.values():
-            self._start(key, pod, next_write, report=True)
+        if key not in self._running:
+            self._start(_Release(key, pod, next_write, tells_pod=True))
 
     def delete_left_over(self, pod: Pod) -> None:
         """Delete the claims that earlier attempts made for a waiting pod's extended resources."""
         for key in self._claims.left_over(pod):
-            if key not in self._running.values():
-                self._start(key, pod, _deleting_write)
+            if key not in self._running:
+                self._start(_Release(key, pod, _deleting_write))
 
     def _undoing_write(
         self, use: ClaimUse, deallocate: bool, claim: WatchedClaim | None, is_bound: bool
@@ -102,42 +126,59 @@ class ClaimReleaser:
             return patch("remove reservation from", claim, {"/status/reservedFor": others})
         return None
 
-    def _start(self, key: Key, pod: Pod, next_write: _NextRelease, *, report: bool = False) -> None:
-        task = self._tasks.create_task(self._release(key, pod, next_write, report))
-        self._running[task] = key
-        task.add_done_callback(self._running.pop)
+    def _start(self, release: _Release) -> None:
+        self._running[release.claim] += 1
+        self._tasks.create_task(self._run(release))
 
-    async def _release(self, key: Key, pod: Pod, next_write: _NextRelease, report: bool) -> None:
-        """Make a release's writes. Give up only if one is refused while no write's outcome is unknown."""
+    async def _run(self, release: _Release) -> None:
+        """Carry out a release. Give up only if a write is refused while no write's outcome is unknown."""
+        key = release.claim
         delay = _FIRST_DELAY
         in_doubt = False
         async with self._writer.locked(key) as locked:
-            while True:
-                try:
-                    is_bound = await self._is_bound(pod)
-                    await self._writer.update(locked, _FIRST, lambda claim: next_write(claim, is_bound))  # noqa: B023
-                    return
-                except ClusterError as error:
-                    logs.warning("cannot release a claim", claim=name_of(key), error=error)
-                    if report:
-                        self.on_failed(key_of(pod.metadata), str(error))
-                    cause = error.cause if isinstance(error, WriteError) else error
-                    in_doubt |= may_have_been_made(cause)
-                    assumed = self._claims.assumed.get(key)
-                    if cause.status and not (in_doubt or (assumed and assumed.sent_on)):
-                        return
+            while error := await self._try(release, locked):
+                logs.warning("cannot release a claim", claim=name_of(key), error=error)
+                if release.tells_pod:
+                    self.on_failed(key_of(release.pod.metadata), str(error))
+                cause = error.cause if isinstance(error, WriteError) else error
+                in_doubt |= may_have_been_made(cause)
+                assumed = self._claims.assumed.get(key)
+                if cause.status in _REFUSED and not (in_doubt or (assumed and assumed.sent_on)):
+                    break
                 await asyncio.sleep(delay)
                 delay = min(2 * delay, _LONGEST_DELAY)
+        self._running[key] -= 1
+        if not self._running[key]:
+            del self._running[key]
 
-    async def _is_bound(self, pod: Pod) -> bool:
-        """Return whether the server has a pod on a node, which the watch may not have shown yet."""
+    async def _try(self, release: _Release, locked: LockedClaim) -> ClusterError | None:
+        """Make a release's writes, and return the error if one fails."""
         try:
-            found = outline(await self._writer.request(_FIRST, "GET", PODS.path(key_of(pod.metadata))))
+            pod = await self._read_pod(release.pod)
+            is_bound = bool(pod and pod.spec.node_name)
+            made = pod.status.extended_resource_claim_status if pod else None
+            if pod and made and made.resource_claim_name == release.claim[1] and not is_bound:
+                # The kubelet would wait for that claim, if the pod went to a node on which it needs none.
+                body = {
+                    "metadata": {"resourceVersion": pod.metadata.resource_version},
+                    "status": {"extendedResourceClaimStatus": None},
+                }
+                await self._writer.request(FIRST, "PATCH", f"{PODS.path(key_of(pod.metadata))}/status", body)
+            await self._writer.update(locked, FIRST, lambda claim: release.next_write(claim, is_bound))
+        except ClusterError as error:
+            return error
+        return None
+
+    async def _read_pod(self, pod: Pod) -> _PodOnServer | None:
+        """Return a pod as the server has it, which the watch may not show yet; or None if it is gone."""
+        try:
+            reply = await self._writer.request(FIRST, "GET", PODS.path(key_of(pod.metadata)))
         except StatusError as error:
             if error.status != 404:
                 raise
-            return False
-        return found.metadata.uid == pod.metadata.uid and bool(found.spec.node_name)
+            return None
+        found = msgspec.json.decode(reply, type=_PodOnServer)
+        return found if found.metadata.uid == pod.metadata.uid else None
 
 
 def _deallocating_write(claim: WatchedClaim) -> ClaimWrite:

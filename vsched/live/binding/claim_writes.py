@@ -6,6 +6,7 @@ Every patch names the version that it was worked out from, so none undoes or rep
 import asyncio
 import contextlib
 import itertools
+import math
 import weakref
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, field
@@ -42,6 +43,8 @@ class Turn(NamedTuple):
     rank: tuple[float, int]  # the lowest goes first
     is_wanted: Callable[[], bool] = lambda: True  # if not, they are not sent
 
+
+FIRST = Turn((-math.inf, 0))  # for the requests that other pods may be waiting for
 
 # Takes a claim, or None if it does not exist. Returns the next write, or None if none is needed.
 NextWrite = Callable[[WatchedClaim | None], ClaimWrite | None]

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import itertools
-import math
 import time
 from collections.abc import Callable
 from datetime import UTC, datetime
@@ -15,7 +14,7 @@ from vsched.live.api.claims import WatchedClaim
 from vsched.live.api.client import WRITE_SECONDS
 from vsched.live.api.errors import ClusterError, StatusError
 from vsched.live.api.resources import PODS, RESOURCE_CLAIMS, age_order, name_of, outline
-from vsched.live.binding.claim_writes import ClaimWrite, ClaimWriter, Turn, patch, remove_finalizer
+from vsched.live.binding.claim_writes import FIRST, ClaimWrite, ClaimWriter, Turn, patch, remove_finalizer
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.claims import (
     AssumedAllocation,
@@ -96,7 +95,7 @@ class ClaimBinder:
 
         async with self._writer.locked(key) as locked:
             with contextlib.suppress(ClusterError):
-                await self._writer.update(locked, Turn((-math.inf, 0)), next_write)
+                await self._writer.update(locked, FIRST, next_write)
 
     async def _reserve(self, use: ClaimUse, turn: Turn) -> None:
         """Give a claim its allocation, unless another pod's cycle has, and add the pod to its consumers."""

@@ -132,9 +132,7 @@ class Binder:
         self._gangs.remove(assumed)
         if assumed.claims:
             pod = self._cache.store[Pod].get(assumed.key)
-            if not (
-                pod and pod.spec.node_name == assumed.node and pod.metadata.uid == assumed.pod.metadata.uid
-            ):
+            if not (assumed.sent and pod and pod.spec.node_name == assumed.node):
                 self.releaser.roll_back(assumed)
         if self.extensions and not assumed.sent:
             self.extensions.end(assumed, bound=False)

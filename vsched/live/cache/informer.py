@@ -37,6 +37,7 @@ from vsched.objects.meta import Object, ObjectMeta
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import Key
+from vsched.validation.devices import faults
 
 # Each watch asks for a random duration in this range, so that they do not all end together.
 _WATCH_SECONDS = 10, 15
@@ -197,6 +198,8 @@ class Informer:
         try:
             obj = decode(kind, raw)
             check_sizes(obj)
+            if self._resource in DEVICE_KINDS and (problems := faults(obj)):
+                raise FieldError("", problems[0])
             return obj.metadata, obj
         except msgspec.ValidationError as error:
             problem = str(field_error(error))

@@ -8,7 +8,6 @@ from dataclasses import replace
 
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
-from vsched.controlplane.node_lifecycle import kubelet_versions
 from vsched.features import Features
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
@@ -51,7 +50,7 @@ async def apply_plan(
     cache = SchedulerCache(scheduler_names, keep_manifests=bool(config and config.extended))
     async with background() as tasks:
         await start_informers(client, cache, tasks)
-        cache.features = await features_for(client, features, kubelet_versions(cache.store))
+        cache.features = await features_for(client, features, cache.store)
         if config is None:
             config = _default_config_for(plan, cache)
         scheduler_names.update(profile.scheduler_name for profile in config.profiles)

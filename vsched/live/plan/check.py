@@ -18,6 +18,7 @@ from vsched.live.cache.filters import run_filters
 from vsched.live.plan.devices import claims_held_by, planned_allocations, without_consumers
 from vsched.live.plan.read import PlannedPod
 from vsched.live.plan.volumes import unplanned_claims, why_choice_is_stale
+from vsched.objects.fields import FieldError
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
@@ -203,7 +204,7 @@ class PlanChecker:
         devices = [DeviceChoice(*astuple(each)) for each in planned.devices]
         try:
             allocations = planned_allocations(self._sync, key, node, devices)
-        except (AllocationError, ObjectError) as error:  # the latter for a selector that is invalid
+        except (AllocationError, FieldError, ObjectError) as error:
             return str(error)
         claims = cache.store[PersistentVolumeClaim]
         unbound = [choice for choice in choices if not claims[choice.claim].spec.volume_name]

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from vsched.config.profile import Config
-from vsched.controlplane.node_lifecycle import kubelet_versions
 from vsched.features import Features
 from vsched.live import logs
 from vsched.live.api.client import ApiClient, connect
@@ -109,7 +108,7 @@ class _SchedulerServer:
         # The cluster is listed only now, so that the list shows every binding of the previous leader.
         cache = SchedulerCache(frozenset(self._scheduler_names), keep_manifests=options.config.extended)
         await start_informers(client, cache, tasks)
-        cache.features = await features_for(client, options.features, kubelet_versions(cache.store))
+        cache.features = await features_for(client, options.features, cache.store)
         scheduler = SchedulingLoop(
             client, cache, options.config, self._metrics, tasks, dry_run=options.dry_run
         )
