@@ -75,11 +75,11 @@ def test_a_leader_is_killed_at_each_step_and_its_last_write_arrives_late(cluster
     hold.wait()
     standby = start(*flags)
     standby.logged("waiting for the lease")
-    leader.kill()
-    hold.released.set()
     cluster.add(
         *claimant("rival-0", priorityClassName="high"), *claimant("rival-1", priorityClassName="high")
     )
+    leader.kill()
+    hold.released.set()
     assert cluster.bound(3).keys() == {"binding", "rival-0", "rival-1"}
     assert arrives(proxy, hold.held["allocation"]) == 409
     assert ledger.held().keys() == {"binding", "rival-0", "rival-1"}
