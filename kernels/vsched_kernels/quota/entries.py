@@ -2,9 +2,10 @@
 
 from typing import Any
 
+from vsched_kernels.columns.tables import span_between
 from vsched_kernels.compiler import Column, Entry, entry
 from vsched_kernels.quota import assignment, cycles, usage
-from vsched_kernels.quota.tables import Quotas
+from vsched_kernels.quota.tables import FIT, Diagnosis, Obstacle, Quotas
 
 
 @entry
@@ -54,9 +55,21 @@ def release_jobs(q: Quotas, start: int, end: int) -> None:
 
 
 @entry
-def find_obstacles(q: Quotas, row: int, view: int) -> int:
-    """Return the mode of a job that is not admitted, and leave in `obstacles` why it does not fit."""
-    return assignment.assign(q, q.jobs[row], view)
+def diagnose(q: Quotas, diagnoses: Column[Diagnosis], obstacles: Column[Obstacle]) -> int:
+    """Diagnose jobs that are not admitted, until `obstacles` is full. Return how many are done."""
+    end = 0
+    for number in range(len(diagnoses)):
+        diagnosis = diagnoses[number]
+        diagnosis.never_fits = assignment.assign(q, q.jobs[diagnosis.job], assignment.IF_EMPTY) != FIT
+        if not diagnosis.never_fits:
+            assignment.assign(q, q.jobs[diagnosis.job], assignment.AS_IT_IS)
+        if end + q.obstacle_count > len(obstacles):
+            return number
+        for at in range(q.obstacle_count):
+            obstacles[end + at] = q.obstacles[at]
+        diagnosis.obstacles = span_between(end, end + q.obstacle_count)
+        end += q.obstacle_count
+    return len(diagnoses)
 
 
-ALL: tuple[Entry[Any, Any], ...] = (add_usage, admit_running, admit_waiting, release_jobs, find_obstacles)
+ALL: tuple[Entry[Any, Any], ...] = (add_usage, admit_running, admit_waiting, release_jobs, diagnose)

@@ -90,6 +90,14 @@ class Obstacle(Record):
     available: int
 
 
+class Diagnosis(Record):
+    """Why a job is not admitted."""
+
+    job: int
+    obstacles: Span  # empty if it fits, or is not covered
+    never_fits: bool  # not even if no other job were admitted; the obstacles are those that it meets then
+
+
 class Quotas(Struct):
     """All queues and their jobs. The pod sets of a job that must share a flavor count as one pod set."""
 

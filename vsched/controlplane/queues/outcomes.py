@@ -1,7 +1,12 @@
 """Reads from the kernels' tables what became of each job, and words it as Kueue does."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
+from typing import Any
 
+import numpy as np
+
+from vsched.columns.table import span_rows
 from vsched.controlplane.queues.demands import Shape
 from vsched.controlplane.queues.flavors import flavor_spec
 from vsched.controlplane.queues.hierarchy import Hierarchy, Queue, Quota
@@ -10,8 +15,10 @@ from vsched.objects.jobs import BatchJob
 from vsched.objects.quantity import format_quantity
 from vsched.objects.store import Store
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.quota import assignment, entries, tables
+from vsched_kernels.quota import entries, tables
 
+_OBSTACLES_AT_ONCE = 4096
+_NO_FLAVORS = "couldn't assign flavors to pod set"
 _WAITS = "waits for quota in ClusterQueue"
 _MISMATCHES = {
     tables.NOT_TOPOLOGY_AWARE: 'Flavor "{flavor}" does not support TopologyAwareScheduling',
@@ -47,111 +54,122 @@ class Outcomes:
         self._store = store
         self._hierarchy = hierarchy
         self._flavors = list(hierarchy.flavors)
-        self._flavor_of_choice = hierarchy.tables.group_flavors["flavor"].tolist()
-        self._admitted: dict[tuple[Queue, Shape, bytes], Outcome] = {}
-        self._waiting: dict[tuple[Queue, Shape], Outcome] = {}
-        self._behind: dict[Outcome, Outcome] = {}
+        self._flavor_of_choice = [
+            self._flavors[row] for row in hierarchy.tables.group_flavors["flavor"].tolist()
+        ]
+        self._shortages: dict[tuple[int, int, int], str] = {}
 
     def of_all(self, jobs: list[BatchJob], queues: list[Queue], shapes: list[Shape]) -> list[Outcome]:
         """Return the outcome of each row of the table of jobs."""
         q = self._hierarchy.tables
-        heads = q.queues["head"].tolist()
         choices = q.choices.tobytes()
         starts = [*(q.jobs["first_choice"] * q.choices.itemsize).tolist(), len(choices)]
-        outcomes: list[Outcome] = []
+        known: dict[tuple[Queue, Shape, bytes | None], Outcome] = {}
+        waiting: dict[int, Outcome] = {}  # by the row of the first job that has it
+        outcomes = []
         for row, is_admitted in enumerate(q.jobs["is_admitted"].tolist()):
-            queue, shape = queues[row], shapes[row]
-            if is_admitted:
-                key = queue, shape, choices[starts[row] : starts[row + 1]]
-                outcome = self._admitted.get(key) or self._admitted.setdefault(key, self._of_admitted(*key))
-            else:
-                outcome = self._waiting.get((queue, shape)) or self._of_waiting(row, queue, shape)
-                head = heads[queue.row]
-                if NONE < head < row and not outcome.never_fits:
-                    outcome = self._behind.get(outcome) or self._of_blocked(
-                        outcome, jobs[head], outcomes[head]
-                    )
+            key = queues[row], shapes[row], choices[starts[row] : starts[row + 1]] if is_admitted else None
+            outcome = known.get(key)
+            if outcome is None:
+                outcome = known[key] = Outcome(queues[row], shapes[row])
+                if key[2] is None:
+                    waiting[row] = outcome
+                else:
+                    self._read_choices(outcome, key[2])
             outcomes.append(outcome)
+        self._diagnose(waiting)
+        # A head that keeps its turn holds up all later jobs of its queue.
+        heads = q.queues["head"][q.jobs["queue"]]
+        is_held = (heads != NONE) & (heads < np.arange(len(heads))) & ~q.jobs["is_admitted"]
+        held: dict[Outcome, Outcome] = {}
+        for row, head in zip(np.flatnonzero(is_held).tolist(), heads[is_held].tolist(), strict=True):
+            own = outcomes[row]
+            if not own.never_fits:
+                outcomes[row] = held.get(own) or held.setdefault(
+                    own, _behind(own, jobs[head], outcomes[head])
+                )
         return outcomes
 
-    def _of_admitted(self, queue: Queue, shape: Shape, choices: bytes) -> Outcome:
-        flavors: list[dict[str, str]] = [{} for _ in shape.pod_sets]
+    def _read_choices(self, outcome: Outcome, choices: bytes) -> None:
+        """Fill in the outcome of admitted jobs, given their rows of `Quotas.choices`."""
+        queue, shape = outcome.queue, outcome.shape
+        flavors = outcome.flavors = [{} for _ in shape.pod_sets]
         chosen = iter(memoryview(choices).cast("i"))
         for members in shape.members:
-            for resources, choice in zip(queue.groups, chosen, strict=False):
-                if choice != NONE:
-                    flavor = self._flavors[self._flavor_of_choice[choice]]
-                    for number in members:
-                        flavors[number] |= {
-                            name: flavor for name in resources if name in shape.totals[number]
-                        }
-        used = [queue.quotas[flavor, resource] for each in flavors for resource, flavor in each.items()]
-        return Outcome(queue, shape, flavors, used)
+            for resources in queue.groups:
+                choice = next(chosen)
+                for number in members if choice != NONE else ():
+                    for resource in filter(shape.totals[number].__contains__, resources):
+                        flavor = flavors[number][resource] = self._flavor_of_choice[choice]
+                        outcome.quotas.append(queue.quotas[flavor, resource])
 
-    def _of_waiting(self, row: int, queue: Queue, shape: Shape) -> Outcome:
-        """Return why a job does not fit, now that all others are decided."""
+    def _diagnose(self, waiting: dict[int, Outcome]) -> None:
+        """Fill in the outcomes of jobs that are not admitted, as things stand now that all are decided."""
         q = self._hierarchy.tables
-        outcome = self._waiting[queue, shape] = Outcome(queue, shape)
-        if uncovered := sorted(shape.resources - queue.covered):
-            reasons = ", ".join(f"resource {name} unavailable in ClusterQueue" for name in uncovered)
-            outcome.never_fits = outcome.is_stuck = True
-            outcome.message = (
-                f"ClusterQueue {queue.name} can never admit it: {reasons}, "
-                "unless Kueue's configuration leaves that out of quotas"
-            )
-        elif entries.find_obstacles(q, row, assignment.IF_EMPTY) != tables.FIT:
-            outcome.never_fits = outcome.is_stuck = True
-            outcome.message = f"ClusterQueue {queue.name} can never admit it: {self._read_obstacles(outcome)}"
-        elif entries.find_obstacles(q, row, assignment.AS_IT_IS) != tables.FIT:
-            outcome.message = f"{_WAITS} {queue.name}: {self._read_obstacles(outcome)}"
-        else:
+        diagnoses: Any = np.zeros(len(waiting), tables.Diagnosis.dtype)
+        diagnoses["job"] = list(waiting)
+        buffer: Any = np.zeros(len(q.obstacles) + _OBSTACLES_AT_ONCE, tables.Obstacle.dtype)
+        while len(diagnoses):
+            done = entries.diagnose(q, diagnoses, buffer)
+            obstacles = buffer[: span_rows(diagnoses["obstacles"][done - 1]).stop].tolist()
+            for row, span, never_fits in diagnoses[:done].tolist():
+                outcome = waiting[row]
+                outcome.never_fits = outcome.is_stuck = never_fits
+                reasons = self._reasons(outcome, obstacles[span_rows(span)])
+                name = outcome.queue.name
+                start = f"ClusterQueue {name} can never admit it" if never_fits else f"{_WAITS} {name}"
+                outcome.message = f"{start}: {reasons}"
+            diagnoses = diagnoses[done:]
+
+    def _reasons(self, outcome: Outcome, obstacles: list[tuple[int, ...]]) -> str:
+        """Return why jobs are not admitted, and note the quotas that they wait for."""
+        queue, shape = outcome.queue, outcome.shape
+        if not shape.resources <= queue.covered:
+            names = sorted(shape.resources - queue.covered)
+            texts = [f"resource {name} unavailable in ClusterQueue" for name in names]
+            return f"{', '.join(texts)}, unless Kueue's configuration leaves that out of quotas"
+        if not obstacles:
             outcome.quotas = [quota for quota in queue.quotas.values() if quota.resource in shape.resources]
-            outcome.message = (
-                f"{_WAITS} {queue.name}: what is unused is reserved for the head of "
-                "a StrictFIFO queue in its cohort"
-            )
-        return outcome
-
-    def _of_blocked(self, own: Outcome, head: BatchJob, of_head: Outcome) -> Outcome:
-        """Return the outcome of jobs that get no turn, since the head of their queue keeps it."""
-        queue = own.queue
-        strategy = ", which is StrictFIFO," if queue.is_strict else ""
-        forever = ", which it can never admit" if of_head.never_fits else ""
-        self._behind[own] = Outcome(
-            queue,
-            own.shape,
-            quotas=of_head.quotas + own.quotas,
-            message=f"{_WAITS} {queue.name}{strategy} behind {job_name(head)}{forever}",
-            is_stuck=of_head.never_fits,
-        )
-        return self._behind[own]
-
-    def _read_obstacles(self, outcome: Outcome) -> str:
-        """Note the quotas that the last job fell short of, and return Kueue's message."""
-        q = self._hierarchy.tables
-        shape = outcome.shape
-        reasons: dict[int, list[str]] = {}
-        for row, flavor_row, mismatch, quota_row, mode, *amounts in q.obstacles[: q.obstacle_count].tolist():
-            flavor = self._flavors[flavor_row]
+            return "what is unused is reserved for the head of a StrictFIFO queue in its cohort"
+        reasons: dict[int, list[str]] = defaultdict(list)
+        for row, flavor, mismatch, quota_row, mode, assumed, request, available in obstacles:
             if mismatch == tables.SUITS:
                 quota = self._hierarchy.quotas[quota_row]
                 outcome.quotas.append(quota)
                 if mode == tables.PREEMPT:
                     outcome.claims.append(quota)
-                reason = _shortage(quota, *amounts)
-            elif mismatch == tables.UNTOLERATED_TAINT:
-                spec = flavor_spec(self._store, flavor)
-                members = shape.members[row - shape.first_row]
-                taints = (untolerated_taint(spec, shape.pods[number].tolerations) for number in members)
-                reason = f"untolerated taint {next(filter(None, taints))} in flavor {flavor}"
+                key = quota_row, assumed, request
+                reason = self._shortages.get(key) or _shortage(quota, assumed, request, available)
+                self._shortages[key] = reason
             else:
-                reason = _MISMATCHES[mismatch].format(flavor=flavor)
-            reasons.setdefault(row - shape.first_row, []).append(reason)
+                reason = self._mismatch(
+                    shape, shape.members[row - shape.first_row], self._flavors[flavor], mismatch
+                )
+            reasons[row - shape.first_row].append(reason)
         return "; ".join(
-            f"couldn't assign flavors to pod set {shape.pod_sets[number].name}: {', '.join(sorted(texts))}"
-            for row, texts in reasons.items()
-            for number in shape.members[row]
+            [
+                f"{_NO_FLAVORS} {shape.pod_sets[number].name}: {', '.join(sorted(texts))}"
+                for row, texts in reasons.items()
+                for number in shape.members[row]
+            ]
         )
+
+    def _mismatch(self, shape: Shape, members: list[int], flavor: str, mismatch: int) -> str:
+        """Return Kueue's words for a flavor that does not suit some pod sets."""
+        if mismatch != tables.UNTOLERATED_TAINT:
+            return _MISMATCHES[mismatch].format(flavor=flavor)
+        spec = flavor_spec(self._store, flavor)
+        taints = (untolerated_taint(spec, shape.pods[number].tolerations) for number in members)
+        return f"untolerated taint {next(filter(None, taints))} in flavor {flavor}"
+
+
+def _behind(own: Outcome, head: BatchJob, of_head: Outcome) -> Outcome:
+    """Return the outcome of jobs that get no turn, given the one that they would have by themselves."""
+    strategy = ", which is StrictFIFO," if own.queue.is_strict else ""
+    forever = ", which it can never admit" if of_head.never_fits else ""
+    message = f"{_WAITS} {own.queue.name}{strategy} behind {job_name(head)}{forever}"
+    quotas = of_head.quotas + own.quotas
+    return Outcome(own.queue, own.shape, quotas=quotas, message=message, is_stuck=of_head.never_fits)
 
 
 def _shortage(quota: Quota, assumed: int, request: int, available: int) -> str:
