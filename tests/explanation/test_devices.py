@@ -6,7 +6,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import load, node, pod
-from tests.whatif.builders import owned
+from tests.whatif.builders import owned, quota
 from tests.whatif.device_builders import (
     claim,
     device,
@@ -209,10 +209,15 @@ def test_an_error_is_shown_on_its_node_with_what_to_do():
     [
         ([P], "Gated", "ResourceClaimTemplate default/wish is not in the input"),
         ([pod("p", **sharing("team"))], "Gated", "ResourceClaim default/team is not in the input"),
+        (
+            [quota({"gpu.deviceclass.resource.k8s.io/devices": "0"}), template("wish"), P],
+            "Gated",
+            "Raise the ResourceQuota team",
+        ),
         ([template("wish", request(of="tpu")), P], "Unschedulable", "DeviceClass tpu is not in the input"),
     ],
 )
-def test_a_missing_object_is_named_and_no_node_is_said_to_fit(objects, status, hint):
+def test_a_missing_or_refused_object_is_named_and_no_node_is_said_to_fit(objects, status, hint):
     found = explained([*host("n1", 1), *objects])
     assert (found.status, len(found.nodes), found.changes) == (status, 0, ())
     assert found.hints[0].startswith(hint)

@@ -39,7 +39,7 @@ def test_capacity(run):
     found = json.loads(out)
     assert (status, found["copies"], found["limitReached"]) == (0, 2, False)
     assert found["message"] == "0/2 nodes are available: 2 Insufficient cpu."
-    assert found["hosts"] == [{"template": "Deployment default/api", "node": "n2", "pods": 2}]
+    assert found["hosts"] == [{"template": "Deployment default/api", "node": "n2", "pods": 2, "devices": []}]
     assert yaml.safe_load(run("capacity", "cluster.json", "--pod", "release.json", "-o", "yaml")[1]) == found
     table = run("capacity", "cluster.json", "--pod", "release.json", "--limit", 1)[1]
     assert table.startswith("1 more copy of Deployment default/api fits: 1 pod on 1 node. The count stopped")

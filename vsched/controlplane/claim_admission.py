@@ -24,7 +24,7 @@ class ClaimAdmission:
 
     def count_existing(self, quotas: Quotas) -> None:
         """Count the claims that exist against the quotas."""
-        limited = _limited_namespaces(quotas)
+        limited = limited_namespaces(quotas)
         for (namespace, _), claim in self._store[ResourceClaim].items() if limited else ():
             if namespace in limited and _exists(claim):
                 quotas.count(charge_for(quotas, namespace, claim.devices))
@@ -34,7 +34,7 @@ class ClaimAdmission:
 
         Return the namespaces in which a claim has been refused, or one from a template might be.
         """
-        limited = _limited_namespaces(quotas)
+        limited = limited_namespaces(quotas)
         asking: list[tuple[Key, DeviceClaim]] = []
         for key, claim in self._store[ResourceClaim].items():
             if key not in self._refusals and not _exists(claim):
@@ -79,7 +79,7 @@ def charge_for(quotas: Quotas, namespace: str, devices: DeviceClaim) -> Charge:
     return quotas.charge_for_resource_claim(namespace, by_class)
 
 
-def _limited_namespaces(quotas: Quotas) -> set[str]:
+def limited_namespaces(quotas: Quotas) -> set[str]:
     """Return the namespaces with a quota on claims or their devices."""
     return {
         namespace

@@ -49,12 +49,15 @@ _RESOURCE_CLAIMS = {
     "it is gone.",
     r"ResourceClaim (\S+) was not created for pod": "The pod's status names ResourceClaim {0}, which is "
     "another pod's. Replace the pod, so that it gets a claim of its own.",
+    r"ResourceClaim .* is forbidden: exceeded quota: ([^,]+)": "Raise the ResourceQuota {0}, or free some of "
+    "the claims that it counts.",
+    r"ResourceClaim .* is forbidden: admin access": "Give the namespace that label, or drop adminAccess.",
     r"device class (\S+) does not exist": f"DeviceClass {{0}} is {_ABSENT}",
     r"ResourceClaim (\S+) can be reserved for only": "Give further pods another claim than {0}.",
     r'running "\w+" filter plugin: ': "An error on one node that the other filters accept ends the whole "
     "attempt, even if the pod fits other nodes.",
-    r"CEL runtime error: no such key: (\S+)": "Some device lacks {0}. Guard that selector with has(), or put "
-    "one before it that leaves such devices out.",
+    r"CEL runtime error: no such key: (\S+?)(?:\.? |$)": "Some device lacks {0}. Guard that selector with "
+    "has(), or put one before it that leaves such devices out.",
 }
 
 

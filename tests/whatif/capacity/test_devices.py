@@ -4,7 +4,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import load, node, pod
-from tests.whatif.builders import deployment, owned, write
+from tests.whatif.builders import deployment, owned, quota, write
 from tests.whatif.device_builders import (
     claim,
     device_class,
@@ -90,3 +90,9 @@ def test_pods_on_an_excluded_node_keep_the_devices_that_other_nodes_reach(prepar
     fabric = [device_class("nic"), devices(None, 3, "nic"), template("nic", request(of="nic"))]
     cluster = load(prepared([*fabric, node("n1"), node("n2"), owned("web-0", **made_from("nic"))]))
     assert vsched.capacity(cluster, pod=pod("new", **made_from("nic")), exclude_nodes="n1").copies == 2
+
+
+def test_a_quota_on_devices_stops_the_copies():
+    cluster = load([*CLUSTER, quota({"gpu.deviceclass.resource.k8s.io/devices": "5"})])
+    found = vsched.capacity(cluster, pod=[template("two", request(2)), pod("new", **made_from("two"))])
+    assert (found.copies, found.next["status"].item()) == (2, "Gated")

@@ -6,7 +6,7 @@ import pytest
 
 import vsched
 from tests.engine.builders import load, node, pod
-from tests.whatif.builders import budget, deployment, owned, workload
+from tests.whatif.builders import budget, deployment, owned, quota, workload
 from tests.whatif.device_builders import (
     claim,
     device_class,
@@ -199,3 +199,9 @@ def test_pending_pods_that_could_take_freed_devices_are_named():
     assert any(
         "pending are assumed to stay so" in each and "default/web" in each for each in found.assumptions
     )
+
+
+def test_a_quota_on_devices_is_named():
+    limit = quota({"nic.deviceclass.resource.k8s.io/devices": "1"})
+    found = drained([*NICS, limit, owned("web-0", **made_from("nic"))])
+    assert any("ResourceClaims are assumed to fit their quota" in each for each in found.assumptions)

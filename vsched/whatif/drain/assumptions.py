@@ -12,6 +12,7 @@ from vsched.objects.findings import listing
 from vsched.whatif.drain.claims import sharing_claims
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 from vsched.whatif.simulator import concat_ids
+from vsched_kernels.columns.tables import NONE
 
 # By the text of an assumption: the workloads or nodes that it is about, as an ordered set.
 Assumptions = dict[str, dict[str, None]]
@@ -30,6 +31,7 @@ _STATUS_IS_CURRENT = (
 )
 _BRAKES_IN_TIME = "The node controller is assumed to stop in time, though it may first empty one of the nodes"
 _LIKE_OLD_CLAIMS = "The input has no ResourceClaimTemplate, so new claims are assumed to be like the old ones"
+_CLAIM_QUOTA = "New ResourceClaims are assumed to fit their quota, which old ones on a lost node still use"
 _LEAVE_TOGETHER = (
     "Pods that share a ResourceClaim are assumed to leave together, though their budget makes some wait; "
     "until the last has gone, the claim holds the replacements to its devices, which can block the drain"
@@ -41,6 +43,7 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
     """Return the assumptions that bear on the pods of one disruption."""
     rescheduling, traits = effects.rescheduling, simulation.records.traits
     new_pods = simulation.replacements.new_pods
+    claims = simulation.replacements.rows["claims"]
     pods_by_text = defaultdict(list, rescheduling.assumptions)
     for pod in (*rescheduling.placed, *effects.stranded):
         new = new_pods[pod]
@@ -48,6 +51,8 @@ def assumptions_of(simulation: DrainSimulation, effects: DrainEffects) -> Assump
             pods_by_text[text].append(pod)
         if pod in simulation.replacements.claims.guessed:
             pods_by_text[_LIKE_OLD_CLAIMS].append(pod)
+        if traits[pod].owner[0] in simulation.namespaces_limiting_claims and claims[pod] != NONE:
+            pods_by_text[_CLAIM_QUOTA].append(pod)
         if traits[pod].owner[0] in simulation.namespaces_with_pod_security:
             pods_by_text[_POD_SECURITY].append(pod)
         if new.charge and traits[pod].owner[0] in simulation.namespaces_over_quota:

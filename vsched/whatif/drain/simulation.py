@@ -10,6 +10,7 @@ import numpy as np
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.cluster.missing_kinds import enforcing_pod_security
 from vsched.config.profile import Config
+from vsched.controlplane.claim_admission import limited_namespaces
 from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.zone_health import ZoneHealth
@@ -77,6 +78,7 @@ class DrainSimulation:
         self.replacements = PackedReplacements(self.simulator, self.records)
         self._backlog, self.budgets = self._settle_backlog()
         self.namespaces_with_pod_security = enforcing_pod_security(self.simulator.store)
+        self.namespaces_limiting_claims = limited_namespaces(cluster.packer.admission.quotas)
         self._zones = ZoneHealth(self.simulator.store) if disruption.kind == "lose" else None
 
         self._pods = concat_ids(cluster.placed, cluster.pending)
