@@ -13,7 +13,7 @@ from vsched.controlplane.autoscaling import reconcile_autoscalers
 from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
-from vsched.controlplane.expansion import expand_workloads
+from vsched.controlplane.jobs.reconciling import expand_with_jobs
 from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
 from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
@@ -51,6 +51,7 @@ def load(
     live: bool = False,
     kubeconfig: Path | None = None,
     context: str | None = None,
+    queued: bool = False,
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -64,6 +65,9 @@ def load(
 
     With `live`, the cluster of kubectl's current context is read first, as `vsched snapshot` reads it.
     `kubeconfig` and `context` choose another, and imply `live`. A `namespace` of None is the context's.
+
+    With `queued`, the jobs that wait for Kueue to admit them are held against its quotas, and those that
+    get quota add their pods, each job as a gang.
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
@@ -79,7 +83,7 @@ def load(
         namespace = context_namespace if namespace is None else namespace
         store = _read_store([*from_server, *without_kind, *tables], namespace, findings)
         store.admission_plugins = enabled
-        cluster = _reconcile_and_pack(store, findings, features)
+        cluster = _reconcile_and_pack(store, findings, features, queued)
     return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
 
 
@@ -153,7 +157,9 @@ def _read_store(
     return store
 
 
-def _reconcile_and_pack(store: Store, findings: Findings, features: Features | None = None) -> Cluster:
+def _reconcile_and_pack(
+    store: Store, findings: Findings, features: Features | None = None, queued: bool = False
+) -> Cluster:
     """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
     features = features or detect_features(store.server_version, kubelet_versions(store))
     features = with_device_gate(features, bool(store[ResourceSlice]))
@@ -165,7 +171,7 @@ def _reconcile_and_pack(store: Store, findings: Findings, features: Features | N
     keep_running_replicas(store, controllers)
     reconcile_autoscalers(store)
     note_rollouts(store, controllers)
-    expand_workloads(store, findings, controllers)
+    expand_with_jobs(store, findings, controllers, queued)
     add_ephemeral_claims(store)
     note_pod_security(store)
     reconcile_budgets(store, features)

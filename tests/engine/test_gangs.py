@@ -106,7 +106,7 @@ def test_volcano_groups_also_in_a_job():
             "Unsupported",
             "networkTopology",
         ),
-        ([pod("g-0", schedulingGroup={"podGroupName": "g"})], "Unsupported", "schedulingGroup"),
+        ([pod("g-0", schedulingGroup={"podGroupName": "g"})], "Unschedulable", "g not found"),
         ([pod("g-0", workloadRef={"name": "g"})], "Unsupported", "workloadRef"),
     ],
 )

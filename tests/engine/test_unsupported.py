@@ -58,18 +58,6 @@ def test_a_dump_without_device_classes_gets_a_warning_if_they_could_matter(versi
     assert ("DeviceClass" in notes(lambda: statuses(objects, version))) == warned
 
 
-@pytest.mark.parametrize("version", ["1.34", "1.37"])
-def test_the_pods_of_a_job_with_scheduling_are_unsupported(version):
-    assert statuses([node("n"), job(), pod("own", metadata=OF_JOB)], version) == ["Unsupported"] * 2
-
-
-def test_so_are_its_copies_and_replacements():
-    running = pod("own", on="old", metadata=OF_JOB | {"resourceVersion": "1"})
-    cluster = vsched.load([node("old"), node("other"), job(1, resourceVersion="1"), running])
-    assert vsched.drain(cluster, nodes="old").placements["status"].to_list() == ["Unsupported"]
-    assert vsched.capacity(cluster, pod=job(name="more")).next["status"].to_list() == ["Unsupported"]
-
-
 NATIVE = {"metadata": {"name": "g"}, "spec": GANG}
 
 
@@ -83,7 +71,6 @@ NATIVE = {"metadata": {"name": "g"}, "spec": GANG}
 )
 def test_kubernetes_own_pod_group_is_not_taken_for_another_projects(group):
     objects = [node("n"), group, pod("member", metadata={"labels": {"scheduling.x-k8s.io/pod-group": "g"}})]
-    assert "does not model Kubernetes' own gangs" in notes(lambda: vsched.load(objects))
     assert statuses(objects) == ["Unschedulable"]
 
 

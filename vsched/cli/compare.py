@@ -19,6 +19,7 @@ from vsched.cli.options import (
     Namespace,
     Out,
     Output,
+    Queued,
     Report,
     SchedulerNames,
     Strict,
@@ -70,6 +71,7 @@ def compare(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    queued: Queued = False,
     kubernetes_version: KubernetesVersion = None,
     live: Live = False,
     kubeconfig: Kubeconfig = None,
@@ -106,6 +108,7 @@ def compare(
             namespace=namespace,
             strict=strict,
             admission_plugins=admission_plugins or (),
+            queued=queued,
             kubernetes_version=kubernetes_version,
         )
         loaded = {_LIVE: read(*files, live=True, kubeconfig=kubeconfig, context=context)} if live else {}

@@ -18,6 +18,7 @@ from vsched.cli.options import (
     Namespace,
     Out,
     Output,
+    Queued,
     Report,
     SchedulerNames,
     Seed,
@@ -75,6 +76,7 @@ def drain(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    queued: Queued = False,
     delete_nodes: Annotated[
         bool,
         typer.Option("--delete-nodes", help="With --lose: the Nodes are then deleted, so waiting pods move."),
@@ -112,6 +114,7 @@ def drain(
             namespace=namespace,
             strict=strict,
             admission_plugins=admission_plugins,
+            queued=queued,
             kubernetes_version=kubernetes_version,
             live=live,
             kubeconfig=kubeconfig,

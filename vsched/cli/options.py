@@ -42,6 +42,9 @@ AdmissionPlugins = Annotated[
         help="Those that the API server has on, of ExtendedResourceToleration and PodNodeSelector.",
     ),
 ]
+Queued = Annotated[
+    bool, typer.Option("--queued", help="Also decide the jobs that wait in Kueue's queues, each as a gang.")
+]
 KubernetesVersion = Annotated[
     str | None,
     typer.Option(

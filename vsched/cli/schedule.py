@@ -17,6 +17,7 @@ from vsched.cli.options import (
     Live,
     Namespace,
     Out,
+    Queued,
     Report,
     SchedulerNames,
     Seed,
@@ -49,6 +50,7 @@ def schedule(
         int, typer.Option(min=1, metavar="N", help="Has no effect: scheduling uses one thread.")
     ] = 1,
     admission_plugins: AdmissionPlugins = None,
+    queued: Queued = False,
     kubernetes_version: KubernetesVersion = None,
     live: Live = False,
     kubeconfig: Kubeconfig = None,
@@ -69,6 +71,7 @@ def schedule(
                 namespace=namespace,
                 strict=strict,
                 admission_plugins=admission_plugins,
+                queued=queued,
                 kubernetes_version=kubernetes_version,
                 live=live,
                 kubeconfig=kubeconfig,

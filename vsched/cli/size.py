@@ -19,6 +19,7 @@ from vsched.cli.options import (
     Namespace,
     Out,
     Output,
+    Queued,
     Report,
     SchedulerNames,
     Seed,
@@ -63,6 +64,7 @@ def size(
     threads: SweepThreads = None,
     dask: Dask = None,
     admission_plugins: AdmissionPlugins = None,
+    queued: Queued = False,
     startup_taints: Annotated[
         list[str] | None,
         typer.Option(
@@ -92,6 +94,7 @@ def size(
             namespace=namespace,
             strict=strict,
             admission_plugins=admission_plugins,
+            queued=queued,
             kubernetes_version=kubernetes_version,
             live=live,
             kubeconfig=kubeconfig,

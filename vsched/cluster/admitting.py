@@ -114,11 +114,12 @@ def _count_existing(packer: Packer, pods: Ids) -> None:
 def _review_templates(packer: Packer, pods: Ids) -> None:
     """Refuse the pods whose template sets a field that only admission may."""
     catalog = packer.catalog
-    if not len(pods):
-        return
-    # A workload's pods are packed together, and share an EvictionInfo.
-    infos = np.array(catalog.pod_eviction_infos, np.int32)[pods]
-    for own in np.split(pods, np.flatnonzero(np.diff(infos)) + 1):
+    by_spec = defaultdict(list)  # by identity, which the pods of a template share
+    for pod in pods.tolist():
+        spec = catalog.pod_objects[pod].spec
+        if spec.priority is not None or spec.preemption_policy or spec.overhead:
+            by_spec[id(spec)].append(pod)
+    for own in by_spec.values():
         if rejection := packer.admission.refuse_template(catalog.pod_objects[own[0]].spec):
             change_rules(catalog, own, rejection=rejection)
 

@@ -67,6 +67,7 @@ def pack_cluster(
     packer, nodes, pods, workload_pods = pack_store(store, findings, features)
     findings.report()
     admit_cluster(packer, pods, workload_pods)
+    pods = packer.jobs.assign(pods)
     catalog = packer.catalog
     node_names = catalog.pods.array["node"][pods]
     is_placed = np.isin(node_names, catalog.nodes.array["name"][nodes])

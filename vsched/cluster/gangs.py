@@ -3,11 +3,9 @@
 from typing import NamedTuple
 
 from vsched.columns.catalog import Catalog
-from vsched.objects.fields import FieldError, amounts
-from vsched.objects.gangs import PodGroup
+from vsched.objects.fields import amounts
 from vsched.objects.jobs import BatchJob
 from vsched.objects.quantity import native
-from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import LARGEST, NONE
 
 # Volcano also lists quota names in minResources, such as count/pods and requests.cpu, which no node has.
@@ -21,8 +19,8 @@ class PackedJob(NamedTuple):
     pod_sets: range  # in the order of `BatchJob.pod_sets`
 
 
-def pack_job(catalog: Catalog, job: BatchJob) -> PackedJob:
-    """Add a job's pod sets, and add or rewrite its gang. Raises FieldError for its minResources."""
+def pack_job(catalog: Catalog, job: BatchJob, gang: int = NONE) -> PackedJob:
+    """Add a job's pod sets, and add its gang or rewrite that row. Raises FieldError for its minResources."""
     min_resources = _pack_min_resources(catalog, job) if job.min_resources else 0
     first = catalog.pod_sets.count
     leaders: dict[str, int] = {}  # by the name of a group
@@ -41,12 +39,12 @@ def pack_job(catalog: Catalog, job: BatchJob) -> PackedJob:
         return PackedJob(NONE, pod_sets)
     min_members = NONE if job.minimum is None else max(job.minimum - job.succeeded, 0)
     values = min_members, min_resources, first << 32 | pod_sets.stop
-    row = catalog.gang_names((job.kind, job.namespace, job.name))
-    if row == catalog.gangs.count:
-        catalog.gangs.add(*values)
+    if gang == NONE:
+        gang = catalog.gangs.add(*values)
+        catalog.gang_names.append((job.kind, job.namespace, job.name))
     else:
-        catalog.gangs.array[row] = values
-    return PackedJob(row, pod_sets)
+        catalog.gangs.array[gang] = values
+    return PackedJob(gang, pod_sets)
 
 
 def _needs_trial(job: BatchJob) -> bool:
@@ -57,24 +55,6 @@ def _needs_trial(job: BatchJob) -> bool:
     if job.kind == "PodGroup" or job.minimum is None or job.min_resources:
         return True
     return job.minimum > 1 or any(each.topology or each.minimum for each in job.pod_sets)
-
-
-def pack_gang(catalog: Catalog, store: Store, key: Key) -> tuple[int, str | None]:
-    """Add or rewrite a PodGroup's row of `Tables.gangs`, whether or not the store has the PodGroup.
-
-    Return the row, and the reason why the gang's pods are Unsupported, if they are.
-    """
-    group = store[PodGroup].get(key)
-    job = BatchJob("PodGroup", *key, [], minimum=None)
-    if group:
-        job.minimum, job.min_resources = group.spec.min_member or 0, group.spec.min_resources
-    try:
-        row = pack_job(catalog, job).gang
-    except FieldError as error:
-        raise store.invalid(PodGroup, key, error) from None
-    if group and (field := group.unmodelled):
-        return row, f"its PodGroup has {field}, which vsched does not model"
-    return row, None
 
 
 def _pack_min_resources(catalog: Catalog, job: BatchJob) -> int:

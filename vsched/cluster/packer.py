@@ -7,15 +7,17 @@ from msgspec.structs import replace
 
 from vsched.cluster.devices.pod_claims import PodClaimsPacker
 from vsched.cluster.devices.slices import DevicePacker
-from vsched.cluster.gangs import pack_gang
+from vsched.cluster.jobs import JobPacker
 from vsched.cluster.nodes import NodePacker
 from vsched.cluster.pods import PodPacker
 from vsched.cluster.volumes.attachments import AttachmentPacker
 from vsched.cluster.volumes.packer import VolumePacker
 from vsched.columns.catalog import Catalog
 from vsched.controlplane.admission import Admission
+from vsched.controlplane.jobs.groups import read_pod_group
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.fields import FieldError
+from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.owners import Service
@@ -54,6 +56,7 @@ class Packer:
         self.claims = self.pod_claims.claims
         self._nodes = NodePacker(self.catalog, store, self.attachments, self.devices)
         self._pods = PodPacker(self.catalog, store, admission, self.volumes, self.pod_claims)
+        self.jobs = JobPacker(self.catalog, store)
         self.budgets = self._pods.budgets
         self.label_sets = self._pods.label_sets
         self.uncounted = self._pods.containers.uncounted  # the requested names that are not resources
@@ -65,13 +68,12 @@ class Packer:
         self._pods.forget_owners()
 
     def update_gang(self, key: Key) -> None:
-        """Take in a change to a PodGroup. Pack its pods again, since it can make them Unsupported."""
-        pack_gang(self.catalog, self.store, key)
-        self._pods.forget_owners()
+        """Take in a change to a PodGroup. Pack its pods again, since their pod sets are new."""
+        self.jobs.update((PodGroup, key), read_pod_group(self.store, (PodGroup, key)))
 
     def pod(self, key: Key, pod: Pod) -> int:
         """Pack one pod and return its new row, or NONE if scheduling does not see it. Raises FieldError."""
-        return next(iter(self._pods.pack({key: pod})), NONE)
+        return next(iter(self._pack_and_join({key: pod})), NONE)
 
     def shape(self, namespace: str, pod: Pod, labels: dict[str, str]) -> int:
         """Return the row of `Tables.shapes` for a pod, were it to have these labels. Raises FieldError."""
@@ -83,7 +85,17 @@ class Packer:
 
     def pods(self, pods: dict[Key, Pod], on_invalid: OnInvalid = _raise) -> list[int]:
         """Pack the pods that scheduling sees and return their new rows, or none if any is invalid."""
+        return self._all_or_none(Pod, self._pack_and_join, pods, on_invalid)
+
+    def pods_without_jobs(self, pods: dict[Key, Pod], on_invalid: OnInvalid = _raise) -> list[int]:
+        """Do as `pods`, but leave it to `JobPacker.assign` to put them into their jobs."""
         return self._all_or_none(Pod, self._pods.pack, pods, on_invalid)
+
+    def _pack_and_join(self, pods: dict[Key, Pod]) -> list[int]:
+        rows = self._pods.pack(pods)
+        if self._pods.has_seen_groups:
+            self.jobs.join(rows)
+        return rows
 
     def _all_or_none(
         self,

@@ -21,18 +21,18 @@ from vsched.cluster.budgets import BudgetPacker
 from vsched.cluster.chunk import Chunk
 from vsched.cluster.containers import ContainerPacker
 from vsched.cluster.devices.pod_claims import PodClaimsPacker
-from vsched.cluster.gangs import pack_gang
 from vsched.cluster.replicas import Replicas, has_replicas
 from vsched.cluster.shapes import change_rules, pack_shape
 from vsched.cluster.volumes.packer import VolumePacker
 from vsched.columns.bulk import encoded_rows, map_cached, map_cached_in_bulk
 from vsched.columns.catalog import Catalog
 from vsched.columns.labelsets import LabelSets
+from vsched.columns.tags import Space
 from vsched.controlplane.admission import Admission
 from vsched.objects.base import column
+from vsched.objects.foreign import SHARED_GPU_RESOURCES, shared_gpu, unmodelled_marks
 from vsched.objects.gangs import group_name
 from vsched.objects.meta import ObjectMeta
-from vsched.objects.owners import Job
 from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
 from vsched.objects.store import Key, Store
@@ -43,7 +43,7 @@ from vsched_kernels.columns import tables
 from vsched_kernels.columns.tables import LARGEST, MOST_SCALARS, NONE
 
 # The parts of a pod that its replicas have too. All but the last two are cached together, as the common ones.
-_PART_NAMES = ("shape", "labels", "default_spread", "gang", "eviction_info", "requests", "containers")
+_PART_NAMES = ("shape", "labels", "default_spread", "eviction_info", "requests", "containers")
 _PARTS = np.dtype([(name, np.int32) for name in _PART_NAMES])
 _encode_parts = struct.Struct(f"={len(_PART_NAMES)}i").pack
 _PARTS_IN_ROW = [name for name in _PART_NAMES if name in (tables.Pod.dtype.names or ())]
@@ -80,6 +80,7 @@ class PodPacker:
         self.default_selectors = DefaultSelectors(catalog, store)
         self.budgets = BudgetPacker(catalog, store)
         self.containers = ContainerPacker(catalog, admission)
+        self.has_seen_groups = False  # whether any pod has named a PodGroup
         self._node_tags: dict[str | None, int] = {None: NONE, "": NONE}  # by the name of a node
         self._image_volume_rows: dict[tuple[int, tuple[str, ...]], int] = {}  # see `_with_image_volumes`
 
@@ -104,6 +105,8 @@ class PodPacker:
             requests = self._catalog.pods.array["requests"][first:]
             beyond = first + np.flatnonzero(np.isin(requests, list(self.containers.too_many_scalars)))
             change_rules(self._catalog, beyond, unsupported=_TOO_MANY_SCALARS)
+        if shared := SHARED_GPU_RESOURCES.intersection(self._catalog.tags.known(Space.RESOURCE)):
+            self._refuse_shared_gpus(first, shared)
         return list(range(first, self._catalog.pods.count))
 
     def shape(self, namespace: str, pod: Pod) -> int:
@@ -112,9 +115,19 @@ class PodPacker:
         return int(np.frombuffer(parts, _PARTS)["shape"][0])
 
     def forget_owners(self) -> None:
-        """Drop the parts that depend on Services, controllers or PodGroups, since one of those changed."""
+        """Drop the parts that depend on Services or controllers, since one of those changed."""
         self._labels.clear()
         self._common.clear()
+
+    def _refuse_shared_gpus(self, first: int, resources: frozenset[str]) -> None:
+        """Make Unsupported the pods from the row `first` on that request one of these resources."""
+        catalog = self._catalog
+        requests = catalog.pods.array["requests"][first:]
+        for row in np.unique(requests[catalog.requests.array["scalars"][requests] != 0]).tolist():
+            if names := resources.intersection(catalog.requests_of(row)):
+                change_rules(
+                    catalog, first + np.flatnonzero(requests == row), unsupported=shared_gpu(min(names))
+                )
 
     def _pack_chunk(self, chunk: Chunk, replicas: Replicas) -> None:
         """Append a row for each of these pods."""
@@ -124,7 +137,7 @@ class PodPacker:
         rows = np.zeros(len(parts), tables.Pod.dtype)
         for name in _PARTS_IN_ROW:
             rows[name] = parts[name]
-        rows["pod_set"] = NONE
+        rows["gang"] = rows["pod_set"] = NONE  # `JobPacker` fills these in
         self._pack_volumes(chunk, rows)
         self._claims.pack_chunk(chunk, rows)
         self._pack_lifecycle(chunk, rows)
@@ -212,29 +225,16 @@ class PodPacker:
     def _pack_common(self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None) -> bytes:
         """Return a pod's encoded `_PARTS`, with NONE for its requests and containers."""
         meta = pod.metadata
-        gang = NONE
-        unsupported = None
-        if group := group_name(meta):
-            gang, unsupported = pack_gang(self._catalog, self._store, (namespace, group))
+        self.has_seen_groups |= bool(group_name(pod))
+        unsupported = unmodelled_marks(meta)
         if pod.spec.resource_claims and not self._catalog.features.runs_dynamic_resources:
             unsupported = unsupported or _CLAIMS_BEHIND_GATE
-        shape = self._pack_shape(
-            self._with_job_group(namespace, pod), namespace, meta.labels or {}, needs_admission, unsupported
-        )
+        shape = self._pack_shape(pod.spec, namespace, meta.labels or {}, needs_admission, unsupported)
         # Default constraints are only for a pod that has none of its own.
         uses_default_spread = not self._catalog.shape_rules[shape].spread
         label_set, default_spread = self._pack_labels(namespace, meta, marks, uses_default_spread)
         eviction_info = self._catalog.eviction_infos(_eviction_info(pod, needs_admission))
-        return _encode_parts(shape, label_set, default_spread, gang, eviction_info, NONE, NONE)
-
-    def _with_job_group(self, namespace: str, pod: Pod) -> PodSpec:
-        """Return a pod's spec, with the schedulingGroup that the spec.scheduling of its Job implies."""
-        owner = pod.metadata.controller
-        if owner and owner.kind == "Job" and owner.api_version in (None, "batch/v1"):
-            job = self._store[Job].get((namespace, owner.name or ""))
-            if job and job.spec.scheduling:
-                return msgspec.structs.replace(pod.spec, scheduling_group=job.spec.scheduling)
-        return pod.spec
+        return _encode_parts(shape, label_set, default_spread, eviction_info, NONE, NONE)
 
     def _pack_shape(
         self,
@@ -244,7 +244,7 @@ class PodPacker:
         needs_admission: bool,
         unsupported: str | None,
     ) -> int:
-        """Return a pod's row of `Tables.shapes`. `unsupported` says what vsched cannot model of its gang."""
+        """Return a pod's row of `Tables.shapes`. `unsupported` says what else vsched cannot model of it."""
         key = _to_json((namespace, needs_admission, unsupported, rule_fields(spec)))
         if key in self._shapes:
             return self._shapes[key]

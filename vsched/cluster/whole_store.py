@@ -1,6 +1,7 @@
 """Packs all nodes and pods of a store, and goes on past invalid objects so that each is reported."""
 
 import functools
+from itertools import chain
 from typing import NamedTuple
 
 import msgspec
@@ -36,7 +37,7 @@ def pack_store(store: Store, findings: Findings, features: Features) -> PackedSt
     report = functools.partial(_report_invalid, store, findings)
     packer = _new_packer(store, features, report)
     nodes = np.array(packer.nodes(store[Node], report), np.int32)
-    object_pods = packer.pods(store[Pod], report)
+    object_pods = packer.pods_without_jobs(store[Pod], report)
     # Checking the catalog is quick. Checking pod by pod is slow, but can say which one is at fault.
     if store[Pod] and not (object_pods and _is_well_formed(packer.catalog)):
         syntax.check_syntax(Pod, store[Pod], functools.partial(store.locate, Pod), findings)
@@ -61,14 +62,12 @@ def _add_workloads_and_tables(packer: Packer, object_pods: list[int], report: On
     Return the rows of all three in the order of the input, and those of the workloads alone.
     """
     store, catalog = packer.store, packer.catalog
-    pack = functools.partial(packer.pods, on_invalid=report)
+    pack = functools.partial(packer.pods_without_jobs, on_invalid=report)
     # These two run side by side. The workloads are first, so each sorts before the pod with its position.
-    rows = [np.array(pack(pods), np.int32) for pods in store.made.values()]
-    positions = [
-        np.full(len(own), store.workload_positions[workload])
-        for workload, own in zip(store.made, rows, strict=True)
-    ]
-    workload_pods = np.concatenate([np.zeros(0, np.int32), *rows])
+    workload_pods = np.array(pack(dict(chain.from_iterable(map(dict.items, store.made.values())))), np.int32)
+    made_at = np.array([store.workload_positions[workload] for workload in store.made], np.int64)
+    rows = [workload_pods]
+    positions = [np.repeat(made_at, list(map(len, store.made.values())))[: len(workload_pods)]]
 
     position_by_key = dict(zip(store[Pod], store.pod_positions, strict=False))
     object_positions = [

@@ -101,7 +101,7 @@ class Catalog:
         self.taint_names: Names[Taint] = Names()  # by taint: its key, effect and value
         self.shape_rules: list[Rules] = []  # by shape: the rules that it was first packed from
         self.claim_names: list[tuple[str, str]] = []  # by claim: its namespace and name
-        self.gang_names: Names[tuple[str, str, str]] = Names()  # by gang: its job's kind, namespace and name
+        self.gang_names: list[tuple[str, str, str]] = []  # by gang: its job's kind, namespace and name
         self.jobs: list[BatchJob] = []  # by `PodSet.job`
         self.volume_names: list[str] = []  # by volume: its name
         self.pod_namespaces: list[str] = []  # by pod: its namespace

@@ -102,8 +102,6 @@ def base_pod(key: Key, workload: Workload) -> Pod:
         legacy = {"job-name": key[1], "controller-uid": workload.metadata.uid or f"{key[0]}.{key[1]}"}
         prefixed = {f"batch.kubernetes.io/{name}": value for name, value in legacy.items()}
         labels = legacy | prefixed | labels
-    if isinstance(workload, Job) and workload.spec.scheduling:
-        spec = replace(spec, scheduling_group=workload.spec.scheduling)
     owners = _owner_references(key, workload)
     meta = ObjectMeta(labels=labels, owner_references=owners, annotations=template.annotations)
     return Pod("Pod", "v1", meta, spec)

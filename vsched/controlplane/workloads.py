@@ -112,6 +112,11 @@ class Controllers:
         pods = itertools.repeat(templates.base_pod(key, workload), count)
         return self._create(key, workload, zip(self._free_numbers(key, 0), pods, strict=False))
 
+    def operator_pods(self, key: Key, pods: dict[str, Pod]) -> dict[Key, Pod]:
+        """Name the pods that an operator makes for a job, each by the suffix that it comes under."""
+        self._count_against_limit(len(pods))
+        return self._create(key, None, zip(self._take_suffixes(key, list(pods)), pods.values(), strict=True))
+
     def daemon_pods(self, nodes: dict[Key, Node]) -> dict[Key, Pod]:
         """Make the pods that all DaemonSets would give these new nodes."""
         hosts = DaemonHosts(nodes)
@@ -208,7 +213,9 @@ class Controllers:
         pods = (templates.with_labels(base, {COMPLETION_INDEX: index}) for index in indexes)
         return self._create(key, job, zip(self._take_suffixes(key, indexes), pods, strict=True))
 
-    def _create(self, key: Key, workload: Workload, pods: Iterable[tuple[object, Pod]]) -> dict[Key, Pod]:
+    def _create(
+        self, key: Key, workload: Workload | None, pods: Iterable[tuple[object, Pod]]
+    ) -> dict[Key, Pod]:
         """Name each pod by the suffix that comes with it, and add the claims that it needs to the store."""
         made = {(key[0], f"{key[1]}-{suffix}"): pod for suffix, pod in pods}
         self._taken.update(made)

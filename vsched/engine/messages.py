@@ -125,5 +125,5 @@ def gang_shortfall(catalog: Catalog, gang: int, trial: np.void) -> str:
 
 def describe_gang(catalog: Catalog, gang: int) -> str:
     """Name a gang for a message, as in "PodGroup lab/train"."""
-    kind, namespace, name = catalog.gang_names.values[gang]
+    kind, namespace, name = catalog.gang_names[gang]
     return f"{kind} {namespace}/{name}"

@@ -1,19 +1,20 @@
-"""Finds the victims of preemption that belong to one of Kubernetes' own gangs, which are not modelled."""
+"""Finds the victims of preemption that belong to one of Kubernetes' own gangs."""
 
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
-from vsched.objects.rules import IN_NATIVE_GANG
+from vsched_kernels.columns.tables import NONE
 
 NOT_MODELLED = "vsched does not model preemption in Kubernetes' own gangs, so the real victims may differ"
 
 
 def gang_members(catalog: Catalog, victims: Ints) -> list[str]:
-    """Return the names of those of some pods that have a schedulingGroup or a workloadRef."""
+    """Return the names of those of some pods that are in such a gang, or have a workloadRef."""
     with catalog.lock:
-        shapes = catalog.pods.array["shape"][victims]
-    reasons = IN_NATIVE_GANG.values()
-    in_gang = {shape for shape in set(shapes.tolist()) if catalog.shape_rules[shape].unsupported in reasons}
-    if not in_gang:
-        return []
-    pairs = zip(victims.tolist(), shapes.tolist(), strict=True)
-    return [catalog.pod_name(pod) for pod, shape in pairs if shape in in_gang]
+        pod_sets = catalog.pods.array["pod_set"][victims].tolist()
+        jobs = catalog.pod_sets.array["job"]
+    return [
+        catalog.pod_name(pod)
+        for pod, pod_set in zip(victims.tolist(), pod_sets, strict=True)
+        if catalog.pod_objects[pod].spec.workload_ref
+        or (pod_set != NONE and catalog.jobs[jobs[pod_set]].is_native)
+    ]

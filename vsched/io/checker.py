@@ -8,9 +8,11 @@ from msgspec import Raw
 
 from vsched.io.decoders import Decoders, plain
 from vsched.objects.base import Model
+from vsched.objects.fields import FieldError, amounts
 from vsched.objects.findings import Findings
+from vsched.objects.kinds import CUSTOM_JOBS
 from vsched.objects.meta import Object
-from vsched.objects.owners import WORKLOADS
+from vsched.objects.owners import WORKLOADS, Job
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES, raw_fields
 from vsched.objects.store import ByKind, Key, describe
@@ -36,8 +38,11 @@ class Checker:
         `pod_rules` has each distinct text of the pods' raw fields.
         """
         self._check_pods(objects.get(Pod, {}), pod_rules)
-        for model in WORKLOADS:
-            self._check_workloads(model, objects.get(model, {}))
+        for model, found in objects.items():
+            if model is Job or model in CUSTOM_JOBS:
+                self._check_jobs(model, found)
+            elif model in WORKLOADS:
+                self._check_workloads(model, found)
         self._check_syntax(objects)
 
     def invalid(self, subject: str, problem: str) -> None:
@@ -85,6 +90,36 @@ class Checker:
             _detach(workload.spec.template.spec)
             if not workload.metadata.resource_version or texts[key] in doubtful:
                 self._inspect_again(model, workloads, key)
+
+    def _check_jobs(self, model: type[Object], jobs: dict[Key, Any]) -> None:
+        """Let jobs share their equal pod specs, check each of those once, and inspect the doubtful jobs.
+
+        A backlog has thousands of like jobs, and an inspection takes many times as long as decoding.
+        """
+        sound: dict[bytes, PodSpec] = {}
+        for key, job in list(jobs.items()):
+            for template in job.templates():
+                text = _encode(template.spec)
+                if text not in sound:
+                    if not self._is_sound(template.spec):
+                        self._inspect_again(model, jobs, key)
+                        break
+                    _detach(template.spec)
+                    sound[text] = template.spec
+                msgspec.structs.force_setattr(template, "spec", sound[text])
+
+    def _is_sound(self, spec: PodSpec) -> bool:
+        """Return whether a spec is valid in what decoding does not look into: quantities and raw fields."""
+        containers = (*(spec.init_containers or ()), *(spec.containers or ()))
+        try:
+            for resources in filter(None, (spec.resources, *(each.resources for each in containers))):
+                amounts(resources.requests, "")
+                amounts(resources.limits, "")
+            amounts(spec.overhead, "")
+        except FieldError:
+            return False
+        has_claims = any(volume.ephemeral for volume in spec.volumes or ())
+        return not has_claims and self._raw_fields_decode(_encode(raw_fields(spec)))
 
     def _inspect_again(self, model: type[Object], found: dict[Key, Any], key: Key) -> None:
         """Replace an object that has been read by its cleaned form, or drop it if it is invalid."""

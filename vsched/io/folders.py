@@ -34,7 +34,7 @@ _SAMPLE_BYTES = 1 << 20
 # What a file or a folder of one kind is called, without punctuation: storage-classes.json, or pvcs/.
 _KIND_BY_NAME = {
     name: model
-    for model, kind in KINDS.items()
+    for model, kind in reversed(KINDS.items())  # so that batch/v1 has the name jobs
     for name in (kind.plural, model.lower(), f"{kind.short or kind.plural}s")
 }
 

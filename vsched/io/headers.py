@@ -10,11 +10,17 @@ from vsched.io.documents import is_list
 from vsched.objects.base import Model
 from vsched.objects.findings import Findings, warn
 from vsched.objects.kinds import KINDS
+from vsched.objects.other_jobs import read_other_job
 from vsched.objects.store import Store
 from vsched.objects.unmodelled import what_is_not_modelled
 from vsched.validation.spelling import likely
 
 _CONFIGURATION = "KubeSchedulerConfiguration"
+# By the name of a kind: a field that only another group's kind of that name has, and that one's apiVersion.
+_SIGNS = {
+    "PodGroup": (b'"schedulingPolicy"', "scheduling.k8s.io/v1beta1"),
+    "Job": (b'"tasks":', "batch.volcano.sh/v1alpha1"),
+}
 
 
 class _Names(Model, frozen=True):
@@ -43,8 +49,9 @@ class Header(Model, frozen=True):
 class OtherKinds:
     """Counts the objects of one source whose kinds are not read."""
 
-    def __init__(self, source: str, store: Store, findings: Findings) -> None:
+    def __init__(self, source: str, store: Store, namespace: str, findings: Findings) -> None:
         self._source = source
+        self._namespace = namespace  # for the objects that name none
         self._store = store
         self._findings = findings
         self._has_configuration = False  # whether the source has been found to hold a scheduler's
@@ -77,6 +84,8 @@ class OtherKinds:
                 known = ["List", *(f"{each}List" for each in known)]
             if meant := likely(name, known):
                 self._findings.misspelt(subject, f"kind: {name} is unknown; did you mean {meant}?")
+        if not_modelled and (job := read_other_job(header.kind or name, item, self._namespace, number)):
+            self._store.other_jobs[job.kind, job.namespace, job.name] = job
         if not_modelled:
             self._store.unmodelled[not_modelled, name] += 1
         else:
@@ -84,9 +93,11 @@ class OtherKinds:
 
 
 def with_evident_version(name: str, header: Header, item: Raw) -> Header:
-    """Add the apiVersion of one of Kubernetes' own PodGroups, which the items of a server's list lack."""
-    if name == "PodGroup" and header.api_version is None and b'"schedulingPolicy"' in bytes(item):
-        return msgspec.structs.replace(header, api_version="scheduling.k8s.io/v1beta1")
+    """Add the apiVersion of a kind that has another's name. The items of a server's list lack it."""
+    if header.api_version is None and name in _SIGNS:
+        sign, api_version = _SIGNS[name]
+        if sign in bytes(item):
+            return msgspec.structs.replace(header, api_version=api_version)
     return header
 
 

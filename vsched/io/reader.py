@@ -25,7 +25,7 @@ from vsched.io.sources import Source
 from vsched.objects.fields import field_error
 from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.helm import HOOK, RELEASE_EVENTS, hook_events
-from vsched.objects.kinds import KINDS, Kind
+from vsched.objects.kinds import CUSTOM_JOBS, Kind, find_kind
 from vsched.objects.manifests import Texts, metadata_of
 from vsched.objects.meta import Object
 from vsched.objects.owners import WORKLOADS, Workload
@@ -88,7 +88,7 @@ class Reader:
         """Reset all that is kept about the source that is being read."""
         self._source = source
         self._checker = Checker(source, self._decoders, self.findings)
-        self._other_kinds = OtherKinds(source, self.store, self.findings)
+        self._other_kinds = OtherKinds(source, self.store, self.namespace, self.findings)
         self._seen = 0  # how many objects it has had, to number them in messages
         self._objects: ByKind = {}
         self._texts: dict[type[Object], _SourceTexts] = defaultdict(_SourceTexts)  # the JSON of each of them
@@ -214,8 +214,7 @@ class Reader:
             self._checker.invalid(f"object {self._seen}", "kind: missing; is this a Kubernetes object?")
             return None, None
         header = with_evident_version(name, header, item)
-        kind = KINDS.get(name)
-        if kind and kind.is_read_in(header.api_version):
+        if kind := find_kind(name, header.api_version):
             return header, kind
         self._other_kinds.pass_over(name, header, item, self._seen)
         return None, None
@@ -234,7 +233,7 @@ class Reader:
         name, version = header.kind, header.api_version
         namespaced = kind.namespaced
         default_namespace = self.namespace
-        is_workload = kind.type in WORKLOADS
+        is_workload = kind.type in WORKLOADS or kind.type in CUSTOM_JOBS
         for position in range(start, end):
             try:
                 obj = decode(items[position])

@@ -22,12 +22,13 @@ class PodSet:
     """The like pods of a job."""
 
     name: str
-    count: int
+    count: int  # how many pods it has or is to have, without those that have ended
     template: Template | None = None  # None where only the pods themselves are known
     minimum: int = 0  # how many of them the job needs, whatever its other sets have
     topology: TopologyRequest | None = None
     flavors: dict[str, str] = field(default_factory=dict)  # by resource: the ResourceFlavor of its quota
     min_count: int | None = None  # the fewest pods that Kueue may admit it with, if that is not all
+    pods: list[str] = field(default_factory=list)  # the names of those that it has, and that have not ended
 
 
 class Admission(Enum):
@@ -62,3 +63,7 @@ class BatchJob:
     has_local_queue: bool = True  # False if `queue` is another scheduler's, such as Volcano's
     priority_class: str | None = None  # the WorkloadPriorityClass that it names, if no Workload has its value
     cluster_queue: str | None = None  # where it has quota, if a Workload's status says so
+    unmodelled: str | None = None  # what it has that makes its pods Unsupported, as a message
+    was_decided: bool = False  # it waited for admission, and vsched decided that
+    counts_succeeded: bool = False  # its scheduler counts the pods that have succeeded towards its minimums
+    is_native: bool = False  # its policy is one of Kubernetes' own

@@ -9,7 +9,18 @@ from enum import Enum, auto
 from functools import cached_property
 from typing import Any
 
-from vsched.objects import autoscaling, devices, gangs, owners, policies, queues, resource_claims, storage
+from vsched.objects import (
+    autoscaling,
+    devices,
+    gangs,
+    kueue,
+    operators,
+    owners,
+    policies,
+    queues,
+    resource_claims,
+    storage,
+)
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
@@ -28,7 +39,7 @@ class Use(Enum):
 class Kind:
     """One kind, with the names that the API gives it."""
 
-    type: type[Object]  # the model that decodes it, which is named after the kind
+    type: type[Object]  # the model that decodes it, which is named after the kind, or is an alias
     api_versions: tuple[str, ...]  # "group/version" for each group that serves it; a built-in kind has one
     plural: str
     use: Use
@@ -37,6 +48,12 @@ class Kind:
     former_group: str | None = None  # a group that served it once, and that old manifests still name
     # If the kind's form differs between versions: the others that its model decodes. No further one is read.
     beta_versions: tuple[str, ...] = ()
+    alias_of: str | None = None  # the kind's name, where another model has that or it would mislead
+
+    @property
+    def name(self) -> str:
+        """What manifests call the kind."""
+        return self.alias_of or self.type.__name__
 
     @cached_property
     def groups(self) -> tuple[str, ...]:
@@ -62,6 +79,9 @@ _STORAGE = ("storage.k8s.io/v1",)
 _GANGS = ("scheduling.x-k8s.io/v1alpha1", "scheduling.volcano.sh/v1beta1")
 # Of two versions in one group, a snapshot lists the first that the cluster serves.
 _KUEUE = ("kueue.x-k8s.io/v1beta2", "kueue.x-k8s.io/v1beta1")
+_NATIVE_GANGS = tuple(f"scheduling.k8s.io/{version}" for version in ("v1beta1", "v1alpha3", "v1alpha2"))
+_KUBEFLOW = ("kubeflow.org/v1",)
+_RAY = ("ray.io/v1",)
 
 _TABLE = (
     Kind(Node, _CORE, "nodes", Use.WATCHED, namespaced=False),
@@ -96,6 +116,7 @@ _TABLE = (
     Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
     Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
     Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
+    Kind(gangs.NativePodGroup, _NATIVE_GANGS, "podgroups", Use.CUSTOM_SNAPSHOT, alias_of="PodGroup"),
     Kind(
         devices.DeviceClass,
         _DEVICES,
@@ -128,13 +149,39 @@ _TABLE = (
     Kind(
         queues.WorkloadPriorityClass, _KUEUE, "workloadpriorityclasses", Use.CUSTOM_SNAPSHOT, namespaced=False
     ),
+    Kind(kueue.KueueWorkload, _KUEUE, "workloads", Use.CUSTOM_SNAPSHOT, alias_of="Workload"),
+    Kind(operators.JobSet, ("jobset.x-k8s.io/v1alpha2",), "jobsets", Use.CUSTOM_SNAPSHOT),
+    Kind(
+        operators.LeaderWorkerSet, ("leaderworkerset.x-k8s.io/v1",), "leaderworkersets", Use.CUSTOM_SNAPSHOT
+    ),
+    Kind(operators.PyTorchJob, _KUBEFLOW, "pytorchjobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.TFJob, _KUBEFLOW, "tfjobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.MPIJob, ("kubeflow.org/v2beta1", *_KUBEFLOW), "mpijobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.XGBoostJob, _KUBEFLOW, "xgboostjobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.PaddleJob, _KUBEFLOW, "paddlejobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.JAXJob, _KUBEFLOW, "jaxjobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.RayCluster, _RAY, "rayclusters", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.RayJob, _RAY, "rayjobs", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.RayService, _RAY, "rayservices", Use.CUSTOM_SNAPSHOT),
+    Kind(operators.VolcanoJob, ("batch.volcano.sh/v1alpha1",), "jobs", Use.CUSTOM_SNAPSHOT, alias_of="Job"),
 )
 
 KINDS = {kind.type.__name__: kind for kind in _TABLE}
+_ALIASES = {kind.alias_of: kind for kind in _TABLE if kind.alias_of}
+CUSTOM_JOBS = tuple(kind.type for kind in _TABLE if issubclass(kind.type, operators.CustomJob))
 # Every API server serves these.
 BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use in (Use.WATCHED, Use.SNAPSHOT)}
 # Those of Dynamic Resource Allocation.
 DEVICE_KINDS: list[type[Any]] = [kind.type for kind in _TABLE if kind.api_versions == _DEVICES]
+
+
+def find_kind(name: str, api_version: str | None) -> Kind | None:
+    """Return the kind of an object with this header, or None if such objects are not read."""
+    kind = KINDS.get(name)
+    if kind and kind.is_read_in(api_version):
+        return kind
+    kind = _ALIASES.get(name)
+    return kind if kind and kind.is_read_in(api_version) else None
 
 
 def url_path(api_version: str, plural: str, namespace: str = "", name: str = "") -> str:

@@ -23,7 +23,7 @@ class OwnerReference(Model, frozen=True):
 
 
 class Annotations(Model, frozen=True):
-    """The annotations that are read of a pod."""
+    """The annotations that are read of a pod or a workload."""
 
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")
     group_name: str | None = field(default=None, name="scheduling.k8s.io/group-name")  # Volcano's PodGroup
@@ -31,6 +31,44 @@ class Annotations(Model, frozen=True):
     limit_ranger: str | None = field(default=None, name="kubernetes.io/limit-ranger")
     # How often the pod's completion index has failed before.
     index_failures: str | None = field(default=None, name="batch.kubernetes.io/job-index-failure-count")
+    # Volcano's: a pod's role in its PodGroup, and the minimum of the PodGroup that is made for a workload.
+    task: str | None = field(default=None, name="volcano.sh/task-spec")
+    min_member: str | None = field(default=None, name="scheduling.volcano.sh/group-min-member")
+    # Kueue's.
+    kueue_group: str | None = field(default=None, name="kueue.x-k8s.io/pod-group-name")
+    group_total: str | None = field(default=None, name="kueue.x-k8s.io/pod-group-total-count")
+    role_hash: str | None = field(default=None, name="kueue.x-k8s.io/role-hash")
+    workload: str | None = field(default=None, name="kueue.x-k8s.io/workload")
+    workload_index: str | None = field(default=None, name="kueue.x-k8s.io/component-workload-index")
+    required_topology: str | None = field(default=None, name="kueue.x-k8s.io/podset-required-topology")
+    preferred_topology: str | None = field(default=None, name="kueue.x-k8s.io/podset-preferred-topology")
+    topology_group: str | None = field(default=None, name="kueue.x-k8s.io/podset-group-name")
+    min_parallelism: str | None = field(default=None, name="kueue.x-k8s.io/job-min-parallelism")
+    gated_by: str | None = field(default=None, name="kueue.x-k8s.io/admission-gated-by")
+    # The node label of which each Job of a JobSet, or group of a LeaderWorkerSet, has a value to itself.
+    exclusive_jobs: str | None = field(default=None, name="alpha.jobset.sigs.k8s.io/exclusive-topology")
+    exclusive_groups: str | None = field(default=None, name="leaderworkerset.sigs.k8s.io/exclusive-topology")
+    # The rest, from `slices` on, are read only to tell that a pod is beyond what vsched models.
+    slices: str | None = field(default=None, name="kueue.x-k8s.io/podset-slice-required-topology")
+    nested_slices: str | None = field(
+        default=None, name="kueue.x-k8s.io/podset-slice-required-topology-constraints"
+    )
+    subgroups: str | None = field(
+        default=None, name="leaderworkerset.sigs.k8s.io/subgroup-exclusive-topology"
+    )
+    labelled_nodes: str | None = field(default=None, name="alpha.jobset.sigs.k8s.io/node-selector")
+    network_topology: str | None = field(default=None, name="volcano.sh/network-topology-mode")
+    kai_group: str | None = field(default=None, name="pod-group-name")
+    kai_min_member: str | None = field(default=None, name="kai.scheduler/batch-min-member")
+    kai_topology: str | None = field(default=None, name="kai.scheduler/topology")
+    run_ai_topology: str | None = field(default=None, name="run.ai/topology")
+    gpu_fraction: str | None = field(default=None, name="gpu-fraction")
+    gpu_memory: str | None = field(default=None, name="gpu-memory")
+    yunikorn_group: str | None = field(default=None, name="yunikorn.apache.org/task-group-name")
+    yunikorn_groups: str | None = field(default=None, name="yunikorn.apache.org/task-groups")
+    koordinator_gang: str | None = field(default=None, name="gang.scheduling.koordinator.sh/name")
+    hami_type: str | None = field(default=None, name="nvidia.com/use-gputype")
+    hami_device: str | None = field(default=None, name="nvidia.com/use-gpuuuid")
 
 
 class ObjectMeta(Model, frozen=True):

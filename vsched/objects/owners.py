@@ -1,10 +1,12 @@
 """Services and workloads: the objects whose selectors group pods."""
 
+from collections.abc import Iterator
 from typing import Literal
 
 from vsched.objects.base import Model
+from vsched.objects.gangs import GroupScheduling
 from vsched.objects.meta import Annotations, Count, Object, ObjectMeta
-from vsched.objects.pod import Condition, PodSpec, Present
+from vsched.objects.pod import Condition, PodSpec
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.storage import PersistentVolumeClaim
 
@@ -183,7 +185,7 @@ class JobSpec(_Spec, frozen=True):
     max_failed_indexes: Count | None = None
     pod_failure_policy: PodFailurePolicy | None = None
     managed_by: str | None = None
-    scheduling: Present | None = None  # its controller then puts its pods in a PodGroup
+    scheduling: GroupScheduling | None = None  # its controller then puts its pods in a PodGroup
 
 
 class UncountedPods(Model, frozen=True):
@@ -213,6 +215,10 @@ class Job(Object, frozen=True):
     def selector(self) -> LabelSelector | None:
         """Return the selector of its pods. A Job that no API server has admitted usually has none."""
         return self.spec.selector
+
+    def templates(self) -> Iterator[Template]:
+        """Yield its one template, as the other kinds of job yield their several."""
+        yield self.spec.template
 
 
 # The workloads that have `spec.replicas`.

@@ -149,6 +149,18 @@ class PodResourceClaim(Model, frozen=True):
             raise ValueError("needs exactly one of resourceClaimName and resourceClaimTemplateName")
 
 
+class SchedulingGate(Model, frozen=True):
+    """Something that holds a pod back from the scheduler."""
+
+    name: str | None = None
+
+
+class SchedulingGroup(Model, frozen=True):
+    """The PodGroup of Kubernetes' own that a pod belongs to."""
+
+    pod_group_name: str | None = None
+
+
 class PodSpec(Model, frozen=True):
     """A pod's `spec`.
 
@@ -167,9 +179,9 @@ class PodSpec(Model, frozen=True):
     priority_class_name: str | None = None
     preemption_policy: PreemptionPolicy | None = None
     runtime_class_name: str | None = None
-    scheduling_gates: tuple[Present, ...] | None = None
+    scheduling_gates: tuple[SchedulingGate, ...] | None = None
     resource_claims: tuple[PodResourceClaim, ...] | None = None
-    scheduling_group: Present | None = None
+    scheduling_group: SchedulingGroup | None = None
     workload_ref: Present | None = None
     active_deadline_seconds: int | None = None  # makes the pod Terminating, in a quota's sense
     host_users: bool | None = None

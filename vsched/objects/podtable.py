@@ -3,8 +3,9 @@
 from dataclasses import dataclass
 
 import polars as pl
+from msgspec.structs import replace
 
-from vsched.objects.pod import Pod
+from vsched.objects.pod import Pod, PodSpec
 
 SCHEMA = pl.Schema(
     {
@@ -36,3 +37,15 @@ class PodTable:
     def firsts(self) -> pl.DataFrame:
         """Return the first row of each template that has rows."""
         return self.rows.filter(self.rows["template"].is_first_distinct())
+
+    def replace_specs(self, specs: dict[tuple[str, str], PodSpec]) -> None:
+        """Give the rows that have one of these keys a new template, with that spec."""
+        numbers = self.rows["template"].to_list()
+        added: dict[tuple[int, int], int] = {}  # by the old template and the `id` of the spec
+        for at, key in enumerate(self.rows.select(KEY).iter_rows()):
+            if spec := specs.get(key):
+                old = numbers[at]
+                numbers[at] = added.setdefault((old, id(spec)), len(self.templates))
+                if numbers[at] == len(self.templates):
+                    self.templates.append(replace(self.templates[old], spec=spec))
+        self.rows = self.rows.with_columns(template=pl.Series(numbers, dtype=pl.Int64))

@@ -16,12 +16,7 @@ DEFAULT_SCHEDULER = "default-scheduler"
 MOST_TOPOLOGY_KEYS = 1000  # in all pods together
 MOST_TOPOLOGY_RULES = 256  # of one pod: its spread constraints, and likewise its terms of pod affinity
 TOO_MANY_TERMS = f"it has more than {MOST_TOPOLOGY_RULES} terms of pod affinity, which is vsched's limit"
-# Why a member of one of Kubernetes' own gangs is unsupported, by the field that makes it one.
-_GANGS = "and vsched does not model the gangs of Kubernetes 1.35 and later"
-IN_NATIVE_GANG = {
-    "schedulingGroup": f"it has a schedulingGroup, or a Job with spec.scheduling, {_GANGS}",
-    "workloadRef": f"it has a workloadRef, {_GANGS}",
-}
+_WORKLOAD_REF = "it has a workloadRef, and vsched does not model the gangs of Kubernetes 1.35"
 
 # What each raw field of a PodSpec holds.
 RAW_TYPES: dict[str, Any] = {
@@ -98,7 +93,7 @@ def read_rules(spec: PodSpec) -> Rules:
         priority=spec.priority or 0,
         may_preempt=spec.preemption_policy != "Never",
         gated=bool(spec.scheduling_gates),
-        unsupported=_unsupported(spec),
+        unsupported=_WORKLOAD_REF if spec.workload_ref else None,
         node_selector=decode(spec.node_selector, _NODE_SELECTOR, "spec.nodeSelector") or {},
         tolerations=decode(spec.tolerations, _TOLERATIONS, "spec.tolerations") or (),
         affinity=decode(spec.affinity, _AFFINITY, "spec.affinity") or Affinity(),
@@ -124,13 +119,6 @@ def _apply_limits(rules: Rules) -> None:
         )
     if len(terms) > MOST_TOPOLOGY_RULES:
         rules.unsupported = TOO_MANY_TERMS
-
-
-def _unsupported(spec: PodSpec) -> str | None:
-    """Return why vsched cannot schedule a pod as kube-scheduler would, or None if it can."""
-    if spec.scheduling_group or spec.workload_ref:
-        return IN_NATIVE_GANG["schedulingGroup" if spec.scheduling_group else "workloadRef"]
-    return None
 
 
 def with_label_keys(

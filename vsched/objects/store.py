@@ -6,14 +6,17 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from msgspec import Raw, Struct
+from msgspec.structs import replace
 
 from vsched.errors import InputError
 from vsched.objects.helm import hook_events
+from vsched.objects.jobs import BatchJob
 from vsched.objects.kinds import KINDS
 from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
+from vsched.objects.other_jobs import OtherJob
 from vsched.objects.owners import Workload
-from vsched.objects.pod import Pod
+from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.resource_claims import ResourceClaim
 
 if TYPE_CHECKING:
@@ -44,6 +47,7 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     unmodelled: tuple[tuple[str, str, int], ...] = ()
     server_version: str | None = None  # of the API server that they were taken from
     unreadable: tuple[str, ...] = ()  # the objects that were left out, since they could not be decoded
+    other_jobs: tuple[OtherJob, ...] = ()
 
 
 class Store:
@@ -61,6 +65,9 @@ class Store:
         self.unread: Counter[str] = Counter()  # how many objects there were of each kind that is not read
         # Those that bear on which pods exist are counted here instead, by what is not modelled and by kind.
         self.unmodelled: Counter[tuple[str, str]] = Counter()
+        self.other_jobs: dict[tuple[str, str, str], OtherJob] = {}  # those among them that are jobs
+        self.jobs: list[BatchJob] = []  # all that have not ended: by priority, age and the order of the input
+        self.gangs: dict[Reference, BatchJob] = {}  # by the PodGroup that their pods name
         self.is_live = False  # whether `vsched snapshot` gave all of the input
         self.left_out: set[str] = set()  # the kinds that it was not able to list
         # The first form of each workload that a later source changed, with its manifest.
@@ -71,6 +78,7 @@ class Store:
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
+        self.made_volumes = 0  # how many claims and disks those have
         self.pods_read = 0  # the position of the next object
         self.pod_positions: list[int] = []  # in the order of `store[Pod]`
         self.workload_positions: dict[Reference, int] = {}
@@ -92,6 +100,7 @@ class Store:
             unmodelled,
             self.server_version,
             tuple(self.unreadable),
+            tuple(self.other_jobs.values()),
         )
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
@@ -101,6 +110,7 @@ class Store:
         for each in parts:
             self.left_out.update(each.left_out)
             self.unreadable += each.unreadable
+            self.other_jobs |= {(job.kind, job.namespace, job.name): job for job in each.other_jobs}
             self.unmodelled.update({(what, kind): count for what, kind, count in each.unmodelled})
 
     def merge(self, source: str, objects: ByKind) -> Replaced:
@@ -153,6 +163,13 @@ class Store:
             }
             table.rows = table.rows.filter(~gone)
         return dropped
+
+    def replace_specs(self, specs: dict[Key, PodSpec]) -> None:
+        """Give some pods other specs, wherever the pods are."""
+        for pods in (self[Pod], *self.made.values()):
+            pods.update({key: replace(pods[key], spec=specs[key]) for key in pods if key in specs})
+        for table in self.tables:
+            table.replace_specs(specs)
 
     def share_source(self, first: Reference, second: Reference) -> bool:
         """Return whether one source gave both of two objects."""

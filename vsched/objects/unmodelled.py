@@ -22,10 +22,7 @@ _BY_GROUP = {
     "policies.kyverno.io": (".*Policy", _ADMISSION),
     "constraints.gatekeeper.sh": (".*", _ADMISSION),
     "mutations.gatekeeper.sh": (".*", _ADMISSION),
-    "scheduling.k8s.io": (
-        "(Composite)?PodGroup|Workload",
-        "Kubernetes' own gangs, whose pods are Unsupported",
-    ),
+    "scheduling.k8s.io": ("CompositePodGroup", "groups of PodGroups, whose pods are Unsupported"),
     "scheduling.volcano.sh": ("Queue", _QUOTAS),
     "scheduling.run.ai": ("Queue", _QUOTAS),
 }

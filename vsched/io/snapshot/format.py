@@ -9,7 +9,7 @@ from vsched.objects.store import Provenance
 
 FORMAT_VERSION = 1
 # Raise this when a model gains a field. The objects of an older snapshot are then taken from its manifests.
-MODELS_VERSION = 3
+MODELS_VERSION = 4
 METADATA_KEY = "vsched.snapshot"  # in the Parquet file's key-value metadata
 
 IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images

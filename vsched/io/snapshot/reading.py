@@ -16,7 +16,7 @@ from vsched.io.snapshot.format import IMAGE, MANIFEST, MODELS_VERSION, SCHEMA, F
 from vsched.io.snapshot.writing import pod_template
 from vsched.io.sources import Source
 from vsched.objects import podtable
-from vsched.objects.kinds import KINDS
+from vsched.objects.kinds import CUSTOM_JOBS, KINDS
 from vsched.objects.manifests import Texts
 from vsched.objects.meta import Object
 from vsched.objects.node import Image, Node
@@ -47,7 +47,9 @@ def read_snapshot(source: Source, frame: pl.DataFrame, metadata: FileMetadata, r
             objects[model] = dict(zip(rows.select(KEY).rows(), found, strict=True))
             if model is Node:
                 _add_images(found, rows["images"], frame.filter(kind=IMAGE))
-        workloads = others.filter(pl.col("kind").is_in([each.__name__ for each in WORKLOADS]))
+        workloads = others.filter(
+            pl.col("kind").is_in([each.__name__ for each in (*WORKLOADS, *CUSTOM_JOBS)])
+        )
         positions = {
             (KINDS[kind].type, (namespace, name)): store.pods_read + position
             for kind, namespace, name, position in workloads.select("kind", *KEY, "position").rows()

@@ -10,7 +10,7 @@ from vsched.objects import owners
 from vsched.objects.base import Model
 from vsched.objects.devices import DeviceClass
 from vsched.objects.fields import NULL, amounts
-from vsched.objects.gangs import PodGroup, group_name
+from vsched.objects.gangs import GroupProgress, PodGroup, group_name
 from vsched.objects.kinds import KINDS, Use, url_path
 from vsched.objects.meta import Object, ObjectMeta, Time
 from vsched.objects.pod import Pod, PodSpec
@@ -88,10 +88,9 @@ class PodGroupCondition(Model, frozen=True):
     transition_id: str | None = msgspec.field(default=None, name="transitionID")
 
 
-class PodGroupStatus(Model, frozen=True):
-    """The fields of a PodGroup's `status` that vsched writes."""
+class PodGroupStatus(GroupProgress, frozen=True):
+    """A PodGroup's `status`, with the fields that vsched writes."""
 
-    phase: str | None = None
     running: int = 0
     conditions: tuple[PodGroupCondition, ...] | None = None
 
@@ -171,8 +170,8 @@ def age_order(version: str) -> tuple[int, str]:
 
 def gang_of(pod: Pod) -> Key | None:
     """Return the key of the PodGroup that a pod belongs to, if any."""
-    name = group_name(pod.metadata)
-    return (pod.metadata.namespace or "", name) if name else None
+    named = group_name(pod)
+    return (pod.metadata.namespace or "", named[1]) if named and named[0] is PodGroup else None
 
 
 def name_of(key: Key) -> str:

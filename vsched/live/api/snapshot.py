@@ -24,6 +24,7 @@ from vsched.live.api.resources import (
 )
 from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
+from vsched.objects.kinds import KINDS
 from vsched.objects.meta import Annotations
 from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.node import Node
@@ -139,7 +140,7 @@ def _reduce(resource: Resource, raw: msgspec.Raw, unreadable: list[str]) -> dict
         # With these, a later manifest can be compared with the whole template.
         digests = ",".join(template_digests(msgspec.json.decode(raw)))
         manifest["metadata"].setdefault("annotations", {})[TEMPLATE_DIGESTS] = digests
-    return manifest | {"apiVersion": resource.api_version, "kind": kind}
+    return manifest | {"apiVersion": resource.api_version, "kind": KINDS[kind].name}
 
 
 def _drop_annotations(value: object) -> None:

@@ -30,7 +30,7 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 # The fields of a pod's row that follow from its spec, and those that follow from its labels and volumes too.
 _SPEC_FIELDS = ["shape", "requests", "containers"]
 _LABEL_FIELDS = ["labels", "default_spread"]
-_ALL_FIELDS = [*_SPEC_FIELDS, *_LABEL_FIELDS, "gang", "volumes"]
+_ALL_FIELDS = [*_SPEC_FIELDS, *_LABEL_FIELDS, "volumes"]
 
 _PRIORITY_KEPT = "The input has no PriorityClass, so those that pods name are assumed to be unchanged"
 _SURPLUS = "A controller that has more pods than it wants is assumed to replace these, and to delete others"

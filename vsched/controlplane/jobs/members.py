@@ -1,0 +1,162 @@
+"""Finds the pods that may belong to a job, at little cost for all the others."""
+
+from collections.abc import Collection, Iterable, Iterator
+from datetime import UTC, datetime
+
+from msgspec import Struct
+
+from vsched.objects.gangs import POD_GROUP_LABEL
+from vsched.objects.kueue import GROUP_LABEL, POD_SET_LABEL, QUEUE_LABEL
+from vsched.objects.meta import ObjectMeta
+from vsched.objects.pod import Pod
+from vsched.objects.store import Key, Store
+
+MAIN = "main"  # the name of a job's only pod set, as Kueue has it
+# The labels by which a pod names its job, each with the job's kind. They serve where the input lacks the
+# objects in between.
+JOB_LABELS = {
+    "jobset.sigs.k8s.io/jobset-name": "JobSet",
+    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
+    "ray.io/cluster": "RayCluster",
+}
+_MARKING_LABELS = frozenset({POD_GROUP_LABEL, GROUP_LABEL, QUEUE_LABEL, *JOB_LABELS})
+# The labels whose values may be the name of a pod's set, the most telling first.
+_ROLE_LABELS = (
+    POD_SET_LABEL,
+    "jobset.sigs.k8s.io/replicatedjob-name",
+    "training.kubeflow.org/replica-type",
+    "training.kubeflow.org/job-role",
+    "ray.io/group",
+    "ray.io/node-type",
+    "volcano.sh/task-spec",
+)
+
+
+class Members(Struct, gc=False):
+    """Pods that differ only in their names, nodes and ages."""
+
+    namespace: str
+    pod: Pod  # stands for all of them
+    names: list[str]
+    created: list[datetime | None]  # beside `names`
+    position: int  # of the first: how many pods the input has before it
+    is_made: bool = False  # by vsched
+
+    @property
+    def is_active(self) -> bool:
+        """Whether they have neither ended nor been deleted."""
+        return not self.pod.finished and self.pod.metadata.deletion_timestamp is None
+
+    @property
+    def has_succeeded(self) -> bool:
+        """Whether they have ended well."""
+        return self.pod.status is not None and self.pod.status.phase == "Succeeded"
+
+    @property
+    def exists(self) -> bool:
+        """Whether an API server has stored them, or they were written down with a node."""
+        return not self.is_made and bool(self.pod.metadata.resource_version or self.pod.spec.node_name)
+
+    def one_by_one(self) -> Iterator["Members"]:
+        """Yield each pod by itself."""
+        step = not self.is_made
+        for index, (name, created) in enumerate(zip(self.names, self.created, strict=True)):
+            yield Members(
+                self.namespace, self.pod, [name], [created], self.position + index * step, self.is_made
+            )
+
+
+def roles_of(meta: ObjectMeta) -> list[str]:
+    """Return the names that a pod's set may have, the likeliest first."""
+    labels, annotations = meta.labels or {}, meta.annotations
+    roles = [annotations.task, annotations.role_hash] if annotations else []
+    roles += map(labels.get, _ROLE_LABELS)
+    if labels.get("leaderworkerset.sigs.k8s.io/worker-index") == "0":
+        roles.append("leader")
+    return list(filter(None, roles))
+
+
+def find_members(store: Store, owner_names: Collection[str]) -> Iterator[Members]:
+    """Yield the pods that show a sign of a job, or whose owner has one of these names."""
+    pods = store[Pod]
+    if found := _marked(pods.values(), owner_names):
+        keys = list(pods)
+        yield from _runs(((keys[at], pods[keys[at]], store.pod_positions[at]) for at in found), False)
+    for table in store.tables:
+        if found := _marked(table.templates, owner_names):
+            rows = table.rows.filter(table.rows["template"].is_in(found))
+            columns = rows.group_by("template", maintain_order=True).agg(
+                "namespace", "name", "created", "position"
+            )
+            for number, namespaces, names, times, positions in columns.rows():
+                created = [None if time is None else datetime.fromtimestamp(time, UTC) for time in times]
+                yield Members(namespaces[0], table.templates[number], names, created, positions[0])
+    for workload, made in store.made.items():
+        # A workload's pods all have the same owner, and differ in no sign.
+        if _marked([next(iter(made.values()))], owner_names):
+            yield from made_members(made, store.workload_positions[workload])
+
+
+def made_members(made: dict[Key, Pod], position: int) -> list[Members]:
+    """Group the pods that were made for a workload."""
+    return _runs(((key, pod, position) for key, pod in made.items()), True)
+
+
+def _marked(pods: Iterable[Pod], owner_names: Collection[str]) -> list[int]:
+    """Return the indices of the pods that `find_members` is after. This runs for every pod of the input."""
+    found = []
+    labels, is_labelled = None, False
+    for at, pod in enumerate(pods):
+        meta, spec = pod.metadata, pod.spec
+        if meta.labels is not labels:  # replicas share them
+            labels = meta.labels
+            is_labelled = labels is not None and not _MARKING_LABELS.isdisjoint(labels)
+        if (
+            is_labelled
+            or spec.scheduling_gates
+            or spec.scheduling_group
+            or (
+                (marks := meta.annotations)
+                and (
+                    marks.group_name
+                    or marks.kueue_group
+                    or marks.workload
+                    or marks.required_topology
+                    or marks.preferred_topology
+                )
+            )
+            or (
+                owner_names
+                and (owners := meta.owner_references)
+                and any(each.name in owner_names for each in owners)
+            )
+        ):
+            found.append(at)
+    return found
+
+
+def _runs(pods: Iterable[tuple[Key, Pod, int]], is_made: bool) -> list[Members]:
+    """Group the like pods that follow one another. Each comes with its position."""
+    runs: list[Members] = []
+    for (namespace, name), pod, position in pods:
+        last = runs[-1] if runs else None
+        if last and last.namespace == namespace and (pod is last.pod or _are_alike(pod, last.pod)):
+            last.names.append(name)
+            last.created.append(pod.metadata.creation_timestamp)
+        else:
+            runs.append(Members(namespace, pod, [name], [pod.metadata.creation_timestamp], position, is_made))
+    return runs
+
+
+def _are_alike(pod: Pod, other: Pod) -> bool:
+    """Tell quickly that two pods are alike, by the parts that the reader has let them share."""
+    meta, theirs = pod.metadata, other.metadata
+    return (
+        meta.labels is theirs.labels
+        and pod.spec == other.spec
+        and pod.status == other.status
+        and meta.owner_references == theirs.owner_references
+        and meta.annotations == theirs.annotations
+        and meta.deletion_timestamp == theirs.deletion_timestamp
+        and (not meta.resource_version) == (not theirs.resource_version)
+    )
