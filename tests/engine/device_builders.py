@@ -116,7 +116,12 @@ def random_cluster(seed, nodes=12, pods=60):
     }
     objects += _random_pool(rng, "rack", is_rich, 3, nodeSelector=rack)
     if rng.random() < 0.5:
-        objects.append(resource_slice("all", gpus(rng.randint(1, 40), model="net", numa=0), allNodes=True))
+        shared = gpus(rng.randint(1, 3 * nodes), model="net", numa=0, tier=0)
+        parts = [shared[start : start + 100] for start in range(0, len(shared), 100)]
+        objects += [
+            resource_slice("all", part, f"all-{at}", len(parts), allNodes=True)
+            for at, part in enumerate(parts)
+        ]
     templates = [f"t{index}" for index in range(6)]
     for name in [*templates, "shared-0", "shared-1"]:
         requests = [_random_request(rng, is_rich) for _ in range(rng.choice([1, 1, 1, 2, 3]))]

@@ -56,7 +56,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     grow(own.fitting, "sets", node_sets)
     search = own.search
     grow(search, "steps", requests)
-    grow(search, "matchers", requests * MOST_ALTERNATIVES)
+    grow(search, "matchers listed", requests * MOST_ALTERNATIVES)
     grow(search, "candidates", len(tables.devices) + len(tables.slices))
     grow(search, "picks", claims * MOST_RESULTS + 1)
     grow(search, "picked_capacity", len(tables.counters))

@@ -41,9 +41,9 @@ class Slice(Record):
     fault: Id  # SOUND, INCOMPLETE or INVALID
     pool: Id  # the number of its driver and pool
     duplicate: Id  # of an INVALID pool: a text with the name that occurs twice, or NONE
-    # Whether taking one of its devices bears on that device alone. If not, the next three cover its pool.
-    independent: bool
-    affected_devices: Span  # those that may be out of reach once one of its own is taken
+    independent: bool  # whether taking one of its devices bears on that device alone
+    # Its own devices, or its whole pool's: if they are not independent, or the same nodes reach them all.
+    affected_devices: Span
     affected_node: Id  # the name tag of the only node that reaches those, or NONE
     affected_nodes: Selector  # if that is NONE, all the nodes that do
 

@@ -95,6 +95,13 @@ class Candidate(Record):
     taken_by: int  # a bit for each of the pod's claims that has picked it
 
 
+class Listed(Record):
+    """How many candidates a node has for one alternative."""
+
+    is_picky: bool  # it has All, adminAccess or a constraint, so that none of them can be left out
+    count: int  # those so far that it can take without a thought for any other device
+
+
 class Answer(Record):
     """The outcome of a long search."""
 
@@ -111,6 +118,8 @@ class Search(Struct):
     step_count: int
     matchers: Column[Id]  # those of all the steps' alternatives
     matcher_count: int
+    listed: Column[Listed]  # beside `matchers`
+    most_devices: int  # at least as many as any answer has
     wants_used_devices: int  # whether any alternative has All or adminAccess
     needs_check: int  # whether any has All, or any claim could need more devices than it may have
     has_extended_resources: int

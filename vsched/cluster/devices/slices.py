@@ -130,7 +130,10 @@ class DevicePacker:
             and len({device.name for device in devices}) == len(devices)
         )
         whole_pool = None
-        if not independent:
+        is_uniform = (
+            len({reach for reach, _ in runs}) == 1 and len({each.pool.generation for each in slices}) == 1
+        )
+        if not independent or is_uniform:
             whole_pool = self._affected(
                 first_device << 32 | tables.devices.count, [reach for reach, _ in runs]
             )

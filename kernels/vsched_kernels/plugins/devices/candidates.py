@@ -4,7 +4,7 @@ from vsched_kernels import resources
 from vsched_kernels.columns.devices import ALL, INVALID, MOST_RESULTS, SOUND
 from vsched_kernels.columns.tables import NONE, Span, first_row, rows
 from vsched_kernels.compiler import Grid, inline, kernel
-from vsched_kernels.compiler.intrinsics import lowest_bit
+from vsched_kernels.compiler.intrinsics import lowest_bit, popcount
 from vsched_kernels.state import State
 from vsched_kernels.state.devices import Search, Step
 
@@ -13,7 +13,7 @@ from vsched_kernels.state.devices import Search, Step
 def list_requests(s: State, search: Search) -> None:
     """List as steps the requests of the claims that `Search.specs` and `Search.unallocated` name."""
     tables = s.devices.tables
-    search.step_count = search.matcher_count = 0
+    search.step_count = search.matcher_count = search.most_devices = 0
     search.wants_used_devices = search.needs_check = search.has_extended_resources = False
     for row in rows(search.specs):
         entry = row - first_row(search.specs)
@@ -35,7 +35,10 @@ def list_requests(s: State, search: Search) -> None:
             for at in rows(tables.requests[request].alternatives):
                 alternative = tables.alternatives[at]
                 search.matchers[search.matcher_count] = alternative.matcher
+                is_picky = alternative.count == ALL or alternative.admin_access or alternative.constraints
+                search.listed[search.matcher_count].is_picky = is_picky != 0
                 search.matcher_count += 1
+                search.most_devices += MOST_RESULTS if alternative.count == ALL else alternative.count
                 search.wants_used_devices |= alternative.count == ALL or alternative.admin_access
                 search.needs_check |= alternative.count == ALL
                 most_devices += max(alternative.count, 0)
@@ -44,10 +47,16 @@ def list_requests(s: State, search: Search) -> None:
 
 @inline
 def list_devices(s: State, search: Search, node: int) -> None:
-    """List a node's candidates: the faults of its pools, and the devices that some request could look at."""
+    """List a node's candidates: the faults of its pools, and the devices that some request could look at.
+
+    A request that any of its devices will do for never gets past as many as the whole pod could take. So of a
+    large pool, only the first few are listed.
+    """
     tables = s.devices.tables
     search.candidate_count = 0
     search.can_fail = search.has_invalid_pool = False
+    for listed in search.listed[: search.matcher_count]:
+        listed.count = 0
     if search.has_extended_resources:
         for step in search.steps[: search.step_count]:
             step.skipped = is_skipped(s, step, node)
@@ -62,13 +71,30 @@ def list_devices(s: State, search: Search, node: int) -> None:
             mask = word_mask(reached.devices, word)
             failing = any_matcher(search, tables.failing, word) & mask
             search.can_fail |= failing != 0
-            found = any_matcher(search, tables.selected, word) & mask | failing
+            found = _selected(s, search, word, mask, reached.independent) | failing
             while found:
                 device = word << 6 | lowest_bit(found)
                 found &= found - 1
                 in_use = s.devices.owners[tables.devices[device].first] != 0
                 if search.wants_used_devices or not in_use:
                     _add(search, device, slice_row, in_use)
+
+
+@inline
+def _selected(s: State, search: Search, word: int, mask: int, independent: bool) -> int:
+    """Return those of a word's devices that suit a request for which too few have been listed."""
+    tables = s.devices.tables
+    found = 0
+    for i in range(search.matcher_count):
+        listed = search.listed[i]
+        if listed.count >= search.most_devices:
+            continue
+        selected = tables.selected[search.matchers[i], word] & mask
+        if independent and not listed.is_picky and not s.plain:
+            selected &= ~s.devices.owned[word] & ~tables.tainted[search.matchers[i], word]
+            listed.count += popcount(selected)
+        found |= selected
+    return found
 
 
 @inline

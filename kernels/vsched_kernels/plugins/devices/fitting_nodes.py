@@ -135,7 +135,7 @@ def _bears_on(s: State, wanted: Search, devices: Span) -> bool:
 
 @kernel
 def _has_plenty(s: State, wanted: Search, changed: Slice) -> bool:
-    """Return whether a slice has so much left that no answer can have changed as its devices were taken.
+    """Return whether a slice or its pool has so much left that taking its devices has changed no answer.
 
     That is so if each request that could use it finds as many free devices there as the whole pod could take,
     and any of them will do. An answer that had a device which is now taken can have another in its place.
@@ -143,15 +143,11 @@ def _has_plenty(s: State, wanted: Search, changed: Slice) -> bool:
     tables = s.devices.tables
     if not changed.independent or wanted.wants_used_devices:
         return False
-    most = 0
-    for step in wanted.steps[: wanted.step_count]:
-        for row in rows(tables.requests[step.request].alternatives):
-            most += tables.alternatives[row].count
     for step in wanted.steps[: wanted.step_count]:
         for row in rows(tables.requests[step.request].alternatives):
             alternative = tables.alternatives[row]
-            any_selected, free = _count_free(s, alternative.matcher, changed.devices)
-            if any_selected and (free < most or alternative.constraints):
+            any_selected, free = _count_free(s, alternative.matcher, changed.affected_devices)
+            if any_selected and (free < wanted.most_devices or alternative.constraints):
                 return False
     return True
 
