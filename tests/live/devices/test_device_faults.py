@@ -70,7 +70,7 @@ def test_a_leader_is_killed_at_each_step_and_its_last_write_arrives_late(cluster
     cluster.add(parts.priority_class("high", 10), *gpu_node("a", 3))
     cluster.add(*(each for name in names for each in claimant(name)))
     hold = proxy.fault = Hold(**{name: name for name in names})
-    flags = "--leader-elect", "--lease-seconds", 3
+    flags = "--leader-elect", "--lease-seconds", 5
     leader = start(*flags, via=proxy.kubeconfig)
     hold.wait()
     standby = start(*flags)

@@ -86,7 +86,7 @@ class SchedulerCache:
 
         # Called for a pod that has started or stopped waiting, or has changed while it waits.
         self.on_waiting_changed: Callable[[Key], None] = lambda key: None
-        # Called for a pod that is not bound, when one of its ResourceClaims comes or changes.
+        # Called for a pod when one of its ResourceClaims, or the class of one, may have come or changed.
         self.on_claim_changed: Callable[[Key], None] = lambda key: None
         # Called for a gang that may have fallen below its minimum.
         self.on_gang_changed: Callable[[Key], None] = lambda gang: None

@@ -168,6 +168,8 @@ class EngineSync:
         cache.stale_objects = {}
         cache.retry_unschedulable = True
         cache.mark_pods_stale(cache.store[Pod])
+        for unreadable in self.unreadable_pods:  # the fault may have been in a claim's class
+            cache.on_claim_changed(unreadable)
 
     def _has_too_many_unused_rows(self) -> bool:
         """Return whether the catalog has more than twice as many rows as the cache has objects."""

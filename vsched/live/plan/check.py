@@ -58,9 +58,8 @@ class PlanChecker:
         self._plan = plan
         self.after_evictions = False  # set by the caller once the victims have been told to leave
         self.results: dict[Key, BindResult] = {}
-        self._hidden: list[
-            tuple[list[Pod], dict[Key, WatchedClaim]]
-        ] = []  # victims, and their claims as they are
+        # Each preemptor's victims, with their claims as the watch has them.
+        self._hidden: list[tuple[list[Pod], dict[Key, WatchedClaim]]] = []
 
     async def check(self, *, may_evict: bool) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
         """Fill in `results`, and return the pods that are now assumed and the preemptions that they need.
@@ -97,7 +96,7 @@ class PlanChecker:
     async def _check_in_order(
         self, plan: list[PlannedPod], may_evict: bool
     ) -> tuple[list[AssumedPod], list[PlannedPreemption]]:
-        """Check each pod with the earlier ones assumed, and with their victims hidden, which they stay."""
+        """Check each pod with the earlier ones assumed, and with their victims hidden. Those stay hidden."""
         assumed_pods: list[AssumedPod] = []
         preemptions: list[PlannedPreemption] = []
         for planned in plan:

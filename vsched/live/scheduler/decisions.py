@@ -38,9 +38,7 @@ class SchedulingFailure(NamedTuple):
     key: Key
     status: Status
     message: str
-    is_error: (
-        bool  # a plugin, an extender or a selector failed, and may recover though the cluster does not change
-    )
+    is_error: bool  # a plugin or an extender failed, and may recover though the cluster does not change
 
 
 @dataclass
@@ -138,9 +136,7 @@ def _allocations(
         if assumed := allocations.get(each.claim):
             class_name = alternatives_of(assumed.claim)[each.request].device_class_name
             if (each.driver, each.pool) in sync.outdated_pools or class_name in sync.outdated_classes:
-                raise AllocationError(
-                    f"waiting for vsched to take in a change that bears on device {each.name}"
-                )
+                raise AllocationError(f"waiting for vsched to take in a change to device {each.name}")
     return list(allocations.values())
 
 

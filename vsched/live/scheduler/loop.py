@@ -250,11 +250,8 @@ class SchedulingLoop:
                 self.queue.add_unschedulable(failure.key)
                 self._report(failure.key, UNSCHEDULABLE, failure.message)
         for key, claim in result.deallocations:
-            logs.info(
-                "would deallocate" if self._dry_run else "deallocating",
-                claim=name_of(claim),
-                pod=name_of(key),
-            )
+            verb = "would deallocate" if self._dry_run else "deallocating"
+            logs.info(verb, claim=name_of(claim), pod=name_of(key))
             if not self._dry_run:
                 self.binder.releaser.deallocate(claim, self.cache.store[Pod][key])
         for key in result.cleared_nominations:
