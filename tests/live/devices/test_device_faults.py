@@ -87,10 +87,10 @@ def test_a_leader_is_killed_at_each_step_and_its_last_write_arrives_late(cluster
 
 def test_a_backlog_is_finished_after_a_kill_and_after_sigterm(cluster, ledger, controller, start, schedule):
     cluster.add(template(), *(each for name in "abcd" for each in gpu_node(name, 10)))
-    cluster.add(*(pod(f"p{index}", **FROM_TEMPLATE) for index in range(40)))
-    for count, ending in ((5, signal.SIGKILL), (20, signal.SIGTERM)):
+    for first, ending in ((0, signal.SIGKILL), (20, signal.SIGTERM)):
+        cluster.add(*(pod(f"p{first + index}", **FROM_TEMPLATE) for index in range(20)))
         replica = start("--qps", 30)
-        cluster.bound(count)
+        cluster.bound(first + 5)
         replica.process.send_signal(ending)
         replica.process.wait(DEADLINE)
     assert replica.process.returncode == 0
