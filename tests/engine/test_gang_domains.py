@@ -108,7 +108,7 @@ def test_devices_count_towards_a_racks_room():
     assert racks_of(hosts([*objects, *members("g", 2, affinity=near("g"), **claims)])) == {"c"}
 
 
-def _most_in_one_rack(free, cpu, apart):
+def most_in_one_rack(free, cpu, apart):
     """Count by brute force how many like pods the best rack takes."""
     return max(
         sum(counts)
@@ -135,7 +135,7 @@ def test_like_pods_are_placed_exactly_if_some_rack_holds_their_minimum(seed):
     placed = hosts(objects)
     for name, (minimum, cpu, apart) in gangs.items():
         own = [host for member, host in placed.items() if member[0] == name and host]
-        assert bool(own) == (_most_in_one_rack(free, cpu, apart) >= minimum)
+        assert bool(own) == (most_in_one_rack(free, cpu, apart) >= minimum)
         assert not own or (len(own) >= minimum and len({host[0] for host in own}) == 1)
         for host in own:
             free[host[0]][int(host[1])] -= cpu
