@@ -57,6 +57,8 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.any_resource_bounds.lru, "slots", power_of_two(2 * most_scored))
     grow(s.any_resource_bounds, "generations", power_of_two(2 * most_scored))
     grow(s.any_resource_bounds, "step_scores", ratio_table.STEPS)
+    grow(s.any_resource_bounds, "sums", any_resources.SUM_ROWS, any_resources.TILE)
+    grow(s.any_resource_bounds, "steps", any_resources.TILE)
     return s
 
 
@@ -90,8 +92,6 @@ def resize_for_nodes(s: State) -> None:
     grow(s.cpu_memory_bounds, "table_positions", width)
     any_resource = s.any_resource_bounds
     grow(any_resource, "percent_used percent_per_unit", len(any_resource.lru.slots), width)
-    grow(any_resource, "sums", any_resources.SUM_ROWS, width)
-    grow(any_resource, "steps", width)
 
 
 def padded_blocks(s: State) -> int:

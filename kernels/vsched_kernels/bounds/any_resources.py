@@ -20,14 +20,17 @@ from vsched_kernels.bounds import ratio_table
 from vsched_kernels.columns import lru
 from vsched_kernels.columns.tables import MEMORY, NONE
 from vsched_kernels.compiler import F32, I16, Column, inline, kernel, outline
+from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins import noderesourcesbalancedallocation, noderesourcesfit
 from vsched_kernels.plugins.noderesourcesfit import LEAST_ALLOCATED, REQUESTED_TO_CAPACITY_RATIO
-from vsched_kernels.state import State, changed_nodes
+from vsched_kernels.state import NodeSet, State, changed_nodes
 
 # The rows of `AnyResourceBounds.sums`. Two make NodeResourcesFit's weighted mean, and three make
 # NodeResourcesBalancedAllocation's standard deviation.
 _WEIGHTED_SCORES, _WEIGHTS, _COUNT, _PERCENTS, _SQUARES = range(5)
 SUM_ROWS = 5
+# A tile is so many consecutive slots, whose sums fit the processor's fastest cache.
+TILE = 512
 
 # Stands in place of a resource: the slot's `percent_used` is each node's balance without the pod.
 _BALANCE = NONE
@@ -42,27 +45,39 @@ _VARIANCE_SLACK = 2**-8
 
 
 @kernel
-def bound_all(s: State, bounds: Column[I16]) -> None:
-    """Fill `bounds` for every node: add up each scored resource in turn, and then combine the sums."""
+def bound_all(s: State, nodes: NodeSet, bounds: Column[I16]) -> None:
+    """Fill `bounds` for the nodes of a set, and for the others of their tiles."""
+    if noderesourcesfit.state(s).strategy == REQUESTED_TO_CAPACITY_RATIO:
+        ratio_table.fill_step_scores(s, s.any_resource_bounds.step_scores)
+    node = bitsets.first(s, nodes)
+    while node != NONE:
+        start = node - node % TILE
+        _bound_tile(s, start, bounds)
+        node = bitsets.after(s, nodes, start + TILE - 1)
+
+
+@inline
+def _bound_tile(s: State, start: int, bounds: Column[I16]) -> None:
+    """Fill `bounds` for one tile: add up each scored resource in turn, and then combine the sums."""
     fit = noderesourcesfit.state(s)
     balanced = noderesourcesbalancedallocation.state(s)
     for row in range(SUM_ROWS):
-        s.any_resource_bounds.sums[row][: s.nodes.end] = 0
+        s.any_resource_bounds.sums[row][:] = 0
     by_curve = fit.strategy == REQUESTED_TO_CAPACITY_RATIO
-    if by_curve:
-        ratio_table.fill_step_scores(s, s.any_resource_bounds.step_scores)
     if s.resource_scores.fit_weight:
         for scored in fit.scored[: fit.scored_count]:
             slot = _load(s, scored.resource, scored.resource <= MEMORY)
             if by_curve:
-                _add_curve_score(s, slot, scored.amount, scored.weight)
+                _add_curve_score(s, slot, start, scored.amount, scored.weight)
             else:
-                _add_linear_score(s, slot, scored.amount, scored.weight, fit.strategy == LEAST_ALLOCATED)
+                _add_linear_score(
+                    s, slot, start, scored.amount, scored.weight, fit.strategy == LEAST_ALLOCATED
+                )
     if s.resource_scores.balanced_weight:
         for item in balanced.scored[: balanced.scored_count]:
-            _add_balanced_percent(s, _load(s, item.resource, False), item.amount)
+            _add_balanced_percent(s, _load(s, item.resource, False), start, item.amount)
     by_change = s.features.balanced_scores_change and s.resource_scores.balanced_weight
-    _combine(s, bounds, 0.5 if by_curve else 0, _load(s, _BALANCE, False) if by_change else NONE)
+    _combine(s, start, bounds, 0.5 if by_curve else 0, _load(s, _BALANCE, False) if by_change else NONE)
 
 
 @outline
@@ -138,51 +153,59 @@ def _if_node_has(s: State, slot: int, node: int, value: F32) -> F32:
     return value if s.any_resource_bounds.percent_per_unit[slot, node] > _ZERO else _ZERO
 
 
+@inline
+def _tile_size(s: State, start: int) -> int:
+    """Return how many slots a tile has, up to the last block that holds a node."""
+    return min(TILE, (bitsets.block_count(s) << 6) - start)
+
+
 @outline
-def _add_linear_score(s: State, slot: int, amount: F32, weight: F32, least_allocated: bool) -> None:
-    """Add one resource's score under LeastAllocated or MostAllocated to every node's weighted mean."""
+def _add_linear_score(
+    s: State, slot: int, start: int, amount: F32, weight: F32, least_allocated: bool
+) -> None:
+    """Add one resource's score under LeastAllocated or MostAllocated to a tile's weighted means."""
     sums = s.any_resource_bounds.sums
     sign, offset = (-_ONE, _FULL + _SLACK) if least_allocated else (_ONE, _SLACK)
-    for node in range(s.nodes.end):
-        score = _truncated(offset + sign * _lesser(_percent_with_pod(s, slot, node, amount), _FULL))
-        node_weight = _if_node_has(s, slot, node, weight)
-        sums[_WEIGHTED_SCORES, node] += score * node_weight
-        sums[_WEIGHTS, node] += node_weight
+    for at in range(_tile_size(s, start)):
+        score = _truncated(offset + sign * _lesser(_percent_with_pod(s, slot, start + at, amount), _FULL))
+        node_weight = _if_node_has(s, slot, start + at, weight)
+        sums[_WEIGHTED_SCORES, at] += score * node_weight
+        sums[_WEIGHTS, at] += node_weight
 
 
 @outline
-def _add_curve_score(s: State, slot: int, amount: F32, weight: F32) -> None:
-    """Add one resource's score under RequestedToCapacityRatio to every node's weighted mean."""
+def _add_curve_score(s: State, slot: int, start: int, amount: F32, weight: F32) -> None:
+    """Add one resource's score under RequestedToCapacityRatio to a tile's weighted means."""
     sums = s.any_resource_bounds.sums
     step_scores = s.any_resource_bounds.step_scores
     by_node = s.any_resource_bounds.steps
     # Three loops, so that only the look-up is not vectorized. `by_node` holds steps, and then their scores.
-    for node in range(s.nodes.end):
-        percent = _percent_with_pod(s, slot, node, amount)
+    for at in range(_tile_size(s, start)):
+        percent = _percent_with_pod(s, slot, start + at, amount)
         lowest, highest = _lesser(percent - _SLACK, _FULL), _lesser(percent + _SLACK, _FULL)
-        by_node[node] = np.int32(lowest) + np.int32(highest)
-    for node in range(s.nodes.end):
-        by_node[node] = step_scores[by_node[node]]
-    for node in range(s.nodes.end):
-        node_weight = _if_node_has(s, slot, node, weight if by_node[node] else _ZERO)
-        sums[_WEIGHTED_SCORES, node] += np.float32(by_node[node]) * node_weight
-        sums[_WEIGHTS, node] += node_weight
+        by_node[at] = np.int32(lowest) + np.int32(highest)
+    for at in range(_tile_size(s, start)):
+        by_node[at] = step_scores[by_node[at]]
+    for at in range(_tile_size(s, start)):
+        node_weight = _if_node_has(s, slot, start + at, weight if by_node[at] else _ZERO)
+        sums[_WEIGHTED_SCORES, at] += np.float32(by_node[at]) * node_weight
+        sums[_WEIGHTS, at] += node_weight
 
 
 @outline
-def _add_balanced_percent(s: State, slot: int, amount: F32) -> None:
-    """Add how full every node would be of one resource to the sums of its standard deviation."""
+def _add_balanced_percent(s: State, slot: int, start: int, amount: F32) -> None:
+    """Add how full a tile's nodes would be of one resource to the sums of their standard deviations."""
     sums = s.any_resource_bounds.sums
-    for node in range(s.nodes.end):
-        percent = _lesser(_percent_with_pod(s, slot, node, amount), _FULL)
-        sums[_COUNT, node] += _if_node_has(s, slot, node, _ONE)
-        sums[_PERCENTS, node] += percent
-        sums[_SQUARES, node] += percent * percent
+    for at in range(_tile_size(s, start)):
+        percent = _lesser(_percent_with_pod(s, slot, start + at, amount), _FULL)
+        sums[_COUNT, at] += _if_node_has(s, slot, start + at, _ONE)
+        sums[_PERCENTS, at] += percent
+        sums[_SQUARES, at] += percent * percent
 
 
 @outline
-def _combine(s: State, bounds: Column[I16], rounding: F32, balance_slot: int) -> None:
-    """Turn every node's sums into its bound. `rounding` is added to Fit's mean before it is truncated.
+def _combine(s: State, start: int, bounds: Column[I16], rounding: F32, balance_slot: int) -> None:
+    """Turn a tile's sums into its bounds. `rounding` is added to Fit's mean before it is truncated.
 
     `balance_slot` has the nodes' balances without the pod, or is NONE if the score does not go by those.
     """
@@ -192,14 +215,14 @@ def _combine(s: State, bounds: Column[I16], rounding: F32, balance_slot: int) ->
     balanced_weight = np.float32(scores.balanced_units)
     variance_slack = np.float32(_VARIANCE_SLACK * (noderesourcesbalancedallocation.state(s).scored_count + 1))
     without_pod = s.any_resource_bounds.percent_used[max(balance_slot, 0)]
-    for node in range(s.nodes.end):
-        mean_score = sums[_WEIGHTED_SCORES, node] / _greater(sums[_WEIGHTS, node], _ONE)
+    for at in range(_tile_size(s, start)):
+        mean_score = sums[_WEIGHTED_SCORES, at] / _greater(sums[_WEIGHTS, at], _ONE)
         fit = _truncated(mean_score + rounding + _SLACK)
-        reciprocal = _ONE / _greater(sums[_COUNT, node], _ONE)
-        mean = sums[_PERCENTS, node] * reciprocal
-        variance = _greater(sums[_SQUARES, node] * reciprocal - mean * mean - variance_slack, _ZERO)
+        reciprocal = _ONE / _greater(sums[_COUNT, at], _ONE)
+        mean = sums[_PERCENTS, at] * reciprocal
+        variance = _greater(sums[_SQUARES, at] * reciprocal - mean * mean - variance_slack, _ZERO)
         balanced = _truncated(_FULL + _SLACK - math.sqrt(variance))
         if balance_slot != NONE:
             # Whole numbers this small, and their halves, are exact as floats.
-            balanced = _truncated(_NO_CHANGE + (balanced - without_pod[node]) * _HALF)
-        bounds[node] = np.int32(fit * fit_weight + balanced * balanced_weight)
+            balanced = _truncated(_NO_CHANGE + (balanced - without_pod[start + at]) * _HALF)
+        bounds[start + at] = np.int32(fit * fit_weight + balanced * balanced_weight)

@@ -246,10 +246,16 @@ def formula(
 
     real_cpu = _share_with_pod(shares, node, REQUESTED + CPU, factors[2], powers[2], simple)
     real_memory = _share_with_pod(shares, node, REQUESTED + MEMORY, factors[3], powers[3], simple)
-    balanced = _whole_percent(2 * _FULL + _SLACK - _difference(real_cpu, real_memory)) >> 1
+    return fit * fit_weight + _balanced(shares, node, real_cpu, real_memory, by_change) * balanced_weight
+
+
+@inline
+def _balanced(shares: Grid[U16], node: int, cpu: U16, memory: U16, by_change: bool) -> U16:
+    """Return the bound on BalancedAllocation's score, given the two shares in use, or the two left."""
+    balanced = _half(_whole_percent(2 * _FULL + _SLACK - _difference(cpu, memory)))
     if by_change:
-        balanced = _half(2 * noderesourcesbalancedallocation.NO_CHANGE + balanced - shares[BALANCE, node])
-    return fit * fit_weight + balanced * balanced_weight
+        return _half(2 * noderesourcesbalancedallocation.NO_CHANGE + balanced - shares[BALANCE, node])
+    return balanced
 
 
 @inline
@@ -308,11 +314,18 @@ def is_default(s: State) -> bool:
 
 @inline
 def default_bound(shares: Grid[U16], node: int, factors: Factors, powers: PowerRows, by_change: bool) -> I16:
-    """Return what `formula` does, with the default weights as constants that need no multiplications."""
-    # Both scores start from the same shares. Written so, the compiler sees that and works them out once.
-    factors = factors[2], factors[3], factors[2], factors[3]
-    powers = powers[2], powers[3], powers[2], powers[3]
-    return formula(shares, node, factors, powers, _DEFAULT_WEIGHTS, True, by_change)
+    """Return what `formula` does with the default weights, in fewer instructions."""
+    cpu, memory = _left(shares, node, CPU, factors, powers), _left(shares, node, MEMORY, factors, powers)
+    return _half(_whole_percent(cpu) + _whole_percent(memory)) + _balanced(
+        shares, node, cpu, memory, by_change
+    )
+
+
+@inline
+def _left(shares: Grid[U16], node: int, resource: int, factors: Factors, powers: PowerRows) -> U16:
+    """Return the share of one resource that a node with room for the pod would have left."""
+    row = REQUESTED + resource
+    return _FULL - _share_with_pod(shares, node, row, factors[row], powers[row], True)
 
 
 @inline

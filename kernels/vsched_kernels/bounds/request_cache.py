@@ -13,7 +13,7 @@ from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, lowest_bit
 from vsched_kernels.nodesets import bitsets, scratch
 from vsched_kernels.plugins import noderesourcesfit
-from vsched_kernels.state import ALL_NODES, WITHOUT_CPU_OR_MEMORY, NodeSet, State, changed_nodes
+from vsched_kernels.state import ALL_NODES, FEASIBLE, WITHOUT_CPU_OR_MEMORY, NodeSet, State, changed_nodes
 
 # The slots that follow those of the cache, as offsets: see `RequestCache`.
 _UNCACHED, _WITH_EXTERNAL = range(2)
@@ -21,6 +21,8 @@ EXTRA_SLOTS = 2
 
 # Redoing one node costs about as much as bounding this many in a vector pass.
 _NODES_PER_REDO = 48
+# An exact score costs about as much as so many bounds of `any_resources.py`.
+_NODES_PER_EXACT_SCORE = 24
 
 
 @kernel
@@ -63,8 +65,17 @@ def load(s: State) -> NodeSet:
     return cache.first_set + cache.current
 
 
+@inline
+def prepare_search(s: State) -> None:
+    """Make the current slot's bounds hold for the FEASIBLE nodes, and include the external scores."""
+    if not is_searched_often(s):
+        _bound_all(s, FEASIBLE)
+    if s.profiles.profiles[s.cycle.profile].scores_externally:
+        _add_external_scores(s)
+
+
 @outline
-def add_external_scores(s: State) -> None:
+def _add_external_scores(s: State) -> None:
     """Make current a copy of the current slot's bounds, with the external plugins' scores added."""
     cache = s.request_cache
     external = s.external
@@ -176,16 +187,14 @@ def _redo_node(s: State, node: int) -> None:
 
 @outline
 def _build(s: State) -> None:
-    """Fill the current slot from nothing."""
+    """Fill the current slot from nothing. One that serves a single pod is bounded in `prepare_search`."""
     cache = s.request_cache
-    scores = s.resource_scores
     with_room = cache.first_set + cache.current
     bitsets.copy(s, with_room, ALL_NODES)
     if _filters(s):
         _remove_nodes_without_room(s, with_room)
-    _bound_all(s, with_room)
-    highest = 100 * (scores.fit_units + scores.balanced_units) if scores.has_bounds else 0
-    cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
+    if is_searched_often(s):
+        _bound_all(s, with_room)
 
 
 @inline
@@ -214,23 +223,22 @@ def _remove_nodes_without_room(s: State, nodes: NodeSet) -> None:
         scratch.release(s, mark)
 
 
-@inline
-def _bound_all(s: State, with_room: NodeSet) -> None:
-    """Bound the score of every node with room, in the quickest way that applies."""
-    bounds = s.request_cache.bounds[s.request_cache.current]
-    few_have_room = (
-        noderesourcesfit.state(s).scalar_count
-        and _NODES_PER_REDO * bitsets.count(s, with_room) <= s.nodes.end
-    )
-    if few_have_room or not s.resource_scores.has_bounds:
-        bounds[:] = 0
-        _set_exact_bounds(s, with_room)
-    elif s.resource_scores.cpu_memory_only:
+@outline
+def _bound_all(s: State, nodes: NodeSet) -> None:
+    """Bound the score of some nodes with room, in the quickest way. Others may get any bound."""
+    cache, scores = s.request_cache, s.resource_scores
+    bounds = cache.bounds[cache.current]
+    if scores.cpu_memory_only:
         cpu_memory.bound_all(s, bounds)
         if s.cpu_memory_bounds.any_uncovered:
             _set_exact_bounds(s, WITHOUT_CPU_OR_MEMORY)
+    elif scores.has_bounds and _NODES_PER_EXACT_SCORE * bitsets.count(s, nodes) > s.nodes.end:
+        any_resources.bound_all(s, nodes, bounds)
     else:
-        any_resources.bound_all(s, bounds)
+        bounds[:] = 0
+        _set_exact_bounds(s, nodes)
+    highest = 100 * (scores.fit_units + scores.balanced_units) if scores.has_bounds else 0
+    cache.block_bounds[cache.current][: bitsets.block_count(s)] = highest
 
 
 @kernel

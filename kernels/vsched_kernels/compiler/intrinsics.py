@@ -14,6 +14,8 @@ highest_bit: Callable[[int], int] = Intrinsic("highest_bit")
 high_product: Callable[[int, int], int] = Intrinsic("high_product")
 # at_least(column, block, value): a word with a bit set for each item of the block that is at least the value.
 at_least: Callable[[Any, int, Any], int] = Intrinsic("at_least")
+# equal_to(column, block, value): the same for each item that equals the value.
+equal_to: Callable[[Any, int, Any], int] = Intrinsic("equal_to")
 # block_max(column, block): the largest item of the block.
 block_max: Callable[[Any, int], int] = Intrinsic("block_max")
 # max_where(column, bitset, blocks, mask): the largest `item ^ mask` of the items whose bit is set, in so many

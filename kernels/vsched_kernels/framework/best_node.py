@@ -7,7 +7,7 @@ weight 1 can give, so none of its nodes is.
 
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE
-from vsched_kernels.compiler import inline, outline
+from vsched_kernels.compiler import Column, inline, outline
 from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit, max_where, popcount
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins import external
@@ -152,7 +152,6 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
     members = s.node_sets[nodes]
     bounds = s.request_cache.bounds[s.request_cache.current]
     block_bounds = s.request_cache.block_bounds[s.request_cache.current]
-    tighten = request_cache.is_searched_often(s)
     needed = resource_scores.least_bound(s, s.best.total - class_total)
     # A node with this bound can at most tie with the best so far.
     tying = (
@@ -162,23 +161,20 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
     )
     # A search by bounds alone ends at the highest. Where the blocks' bounds are loose, it starts there too.
     highest = LARGEST
-    if not exactly and not tighten and needed <= block_bounds[0]:
+    if not exactly and not request_cache.is_searched_often(s) and needed <= block_bounds[0]:
         highest = max_where(bounds, members, bitsets.block_count(s), 0)
-        needed = max(needed, highest)
+        if highest < needed:
+            return
+        needed = highest
     for group in range((bitsets.block_count(s) + 63) >> 6):
-        blocks = at_least(block_bounds, group, needed)
+        blocks = _from_first_reaching(s, members, group, at_least(block_bounds, group, needed), needed)
         while blocks:
             block = group << 6 | lowest_bit(blocks)
             blocks &= blocks - 1
             if needed == tying and _ties_lose_from(s, block << 6):
                 needed += 1
                 blocks &= at_least(block_bounds, group, needed)
-            if needed > highest:
-                return
-            high_enough = at_least(bounds, block, needed)
-            if tighten and not high_enough:
-                block_bounds[block] = block_max(bounds, block)
-            contenders = high_enough & members[block]
+            contenders = at_least(bounds, block, needed) & members[block]
             if s.seeded and contenders and needed == tying:
                 contenders ^= _losing_ties(s, block, contenders & ~at_least(bounds, block, tying + 1))
             while contenders:
@@ -196,3 +192,25 @@ def search(s: State, nodes: NodeSet, class_total: int, node_class: int, exactly:
                 needed = max(needed, bounds[node] + (not is_level or _ties_lose_from(s, node + 1)))
                 contenders &= at_least(bounds, block, needed)
                 blocks &= at_least(block_bounds, group, needed)
+            if needed > highest:
+                return
+            blocks = _from_first_reaching(s, members, group, blocks, needed)
+
+
+@inline
+def _from_first_reaching(s: State, members: Column[int], group: int, blocks: int, needed: int) -> int:
+    """Return some blocks of a group from the first on in which a member's bound is high enough.
+
+    In a slot that is searched often, each block that is passed over gets its tightest bound.
+    """
+    bounds = s.request_cache.bounds[s.request_cache.current]
+    block_bounds = s.request_cache.block_bounds[s.request_cache.current]
+    tighten = request_cache.is_searched_often(s)
+    while blocks:
+        block = group << 6 | lowest_bit(blocks)
+        if at_least(bounds, block, needed) & members[block]:
+            break
+        if tighten:
+            block_bounds[block] = block_max(bounds, block)
+        blocks &= blocks - 1
+    return blocks

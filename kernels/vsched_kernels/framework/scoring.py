@@ -7,7 +7,7 @@ and `best_node.py` finds its best node. Where the classes could be many, `total_
 from vsched_kernels import plugins
 from vsched_kernels.bounds import request_cache, resource_scores
 from vsched_kernels.columns.tables import LARGEST, NONE, rows
-from vsched_kernels.compiler import kernel, outline
+from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import best_node, total_bounds
 from vsched_kernels.framework.best_node import has_external_scores
 from vsched_kernels.nodesets import bitsets, classes
@@ -29,15 +29,21 @@ def select_node(s: State) -> int:
         if s.external.failed:
             return NONE
     pre_score(s)
-    if total_bounds.applies(s):
-        if _NODES_PER_SINGLETON * bitsets.count(s, FEASIBLE) > s.nodes.end:
-            if has_external_scores(s):
-                request_cache.add_external_scores(s)
-            return total_bounds.find_best_node(s)
+    by_totals = total_bounds.applies(s)
+    if by_totals and _NODES_PER_SINGLETON * bitsets.count(s, FEASIBLE) <= s.nodes.end:
         classes.add_singletons(s, ALL_NODES)
-    classes.partition(s, FEASIBLE)
-    if has_external_scores(s) and s.classes.set_count:
-        request_cache.add_external_scores(s)
+        by_totals = False
+    if not by_totals:
+        classes.partition(s, FEASIBLE)
+    # Singletons are scored exactly, and need no bounds.
+    if by_totals or s.classes.set_count:
+        request_cache.prepare_search(s)
+    return total_bounds.find_best_node(s) if by_totals else _best_by_classes(s)
+
+
+@inline
+def _best_by_classes(s: State) -> int:
+    """Score each class, and return the best node of any."""
     totals = s.classes.totals
     totals[: s.classes.count] = 0
     # With one class these scores are the same on every node, and cannot change the winner.

@@ -19,7 +19,7 @@ from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import I16, U16, Column, Id, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import (
     add_where,
-    at_least,
+    equal_to,
     high_product,
     highest_bit,
     lowest_bit,
@@ -88,7 +88,7 @@ def _bound_totals(s: State, terms: Column[ClassInput]) -> None:
     """Fill each node's bound on its total, and each scorer's range."""
     own = s.total_bounds
     own.points[: _padded_nodes(s)] = 0
-    own.has_totals = False
+    has_totals = False
     weight_so_far = 0
     end = 0
     for scorer in range(s.cycle.scorer_count):
@@ -105,12 +105,13 @@ def _bound_totals(s: State, terms: Column[ClassInput]) -> None:
             weight_so_far += weight
             _add_score(s, scorer, terms[start:end], weight)
         else:
-            _add_to_totals(s, 1)
+            _add_to_totals(s, 1, has_totals)
+            has_totals = True
             own.points[: _padded_nodes(s)] = 0
             _add_score(s, scorer, terms[start:end], 1)
-            _add_to_totals(s, weight)
+            _add_to_totals(s, weight, has_totals)
             own.points[: _padded_nodes(s)] = 0
-    _add_to_totals(s, 1)
+    _add_to_totals(s, 1, has_totals)
 
 
 @inline
@@ -119,11 +120,11 @@ def _padded_nodes(s: State) -> int:
 
 
 @outline
-def _add_to_totals(s: State, weight: Id) -> None:
-    """Add each node's points, times a weight, to its total. That starts from its resource scores' bound."""
+def _add_to_totals(s: State, weight: Id, has_totals: bool) -> None:
+    """Add each node's points, times a weight, to its total, or at first to its resource scores' bound."""
     own = s.total_bounds
     points, totals = own.points, own.totals
-    if own.has_totals:
+    if has_totals:
         for node in range(_padded_nodes(s)):
             totals[node] += np.int32(points[node]) * weight
     else:
@@ -131,7 +132,6 @@ def _add_to_totals(s: State, weight: Id) -> None:
         unit = np.float32(resource_scores.most_points_per_unit(s))
         for node in range(_padded_nodes(s)):
             totals[node] = np.int32(np.float32(bounds[node]) * unit) + np.int32(points[node])
-    own.has_totals = True
 
 
 @kernel
@@ -234,12 +234,7 @@ def _extreme(s: State, scorer: int, terms: Column[ClassInput], sign: int, step: 
         bound = math.floor(sign * found * step + offset + 0.5)
         if bound <= extreme:
             break
-        block = -1
-        reaching = 0
-        while not reaching:
-            block += 1
-            reaching = (at_least(sums, block, found - inverted) ^ inverted) & s.node_sets[left, block]
-        node = block << 6 | lowest_bit(reaching)
+        node = _first_with_sum(s, left, found)
         raw = plugins.score_node(s.cycle.scorers[scorer], s, node)
         if raw != IGNORED_SCORE:
             extreme = max(extreme, sign * raw)
@@ -250,16 +245,30 @@ def _extreme(s: State, scorer: int, terms: Column[ClassInput], sign: int, step: 
 
 
 @inline
+def _first_with_sum(s: State, nodes: NodeSet, wanted: int) -> int:
+    """Return the first node of a set with this sum. There must be one."""
+    block, found = -1, 0
+    while not found:
+        block += 1
+        found = equal_to(s.total_bounds.sums, block, wanted) & s.node_sets[nodes, block]
+    return block << 6 | lowest_bit(found)
+
+
+@inline
 def _highest_total(s: State, nodes: NodeSet) -> tuple[int, int]:
     """Return the highest bound on the total of a set's nodes, and the first node that has it."""
-    totals = s.total_bounds.totals
-    highest = max_where(totals, s.node_sets[nodes], bitsets.block_count(s), 0)
-    block = -1
-    reaching = 0
-    while not reaching:
+    highest = max_where(s.total_bounds.totals, s.node_sets[nodes], bitsets.block_count(s), 0)
+    return highest, _first_with_total(s, nodes, highest)
+
+
+@inline
+def _first_with_total(s: State, nodes: NodeSet, total: int) -> int:
+    """Return the first node of a set with this bound on its total. There must be one."""
+    block, found = -1, 0
+    while not found:
         block += 1
-        reaching = at_least(totals, block, highest) & s.node_sets[nodes, block]
-    return highest, block << 6 | lowest_bit(reaching)
+        found = equal_to(s.total_bounds.totals, block, total) & s.node_sets[nodes, block]
+    return block << 6 | lowest_bit(found)
 
 
 @outline

@@ -70,6 +70,6 @@ class AnyResourceBounds(Struct):
     generations: Column[int]  # by slot: the generation of the changed nodes that it is up to date with
     percent_used: Grid[F32]  # by slot and node
     percent_per_unit: Grid[F32]  # by slot and node: what one more unit adds; 0 if the node has none
-    sums: Grid[F32]  # by kind of sum and node: working space; that module lists the kinds
-    steps: Column[U16]  # by node: working space for RequestedToCapacityRatio
+    sums: Grid[F32]  # by kind of sum and node of a tile: working space; that module lists the kinds
+    steps: Column[U16]  # by node of a tile: working space for RequestedToCapacityRatio
     step_scores: Column[Byte]  # by step of utilization: that strategy's score

@@ -104,7 +104,6 @@ class TotalBounds(Struct):
     sums: Column[I16]  # by node: the scaled sum of the terms of the plugin at hand
     points: Column[I16]  # by node: bounds on some weighted scores, which are yet to join its total
     totals: Column[Id]  # by node: a bound on its total
-    has_totals: int  # whether those have been started in this cycle
 
 
 class Best(Struct):

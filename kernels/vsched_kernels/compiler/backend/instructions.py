@@ -75,13 +75,24 @@ def high_product(context: Any, first: Any, second: Any) -> Any:
     return types.uint16(types.uint16, types.uint16), generate
 
 
-@_intrinsic
-def at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
+def _comparison(operator: str, column: Any) -> Any:
+    """Return an intrinsic's signature and generator, for comparing a block with a value, item by item."""
+
     def generate(context: Any, builder: Any, signature: Any, args: Any) -> Any:
         items = _block(context, builder, column, args[0], args[1])
-        return builder.bitcast(builder.icmp_signed(">=", items, _spread(builder, args[2])), WORD)
+        return builder.bitcast(builder.icmp_signed(operator, items, _spread(builder, args[2])), WORD)
 
     return types.int64(column, types.int64, column.dtype), generate
+
+
+@_intrinsic
+def at_least(context: Any, column: Any, block: Any, value: Any) -> Any:
+    return _comparison(">=", column)
+
+
+@_intrinsic
+def equal_to(context: Any, column: Any, block: Any, value: Any) -> Any:
+    return _comparison("==", column)
 
 
 def _largest_item(builder: Any, items: Any) -> Any:
