@@ -5,6 +5,7 @@ import random
 import pytest
 
 from tests.engine.builders import assert_as_plain, node, plugin_args, pod, schedule
+from vsched.synthetic import volumes
 from vsched.synthetic.parts import HOSTNAME, ZONE
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS
 
@@ -94,6 +95,84 @@ def test_full_clusters(seed):
         minCandidateNodesAbsolute=dice.choice((0, 3)),
     )
     assert_as_plain(list(full_cluster(dice)), limited if seed % 3 == 0 else None, nominate=seed % 4 == 0)
+
+
+def with_volumes(dice, objects):
+    """Give many pods volumes and a label of their own, and the nodes limits that those mostly reach."""
+    sharing, attached = dice.choice((0, 0.15)), dice.choice((0, 0.3))
+    claims = []
+    for each in objects:
+        name = each["metadata"]["name"]
+        if each["kind"] == "Node":
+            yield volumes.csi_node(name, dice.choice((1, 2, 4)))
+        elif each["kind"] == "Pod" and dice.random() < 0.6:
+            each["metadata"]["labels"]["own"] = name
+            each["spec"]["volumes"] = []
+            for index in range(dice.choice((1, 1, 2))):
+                if not claims or dice.random() >= sharing:
+                    claims.append(f"c-{len(claims)}")
+                    source = volumes.csi_source(len(claims))
+                    yield from volumes.bind(
+                        volumes.claim(claims[-1], "any", 1), volumes.volume(claims[-1], "any", 1, **source)
+                    )
+                    if each["spec"]["nodeName"] and dice.random() < attached:
+                        yield attachment(claims[-1], each["spec"]["nodeName"])
+                each["spec"]["volumes"].append(volumes.mount(claims[-1]) | {"name": f"v{index}"})
+        yield each
+
+
+def attachment(volume, node_name):
+    return {
+        "apiVersion": "storage.k8s.io/v1",
+        "kind": "VolumeAttachment",
+        "metadata": {"name": volume},
+        "spec": {
+            "attacher": volumes.DRIVER,
+            "nodeName": node_name,
+            "source": {"persistentVolumeName": volume},
+        },
+    }
+
+
+@pytest.mark.parametrize("seed", range(16))
+def test_nodes_at_their_limit_of_volumes(seed):
+    dice = random.Random(seed)
+    limited = plugin_args("DefaultPreemption", minCandidateNodesPercentage=10, minCandidateNodesAbsolute=0)
+    objects = list(with_volumes(dice, full_cluster(dice)))
+    assert_as_plain(objects, limited if seed % 3 == 0 else None, nominate=seed % 4 == 0)
+
+
+def test_pods_under_several_budgets():
+    dice = random.Random(5)
+    overall = budget("all", 2)
+    overall["spec"]["selector"] = {
+        "matchExpressions": [{"key": "app", "operator": "In", "values": RUNNING[:3]}]
+    }
+    objects = [each for each in full_cluster(dice) if each["kind"] != "PodDisruptionBudget"]
+    assert_as_plain([*objects, overall, budget(RUNNING[0], 1), budget(RUNNING[4], 1)], None)
+
+
+@pytest.mark.parametrize("allowed", [0, 1000])
+@pytest.mark.parametrize("priority", [-(2**31), 10**9 - 1])
+def test_costs_with_more_victims_than_the_bounds_can_count(priority, allowed):
+    dice = random.Random(0)
+    objects = [budget("old", allowed)]
+    for index in range(12):
+        objects.append(node(f"n-{index}", "8", "10Gi"))
+        size = dice.randrange(80, 130)
+        objects += [
+            pod(
+                f"old-{index}-{at}",
+                f"{size}m",
+                "1Mi",
+                on=f"n-{index}",
+                started=dice.randrange(9),
+                priority=priority,
+            )
+            for at in range(8000 // size)
+        ]
+    objects += [pod(f"new-{index}", f"{dice.randrange(5500, 8000)}m", priority=10**9) for index in range(12)]
+    assert_as_plain(objects, None)
 
 
 def test_those_clusters_do_preempt():

@@ -9,7 +9,7 @@ from vsched_kernels.columns.tables import DENSE_RESOURCES
 from vsched_kernels.state import FIXED_NODE_SETS, State
 from vsched_kernels.state.cycle import MOST_CLASS_SETS
 from vsched_kernels.state.podcounts import FEW_DOMAINS, SETS_PER_COUNTS, SETS_PER_TOPOLOGY
-from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, RequiredVictims
+from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS
 
 # What each cache may take, unless one cycle alone needs more.
 _CACHE_BYTES = 64 << 20
@@ -25,6 +25,11 @@ def resize(s: State, needs: Needs) -> bool:
     tables = s.tables
     width = len(s.nodes.row)
     set_bytes = width // 8
+    # Until some pod outranks another, none can preempt.
+    priorities = tables.shapes["priority"]
+    if len(s.freeable.pod_counts) or (priorities != priorities[:1]).any():
+        _resize_freeable(s, width)
+        _resize_required_victims(s, width)
     # Counts by domain declare the nodes with the key, and a set for each digit.
     grow(s.classes, "inputs", needs.class_inputs + needs.domain_counts * (1 + SETS_PER_COUNTS))
 
@@ -40,9 +45,6 @@ def resize(s: State, needs: Needs) -> bool:
     # A slot is of use only until a few percent of the nodes have changed, so few are of use at a time.
     request_keys = min(len(tables.requests) * len(s.profiles.profiles), width // 20)
     requests = _slots(s.request_cache.lru, request_keys, 4, 2 * width)
-    # Required victims are kept for each set of rules and each set of labels.
-    victim_bytes = (RequiredVictims.dtype.itemsize + Candidate.dtype.itemsize) * width
-    victim_sets = _slots(s.preemption.lru, len(tables.shapes) + len(tables.label_sets), 4, victim_bytes)
     # Needs are rounded up, so that the layout seldom changes as the catalog grows.
     all_counts = cached_counts + power_of_two(needs.domain_counts)
     scratch_sets = power_of_two(needs.scratch_sets)
@@ -57,7 +59,7 @@ def resize(s: State, needs: Needs) -> bool:
     }
     shape = FIXED_NODE_SETS + sum(sizes.values()), width // 64
     # No region ever shrinks, so with the same total each is as it was.
-    if s.node_sets.shape == shape and len(s.preemption.lru.slots) == victim_sets:
+    if s.node_sets.shape == shape:
         return False
     renew(s, "node_sets", *shape)
     first_set = FIXED_NODE_SETS
@@ -78,11 +80,6 @@ def resize(s: State, needs: Needs) -> bool:
     # The blocks past the last node are below every bound that a search asks for.
     renew(s.request_cache, "block_bounds", requests + EXTRA_SLOTS, padded_blocks(s))
     s.request_cache.block_bounds[:] = -1
-    _renew_keys(s.preemption.lru, victim_sets)
-    renew(s.preemption, "required", victim_sets, width)
-    renew(s.preemption, "required_costs", victim_sets, width)
-    renew(s.preemption, "slot_taken_at", victim_sets)
-    _renew_freeable(s, width)
     return True
 
 
@@ -92,23 +89,42 @@ def _renew_keys(lru: Lru, slots: int) -> None:
     lru.numbered = 0
 
 
-def _renew_freeable(s: State, width: int) -> None:
-    """Make preemption's bounds anew. Their memory is touched only as far as preemptors need it."""
+def _resize_freeable(s: State, width: int) -> None:
+    """Size preemption's bounds. Their memory is touched only as far as preemptors need it."""
     own = s.freeable
+    if len(own.pod_counts) == width:
+        return
+    # A node's items in successive rows would clash in the CPU's cache, were the rows whole pages long.
+    padded = width + 64
+    own.resource_count = 0
     renew(own, "valid_for", width)
     renew(own, "pod_counts", width)
-    renew(own, "pods", width, MOST_LEVELS)
-    # What is free, each pod, and padding: rows whose length is a power of two would clash in the CPU's cache.
-    renew(own, "amounts", width, (MOST_LEVELS + 2) * MOST_FREEABLE_RESOURCES)
-    own.resource_count = 0
+    renew(own, "pods", MOST_LEVELS, padded)
+    renew(own, "amounts", 1 + MOST_LEVELS, width * MOST_FREEABLE_RESOURCES + 8)
     renew(own, "least_free", MOST_FREEABLE_RESOURCES, width // 64)
     renew(own, "free_without_all", MOST_FREEABLE_RESOURCES, width)
     renew(own, "free_within_budgets", MOST_FREEABLE_RESOURCES, width)
+    renew(own, "has_any_filter", width // 64)
+    renew(own, "blocks", width // 64 + 1)
     for bounds in (own.by_resources, own.by_any_filter):
-        renew(bounds, "level_counts", width)
-        renew(bounds, "free", MOST_LEVELS * MOST_FREEABLE_RESOURCES, width)
-        renew(bounds, "least_costs", MOST_LEVELS, width)
-        renew(bounds, "cheapest", MOST_LEVELS, width // 64)
+        renew(bounds, "free", MOST_LEVELS * MOST_FREEABLE_RESOURCES, padded)
+        renew(bounds, "high", MOST_LEVELS, padded)
+        renew(bounds, "low", MOST_LEVELS, padded)
+
+
+def _resize_required_victims(s: State, width: int) -> None:
+    """Size the cache of required victims, which are kept for each set of rules and each set of labels."""
+    own = s.preemption.required
+    by_node = "statuses", "listed", "high", "low"
+    slots = _slots(own.lru, len(s.tables.shapes) + len(s.tables.label_sets), 4, 8 * len(by_node) * width)
+    if own.listed.shape == (slots, width):
+        return
+    _renew_keys(own.lru, slots)
+    renew(own, "last_search", slots)
+    renew(own, "known", slots, width // 64)
+    renew(own, "hopeless", slots, width // 64)
+    for name in by_node:
+        renew(own, name, slots, width)
 
 
 def renew_external_answers(s: State, pod_classes: int) -> None:

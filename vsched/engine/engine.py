@@ -184,7 +184,7 @@ class Engine:
         self._catch_up()
         s = self.state
         s.preemption.allowed[budgets] = s.tables.budgets["allowed"][budgets]
-        s.preemption.lru.valid_from = s.cycle.number + 1
+        s.preemption.required.lru.valid_from = s.cycle.number + 1
         s.node_sets[FREEABLE_IS_CURRENT] = 0
 
     def invalidate(self) -> None:

@@ -16,12 +16,12 @@ from vsched_kernels.columns.tables import NONE, Tables
 from vsched_kernels.state import State
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES
 
-# Preemption holds up to eight scratch sets, and one more for each resource that it keeps. Sampling holds
+# Preemption holds up to nine scratch sets, and one more for each resource that it keeps. Sampling holds
 # one, and so does an external filter. A pod can be placed, removed, marked and nominated in the undo log.
 # A gang's domain is a cached set.
 _CORE_NEEDS = Needs(
     cached_sets=1,
-    scratch_sets=10 + MOST_FREEABLE_RESOURCES,
+    scratch_sets=11 + MOST_FREEABLE_RESOURCES,
     class_inputs=1 + MOST_FREEABLE_RESOURCES,
     log_entries=4,
 )

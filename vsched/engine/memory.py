@@ -44,8 +44,8 @@ def new_state(features: Features, profiles: Sequence[Profile]) -> State:
     grow(s.score_reuse, "last_amounts", MEMORY + 1)
     grow(s.resources, "least_allocatable", DENSE_RESOURCES)
     grow(s.preemption, "best latest", 1)
-    grow(s.preemption, "evicting_filters", MOST_EVICTING_FILTERS)
-    grow(s.freeable, "resources largest_requests shifts requests", MOST_FREEABLE_RESOURCES)
+    grow(s.preemption.required, "filters", MOST_EVICTING_FILTERS)
+    grow(s.freeable, "resources filters largest_requests shifts requests shortages", MOST_FREEABLE_RESOURCES)
     grow(s.classes, "constants", len(s.cycle.scorers))
     grow(s.total_bounds, "ranges", len(s.cycle.scorers))
 
@@ -110,6 +110,7 @@ def resize_for_tables(s: State) -> None:
     lists.ensure_capacity(s.pod_selectors.logs, selectors, 0)
     lists.ensure_capacity(s.queue.waiters, selectors, 0)
     grow(s.pod_selectors, "summaries", selectors)
+    grow(s.pod_selectors, "alike", power_of_two(2 * len(tables.label_sets)), fill=NONE)
     grow(s.topologies, "summaries", len(tables.topologies))
     grow(s.topologies, "domain_by_label", tags)
     grow(s.resources, "scalar_requested", len(tables.amounts))
@@ -121,6 +122,7 @@ def resize_for_tables(s: State) -> None:
         grow(s.gangs, "copies room", len(s.nodes.row))
 
     lists.group_rows(s.preemption.budgets_by_selector, selectors, tables.budgets["pod_selector"])
+    grow(s.preemption, "label_set_budgets", len(tables.label_sets))
     grow(s.preemption, "allowed_in_dry_run", len(tables.budgets))
     s.preemption.allowed = _extended(s.preemption.allowed, tables.budgets["allowed"])
     s.storage.claims = _extended(s.storage.claims, tables.claims)
@@ -158,7 +160,7 @@ def grow_buffers(s: State, spare_entries: int = 0) -> None:
     lists.ensure_capacity(s.queue.waiters, 0, entries)
     if victims > len(s.preemption.victims):
         grow(s.preemption, "lower_pods violating victims", victims)
-        grow(s.freeable, "ascending spared costs", len(s.preemption.victims))
+        grow(s.freeable, "whole_list requested spared highs lows", len(s.preemption.victims))
     grow(s.queue, "evictions", s.queue.eviction_count + victims)
     grow(s.diagnosis, "counts", s.diagnosis.length + 2 * buffers.reasons_per_pod(s))
     if s.devices.results_per_pod:

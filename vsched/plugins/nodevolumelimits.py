@@ -5,7 +5,7 @@
 
 from collections import Counter
 
-from vsched.columns.arrays import grow
+from vsched.columns.arrays import grow, words_for
 from vsched.columns.catalog import Catalog
 from vsched.plugins.helper.cycle_view import CycleView, Detail, Explainer
 from vsched.plugins.helper.sizes import Needs, Sizes
@@ -24,6 +24,7 @@ def resize(s: State, sizes: Sizes) -> Needs:
     drivers = len(sizes.catalog.drivers)
     mounts = sizes.longest("pod_volumes", "mounts")
     grow(own, "headroom", drivers, sizes.nodes, fill=LARGEST)
+    grow(own, "sharing", words_for(sizes.nodes))
     grow(own, "attached", drivers)
     grow(own, "last_seen", sizes.rows("attachments"))
     grow(own, "wanted", mounts)

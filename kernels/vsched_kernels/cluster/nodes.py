@@ -55,13 +55,9 @@ def refresh(s: State) -> bool:
     s.gangs.knows_most_allocatable = False
     resources.refresh(s)
     request_cache.refresh(s)
-    s.preemption.lru.valid_from = s.cycle.number
+    s.preemption.required.lru.valid_from = s.cycle.number
     bitsets.clear(s, FREEABLE_IS_CURRENT)
     bitsets.clear(s, NOMINEES_ARE_CURRENT)
-    # Which node is the cheapest can depend on the order of their names.
-    for level in range(len(s.freeable.by_resources.cheapest)):
-        s.freeable.by_resources.cheapest[level][:] = NONE
-        s.freeable.by_any_filter.cheapest[level][:] = NONE
     for plugin in range(FIRST_EXTERNAL):
         if not plugins.refresh(plugin, s):
             return False

@@ -102,3 +102,13 @@ def append(lists: Lists, index: int, value: int) -> None:
     values[segment.start + segment.length] = value
     segment.length += 1
     lists.total += 1
+
+
+@outline
+def are_equal(lists: Lists, first: int, second: int) -> bool:
+    """Return whether two of the lists have the same items, in the same order."""
+    one, other = lists.segments[first], lists.segments[second]
+    same = one.length == other.length
+    for i in range(one.length if same else 0):
+        same &= lists.values[one.start + i] == lists.values[other.start + i]
+    return same

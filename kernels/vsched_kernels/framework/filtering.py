@@ -8,7 +8,7 @@ from vsched_kernels.nodesets import bitsets, classes, scratch
 from vsched_kernels.plugins import external
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL
 from vsched_kernels.podcounts import by_domain, confinement
-from vsched_kernels.state import ALL_NODES, HAS_NOMINEES, NO_NODES, RESOLVABLE, NodeSet, State
+from vsched_kernels.state import ALL_NODES, NO_NODES, RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import ERROR, PLUGIN_SHIFT, UNRESOLVABLE, FilterStatus
 
 
@@ -166,21 +166,6 @@ def remove_failing(s: State, plugin: int, nodes: NodeSet, diagnosing: bool) -> N
             if not status & UNRESOLVABLE:
                 bitsets.add_all(s, RESOLVABLE, members)
     scratch.release(s, mark)
-
-
-@outline
-def remove_failing_with_nominees(s: State, nodes: NodeSet, diagnosing: bool) -> None:
-    """Take out of a set the nodes with nominated pods that a filter refuses, with or without those pods.
-
-    `diagnosing` means what it does to `remove_failing`.
-    """
-    node = bitsets.first(s, HAS_NOMINEES)
-    while node != NONE:
-        if bitsets.has(s, nodes, node):
-            status = run_all_plugins(s, node)
-            if status:
-                remove_node(s, node, nodes, status, diagnosing)
-        node = bitsets.after(s, HAS_NOMINEES, node)
 
 
 @inline

@@ -81,6 +81,12 @@ def members(s: State, node_class: int) -> NodeSet:
 
 
 @inline
+def size(s: State, node_class: int) -> int:
+    """Return how many nodes any class has."""
+    return bitsets.count(s, members(s, node_class)) if node_class < s.classes.set_count else 1
+
+
+@inline
 def is_pointless(s: State) -> bool:
     """Return whether every node is a singleton anyway: in the plain scan, or if the pod names its nodes."""
     return s.plain != 0 or s.cycle.nodes != ALL_NODES

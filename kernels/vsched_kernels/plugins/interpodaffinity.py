@@ -257,7 +257,7 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
     _mark_hosts(s, own.affinity, nodes)
     is_local = _mark_hosts(s, own.anti_affinity, nodes) & _mark_hosts(s, own.existing_anti_affinity, nodes)
     terms = first_row(_terms_of(s, s.cycle.pod)) if own.anti_affinity.count else NONE
-    labels = s.cycle.labels if own.existing_anti_affinity.count else NONE
+    labels = pod_selectors.representative(s, s.cycle.labels) if own.existing_anti_affinity.count else NONE
     return terms + 1 << 31 | labels + 1 if is_local and not own.affinity.count else NONE
 
 
@@ -310,13 +310,10 @@ def describe_nominee(s: State, pod: int, node: int) -> None:
 
 @kernel
 def nominee_traits_of_interest(s: State) -> int:
-    """Return the traits of the nominees that the pod repels, or that repel it.
-
-    A nominee that it needs is of no interest, since a node must pass without its nominees too.
-    """
-    terms = state(s).anti_affinity
-    traits = 0
-    for counted in terms.items[: terms.count]:
+    """Return the traits of the nominees that the pod needs or repels, or that repel it."""
+    own = state(s)
+    traits = nominee_traits.selected_by(own.affinity.items[0].pod_selector) if own.affinity.count else 0
+    for counted in own.anti_affinity.items[: own.anti_affinity.count]:
         traits |= nominee_traits.selected_by(counted.pod_selector)
     matching = s.pod_selectors.by_label_set
     for match in lists.positions(matching, s.cycle.labels):

@@ -1,6 +1,7 @@
 """NodeVolumeLimits: a node attaches only so many volumes of each CSI driver, and may need the driver."""
 
 from vsched_kernels import queue
+from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows
 from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
@@ -28,11 +29,13 @@ class VolumeLimitsState(Struct):
     """How many more volumes each node can attach, and those that the cycle's pod needs."""
 
     headroom: Grid[int]  # by driver and node: its limit less what is attached, or LARGEST without a limit
+    sharing: Column[int]  # a bitset: the nodes with a limit where a volume is mounted more than once
     wanted: Column[WantedVolume]
     wanted_count: int
     # The results of `_count_attached`, for one node.
     attached: Column[int]  # by driver: how many distinct volumes are attached
     last_seen: Column[int]  # by attachment: equal to `stamp` if one of the node's pods uses it
+    any_shared: int  # whether a volume came up more than once
     stamp: int  # rises with each count, so that `last_seen` need not be cleared
 
 
@@ -58,7 +61,11 @@ def _count_volumes_of(s: State, pod: int, node: int) -> None:
     own = state(s)
     for row in rows(mounts(s, pod)):
         attachment = _attachment_of(s, row)
-        if attachment != NONE and own.last_seen[attachment] != own.stamp and _counts_on(s, attachment, node):
+        if attachment == NONE or not _counts_on(s, attachment, node):
+            continue
+        if own.last_seen[attachment] == own.stamp:
+            own.any_shared = True
+        else:
             own.last_seen[attachment] = own.stamp
             own.attached[s.tables.attachments[attachment].driver] += 1
 
@@ -72,6 +79,7 @@ def _count_attached(s: State, node: int) -> None:
     own = state(s)
     own.stamp += 1
     own.attached[:] = 0
+    own.any_shared = False
     pod = s.nodes.first_pod[node]
     while pod != NONE:
         if not s.placements[pod].moved_by_dry_run:
@@ -95,8 +103,11 @@ def _measure_headroom(s: State, node: int) -> None:
     limits = s.tables.nodes[s.nodes.row[node]].volume_limits
     for driver in range(len(own.headroom)):
         own.headroom[driver, node] = LARGEST
+    bits.discard(own.sharing, node)
     if limits:
         _count_attached(s, node)
+        if own.any_shared:
+            bits.add(own.sharing, node)
     for row in rows(limits):
         limit = s.tables.amounts[row]
         own.headroom[limit.resource, node] = limit.amount - own.attached[limit.resource]
@@ -173,6 +184,13 @@ def _full_nodes(s: State) -> NodeSet:
     return full
 
 
+@inline
+def _may_be_free(s: State, wanted: WantedVolume) -> bool:
+    """Return whether a volume might not count against a node's limit, even where its claim has no user."""
+    attachment = s.tables.attachments[wanted.attachment]
+    return attachment.shared or (attachment.in_tree and s.features.reads_allocatable_volume_limits != 0)
+
+
 @kernel
 def declare_filter_inputs(s: State) -> None:
     """Declare the nodes with each driver, and the full nodes.
@@ -185,8 +203,7 @@ def declare_filter_inputs(s: State) -> None:
     may_have_volume = scratch.empty(s)
     for wanted in own.wanted[: own.wanted_count]:
         classes.depend_on(s, wanted.hosts)
-        attachment = s.tables.attachments[wanted.attachment]
-        if attachment.shared or (attachment.in_tree and s.features.reads_allocatable_volume_limits):
+        if _may_be_free(s, wanted):
             bitsets.copy(s, may_have_volume, full)
         else:
             pod_selectors.add_hosts(s, wanted.users, may_have_volume)
@@ -207,6 +224,45 @@ def mark_preemption_sensitive(s: State, nodes: NodeSet) -> int:
             bitsets.add_all(s, nodes, lacking)
             scratch.release(s, mark)
     return NONE
+
+
+@kernel
+def limit_as_resource(s: State, marked: NodeSet) -> tuple[int, int]:
+    """Return the driver and the number of the pod's volumes, if they have one driver and count on any node.
+
+    A node stays marked if it lacks the driver, or if its pods share a volume, which only the last frees.
+    """
+    own = state(s)
+    driver = own.wanted[0].driver
+    for wanted in own.wanted[: own.wanted_count]:
+        if wanted.driver != driver or _may_be_free(s, wanted) or pod_selectors.placed_count(s, wanted.users):
+            return NONE, 0
+    for block in range(bitsets.block_count(s)):
+        adding_up = ~own.sharing[block]
+        for wanted in own.wanted[: own.wanted_count]:
+            adding_up &= s.node_sets[wanted.hosts, block]
+        s.node_sets[marked, block] &= ~adding_up
+    return driver, own.wanted_count
+
+
+@kernel
+def left_of_limit(s: State, limit: int, node: int) -> int:
+    """Return a node's headroom for a driver."""
+    return state(s).headroom[limit, node]
+
+
+@kernel
+def freed_of_limit(s: State, limit: int, pod: int, node: int) -> int:
+    """Count a pod's volumes of a driver. One with a VolumeAttachment stays attached without the pod."""
+    freed = 0
+    for row in rows(mounts(s, pod)):
+        attachment = _attachment_of(s, row)
+        if attachment != NONE and s.tables.attachments[attachment].driver == limit:
+            is_freed = _counts_on(s, attachment, node)
+            for attached in rows(s.tables.nodes[s.nodes.row[node]].attachments):
+                is_freed &= s.tables.ids[attached] != attachment
+            freed += is_freed
+    return freed
 
 
 @kernel

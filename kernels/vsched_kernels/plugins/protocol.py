@@ -11,7 +11,7 @@ one: right, but slow. A plugin whose answers do not depend on which pods are whe
 """
 
 from vsched_kernels import queue
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import LARGEST, NONE
 from vsched_kernels.compiler import Column, Id
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.state import ALL_NODES, NodeSet, State, nominee_traits
@@ -111,12 +111,32 @@ def must_evict(s: State, pod: int, node: int) -> FilterStatus:
     return 0
 
 
+def limit_as_resource(s: State, marked: NodeSet) -> tuple[int, int]:
+    """Return a number for a limit that pods count against, and how much of it the cycle's pod needs.
+
+    Unless that amount is 0, preemption treats the limit as one more resource, by the next two hooks. So the
+    filter must refuse every node that has too little left by them. Take out of `marked`, which has sensitive
+    nodes, those that it refuses for no other reason, and where `freed_of_limit` is exact.
+    """
+    return NONE, 0
+
+
+def left_of_limit(s: State, limit: int, node: int) -> int:
+    """Return how much of such a limit a node has left, without its nominees, or LARGEST if it has none."""
+    return LARGEST
+
+
+def freed_of_limit(s: State, limit: int, pod: int, node: int) -> int:
+    """Return how much of such a limit the eviction of a pod frees, at most."""
+    return 0
+
+
 def describe_nominee(s: State, pod: int, node: int) -> None:
     """Give a node traits for a pod that is nominated to it: see `state/nominee_traits.py`."""
 
 
 def nominee_traits_of_interest(s: State) -> int:
-    """Return traits, such that a nominee with none of them cannot make this filter refuse its node.
+    """Return traits, such that a nominee with none of them cannot change this filter's answer for its node.
 
     What a nominee requests of the dense resources is allowed for already.
     """

@@ -20,6 +20,9 @@ LEFT_NODE = 1  # the pod left the node
 TERMINATING = 2  # the pod is terminating
 NODE_SHIFT = 2
 
+_MULTIPLIER = 0x2545F4914F6CDD1D  # odd, with well-mixed bits
+_MOST_PROBES = 8
+
 
 @outline
 def log_pod(s: State, selector: int, pod: int, node: int, sign: int) -> None:
@@ -83,6 +86,25 @@ def matches(s: State, selector: int, pod: int) -> bool:
         if matching.values[at] == selector:
             return topology_labels.allow(s, selector, pod)
     return False
+
+
+@outline
+def representative(s: State, label_set: int) -> int:
+    """Return a label set that the same selectors match as this one. It is mostly the same for all such.
+
+    So the pods of a StatefulSet, each with a label of its own, can share what is cached by their labels.
+    """
+    alike, matching = s.pod_selectors.alike, s.pod_selectors.by_label_set
+    hashed = 0
+    for at in lists.positions(matching, label_set):
+        hashed = (hashed + matching.values[at]) * _MULTIPLIER
+    for probe in range(_MOST_PROBES):
+        slot = (hashed >> 32) + probe & len(alike) - 1
+        if alike[slot] == NONE:
+            alike[slot] = label_set
+        if lists.are_equal(matching, alike[slot], label_set):
+            return alike[slot]
+    return label_set
 
 
 @outline

@@ -75,29 +75,42 @@ def _try_nodes(s: State, nodes: NodeSet, wanted: int) -> None:
         _try_plainly(s, nodes, wanted)
         return
     reasons_before = s.diagnosis.length
-    by_resources, required, others = triage.sort_nodes(s, nodes)
-    if s.diagnosis.recording:
-        _try_each(s, others)
-        bitsets.clear(s, others)
-    elif wanted != NONE:
-        _try_first(s, (by_resources, required, others), wanted)
-        return
+    sorted_nodes = triage.sort_nodes(s, nodes)
+    if wanted == NONE or s.diagnosis.recording:
+        _try_all(s, sorted_nodes)
+    else:
+        _try_first(s, sorted_nodes, wanted)
+    if s.preemption.best_node != NONE and not _can_stand(s, wanted):
+        s.diagnosis.length = reasons_before
+        s.preemption.best_node = NONE
+        _try_plainly(s, nodes, wanted)
+
+
+@inline
+def _can_stand(s: State, wanted: int) -> bool:
+    """Return whether a search by shortcuts, which has found a candidate, has the plain scan's result."""
+    if wanted != NONE:
+        # Such a search counts the reasons of just the nodes that it comes to.
+        return not s.diagnosis.recording
+    # An external filter was assumed to pass with fewer pods wherever it passed with all of them.
+    return not s.external.reads_node_pods or _best_holds_up(s)
+
+
+@kernel
+def _try_all(s: State, nodes: triage.Sorted) -> None:
+    """Find the best of all nodes, with a dry run only where it could win or reasons are counted."""
+    by_resources, required, others = nodes
     cheapest.among(s, by_resources, BY_RESOURCES)
     cheapest.among(s, required, BY_REQUIRED_VICTIMS)
+    if s.diagnosis.recording:
+        _try_each(s, others)
+        return
     # The bounds count the pod itself on its nominated node.
     nominated = s.placements[s.cycle.pod].nominated
     if nominated != NONE and bitsets.has(s, others, nominated):
         bitsets.discard(s, others, nominated)
         _try_node(s, nominated, True)
     cheapest.among(s, freeable.nodes_with_room(s, others, s.freeable.free_without_all), BY_EVERY_FILTER)
-    # A limited search that finds candidates counts the reasons of just the nodes that it comes to. And an
-    # external filter was assumed to pass with fewer pods wherever it passed with all of them.
-    if s.preemption.best_node != NONE and (
-        wanted != NONE or (s.external.reads_node_pods and not _best_holds_up(s))
-    ):
-        s.diagnosis.length = reasons_before
-        s.preemption.best_node = NONE
-        _try_plainly(s, nodes, wanted)
 
 
 @outline
@@ -167,35 +180,65 @@ def _try_until_enough(s: State, nodes: NodeSet, wanted: int) -> None:
 def _try_first(s: State, nodes: triage.Sorted, wanted: int) -> None:
     """Do what `_try_until_enough` does, with a dry run only where the node could win or be no candidate."""
     by_resources, required, others = nodes
-    first, first_required = scratch.empty(s), scratch.empty(s)
+    first, first_required, first_others = scratch.empty(s), scratch.empty(s), scratch.empty(s)
+    any_required = not bitsets.is_empty(s, required)
     rank = found = 0
     while rank < s.nodes.count and found < wanted:
         node = s.nodes.by_name[rank]
         rank += 1
-        # Without a branch, which would be mispredicted for every other node.
-        bit = s.node_sets[by_resources, node >> 6] & 1 << (node & 63)
-        s.node_sets[first, node >> 6] |= bit
-        found += bit != 0
-        if bitsets.has(s, required, node) and not required_victims.of(s, node).status:
-            bitsets.add(s, first_required, node)
+        # Without branches, which would be mispredicted for every other node.
+        block, bit = node >> 6, 1 << (node & 63)
+        roomy = s.node_sets[by_resources, block] & bit
+        hopeful = (
+            required_victims.with_hope(s, block, s.node_sets[required, block] & bit) if any_required else 0
+        )
+        s.node_sets[first, block] |= roomy
+        s.node_sets[first_required, block] |= hopeful
+        found += roomy | hopeful != 0
+        if bitsets.has(s, others, node) and victims.can_make_room(s, node):
+            bitsets.add(s, first_others, node)
             found += 1
-        elif bitsets.has(s, others, node):
-            found += _try_node(s, node, True)
-    cheapest.among(s, first, BY_RESOURCES)
-    cheapest.among(s, first_required, BY_REQUIRED_VICTIMS)
-    if costs.best_is_within_budgets(s):
-        return
+    _try_all(s, (first, first_required, first_others))
+    if not costs.best_is_within_budgets(s):
+        _try_until_within_budgets(s, nodes, rank)
+
+
+@inline
+def _try_until_within_budgets(s: State, nodes: triage.Sorted, first_rank: int) -> None:
+    """Go on from a rank, in name order, and offer the first candidate that violates no budget."""
+    by_resources, required, others = nodes
     bitsets.add_all(s, by_resources, required)
+    bitsets.add_all(s, by_resources, others)
     within_budgets = freeable.nodes_with_room(s, by_resources, s.freeable.free_within_budgets)
-    for node in s.nodes.by_name[rank : s.nodes.count]:
-        if bitsets.has(s, within_budgets, node):
-            how = BY_REQUIRED_VICTIMS if bitsets.has(s, required, node) else BY_RESOURCES
-            if cheapest.dry_run(s, node, how) and not s.preemption.latest[0].violations:
-                costs.offer(s, node, s.preemption.latest[0])
-        elif bitsets.has(s, others, node):
-            _try_node(s, node, False)
-        if costs.best_is_within_budgets(s):
+    # The amounts count the pod itself on its nominated node.
+    nominated = s.placements[s.cycle.pod].nominated
+    if nominated != NONE and bitsets.has(s, others, nominated):
+        bitsets.add(s, within_budgets, nominated)
+    latest = s.preemption.latest[0]
+    for node in s.nodes.by_name[first_rank : s.nodes.count]:
+        if not bitsets.has(s, within_budgets, node):
+            continue
+        if bitsets.has(s, others, node):
+            cheapest.dry_run(s, node, BY_EVERY_FILTER)
+        elif not bitsets.has(s, required, node):
+            cheapest.dry_run(s, node, BY_RESOURCES)
+        elif required_victims.has_hope(s, node):
+            cheapest.dry_run(s, node, BY_REQUIRED_VICTIMS)
+        else:
+            continue
+        if latest.victim_count and not latest.violations:
+            costs.offer(s, node, latest)
             return
+
+
+@kernel
+def list_best_victims(s: State) -> None:
+    """Leave the best candidate's victims in `Preemption.victims`."""
+    node, listed = s.preemption.best_node, s.preemption.best[0].listed
+    if listed and not s.external.reads_node_pods:
+        freeable.list_victims(s, node, listed)
+    else:
+        victims.find_victims(s, node)
 
 
 @kernel
@@ -207,5 +250,4 @@ def offer_with_victims(s: State, node: int, violations: int) -> None:
     for victim in s.preemption.victims[: s.preemption.victim_count]:
         victims.add_victim(s, victim, latest)
     if costs.beats_best(s, node, latest):
-        s.preemption.best_node = node
-        s.preemption.best[0] = latest
+        costs.make_best(s, node, latest)

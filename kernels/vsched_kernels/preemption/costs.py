@@ -5,6 +5,10 @@ from vsched_kernels.compiler import inline
 from vsched_kernels.state import State
 from vsched_kernels.state.preemption import Candidate
 
+Packed = tuple[int, int]
+# In seconds, later than the year 9999. It stands for the start of a pod that has none.
+_END_OF_TIME = 2**40
+
 
 @inline
 def weight(priority: int) -> int:
@@ -15,7 +19,7 @@ def weight(priority: int) -> int:
 @inline
 def clear(cost: Candidate) -> None:
     """Make a cost that of no victim."""
-    cost.victim_count = cost.violations = cost.priority_sum = 0
+    cost.victim_count = cost.violations = cost.priority_sum = cost.listed = 0
 
 
 @inline
@@ -53,6 +57,28 @@ def is_lower(s: State, node: int, cost: Candidate, other_node: int, other: Candi
 
 
 @inline
+def pack(
+    violations: int, top_priority: int, priority_sum: int, victim_count: int, started: int, most: int
+) -> Packed:
+    """Return a cost as two words, which are in the order of `is_lower` but for the nodes' names.
+
+    The counts stop at `most`, which is at most 64, and the sum at what so many victims could add up to.
+    """
+    priority_sum = min(priority_sum, most << 32)
+    high = min(violations, most) << 56 | weight(top_priority) << 24 | priority_sum >> 15
+    age = _END_OF_TIME - min(started, _END_OF_TIME)
+    return high, (priority_sum & 0x7FFF) << 48 | min(victim_count, most) << 41 | age
+
+
+@inline
+def packed(cost: Candidate, most: int) -> Packed:
+    """Do what `pack` does, given a cost with victims."""
+    return pack(
+        cost.violations, cost.top_priority, cost.priority_sum, cost.victim_count, cost.earliest_start, most
+    )
+
+
+@inline
 def beats_best(s: State, node: int, cost: Candidate) -> bool:
     """Return whether a node at this cost would be the best candidate so far."""
     best_node = s.preemption.best_node
@@ -63,8 +89,14 @@ def beats_best(s: State, node: int, cost: Candidate) -> bool:
 def offer(s: State, node: int, cost: Candidate) -> None:
     """Make a node the best candidate if it has victims, and costs less than the best so far."""
     if cost.victim_count and beats_best(s, node, cost):
-        s.preemption.best_node = node
-        s.preemption.best[0] = cost
+        make_best(s, node, cost)
+
+
+@inline
+def make_best(s: State, node: int, cost: Candidate) -> None:
+    """Make a node the best candidate, at a cost."""
+    s.preemption.best_node = node
+    s.preemption.best[0] = cost
 
 
 @inline

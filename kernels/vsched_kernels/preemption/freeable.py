@@ -12,20 +12,34 @@ size, both give just what a node costs.
 - Other filters can make any pod a victim. But no k pods cost less than the first k, and none free more of a
   resource than the k largest. So there a level is for a number of victims.
 
-Pods that are nominated to a node count as being there, unless their priority is lower.
+Pods that are nominated to a node count as being there, unless their priority is lower. A filter's limit,
+such as that on a node's volumes, can count as one more resource: see `limit_as_resource` among the hooks.
 """
 
-from vsched_kernels import resources
+from vsched_kernels import plugins, resources
 from vsched_kernels.bounds import request_cache
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import LARGEST
 from vsched_kernels.compiler import Grid, inline, kernel, outline
-from vsched_kernels.compiler.intrinsics import at_least, highest_bit, lowest_bit
+from vsched_kernels.compiler.intrinsics import at_least, highest_bit, lowest_bit, popcount
 from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.plugins.registry import FIRST_EXTERNAL, RESOURCE_FILTER
 from vsched_kernels.preemption import costs, measurement
 from vsched_kernels.state import FREEABLE_IS_CURRENT, NodeSet, State
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS, Candidate, CostBounds
 
 _HEADROOM = 16
+
+
+@inline
+def add_limit(s: State, plugin: int, marked: NodeSet) -> None:
+    """Let this search treat a filter's limit as a resource, if it has one and no earlier filter had.
+
+    That takes out of a set the nodes where the filter then needs no asking.
+    """
+    own = s.freeable
+    if not own.limit_amount and plugin < FIRST_EXTERNAL:
+        own.limit_filter = plugin
+        own.limit, own.limit_amount = plugins.limit_as_resource(plugin, s, marked)
 
 
 @outline
@@ -41,25 +55,23 @@ def prepare(s: State, nodes: NodeSet) -> None:
         for node in range(s.nodes.end):
             if not own.valid_for[node].above < own.priority <= own.valid_for[node].up_to:
                 bitsets.discard(s, FREEABLE_IS_CURRENT, node)
-    _catch_up(s, nodes)
-
-
-@kernel
-def prepare_any_filter(s: State, nodes: NodeSet) -> None:
-    """Make sure that some nodes, which `prepare` was given, have bounds that hold under any filter too."""
-    if not s.freeable.has_any_filter:
-        s.freeable.has_any_filter = True
-        bitsets.clear(s, FREEABLE_IS_CURRENT)
-    _catch_up(s, nodes)
-
-
-@outline
-def _catch_up(s: State, nodes: NodeSet) -> None:
     for block in range(bitsets.block_count(s)):
         outdated = s.node_sets[nodes, block] & ~s.node_sets[FREEABLE_IS_CURRENT, block]
         s.node_sets[FREEABLE_IS_CURRENT, block] |= outdated
+        own.has_any_filter[block] &= ~outdated
         while outdated:
             measurement.measure(s, block << 6 | lowest_bit(outdated))
+            outdated &= outdated - 1
+
+
+@outline
+def prepare_any_filter(s: State, nodes: NodeSet) -> None:
+    """Make sure that some nodes, which `prepare` was given, have bounds that hold under any filter too."""
+    for block in range(bitsets.block_count(s)):
+        outdated = s.node_sets[nodes, block] & ~s.freeable.has_any_filter[block]
+        s.freeable.has_any_filter[block] |= outdated
+        while outdated:
+            measurement.bound_by_any_filter(s, block << 6 | lowest_bit(outdated))
             outdated &= outdated - 1
 
 
@@ -71,28 +83,38 @@ def _list_requests(s: State) -> bool:
     own.has_all_requests = True
     for i in range(request_cache.filtered_request_count(s)):
         resource, amount = request_cache.filtered_request(s, i)
-        if not amount:
-            continue
-        column = 0
-        while column < own.resource_count and own.resources[column] != resource:
-            column += 1
-        if column == MOST_FREEABLE_RESOURCES:
-            own.has_all_requests = False
-            break
-        if column == own.resource_count:
-            own.resources[column] = resource
-            own.resource_count += 1
-            own.largest_requests[column] = 0
-            own.least_free[column][:] = LARGEST
-        if amount > own.largest_requests[column]:
-            # Later pods may request more. But one absurd request must not blunt the bounds of all others.
-            own.largest_requests[column] = min(_largest_request(s, resource), _HEADROOM * amount)
-            own.shifts[column] = max(highest_bit(own.largest_requests[column]) - 14, 0)
-            bitsets.clear(s, FREEABLE_IS_CURRENT)
-        own.requests[own.request_count].column = column
-        own.requests[own.request_count].amount = amount
-        own.request_count += 1
+        _list_request(s, RESOURCE_FILTER, resource, amount)
+    _list_request(s, own.limit_filter, own.limit, own.limit_amount)
     return own.has_all_requests != 0
+
+
+@kernel
+def _list_request(s: State, plugin: int, resource: int, amount: int) -> None:
+    """Add one request to `Freeable.requests`, unless it is for nothing or there is no column left."""
+    own = s.freeable
+    if not amount:
+        return
+    column = 0
+    while column < own.resource_count and (own.filters[column], own.resources[column]) != (plugin, resource):
+        column += 1
+    if column == MOST_FREEABLE_RESOURCES:
+        own.has_all_requests = False
+        return
+    if column == own.resource_count:
+        own.filters[column] = plugin
+        own.resources[column] = resource
+        own.resource_count += 1
+        own.largest_requests[column] = 0
+        own.least_free[column][:] = LARGEST
+    if amount > own.largest_requests[column]:
+        # Later pods may request more. But one absurd request must not blunt the bounds of all others.
+        largest = _largest_request(s, resource) if plugin == RESOURCE_FILTER else amount
+        own.largest_requests[column] = min(largest, _HEADROOM * amount)
+        own.shifts[column] = max(highest_bit(own.largest_requests[column]) - 14, 0)
+        bitsets.clear(s, FREEABLE_IS_CURRENT)
+    own.requests[own.request_count].column = column
+    own.requests[own.request_count].amount = amount
+    own.request_count += 1
 
 
 @kernel
@@ -129,71 +151,74 @@ def nodes_with_room(s: State, nodes: NodeSet, free: Grid[int]) -> NodeSet:
     return found
 
 
-@inline
-def cheapest_of(s: State, bounds: CostBounds, level: int, block: int) -> int:
-    """Return the node of a block with the lowest least cost at a level. One of them must have that level."""
-    if bounds.cheapest[level, block] == NONE:
-        _find_cheapest(s, bounds, level, block)
-    return bounds.cheapest[level, block]
-
-
-@outline
-def _find_cheapest(s: State, bounds: CostBounds, level: int, block: int) -> None:
-    least_costs = bounds.least_costs[level]
-    cheapest = NONE
-    for node in range(block << 6, (block + 1) << 6):
-        if bounds.level_counts[node] > level and (
-            cheapest == NONE or costs.is_lower(s, node, least_costs[node], cheapest, least_costs[cheapest])
-        ):
-            cheapest = node
-    bounds.cheapest[level, block] = cheapest
-
-
 @outline
 def dry_run(s: State, node: int, required: int, result: Candidate) -> bool:
-    """Add to a cost the victims that resources ask for, given a bit for each listed pod that goes anyway.
+    """Fill in a node's cost if only resources matter, given a bit for each listed pod that goes anyway.
 
-    That is the rest of what `victims.dry_run` finds, but from the listed amounts. The node must have no
-    nominees, and room without its whole list. Return False, and add nothing, if the listed pods are too few.
+    That is what `victims.dry_run` finds, but from the listed amounts. The node must have room
+    without its whole list. Return False instead if the listed pods are too few.
     """
-    own = s.freeable
-    amounts, columns = own.amounts[node], own.resource_count
-    requests = own.requests[: own.request_count]
-    lacks_room = False
-    for request in requests:
-        request.spare = amounts[request.column] - request.amount
-        left = required
-        while left:
-            request.spare += amounts[(lowest_bit(left) + 1) * columns + request.column]
-            left &= left - 1
-        lacks_room |= request.spare < 0
+    amounts = s.freeable.amounts
+    shortages = s.freeable.shortages[: _list_shortages(s, node, required)]
+    lacks_room = len(shortages) > 0
     count = 0
     while lacks_room and count < MOST_LEVELS:
         count += 1
         if not required >> count - 1 & 1:
             lacks_room = False
-            for request in requests:
-                request.spare += amounts[count * columns + request.column]
-                lacks_room |= request.spare < 0
+            for shortage in shortages:
+                shortage.spare += amounts[count, shortage.item]
+                lacks_room |= shortage.spare < 0
     if lacks_room:
         return False
+    evicted = required
     for at in range(count - 1, -1, -1):
-        if required >> at & 1:
-            continue
-        can_stay = True
-        for request in requests:
-            can_stay &= amounts[(at + 1) * columns + request.column] <= request.spare
-        if can_stay:
-            for request in requests:
-                request.spare -= amounts[(at + 1) * columns + request.column]
-        else:
-            add_listed(s, node, at, result)
+        can_stay = not required >> at & 1
+        for shortage in shortages:
+            can_stay &= amounts[at + 1, shortage.item] <= shortage.spare
+        # Without a branch, which could not be predicted.
+        for shortage in shortages:
+            shortage.spare -= amounts[at + 1, shortage.item] * can_stay
+        evicted |= (not can_stay) << at
+    price(s, node, evicted, result)
     return True
 
 
 @inline
-def add_listed(s: State, node: int, at: int, cost: Candidate) -> None:
-    """Add one of a node's listed pods to a cost."""
-    victim = s.freeable.pods[node, at]
-    costs.add(victim.priority, victim.started, cost)
-    cost.violations += victim.violating
+def _list_shortages(s: State, node: int, gone: int) -> int:
+    """Fill `Freeable.shortages` for a node, given a bit for each listed pod that is gone. Return how many."""
+    own = s.freeable
+    count = 0
+    for request in own.requests[: own.request_count]:
+        item = node * own.resource_count + request.column
+        spare = own.amounts[0, item] - request.amount
+        # The pods' amounts are not kept for a resource of which there is plenty.
+        left = gone if spare < 0 else 0
+        while left:
+            spare += own.amounts[lowest_bit(left) + 1, item]
+            left &= left - 1
+        own.shortages[count].item = item
+        own.shortages[count].spare = spare
+        count += spare < 0
+    return count
+
+
+@inline
+def price(s: State, node: int, listed: int, cost: Candidate) -> None:
+    """Make a cost that of evicting some of a node's listed pods, given a bit for each."""
+    costs.clear(cost)
+    cost.listed = listed
+    while listed:
+        victim = s.freeable.pods[lowest_bit(listed), node]
+        listed &= listed - 1
+        costs.add(victim.priority, victim.started, cost)
+        cost.violations += victim.violating
+
+
+@inline
+def list_victims(s: State, node: int, listed: int) -> None:
+    """Put some of a node's listed pods in `Preemption.victims`, in the order of `victims.dry_run`."""
+    s.preemption.victim_count = popcount(listed)
+    for at in range(popcount(listed) - 1, -1, -1):
+        s.preemption.victims[at] = s.freeable.pods[lowest_bit(listed), node].pod
+        listed &= listed - 1

@@ -1,31 +1,80 @@
 """Works out all that `freeable.py` keeps about one node. That module says why the bounds hold."""
 
-from vsched_kernels import resources
+from vsched_kernels import plugins, resources
 from vsched_kernels.columns.tables import DENSE_RESOURCES, LARGEST, NONE
-from vsched_kernels.compiler import Column, inline, kernel, outline
+from vsched_kernels.compiler import Column, inline, outline
+from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.preemption import costs, victims
 from vsched_kernels.state import State
-from vsched_kernels.state.preemption import MOST_LEVELS, Candidate, CostBounds
+from vsched_kernels.state.preemption import MOST_LEVELS, CostBounds
 
 _PLENTY = 2**15 - 1
 
 
 @outline
 def measure(s: State, node: int) -> None:
-    """Bring a node up to date. It must have a pod of lower priority."""
+    """Bring a node up to date, but for `Freeable.by_any_filter`. It must have a pod of lower priority."""
     own = s.freeable
-    count = victims.list_lower_pods(s, node)
-    victims.flag_violating(s, count)
+    count, within_budgets = _list_pods(s, node)
     own.pod_counts[node] = count
     _note_priorities(s, node, count)
-    _list_pods(s, node, count)
-    own.spared[:count] = NONE
-    own.spared[0] = 0
+    for at in range(min(count, MOST_LEVELS)):
+        own.pods[at, node] = own.whole_list[at]
+    own.spared[:count] = 0
+    last_victims = 1
     for column in range(own.resource_count):
-        _list_amounts(s, node, column, count)
-    if own.has_any_filter:
-        _bound_by_any_filter(s, node, count)
-    _bound_by_resources(s, node, count)
+        _keep_free(s, node, column)
+        if not _is_settled(s, node, column):
+            _list_requested(s, node, column, count)
+            _keep_requested(s, node, column, count, within_budgets)
+            last_victims = max(last_victims, _note_spared(s, node, column, count))
+    _set_costs(s, own.by_resources, node, last_victims)
+    for column in range(own.resource_count):
+        if _is_settled(s, node, column):
+            own.requested[:last_victims] = 0
+        else:
+            for at in range(min(last_victims, MOST_LEVELS)):
+                own.requested[at] = own.amounts[at + 1, node * own.resource_count + column]
+        _set_free(s, own.by_resources, node, column, last_victims)
+
+
+@outline
+def bound_by_any_filter(s: State, node: int) -> None:
+    """Give a node that is otherwise up to date a level for each number of victims."""
+    own = s.freeable
+    count = own.pod_counts[node]
+    if count > MOST_LEVELS:
+        _list_pods(s, node)
+    else:
+        for at in range(count):
+            own.whole_list[at] = own.pods[at, node]
+    own.spared[:count] = 0
+    _set_costs(s, own.by_any_filter, node, count)
+    for column in range(own.resource_count):
+        if _is_settled(s, node, column):
+            own.requested[:count] = 0
+        else:
+            _list_requested(s, node, column, count)
+            _sort_descending(own.requested[:count])
+        _set_free(s, own.by_any_filter, node, column, count)
+
+
+@outline
+def _list_pods(s: State, node: int) -> tuple[int, int]:
+    """Fill `Freeable.whole_list` for a node. Return its length, and how many of those violate no budget."""
+    count = victims.list_lower_pods(s, node)
+    within_budgets = count - victims.flag_violating(s, count)
+    violations = 0
+    for at in range(count):
+        pod, violating = s.preemption.lower_pods[at], s.preemption.violating[at]
+        listed = s.freeable.whole_list[within_budgets + violations if violating else at - violations]
+        listed.pod = pod
+        listed.requests = s.tables.pods[pod].requests
+        listed.priority = s.placements[pod].priority
+        listed.violating = violating != 0
+        listed.started = s.tables.pods[pod].started
+        violations += violating
+    return count, within_budgets
 
 
 @inline
@@ -46,26 +95,6 @@ def _note_priorities(s: State, node: int, count: int) -> None:
 
 
 @inline
-def _list_pods(s: State, node: int, count: int) -> None:
-    """Put the whole list of a node's pods in `Preemption.victims`, and keep its start."""
-    own = s.freeable
-    cost = s.preemption.latest[0]
-    costs.clear(cost)
-    for violating in range(2):
-        for at in range(count):
-            if s.preemption.violating[at] == violating:
-                victims.add_victim(s, s.preemption.lower_pods[at], cost)
-                cost.violations += violating
-                own.costs[cost.victim_count - 1] = cost
-    for at in range(min(count, MOST_LEVELS)):
-        pod, listed = s.preemption.victims[at], own.pods[node, at]
-        listed.pod = pod
-        listed.priority = s.placements[pod].priority
-        listed.violating = own.costs[at].violations > 0
-        listed.started = s.tables.pods[pod].started
-
-
-@inline
 def _free_with_nominees(s: State, node: int, resource: int) -> int:
     """Return how much of a resource a node has free, if the nominees that count come to it."""
     if resources.is_left_to_devices(s, node, resource):
@@ -82,117 +111,133 @@ def _free_with_nominees(s: State, node: int, resource: int) -> int:
 
 
 @inline
-def _amount(s: State, at: int, column: int) -> int:
-    """Return what one pod of the whole list requests."""
-    return resources.request(
-        s, resources.requests_of(s, s.preemption.victims[at]), s.freeable.resources[column]
-    )
-
-
-@inline
-def _list_amounts(s: State, node: int, column: int, count: int) -> None:
-    """List what a node's pods request of one resource, what would be free without them, and who can stay."""
+def _keep_free(s: State, node: int, column: int) -> None:
+    """Keep what a node has free of one resource, as if no eviction could free more."""
     own = s.freeable
-    free = _free_with_nominees(s, node, own.resources[column])
-    own.amounts[node, column] = within_budgets = free
+    if own.filters[column] == RESOURCE_FILTER:
+        free = _free_with_nominees(s, node, own.resources[column])
+    else:
+        free = plugins.left_of_limit(own.filters[column], s, own.resources[column], node)
+    own.amounts[0, node * own.resource_count + column] = free
+    own.free_without_all[column, node] = own.free_within_budgets[column, node] = free
     own.least_free[column, node >> 6] = min(own.least_free[column, node >> 6], free)
-    for at in range(count):
-        amount = _amount(s, at, column)
-        if at < MOST_LEVELS:
-            own.amounts[node, (at + 1) * own.resource_count + column] = amount
-        # If the pods before it make room for any request, this one is never a victim for this resource.
-        if free < own.largest_requests[column]:
-            spared = total = 0
-            while spared < at and total + own.ascending[spared] < amount:
-                total += own.ascending[spared]
-                spared += 1
-            own.spared[at] = max(own.spared[at], spared)
-            _insert(own.ascending, at, amount)
-        free += amount
-        within_budgets = within_budgets if own.costs[at].violations else free
-    own.free_without_all[column, node] = free
-    own.free_within_budgets[column, node] = within_budgets
 
 
 @inline
-def _bound_by_resources(s: State, node: int, count: int) -> None:
-    """Give a node a level for each pod that can be the last victim. This changes `Freeable.costs`."""
+def _is_settled(s: State, node: int, column: int) -> bool:
+    """Return whether evictions do not matter to one resource, as a node has plenty of it or none at all."""
+    free = s.freeable.amounts[0, node * s.freeable.resource_count + column]
+    return free >= s.freeable.largest_requests[column] or free <= -LARGEST
+
+
+@inline
+def _list_requested(s: State, node: int, column: int, count: int) -> None:
+    """Fill `Freeable.requested` for one resource."""
     own = s.freeable
-    while own.spared[count - 1] == NONE:
-        count -= 1
-    for at in range(count - 1, -1, -1):
-        if own.spared[at]:
-            _allow_for_spared(s, node, at, own.costs[at])
-        if at + 1 < count and costs.is_lower(s, node, own.costs[at + 1], node, own.costs[at]):
-            own.costs[at] = own.costs[at + 1]
-    levels = _set_costs(s, own.by_resources, node, count)
-    columns = own.resource_count
-    for column in range(columns):
-        free = own.amounts[node, column]
-        for level in range(levels - 1):
-            free += own.amounts[node, (level + 1) * columns + column]
-            own.by_resources.free[level * columns + column, node] = _shortened(s, column, free)
-        own.by_resources.free[(levels - 1) * columns + column, node] = _PLENTY
+    plugin, resource = own.filters[column], own.resources[column]
+    for at in range(count):
+        listed = own.whole_list[at]
+        if plugin == RESOURCE_FILTER:
+            own.requested[at] = resources.request(s, s.tables.requests[listed.requests], resource)
+        else:
+            own.requested[at] = plugins.freed_of_limit(plugin, s, resource, listed.pod, node)
 
 
 @inline
-def _allow_for_spared(s: State, node: int, at: int, cost: Candidate) -> None:
-    """Lower the cost of all pods up to one, to the least that is left if some of the earlier ones stay."""
-    spared = s.freeable.spared[at]
-    # This pod is a victim, and the others have at least the node's lowest priority.
-    violations = max(cost.violations - spared, min(cost.violations, 1))
-    priority_sum = cost.priority_sum - spared * costs.weight(cost.top_priority)
-    costs.clear(cost)
-    costs.add_pod(s, s.preemption.victims[at], cost)
-    cost.violations = violations
-    cost.victim_count += at - spared
-    cost.priority_sum += (at - spared) * costs.weight(s.nodes.lowest_priority[node])
-    cost.priority_sum = max(cost.priority_sum, priority_sum)
+def _keep_requested(s: State, node: int, column: int, count: int, within_budgets: int) -> None:
+    """Keep what a node's pods request of one resource, and what is free without them."""
+    own = s.freeable
+    item = node * own.resource_count + column
+    free = free_within_budgets = own.amounts[0, item]
+    for at in range(count):
+        if at < MOST_LEVELS:
+            own.amounts[at + 1, item] = own.requested[at]
+        free += own.requested[at]
+        free_within_budgets = free if at < within_budgets else free_within_budgets
+    own.free_without_all[column, node] = free
+    own.free_within_budgets[column, node] = free_within_budgets
+
+
+@inline
+def _note_spared(s: State, node: int, column: int, count: int) -> int:
+    """Raise `Freeable.spared` for one resource. Return how many of the pods it can make the last victim."""
+    own = s.freeable
+    free = own.amounts[0, node * own.resource_count + column]
+    # The three smallest earlier requests. Every other is at least the third.
+    first = second = third = LARGEST >> 2
+    at = 0
+    # If the pods before it make room for any request, a pod is never a victim for this resource.
+    while at < count and free < own.largest_requests[column]:
+        amount = own.requested[at]
+        spared = (first < amount) + (first + second < amount)
+        if first + second + third < amount:
+            spared += (amount - first - second - 1) // third if third else at
+        own.spared[at] = max(own.spared[at], min(spared, at))
+        third = min(third, max(second, amount))
+        second = min(second, max(first, amount))
+        first = min(first, amount)
+        free += amount
+        at += 1
+    return at
 
 
 @outline
-def _bound_by_any_filter(s: State, node: int, count: int) -> None:
-    """Give a node a level for each number of victims."""
+def _set_costs(s: State, bounds: CostBounds, node: int, count: int) -> None:
+    """Give a node's levels their least costs, if one of the first `count` pods is the last victim."""
     own = s.freeable
-    levels = _set_costs(s, own.by_any_filter, node, count)
-    columns = own.resource_count
-    for column in range(columns):
-        for at in range(count):
-            _insert(own.ascending, at, _amount(s, at, column))
-        free = own.amounts[node, column]
-        for level in range(levels - 1):
-            free += own.ascending[count - 1 - level]
-            own.by_any_filter.free[level * columns + column, node] = _shortened(s, column, free)
-        own.by_any_filter.free[(levels - 1) * columns + column, node] = _PLENTY
+    lightest = costs.weight(s.nodes.lowest_priority[node])
+    violations = priority_sum = started = 0
+    top_priority = -LARGEST
+    for at in range(count):
+        pod, spared = own.whole_list[at], own.spared[at]
+        violations += pod.violating
+        priority_sum += costs.weight(pod.priority)
+        if pod.priority >= top_priority:
+            started = pod.started if pod.priority > top_priority else min(started, pod.started)
+            top_priority = pod.priority
+        # If earlier pods stay, only this one is sure to be a victim.
+        own.highs[at], own.lows[at] = costs.pack(
+            max(violations - spared, min(violations, 1)),
+            pod.priority if spared else top_priority,
+            max(
+                priority_sum - spared * costs.weight(top_priority),
+                costs.weight(pod.priority) + (at - spared) * lightest,
+            ),
+            at + 1 - spared,
+            pod.started if spared else started,
+            MOST_LEVELS,
+        )
+    high = low = LARGEST
+    for at in range(count - 1, -1, -1):
+        is_lower = (own.highs[at] < high) | (own.highs[at] == high) & (own.lows[at] < low)
+        high = own.highs[at] if is_lower else high
+        low = own.lows[at] if is_lower else low
+        if at < MOST_LEVELS:
+            bounds.high[at, node] = high
+            bounds.low[at, node] = low
 
 
 @inline
-def _shortened(s: State, column: int, free: int) -> int:
-    """Return an amount as levels hold it. A pod may then seem to fit a level too early, which is safe."""
-    return min(max(free >> s.freeable.shifts[column], -1), _PLENTY)
+def _set_free(s: State, bounds: CostBounds, node: int, column: int, count: int) -> None:
+    """Give a node's levels what is free of one resource without more and more of `Freeable.requested`.
 
-
-@kernel
-def _set_costs(s: State, bounds: CostBounds, node: int, count: int) -> int:
-    """Make the first `count` of `Freeable.costs` a node's least costs. Return how many levels that gives."""
-    block = node >> 6
-    for level in range(bounds.level_counts[node]):
-        if bounds.cheapest[level, block] == node:
-            bounds.cheapest[level, block] = NONE
-    bounds.level_counts[node] = levels = min(count, MOST_LEVELS)
-    for level in range(levels):
-        cost = s.freeable.costs[level]
-        bounds.least_costs[level, node] = cost
-        cheapest = bounds.cheapest[level, block]
-        if cheapest != NONE and costs.is_lower(s, node, cost, cheapest, bounds.least_costs[level, cheapest]):
-            bounds.cheapest[level, block] = node
-    return levels
+    Low bits are left out. A pod may then seem to fit a level too early, which is safe.
+    """
+    own = s.freeable
+    columns, last = own.resource_count, min(count, MOST_LEVELS) - 1
+    free, shift = own.amounts[0, node * columns + column], own.shifts[column]
+    for level in range(last):
+        free += own.requested[level]
+        bounds.free[level * columns + column, node] = min(max(free >> shift, -1), _PLENTY)
+    bounds.free[last * columns + column, node] = _PLENTY
 
 
 @inline
-def _insert(ascending: Column[int], count: int, amount: int) -> None:
-    """Insert an amount into the first `count` items of a sorted column."""
-    while count and ascending[count - 1] > amount:
-        ascending[count] = ascending[count - 1]
-        count -= 1
-    ascending[count] = amount
+def _sort_descending(amounts: Column[int]) -> None:
+    """Sort a few amounts by insertion."""
+    for end in range(1, len(amounts)):
+        at, amount = end, amounts[end]
+        while at and amounts[at - 1] < amount:
+            amounts[at] = amounts[at - 1]
+            at -= 1
+        amounts[at] = amount

@@ -8,99 +8,123 @@ A node must be up to date in `freeable` before it is asked about here.
 """
 
 from vsched_kernels import plugins
-from vsched_kernels.columns import lru
+from vsched_kernels.columns import bits, lru
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.compiler.intrinsics import at_least, equal_to, lowest_bit, popcount
 from vsched_kernels.framework import reasons
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.preemption import costs, freeable, victims
 from vsched_kernels.state import NodeSet, State
 from vsched_kernels.state.filter_status import PLUGIN_SHIFT, FilterStatus
-from vsched_kernels.state.preemption import MOST_EVICTING_FILTERS, MOST_LEVELS, RequiredVictims
+from vsched_kernels.state.preemption import MOST_EVICTING_FILTERS, MOST_LEVELS, Candidate
 
 
 @inline
 def add_filter(s: State, plugin: int, key: int) -> bool:
     """Let this search go by a filter's `must_evict`, if it has a key and there is room. Return whether so."""
-    own = s.preemption
-    if key == NONE or own.evicting_filter_count == MOST_EVICTING_FILTERS:
+    own = s.preemption.required
+    if key == NONE or own.filter_count == MOST_EVICTING_FILTERS:
         return False
-    own.evicting_filters[own.evicting_filter_count].plugin = plugin
-    own.evicting_filters[own.evicting_filter_count].key = key
-    own.evicting_filter_count += 1
+    own.filters[own.filter_count].plugin = plugin
+    own.filters[own.filter_count].key = key
+    own.filter_count += 1
     return True
 
 
 @inline
 def has_filter(s: State, plugin: int) -> bool:
     """Return whether a filter was added."""
+    own = s.preemption.required
     found = False
-    for each in s.preemption.evicting_filters[: s.preemption.evicting_filter_count]:
+    for each in own.filters[: own.filter_count]:
         found |= each.plugin == plugin
     return found
 
 
 @kernel
 def select_slot(s: State) -> None:
-    """Make the cache's slot for the filters that were added current, if any were."""
-    own = s.preemption
-    if not own.evicting_filter_count:
+    """Make the cache's slot for the filters that were added current, and drop its nodes that have changed."""
+    own = s.preemption.required
+    if not own.filter_count:
         return
-    first, last = own.evicting_filters[0], own.evicting_filters[own.evicting_filter_count - 1]
+    first, last = own.filters[0], own.filters[own.filter_count - 1]
     key = first.key, last.key, first.plugin << 32 | last.plugin, s.cycle.priority
     own.slot = lru.lookup(own.lru, key, s.cycle.number)
+    known = own.known[own.slot]
     if not own.lru.hit:
-        own.slot_taken_at[own.slot] = own.search
+        known[:] = 0
+    for block in range(bitsets.block_count(s)):
+        if known[block]:
+            known[block] &= ~at_least(s.preemption.node_changed_at, block, own.last_search[own.slot])
+        own.hopeless[own.slot, block] &= known[block]
+    own.last_search[own.slot] = s.preemption.search
 
 
 @inline
-def of(s: State, node: int) -> RequiredVictims:
-    """Return a node's required victims, from the cache if they are there."""
-    own = s.preemption
-    required = own.required[own.slot, node]
-    if required.search <= own.node_changed_at[node] or required.search < own.slot_taken_at[own.slot]:
-        required.search = own.search
-        required.status = _lasting_status(s, node)
-        required.listed = 0 if required.status else _list(s, node)
-    return required
+def with_hope(s: State, block: int, nodes: int) -> int:
+    """Return those of some nodes of a block that no pod rules out for good. Fill the cache for each."""
+    own = s.preemption.required
+    unknown = nodes & ~own.known[own.slot, block]
+    own.known[own.slot, block] |= unknown
+    while unknown:
+        _work_out(s, block << 6 | lowest_bit(unknown))
+        unknown &= unknown - 1
+    return nodes & ~own.hopeless[own.slot, block]
+
+
+@inline
+def has_hope(s: State, node: int) -> bool:
+    """Do what `with_hope` does, for one node."""
+    return with_hope(s, node >> 6, 1 << (node & 63)) != 0
 
 
 @outline
 def remove_hopeless(s: State, plugin: int, nodes: NodeSet) -> None:
     """Take out of a set, and count, the nodes that one filter refuses even without their lower pods."""
-    node = bitsets.first(s, nodes)
-    while node != NONE:
-        status = of(s, node).status
-        if status and status >> PLUGIN_SHIFT == plugin:
-            reasons.count(s, status, 1)
-            bitsets.discard(s, nodes, node)
-        node = bitsets.after(s, nodes, node)
+    statuses, words = s.preemption.required.statuses[s.preemption.required.slot], s.node_sets[nodes]
+    for block in range(bitsets.block_count(s)):
+        hopeless = words[block] ^ with_hope(s, block, words[block])
+        while hopeless:
+            status = statuses[block << 6 | lowest_bit(hopeless)]
+            alike = hopeless & equal_to(statuses, block, status)
+            hopeless ^= alike
+            if status >> PLUGIN_SHIFT == plugin:
+                reasons.count(s, status, popcount(alike))
+                words[block] ^= alike
 
 
 @inline
-def dry_run(s: State, node: int) -> bool:
-    """Put in `Preemption.latest` the cost that `victims.dry_run` gives, where evictions can make room.
+def dry_run(s: State, node: int, result: Candidate) -> None:
+    """Fill in the cost that `victims.dry_run` gives, for a node with hope where evictions can make room."""
+    listed = s.preemption.required.listed[s.preemption.required.slot, node]
+    if listed == NONE or not freeable.dry_run(s, node, listed, result):
+        victims.dry_run(s, node, False, result)
 
-    Return False instead if the node is no candidate, or if its required victims alone lose to the best.
-    """
-    latest = s.preemption.latest
-    required = of(s, node)
-    if required.status:
-        return False
-    if required.listed == NONE:
-        victims.dry_run(s, node, False, latest[0])
-        return True
-    alone = s.preemption.required_costs[s.preemption.slot, node]
-    if required.listed and not costs.beats_best(s, node, alone):
-        return False
-    latest[0] = alone
-    return freeable.dry_run(s, node, required.listed, latest[0])
+
+@outline
+def _work_out(s: State, node: int) -> None:
+    """Fill the current slot for a node."""
+    own = s.preemption.required
+    own.statuses[own.slot, node] = status = _lasting_status(s, node)
+    if status:
+        bits.add(own.hopeless[own.slot], node)
+        return
+    own.listed[own.slot, node] = listed = _list(s, node)
+    high = low = 0
+    if listed > 0:
+        cost = s.preemption.latest[0]
+        freeable.price(s, node, listed, cost)
+        high, low = costs.packed(cost, MOST_LEVELS)
+    own.high[own.slot, node] = high
+    own.low[own.slot, node] = low
 
 
 @outline
 def _lasting_status(s: State, node: int) -> FilterStatus:
-    """Return `RequiredVictims.status` for a node."""
-    for each in s.preemption.evicting_filters[: s.preemption.evicting_filter_count]:
+    """Return a node's item of `RequiredVictims.statuses`."""
+    own = s.preemption.required
+    for each in own.filters[: own.filter_count]:
         lowest = 0
         pod = s.nodes.first_pod[node]
         while pod != NONE:
@@ -115,17 +139,14 @@ def _lasting_status(s: State, node: int) -> FilterStatus:
 
 @outline
 def _list(s: State, node: int) -> int:
-    """Return `RequiredVictims.listed` for a node, and keep what those victims cost."""
-    own = s.preemption
+    """Return a node's item of `RequiredVictims.listed`."""
+    own = s.preemption.required
     if s.freeable.pod_counts[node] > MOST_LEVELS:
         return NONE
-    cost = own.required_costs[own.slot, node]
-    costs.clear(cost)
     listed = 0
     for at in range(s.freeable.pod_counts[node]):
-        for each in own.evicting_filters[: own.evicting_filter_count]:
-            if plugins.must_evict(each.plugin, s, s.freeable.pods[node, at].pod, node):
+        for each in own.filters[: own.filter_count]:
+            if plugins.must_evict(each.plugin, s, s.freeable.pods[at, node].pod, node):
                 listed |= 1 << at
-                freeable.add_listed(s, node, at, cost)
                 break
     return listed

@@ -10,7 +10,7 @@ from vsched_kernels.podcounts import topology_labels
 from vsched_kernels.preemption import costs
 from vsched_kernels.state import State
 from vsched_kernels.state.filter_status import PLUGIN_SHIFT, FilterStatus
-from vsched_kernels.state.preemption import Candidate
+from vsched_kernels.state.preemption import SEVERAL_BUDGETS, Candidate
 
 
 @inline
@@ -109,7 +109,7 @@ def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> Non
     result.status = _filter(s, node, resources_only)
     costs.clear(result)
     if not result.status:
-        any_violating = flag_violating(s, count)
+        any_violating = flag_violating(s, count) > 0
         # The pods whose eviction would violate a budget (1) get the first chance to stay, then the rest (0).
         for violating in range(int(any_violating), -1, -1):
             for at in range(count - 1, -1, -1):
@@ -121,11 +121,28 @@ def dry_run(s: State, node: int, resources_only: bool, result: Candidate) -> Non
                     add_victim(s, lower_pods[at], result)
                     result.violations += violating
     preemption.victim_count = result.victim_count
+    _end(s, count, resources_only)
+
+
+@outline
+def can_make_room(s: State, node: int) -> bool:
+    """Return whether the cycle's pod passes every filter on a node without its pods of lower priority."""
+    count = list_lower_pods(s, node)
+    for pod in s.preemption.lower_pods[:count]:
+        _move(s, pod, node, -1, False)
+    status = _filter(s, node, False)
+    _end(s, count, False)
+    return not status
+
+
+@inline
+def _end(s: State, count: int, resources_only: bool) -> None:
+    """End a dry run that has moved the first `count` lower pods."""
     if resources_only:
         plugins.end_dry_run(RESOURCE_FILTER, s)
         return
-    for at in range(count):
-        s.placements[lower_pods[at]].moved_by_dry_run = False
+    for pod in s.preemption.lower_pods[:count]:
+        s.placements[pod].moved_by_dry_run = False
     for i in range(s.cycle.filter_count):
         plugins.end_dry_run(s.cycle.filters[i], s)
 
@@ -145,30 +162,63 @@ def add_victim(s: State, pod: int, candidate: Candidate) -> None:
 
 
 @kernel
-def flag_violating(s: State, count: int) -> bool:
-    """Flag those of the first `count` lower pods whose eviction violates a budget. Return whether any does.
+def flag_violating(s: State, count: int) -> int:
+    """Flag those of the first `count` lower pods whose eviction violates a budget. Return how many do.
 
     As upstream, each pod spends one disruption of each of its budgets, the most important pod first.
     """
     if not len(s.tables.budgets):
-        return False
+        return 0
     preemption = s.preemption
-    selectors = s.pod_selectors.by_label_set
-    budgets = preemption.budgets_by_selector
-    any_violating = False
     # The first pass resets just the budgets that these pods have, and the second spends from them.
-    for spending in range(2):
-        for at in range(count - 1, -1, -1):
-            pod = preemption.lower_pods[at]
-            for match in lists.positions(selectors, s.tables.pods[pod].labels):
-                if not topology_labels.allow(s, selectors.values[match], pod):
-                    continue
-                for item in lists.positions(budgets, selectors.values[match]):
-                    budget = budgets.values[item]
-                    if not spending:
-                        preemption.allowed_in_dry_run[budget] = preemption.allowed[budget]
-                        continue
-                    preemption.allowed_in_dry_run[budget] -= 1
-                    if preemption.allowed_in_dry_run[budget] < 0:
-                        preemption.violating[at] = any_violating = True
-    return any_violating
+    for pod in preemption.lower_pods[:count]:
+        _visit_budgets(s, pod, False)
+    violating = 0
+    for at in range(count - 1, -1, -1):
+        preemption.violating[at] = _visit_budgets(s, preemption.lower_pods[at], True)
+        violating += preemption.violating[at]
+    return violating
+
+
+@inline
+def _visit_budgets(s: State, pod: int, spending: bool) -> bool:
+    """Call `_visit` for each of a pod's budgets, and return whether any is overspent."""
+    labels = s.tables.pods[pod].labels
+    known = s.preemption.label_set_budgets[labels]
+    if known.known_budgets != len(s.tables.budgets):
+        known.known_budgets = len(s.tables.budgets)
+        known.budget = _only_budget(s, labels)
+    if known.budget == SEVERAL_BUDGETS or topology_labels.are_selected_on(s):
+        return _visit_each(s, pod, spending)
+    return known.budget != NONE and _visit(s, known.budget, spending)
+
+
+@outline
+def _only_budget(s: State, labels: int) -> int:
+    """Return `LabelSetBudget.budget` for a label set."""
+    selectors, budgets = s.pod_selectors.by_label_set, s.preemption.budgets_by_selector
+    found = NONE
+    for match in lists.positions(selectors, labels):
+        for item in lists.positions(budgets, selectors.values[match]):
+            found = budgets.values[item] if found == NONE else SEVERAL_BUDGETS
+    return found
+
+
+@outline
+def _visit_each(s: State, pod: int, spending: bool) -> bool:
+    """Do what `_visit_budgets` does, through the selectors that match the pod."""
+    selectors, budgets = s.pod_selectors.by_label_set, s.preemption.budgets_by_selector
+    is_overspent = False
+    for match in lists.positions(selectors, s.tables.pods[pod].labels):
+        if topology_labels.allow(s, selectors.values[match], pod):
+            for item in lists.positions(budgets, selectors.values[match]):
+                is_overspent |= _visit(s, budgets.values[item], spending)
+    return is_overspent
+
+
+@inline
+def _visit(s: State, budget: int, spending: bool) -> bool:
+    """Spend one of a budget's disruptions in this dry run, or reset them. Return whether it is overspent."""
+    left = s.preemption.allowed_in_dry_run
+    left[budget] = left[budget] - 1 if spending else s.preemption.allowed[budget]
+    return left[budget] < 0

@@ -9,13 +9,13 @@ from vsched_kernels.bounds import resource_scores
 from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import NONE, Span, rows, span_between
 from vsched_kernels.compiler import inline, kernel, outline
-from vsched_kernels.framework import filtering, reasons
-from vsched_kernels.nodesets import bitsets
-from vsched_kernels.plugins.registry import DEVICE_FILTER
+from vsched_kernels.framework import filtering, nominees, reasons
+from vsched_kernels.nodesets import bitsets, scratch
+from vsched_kernels.plugins.registry import DEVICE_FILTER, RESOURCE_FILTER
 from vsched_kernels.podcounts import confinement
 from vsched_kernels.preemption import candidates
 from vsched_kernels.scheduler import buffers, cleared_nominations, reuse_failures
-from vsched_kernels.state import FEASIBLE, RESOLVABLE, State, callbacks
+from vsched_kernels.state import FEASIBLE, NO_NODES, RESOLVABLE, State, callbacks
 from vsched_kernels.state.filter_status import (
     FILTER_PHASE,
     FRAMEWORK,
@@ -49,9 +49,20 @@ def find_resolvable(s: State) -> None:
         considered = bitsets.count(s, FEASIBLE)
         bitsets.intersect(s, FEASIBLE, confinement.nodes(s, cycle.confinement))
         reasons.count(s, FRAMEWORK | OUTSIDE_DOMAIN, considered - bitsets.count(s, FEASIBLE))
-    filtering.remove_failing_with_nominees(s, FEASIBLE, True)
-    for i in range(cycle.filter_count):
-        filtering.remove_failing(s, cycle.filters[i], FEASIBLE, True)
+    mark = scratch.mark(s)
+    summed_up = NO_NODES
+    if s.nodes.nominee_count:
+        summed_up, to_ask = nominees.sort_nodes(s, FEASIBLE)
+        nominees.remove_refused(s, to_ask, True)
+    for plugin in cycle.filters[: cycle.filter_count]:
+        filtering.remove_failing(s, plugin, FEASIBLE, True)
+        if plugin == RESOURCE_FILTER and summed_up != NO_NODES:
+            # These have room but for their nominees, so they are not too small for the pod.
+            bitsets.intersect(s, summed_up, FEASIBLE)
+            held = nominees.without_room(s, summed_up)
+            bitsets.subtract(s, FEASIBLE, held)
+            bitsets.add_all(s, RESOLVABLE, held)
+    scratch.release(s, mark)
     if callbacks.wanted(s, callbacks.EXTENDER_FILTER):
         callbacks.call(s, callbacks.EXTENDER_DIAGNOSE, 0)
 

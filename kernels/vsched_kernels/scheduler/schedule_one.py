@@ -9,7 +9,7 @@ from vsched_kernels.framework import filtering, nominees, sampling, scoring
 from vsched_kernels.nodesets import bitsets, classes
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.podcounts import confinement
-from vsched_kernels.preemption import candidates, eviction, victims
+from vsched_kernels.preemption import candidates, eviction
 from vsched_kernels.scheduler import buffers, cleared_nominations, diagnosis, reuse_failures
 from vsched_kernels.state import FEASIBLE, State, callbacks
 
@@ -194,7 +194,7 @@ def _preempt(s: State) -> int:
     if node != NONE and callbacks.wanted(s, callbacks.EXTENDER_PREEMPT):
         node = callbacks.call(s, callbacks.EXTENDER_PREEMPT, 0)
     elif node != NONE:
-        victims.find_victims(s, node)
+        candidates.list_best_victims(s)
     if node == NONE or s.external.failed:
         cleared_nominations.clear(s, pod)
         return NONE

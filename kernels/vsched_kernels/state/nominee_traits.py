@@ -1,6 +1,6 @@
 """Sums up the pods that are nominated to a node in 64 bits, so that most need not be looked at.
 
-A filter names the traits that could make it refuse the node. If the node's nominees have none of them, they
+A filter names the traits that could change its answer. If the node's nominees have none of them, they
 matter only through what they request. Traits that name a pod selector share their bits, as in a Bloom filter,
 so a match only means that the filters must be asked.
 """

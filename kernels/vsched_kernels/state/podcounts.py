@@ -54,6 +54,7 @@ class PodSelectors(Struct):
 
     index: LabelIndex  # which label sets have each tag
     by_label_set: Lists  # by label set: the pod selectors that match it
+    alike: Column[Id]  # a hash table with a label set for each distinct list of those selectors
     logs: Lists  # by pod selector: an entry for each time that one of its pods came to a node or left
     summaries: Column[LogSummary]  # by pod selector
     net_pods: Column[Id]  # by node, and by terminating or not; all 0 except while a log is added up
