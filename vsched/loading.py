@@ -10,6 +10,7 @@ from typing import Any, Protocol
 from vsched.cluster.cluster import Cluster, pack_cluster
 from vsched.cluster.missing_kinds import note_pod_security, note_unread
 from vsched.controlplane.autoscaling import reconcile_autoscalers
+from vsched.controlplane.compute_domains import add_channel_templates
 from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
@@ -165,6 +166,7 @@ def _reconcile_and_pack(
     features = with_device_gate(features, bool(store[ResourceSlice]))
     note_unread(store)
     drop_disabled_fields(store, features)
+    add_channel_templates(store)
     check_devices(store, findings, features)
     reconcile_nodes(store)
     controllers = Controllers(store)

@@ -73,6 +73,14 @@ def test_from_1_37_a_selectors_error_names_the_device(expression, ending):
     assert "on device" not in decide(objects, "1.36")["p"]["message"]
 
 
+def test_a_compute_domain_brings_its_template():
+    domain = {"apiVersion": "resource.nvidia.com/v1beta1", "kind": "ComputeDomain", "metadata": {"name": "d"}}
+    domain["spec"] = {"numNodes": 2, "channel": {"resourceClaimTemplate": {"name": "channels"}}}
+    objects = [device_class("compute-domain-default-channel.nvidia.com"), *with_gpus("n", 1), domain]
+    rows = schedule([*objects, user("p-0", "channels"), user("p-1", "channels")])
+    assert [row["status"] for row in rows.values()] == ["Scheduled", "Unschedulable"]
+
+
 def test_each_pod_is_told_of_its_own_claim_in_an_error():
     objects = [*ONE, *with_gpus("n", 1), template("bad", exactly(1, f"{OWN}.tier == 1"))]
     rows = schedule([*objects, user("p-0", "bad"), user("p-1", "bad")])

@@ -14,7 +14,7 @@ ROOT = Path(__file__).parents[2]
 def test_the_role_may_list_every_kind_and_watch_only_the_watched():
     objects = yaml.safe_load_all((ROOT / "deploy" / "rbac.yaml").read_text())
     (role,) = (each for each in objects if each["kind"] == "ClusterRole")
-    for verb, uses in (("list", tuple(Use)), ("watch", (Use.WATCHED, Use.CUSTOM))):
+    for verb, uses in (("list", set(Use) - {Use.NOT_READ}), ("watch", (Use.WATCHED, Use.CUSTOM))):
         needed = {
             (api_version.rpartition("/")[0], kind.plural)
             for kind in KINDS.values()
@@ -36,6 +36,7 @@ def test_the_read_only_role_may_list_every_kind_and_do_nothing_else():
     } == {
         (api_version.rpartition("/")[0], kind.plural)
         for kind in KINDS.values()
+        if kind.use is not Use.NOT_READ
         for api_version in kind.api_versions
     }
 

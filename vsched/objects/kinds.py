@@ -33,6 +33,7 @@ class Use(Enum):
     CUSTOM = auto()  # a custom resource or a recent kind, which is watched if the cluster serves it
     SNAPSHOT = auto()  # only a snapshot has it, for what-if questions
     CUSTOM_SNAPSHOT = auto()  # only a snapshot has it, if the cluster serves it
+    NOT_READ = auto()  # the cluster has what its controller has made of it
 
 
 @dataclass(frozen=True)
@@ -141,6 +142,7 @@ _TABLE = (
         Use.CUSTOM_SNAPSHOT,
         beta_versions=_DEVICE_BETAS,
     ),
+    Kind(resource_claims.ComputeDomain, ("resource.nvidia.com/v1beta1",), "computedomains", Use.NOT_READ),
     Kind(queues.LocalQueue, _KUEUE, "localqueues", Use.CUSTOM_SNAPSHOT),
     Kind(queues.ClusterQueue, _KUEUE, "clusterqueues", Use.CUSTOM_SNAPSHOT, namespaced=False),
     Kind(queues.Cohort, _KUEUE, "cohorts", Use.CUSTOM_SNAPSHOT, namespaced=False),

@@ -166,3 +166,27 @@ class ResourceClaimTemplate(Object, frozen=True):
     def devices(self) -> DeviceClaim:
         """What each of its claims asks for."""
         return self.spec.spec.devices
+
+
+class TemplateName(Model, frozen=True):
+    """The name that a ComputeDomain's template is to have."""
+
+    name: str
+
+
+class Channel(Model, frozen=True):
+    """A ComputeDomain's `spec.channel`."""
+
+    resource_claim_template: TemplateName
+
+
+class ComputeDomainSpec(Model, frozen=True):
+    """A ComputeDomain's `spec`."""
+
+    channel: Channel | None = None
+
+
+class ComputeDomain(Object, frozen=True):
+    """NVIDIA's set of nodes that share GPU memory. Its pods each claim a channel, through a template."""
+
+    spec: ComputeDomainSpec = ComputeDomainSpec()

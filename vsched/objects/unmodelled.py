@@ -11,7 +11,6 @@ _BY_KIND = {
     "VerticalPodAutoscaler": "the requests that a VerticalPodAutoscaler gives a new pod",
     **dict.fromkeys(("ScaledObject", "ScaledJob"), "the replicas and Jobs that KEDA adds"),
     "DeviceTaintRule": "the taints that a DeviceTaintRule puts on devices, so it may hand those out",
-    "ComputeDomain": "the ResourceClaimTemplate that NVIDIA's controller makes for a ComputeDomain",
     "PodSecurityPolicy": _ADMISSION,
     # Well-known workloads that need not list containers.
     **dict.fromkeys(("Rollout", "TrainJob", "SparkApplication", "Workflow", "CronWorkflow"), _CUSTOM),

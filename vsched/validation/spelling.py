@@ -69,6 +69,8 @@ _REAL = {
     "ClaimMeta": {"deletionGracePeriodSeconds", "managedFields", "selfLink"},
     "DeviceTaint": {"timeAdded"},
     "ResourceClaimTemplateSpec": {"metadata"},
+    "ComputeDomainSpec": {"numNodes"},
+    "Channel": {"allocationMode"},
     "AutoscalerOptions": {"image"},
     "HeadGroup": {"labels", "resources", "replicas"},
     "WorkerGroup": {"labels", "resources"},
