@@ -171,6 +171,14 @@ def test_nodes_that_prefilter_leaves_out_get_no_reason_in_1_31():
     assert "1 node(s) didn't satisfy plugin(s) [NodeAffinity]." in decide(objects, "1.32")["message"]
 
 
+def test_nodes_that_prefilter_leaves_out_also_name_the_plugin_that_refused_the_nominated_node():
+    term = {"matchFields": [{"key": "metadata.name", "operator": "In", "values": ["small"]}]}
+    affinity = {"nodeAffinity": {REQUIRED: {"nodeSelectorTerms": [term]}}}
+    new = pod("new", "2", affinity=affinity, preemptionPolicy="Never", status={"nominatedNodeName": "small"})
+    message = decide([node("small", "1"), node("other"), new], "1.34")["message"]
+    assert "1 node(s) didn't satisfy plugin(s) [NodeAffinity NodeResourcesFit]." in message
+
+
 def test_a_live_preemptor_names_its_node_and_its_victims_from_1_37():
     objects = node("n"), pod("low", "4", on="n"), pod("high", "2", priority=9, schedulerName="vsched")
     _, sync = synced_cache(*objects, features=features_of("1.37"))

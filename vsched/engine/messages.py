@@ -37,7 +37,7 @@ def reasons(catalog: Catalog, status: int, scalar_requests: int) -> list[str]:
     if plugin == FIRST_EXTERNAL:
         return [catalog.texts.values[bits - 1]]
     if bits & filter_status.NARROWED_OUT:
-        return [f"node(s) didn't satisfy plugin(s) [{PLUGINS[bits >> filter_status.NARROWED_BY_SHIFT].NAME}]"]
+        return [f"node(s) didn't satisfy plugin(s) [{' '.join(_narrowing_plugins(bits))}]"]
     return [_FRAMEWORK_REASONS[bits]]
 
 
@@ -91,6 +91,13 @@ def word_error(catalog: Catalog, status: int, pod: int) -> str:
     plugin = PLUGINS[status >> filter_status.PLUGIN_SHIFT & filter_status.PLUGIN_MASK]
     text = plugin.word_error(catalog, status & filter_status.REASON_BITS, pod)
     return f'running "{plugin.NAME}" filter plugin: {text}'
+
+
+def _narrowing_plugins(bits: int) -> list[str]:
+    """Return the sorted names of the plugins in the reason for a node that PreFilter left out."""
+    other, rest = divmod(bits, 1 << filter_status.ALSO_NAMED_SHIFT)
+    plugins = [rest >> filter_status.NARROWED_BY_SHIFT, *([other - 1] if other else [])]
+    return sorted({PLUGINS[plugin].NAME for plugin in plugins})
 
 
 def _is_narrowed_out(status: int) -> bool:

@@ -11,18 +11,20 @@ from vsched_kernels.columns.tables import NONE, Span, rows, span_between
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.framework import filtering, nominees, reasons
 from vsched_kernels.nodesets import bitsets, scratch
-from vsched_kernels.plugins.registry import DEVICE_FILTER, RESOURCE_FILTER
+from vsched_kernels.plugins.registry import DEVICE_FILTER, FIRST_EXTERNAL, RESOURCE_FILTER
 from vsched_kernels.podcounts import confinement
 from vsched_kernels.preemption import candidates
 from vsched_kernels.scheduler import buffers, cleared_nominations, reuse_failures
 from vsched_kernels.state import FEASIBLE, NO_NODES, RESOLVABLE, State, callbacks
 from vsched_kernels.state.filter_status import (
+    ALSO_NAMED_SHIFT,
     FILTER_PHASE,
     FRAMEWORK,
     NARROWED_BY_SHIFT,
     NARROWED_OUT,
     NOT_HELPFUL,
     OUTSIDE_DOMAIN,
+    PLUGIN_MASK,
     PLUGIN_SHIFT,
     POST_FILTER_PHASE,
     PRE_FILTER_PHASE,
@@ -44,7 +46,14 @@ def find_resolvable(s: State) -> None:
     if nominated != NONE:
         bitsets.add(s, FEASIBLE, nominated)
     narrowed_out = FRAMEWORK | NARROWED_OUT | cycle.narrowed_by << NARROWED_BY_SHIFT
-    reasons.count(s, narrowed_out, s.nodes.count - bitsets.count(s, FEASIBLE))
+    left_out = s.nodes.count - bitsets.count(s, FEASIBLE)
+    if left_out and nominated != NONE:
+        # Upstream names the plugins that have refused the pod so far, and it tries the nominated node first.
+        status = filtering.run_all_plugins(s, nominated)
+        refused_by = status >> PLUGIN_SHIFT & PLUGIN_MASK
+        if status and refused_by < FIRST_EXTERNAL:
+            narrowed_out |= refused_by + 1 << ALSO_NAMED_SHIFT
+    reasons.count(s, narrowed_out, left_out)
     if cycle.confinement:
         considered = bitsets.count(s, FEASIBLE)
         bitsets.intersect(s, FEASIBLE, confinement.nodes(s, cycle.confinement))

@@ -37,3 +37,4 @@ NEVER_PREEMPTS = 8  # the pod's preemptionPolicy is Never
 AWAITS_VICTIMS = 16  # the pod's victims are still terminating on its nominated node
 OUTSIDE_DOMAIN = 32  # the pod's gang holds it to a topology domain that the node is not in
 NARROWED_BY_SHIFT = 8
+ALSO_NAMED_SHIFT = 24  # with NARROWED_OUT: one more than the number of another plugin to name, or 0
