@@ -81,6 +81,14 @@ def test_a_compute_domain_brings_its_template():
     assert [row["status"] for row in rows.values()] == ["Scheduled", "Unschedulable"]
 
 
+@pytest.mark.parametrize(("expression", "is_kept"), [(f"{OWN}.tier == 1", True), ("false", False)])
+def test_an_error_in_preemptions_dry_run_leaves_a_pod_its_nomination(expression, is_kept):
+    nominee = user("nominee", "picky", cpu="2", priority=5, status={"nominatedNodeName": "n"})
+    objects = [*ONE, *with_gpus("n", 1), template("picky", exactly(1, expression)), pod("low", "3", on="n")]
+    rows = schedule([*objects, nominee, pod("small", "1")])
+    assert (rows["nominee"]["node"], rows["small"]["node"]) == (None, None if is_kept else "n")
+
+
 def test_each_pod_is_told_of_its_own_claim_in_an_error():
     objects = [*ONE, *with_gpus("n", 1), template("bad", exactly(1, f"{OWN}.tier == 1"))]
     rows = schedule([*objects, user("p-0", "bad"), user("p-1", "bad")])

@@ -14,6 +14,7 @@ from vsched_kernels.preemption.cheapest import BY_EVERY_FILTER, BY_REQUIRED_VICT
 from vsched_kernels.state import RESOLVABLE, NodeSet, State
 from vsched_kernels.state.filter_status import (
     AWAITS_VICTIMS,
+    ERROR,
     FRAMEWORK,
     NEVER_PREEMPTS,
     NO_VICTIMS,
@@ -65,6 +66,22 @@ def find_best(s: State) -> int:
         _try_nodes(s, with_victims, wanted if wanted < resolvable else NONE)
     scratch.release(s, mark)
     return preemption.best_node
+
+
+@outline
+def meets_error(s: State) -> bool:
+    """Return whether a filter ends in an error in the dry run on any RESOLVABLE node. Only a claim's can."""
+    if s.tables.pods[s.cycle.pod].claims == NONE:
+        return False
+    latest = s.preemption.latest[0]
+    node = bitsets.first(s, RESOLVABLE)
+    while node != NONE:
+        if s.nodes.lowest_priority[node] < s.cycle.priority:
+            victims.dry_run(s, node, False, latest)
+            if latest.status & ERROR:
+                return True
+        node = bitsets.after(s, RESOLVABLE, node)
+    return False
 
 
 @kernel

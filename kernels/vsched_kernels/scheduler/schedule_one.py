@@ -174,7 +174,7 @@ def _preempt(s: State) -> int:
     """Evict victims for the cycle's pod, and return as `_post_filter` does.
 
     If the victims take time to leave, the pod is nominated and leaves the queue, and the result is NONE.
-    If no node will do, the pod loses any nomination that it had.
+    If no node will do, the pod loses any nomination that it had, unless a dry run ended in an error.
     """
     pod = s.cycle.pod
     if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed or s.cycle.confinement & 1:
@@ -191,6 +191,8 @@ def _preempt(s: State) -> int:
     if not candidates.is_eligible(s):
         return NONE
     node = candidates.find_best(s)
+    if node == NONE and s.placements[pod].nominated != NONE and candidates.meets_error(s):
+        return NONE
     if node != NONE and callbacks.wanted(s, callbacks.EXTENDER_PREEMPT):
         node = callbacks.call(s, callbacks.EXTENDER_PREEMPT, 0)
     elif node != NONE:
