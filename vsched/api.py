@@ -10,6 +10,7 @@ from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
 from vsched.engine.external.functions import compile_all
 from vsched.engine.ordered_ready import note_never_created, run_pending
+from vsched.engine.pod_messages import note_gated_by_claims
 from vsched.engine.result import Result, Seconds
 from vsched.errors import InputError
 from vsched.framework.plugin import Plugin
@@ -41,6 +42,7 @@ def schedule(
     engine, before, decisions = run_pending(cluster, config, seed, progress)
     seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
     note_never_created(cluster, decisions)
+    note_gated_by_claims(cluster.catalog, decisions)
     usages = before, engine.read_utilisation()
     return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
 

@@ -14,6 +14,7 @@ import pytest
 import yaml
 
 from tests.engine.builders import node, pod
+from tests.engine.job_builders import gang, job, quota, waiting
 from vsched import synthetic
 from vsched.cli.main import main
 
@@ -61,6 +62,8 @@ def test_json(vsched):
         "volumes": [],
         "workload": None,
         "exists": True,
+        "devices": [],
+        "brokenGangs": [],
     }
     assert plan["pods"][1]["message"].startswith("0/1 nodes are available: 1 Insufficient cpu. preemption: ")
 
@@ -174,3 +177,52 @@ def test_a_program_that_asks_for_no_frame_does_without_polars():
         "print(summary.scheduled > 0, 'polars' in sys.modules)"
     )
     assert subprocess.check_output([sys.executable, "-c", code, SAMPLE], text=True) == "True False\n"
+
+
+SPARK = {"apiVersion": "sparkoperator.k8s.io/v1beta2", "kind": "SparkApplication", "metadata": {"name": "pi"}}
+BROKEN = [*gang("g", 4, ["n1"] * 4), pod("urgent", priority=9)]
+
+
+@pytest.mark.parametrize(
+    ("objects", "flags", "expected", "last_line"),
+    [
+        ([waiting("j", 9)], [], 0, "--check did not count: 1 job waiting for admission"),
+        ([waiting("j", 2), *quota(1)], ["--queued"], 1, "--check fails for 1 job OverQuota"),
+        ([waiting("j", 1, queue="absent"), *quota(1)], ["--queued"], 1, "--check fails for 1 job refused"),
+        ([SPARK], [], 1, "--check fails for 1 job Unsupported"),
+        (
+            [job("j", 2, schedulerName="x")],
+            [],
+            0,
+            "--check did not count: 1 job Queued for another reason; 2",
+        ),
+        (BROKEN, [], 0, "--check did not count: 1 gang broken by preemption"),
+    ],
+)
+def test_check_ends_with_what_it_made_of_jobs(vsched, objects, flags, expected, last_line):
+    status, _, err = vsched("schedule", "--check", *flags, objects=[node("n1"), *objects])
+    assert status == expected
+    assert err.splitlines()[-1].startswith(last_line)
+
+
+def test_the_table_sums_up_a_large_backlog_on_one_screen(vsched):
+    backlog = [waiting(f"j{at}", 4, 2, queue=f"q{at % 40}") for at in range(200)]
+    text = vsched("schedule", objects=[node("n1"), *backlog])[1].decode()
+    assert "200 jobs: 200 queued. Queued: 800 pods, requesting cpu 1,600." in text
+    assert "and 185 more; --all lists them" in text
+    assert len(text.splitlines()) < 60
+
+
+def test_a_broken_gang_is_named_in_every_format(vsched):
+    def run(output):
+        return vsched("schedule", "-o", output, objects=[node("n1"), *BROKEN])[1]
+
+    assert "PodGroup default/g   default/urgent" in run("table").decode()
+    assert next(csv.DictReader(io.StringIO(run("csv").decode())))["brokenGangs"] == "PodGroup/default/g"
+    document = json.loads(run("json"))
+    assert document["pods"][0]["brokenGangs"] == ["PodGroup default/g"]
+    assert document["jobs"][0]["message"] == "preemption takes 1 of its 4 pods, which breaks the gang"
+    assert yaml.safe_load(run("yaml"))["jobs"] == document["jobs"]
+    assert (
+        json.loads(pl.read_parquet_metadata(io.BytesIO(run("parquet")))["vsched"])["jobs"] == document["jobs"]
+    )

@@ -25,7 +25,7 @@ from vsched.cli.options import (
     output_option,
 )
 from vsched.cli.output import choose_format, open_result, open_second
-from vsched.cli.terminal import load_kernels, progress_bar, recorded_warnings
+from vsched.cli.terminal import load_kernels, progress_bar, recorded_warnings, say
 from vsched_kernels.gc_pause import collector_paused
 
 _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
@@ -39,7 +39,12 @@ def schedule(
     out: Out = None,
     report: Report = None,
     check: Annotated[
-        bool, typer.Option("--check", help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected.")
+        bool,
+        typer.Option(
+            "--check",
+            help="Exit with 1 if a pod is Unschedulable, Unsupported or Rejected, or a job is Unsupported, "
+            "OverQuota or refused by its queue.",
+        ),
     ] = False,
     all_rows: AllRows = False,
     namespace: Namespace = None,
@@ -58,6 +63,7 @@ def schedule(
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
+    from vsched.report import check as checking
     from vsched.report import formats, table
     from vsched_kernels import entries
 
@@ -88,6 +94,9 @@ def schedule(
         else:
             formats.WRITERS[chosen](result, stream, warnings)
     leave_to_collector(result)
-    summary = result.summary
-    if check and summary.unschedulable + summary.unsupported + summary.rejected:
-        raise typer.Exit(1)
+    if check:
+        passes, lines = checking.check(result, cluster)
+        for line in lines:
+            say(line)
+        if not passes:
+            raise typer.Exit(1)

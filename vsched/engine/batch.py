@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import IntEnum
 
 import numpy as np
@@ -60,6 +60,8 @@ class Decisions:
     gangs: Ints  # by row of `Tables.gangs`: the record of how its latest trial went
     notes: dict[int, Note]  # by pod: what plugins and extenders have to add to its message
     devices: GivenDevices = NO_DEVICES  # those of the pods that were placed
+    # By row of `Tables.pod_sets`, for those of gangs: how many of its pods are on nodes.
+    pod_set_members: Ints = field(default_factory=lambda: np.zeros(0, np.int32))
 
     @property
     def deallocations(self) -> list[tuple[int, int]]:
@@ -150,6 +152,7 @@ class Batch:
             devices=devices.given_devices(s, self.pods, decided["status"] == Status.Scheduled)
             if self._explained
             else NO_DEVICES,
+            pod_set_members=s.gangs.pod_sets["members"].copy(),
         )
 
     def _warn_of_gangs(self) -> None:

@@ -7,11 +7,16 @@ import polars as pl
 
 from vsched.columns.arrays import Ints
 from vsched.engine.batch import Status
+from vsched.engine.broken_gangs import broken_gangs
 from vsched.engine.device_usage import class_usage
+from vsched.engine.jobs import Members, find_members, job_rows
+from vsched.engine.messages import describe_gang
 from vsched.engine.pod_messages import pod_messages
+from vsched.engine.queue_totals import by_queue
 from vsched.engine.result_parts import ResultParts
 from vsched.engine.workloads import by_workload, pod_origins
 from vsched.objects.devices import IMPLICIT_PREFIX
+from vsched.objects.jobs import BatchJob
 from vsched_kernels.columns.tables import NONE
 
 
@@ -46,11 +51,22 @@ class Frames:
             )
             frame = self._with_devices(self._with_volumes(self._with_victims(frame)))
         decided = "status", "node", "step", "victims", "message", "victim_uids", "volumes"
-        return frame.select(*self._pods.columns, *decided, "workload", "exists", "devices")
+        return frame.select(*self._pods.columns, *decided, "workload", "exists", "devices", "broken_gangs")
 
     def workloads(self, placements: pl.DataFrame) -> pl.DataFrame:
         """Return a row for each workload that has pods in `placements`."""
         return by_workload(placements, self._cluster)
+
+    def jobs(self, placements: pl.DataFrame) -> pl.DataFrame:
+        """Return a row for each job that has not ended."""
+        with self._catalog.lock:
+            return job_rows(self._catalog, self._jobs, self._members, self._decisions, placements["message"])
+
+    def queues(self, jobs: pl.DataFrame) -> pl.DataFrame:
+        """Return a row for each status among the `jobs` of each queue."""
+        assert self._cluster is not None
+        with self._catalog.lock:
+            return by_queue(self._cluster, self._members, jobs)
 
     def utilisation(self) -> pl.DataFrame:
         """Return a row for each resource of each node, and then for its devices of each class."""
@@ -79,6 +95,14 @@ class Frames:
         ]
         return pl.concat([amounts, *devices])
 
+    @property
+    def _jobs(self) -> list[BatchJob]:
+        return self._cluster.packer.store.jobs if self._cluster else []
+
+    @cached_property
+    def _members(self) -> Members:
+        return find_members(self._catalog, self._jobs, self._decisions.pods)
+
     @cached_property
     def _pods(self) -> pl.DataFrame:
         """The namespace, name and UID of every pod in the catalog, by its row."""
@@ -94,14 +118,20 @@ class Frames:
         )
 
     def _with_victims(self, frame: pl.DataFrame) -> pl.DataFrame:
-        """Add the columns that list the names and the UIDs of each pod's victims."""
+        """Add the columns that list the names and the UIDs of each pod's victims, and the gangs broken."""
         decisions = self._decisions
         positions = np.zeros(len(self._pods), np.int64)  # by pod: its row of the frame
         positions[decisions.pods] = np.arange(len(decisions.pods))
         victims = self._pods[np.ascontiguousarray(decisions.evictions["victim"])].select(
             victims=pl.concat_str("namespace", "name", separator="/"), victim_uids="uid"
         )
-        return _with_lists(frame, positions[decisions.evictions["preemptor"]], victims)
+        preemptors = positions[decisions.evictions["preemptor"]]
+        gangs = broken_gangs(self._catalog, decisions, decisions.evictions["victim"])
+        preemptor, gang = np.unique(np.stack([preemptors, gangs])[:, gangs != NONE], axis=1)
+        distinct, gang = np.unique(gang, return_inverse=True)
+        names = _take([describe_gang(self._catalog, each) for each in distinct.tolist()], gang)
+        frame = _with_lists(frame, preemptor, names.to_frame("broken_gangs"))
+        return _with_lists(frame, preemptors, victims)
 
     def _with_volumes(self, frame: pl.DataFrame) -> pl.DataFrame:
         """Add the column that lists each pod's delayed claims, with the volume that each was given."""

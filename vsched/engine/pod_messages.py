@@ -7,6 +7,7 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.table import span_rows
 from vsched.engine import messages
 from vsched.engine.batch import Decisions, Status
+from vsched.objects.findings import and_more, warn
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state.filter_status import ERROR
 
@@ -57,6 +58,22 @@ def preemptor_message(catalog: Catalog, decisions: Decisions, position: int, nod
     )
     outcome = f"found a potential placement for pod on node {node}, preempting {victims} victims"
     return f"{reasons} preemption: {outcome}"
+
+
+def note_gated_by_claims(catalog: Catalog, decisions: Decisions) -> None:
+    """Warn of the pods that are Gated since a claim for devices is missing or refused."""
+    if not catalog.pod_claims.count:
+        return
+    pods = decisions.pods[decisions.status == Status.Gated]
+    with catalog.lock:
+        rows = catalog.pods.array[pods]
+        # The extra item is the one that NONE, for a pod without claims, indexes.
+        texts = np.append(catalog.pod_claims.array["gated"], NONE)[rows["claims"]]
+        found = np.flatnonzero((texts != NONE) & ~catalog.shapes.array["gated"][rows["shape"]])
+    if len(found):
+        names = catalog.pod_name(pods[found[0]]) + and_more(len(found))
+        why = catalog.texts.values[texts[found[0]]]
+        warn(f"a missing or refused claim for devices, which --check does not count, gates {names}: {why}")
 
 
 def _keys(source: int, values: Ints) -> Ints:

@@ -93,6 +93,16 @@ class Result:
         return self._frames.workloads(self.placements)
 
     @cached_property
+    def jobs(self) -> "pl.DataFrame":
+        """A row for each job that has not ended, by priority, then age, then the order of the input."""
+        return self._frames.jobs(self.placements)
+
+    @cached_property
+    def queues(self) -> "pl.DataFrame":
+        """A row for each status among the jobs of each queue, with their pods and what all those request."""
+        return self._frames.queues(self.jobs)
+
+    @cached_property
     def utilisation(self) -> "pl.DataFrame":
         """A row for each resource of each node: its allocatable, and what is requested before and after.
 

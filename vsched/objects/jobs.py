@@ -67,3 +67,13 @@ class BatchJob:
     was_decided: bool = False  # it waited for admission, and vsched decided that
     counts_succeeded: bool = False  # its scheduler counts the pods that have succeeded towards its minimums
     is_native: bool = False  # its policy is one of Kubernetes' own
+
+    @property
+    def size(self) -> int:
+        """How many pods it has or is to have."""
+        return sum(each.count for each in self.pod_sets)
+
+    @property
+    def has_quota(self) -> bool:
+        """Whether one of Kueue's queues has given it quota."""
+        return bool(self.cluster_queue) or any(each.flavors for each in self.pod_sets)

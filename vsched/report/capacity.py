@@ -2,7 +2,7 @@
 
 import polars as pl
 
-from vsched.objects.quantity import format_amount
+from vsched.report.jobs import worded_requests
 from vsched.report.sections import Section
 from vsched.report.text import counted
 from vsched.whatif.capacity.count import Capacity
@@ -18,10 +18,7 @@ def of_capacity(found: Capacity) -> list[Section]:
         headline += f": {counted(len(found.placements), 'pod')} on {nodes}"
     headline += ". The count stopped at the limit." if found.limit_reached else "."
 
-    requests = [
-        ", ".join(f"{each['resource']} {format_amount(each['resource'], each['amount'])}" for each in amounts)
-        for amounts in found.templates["requests"]
-    ]
+    requests = list(map(worded_requests, found.templates["requests"].to_list()))
     templates = found.templates.drop("claims").with_columns(requests=pl.Series(requests).replace("", None))
     claims = [
         ", ".join(

@@ -41,9 +41,9 @@ def with_version(document: dict[str, Any], features: Sequence[Features]) -> dict
 
 def _header(result: Result, warnings: Sequence[str]) -> dict[str, Any]:
     """Return all of the document but its pods."""
-    return with_warnings(
-        {"summary": summary_fields(result.summary), "workloads": result.workloads.to_dicts()}, warnings
-    )
+    frames = {"workloads": result.workloads, "queues": result.queues, "jobs": result.jobs}
+    rows = {key: frame.to_dicts() for key, frame in frames.items()}
+    return with_warnings({"summary": summary_fields(result.summary), **rows}, warnings)
 
 
 def _pods(result: Result) -> pl.DataFrame:
@@ -68,7 +68,8 @@ def write_yaml(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -
 def write_csv(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) -> None:
     """Write a row for each pod. Lists are joined with spaces.
 
-    A volume is written claim=volume, and a device claim/request=driver/pool/device.
+    A volume is written claim=volume, a device claim/request=driver/pool/device, and a gang
+    kind/namespace/name.
     """
     field = pl.element().struct.field
     device = pl.format("{}/{}={}/{}/{}", *map(field, ("claim", "request", "driver", "pool", "device")))
@@ -76,6 +77,7 @@ def write_csv(result: Result, stream: BinaryIO, warnings: Sequence[str] = ()) ->
         pl.col("victims", "victimUIDs").list.eval(pl.element().fill_null("-")).list.join(" "),
         pl.col("volumes").list.eval(field("claim") + "=" + field("volume").fill_null("")).list.join(" "),
         pl.col("devices").list.eval(device).list.join(" "),
+        pl.col("brokenGangs").list.eval(pl.element().str.replace(" ", "/")).list.join(" "),
     )
     # A spreadsheet would run such a cell as a formula. No valid Kubernetes name starts so.
     safe = flat.with_columns(pl.col(pl.String).str.replace(r"(?s)^([=+\-@\t\r].)", "'$1").replace("", None))

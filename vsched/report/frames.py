@@ -13,7 +13,7 @@ DEVICE_NAMES = pl.col("devices").list.eval(
 )
 # The reasons in a message, as a list, without their counts of nodes. A gang gives those of one member.
 _REASONS = (
-    FILTER_MESSAGE.str.replace(r"^(PodGroup .*)?0/\d+ nodes are available: ", "")
+    FILTER_MESSAGE.str.replace(r"^(\w+ \S+/\S+ needs .*)?0/\d+ nodes are available: ", "")
     .str.strip_suffix(".")
     .str.replace_all(r", (\d+ )", "\n$1")
     .str.split("\n")

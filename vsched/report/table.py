@@ -9,8 +9,9 @@ from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
 from vsched.report.columns import columns
 from vsched.report.frames import DEVICE_NAMES, POD, by_message, by_reason, resource_totals
+from vsched.report.jobs import broken_gang_section, job_sections, job_totals
 from vsched.report.layout import document, items, more_rows, paragraph, some
-from vsched.report.sections import section_lines
+from vsched.report.sections import non_empty, section_lines
 from vsched.report.text import counted, version_sentence
 from vsched.report.workloads import workload_section
 
@@ -22,14 +23,16 @@ _HINT = "List every pod with --all or -o json. Ask about one with: vsched explai
 
 
 def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> None:
-    """Write the workloads, the pods if few or if asked, the totals, and why pods are unplaced."""
+    """Write the workloads and jobs, the pods if few or if asked, the totals, and why pods are unplaced."""
     pods = result.placements
     listed = all_pods or len(pods) <= _MOST_PODS
+    sections = non_empty([workload_section(result), *job_sections(result)])
     blocks = [
-        section_lines(workload_section(result), all_pods) if len(result.workloads) else [],
+        *(section_lines(each, all_pods) for each in sections),
         _pods(pods, None if all_pods else _MOST_VICTIMS) if listed else [],
-        _totals(result.summary),
+        _totals(result.summary, job_totals(result)),
         [] if listed else _victims(pods),
+        *(section_lines(each, all_pods) for each in non_empty([broken_gang_section(pods)])),
         _utilisation(result.utilisation),
         *_unplaced(pods, all_pods),
         [] if listed else paragraph(_HINT),
@@ -61,8 +64,8 @@ def _victims(pods: pl.DataFrame) -> list[str]:
     return paragraph(f"Preempted: {some(names.head(_MOST_VICTIMS).to_list(), len(names), _MOST_VICTIMS)}")
 
 
-def _totals(summary: Summary) -> list[str]:
-    """Return the lines that count the pods by status and give the times."""
+def _totals(summary: Summary, of_jobs: str) -> list[str]:
+    """Return the lines that count the pods and the jobs by status, and give the times."""
     others = {
         "unschedulable": summary.unschedulable,
         "gated": summary.gated,
@@ -76,6 +79,7 @@ def _totals(summary: Summary) -> list[str]:
     size = f"{counted(summary.pending, 'pending pod')} on {counted(summary.nodes, 'node')}"
     return [
         *paragraph(f"{size}: {', '.join(parts)}.{evicted}"),
+        *paragraph(of_jobs),
         *paragraph(version_sentence(summary.kubernetes_version, summary.kubernetes_version_source)),
         f"Loaded in {summary.seconds.load:.3f} s, decided in {summary.seconds.schedule:.3f} s.",
     ]

@@ -8,6 +8,7 @@ import polars as pl
 from vsched.engine.result import Result
 from vsched.report import charts
 from vsched.report.frames import by_message, by_reason, given_devices, victims
+from vsched.report.jobs import broken_gang_section
 from vsched.report.sections import Section, format_rows, non_empty, numeric_columns
 from vsched.report.text import counted, printable
 from vsched.whatif.outcome import Outcome
@@ -98,6 +99,7 @@ def _view(view: View) -> dict[str, Any]:
     tables = [
         Section("Unplaced pods", unplaced),
         Section("Victims", victims(pods)),
+        broken_gang_section(pods),
         Section("Devices", given_devices(pods)),
     ]
     return {

@@ -56,6 +56,7 @@ def final_decisions(rescheduling: Rescheduling, last: Decisions, engine: Engine)
         ),
         node_count=last.node_count,
         gangs=last.gangs,
+        pod_set_members=last.pod_set_members,
         notes=last.notes | {pod: why.message for pod, why in withheld.items()},
         devices=engine.devices_of(concat_ids(pods)),
     )
