@@ -8,6 +8,8 @@ from typing import NamedTuple
 from vsched.objects.owners import Template
 from vsched.objects.quantity import ResourceList
 
+WHOLE_JOB = "*"  # the group of the topology request in a policy of Kubernetes' own, which is for all pod sets
+
 
 class TopologyRequest(NamedTuple):
     """That some pods share one domain of a node label, such as one rack."""

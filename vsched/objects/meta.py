@@ -42,6 +42,7 @@ class Annotations(Model, frozen=True):
     workload_index: str | None = field(default=None, name="kueue.x-k8s.io/component-workload-index")
     required_topology: str | None = field(default=None, name="kueue.x-k8s.io/podset-required-topology")
     preferred_topology: str | None = field(default=None, name="kueue.x-k8s.io/podset-preferred-topology")
+    any_topology: str | None = field(default=None, name="kueue.x-k8s.io/podset-unconstrained-topology")
     topology_group: str | None = field(default=None, name="kueue.x-k8s.io/podset-group-name")
     min_parallelism: str | None = field(default=None, name="kueue.x-k8s.io/job-min-parallelism")
     gated_by: str | None = field(default=None, name="kueue.x-k8s.io/admission-gated-by")

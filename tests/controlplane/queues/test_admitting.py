@@ -20,7 +20,9 @@ from tests.controlplane.queues.parts import (
 from tests.objects import manifests
 from vsched import InputError
 from vsched.controlplane import queues
-from vsched.objects.jobs import Admission, PodSet, TopologyRequest
+from vsched.objects.jobs import WHOLE_JOB, Admission, PodSet, TopologyRequest
+from vsched.objects.meta import Annotations, ObjectMeta
+from vsched.objects.owners import Template
 from vsched.synthetic import parts
 
 SPOT = {"key": "spot", "value": "yes", "effect": "NoSchedule"}
@@ -140,6 +142,15 @@ def test_a_flavor_and_a_job_must_agree_on_the_topology(request_, quotas, reason)
     waiting = job("j", "q", pod_set(1, topology=request_))
     assert admitted(objects, waiting) == {}
     assert reason in waiting.message
+
+
+def test_an_unconstrained_topology_asks_for_a_flavor_with_one_and_kubernetes_own_does_not():
+    objects = [topology("t", "rack"), flavor("racked", topologyName="t"), *queue("q", group(f=2, racked=2))]
+    loose = job("loose", "q", 1)
+    metadata = ObjectMeta(annotations=Annotations(any_topology="true"))
+    loose.pod_sets[0].template = Template(metadata, loose.pod_sets[0].template.spec)
+    native = job("native", "q", pod_set(1, topology=TopologyRequest(("rack",), True, WHOLE_JOB)))
+    assert admitted(objects, loose, native) == {"loose": "racked", "native": "f"}
 
 
 def most_cpus(objects):

@@ -116,3 +116,18 @@ def test_jobs_go_in_their_order_and_say_where_a_backlog_would_go_otherwise():
     assert [each.admission is Admission.ADMITTED for each in jobs] == [True, True, False, False]
     assert jobs[1].message.startswith("Kueue would not admit it if")
     assert "; Kueue would admit it if" in jobs[2].message
+
+
+def test_a_job_that_cannot_be_counted_bears_on_those_after_it():
+    objects = queue("q", group(f=2)) + queue("far", group(f=1))
+    unknown = job("unknown", "q", admission=Admission.UNSUPPORTED)
+    jobs = (
+        job("before", "q", 1),
+        unknown,
+        job("after", "q", 1),
+        job("waits", "q", 1),
+        job("elsewhere", "far", 1),
+    )
+    assert noted("Job default/unknown is ahead of it", objects, *jobs) == ["after"]
+    runs = job("runs", "q", admission=Admission.ADMITTED)
+    assert noted("Job default/runs is ahead of it", objects, job("first", "q", 1), runs) == ["first"]

@@ -13,14 +13,12 @@ from vsched.controlplane.jobs.reading import annotated_count, topology_of
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.foreign import not_modelled
 from vsched.objects.gangs import GroupScheduling, NativePodGroup, PodGroup, group_name
-from vsched.objects.jobs import BatchJob, PodSet, TopologyRequest
+from vsched.objects.jobs import WHOLE_JOB, BatchJob, PodSet, TopologyRequest
 from vsched.objects.kueue import GROUP_LABEL
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.owners import Template
 from vsched.objects.pod import Pod
 from vsched.objects.store import Reference, Store
-
-_WHOLE_JOB = "*"  # the group of a topology request that holds for all of a job's pod sets
 
 
 def pod_group_of(namespace: str, pod: Pod | Template) -> Reference | None:
@@ -88,7 +86,7 @@ def apply_scheduling(job: BatchJob, scheduling: GroupScheduling, path: str, size
     keys = scheduling.scheduling_constraints.topology if scheduling.scheduling_constraints else ()
     if keys:
         for each in job.pod_sets:
-            each.topology = TopologyRequest((keys[0].key,), True, _WHOLE_JOB)
+            each.topology = TopologyRequest((keys[0].key,), True, WHOLE_JOB)
     if len(keys) > 1:
         job.unmodelled = not_modelled("several topology keys in its schedulingConstraints")
     if scheduling.resource_claims:
@@ -153,12 +151,12 @@ def find_set(job: BatchJob, pod: Pod) -> PodSet | None:
 
 
 def _is_for_whole_job(topology: TopologyRequest | None) -> bool:
-    return topology is not None and topology.group == _WHOLE_JOB
+    return topology is not None and topology.group == WHOLE_JOB
 
 
 def asks_kueue_for_topology(pod_set: PodSet) -> bool:
     """Tell whether a set has one of Kueue's topology requests, which are met for all pods or for none."""
-    return pod_set.topology is not None and pod_set.topology.group != _WHOLE_JOB
+    return pod_set.topology is not None and pod_set.topology.group != WHOLE_JOB
 
 
 def count_members(job: BatchJob, members: Iterable[tuple[Members, PodSet]]) -> None:

@@ -1,14 +1,15 @@
 """Says of each job what Kueue does, and vsched does not model, that could change the job's answer."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 
 from vsched.controlplane.queues.backlog import COULD_CHANGE, Backlog, Notes
 from vsched.controlplane.queues.flavors import flavor_spec
 from vsched.controlplane.queues.hierarchy import Queue, Quota
-from vsched.controlplane.queues.outcomes import Outcome
+from vsched.controlplane.queues.outcomes import Outcome, job_name
 from vsched.controlplane.queues.preemption import preemption_notes
 from vsched.objects.findings import and_more, warn
-from vsched.objects.jobs import BatchJob
+from vsched.objects.jobs import Admission, BatchJob
 from vsched.objects.queues import AdmissionCheckRule, AdmissionChecksStrategy, ClusterQueue, Cohort
 from vsched.objects.store import Store
 
@@ -45,6 +46,26 @@ def note_order(backlog: Backlog, all_at_once: dict[int, bool]) -> None:
         backlog,
         notes,
         "jobs get quota in their order; if all waited at once, Kueue would answer otherwise for",
+    )
+
+
+def note_uncounted(backlog: Backlog, jobs: Sequence[BatchJob], uncounted: dict[BatchJob, Queue]) -> None:
+    """Do the same for the admitted jobs whose quota may be taken by one of all `jobs` that was left out."""
+    if not uncounted:
+        return
+    # One that runs is ahead of all that wait.
+    places = {job: place for place, job in enumerate(jobs)}
+    places |= {job: -1 for job in uncounted if job.admission is Admission.ADMITTED}
+    first = {uncounted[job].tree: job for job in sorted(uncounted, key=places.__getitem__, reverse=True)}
+    notes: Notes = {}
+    for outcome, positions in backlog.decided.items():
+        if outcome.flavors is not None and (ahead := first.get(outcome.queue.tree)):
+            note = f"{job_name(ahead)} is ahead of it, and may take quota that vsched has not counted"
+            notes |= {each: note for each in positions if places[backlog.jobs[each]] > places[ahead]}
+    _add(
+        backlog,
+        notes,
+        "the quota of jobs that were not decided is not counted, which could change the answer for",
     )
 
 

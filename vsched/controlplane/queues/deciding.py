@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from vsched.controlplane.queues.backlog import Backlog
-from vsched.controlplane.queues.caveats import note_order, note_unmodelled
+from vsched.controlplane.queues.caveats import note_order, note_uncounted, note_unmodelled
 from vsched.controlplane.queues.demands import Demands, RequestsOf, Shape
 from vsched.controlplane.queues.flavors import Assigner
 from vsched.controlplane.queues.hierarchy import Hierarchy, Queue
@@ -24,6 +24,8 @@ from vsched.objects.queues import ClusterQueue, Cohort
 from vsched.objects.store import Store
 from vsched_kernels.quota import entries
 from vsched_kernels.quota.tables import MOST
+
+Routed = dict[BatchJob, Queue]  # jobs, in order, with their queues
 
 _template_of, _flavors_of = attrgetter("template"), attrgetter("flavors")
 
@@ -39,7 +41,7 @@ def decide(
     assigner = Assigner(store)
     with_reservation = _admit_reserved(waiting, router, assigner)
     queued = _route([job for job in waiting if job not in with_reservation], router, hierarchy)
-    with_flavors, without = _running(jobs, router, hierarchy)
+    with_flavors, without, uncounted = _others([job for job in jobs if job not in queued], router, hierarchy)
     outcomes = _charge(with_flavors, hierarchy, demands)
 
     # The tables hold the running jobs whose flavors are not known, and then the waiting ones.
@@ -61,6 +63,7 @@ def decide(
             assigner.admit(job, outcome.flavors)
     backlog = Backlog(hierarchy, [*with_flavors, *packed], outcomes, running)
     note_unmodelled(store, backlog, with_reservation)
+    note_uncounted(backlog, jobs, uncounted)
     note_order(backlog, {len(with_flavors) + row: is_admitted for row, is_admitted in all_at_once.items()})
 
 
@@ -77,7 +80,7 @@ def _note_faults(store: Store) -> None:
 
 
 def _has_templates(job: BatchJob) -> bool:
-    return all(map(_template_of, job.pod_sets))
+    return bool(job.pod_sets) and all(map(_template_of, job.pod_sets))
 
 
 def _has_flavors(job: BatchJob) -> bool:
@@ -94,7 +97,7 @@ def _admit_reserved(waiting: Sequence[BatchJob], router: Router, assigner: Assig
     return found
 
 
-def _route(waiting: list[BatchJob], router: Router, hierarchy: Hierarchy) -> dict[BatchJob, Queue]:
+def _route(waiting: list[BatchJob], router: Router, hierarchy: Hierarchy) -> Routed:
     """Return the queue of each job that can ask for quota. Decide the others."""
     queued = {}
     for job in waiting:
@@ -104,25 +107,32 @@ def _route(waiting: list[BatchJob], router: Router, hierarchy: Hierarchy) -> dic
         elif not _has_templates(job):
             job.admission, job.message = Admission.UNSUPPORTED, "the input does not say what its pods request"
         else:
-            job.admission = Admission.QUEUED
             queued[job] = hierarchy.queues[name]
     return queued
 
 
-def _running(
-    jobs: Sequence[BatchJob], router: Router, hierarchy: Hierarchy
-) -> tuple[dict[BatchJob, Queue], dict[BatchJob, Queue]]:
-    """Return the queues of the jobs that use quota: of those whose flavors are known, and of the others."""
-    with_flavors: dict[BatchJob, Queue] = {}
-    without: dict[BatchJob, Queue] = {}
+def _others(jobs: list[BatchJob], router: Router, hierarchy: Hierarchy) -> tuple[Routed, Routed, Routed]:
+    """Sort the jobs that are not to be decided, and may use quota.
+
+    Return the running ones whose flavors are known, the other running ones, and those that cannot be counted.
+    """
+    with_flavors: Routed = {}
+    without: Routed = {}
+    uncounted: Routed = {}
     for job in jobs:
-        is_running = job.admission is Admission.ADMITTED and job.has_local_queue
-        if is_running and (name := router.charged_queue(job)) and _has_templates(job):
-            (with_flavors if _has_flavors(job) else without)[job] = hierarchy.queues[name]
-    return with_flavors, without
+        if (
+            job.has_local_queue
+            and job.admission is not Admission.REFUSED
+            and (name := router.charged_queue(job))
+        ):
+            if job.admission is Admission.ADMITTED and _has_templates(job):
+                (with_flavors if _has_flavors(job) else without)[job] = hierarchy.queues[name]
+            else:
+                uncounted[job] = hierarchy.queues[name]
+    return with_flavors, without, uncounted
 
 
-def _charge(jobs: dict[BatchJob, Queue], hierarchy: Hierarchy, demands: Demands) -> list[Outcome]:
+def _charge(jobs: Routed, hierarchy: Hierarchy, demands: Demands) -> list[Outcome]:
     """Count the quota of running jobs against the flavors that they have, and return their outcomes."""
     outcomes = []
     by_key: dict[tuple[Queue, Shape, str], Outcome] = {}

@@ -10,7 +10,7 @@ import numpy as np
 from vsched.controlplane.queues.hierarchy import PODS, Hierarchy, Queue
 from vsched.controlplane.queues.matching import FlavorMatcher
 from vsched.errors import InputError
-from vsched.objects.jobs import BatchJob, PodSet, TopologyRequest
+from vsched.objects.jobs import WHOLE_JOB, BatchJob, PodSet, TopologyRequest
 from vsched.objects.owners import Template
 from vsched.objects.pod import Toleration
 from vsched.objects.policies import LimitRange
@@ -22,6 +22,7 @@ from vsched_kernels.quota import tables
 
 RequestsOf = Callable[[str, Template], Mapping[str, int]]
 
+_UNCONSTRAINED = TopologyRequest((), required=False)  # asks only for a flavor that has a Topology
 _encode = msgspec.json.Encoder().encode
 
 
@@ -67,7 +68,8 @@ class Demands:
         """Return the shape of a job whose pod sets all have templates. Raise InputError if one is bad."""
         # Only a LimitRange makes a pod's requests depend on its namespace.
         namespace = job.namespace if job.namespace in self._with_defaults else None
-        fields: list[Any] = [queue.implies_topology]
+        pods, requests = [], []
+        fields: list[object] = [queue.implies_topology]
         for pod_set in job.pod_sets:
             template = pod_set.template
             assert template is not None
@@ -75,12 +77,18 @@ class Demands:
             pod = self._pods_by_text.get(text)
             if pod is None:
                 pod = self._pods_by_text[text] = self._read_pod(job, pod_set.name, template)
-            fields += pod, pod_set.name, pod_set.count, pod_set.min_count, pod_set.topology
-        key = tuple(fields)
+            request = pod_set.topology
+            if request and request.group == WHOLE_JOB:  # Kueue knows nothing of it
+                request = None
+            if request is None and (annotations := template.metadata.annotations):
+                request = _UNCONSTRAINED if annotations.any_topology else None
+            pods.append(pod)
+            requests.append(request)
+            fields += pod_set.name, pod_set.count, pod_set.min_count
+        key = *fields, *pods, *requests
         shape = self._shapes.get(key)
         if shape is None:
-            pods = [field for field in fields if isinstance(field, PodNeeds)]
-            shape = self._shapes[key] = self._add_shape(job.pod_sets, pods, queue.implies_topology)
+            shape = self._shapes[key] = self._add_shape(job.pod_sets, pods, requests, queue.implies_topology)
         return shape
 
     def _read_pod(self, job: BatchJob, pod_set: str, template: Template) -> PodNeeds:
@@ -97,15 +105,21 @@ class Demands:
         pod = PodNeeds(requests, *self._rules[texts], bool(spec.resource_claims))
         return self._pods.setdefault((*requests.items(), *self._rules[texts], pod.has_claims), pod)
 
-    def _add_shape(self, pod_sets: list[PodSet], pods: list[PodNeeds], implies_topology: bool) -> Shape:
+    def _add_shape(
+        self,
+        pod_sets: list[PodSet],
+        pods: list[PodNeeds],
+        requests: list[TopologyRequest | None],
+        implies_topology: bool,
+    ) -> Shape:
         totals = []
         members: dict[str | int, list[int]] = {}
-        for number, (pod_set, pod) in enumerate(zip(pod_sets, pods, strict=True)):
+        for number, (pod_set, pod, request) in enumerate(zip(pod_sets, pods, requests, strict=True)):
             count = pod_set.count
             totals.append(
                 {resource: amount * count for resource, amount in pod.requests.items()} | {PODS: count}
             )
-            members.setdefault((pod_set.topology and pod_set.topology.group) or number, []).append(number)
+            members.setdefault((request and request.group) or number, []).append(number)
         resources = {resource for total in totals for resource, amount in total.items() if amount} - {PODS}
         shape = Shape(pod_sets, pods, totals, list(members.values()), len(self._requests), resources)
         columns = self._hierarchy.resources
@@ -116,7 +130,7 @@ class Demands:
                 for resource, amount in totals[number].items():
                     if resource in columns:
                         row[columns[resource]] = min(max(row[columns[resource]], 0) + amount, tables.MOST + 1)
-                own = self._mismatch_row(pods[number], pod_sets[number].topology, implies_topology)
+                own = self._mismatch_row(pods[number], requests[number], implies_topology)
                 mismatches = _first_mismatches(mismatches, own) if mismatches else own
             self._requests.append(row)
             self._mismatches.append(mismatches)
