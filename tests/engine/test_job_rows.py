@@ -78,16 +78,6 @@ CASES = {
 def test_a_jobs_row(objects, expected):
     jobs = result_of(*objects).jobs
     assert " ".join(jobs.columns) == "kind namespace name queue pods minimum placed status message"
-        "kind",
-        "namespace",
-        "name",
-        "queue",
-        "pods",
-        "minimum",
-        "placed",
-        "status",
-        "message",
-    ]
     (row,) = jobs.rows()
     assert row[4:8] == expected[:4]
     assert (row[8] and row[8][: len(expected[4])]) == expected[4]
