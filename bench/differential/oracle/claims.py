@@ -77,6 +77,9 @@ class ClaimController:
                 claim = self._claims[f"{namespace_of(new)}/{status['resourceClaimName']}"]
                 self._api.patch(claim, {"metadata": {"ownerReferences": controlled_by(new)}})
             self._settle()
+            # kube-scheduler may be holding the pod back as no owner, and a new owner is no event to it.
+            for value in (None, statuses):
+                self._api.patch_status(new, {"resourceClaimStatuses": value})
 
     def _is_allocated(self, key: str) -> bool:
         return "allocation" in self._claims[key]["status"]

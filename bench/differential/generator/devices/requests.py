@@ -33,7 +33,7 @@ def random_claim_spec(dice: Dice, *, may_fail: bool) -> Object:
     ]
     constraints = [each for each in constraints if each]
     if may_fail and requests:
-        constraints += _add_fault(dice, requests)
+        constraints = _add_fault(dice, requests) or constraints
     return {"devices": {"requests": requests} | ({"constraints": constraints} if constraints else {})}
 
 
@@ -116,7 +116,7 @@ def _constraint(dice: Dice, requests: list[Object]) -> Object | None:
 
 
 def _add_fault(dice: Dice, requests: list[Object]) -> list[Object]:
-    """Give one request what the cluster's fault needs, and return any constraint that goes with it."""
+    """Give one request what the cluster's fault needs, and return any constraints that it must have."""
     gpus = [option for option in _options(requests).values() if option["deviceClassName"] == "gpu"]
     if gpus and dice.has("selector_errors", 0.7):
         option = dice.choice(gpus)
