@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from bench.differential.compare import first_difference
-from bench.differential.generator import FEATURES, random_cluster
+from bench.differential.generator import FEATURES, random_cluster, random_device_cluster
 from bench.differential.oracle import record
 from bench.differential.recording import Recording, find_recordings
 
@@ -32,4 +32,11 @@ def test_fresh_recording(control_plane, tmp_path, seed, nodes, features):
     objects, config = random_cluster(seed, nodes=nodes, pods=40, features=features)
     recording = record(control_plane, objects, config, as_stored=seed % 2 == 0)
     recording.write(tmp_path)
+    assert first_difference(tmp_path, recording.decisions) is None
+
+
+def test_fresh_recording_with_devices(control_plane, tmp_path):
+    recording = record(control_plane, *random_device_cluster(5, nodes=5, pods=15))
+    recording.write(tmp_path)
+    assert any(decision.devices for decision in recording.decisions)
     assert first_difference(tmp_path, recording.decisions) is None

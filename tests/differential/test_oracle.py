@@ -30,7 +30,15 @@ def decide(plane, *objects):
 
 
 @pytest.mark.parametrize(
-    "name", ["rule-retry-rounds", "reported-preemption-pdb", "rule-volume-static-matching"]
+    "name",
+    [
+        "rule-retry-rounds",
+        "reported-preemption-pdb",
+        "rule-volume-static-matching",
+        "devices-deallocation",
+        "devices-missing-objects",
+        "devices-victims-release-devices",
+    ],
 )
 def test_reproduces_what_another_recorder_saw_with_real_controllers(control_plane, name):
     case = Recording.read(Path(__file__).parent / "cases" / name)
