@@ -1,11 +1,12 @@
 """Gives one job its flavors, as Kueue's flavor assigner does, and takes or releases their quota.
 
-Each pod set in turn gets a flavor for each resource group that it requests something of. No choice is
-reconsidered for the sake of a later pod set.
+In one attempt, each pod set in turn gets a flavor for each resource group that it requests something of. If
+the job does not fit, the next attempt starts each of those searches after the flavor at which it stopped. So
+some combinations of flavors are tried, but not all.
 """
 
 from vsched_kernels.columns.tables import LARGEST, NONE, first_row, rows, size
-from vsched_kernels.compiler import inline, kernel
+from vsched_kernels.compiler import Column, Id, inline, kernel
 from vsched_kernels.quota import usage
 from vsched_kernels.quota.tables import (
     FIT,
@@ -22,6 +23,8 @@ from vsched_kernels.quota.tables import (
 
 # What `assign` takes to be available: what is, all of a queue's capacity, or any amount.
 AS_IT_IS, IF_EMPTY, WITHOUT_LIMIT = range(3)
+
+_MOST_ATTEMPTS = 1000
 
 
 @kernel
@@ -88,29 +91,64 @@ def _request(q: Quotas, pod_set: int, group: ResourceGroup, at: int) -> int:
 
 @kernel
 def assign(q: Quotas, job: Job, view: int) -> int:
-    """Work out a job's flavors, `borrowing` and `mode`, and return the mode. No usage changes.
+    """Work out a job's flavors, `borrowing`, `mode` and `is_endless`, and return the mode. No usage changes.
 
-    Unless the job fits, `obstacles` says why. They end with the first pod set that has NO_FIT.
+    Unless the job fits, its flavors and `obstacles` are those of the first attempt.
     """
-    queue = q.queues[job.queue]
-    _assume_nothing(q, queue)
-    q.obstacle_count = 0
-    job.generation = q.trees[queue.tree].generation if view == AS_IT_IS else NONE
-    job.mode = FIT if job.is_covered else NO_FIT
-    job.borrowing = 0
-    at = job.first_choice
-    for pod_set in rows(job.pod_sets):
-        if job.mode == NO_FIT and view != WITHOUT_LIMIT:
+    job.generation = q.trees[q.queues[job.queue].tree].generation if view == AS_IT_IS else NONE
+    job.is_endless = False
+    width = size(job.pod_sets) * size(q.queues[job.queue].groups)
+    q.starts[:width] = 0
+    worst = FIT
+    seen = 0
+    for attempt in range(1, _MOST_ATTEMPTS):
+        _attempt(q, job, view)
+        worst = min(worst, job.mode)
+        digest = _digest(q.starts[:width])
+        if job.mode == FIT or (digest == 0 and attempt == 1):
+            return job.mode
+        if digest == 0 or digest == seen:
+            job.is_endless = digest != 0
             break
-        for group in rows(queue.groups):
-            q.choices[at] = _choose_flavor(q, job, pod_set, q.groups[group], view)
-            _assume(q, pod_set, q.groups[group], q.choices[at])
-            at += 1
-    return job.mode
+        if attempt & (attempt - 1) == 0:  # Brent's way to find a cycle
+            seen = digest
+    q.starts[:width] = 0
+    _attempt(q, job, view)
+    job.mode = worst
+    return worst
+
+
+@inline
+def _digest(starts: Column[Id]) -> int:
+    """Return a hash of where the searches start, which is 0 if all start at their first flavor."""
+    digest = 0
+    for start in starts:
+        digest = digest * 1_000_003 + start
+    return digest
 
 
 @kernel
-def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, view: int) -> int:
+def _attempt(q: Quotas, job: Job, view: int) -> None:
+    """Search from `starts`, and move those on. The attempt ends with the first pod set that has NO_FIT."""
+    queue = q.queues[job.queue]
+    _assume_nothing(q, queue)
+    q.obstacle_count = 0
+    job.mode = FIT if job.is_covered or view == WITHOUT_LIMIT else NO_FIT
+    job.borrowing = 0
+    at = 0
+    for pod_set in rows(job.pod_sets):
+        for group in rows(queue.groups):
+            choice = _choose_flavor(q, job, pod_set, q.groups[group], at, view)
+            q.choices[job.first_choice + at] = choice
+            _assume(q, pod_set, q.groups[group], choice)
+            at += 1
+        if job.mode == NO_FIT and view != WITHOUT_LIMIT:
+            q.starts[at - size(queue.groups) : size(job.pod_sets) * size(queue.groups)] = 0
+            return
+
+
+@kernel
+def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, search: int, view: int) -> int:
     """Return the best flavor of a group for a pod set, or NONE. Lower the job's `mode` to that flavor's."""
     is_requested = False
     is_only_for_pods = True
@@ -122,7 +160,9 @@ def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, view
         return NONE
     earlier_obstacles = q.obstacle_count
     best, best_mode, best_borrowing = NONE, NO_FIT, 0
-    for choice in rows(group.flavors):
+    first, count = first_row(group.flavors), size(group.flavors)
+    start, q.starts[search] = q.starts[search], 0
+    for choice in range(first + start, first + count):
         mismatch = q.mismatches[pod_set, q.group_flavors[choice].flavor]
         if mismatch != SUITS and not (mismatch == NOT_TOPOLOGY_AWARE and is_only_for_pods):
             _add_obstacle(q, pod_set, choice, mismatch)
@@ -131,6 +171,7 @@ def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, view
         if mode > best_mode or (mode == best_mode != NO_FIT and borrowing < best_borrowing):
             best, best_mode, best_borrowing = choice, mode, borrowing
         if mode == FIT and (borrowing == 0 or not q.queues[job.queue].avoids_borrowing):
+            q.starts[search] = (choice - first + 1) % count
             break
     if best_mode == FIT:
         q.obstacle_count = earlier_obstacles

@@ -60,7 +60,8 @@ def _run_cycle(q: Quotas, tree: Tree, arrived: int) -> bool:
             _reserve(q, job)
             has_reserved = True
         # A head that lost its quota within the cycle keeps its turn, since another flavor may have some.
-        if job.is_admitted or not (job.mode == FIT or queue.is_strict):
+        # So does one that still has flavors to try, and for some that never ends.
+        if job.is_admitted or not (job.mode == FIT or job.is_endless or queue.is_strict):
             _set_head(q, queue, job.next)
             has_moved = True
     if has_reserved:

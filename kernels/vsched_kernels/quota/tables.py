@@ -72,6 +72,7 @@ class Job(Record):
     next: Id  # the next job that waits in its queue, or NONE
     borrowing: Id  # the height of the highest cohort that it needs, or 0 if it does not borrow
     mode: Byte
+    is_endless: bool  # it does not fit, and its attempts repeat without ever starting afresh
     is_covered: bool  # its queue has a resource group for all that it requests
     is_admitted: bool
 
@@ -94,7 +95,7 @@ class Diagnosis(Record):
     """Why a job is not admitted."""
 
     job: int
-    obstacles: Span  # empty if it fits, or is not covered
+    obstacles: Span  # empty if it fits
     never_fits: bool  # not even if no other job were admitted; the obstacles are those that it meets then
 
 
@@ -113,5 +114,6 @@ class Quotas(Struct):
     mismatches: Grid[Byte]  # by pod set and flavor
     jobs: Column[Job]
     choices: Column[Id]  # rows of `group_flavors`, or NONE
+    starts: Column[Id]  # for each choice of the job at hand: how many flavors the next attempt passes over
     obstacles: Column[Obstacle]  # room for one for each pod set and quota of any one job
     obstacle_count: int

@@ -114,6 +114,12 @@ def test_like_jobs_share_a_template_with_the_labels_and_tolerations_of_their_fla
     assert third == shared
 
 
+def test_a_pod_set_moves_on_to_its_next_flavor_if_a_later_one_does_not_fit():
+    pair = job("j", "q", pod_set(1, name="leader"), pod_set(2, name="worker"))
+    decide([flavor("g"), *queue("q", group(f=2, g=1))], pair)
+    assert [each.flavors for each in pair.pod_sets] == [{"cpu": "g"}, {"cpu": "f"}]
+
+
 def test_each_pod_set_gets_a_flavor_of_its_own_unless_they_share_a_topology():
     racked = [flavor(name, topologyName="t", nodeLabels={"pool": name}) for name in "ab"]
     objects = [topology("t", "block", "rack", "host"), *racked, *queue("q", group(a=1, b=2))]

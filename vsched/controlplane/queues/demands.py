@@ -166,6 +166,7 @@ class Demands:
         )
         jobs["first_choice"] = np.cumsum(widths) - widths
         q.choices = np.full(widths.sum(), NONE, np.int32)
+        q.starts = np.zeros(widths.max(initial=0), np.int32)
         quota_counts = np.array([len(queue.quotas) for queue in hierarchy.queues.values()], np.int64)
         q.obstacles = np.zeros((sizes * quota_counts[jobs["queue"]]).max(initial=0), tables.Obstacle.dtype)
         # Link the waiting jobs of each queue.

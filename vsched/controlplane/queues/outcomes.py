@@ -166,8 +166,11 @@ class Outcomes:
 def _behind(own: Outcome, head: BatchJob, of_head: Outcome) -> Outcome:
     """Return the outcome of jobs that get no turn, given the one that they would have by themselves."""
     strategy = ", which is StrictFIFO," if own.queue.is_strict else ""
-    forever = ", which it can never admit" if of_head.never_fits else ""
-    message = f"{_WAITS} {own.queue.name}{strategy} behind {job_name(head)}{forever}"
+    message = f"{_WAITS} {own.queue.name}{strategy} behind {job_name(head)}"
+    if not own.queue.is_strict:
+        message += ", which Kueue keeps trying"
+    if of_head.never_fits:
+        message += ", which it can never admit" if own.queue.is_strict else " and can never admit"
     quotas = of_head.quotas + own.quotas
     return Outcome(own.queue, own.shape, quotas=quotas, message=message, is_stuck=of_head.never_fits)
 
