@@ -1,0 +1,86 @@
+"""Compare vsched's quotas with what Kueue does in random scenarios.
+
+`record` needs the binaries, and `compare` only the recordings. `compare` exits with 1 if an answer differs.
+"""
+
+import argparse
+import os
+import signal
+import sys
+from collections import Counter
+from pathlib import Path
+
+from bench.differential.kueue import recording
+from bench.differential.kueue.compare import compare
+from bench.differential.kueue.record import record
+from vsched.errors import VschedError
+
+_SCENARIOS_PER_CLUSTER = 25
+
+
+def main() -> int:
+    """Record or compare, and return the exit status."""
+    options = _parse_arguments()
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the control plane is stopped too
+    try:
+        return _record(options) if options.command == "record" else _compare(options.recordings)
+    except KeyboardInterrupt:
+        return 130
+    except (VschedError, OSError) as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+
+
+def _parse_arguments() -> argparse.Namespace:
+    """Read the command line."""
+    parser = argparse.ArgumentParser(prog="python -m bench.differential.kueue", description=__doc__)
+    commands = parser.add_subparsers(dest="command", required=True)
+    recorder = commands.add_parser("record", help="record scenarios with Kueue on a real API server")
+    recorder.add_argument("folder", type=Path, help="where to write the recordings")
+    recorder.add_argument("--manager", type=Path, required=True, metavar="FILE", help="Kueue's binary")
+    recorder.add_argument(
+        "--crds", type=Path, required=True, metavar="DIR", help="Kueue's config/components/crd/bases"
+    )
+    recorder.add_argument("--seed", type=int, default=0, help="of the first scenario; the others count up")
+    recorder.add_argument("--scenarios", type=int, default=_SCENARIOS_PER_CLUSTER, help="how many to record")
+    recorder.add_argument(
+        "--binaries",
+        type=Path,
+        metavar="DIR",
+        default=os.environ.get("VSCHED_KUBERNETES_BIN") or ".kubernetes/bin",
+        help="the folder of etcd and the Kubernetes servers "
+        "(default: $VSCHED_KUBERNETES_BIN, or else .kubernetes/bin, where the tests install them)",
+    )
+    comparer = commands.add_parser("compare", help="compare vsched's answers with recordings")
+    comparer.add_argument("recordings", type=Path, nargs="+")
+    return parser.parse_args()
+
+
+def _record(options: argparse.Namespace) -> int:
+    """Write a recording for each clusterful of seeds."""
+    end = options.seed + options.scenarios
+    for first in range(options.seed, end, _SCENARIOS_PER_CLUSTER):
+        seeds = range(first, min(first + _SCENARIOS_PER_CLUSTER, end))
+        path = options.folder / f"seeds-{seeds[0]}-{seeds[-1]}.jsonl.gz"
+        recording.write(path, record(options.binaries, options.manager, options.crds, seeds))
+        print(f"{path}: recorded", flush=True)
+    return 0
+
+
+def _compare(paths: list[Path]) -> int:
+    """Print each difference and then the totals, and return 1 if an answer differs."""
+    totals: dict[str, Counter[str]] = {"one at a time": Counter(), "all at once": Counter()}
+    for path in paths:
+        for trial in recording.read(path):
+            order = "all at once" if trial.all_at_once else "one at a time"
+            counts, differences, wordings = compare(trial)
+            totals[order].update({"scenarios": 1, "scenarios agree": not differences, **counts})
+            if differences or wordings:
+                print(f"seed {trial.seed}, {order}:", *differences or wordings, sep="\n    ")
+    for order, counts in totals.items():
+        print(f"{order}:", ", ".join(f"{count:,} {what}" for what, count in counts.items()))
+    return int(any(counts["agree"] < counts["jobs"] for counts in totals.values()))
+
+
+if __name__ == "__main__":
+    sys.exit(main())
