@@ -14,7 +14,7 @@ from vsched.controlplane.compute_domains import add_channel_templates
 from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
-from vsched.controlplane.jobs.reconciling import expand_with_jobs
+from vsched.controlplane.jobs import expand_with_jobs
 from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
 from vsched.controlplane.optional_plugins import enabled_plugins
 from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts

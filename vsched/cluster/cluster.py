@@ -14,6 +14,7 @@ from vsched.cluster.whole_store import pack_store
 from vsched.columns.catalog import Catalog
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.findings import Findings, listing, warn
+from vsched.objects.foreign import UNREQUESTED_GPU
 from vsched.objects.owners import StatefulSet
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
@@ -83,6 +84,7 @@ def pack_cluster(
         "is on a node that is not in the input, and is passed over, but still counts as a replica",
     )
     _warn_of_rejected(cluster)
+    _warn_of_gpu_fractions(cluster)
     for name in sorted(packer.uncounted):
         warn(f"some pods request {name!r}, which is not a resource name and does not count")
     if running := packer.pod_claims.running_without_devices:
@@ -120,6 +122,16 @@ def _warn_of_rejected(cluster: Cluster) -> None:
         reason = catalog.texts.values[rejections[rejected[0]]]
         problem = f"stays on its node, though admission would refuse it: {reason}"
         _warn_of(cluster, cluster.placed[rejected], problem)
+
+
+def _warn_of_gpu_fractions(cluster: Cluster) -> None:
+    """Warn of the placed pods that use a GPU by an annotation alone."""
+    catalog = cluster.catalog
+    texts = [number for number, text in enumerate(catalog.texts.values) if text in UNREQUESTED_GPU]
+    if texts:
+        reasons = catalog.shapes.array["unsupported"][catalog.pods.array["shape"][cluster.placed]]
+        problem = "uses a part of a GPU without requesting it, so that GPU counts as free"
+        _warn_of(cluster, cluster.placed[np.isin(reasons, texts)], problem)
 
 
 def _warn_of(cluster: Cluster, pods: Ids, problem: str) -> None:

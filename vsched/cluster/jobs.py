@@ -9,7 +9,8 @@ from numpy.typing import NDArray
 from vsched.cluster.gangs import PackedJob, pack_job
 from vsched.cluster.shapes import change_rules
 from vsched.columns.catalog import Catalog
-from vsched.controlplane.jobs.groups import find_set, pod_group_of, read_pod_group
+from vsched.controlplane.jobs.groups import find_set, gang_of, read_pod_group
+from vsched.objects.gangs import PodGroup
 from vsched.objects.jobs import Admission, BatchJob
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Reference, Store
@@ -62,7 +63,7 @@ class JobPacker:
         return np.concatenate([pods[~np.isin(pods, last)], last])
 
     def join(self, pods: list[int]) -> None:
-        """Put pods that were packed after loading into the PodGroups that they name. Raises ObjectError."""
+        """Put pods that were packed after loading into the gangs that they show. Raises ObjectError."""
         catalog = self._catalog
         alike: dict[tuple[str, int], list[int]] = defaultdict(list)
         for pod in pods:
@@ -78,18 +79,25 @@ class JobPacker:
                 if job.unmodelled:
                     change_rules(catalog, own, unsupported=job.unmodelled)
 
-    def update(self, reference: Reference, job: BatchJob) -> None:
-        """Take in the new form of a gang. It keeps its row, and its pods have to be packed again."""
-        old = self._store.gangs.get(reference)
-        gang = self._packed.pop(old).gang if old and old in self._packed else NONE
-        self._store.gangs[reference] = job
-        self._packed[job] = pack_job(self._catalog, job, gang)
+    def update(self, gang: Reference, job: BatchJob | None) -> bool:
+        """Take in a gang's present form, or None once it has no pods. It keeps its row.
+
+        Return whether it asks for anything else than before, in which case its pods must be packed again.
+        """
+        gangs = self._store.gangs
+        old = gangs.get(gang)
+        if old and job and _needs(old) == _needs(job):
+            return False
+        row = self._packed.pop(gangs.pop(gang)).gang if old else NONE
+        if job:
+            gangs[gang], self._packed[job] = job, pack_job(self._catalog, job, row)
+        return True
 
     def _job_of(self, namespace: str, pod: Pod) -> BatchJob | None:
-        gangs, reference = self._store.gangs, pod_group_of(namespace, pod)
-        if reference and reference not in gangs:
-            gangs[reference] = read_pod_group(self._store, reference)
-        return gangs[reference] if reference else None
+        gangs, gang = self._store.gangs, gang_of(namespace, pod)
+        if gang and gang not in gangs and issubclass(gang[0], PodGroup):
+            gangs[gang] = read_pod_group(self._store, gang)
+        return gangs.get(gang) if gang else None
 
     def _pack(self, job: BatchJob) -> PackedJob:
         if job not in self._packed:
@@ -112,3 +120,9 @@ class JobPacker:
         for (reason, ungates), own in reasons.items():
             pods = members[np.isin(numbers, own)]
             change_rules(catalog, pods, unsupported=reason, **({"gated": False} if ungates else {}))
+
+
+def _needs(job: BatchJob) -> object:
+    """Return all of a job that is packed."""
+    pod_sets = [(each.name, each.minimum, each.topology) for each in job.pod_sets]
+    return job.minimum, job.succeeded, job.min_resources, job.unmodelled, pod_sets

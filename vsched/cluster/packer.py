@@ -14,10 +14,8 @@ from vsched.cluster.volumes.attachments import AttachmentPacker
 from vsched.cluster.volumes.packer import VolumePacker
 from vsched.columns.catalog import Catalog
 from vsched.controlplane.admission import Admission
-from vsched.controlplane.jobs.groups import read_pod_group
 from vsched.features import DEFAULT_FEATURES, Features
 from vsched.objects.fields import FieldError
-from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
 from vsched.objects.owners import Service
@@ -66,10 +64,6 @@ class Packer:
         if kind is Service:
             self._pods.default_selectors.update_service(key)
         self._pods.forget_owners()
-
-    def update_gang(self, key: Key) -> None:
-        """Take in a change to a PodGroup. Pack its pods again, since their pod sets are new."""
-        self.jobs.update((PodGroup, key), read_pod_group(self.store, (PodGroup, key)))
 
     def pod(self, key: Key, pod: Pod) -> int:
         """Pack one pod and return its new row, or NONE if scheduling does not see it. Raises FieldError."""

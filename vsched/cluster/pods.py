@@ -31,7 +31,7 @@ from vsched.columns.tags import Space
 from vsched.controlplane.admission import Admission
 from vsched.objects.base import column
 from vsched.objects.foreign import SHARED_GPU_RESOURCES, shared_gpu, unmodelled_marks
-from vsched.objects.gangs import group_name
+from vsched.objects.job_signs import shows_job
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import EvictionInfo, Pod, PodSpec, PodStatus, Volume
 from vsched.objects.rules import Rules, rule_fields
@@ -80,7 +80,7 @@ class PodPacker:
         self.default_selectors = DefaultSelectors(catalog, store)
         self.budgets = BudgetPacker(catalog, store)
         self.containers = ContainerPacker(catalog, admission)
-        self.has_seen_groups = False  # whether any pod has named a PodGroup
+        self.has_seen_groups = False  # whether any pod has shown a sign of a job
         self._node_tags: dict[str | None, int] = {None: NONE, "": NONE}  # by the name of a node
         self._image_volume_rows: dict[tuple[int, tuple[str, ...]], int] = {}  # see `_with_image_volumes`
 
@@ -225,7 +225,7 @@ class PodPacker:
     def _pack_common(self, namespace: str, pod: Pod, needs_admission: bool, marks: list[int] | None) -> bytes:
         """Return a pod's encoded `_PARTS`, with NONE for its requests and containers."""
         meta = pod.metadata
-        self.has_seen_groups |= bool(group_name(pod))
+        self.has_seen_groups = self.has_seen_groups or shows_job(pod)
         unsupported = unmodelled_marks(meta)
         if pod.spec.resource_claims and not self._catalog.features.runs_dynamic_resources:
             unsupported = unsupported or _CLAIMS_BEHIND_GATE

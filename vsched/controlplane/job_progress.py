@@ -21,6 +21,8 @@ def is_managed_elsewhere(job: Job) -> bool:
 
 def with_finished_pods_counted(job: Job, pod_sets: list[PodSet]) -> Job:
     """Return a Job whose status counts all of its finished pods, as a hand-written or stale one may not."""
+    if not pod_sets:
+        return job
     status = job.status
     succeeded = max(status.succeeded, count_pods(_in_phase(pod_sets, "Succeeded")))
     failed = status.failed
@@ -34,7 +36,9 @@ def with_finished_pods_counted(job: Job, pod_sets: list[PodSet]) -> Job:
 def has_ended(job: Job) -> bool:
     """Tell whether a Job has succeeded or failed, by a condition or by counts that will lead to one."""
     spec, status = job.spec, job.status
-    if any(each.type in _ENDINGS and str(each.status) == "True" for each in status.conditions or ()):
+    if status.conditions and any(
+        each.type in _ENDINGS and str(each.status) == "True" for each in status.conditions
+    ):
         return True
     if spec.max_failed_indexes is not None and failed_index_count(job) > spec.max_failed_indexes:
         return True
@@ -69,7 +73,8 @@ def retries_left(job: Job) -> int | None:
 
 def failed_index_count(job: Job) -> int:
     """Return how many of a Job's completion indexes have failed for good."""
-    return sum(last - first + 1 for first, last in _ranges(job.status.failed_indexes or ""))
+    indexes = job.status.failed_indexes
+    return sum(last - first + 1 for first, last in _ranges(indexes)) if indexes else 0
 
 
 def waits_for_termination(job: Job) -> bool:
@@ -82,6 +87,9 @@ class JobProgress:
 
     def __init__(self, job: Job, pod_sets: list[PodSet]) -> None:
         self._job = with_finished_pods_counted(job, pod_sets)
+        self._succeeded = self._running = pod_sets
+        if not pod_sets:  # as for each job of a backlog
+            return
         self._succeeded = _in_phase(pod_sets, "Succeeded")
         self._running = [each for each in pod_sets if not each.pod.finished]
         if not waits_for_termination(job):

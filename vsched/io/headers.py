@@ -79,7 +79,7 @@ class OtherKinds:
         elif is_list(name) and (meant := _likely_items(item)):
             self._findings.misspelt(subject, f"{meant}: unknown field; did you mean items?")
         elif name not in unread:
-            known = [each for each, kind in KINDS.items() if group in kind.groups or version is None]
+            known = [kind.name for kind in KINDS.values() if group in kind.groups or version is None]
             if header.items:
                 known = ["List", *(f"{each}List" for each in known)]
             if meant := likely(name, known):

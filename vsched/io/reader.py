@@ -124,6 +124,7 @@ class Reader:
         }
         self.merge(source.name, self._objects, texts, provenances=[run.provenance for run in runs])
         self.store.workload_positions |= self._positions
+        self.store.pods_show_jobs |= self._pods.has_seen_job
 
     def merge(
         self,

@@ -12,7 +12,8 @@ import msgspec
 from msgspec.structs import force_setattr, replace
 
 from vsched.io.decoders import Decoders, PodOutline, plain
-from vsched.objects.meta import ObjectMeta
+from vsched.objects.job_signs import SIGN_LABELS, are_signs
+from vsched.objects.meta import Annotations, ObjectMeta
 from vsched.objects.pod import Pod
 from vsched.objects.rules import raw_fields
 
@@ -20,6 +21,7 @@ _encode = msgspec.json.Encoder().encode
 # A first replica is decoded twice, and its JSON is kept. That is tried for this share of a source's bytes,
 # and for as many more as the further replicas have.
 _TRIAL_SHARE = 0.01
+_NONE_READ = Annotations()
 
 
 class PodDecoder:
@@ -35,6 +37,8 @@ class PodDecoder:
         self._running_parts: dict[bytes, tuple[Any, ...]] = {}  # the first copy of each, by its JSON
         self._node_name = functools.cache(plain(str | None).decode)  # which gives one string for each node
         self._previous_meta = ObjectMeta()
+        # Whether `shows_job` holds for any pod. It costs least to find that out here.
+        self.has_seen_job = False
         self.begin_source(0)
 
     def begin_source(self, size: int) -> None:
@@ -68,6 +72,8 @@ class PodDecoder:
                 force_setattr(meta, "labels", labels)
                 if owners:
                     force_setattr(meta, "owner_references", owners)
+                if meta.annotations is not None:
+                    self._share_annotations(meta, meta.annotations)
                 if node is not None:
                     spec = replace(spec, node_name=node_name(bytes(node)))
                 pods.append(Pod(outline.kind, outline.api_version, meta, spec, outline.status))
@@ -104,6 +110,12 @@ class PodDecoder:
                 force_setattr(meta, "namespace", previous.namespace)
             if meta.labels == previous.labels:
                 force_setattr(meta, "labels", previous.labels)
+            elif meta.labels and not SIGN_LABELS.isdisjoint(meta.labels):
+                self.has_seen_job = True
+            if spec.scheduling_gates or spec.scheduling_group:
+                self.has_seen_job = True
+            if meta.annotations is not None:
+                self._share_annotations(meta, meta.annotations)
             if meta.owner_references and meta.owner_references == previous.owner_references:
                 force_setattr(meta, "owner_references", previous.owner_references)
             if status is not None and status.conditions:
@@ -118,3 +130,10 @@ class PodDecoder:
             previous = self._previous_meta = meta
             previous_rules = rules
             yield pod
+
+    def _share_annotations(self, meta: ObjectMeta, annotations: Annotations) -> None:
+        """Share one object among the pods none of whose annotations is read, which are most."""
+        if annotations == _NONE_READ:
+            force_setattr(meta, "annotations", _NONE_READ)
+        elif are_signs(annotations):
+            self.has_seen_job = True

@@ -58,3 +58,7 @@ def unmodelled_requests(spec: PodSpec) -> str | None:
                 if amounts and (names := SHARED_GPU_RESOURCES.intersection(amounts)):
                     return shared_gpu(min(names))
     return None
+
+
+# The messages of the pods that take a part of a GPU without requesting any.
+UNREQUESTED_GPU = tuple(not_modelled(f"the annotation {key}") for key in ("gpu-fraction", "gpu-memory"))

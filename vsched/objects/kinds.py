@@ -117,7 +117,7 @@ _TABLE = (
     Kind(storage.CSIStorageCapacity, _STORAGE, "csistoragecapacities", Use.WATCHED),
     Kind(storage.VolumeAttachment, _STORAGE, "volumeattachments", Use.WATCHED, namespaced=False),
     Kind(gangs.PodGroup, _GANGS, "podgroups", Use.CUSTOM),
-    Kind(gangs.NativePodGroup, _NATIVE_GANGS, "podgroups", Use.CUSTOM_SNAPSHOT, alias_of="PodGroup"),
+    Kind(gangs.NativePodGroup, _NATIVE_GANGS, "podgroups", Use.CUSTOM, alias_of="PodGroup"),
     Kind(
         devices.DeviceClass,
         _DEVICES,

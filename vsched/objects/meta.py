@@ -22,7 +22,7 @@ class OwnerReference(Model, frozen=True):
     controller: bool | None = None
 
 
-class Annotations(Model, frozen=True):
+class Annotations(Model, frozen=True, cache_hash=True):
     """The annotations that are read of a pod or a workload."""
 
     mirror: str | None = field(default=None, name="kubernetes.io/config.mirror")

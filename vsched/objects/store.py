@@ -67,7 +67,7 @@ class Store:
         self.unmodelled: Counter[tuple[str, str]] = Counter()
         self.other_jobs: dict[tuple[str, str, str], OtherJob] = {}  # those among them that are jobs
         self.jobs: list[BatchJob] = []  # all that have not ended: by priority, age and the order of the input
-        self.gangs: dict[Reference, BatchJob] = {}  # by the PodGroup that their pods name
+        self.gangs: dict[Reference, BatchJob] = {}  # by what their pods name, such as a PodGroup
         self.is_live = False  # whether `vsched snapshot` gave all of the input
         self.left_out: set[str] = set()  # the kinds that it was not able to list
         # The first form of each workload that a later source changed, with its manifest.
@@ -78,6 +78,7 @@ class Store:
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
+        self.pods_show_jobs = False  # whether any of `store[Pod]` has a sign of a job, by `shows_job`
         self.made_volumes = 0  # how many claims and disks those have
         self.pods_read = 0  # the position of the next object
         self.pod_positions: list[int] = []  # in the order of `store[Pod]`
@@ -224,4 +225,5 @@ class Store:
 
 def describe(kind: str, key: Key) -> str:
     """Name an object for a message, as in "Pod shop/web-0" or "Node n1"."""
+    kind = KINDS[kind].name if kind in KINDS else kind
     return f"{kind} {key[0]}/{key[1]}" if key[0] else f"{kind} {key[1]}"

@@ -3,3 +3,39 @@
 Each kind has a short reader. `linking.py` joins the objects and pods that are one job, `queueing.py` tells
 which jobs wait for admission, and `making.py` makes the pods of the others.
 """
+
+from vsched.controlplane.expansion import expand_workloads
+from vsched.controlplane.workloads import Controllers
+from vsched.objects.findings import Findings
+from vsched.objects.gangs import PodGroup
+from vsched.objects.job_signs import marks_job, shows_job
+from vsched.objects.kinds import CUSTOM_JOBS
+from vsched.objects.meta import Object
+from vsched.objects.owners import WORKLOADS, Job
+from vsched.objects.store import Store
+
+_JOB_KINDS: tuple[type[Object], ...] = (Job, PodGroup, *CUSTOM_JOBS)
+
+
+def expand_with_jobs(store: Store, findings: Findings, controllers: Controllers, queued: bool) -> None:
+    """Make the pods that all workloads and jobs lack, and fill `store.jobs`.
+
+    A manifest that goes to one of Kueue's queues is always decided. With `queued`, so is each job that waits.
+    """
+    if _may_have_jobs(store):
+        from vsched.controlplane.jobs.reconciling import reconcile_jobs  # this imports all the readers
+
+        reconcile_jobs(store, findings, controllers, queued)
+    else:
+        expand_workloads(store, findings, controllers)
+
+
+def _may_have_jobs(store: Store) -> bool:
+    workloads = (each for kind in WORKLOADS for each in store[kind].values())
+    return (
+        store.pods_show_jobs
+        or bool(store.other_jobs)
+        or any(store[kind] for kind in _JOB_KINDS)
+        or any(marks_job(each.metadata) or shows_job(each.spec.template) for each in workloads)
+        or any(any(map(shows_job, table.templates)) for table in store.tables)
+    )

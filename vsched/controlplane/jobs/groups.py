@@ -3,6 +3,7 @@
 This needs no workload, so a live scheduler reads its gangs here too.
 """
 
+import contextlib
 from collections.abc import Iterable
 
 import msgspec
@@ -13,8 +14,9 @@ from vsched.controlplane.jobs.reading import annotated_count, topology_of
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.foreign import not_modelled
 from vsched.objects.gangs import GroupScheduling, NativePodGroup, PodGroup, group_name
+from vsched.objects.job_signs import GROUP_INDEX_LABEL, JOB_LABELS
 from vsched.objects.jobs import WHOLE_JOB, BatchJob, PodSet, TopologyRequest
-from vsched.objects.kueue import GROUP_LABEL
+from vsched.objects.kueue import GROUP_LABEL, KueueWorkload
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.owners import Template
 from vsched.objects.pod import Pod
@@ -25,6 +27,51 @@ def pod_group_of(namespace: str, pod: Pod | Template) -> Reference | None:
     """Return the PodGroup that a pod names."""
     named = group_name(pod)
     return (named[0], (namespace, named[1])) if named else None
+
+
+def gang_of(namespace: str, pod: Pod) -> Reference | None:
+    """Return the gang that a pod shows by itself.
+
+    That is its PodGroup, or else the Workload of its Kueue pod group. For a pod with just a topology request
+    it is `Pod`, with the name KIND/NAME of the job that it is a part of.
+    """
+    meta = pod.metadata
+    if group := pod_group_of(namespace, pod):
+        return group
+    if name := kueue_group(meta):
+        return KueueWorkload, (namespace, name)
+    if not topology_of(meta.annotations):
+        return None
+    labels = meta.labels or {}
+    for label, kind in JOB_LABELS.items():
+        if label in labels:
+            index = labels.get(GROUP_INDEX_LABEL)
+            return Pod, (namespace, f"{kind}/{labels[label]}{f'-{index}' if index else ''}")
+    owner = meta.controller
+    return Pod, (namespace, f"{owner.kind}/{owner.name}" if owner else f"Pod/{meta.name}")
+
+
+def read_gang(store: Store, gang: Reference, members: list[Members]) -> BatchJob:
+    """Return the job of what `gang_of` has given for some pods. Raises ObjectError."""
+    model, (namespace, name) = gang
+    if issubclass(model, PodGroup):
+        job = read_pod_group(store, gang)
+    else:
+        kind, _, name = name.rpartition("/")
+        job = BatchJob(kind or "PodGroup", namespace, name, [PodSet(MAIN, 0)])
+    if model is KueueWorkload and members:
+        with contextlib.suppress(FieldError):  # which the job's message gives
+            apply_group_total(job, members[-1].pod.metadata)
+    count_members(job, sort_into_sets(job, members, by_shape=False))
+    if any(map(asks_kueue_for_topology, job.pod_sets)):
+        make_whole(job, job.size)
+    return job
+
+
+def make_whole(job: BatchJob, size: int) -> None:
+    """Make a gang of all `size` pods that a job has left to run."""
+    if job.minimum is not None:
+        job.minimum = max(job.minimum, size + job.succeeded)
 
 
 def find_pod_group(store: Store, reference: Reference) -> PodGroup | None:
@@ -100,13 +147,18 @@ def kueue_group(meta: ObjectMeta) -> str | None:
     return (meta.labels or {}).get(GROUP_LABEL) or (meta.annotations and meta.annotations.kueue_group) or None
 
 
-def group_total(meta: ObjectMeta) -> int:
-    """Return how many pods a member says that its Kueue pod group has. Raises FieldError."""
+def apply_group_total(job: BatchJob, meta: ObjectMeta) -> None:
+    """Make a gang of a Kueue pod group, given a member. If that raises FieldError, the job is unsupported."""
     key = "kueue.x-k8s.io/pod-group-total-count"
-    total = annotated_count(meta.annotations.group_total if meta.annotations else None, key)
-    if total is None:
-        raise FieldError(f"metadata.annotations.{key}", "missing, and a pod group needs it")
-    return total
+    job.counts_succeeded = True
+    try:
+        total = annotated_count(meta.annotations.group_total if meta.annotations else None, key)
+        if total is None:
+            raise FieldError(f"metadata.annotations.{key}", "missing, and a pod group needs it")
+    except FieldError as error:
+        job.unmodelled = f"vsched cannot read its pod group: {error}"
+        raise
+    job.minimum = total
 
 
 def sort_into_sets(job: BatchJob, members: Iterable[Members], by_shape: bool) -> list[tuple[Members, PodSet]]:

@@ -37,7 +37,7 @@ def read_training_job(key: Key, training: KubeflowJob) -> list[Reading]:
         reading.managed_by = run.managed_by
     policy = run.scheduling_policy
     if policy or any(each.spec.scheduler_name == "volcano" for each in training.templates()):
-        job.minimum = reading.size
+        job.minimum = job.size
     if policy:
         amounts(policy.min_resources, "spec.runPolicy.schedulingPolicy.minResources")
         job.minimum = job.minimum if policy.min_available is None else policy.min_available

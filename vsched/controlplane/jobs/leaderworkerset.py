@@ -9,6 +9,7 @@ from vsched.controlplane.jobs.reading import NewPod, Reading, new_job, new_pod_s
 from vsched.controlplane.workloads import check_pod_limit
 from vsched.objects.fields import FieldError
 from vsched.objects.foreign import not_modelled
+from vsched.objects.job_signs import GROUP_INDEX_LABEL
 from vsched.objects.jobs import PodSet
 from vsched.objects.kueue import queue_of
 from vsched.objects.meta import ObjectMeta
@@ -29,7 +30,7 @@ def read_leader_worker_set(key: Key, workload: LeaderWorkerSet) -> list[Reading]
     has_topology = any(each.topology for each in together.job.pod_sets)
     if spec.replicas < 2 or not (queue_of(workload.metadata) or has_topology):
         return [together]
-    check_pod_limit(together.size, together.size)
+    check_pod_limit(together.job.size, together.job.size)
     return [_read_groups(key, workload, f"{key[1]}-{at}", range(at, at + 1)) for at in range(spec.replicas)]
 
 
@@ -37,7 +38,7 @@ def group_index(meta: ObjectMeta) -> str | None:
     """Return the number of the group that a pod or a Workload is for. A new leader has only its ordinal."""
     labels = meta.labels or {}
     of_workload = meta.annotations and meta.annotations.workload_index
-    return of_workload or labels.get(f"{_PREFIX}group-index") or labels.get("apps.kubernetes.io/pod-index")
+    return of_workload or labels.get(GROUP_INDEX_LABEL) or labels.get("apps.kubernetes.io/pod-index")
 
 
 def _read_groups(key: Key, workload: LeaderWorkerSet, name: str, groups: range) -> Reading:
@@ -66,7 +67,7 @@ def _new_pods(key: Key, groups: range, size: int, pod_set: PodSet) -> Iterator[N
         leader = f"{key[0]}/{key[1]}-{group}"
         labels = {
             f"{_PREFIX}name": key[1],
-            f"{_PREFIX}group-index": str(group),
+            GROUP_INDEX_LABEL: str(group),
             _GROUP_KEY: hashlib.sha1(leader.encode(), usedforsecurity=False).hexdigest(),
         }
         for worker in workers:

@@ -10,7 +10,7 @@ from typing import Any
 
 from vsched.controlplane import job_progress
 from vsched.controlplane.jobs import jobset, kubeflow, kueue, leaderworkerset, ray, volcano, workloads
-from vsched.controlplane.jobs.groups import group_total, kueue_group, sort_into_sets
+from vsched.controlplane.jobs.groups import apply_group_total, kueue_group, sort_into_sets
 from vsched.controlplane.jobs.members import MAIN, Members, find_members, roles_of
 from vsched.controlplane.jobs.owners import Ancestry, Owner, owner_id, owner_of, referred_to
 from vsched.controlplane.jobs.reading import Reading, has_ended, topology_of
@@ -252,11 +252,10 @@ class Linker:
         """Make a job of one of Kueue's pod groups."""
         job = self._of_pods("PodGroup", key, members).job
         first = members[0]
-        job.queue, job.counts_succeeded = queue_of(first.pod.metadata), True
+        job.queue = queue_of(first.pod.metadata)
         try:
-            job.minimum = group_total(first.pod.metadata)
+            apply_group_total(job, first.pod.metadata)
         except FieldError as error:
-            job.unmodelled = f"vsched cannot read its pod group: {error}"
             if not first.exists:
                 self._findings.error(str(self._store.invalid(Pod, (key[0], first.names[0]), error)))
 
@@ -280,7 +279,9 @@ class Linker:
             if not is_shown and not other.has_ended:
                 job = BatchJob(other.kind, other.namespace, other.name, [], created=other.created)
                 job.queue, job.has_local_queue = other.queue, False
-                message = f"it has no pods yet, and vsched does not know which pods a {other.kind} makes"
+                message = (
+                    f"it has no pods yet, and vsched does not know which pods the kind {other.kind} makes"
+                )
                 self.readings.append(Reading(job, ObjectMeta(), unexpandable=message, position=end))
 
 

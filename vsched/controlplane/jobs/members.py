@@ -1,25 +1,17 @@
-"""Finds the pods that may belong to a job, at little cost for all the others."""
+"""Finds the pods that may belong to a job."""
 
 from collections.abc import Collection, Iterable, Iterator
 from datetime import UTC, datetime
 
 from msgspec import Struct
 
-from vsched.objects.gangs import POD_GROUP_LABEL
-from vsched.objects.kueue import GROUP_LABEL, POD_SET_LABEL, QUEUE_LABEL
+from vsched.objects.job_signs import shows_job
+from vsched.objects.kueue import POD_SET_LABEL
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
 
 MAIN = "main"  # the name of a job's only pod set, as Kueue has it
-# The labels by which a pod names its job, each with the job's kind. They serve where the input lacks the
-# objects in between.
-JOB_LABELS = {
-    "jobset.sigs.k8s.io/jobset-name": "JobSet",
-    "leaderworkerset.sigs.k8s.io/name": "LeaderWorkerSet",
-    "ray.io/cluster": "RayCluster",
-}
-_MARKING_LABELS = frozenset({POD_GROUP_LABEL, GROUP_LABEL, QUEUE_LABEL, *JOB_LABELS})
 # The labels whose values may be the name of a pod's set, the most telling first.
 _ROLE_LABELS = (
     POD_SET_LABEL,
@@ -79,7 +71,7 @@ def roles_of(meta: ObjectMeta) -> list[str]:
 def find_members(store: Store, owner_names: Collection[str]) -> Iterator[Members]:
     """Yield the pods that show a sign of a job, or whose owner has one of these names."""
     pods = store[Pod]
-    if found := _marked(pods.values(), owner_names):
+    if found := _marked(pods.values(), owner_names, store.pods_show_jobs):
         keys = list(pods)
         yield from _runs(((keys[at], pods[keys[at]], store.pod_positions[at]) for at in found), False)
     for table in store.tables:
@@ -102,37 +94,15 @@ def made_members(made: dict[Key, Pod], position: int) -> list[Members]:
     return _runs(((key, pod, position) for key, pod in made.items()), True)
 
 
-def _marked(pods: Iterable[Pod], owner_names: Collection[str]) -> list[int]:
-    """Return the indices of the pods that `find_members` is after. This runs for every pod of the input."""
-    found = []
-    labels, is_labelled = None, False
-    for at, pod in enumerate(pods):
-        meta, spec = pod.metadata, pod.spec
-        if meta.labels is not labels:  # replicas share them
-            labels = meta.labels
-            is_labelled = labels is not None and not _MARKING_LABELS.isdisjoint(labels)
-        if (
-            is_labelled
-            or spec.scheduling_gates
-            or spec.scheduling_group
-            or (
-                (marks := meta.annotations)
-                and (
-                    marks.group_name
-                    or marks.kueue_group
-                    or marks.workload
-                    or marks.required_topology
-                    or marks.preferred_topology
-                )
-            )
-            or (
-                owner_names
-                and (owners := meta.owner_references)
-                and any(each.name in owner_names for each in owners)
-            )
-        ):
-            found.append(at)
-    return found
+def _marked(pods: Iterable[Pod], owner_names: Collection[str], have_signs: bool = True) -> list[int]:
+    """Return the indices of the pods that `find_members` is after. Without `have_signs`, none shows a job."""
+    return [
+        at
+        for at, pod in enumerate(pods)
+        if ((owners := pod.metadata.owner_references) and owners[0].name in owner_names)
+        or (owners and len(owners) > 1)
+        or (have_signs and shows_job(pod))
+    ]
 
 
 def _runs(pods: Iterable[tuple[Key, Pod, int]], is_made: bool) -> list[Members]:

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from vsched.controlplane.jobs.members import JOB_LABELS
+from vsched.objects.job_signs import JOB_LABELS
 from vsched.objects.meta import ObjectMeta, OwnerReference
 
 Owner = tuple[str, str, str]  # a kind, a namespace and a name

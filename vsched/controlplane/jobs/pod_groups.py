@@ -63,7 +63,9 @@ def link_pod_groups(store: Store, findings: Findings, linker: Linker) -> list[Re
 def _names(reading: Reading) -> dict[Reference | None, None]:
     """Return the PodGroups that a job's pods name or will name, with None for a pod that names none."""
     if reading.members:
-        return {pod_group_of(each.namespace, each.pod): None for each, _ in reading.members}
+        named = [(pod_group_of(each.namespace, each.pod), each.is_made) for each, _ in reading.members]
+        # A controller would put the pods that vsched has made into the group of the others.
+        return {group_id: None for group_id, is_made in named if group_id or not is_made}
     templates = (each.template for each in reading.job.pod_sets)
     return {pod_group_of(reading.job.namespace, each): None for each in templates if each}
 
@@ -72,7 +74,7 @@ def _absorbs(store: Store, linker: Linker, reading: Reading, group_id: Reference
     """Tell whether a PodGroup that only one job's pods name is just that job's way to be a gang."""
     group = find_pod_group(store, group_id)
     if reading.is_under_kueue:
-        return True
+        return group is not None or reading.job.admission is Admission.QUEUED
     if group is None:
         return reading.new_pods is not None and bool(reading.job.minimum)
     return (

@@ -100,8 +100,10 @@ def _why_held(reading: Reading) -> str | None:
         return "its Workload is deactivated"
     if annotations and annotations.gated_by:
         return f"its admission is gated by {annotations.gated_by}"
-    has = reading.size + job.succeeded
-    if job.kind == "PodGroup" and has < (job.minimum or 0):
+    if job.minimum is None:
+        return "its pods name a PodGroup that is not in the input"
+    has = job.size + job.succeeded
+    if job.kind == "PodGroup" and has < job.minimum:
         return f"the pod group has {has:,} of its {job.minimum:,} pods, and Kueue waits for all of them"
     return None
 

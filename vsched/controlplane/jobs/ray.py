@@ -63,7 +63,7 @@ def _read(
     if scheduler == "volcano" or "ray.io/gang-scheduling-enabled" in labels:
         scales = cluster.enable_in_tree_autoscaling
         groups = (replace(each, replicas=0) if scales else each for each in cluster.worker_group_specs)
-        job.minimum = min(1 + sum(map(_count_workers, groups)), sum(each.count for each in pod_sets))
+        job.minimum = min(1 + sum(map(_count_workers, groups)), job.size)
     new_pods = partial(_new_pods, key[1])
     return Reading(job, obj.metadata, new_pods, suspend, None if manager == _CONTROLLER else manager)
 

@@ -64,11 +64,6 @@ class Reading:
         job = self.job
         return bool(self.workload or (job.queue and job.has_local_queue)) or job.admission is Admission.QUEUED
 
-    @property
-    def size(self) -> int:
-        """How many pods the job has or is to have."""
-        return sum(each.count for each in self.job.pod_sets)
-
 
 def new_job(kind: str, key: Key, meta: ObjectMeta, pod_sets: list[PodSet]) -> BatchJob:
     """Start a job from an object's metadata and its pod sets. Raises FieldError."""
@@ -78,7 +73,7 @@ def new_job(kind: str, key: Key, meta: ObjectMeta, pod_sets: list[PodSet]) -> Ba
     if len(pod_sets) > 1:
         if len({each.name for each in pod_sets}) < len(pod_sets):
             raise FieldError("spec", "two of its sets of pods have one name")
-        if sum(each.count for each in pod_sets) > MOST_MEMBERS:
+        if job.size > MOST_MEMBERS:
             raise FieldError("spec", f"has more than {MOST_MEMBERS:,} pods")
     return job
 

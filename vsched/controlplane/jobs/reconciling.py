@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from vsched.controlplane.admission import Admission as AdmissionPlugins
 from vsched.controlplane.expansion import expand_workloads
 from vsched.controlplane.jobs import queueing
-from vsched.controlplane.jobs.groups import asks_kueue_for_topology, count_members
+from vsched.controlplane.jobs.groups import asks_kueue_for_topology, count_members, make_whole
 from vsched.controlplane.jobs.linking import Linker
 from vsched.controlplane.jobs.making import make_pods, missing_pods
 from vsched.controlplane.jobs.pod_groups import link_pod_groups
@@ -19,7 +19,6 @@ from vsched.controlplane.workloads import Controllers
 from vsched.objects.fields import FieldError
 from vsched.objects.findings import Findings, listing, warn
 from vsched.objects.foreign import not_modelled, unmodelled_marks
-from vsched.objects.gangs import PodGroup
 from vsched.objects.jobs import Admission
 from vsched.objects.owners import Job
 from vsched.objects.queues import PRIORITY_CLASS_LABEL
@@ -29,22 +28,17 @@ from vsched.objects.store import ObjectError, Store, describe
 _GROUPING_SCHEDULERS = ("kai-scheduler", "runai-scheduler")
 
 
-def expand_with_jobs(store: Store, findings: Findings, controllers: Controllers, queued: bool) -> None:
-    """Make the pods that all workloads and jobs lack, and fill `store.jobs`.
-
-    A manifest that goes to one of Kueue's queues is always decided. With `queued`, so is each job that waits.
-    """
+def reconcile_jobs(store: Store, findings: Findings, controllers: Controllers, queued: bool) -> None:
+    """Do `expand_with_jobs` for a store that may have jobs."""
     new_jobs = queueing.suspend_new_jobs(store, controllers)
     expand_workloads(store, findings, controllers)
     linker = Linker(store, findings)
-    if not (linker.readings or linker.loose or store[PodGroup]):
-        return
     try:
         templates = Templates(AdmissionPlugins(store))
     except ObjectError:  # which packing reports
         return
-    linker.readings = [each for each in linker.readings if _check(store, findings, templates, each)]
     for reading in linker.readings:
+        _check(store, findings, templates, reading)
         queueing.note_waiting(store, reading, new_jobs)
     make_pods(store, findings, controllers, _started(store, linker.readings), also_live=False)
 
@@ -60,10 +54,11 @@ def expand_with_jobs(store: Store, findings: Findings, controllers: Controllers,
     store.jobs = [each.job for each in readings]
     queueing.note_backlog(store.jobs, templates.requests)
     _mark_unsupported(readings)
+    _note_other_queues(store)
 
 
-def _check(store: Store, findings: Findings, templates: Templates, reading: Reading) -> bool:
-    """Note what a job has that is not modelled, and return whether its templates are valid."""
+def _check(store: Store, findings: Findings, templates: Templates, reading: Reading) -> None:
+    """Note what a job has that is not modelled, and check the templates from which it is to make pods."""
     job = reading.job
     for pod_set in job.pod_sets:
         template = pod_set.template
@@ -72,17 +67,19 @@ def _check(store: Store, findings: Findings, templates: Templates, reading: Read
         try:
             facts = templates.facts(job.namespace, template.spec)
         except (FieldError, ObjectError) as error:
-            if reading.source and not reading.members:  # or else packing reports it, of the pods
+            reading.unexpandable = f"vsched cannot read its pod: {error}"
+            # Where pods exist or have been made, packing reports the fault.
+            makes_pods = not reading.members and (reading.new_pods or reading.is_under_kueue)
+            if reading.source and makes_pods and not reading.meta.resource_version:
                 findings.error(f"{store.locate(*reading.source)}: its pod: {error}")
-            return False
+            continue
         job.unmodelled = job.unmodelled or facts.unmodelled or unmodelled_marks(template.metadata)
-        if reading.new_pods and template.spec.scheduler_name in _GROUPING_SCHEDULERS and reading.size > 1:
+        if reading.new_pods and template.spec.scheduler_name in _GROUPING_SCHEDULERS and job.size > 1:
             job.unmodelled = not_modelled(
                 f"a gang that {template.spec.scheduler_name} makes by its own rules"
             )
     if reading.managed_by:
         reading.unexpandable = f"it is managedBy {reading.managed_by}, which runs it elsewhere"
-    return True
 
 
 def _started(store: Store, readings: list[Reading]) -> list[Reading]:
@@ -127,10 +124,9 @@ def _complete(store: Store, templates: Templates, reading: Reading) -> None:
     job = reading.job
     count_members(job, reading.members)
     # A StatefulSet may hold back its later pods until the first are ready.
-    size = len(job.pod_sets[0].pods) if job.kind == "StatefulSet" else reading.size
-    is_whole = job.admission is Admission.QUEUED or any(map(asks_kueue_for_topology, job.pod_sets))
-    if is_whole and job.minimum is not None:
-        job.minimum = max(job.minimum, size + job.succeeded)
+    size = len(job.pod_sets[0].pods) if job.kind == "StatefulSet" else job.size
+    if job.admission is Admission.QUEUED or any(map(asks_kueue_for_topology, job.pod_sets)):
+        make_whole(job, size)
 
     workload = reading.workload
     priority = workload.spec.priority if workload else None
@@ -154,7 +150,7 @@ def _is_listed(reading: Reading) -> bool:
         return False
     if reading.managed_by and not reading.is_under_kueue:
         return False
-    return bool(reading.size or reading.unexpandable)
+    return bool(job.size or reading.unexpandable)
 
 
 def _order(reading: Reading) -> tuple[int, float, tuple[int, int]]:
@@ -195,3 +191,11 @@ def _mark_unsupported(readings: list[Reading]) -> None:
             by_reason[job.message].append(describe(job.kind, (job.namespace, job.name)))
     for reason, subjects in by_reason.items():
         warn(f"no pods are made for {listing(subjects, 3)}: {reason}")
+
+
+def _note_other_queues(store: Store) -> None:
+    """Say of each job in one of Volcano's queues that this may hold it back, if the input has such queues."""
+    if any(kind == "Queue" for _, kind in store.unmodelled):
+        for job in store.jobs:
+            if job.queue and not job.has_local_queue and not job.message:
+                job.message = f"its queue {job.queue} is not Kueue's, and vsched does not model its quota"

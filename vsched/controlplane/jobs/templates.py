@@ -9,6 +9,7 @@ from vsched.objects.foreign import unmodelled_requests
 from vsched.objects.owners import Template
 from vsched.objects.pod import PodSpec
 from vsched.objects.requests import Amounts, totals
+from vsched.objects.store import ObjectError
 
 
 class Facts(NamedTuple):
@@ -37,7 +38,7 @@ class Templates:
 
     def requests(self, namespace: str, template: Template) -> Amounts:
         """Return what one pod requests, or nothing if its spec is invalid, which is reported elsewhere."""
-        with contextlib.suppress(FieldError):
+        with contextlib.suppress(FieldError, ObjectError):
             return self.facts(namespace, template.spec).requests
         return {}
 

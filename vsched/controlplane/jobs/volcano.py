@@ -35,7 +35,7 @@ def read_volcano_job(key: Key, volcano_job: VolcanoJob) -> list[Reading]:
     apply_task_minimums(job, minimums)
     counts = {each.name: each.count for each in pod_sets}
     reading = Reading(job, volcano_job.metadata, partial(_new_pods, key, job.queue, counts))
-    if job.minimum > reading.size:
+    if job.minimum > job.size:
         raise FieldError("spec.minAvailable", "more than the replicas of all tasks")
     if spec.network_topology:
         job.unmodelled = not_modelled("networkTopology")

@@ -5,6 +5,7 @@ from vsched.controlplane.jobs.groups import apply_scheduling
 from vsched.controlplane.jobs.members import MAIN
 from vsched.controlplane.jobs.reading import Reading, annotated_count, new_job, topology_of
 from vsched.objects.foreign import not_modelled
+from vsched.objects.job_signs import JOB_LABELS
 from vsched.objects.jobs import PodSet
 from vsched.objects.kueue import queue_of
 from vsched.objects.owners import DaemonSet, Job, StatefulSet, Workload
@@ -34,6 +35,8 @@ def read_replicas(key: Key, workload: Workload) -> list[Reading]:
     assert not isinstance(workload, Job)
     meta = workload.metadata
     is_queued = isinstance(workload, StatefulSet) and queue_of(meta)
+    if meta.labels and not JOB_LABELS.keys().isdisjoint(meta.labels):  # a LeaderWorkerSet has made it
+        return []
     if meta.deletion_timestamp or not (is_queued or (_min_member(workload) and not queue_of(meta))):
         return []
     count = 0 if isinstance(workload, DaemonSet) else workload.spec.replicas

@@ -5,17 +5,18 @@ from typing import Any, NamedTuple
 import msgspec
 from msgspec.structs import force_setattr
 
+from vsched.controlplane.jobs import groups
 from vsched.live.api.claims import WatchedClaim
 from vsched.objects import owners
 from vsched.objects.base import Model
 from vsched.objects.devices import DeviceClass
 from vsched.objects.fields import NULL, amounts
-from vsched.objects.gangs import GroupProgress, PodGroup, group_name
+from vsched.objects.gangs import GroupProgress, NativePodGroup, PodGroup
 from vsched.objects.kinds import KINDS, Use, url_path
 from vsched.objects.meta import Object, ObjectMeta, Time
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.resource_claims import ResourceClaim
-from vsched.objects.store import Key
+from vsched.objects.store import Key, Reference
 
 # The fields of a pod's spec that stay undecoded until they are packed.
 RAW_FIELDS = [field.name for field in msgspec.structs.fields(PodSpec) if field.type is msgspec.Raw]
@@ -27,6 +28,7 @@ class Resource(NamedTuple):
     kind: type[Object]
     api_version: str
     plural: str
+    succeeded: bool = False  # it is the pods that have succeeded, in place of those that have not ended
 
     def path(self, key: Key = ("", "")) -> str:
         """Return the URL path of one object or, by default, of all."""
@@ -34,9 +36,11 @@ class Resource(NamedTuple):
 
     @property
     def query(self) -> dict[str, str]:
-        """The parameters of a list or a watch, which leave out finished pods."""
-        unfinished = {"fieldSelector": "status.phase!=Succeeded,status.phase!=Failed"}
-        return unfinished if self.kind is Pod else {}
+        """The parameters of a list or a watch."""
+        phases = (
+            "status.phase=Succeeded" if self.succeeded else "status.phase!=Succeeded,status.phase!=Failed"
+        )
+        return {"fieldSelector": phases} if self.kind is Pod else {}
 
 
 def _resources(use: Use) -> tuple[Resource, ...]:
@@ -53,6 +57,7 @@ WATCHED = _resources(Use.WATCHED)
 # A cluster need not serve these.
 IF_SERVED = _resources(Use.CUSTOM)
 POD_GROUPS = tuple(each for each in IF_SERVED if each.kind is PodGroup)
+NATIVE_POD_GROUPS = tuple(each for each in IF_SERVED if each.kind is NativePodGroup)
 # These matter only for what-if questions about a snapshot.
 OPTIONAL = _resources(Use.SNAPSHOT)
 OPTIONAL_IF_SERVED = _resources(Use.CUSTOM_SNAPSHOT)
@@ -61,6 +66,7 @@ _BY_PLURAL = {each.plural: each for each in WATCHED + IF_SERVED}
 DEVICE_KINDS = tuple(_BY_PLURAL[each] for each in ("deviceclasses", "resourceslices", "resourceclaims"))
 RESOURCE_CLAIMS = _BY_PLURAL["resourceclaims"]
 PODS = _BY_PLURAL["pods"]
+SUCCEEDED_PODS = PODS._replace(succeeded=True)
 CLAIMS = _BY_PLURAL["persistentvolumeclaims"]
 VOLUMES = _BY_PLURAL["persistentvolumes"]
 
@@ -168,10 +174,18 @@ def age_order(version: str) -> tuple[int, str]:
     return len(version), version
 
 
-def gang_of(pod: Pod) -> Key | None:
-    """Return the key of the PodGroup that a pod belongs to, if any."""
-    named = group_name(pod)
-    return (pod.metadata.namespace or "", named[1]) if named and named[0] is PodGroup else None
+def gang_of(pod: Pod) -> Reference | None:
+    """Return the gang that a pod belongs to, if any."""
+    return groups.gang_of(pod.metadata.namespace or "", pod)
+
+
+def succeeded_member(raw: msgspec.Raw) -> Pod | None:
+    """Decode a pod that has succeeded, if it can be read and belongs to a gang."""
+    try:
+        pod = decode(Pod, raw)
+    except msgspec.ValidationError:
+        return None
+    return pod if isinstance(pod, Pod) and gang_of(pod) else None
 
 
 def name_of(key: Key) -> str:

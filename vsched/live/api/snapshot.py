@@ -15,12 +15,15 @@ from vsched.live.api.resources import (
     IF_SERVED,
     OPTIONAL,
     OPTIONAL_IF_SERVED,
+    PODS,
     RESOURCE_CLAIMS,
+    SUCCEEDED_PODS,
     WATCHED,
     Resource,
     key_of,
     name_of,
     outline,
+    succeeded_member,
 )
 from vsched.live.api.version import server_version
 from vsched.objects.fields import field_error
@@ -89,6 +92,7 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
                 served.add(collection)
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
+    manifests += await _succeeded_members(client, manifests)
     return Snapshot(
         manifests,
         Provenance(
@@ -98,6 +102,20 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
             unreadable=tuple(dict.fromkeys(unreadable)),
         ),
     )
+
+
+async def _succeeded_members(client: ApiClient, manifests: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """List the pods of gangs that have succeeded, but for those that `manifests` has from before they did."""
+
+    def reduce(raw: msgspec.Raw) -> dict[str, Any] | None:
+        return _reduce(PODS, raw, []) if succeeded_member(raw) else None
+
+    def key(manifest: dict[str, Any]) -> tuple[str, str]:
+        return manifest["metadata"].get("namespace"), manifest["metadata"].get("name")
+
+    listed, _ = await list_objects(client, SUCCEEDED_PODS, reduce)
+    taken = {key(each) for each in manifests if each["kind"] == "Pod"}
+    return [each for each in listed if each and key(each) not in taken]
 
 
 def _is_needed(resource: Resource, manifests: list[dict[str, Any]]) -> bool:

@@ -114,7 +114,7 @@ class Binder:
             await asyncio.sleep(_POLL_SECONDS)
         for gang in begun:
             if is_begun(cache, gang):
-                logs.warning("a gang is left partly bound", group=name_of(gang))
+                logs.warning("a gang is left partly bound", group=name_of(gang[1]))
 
     async def stop(self) -> None:
         """Send no more bindings, and wait for the answers to those in flight."""

@@ -48,6 +48,7 @@ class _Members(NamedTuple):
     ours: int  # they name one of this scheduler's profiles
     bound: int
     running: int
+    needed: int  # how many must be bound: its minMember, less those that have succeeded if they count
 
 
 class _JobPart(Model, frozen=True):
@@ -76,15 +77,15 @@ class GroupStatusWriter:
         self._any_due.set()
         self._messages: dict[Key, str] = {}  # by gang: why a member last found no node
         self._last_error_status: int | None = 0  # a run of like errors is logged once
-        cache.on_gang_seen = self._check_soon
+        cache.on_group_seen = self._check_soon
         tasks.create_task(self._work())
 
     def report_unschedulable(self, pod: Pod, message: str) -> None:
         """Note why a pod has found no node. A pod of no gang is ignored."""
         gang = gang_of(pod)
-        if gang and gang in self._cache.store[PodGroup]:
-            self._messages[gang] = message
-            self._check_soon(gang)
+        if gang and gang[0] is PodGroup and gang[1] in self._cache.store[PodGroup]:
+            self._messages[gang[1]] = message
+            self._check_soon(gang[1])
 
     def _check_soon(self, gang: Key) -> None:
         self._due[gang] = None
@@ -120,7 +121,7 @@ class GroupStatusWriter:
             self._messages.pop(gang, None)
             return
         members = self._count_members(gang)
-        if members.bound == members.total or members.bound >= (group.spec.min_member or 0):
+        if members.bound == members.total or members.bound >= members.needed:
             self._messages.pop(gang, None)
         if group.api_version == _VOLCANO.api_version:
             path = _VOLCANO.path(gang)
@@ -136,8 +137,10 @@ class GroupStatusWriter:
 
     def _count_members(self, gang: Key) -> _Members:
         cache = self._cache
-        pods = [cache.store[Pod][key] for key in cache.pods_by_gang[gang]]
+        pods = [cache.store[Pod][key] for key in cache.pods_by_gang[PodGroup, gang]]
+        job = cache.gangs.job((PodGroup, gang))
         return _Members(
+            needed=(job.minimum or 0) - job.succeeded,
             total=len(pods),
             ours=sum(pod.spec.scheduler_name in cache.scheduler_names for pod in pods),
             bound=sum(bool(pod.spec.node_name) for pod in pods),
@@ -173,7 +176,7 @@ def _volcano_changes(group: WatchedPodGroup, members: _Members, message: str | N
     status = group.status
     phase = status.phase
     conditions = None
-    if members.bound and members.bound >= (group.spec.min_member or 0):
+    if members.bound and members.bound >= members.needed:
         phase = "Running"
         conditions = _with_condition(group, "Scheduled", "tasks in gang are ready to be scheduled", "")
     elif message:

@@ -14,6 +14,7 @@ from vsched.live.api.resources import Resource, gang_of, name_of
 from vsched.live.cache import relevant
 from vsched.live.cache.assumed_volumes import VolumeChoice, VolumeWrite, write_for
 from vsched.live.cache.claims import AssumedAllocation, ClaimCache, ClaimUse, claims_of
+from vsched.live.cache.gangs import GangCache
 from vsched.live.cache.index import KeyIndex
 from vsched.live.cache.pools import Pools, pool_of
 from vsched.objects.devices import DeviceClass, ResourceSlice
@@ -23,7 +24,7 @@ from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, VolumeAttachment
-from vsched.objects.store import Key, Store
+from vsched.objects.store import Key, Reference, Store
 
 
 @dataclass(eq=False, slots=True)
@@ -37,7 +38,7 @@ class AssumedPod:
     pod: Pod
     node: str
     volume_choices: list[VolumeChoice]
-    gang: Key | None  # the key of its PodGroup
+    gang: Reference | None
     volume_writes: list[VolumeWrite] = field(default_factory=list)  # to be sent before the binding
     sent: bool = False  # the binding may have reached the server, so only the server can free the room
     outdated: bool = False  # its node has changed since, so its binding is not to be sent again
@@ -70,7 +71,8 @@ class SchedulerCache:
         self.assumed_by_node = KeyIndex[str]()
         self.pods_by_claim = KeyIndex[Key]()
         self.pods_by_resource_claim = KeyIndex[Key]()  # only pods that are not bound
-        self.pods_by_gang = KeyIndex[Key]()
+        self.gangs = GangCache(self.store)
+        self.pods_by_gang = self.gangs.members
         self.volumes_by_claim = KeyIndex[Key]()  # by the volumes' claimRef
         self.claims_by_volume = KeyIndex[str]()  # by the claims' volumeName
         self.attachments_by_volume = KeyIndex[str]()
@@ -89,9 +91,9 @@ class SchedulerCache:
         # Called for a pod when one of its ResourceClaims, or the class of one, may have come or changed.
         self.on_claim_changed: Callable[[Key], None] = lambda key: None
         # Called for a gang that may have fallen below its minimum.
-        self.on_gang_changed: Callable[[Key], None] = lambda gang: None
-        # Called for a gang when a watch shows any change to its PodGroup or to a member, even to a status.
-        self.on_gang_seen: Callable[[Key], None] = lambda gang: None
+        self.on_gang_changed: Callable[[Reference], None] = lambda gang: None
+        # Called for a PodGroup when a watch shows any change to it or to a member, even to a status.
+        self.on_group_seen: Callable[[Key], None] = lambda key: None
         # Called when an assumed pod is forgotten, or is seen to be bound.
         self.on_assumption_ended: Callable[[AssumedPod], None] = lambda assumed: None
 
@@ -143,13 +145,23 @@ class SchedulerCache:
             assert isinstance(old, Pod | None)
             assert isinstance(obj, Pod | None)
             self._pod_changed(key, old, obj)
-            if self.store[PodGroup] and (pod := obj or old) and (gang := gang_of(pod)):
-                self.on_gang_seen(gang)
+            if (
+                self.store[PodGroup]
+                and (pod := obj or old)
+                and (gang := gang_of(pod))
+                and gang[0] is PodGroup
+            ):
+                self.on_group_seen(gang[1])
             return
         if kind is PodGroup:
-            self.on_gang_seen(key)
+            self.on_group_seen(key)
         if relevant.object_fields(old) != relevant.object_fields(obj):
             self._object_changed(kind, key, old, obj)
+
+    def set_succeeded(self, key: Key, pod: Pod | None) -> None:
+        """Note a gang's member that has succeeded or, if given None, that it is gone."""
+        for gang in self.gangs.set_succeeded(key, pod):
+            self._gang_changed(gang)
 
     def set_unwatched(self, resource: Resource, problem: str | None) -> None:
         """Note why one of the kinds of devices cannot be watched, or with None that it can."""
@@ -244,7 +256,7 @@ class SchedulerCache:
             self.assumed_pods[assumed.key] = assumed
             self.mark_pods_stale([assumed.key])
 
-    def gangs_of(self, keys: Iterable[Key]) -> list[Key]:
+    def gangs_of(self, keys: Iterable[Key]) -> list[Reference]:
         """Return the gangs that these pods belong to, each once."""
         pods = self.store[Pod]
         gangs = (gang_of(pods[key]) for key in keys)
@@ -281,10 +293,8 @@ class SchedulerCache:
         self._index_storage(key, new, present=True)
         if isinstance(old, Node) and relevant.node_filter_fields(old) != relevant.node_filter_fields(new):
             self._requeue_unsent_on(key[1])
-        if kind is PodGroup:
-            self.on_gang_changed(key)
-            for member in filter(self.waiting_pod, self.pods_by_gang[key]):
-                self.on_waiting_changed(member)
+        if issubclass(kind, PodGroup):
+            self._gang_changed((kind, key))
         elif kind is DeviceClass:
             self.claims.requeue_unsent()
         elif kind is ResourceSlice:
@@ -307,6 +317,14 @@ class SchedulerCache:
             self.pools.update_claim(key, claim, present=True)
             for pod in self.pods_by_resource_claim[key]:
                 self.on_claim_changed(pod)
+
+    def _gang_changed(self, gang: Reference) -> None:
+        """Act on a change to what a gang needs."""
+        self.gangs.invalidate(gang)
+        self.changed.set()
+        self.on_gang_changed(gang)
+        for member in filter(self.waiting_pod, self.pods_by_gang[gang]):
+            self.on_waiting_changed(member)
 
     def _pod_changed(self, key: Key, old: Pod | None, new: Pod | None) -> None:
         """Act on a change to a stored pod. `old` is None for a new pod, and `new` for a deleted one."""
@@ -357,7 +375,7 @@ class SchedulerCache:
         """Add a pod to the indexes, or remove it from them."""
         if pod:
             self.pods_by_node.update(pod.spec.node_name, key, present=present)
-            self.pods_by_gang.update(gang_of(pod), key, present=present)
+            self.gangs.index(key, pod, present=present)
             for volume in pod.spec.volumes or ():
                 self.pods_by_claim.update(claim_key(key, volume), key, present=present)
             if pod.spec.resource_claims and not pod.spec.node_name:

@@ -104,6 +104,8 @@ class EngineSync:
         changes, cache.stale_objects = cache.stale_objects, {}
         for (kind, key), old in changes.items():
             self._update_object(kind, key, old)
+        if cache.gangs.stale:
+            self._update_gangs()
         if self._stale_pools:
             self._update_pools()
         if self._replaced_claims:
@@ -154,6 +156,8 @@ class EngineSync:
         self._repacking = True
         self._needs_repack = False
         self.repacks += 1
+        cache.gangs.stale |= dict.fromkeys(cache.store.gangs)
+        cache.store.gangs.clear()
         self.packer = Packer(cache.store, cache.features, makes_claims=False)
         self.engine = Engine(self.packer.catalog, self._config, nominate=True)
         self.pod_rows = {}
@@ -182,6 +186,7 @@ class EngineSync:
             catalog.budgets,
             catalog.capacities,
             catalog.gangs,
+            catalog.pod_sets,
             catalog.devices.claims,
         )
         rows = sum(table.count for table in tables) - _SPARE_ROWS
@@ -205,9 +210,8 @@ class EngineSync:
             budgets, pods = packer.budgets.update(key)
             self.engine.reset_budgets(budgets)
             cache.mark_pods_stale(pods)
-        elif kind is PodGroup:
-            packer.update_gang(key)
-            cache.mark_pods_stale(cache.pods_by_gang[key])
+        elif issubclass(kind, PodGroup):
+            pass  # `_update_gangs` does that
         elif kind is PersistentVolumeClaim:
             for _, volume in cache.volumes_by_claim[key]:
                 self._update_volume(volume)
@@ -261,6 +265,17 @@ class EngineSync:
                 self._needs_repack = True
         self.packer.devices.add_slices(added)
         self._stale_nodes.update(each.spec.node_name or "" for each in added.values())
+
+    def _update_gangs(self) -> None:
+        """Pack each gang whose needs have changed, and mark its members stale."""
+        cache = self.cache
+        stale, cache.gangs.stale = cache.gangs.stale, {}
+        for gang in stale:
+            members = cache.pods_by_gang[gang]
+            is_known = gang in cache.store.gangs
+            if self.packer.jobs.update(gang, cache.gangs.job(gang) if members else None) and members:
+                cache.mark_pods_stale(sorted(members))
+                cache.retry_unschedulable |= is_known
 
     def _update_claim(self, key: Key) -> None:
         """Drop what was packed of a claim. It is packed again with the pods that use it."""

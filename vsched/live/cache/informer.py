@@ -20,8 +20,10 @@ from vsched.live.api.errors import ClusterError, ReconnectedError, StatusError
 from vsched.live.api.pager import latest_version, list_objects
 from vsched.live.api.resources import (
     DEVICE_KINDS,
+    NATIVE_POD_GROUPS,
     POD_GROUPS,
     RESOURCE_CLAIMS,
+    SUCCEEDED_PODS,
     WATCHED,
     Resource,
     WatchedPod,
@@ -30,6 +32,7 @@ from vsched.live.api.resources import (
     key_of,
     name_of,
     outline,
+    succeeded_member,
 )
 from vsched.live.cache.cache import SchedulerCache
 from vsched.objects.fields import FieldError, field_error
@@ -237,6 +240,23 @@ class Informer:
         self._cache.apply(self._resource.kind, key, obj)
 
 
+class _SucceededInformer(Informer):
+    """Follows the pods that have succeeded, and keeps those that may count towards a gang's minimum."""
+
+    def _decode(self, raw: msgspec.Raw) -> tuple[ObjectMeta, Object | None]:
+        return outline(raw).metadata, succeeded_member(raw)
+
+    def _manifest(self, raw: msgspec.Raw) -> None:
+        return None
+
+    def _known_objects(self) -> Mapping[Key, Object]:
+        return self._cache.gangs.succeeded
+
+    def _put(self, key: Key, obj: Object | None, manifest: bytes | None) -> None:
+        assert isinstance(obj, Pod | None)
+        self._cache.set_succeeded(key, obj)
+
+
 class _IfServedInformer(Informer):
     """Follows a kind that the cluster need not serve."""
 
@@ -287,10 +307,10 @@ class _DeviceInformer(_IfServedInformer):
 
 
 class _PodGroupInformer(_IfServedInformer):
-    """Follows one of the two CRDs of PodGroups, which may be installed or removed at any time.
+    """Follows one CRD of PodGroups, or one version of Kubernetes' own. Each may come and go at any time.
 
-    Both informers share `groups`, which has each CRD's objects. Of two with one name, the cache gets that of
-    the later CRD.
+    The informers of one kind share `groups`, which has each one's objects. Of two with one name, the cache
+    gets that of the later informer.
     """
 
     _FORBIDDEN = "cannot read PodGroups, so their pods wait"
@@ -311,7 +331,7 @@ class _PodGroupInformer(_IfServedInformer):
         if obj:
             own[key] = obj, manifest
         versions = [groups[key] for groups in self._groups.values() if key in groups]
-        if len(versions) > 1 and is_new:
+        if len(versions) > 1 and is_new and self._resource in POD_GROUPS:
             logs.warning("two PodGroups have one name, and Volcano's counts", group=name_of(key))
         if versions:
             super()._put(key, *versions[-1])
@@ -322,8 +342,10 @@ class _PodGroupInformer(_IfServedInformer):
 async def start_informers(client: ApiClient, cache: SchedulerCache, tasks: asyncio.TaskGroup) -> None:
     """Start an informer for each kind, and return once the cache holds the whole cluster."""
     informers = [Informer(client, resource, cache) for resource in WATCHED]
-    groups: dict[Resource, _Objects] = {resource: {} for resource in POD_GROUPS}
-    informers += [_PodGroupInformer(client, resource, cache, groups) for resource in POD_GROUPS]
+    informers.append(_SucceededInformer(client, SUCCEEDED_PODS, cache))
+    for resources in (POD_GROUPS, NATIVE_POD_GROUPS):
+        groups: dict[Resource, _Objects] = {resource: {} for resource in resources}
+        informers += [_PodGroupInformer(client, resource, cache, groups) for resource in resources]
     informers += [_DeviceInformer(client, resource, cache) for resource in DEVICE_KINDS]
     for informer in informers:
         tasks.create_task(informer.run())

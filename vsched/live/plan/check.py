@@ -22,7 +22,7 @@ from vsched.objects.fields import FieldError
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import Key, ObjectError
+from vsched.objects.store import Key, ObjectError, Reference
 
 
 class BindStatus(StrEnum):
@@ -85,7 +85,7 @@ class PlanChecker:
             for assumed in assumed_pods:
                 cache.forget(assumed)
 
-    def _gangs_below_minimum(self, assumed_pods: list[AssumedPod]) -> dict[Key, str]:
+    def _gangs_below_minimum(self, assumed_pods: list[AssumedPod]) -> dict[Reference, str]:
         """Return those of these pods' gangs that have too few members, each with its message."""
         short_gangs = {}
         for gang in {assumed.gang for assumed in assumed_pods}:
