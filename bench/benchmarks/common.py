@@ -33,7 +33,10 @@ class Suite:
     """The settings of a benchmark that runs on each workload."""
 
     # The scale is a parameter so that results at different sizes are never compared.
-    params = (["realistic", "dra", *GROUPS["standard"], *GROUPS["cliffs"], *GROUPS["plausible"]], [SCALE])
+    params = (
+        ["realistic", "dra", *GROUPS["standard"], *GROUPS["jobs"], *GROUPS["cliffs"], *GROUPS["plausible"]],
+        [SCALE],
+    )
     param_names = ("workload", "scale")
     number = 1
     rounds = 1

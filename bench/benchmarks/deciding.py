@@ -13,7 +13,7 @@ class Backlog(Suite):
         config = WORKLOADS[workload].config
         self.config = vsched.load_config(config) if config else None
         self.seed = 0 if WORKLOADS[workload].random_ties else None
-        self.cluster = vsched.load(cluster_file(workload, scale))
+        self.cluster = vsched.load(cluster_file(workload, scale), queued=WORKLOADS[workload].queued)
         vsched.warmup()
         vsched.schedule(vsched.load(cluster_file(workload, 0)), self.config)  # pays for the imports
 

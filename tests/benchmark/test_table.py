@@ -26,10 +26,10 @@ def test_the_slowest_ratio_stands_beside_the_best(report):
 
 
 def test_figures_against_mixed_have_a_table(report):
-    report.results[0].relative = Relative(0.004, 2.5, 2**29, growth=4)
+    report.results[0].relative = Relative(0.004, 2.5, 2**29, growth=4, multiple_with_load=1.5)
     report.results[1].relative = Relative(0.02, 0.5, None)
     table = render_benchmark(report).split("\n\n")[1]
     assert [line.split() for line in table.splitlines()[2:4]] == [
-        ["mixed", "100", "1,000", "0.0100", "0.0040", "2.5x", "0.50", "4.0x"],
-        ["mixed", "10", "1,000", "0.0100", "0.0200", "0.5x", "-", "-"],
+        ["mixed", "100", "1,000", "0.0100", "0.0040", "2.5x", "1.5x", "0.50", "4.0x"],
+        ["mixed", "10", "1,000", "0.0100", "0.0200", "0.5x", "-", "-", "-"],
     ]

@@ -8,13 +8,14 @@ from vsched import synthetic
 from vsched.errors import InputError
 from vsched.io.atomic import open_output
 from vsched.io.lists import write_json_list
-from vsched.synthetic import cliffs, devices, plausible, scheduler_perf, standard
+from vsched.synthetic import cliffs, devices, jobs, plausible, scheduler_perf, standard
 from vsched.synthetic.workload import Object
 
 # The names that stand for several workloads on the command line.
 GROUPS = {
     "standard": list(standard.WORKLOADS),
     "devices": list(devices.WORKLOADS),
+    "jobs": list(jobs.WORKLOADS),
     "cliffs": list(cliffs.WORKLOADS),
     "plausible": list(plausible.WORKLOADS),
     "scheduler-perf": list(scheduler_perf.WORKLOADS),
@@ -42,8 +43,13 @@ class Case:
 
     @property
     def has_gangs(self) -> bool:
-        """Whether the workload has PodGroups, which kube-scheduler does not know."""
+        """Whether the workload has gangs, which kube-scheduler does not know."""
         return synthetic.WORKLOADS[self.workload].has_gangs
+
+    @property
+    def queued(self) -> bool:
+        """Whether the workload's jobs wait for admission, and are to be decided."""
+        return synthetic.WORKLOADS[self.workload].queued
 
     @property
     def tie_seed(self) -> int | None:

@@ -28,7 +28,9 @@ class CaseFiles:
         """Load and schedule the cluster. It is loaded afresh, so that no run gains from an earlier one."""
         config = vsched.load_config(self.config) if self.config else None
         gc.collect()
-        cluster = vsched.load(self.cluster, kubernetes_version=self.case.kubernetes_version)
+        cluster = vsched.load(
+            self.cluster, kubernetes_version=self.case.kubernetes_version, queued=self.case.queued
+        )
         return vsched.schedule(cluster, config, seed=self.case.tie_seed).summary
 
 

@@ -41,10 +41,15 @@ def measure_relative(case: Case, *, repeats: int, tenfold: bool) -> tuple[Own, R
         baseline_seconds=statistics.median(turn[1] for turn in seconds),
         multiple=statistics.median(turn[0] / turn[1] for turn in seconds),
         peak_bytes=peak_bytes,
+        multiple_with_load=statistics.median(_whole(turn[0]) / _whole(turn[1]) for turn in turns),
     )
     if tenfold and own.pending:
         relative.growth = statistics.median(_per_pod(turn[2]) / _per_pod(turn[0]) for turn in turns)
     return own, relative
+
+
+def _whole(summary: Summary) -> float:
+    return summary.seconds.load + summary.seconds.schedule
 
 
 def _per_pod(summary: Summary) -> float:
@@ -64,6 +69,7 @@ def _peak_bytes(files: CaseFiles) -> int | None:
     }
     command = [sys.executable, "-m", "vsched", "schedule", str(files.cluster)]
     command += [f"--{flag}={value}" for flag, value in flags.items() if value is not None]
+    command += ["--queued"] * case.queued
     done = subprocess.run([sys.executable, "-c", _PRINT_PEAK, *command], capture_output=True, text=True)
     if done.returncode:
         raise ComponentError(f"{case}: vsched schedule failed: {done.stderr.strip()}")

@@ -42,6 +42,7 @@ class Relative(msgspec.Struct, rename="camel"):
     multiple: float  # the time to decide this case, over that of `mixed`
     peak_bytes: int | None  # resident, of a whole `vsched schedule`; None on Windows
     growth: float | None = None  # the time per pod at ten times the nodes and pods, over that at this size
+    multiple_with_load: float | None = None  # as `multiple`, with the time to load, in which quotas apply
 
 
 class Peer(msgspec.Struct, rename="camel"):

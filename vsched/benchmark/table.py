@@ -53,7 +53,7 @@ def _relative(report: Report) -> Iterator[str]:
     if not measured:
         return
     yield "Against mixed at the same size, run in turns"
-    header = ["Workload", "Nodes", "Pods", "Decide s", "mixed s", "Multiple", "Peak GiB"]
+    header = ["Workload", "Nodes", "Pods", "Decide s", "mixed s", "Multiple", "With load", "Peak GiB"]
     has_growth = any(relative.growth for _, relative in measured)
     if has_growth:
         header.append("Growth")
@@ -66,6 +66,7 @@ def _relative(report: Report) -> Iterator[str]:
             f"{result.vsched.decide.seconds:.4f}",
             f"{relative.baseline_seconds:.4f}",
             _times(relative.multiple),
+            _times(relative.multiple_with_load),
             f"{relative.peak_bytes / 2**30:.2f}" if relative.peak_bytes else "-",
         ]
         if has_growth:

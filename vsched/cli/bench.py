@@ -21,7 +21,8 @@ def bench(
     workloads: Annotated[
         list[str] | None,
         typer.Argument(
-            help="Workloads, or the groups standard (the default), cliffs, plausible, scheduler-perf, all."
+            help="Workloads, or the groups standard (the default), devices, jobs, cliffs, plausible, "
+            "scheduler-perf, all."
         ),
     ] = None,
     nodes: Annotated[str | None, typer.Option(metavar="N,...", help=f"Nodes: {_SIZES}")] = None,

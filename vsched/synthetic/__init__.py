@@ -4,7 +4,7 @@ import random
 from collections.abc import Iterator
 
 from vsched.errors import InputError
-from vsched.synthetic import cliffs, devices, plausible, realistic, scheduler_perf, standard
+from vsched.synthetic import cliffs, devices, jobs, plausible, realistic, scheduler_perf, standard
 from vsched.synthetic.workload import Object, Workload
 
 __all__ = ["WORKLOADS", "Workload", "generate"]
@@ -13,6 +13,7 @@ WORKLOADS: dict[str, Workload] = {
     "realistic": realistic.WORKLOAD,
     **standard.WORKLOADS,
     **devices.WORKLOADS,
+    **jobs.WORKLOADS,
     **cliffs.WORKLOADS,
     **plausible.WORKLOADS,
     **scheduler_perf.WORKLOADS,

@@ -18,5 +18,6 @@ class Workload:
     nodes: int = 5000
     pods: int = 150_000
     config: Object | None = None  # a KubeSchedulerConfiguration, where the default will not do
-    has_gangs: bool = False  # whether it has PodGroups, which kube-scheduler does not know
+    has_gangs: bool = False  # whether it has gangs, which kube-scheduler does not know
     random_ties: bool = False  # whether it is meant to be scheduled with a seed
+    queued: bool = False  # whether its jobs wait for admission, so that it is meant for --queued
