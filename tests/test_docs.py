@@ -16,11 +16,11 @@ COMMANDS = sorted(
         line
         for page in PAGES
         for line in re.findall(
-            r"^ {4}vsched ([^#\n]*data/(?:sample\.json\.gz|gpus\.yaml)[^#\n]*)",
+            r"^ {4}vsched ([^#\n]*data/(?:sample\.json\.gz|gpus\.yaml|backlog\.yaml)[^#\n]*)",
             page.read_text(),
             re.MULTILINE,
         )
-        if not re.search(r"(?<!data/gpus)\.yaml|--dask", line)
+        if not re.search(r"(?<!data/gpus)(?<!data/backlog)\.yaml|--dask", line)
     }
 )
 

@@ -209,7 +209,8 @@ def test_the_table_sums_up_a_large_backlog_on_one_screen(vsched):
     backlog = [waiting(f"j{at}", 4, 2, queue=f"q{at % 40}") for at in range(200)]
     text = vsched("schedule", objects=[node("n1"), *backlog])[1].decode()
     assert "200 jobs: 200 queued. Queued: 800 pods, requesting cpu 1,600." in text
-    assert "and 185 more; --all lists them" in text
+    assert "and 25 more; --all lists them" in text
+    assert "--all lists every job" in text
     assert len(text.splitlines()) < 60
 
 

@@ -126,7 +126,7 @@ CHANGES = {
         [
             zoned("a", "1"),
             zoned("b", "2"),
-            zoned("c", "2"),
+            zoned("c", "3"),
             *gang("p", "q", cpu="3", affinity=together("gang", ZONE)),
         ],
         ["drop its required pod affinity"],

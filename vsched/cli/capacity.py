@@ -32,7 +32,9 @@ def capacity(
     templates: Annotated[
         list[str],
         typer.Option(
-            "--pod", metavar="FILE", help="A pod or a workload to copy; several are a mix. May be repeated."
+            "--pod",
+            metavar="FILE",
+            help="A pod, a workload or a job to copy; several are a mix. May be repeated.",
         ),
     ],
     limit: Annotated[

@@ -32,7 +32,8 @@ def explain(
         str,
         typer.Argument(
             metavar="NAMESPACE/POD",
-            help="A pending pod, or a workload such as deployment/api. A bare name is in --namespace.",
+            help="A pending pod, or a workload or a job, such as deployment/api or lab/jobset/train. "
+            "A bare name is in --namespace.",
             show_default=False,
         ),
     ],
@@ -52,7 +53,7 @@ def explain(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
 ) -> None:
-    """Show what every node says to one pod at its turn, and what would place it."""
+    """Show what every node says to one pod at its turn, how much of its job fits, and what would help."""
     import vsched
     from vsched.report import explanation, formats
     from vsched_kernels import entries

@@ -4,6 +4,7 @@ import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from enum import IntEnum
+from typing import Any
 
 import numpy as np
 
@@ -172,6 +173,24 @@ class Batch:
                 done = self._run_loop(last_attempt)
             if not self._withdraw_refused(self._runtime, done):
                 return done
+
+    def stop_before(self, attempt: int) -> None:
+        """Bring the engine to the state in which an attempt begins. The batch cannot go on from there."""
+        s, engine = self._state, self._engine
+        self.advance(attempt - 1)
+        if not len(s.tables.gangs):
+            return
+        # A trial may undo a try and choose a domain before its next attempt, so make that and take it back.
+        mark = engine.mark()
+        self.advance(attempt)
+        if s.gangs.on_trial != NONE:
+            group: Any = s.gangs.groups[s.gangs.group]
+            earlier = s.gangs.members["position"][group["start"] : s.gangs.cursor - 1]
+            if attempt - 1 not in s.queue.pods["attempt"][earlier]:
+                mark = mark._replace(
+                    changes=int(group["undo_count"]), sampling_start=int(group["sampling_start"])
+                )
+        engine.undo(mark)
 
     def _run_loop(self, last_attempt: int) -> bool:
         """Call the compiled loop, with larger buffers each time that it asks. Return whether it is done."""

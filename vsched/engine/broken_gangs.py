@@ -8,16 +8,21 @@ from vsched.engine.batch import Decisions
 from vsched_kernels.columns.tables import NONE
 
 
-def broken_gangs(catalog: Catalog, decisions: Decisions, gone: Ints) -> Ints:
-    """Return the gang of each pod that has lost its node, if that is short once a batch is done, or NONE.
+def short_gangs(catalog: Catalog, gangs: Ints, by_gang: Ints, by_pod_set: Ints) -> Ints:
+    """Return, once each, those of some gangs that lack members for their minimum or for a pod set's.
 
-    A gang is short if it has fewer members on nodes than its minimum, or a pod set has fewer than its own.
+    The last two arguments count the members, by row of `Tables.gangs` and of `Tables.pod_sets`.
     """
-    gangs = catalog.pods.array["gang"][gone]
-    hit = np.unique(gangs[gangs != NONE])
-    rows = catalog.gangs.array[hit]
-    is_short = decisions.gangs["members"][hit] < rows["min_members"]
+    distinct = np.unique(gangs[gangs != NONE])
+    rows = catalog.gangs.array[distinct]
+    is_short = by_gang[distinct] < rows["min_members"]
     owners, pod_sets = expand(rows["pod_sets"])
-    minimums = catalog.pod_sets.array["min_members"][pod_sets]
-    is_short[owners[decisions.pod_set_members[pod_sets] < minimums]] = True
-    return np.where(np.isin(gangs, hit[is_short]), gangs, NONE)
+    is_short[owners[by_pod_set[pod_sets] < catalog.pod_sets.array["min_members"][pod_sets]]] = True
+    return np.asarray(distinct[is_short])
+
+
+def broken_gangs(catalog: Catalog, decisions: Decisions) -> Ints:
+    """Return the gang of each victim of a batch if that is short in the end, or else NONE."""
+    gangs = catalog.pods.array["gang"][decisions.evictions["victim"]]
+    short = short_gangs(catalog, gangs, decisions.gangs["members"], decisions.pod_set_members)
+    return np.where(np.isin(gangs, short), gangs, NONE)

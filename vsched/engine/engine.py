@@ -253,6 +253,11 @@ class Engine:
         placements = self.state.placements
         return list(np.unique(placements["priority"][placements["node"] != NONE]).tolist())
 
+    def gang_members(self) -> tuple[Ints, Ints]:
+        """Return how many members are on nodes, by gang and by pod set of a gang."""
+        gangs = self.state.gangs
+        return gangs.states["members"][: self.catalog.gangs.count].copy(), gangs.pod_sets["members"].copy()
+
     def profile_of(self, pod: int) -> Profile:
         """Return the profile that schedules a pod. The pod's schedulerName must have one."""
         tables = self.state.tables

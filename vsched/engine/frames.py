@@ -126,7 +126,7 @@ class Frames:
             victims=pl.concat_str("namespace", "name", separator="/"), victim_uids="uid"
         )
         preemptors = positions[decisions.evictions["preemptor"]]
-        gangs = broken_gangs(self._catalog, decisions, decisions.evictions["victim"])
+        gangs = broken_gangs(self._catalog, decisions)
         preemptor, gang = np.unique(np.stack([preemptors, gangs])[:, gangs != NONE], axis=1)
         distinct, gang = np.unique(gang, return_inverse=True)
         names = _take([describe_gang(self._catalog, each) for each in distinct.tolist()], gang)

@@ -4,7 +4,7 @@ from contextlib import nullcontext
 
 import numpy as np
 
-from vsched.columns.arrays import column
+from vsched.columns.arrays import Ints, column
 from vsched.engine import messages
 from vsched.engine.engine import Engine
 from vsched.engine.external.runtime import Runtime
@@ -48,7 +48,19 @@ def inspect_pod(engine: Engine, pod: int) -> CycleView:
         statuses={names[plugin]: statuses[plugin] for plugin in filters},
         scores=given,
         scored=members(s, FEASIBLE) & (not rejected),
+        domain=_domain(engine),
     )
+
+
+def _domain(engine: Engine) -> tuple[str, Ints] | None:
+    """Return `CycleView.domain`. `podcounts/confinement.py` says how the cycle encodes it."""
+    s, catalog = engine.state, engine.catalog
+    if not s.cycle.confinement:
+        return None
+    topology, number = divmod(s.cycle.confinement >> 1, s.nodes.end + 1)
+    domain = number + NONE
+    key = catalog.tags.texts[catalog.topologies.array["key"][topology]]
+    return key, (s.topologies.domain[topology] == domain) & (domain != NONE)
 
 
 def status_reasons(cycle: CycleView, status: int) -> list[str]:

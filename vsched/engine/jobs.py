@@ -16,7 +16,8 @@ from vsched_kernels.columns.tables import NONE
 # A job's statuses, the worst first.
 STATUSES = "Unsupported", "Unschedulable", "OverQuota", "Queued", "Scheduled"
 
-_NOT_ADMITTED = {
+# By the name of its admission: the status of a job that is not admitted.
+NOT_ADMITTED = {
     Admission.QUEUED.name: "Queued",
     Admission.OVER_QUOTA.name: "OverQuota",
     Admission.REFUSED.name: "Unschedulable",
@@ -66,7 +67,7 @@ def job_rows(
         "pods",
         "minimum",
         "placed",
-        status=pl.when(is_admitted).then(status).otherwise(pl.col("admission").replace(_NOT_ADMITTED)),
+        status=pl.when(is_admitted).then(status).otherwise(pl.col("admission").replace(NOT_ADMITTED)),
         message=pl.when(is_admitted).then(pl.coalesce(both, message, "message")).otherwise("message"),
     )
 
@@ -109,7 +110,7 @@ def _counts(
             "pending": count(decisions.pods),
             "unplaced": unplaced,
             "preempted": count(victims),
-            "is_broken": count(victims[broken_gangs(catalog, decisions, victims) != NONE]) > 0,
+            "is_broken": count(victims[broken_gangs(catalog, decisions) != NONE]) > 0,
             "fell_short": count(decisions.pods[fell_short & (decisions.status == Status.Unschedulable)]) > 0,
             "pod_status": pl.Series(decisions.status, dtype=pl.Int64).gather(position),
             "pod_message": messages.gather(position),

@@ -12,6 +12,7 @@ from vsched_kernels.state import filter_status
 
 GATED = "Scheduling is blocked due to non-empty scheduling gates"
 NO_NODES = "no nodes available to schedule pods"
+OUTSIDE_DOMAIN = "node(s) were outside the gang's topology domain"
 SCORED_DEVICES = (
     "it requests an extended resource that a DeviceClass provides, and its profile scores such a resource; "
     "vsched does not model how NodeResourcesFit and NodeResourcesBalancedAllocation count devices"
@@ -20,7 +21,7 @@ SCORED_DEVICES = (
 # Of the errors in a dry run, one for each node, only so many are looked at.
 _MOST_ERRORS = 100
 _FRAMEWORK_REASONS = {
-    filter_status.OUTSIDE_DOMAIN: "node(s) were outside the gang's topology domain",
+    filter_status.OUTSIDE_DOMAIN: OUTSIDE_DOMAIN,
     filter_status.NOT_HELPFUL: "Preemption is not helpful for scheduling",
     filter_status.NO_VICTIMS: "No preemption victims found for incoming pod",
     filter_status.NEVER_PREEMPTS: "not eligible due to preemptionPolicy=Never.",

@@ -1,4 +1,4 @@
-"""Explains why one pod went where it did, or nowhere."""
+"""Explains why one pod went where it did, or nowhere, and how much of its job fits."""
 
 from dataclasses import dataclass, field, replace
 
@@ -12,16 +12,22 @@ from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.engine import Engine
 from vsched.engine.inspection import inspect_pod
-from vsched.engine.ordered_ready import left_out, run_pending
+from vsched.engine.jobs import find_members
+from vsched.engine.ordered_ready import Run, left_out, run_pending
 from vsched.engine.result import Result, Seconds
+from vsched.errors import InputError
 from vsched.explanation import hints
 from vsched.explanation.causes import GROUPS_SCHEMA, Cause, find_causes, group_by_cause
 from vsched.explanation.editing import how_to_edit, imposed_on
-from vsched.explanation.lookup import find_pending
+from vsched.explanation.jobs import JobChange, JobExplanation, explain_job
+from vsched.explanation.lookup import find_job, find_pending
 from vsched.explanation.suggestions import Change, ChangeFinder
+from vsched.objects.jobs import Admission, BatchJob
+from vsched.objects.store import describe
 from vsched.plugins.helper.cycle_view import CycleView
+from vsched_kernels.columns.tables import NONE
 
-__all__ = ["Change", "Explanation", "explain"]
+__all__ = ["Change", "Explanation", "JobChange", "JobExplanation", "explain"]
 
 _FAILURE = pl.Struct({"plugin": pl.String, "reason": pl.String, "detail": pl.String})
 _SCHEMA = pl.Schema(
@@ -37,7 +43,7 @@ class Explanation:
     It has no rows if the pod was refused before any node was looked at.
     """
 
-    pod: str  # "namespace/name"
+    pod: str  # "namespace/name"; empty for a job without pending pods, which has the status and the message
     status: str
     node: str | None  # where it was placed
     victims: tuple[str, ...]  # the pods that it preempted
@@ -53,6 +59,7 @@ class Explanation:
     replicas: int | None = None  # how many pods that workload wants
     unplaced: int | None = None  # how many of them get no node
     devices: tuple[dict[str, str], ...] = ()  # those that it gets, as in `Result.placements`
+    job: JobExplanation | None = None  # of the job that was named, or that the pod belongs to
 
 
 def explain(
@@ -66,18 +73,58 @@ def explain(
     """Explain a pending pod, "namespace/name", at the attempt that placed it or else in the final state.
 
     The name of a workload, such as "shop/api" or "deployment/api", stands for its first pod without a node,
-    or else its first pending pod. `namespace` is for a name without one.
+    or else its first pending pod. So does that of a job, such as "lab/jobset/train", even of one that has
+    no pods yet. `namespace` is for a name without one.
     """
     check_arguments(cluster, config)
     config = config or default_config()
-    candidates = find_pending(cluster, pod, namespace)
+    job = find_job(cluster, pod, namespace)
+    candidates = _pending_pods(cluster, job) if job else find_pending(cluster, pod, namespace)
     # Suggested changes are tried on new rows of the catalog.
     cluster = cluster.copy()
     engine, _, decisions = run_pending(cluster, config, seed)
-    never_created = left_out(decisions)
+    usage = engine.read_utilisation()
+    result = Result(cluster.catalog, engine.names, decisions, (usage, usage), Seconds(0, 0), cluster)
+    if job and not len(candidates):
+        of_job = explain_job(cluster, engine, job, result.jobs)
+        return Explanation(
+            "", of_job.status, None, (), of_job.message, False, _SCHEMA.to_frame(), (), (), job=of_job
+        )
     position = _first_unplaced(decisions, candidates)
+    found, exists = _outcome(result, position)
+    if job := job or _job_of(cluster, int(decisions.pods[position])):
+        found = replace(found, job=explain_job(cluster, engine, job, result.jobs))
+    return _with_nodes(found, exists, cluster, Run(engine, usage, decisions), position, config, seed)
+
+
+def _pending_pods(cluster: Cluster, job: BatchJob) -> Ids:
+    """Return a job's pending pods. Raise InputError if it is running, and has none."""
+    pods = find_members(cluster.catalog, [job], cluster.pending).pods
+    pending = cluster.pending[np.isin(cluster.pending, pods)]
+    if len(pods) and not len(pending) and job.admission is Admission.ADMITTED:
+        raise InputError(f"{describe(job.kind, (job.namespace, job.name))} has no pending pod")
+    return pending
+
+
+def _job_of(cluster: Cluster, pod: int) -> BatchJob | None:
+    catalog = cluster.catalog
+    pod_set = catalog.pods.array["pod_set"][pod]
+    return None if pod_set == NONE else catalog.jobs[int(catalog.pod_sets.array["job"][pod_set])]
+
+
+def _with_nodes(
+    found: Explanation,
+    exists: bool,
+    cluster: Cluster,
+    run: Run,
+    position: int,
+    config: Config,
+    seed: int | None,
+) -> Explanation:
+    """Add what the nodes say to the pod at a position in the queue, and what would place it."""
+    engine, _, decisions = run
+    never_created = left_out(decisions)
     row = int(decisions.pods[position])
-    found, exists = _outcome(cluster, engine, decisions, position)
     status = Status(decisions.status[position])
     if status is Status.Rejected:
         advice = hints.rejection_hints(cluster.catalog.pod_namespaces[row], found.message or "")
@@ -93,7 +140,7 @@ def explain(
         # Run the batch again, and stop just before the attempt that placed the pod.
         engine = Engine.of(cluster, config, seed=seed)
         created = cluster.pending[~np.isin(cluster.pending, never_created)]
-        Batch(engine, created).advance(int(decisions.attempt[position]) - 1)
+        Batch(engine, created).stop_before(int(decisions.attempt[position]))
 
     cycle = inspect_pod(engine, row)
     causes = find_causes(cycle)
@@ -121,12 +168,8 @@ def _first_unplaced(decisions: Decisions, pods: Ids) -> int:
     return int(positions[np.argmax(decisions.status[positions] != Status.Scheduled)])
 
 
-def _outcome(
-    cluster: Cluster, engine: Engine, decisions: Decisions, position: int
-) -> tuple[Explanation, bool]:
+def _outcome(result: Result, position: int) -> tuple[Explanation, bool]:
     """Return what became of a pod of the queue, with nothing yet about nodes, and whether the pod exists."""
-    usage = engine.read_utilisation()
-    result = Result(cluster.catalog, engine.names, decisions, (usage, usage), Seconds(0, 0), cluster)
     row = result.placements.row(position, named=True)
     counts = result.workloads.filter(pl.col("workload").eq_missing(row["workload"]))
     replicas, unplaced = counts["replicas", "unplaced"].row(0) if len(counts) else (None, None)

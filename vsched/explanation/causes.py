@@ -7,6 +7,7 @@ import numpy as np
 import polars as pl
 
 from vsched.engine.inspection import status_reasons
+from vsched.engine.messages import OUTSIDE_DOMAIN
 from vsched.plugins import PLUGINS
 from vsched.plugins.helper.cycle_view import NOMINEES, CycleView, Detail
 from vsched_kernels.state.filter_status import ERROR, REASON_BITS
@@ -41,6 +42,12 @@ def find_causes(cycle: CycleView) -> dict[int, list[Cause]]:
                 details = explainer(slot, status & REASON_BITS) if explainer else [Detail(reason)]
             for detail in details or [Detail(NOMINEES)]:
                 causes[slot].append(Cause(name, detail.reason or reason, detail))
+    if cycle.domain and not cycle.rejected:
+        key, is_inside = cycle.domain
+        outside = Cause("Gang", OUTSIDE_DOMAIN, Detail(f"its gang is held to another {key}"))
+        for slot in cycle.slots:
+            if not is_inside[slot]:
+                causes[slot].append(outside)
     return dict(causes)
 
 

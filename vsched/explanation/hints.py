@@ -93,9 +93,10 @@ def unplaced_hints(
     catalog = cluster.catalog
     hints = []
     if (gang := cycle.row["gang"]) != NONE:
-        hints.append(
-            f"{describe_gang(catalog, gang)} is placed as a whole. The nodes are shown for this pod alone."
-        )
+        shown = "The nodes are shown for this pod alone"
+        if catalog.pod_sets.array["required"][cycle.row["pod_set"]] and not cycle.domain:
+            shown += ", whatever their topology domain"
+        hints.append(f"{describe_gang(catalog, gang)} is placed as a whole. {shown}.")
     for name in re.findall(r'persistentvolumeclaim "([^"]+)" not found', message):
         hints.append(f"Claim {catalog.pod_namespaces[cycle.pod]}/{name} is {_ABSENT}")
     refused = {claim for own in causes.values() for cause in own for claim in cause.detail.claims}

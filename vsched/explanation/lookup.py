@@ -1,5 +1,6 @@
-"""Finds the pending pods that a user means by the name of a pod or of a workload."""
+"""Finds the pending pods that a user means by the name of a pod or of a workload, and likewise a job."""
 
+import contextlib
 import difflib
 
 import polars as pl
@@ -7,6 +8,7 @@ import polars as pl
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.engine.workloads import pod_origins
 from vsched.errors import InputError
+from vsched.objects.jobs import BatchJob
 from vsched.objects.owners import WORKLOADS
 from vsched.objects.store import describe
 
@@ -20,7 +22,30 @@ _SHORT_KINDS = {
     "rc": "replicationcontroller",
     "sts": "statefulset",
     "ds": "daemonset",
+    "pg": "podgroup",
+    "vcjob": "job",
+    "lws": "leaderworkerset",
+    "wl": "workload",
 }
+
+
+def find_job(cluster: Cluster, given: str, namespace: str) -> BatchJob | None:
+    """Return the job that is named as for `find_pending`. Without a kind, a pod or a workload wins."""
+    readings = _readings(given, namespace)
+    names = {name for _, name in readings}
+    jobs = {
+        describe(job.kind, (job.namespace, job.name)): job
+        for job in cluster.packer.store.jobs
+        if f"{job.namespace}/{job.name}" in names
+    }
+    found = _matching(list(jobs), readings)
+    if found and not _matching(found, [each for each in readings if each[0]]):
+        with contextlib.suppress(InputError):
+            find_pending(cluster, given, namespace)
+            return None
+    if len(found) > 1:
+        raise InputError(f"{given} could be {' or '.join(map(repr, found))}; give one of those")
+    return jobs[found[0]] if found else None
 
 
 def find_pending(cluster: Cluster, given: str, namespace: str) -> Ids:
@@ -49,7 +74,8 @@ def find_pending(cluster: Cluster, given: str, namespace: str) -> Ids:
         return cluster.pending.compress(workloads.eq_missing(found[0]).to_numpy())
     if found := _matching(_other_workloads(cluster), readings):
         raise InputError(f"{found[0]} has no pending pod")
-    hint = _likely(readings[0][1], [*pending, *(each.partition(" ")[2] for each in with_pending)])
+    jobs = (f"{job.namespace}/{job.name}" for job in cluster.packer.store.jobs)
+    hint = _likely(readings[0][1], [*jobs, *pending, *(each.partition(" ")[2] for each in with_pending)])
     raise InputError(f"no pending Pod is named {readings[0][1]}, nor any workload with one{hint}")
 
 

@@ -1,6 +1,6 @@
 """The one form in which vsched holds a batch job, whichever kind of object it was read from."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from enum import Enum, auto
 from typing import NamedTuple
@@ -74,6 +74,10 @@ class BatchJob:
     def size(self) -> int:
         """How many pods it has or is to have."""
         return sum(each.count for each in self.pod_sets)
+
+    def copy(self) -> "BatchJob":
+        """Return a job that can be decided anew without changing this one, which clusters' copies share."""
+        return replace(self, pod_sets=[replace(each) for each in self.pod_sets])
 
     @property
     def has_quota(self) -> bool:

@@ -10,13 +10,19 @@ from vsched.whatif.capacity.count import Capacity
 
 def of_capacity(found: Capacity) -> list[Section]:
     """Say how many copies fit, what one consists of, what stops the next, and where they go."""
-    subject = found.templates["template"][0] if len(found.templates) == 1 else "the mix"
+    subject = found.templates["template"][0] if found.templates["template"].n_unique() == 1 else "the mix"
     noun, verb = ("copy", "fits") if found.copies == 1 else ("copies", "fit")
     headline = f"{found.copies:,} more {noun} of {subject} {verb}"
     if found.copies:
         nodes = counted(found.hosts["node"].n_unique(), "node")
         headline += f": {counted(len(found.placements), 'pod')} on {nodes}"
     headline += ". The count stopped at the limit." if found.limit_reached else "."
+    if found.jobs == 0:
+        headline += " No whole job fits."
+    elif found.jobs and found.jobs != found.copies:
+        headline += f" That is {counted(found.jobs, 'whole job')}."
+    if found.next_starts:
+        headline += " One more would start with its minimum, but not get all its pods placed."
 
     requests = list(map(worded_requests, found.templates["requests"].to_list()))
     templates = found.templates.drop("claims").with_columns(requests=pl.Series(requests).replace("", None))

@@ -18,6 +18,7 @@ def of_capacity(found: Capacity) -> Document:
     """Return the document of `vsched capacity`."""
     return _document(
         copies=found.copies,
+        jobs=found.jobs,
         limit_reached=found.limit_reached,
         message=found.next["message"].first(),
         templates=found.templates,
@@ -43,6 +44,7 @@ def of_drain(found: Drain) -> Document:
         waiting=found.waiting,
         refused=found.refused,
         empty_dir=found.empty_dir,
+        broken_gangs=found.broken_gangs,
         assumptions=found.assumptions,
     )
 
@@ -66,7 +68,9 @@ def of_losses(found: Losses) -> Document:
 
 def of_sizing(found: Sizing) -> Document:
     """Return the document of `vsched size`."""
-    return _document(types=found.types, added=found.added, unplaced=found.unplaced)
+    return _document(
+        types=found.types, added=found.added, unplaced=found.unplaced, jobs_left_out=found.jobs_left_out
+    )
 
 
 def of_comparison(found: Comparison) -> Document:

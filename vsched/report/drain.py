@@ -17,6 +17,7 @@ _WAITING = "Waiting until their Node is deleted, which --delete-nodes tries:"
 _PUT_BACK = "Put back, since they tolerate the change or their template names the node:"
 _EMPTY_DIR = "kubectl drain needs --delete-emptydir-data for these pods, and their emptyDir data is lost:"
 _IS_BLOCKED = pl.col("blocking_budgets").list.len() > 0  # over the rows of `Losses.ranking`
+_BREAKS_GANGS = pl.col("broken_gangs").list.len() > 0  # likewise
 
 
 def of_drain(found: Drain) -> list[Section]:
@@ -33,6 +34,7 @@ def of_drain(found: Drain) -> list[Section]:
     return [
         Section(_headline(found)),
         Section("Workloads that are harmed:", items=_workload_lines(found)),
+        Section("Gangs that are left below their minimum:", items=found.broken_gangs),
         Section("Stranded:", by_message(pods)),
         Section("Lost, since nothing makes them again:", found.lost.select(POD, "from", *delay, "reason")),
         Section(waiting_title, _by_reason(found.waiting)),
@@ -71,6 +73,8 @@ def _headline(found: Drain) -> str:
         headline += f" {counted(len(found.waiting), 'pod')} {verb} only once the Node is deleted."
     if blocking := int(found.budgets["blocks"].sum()):
         headline += f" {counted(blocking, 'disruption budget')} would block it."
+    if found.broken_gangs:
+        headline += f" It breaks {counted(len(found.broken_gangs), 'gang')}."
     return headline
 
 
@@ -117,10 +121,10 @@ def _domain(found: Losses) -> pl.Expr:
 def _ranking_table(found: Losses, with_harmless: bool) -> pl.DataFrame:
     """Return the ranking without the columns that would say nothing, and perhaps without harmless domains."""
     harms_pods = pl.sum_horizontal(*_HARMS, "preempted", "returned") > 0
-    rows = found.ranking if with_harmless else found.ranking.filter(harms_pods | _IS_BLOCKED)
+    rows = found.ranking if with_harmless else found.ranking.filter(harms_pods | _IS_BLOCKED | _BREAKS_GANGS)
     columns = [_domain(found), pl.col("displaced", "stranded", "lost", "preempted")]
     columns += [pl.col(name) for name in ("waiting", "returned") if rows[name].sum()]
-    for name in ("stranded_pods", "pinned_pods", "blocking_budgets"):
+    for name in ("stranded_pods", "pinned_pods", "blocking_budgets", "broken_gangs"):
         if rows[name].list.len().sum():
             columns.append(pl.col(name).alias(name.replace("_", " ")))
     return rows.select(columns)

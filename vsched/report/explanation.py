@@ -10,6 +10,7 @@ from vsched.explanation import Change, Explanation
 from vsched.features import Features
 from vsched.report.columns import columns
 from vsched.report.formats import FORMAT_VERSION
+from vsched.report.job_explanation import job_blocks, job_document
 from vsched.report.layout import document, items, more_rows, paragraph, some
 from vsched.report.text import counted, version_sentence
 from vsched.report.workloads import pods_noun
@@ -30,14 +31,16 @@ def as_document(found: Explanation) -> dict[str, object]:
     for node in nodes:
         scores = {name: node.pop(name) for name in plugins}
         node["scores"] = None if node["total"] is None else scores
-    return {"formatVersion": FORMAT_VERSION, **vars(found), "nodes": nodes, "groups": found.groups.to_dicts()}
+    parts = {"nodes": nodes, "groups": found.groups.to_dicts(), "job": found.job and job_document(found.job)}
+    return {"formatVersion": FORMAT_VERSION, **vars(found), **parts}
 
 
 def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool, features: Features) -> None:
     """Write an explanation for the terminal. Unless `all_nodes` is set, each list has only a few items."""
     most_victims = None if all_nodes else _MOST_VICTIMS
     blocks = [
-        _outcome(found, most_victims),
+        *(job_blocks(found.job, most_victims) if found.job else ()),
+        _outcome(found, most_victims) if found.pod else [],
         _scores(found, None if all_nodes else _MOST_NODES),
         *_groups(found.groups, all_nodes),
         *map(paragraph, found.hints),
@@ -50,7 +53,7 @@ def write_table(found: Explanation, stream: BinaryIO, all_nodes: bool, features:
 def _outcome(found: Explanation, most_victims: int | None) -> list[str]:
     """Return the lines that say what became of the pod's workload, and of the pod."""
     lines = []
-    if found.workload and found.replicas:
+    if found.workload and found.replicas and not (found.job and found.job.job == found.workload):
         wanted = counted(found.replicas, pods_noun(found.workload))
         lines += paragraph(f"{found.workload}: {found.unplaced:,} of {wanted} unplaced")
     lines += paragraph(f"{found.pod}: {found.status}" + (f" on {found.node}" if found.node else ""))

@@ -13,6 +13,10 @@ JOB = pl.format("{} {}/{}", "kind", "namespace", "name").alias("job")
 
 _WORDS = {status: status.lower() for status in STATUSES} | {"OverQuota": "over quota"}
 _WORST_FIRST = pl.col("status").cast(pl.Enum(STATUSES))
+# The tables of pods have that part of a message. What could change a job's answer comes after it.
+_WITHOUT_PREEMPTION = pl.col("message").str.replace(r"\. preemption: 0/\d+ nodes[^;]*", "")
+_MOST_JOBS = 15  # that a brief table lists
+_MOST_MESSAGES = 2  # of one status, with more jobs than that
 
 
 def job_totals(result: Result) -> str:
@@ -33,24 +37,30 @@ def job_totals(result: Result) -> str:
     return text
 
 
-def job_sections(result: Result) -> list[Section]:
-    """Return the totals by queue, if any job has one, and the table of jobs, with the worst first."""
+def queue_section(result: Result) -> Section:
+    """Return the totals by queue, which are empty if no job has a queue."""
     queues = result.queues if result.jobs["queue"].count() else result.queues.clear()
-    by_queue = queues.select(
-        pl.concat_str("namespace", "queue", separator="/", ignore_nulls=True)
-        .replace("", None)
-        .alias("queue"),
-        "status",
-        "jobs",
-        "pods",
-        "placed",
-        requests=pl.Series([worded_requests(each) or None for each in queues["requests"].to_list()]),
-    )
+    name = pl.concat_str("namespace", "queue", separator="/", ignore_nulls=True).replace("", None)
+    requests = pl.Series([worded_requests(each) or None for each in queues["requests"].to_list()])
+    table = queues.select(name.alias("queue"), "status", "jobs", "pods", "placed", requests=requests)
+    return Section("Jobs by queue:", table)
+
+
+def job_section(result: Result, is_brief: bool = False) -> Section:
+    """Return the table of jobs, with the worst first. A brief one sums up many jobs by their messages."""
     jobs = result.jobs.sort(_WORST_FIRST, maintain_order=True).select(
-        JOB, "queue", "pods", "minimum", "placed", "status", "message"
+        JOB, "queue", "pods", "minimum", "placed", "status", _WITHOUT_PREEMPTION
     )
-    unused = [name for name in ("queue", "message") if not jobs[name].count()]
-    return [Section("Jobs by queue:", by_queue), Section("Jobs:", jobs.drop(unused))]
+    if not is_brief or len(jobs) <= _MOST_JOBS:
+        return Section("Jobs:", jobs.drop(name for name in ("queue", "message") if not jobs[name].count()))
+    groups = (
+        jobs.group_by("status", "message", maintain_order=True)
+        .agg(pl.len().alias("jobs"), pl.col("job").first().alias("first"))
+        .sort(_WORST_FIRST, "jobs", descending=[False, True], maintain_order=True)
+        .filter(pl.int_range(pl.len()).over("status") < _MOST_MESSAGES)
+    )
+    title = "The jobs' commonest messages, by status; --all lists every job:"
+    return Section(title, groups.select("jobs", "first", "status", "message"))
 
 
 def broken_gang_section(pods: pl.DataFrame) -> Section:

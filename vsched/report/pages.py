@@ -7,7 +7,7 @@ import polars as pl
 from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
 from vsched.report import capacity, charts, compare, drain, size
-from vsched.report.jobs import job_sections, job_totals
+from vsched.report.jobs import job_section, job_totals, queue_section
 from vsched.report.sections import Section
 from vsched.report.text import counted, version_sentence
 from vsched.report.webpage import Page, View
@@ -33,7 +33,8 @@ def of_schedule(result: Result, cluster: Cluster) -> Page:
         "schedule",
         [
             Section(f"{headline} {job_totals(result)}".rstrip()),
-            *job_sections(result),
+            queue_section(result),
+            job_section(result),
             workload_section(result),
             Section(version_sentence(summary.kubernetes_version, summary.kubernetes_version_source)),
         ],

@@ -16,7 +16,7 @@ def of_sizing(found: Sizing) -> list[Section]:
     placed = f"{best['placed']:,} of {counted(best['placed'] + best['unplaced'], 'pending pod')} placed"
     nodes = f"{counted(best['nodes'], 'new node')} of type {best['type']}" if best["nodes"] else "no new node"
     sections = [
-        Section(f"With {nodes}: {placed}."),
+        Section(f"With {nodes}: {placed}.{_jobs_left_out(found)}"),
         Section("Each type alone, verified by scheduling the backlog:", _types_table(found), whole=True),
     ]
     caveats = {
@@ -40,6 +40,18 @@ def with_warnings(found: Sizing) -> list[Section]:
     """Return the sections for the terminal. A page lists all warnings of the run by itself."""
     headline, types, *rest = of_sizing(found)
     return [headline, types, Section("Guessed or missing:", whole=True, items=found.warnings), *rest]
+
+
+def _jobs_left_out(found: Sizing) -> str:
+    """Return the sentence, after a space, that counts the jobs whose pods are not in the backlog."""
+    reasons = {
+        "Queued": "waiting for admission, which --queued takes in",
+        "OverQuota": "over quota, which more nodes do not change",
+        "Unschedulable": "refused by a queue",
+        "Unsupported": "that vsched does not model",
+    }
+    parts = [f"{counted(count, 'job')} {reasons[status]}" for status, count in found.jobs_left_out.items()]
+    return f" That leaves out {'; '.join(parts)}." if parts else ""
 
 
 def _short_workloads(found: Sizing, type_name: str) -> list[str]:

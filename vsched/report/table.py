@@ -9,7 +9,7 @@ from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
 from vsched.report.columns import columns
 from vsched.report.frames import DEVICE_NAMES, POD, by_message, by_reason, resource_totals
-from vsched.report.jobs import broken_gang_section, job_sections, job_totals
+from vsched.report.jobs import broken_gang_section, job_section, job_totals, queue_section
 from vsched.report.layout import document, items, more_rows, paragraph, some
 from vsched.report.sections import non_empty, section_lines
 from vsched.report.text import counted, version_sentence
@@ -26,7 +26,7 @@ def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> No
     """Write the workloads and jobs, the pods if few or if asked, the totals, and why pods are unplaced."""
     pods = result.placements
     listed = all_pods or len(pods) <= _MOST_PODS
-    sections = non_empty([workload_section(result), *job_sections(result)])
+    sections = non_empty([workload_section(result), queue_section(result), job_section(result, not all_pods)])
     blocks = [
         *(section_lines(each, all_pods) for each in sections),
         _pods(pods, None if all_pods else _MOST_VICTIMS) if listed else [],

@@ -22,7 +22,7 @@ def workload_section(result: Result) -> Section:
 
 def pods_noun(workload: str) -> str:
     """Return what one of a workload's pods is called."""
-    return "pod" if workload.startswith(("Job ", "DaemonSet ")) else "replica"
+    return "pod" if workload.partition(" ")[0].endswith(("Job", "JobSet", "DaemonSet")) else "replica"
 
 
 def _line(workload: str, replicas: int, statuses: list[str], counts: list[int]) -> str:

@@ -68,6 +68,8 @@ class CycleView:
     imposed: Imposed = Imposed()  # noqa: RUF009, since it is immutable
     # For suggestions: takes a class, its selectors and a request, and returns the number of their matcher.
     pack_matcher: Callable[[str, tuple[str, ...], ExactRequest], int] | None = None
+    # If its gang holds it to one topology domain: the key, and by slot whether the node is in that domain.
+    domain: tuple[str, Ints] | None = None
 
     @property
     def row(self) -> Any:

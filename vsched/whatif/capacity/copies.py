@@ -2,13 +2,13 @@
 
 import itertools
 from dataclasses import dataclass, field
-from typing import cast
 
 import numpy as np
 from msgspec.structs import replace
 
 from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.job_copies import JobModel
 from vsched.cluster.shapes import change_rules
 from vsched.controlplane.autoscaling import reconcile_autoscalers
 from vsched.controlplane.templates import claims_for
@@ -16,9 +16,11 @@ from vsched.controlplane.workloads import Controllers
 from vsched.errors import InputError
 from vsched.objects.autoscaling import HorizontalPodAutoscaler
 from vsched.objects.fields import FieldError
-from vsched.objects.gangs import PodGroup
+from vsched.objects.gangs import NativePodGroup, PodGroup
 from vsched.objects.kinds import KINDS
+from vsched.objects.kueue import KueueWorkload
 from vsched.objects.meta import Object
+from vsched.objects.operators import CustomJob
 from vsched.objects.owners import (
     WORKLOADS,
     DaemonSet,
@@ -33,7 +35,8 @@ from vsched.objects.pod import Pod
 from vsched.objects.policies import PodDisruptionBudget, PriorityClass, RuntimeClass
 from vsched.objects.resource_claims import ResourceClaim, ResourceClaimTemplate
 from vsched.objects.storage import PersistentVolumeClaim
-from vsched.objects.store import Key, ObjectError, Store, describe
+from vsched.objects.store import Key, ObjectError, Reference, Store, describe
+from vsched.whatif.capacity.jobs import JobCopier, jobs_to_copy
 from vsched.whatif.simulator import concat_ids
 
 # Kinds that may come with the pods to copy. The packer looks these up only when it meets a pod, so they can
@@ -44,35 +47,38 @@ _SUPPORTING = (
     PriorityClass,
     RuntimeClass,
     PodGroup,
+    NativePodGroup,
     PodDisruptionBudget,
     ResourceClaim,
     ResourceClaimTemplate,
 )
-_ACCEPTED = (Pod, *WORKLOADS, HorizontalPodAutoscaler, *_SUPPORTING)
+_ACCEPTED = (Pod, *WORKLOADS, HorizontalPodAutoscaler, KueueWorkload, *_SUPPORTING)
 # Controllers whose selectors spread their pods by default.
 _SPREADING = (ReplicaSet, ReplicationController, StatefulSet)
 
 
 @dataclass
 class CopyTemplate:
-    """A pod or a workload to copy."""
+    """A pod, a workload or a whole job to copy."""
 
     kind: type[Object]
     key: Key
-    source: Pod | Workload
+    source: Pod | Workload | JobModel
     pods_per_copy: int
     rows: list[int] = field(default_factory=list)  # of the pods that were made from it so far
 
     @property
     def name(self) -> str:
         """Its kind, namespace and name, as results show them."""
-        return describe(self.kind.__name__, self.key)
+        kind = self.source.job.kind if isinstance(self.source, JobModel) else self.kind.__name__
+        return describe(kind, self.key)
 
 
 class Copies:
     """The copies made so far.
 
-    A copy of a lone workload is one replica. A copy of several is all of them, with all their replicas.
+    A copy of a lone workload is one replica, unless it is a job that is copied whole. A copy of several is
+    all of them, with all their replicas.
     """
 
     def __init__(self, cluster: Cluster, given: Store) -> None:
@@ -85,6 +91,7 @@ class Copies:
         reconcile_autoscalers(given)
         self.templates = _find_templates(given)
         self.pods_per_copy = sum(template.pods_per_copy for template in self.templates)
+        self.jobs = JobCopier(cluster.packer)
         self._count = 0
 
     def extend_to(self, count: int) -> Ids:
@@ -92,6 +99,8 @@ class Copies:
         missing = count - self._count
         if missing <= 0:
             return concat_ids()
+        if models := [each.source for each in self.templates if isinstance(each.source, JobModel)]:
+            self.jobs.extend_to(models, count)
         added = [self._pack(template, missing * template.pods_per_copy) for template in self.templates]
         from_templates = [
             rows for rows, each in zip(added, self.templates, strict=True) if each.kind is not Pod
@@ -115,7 +124,10 @@ class Copies:
     def _pack(self, template: CopyTemplate, count: int) -> list[int]:
         """Make and pack `count` pods from a template. An error names the template, not one of its pods."""
         try:
-            rows = self._packer.pods(_without_nodes(self._make_pods(template, count)))
+            if isinstance(template.source, JobModel):
+                rows = self.jobs.pack(template.source, self._count)
+            else:
+                rows = self._packer.pods(_without_nodes(self._make_pods(template, count)))
         except FieldError as error:
             raise self._given.invalid(template.kind, template.key, error) from None
         except ObjectError as error:
@@ -129,6 +141,7 @@ class Copies:
         """Make `count` pods with names of their own, and put their manifests and claims in the store."""
         store = self._packer.store
         source = template.source
+        assert not isinstance(source, JobModel)
         if not isinstance(source, Pod):
             pods = self._controllers.more_pods(template.key, source, count)
             self._taken.update(pods)
@@ -155,7 +168,9 @@ class Copies:
                 if kind is DaemonSet:
                     raise InputError(f"{self._given.locate(kind, key)}: has one pod a node, so no copies")
                 # A default PriorityClass would bear on the cluster's own pods too.
-                if kind not in _ACCEPTED or getattr(obj, "global_default", None):
+                if not (kind in _ACCEPTED or isinstance(obj, CustomJob)) or getattr(
+                    obj, "global_default", None
+                ):
                     raise InputError(f"{self._given.locate(kind, key)}: belongs with the cluster's files")
                 if kind in (*_SUPPORTING, *_SPREADING):
                     # A new claim has no devices yet, wherever its manifest was taken from.
@@ -166,20 +181,31 @@ class Copies:
 
 
 def _find_templates(given: Store) -> list[CopyTemplate]:
-    """Return the pods of a store, and its workloads that have replicas, in the order of the input."""
+    """Return the whole jobs of a store, and then its other pods and workloads in the order of the input."""
+    jobs = []
+    taken: set[Reference] = set()
+    for model in jobs_to_copy(given):
+        job = model.job
+        pods = [(Pod, (job.namespace, name)) for own in model.pods for name in own]
+        taken.update(pods, model.makers)
+        kind = model.makers[0][0] if model.makers else Pod
+        jobs.append(CopyTemplate(kind, (job.namespace, job.name), model, len(pods)))
     # A workload comes before the pod that has its position, so workloads go first into the stable sort.
     positioned = []
     for (kind, key), position in given.workload_positions.items():
-        workload = cast(Workload, given[kind][key])
+        if kind not in WORKLOADS or (kind, key) in taken:
+            continue
+        workload = given[kind][key]
         assert not isinstance(workload, DaemonSet)
         replicas = workload.spec.parallelism if isinstance(workload, Job) else workload.spec.replicas
         positioned.append((position, CopyTemplate(kind, key, workload, replicas)))
     for (key, pod), position in zip(given[Pod].items(), given.pod_positions, strict=True):
-        positioned.append((position, CopyTemplate(Pod, key, pod, 1)))
+        if (Pod, key) not in taken:
+            positioned.append((position, CopyTemplate(Pod, key, pod, 1)))
     templates = [template for _, template in sorted(positioned, key=lambda pair: pair[0])]
-    if len(templates) == 1:
+    if len(templates) == 1 and not jobs:
         templates[0].pods_per_copy = 1
-    templates = [template for template in templates if template.pods_per_copy]
+    templates = jobs + [template for template in templates if template.pods_per_copy]
     if not templates:
         raise InputError("there is nothing to copy: give a Pod, or a workload with replicas")
     return templates

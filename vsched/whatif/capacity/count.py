@@ -1,5 +1,6 @@
 """`vsched.capacity`: counts how many more copies of some pods fit."""
 
+import itertools
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
@@ -7,6 +8,7 @@ import numpy as np
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.job_copies import JobModel
 from vsched.cluster.missing_kinds import note_pod_security
 from vsched.columns.arrays import expand
 from vsched.columns.catalog import Catalog
@@ -18,6 +20,8 @@ from vsched.engine.batch import Decisions, Status
 from vsched.engine.inspection import inspect_pod
 from vsched.errors import InputError
 from vsched.explanation.causes import find_causes, group_by_cause
+from vsched.objects.jobs import Admission
+from vsched.objects.owners import Job
 from vsched.whatif.bisection import bisect_count
 from vsched.whatif.capacity.copies import Copies
 from vsched.whatif.manifests import ManifestSources, read_manifests
@@ -48,6 +52,8 @@ class Capacity(Outcome):
     templates: pl.DataFrame  # what one copy consists of, and what each of its pods requests
     hosts: pl.DataFrame  # for each template and node, the number of its pods there, and their devices
     next: pl.DataFrame  # the pods that one more copy would leave without a node, and why
+    jobs: int | None = None  # if a lone job was copied: how many times it fits with all its pods
+    next_starts: bool = False  # one more of that job would be placed in part, with its minimum or more
 
 
 def capacity(
@@ -64,7 +70,8 @@ def capacity(
     """Count the copies of `pod` that fit without preemption, once the backlog has been placed.
 
     `pod` is a file, an object or a list of them. A copy of a lone pod or workload is one pod; a copy of
-    several is all of them, each with its replicas. The count stops at `limit`, and at a million pods.
+    several is all of them, each with its replicas. A gang, a queued job and an operator's job are copied
+    whole. The count stops at `limit`, and at a million pods.
     """
     check_arguments(cluster, config)
     if limit is not None and limit < 1:
@@ -91,7 +98,7 @@ def capacity(
     refused = simulator.result(too_many).placements.with_columns(
         nearest=_nearest_misses(simulator, copies, too_many)
     )
-    refused = refused.filter(pl.col("node").is_null())
+    refused = _with_admission(refused.filter(pl.col("node").is_null()), copies, count)
     engine.undo(start)
     result = simulator.result(simulator.schedule(copies.first(count)))
     simulator.close()
@@ -108,7 +115,40 @@ def capacity(
         templates=_describe_templates(simulator.catalog, copies),
         hosts=_hosts(placed),
         next=refused.select("template", "namespace", "name", "status", FILTER_MESSAGE, "nearest"),
+        jobs=_whole_jobs(copies, count),
+        next_starts=_next_starts(copies, too_many, count),
     )
+
+
+def _whole_jobs(copies: Copies, count: int) -> int | None:
+    """Return `Capacity.jobs`, given how many copies fit."""
+    source = copies.templates[0].source if len(copies.templates) == 1 else None
+    if isinstance(source, Job):
+        return count // max(
+            min(source.spec.parallelism, source.spec.completions or source.spec.parallelism), 1
+        )
+    return count if isinstance(source, JobModel) else None
+
+
+def _next_starts(copies: Copies, too_many: Decisions, count: int) -> bool:
+    """Return `Capacity.next_starts`, given the decisions for one copy more than `count`."""
+    source = copies.templates[0].source
+    if len(copies.templates) > 1 or not isinstance(source, JobModel) or not source.job.minimum:
+        return False
+    placed = too_many.pods[too_many.status == Status.Scheduled]
+    size = copies.pods_per_copy
+    return len(placed) > count * size and bool(np.isin(copies.first(count + 1)[-size:], placed).any())
+
+
+def _with_admission(refused: pl.DataFrame, copies: Copies, count: int) -> pl.DataFrame:
+    """Give the pods of the copy after the first `count` their job's message, if its queue refuses that."""
+    for job in (own[count] for own in copies.jobs.copies.values() if count < len(own)):
+        if job.admission is not Admission.ADMITTED:
+            is_own = pl.col("name").is_in([name for each in job.pod_sets for name in each.pods])
+            refused = refused.with_columns(
+                message=pl.when(is_own).then(pl.lit(job.message)).otherwise("message")
+            )
+    return refused
 
 
 def _leave_out(simulator: Simulator, names: list[str]) -> None:
@@ -189,17 +229,17 @@ def _template_of_each_pod(catalog: Catalog, copies: Copies, count: int) -> pl.Da
 
 
 def _describe_templates(catalog: Catalog, copies: Copies) -> pl.DataFrame:
-    """Return a row for each template, with its pods in one copy and what the first of them requests."""
+    """Return a row for each template or pod set of a job, with its pods and what the first requests."""
     rows = []
     for template in copies.templates:
-        pod = catalog.pods.array[template.rows[0]]
-        amounts = catalog.requests_of(pod["requests"])
-        requests = [
-            {"resource": resource, "amount": amount} for resource, amount in amounts.items() if amount
-        ]
-        rows.append(
-            (template.name, template.pods_per_copy, requests, list(_device_requests(catalog, pod["claims"])))
-        )
+        source = template.source
+        sizes = list(map(len, source.pods)) if isinstance(source, JobModel) else [template.pods_per_copy]
+        for first, size in zip(itertools.accumulate(sizes, initial=0), sizes, strict=False):
+            if size:
+                pod = catalog.pods.array[template.rows[first]]
+                amounts = catalog.requests_of(pod["requests"]).items()
+                requests = [{"resource": name, "amount": amount} for name, amount in amounts if amount]
+                rows.append((template.name, size, requests, list(_device_requests(catalog, pod["claims"]))))
     return pl.DataFrame(rows, _TEMPLATE_SCHEMA, orient="row")
 
 

@@ -35,6 +35,7 @@ _RANKING_SCHEMA: dict[str, Any] = {
     "waiting": pl.Int64,
     "passes": pl.Boolean,
     "empty_dir_pods": pl.List(pl.String),
+    "broken_gangs": pl.List(pl.String),
 }
 
 
@@ -174,4 +175,5 @@ def _ranking_row(simulation: DrainSimulation, domain: str, effects: DrainEffects
     preempted = sum(len(batch.evictions) for batch in rescheduling.batches)
     counts = moved + len(stranded), moved, len(stranded), len(lost), preempted, len(effects.returned)
     verdict = len(effects.waiting), effects.passes, list(map(name_of, effects.empty_dir))
-    return domain, len(effects.slots), *counts, stranded, lost, pinned, blocking, *verdict
+    broken = simulation.broken_gangs(effects)
+    return domain, len(effects.slots), *counts, stranded, lost, pinned, blocking, *verdict, broken

@@ -62,6 +62,7 @@ class Drain(Outcome):
     selector: str | None = None  # the one that chose the nodes, if none was named
     nodes_deleted: bool = False
     passes: bool = True  # what --check goes by
+    broken_gangs: list[str] = field(default_factory=list)  # those that are left below their minimum
 
 
 def drain(
@@ -137,6 +138,7 @@ def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[st
         assumptions=sentences(assumptions_of(simulation, effects)),
         nodes_deleted=simulation.disruption.delete_nodes,
         passes=effects.passes,
+        broken_gangs=simulation.broken_gangs(effects),
     )
 
 

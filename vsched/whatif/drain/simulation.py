@@ -4,6 +4,7 @@ import contextlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from itertools import chain
 
 import numpy as np
 
@@ -20,6 +21,7 @@ from vsched.objects.node import Node
 from vsched.whatif.drain.budgets import BudgetChecker, BudgetConflict
 from vsched.whatif.drain.claims import may_gain_devices
 from vsched.whatif.drain.eviction import Impact, NodeDisruption
+from vsched.whatif.drain.gangs import GangCounts
 from vsched.whatif.drain.pods import PodRecords
 from vsched.whatif.drain.replacements import PackedReplacements
 from vsched.whatif.drain.rescheduling import Rescheduling
@@ -77,6 +79,7 @@ class DrainSimulation:
         self.records = PodRecords(cluster, disruption)
         self.replacements = PackedReplacements(self.simulator, self.records)
         self._backlog, self.budgets = self._settle_backlog()
+        self._gang_counts = GangCounts(engine)
         self.namespaces_with_pod_security = enforcing_pod_security(self.simulator.store)
         self.namespaces_limiting_claims = limited_namespaces(cluster.packer.admission.quotas)
         self._zones = ZoneHealth(self.simulator.store) if disruption.kind == "lose" else None
@@ -144,6 +147,15 @@ class DrainSimulation:
         finally:
             self._undo(start)
         return effects
+
+    def broken_gangs(self, effects: DrainEffects) -> list[str]:
+        """Name the gangs that a disruption leaves with too few members on working nodes."""
+        rescheduling = effects.rescheduling
+        waiting = (pod for pod in effects.waiting if pod not in rescheduling.placed)
+        on_lost_nodes = (effects.staying, effects.returned) if self.disruption.kind == "lose" else ()
+        return self._gang_counts.broken_by(
+            chain(rescheduling.lost, effects.stranded, waiting, *on_lost_nodes)
+        )
 
     def pods_on(self, slots: list[int]) -> list[int]:
         """Return the pods on these nodes: those that ran from the start, then the backlog's."""

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from itertools import chain
 
 from vsched.cluster.cluster import Cluster
+from vsched.objects.findings import listing
 from vsched.objects.node import BETA_REGION, BETA_ZONE, HOSTNAME, REGION, ZONE
 from vsched.whatif.size.label_scopes import Holders, LabelScopes, Scope
 from vsched.whatif.size.node_types import NodeType
@@ -56,6 +57,20 @@ class NewLabels:
                 and (inferred or self._divides_zones(key))
             ):
                 yield f"nodes differ in {key}, and all new nodes of a zone are given the same value"
+
+    def gang_warnings(self, keys: list[str]) -> Iterator[str]:
+        """Say which domains the new nodes are in, for keys by which gangs keep together."""
+        for key in keys:
+            if key in self.own_keys or key in _STANDARD_PLACES:
+                continue
+            values = sorted({labels[key] for labels in self._by_zone.values() if key in labels})
+            if values:
+                yield (
+                    f"gangs need one {key} each, and all new nodes are assumed to go in "
+                    f"{listing(values, 3)}; smaller domains may take more nodes"
+                )
+            else:
+                yield f"gangs need one {key} each, and it has no such label, so they cannot use it"
 
     def _is_missing(self, key: str) -> bool:
         return key not in self.own_keys and any(key not in labels for labels in self._by_zone.values())

@@ -200,11 +200,25 @@ class ScaleUp:
         return [
             *self._refusals(result.daemons),
             *self._labels.warnings(),
+            *self._labels.gang_warnings(self._gang_keys()),
             *self._copied_pods.warnings(),
             *self._storage.warnings(),
             *self._storage.overcommitted(result.backlog, new_slots),
             *(device_warnings(self._type.slices, self._type.in_cluster) if needs_devices else ()),
         ]
+
+    def _gang_keys(self) -> list[str]:
+        """Return the topology keys of which the pods of some pending gang must share a domain."""
+        catalog = self._catalog
+        rows = catalog.pods.array[self._cluster.pending]
+        rows = rows[rows["gang"] != NONE]
+        pod_sets = catalog.pod_sets.array[np.unique(rows["pod_set"])]
+        topologies = catalog.ids.array[np.unique(pod_sets["topologies"][pod_sets["required"]]) >> 32]
+        keys = {catalog.tags.texts[tag] for tag in catalog.topologies.array["key"][topologies].tolist()}
+        for shape in np.unique(rows["shape"]).tolist():
+            affinity = catalog.shape_rules[shape].affinity.pod_affinity
+            keys.update(term.topology_key for term in (affinity and affinity.required) or ())
+        return sorted(keys)
 
     def _refusals(self, daemons: Decisions) -> Iterator[str]:
         """Say so if admission refuses DaemonSet pods, with its message for the first."""

@@ -2,8 +2,9 @@
 
 import functools
 import math
+from collections import Counter
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import polars as pl
@@ -12,6 +13,7 @@ from vsched.cluster.cluster import Cluster
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
+from vsched.engine.jobs import NOT_ADMITTED
 from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.whatif.executors import core_count, sweep
@@ -49,6 +51,8 @@ class Sizing:
     unplaced: pl.DataFrame  # for each type, the pods that it does not help, and why a new node does not
     outcomes: dict[str, Outcome]  # by type, the schedule that verifies its answer
     warnings: tuple[str, ...] = ()  # what was guessed or is missing about the new nodes
+    # By status: the jobs that have no quota or are not modelled, whose pods the answer leaves out.
+    jobs_left_out: dict[str, int] = field(default_factory=dict)
 
 
 class _TypeResult(NamedTuple):
@@ -105,6 +109,7 @@ def size(
         .with_columns(cost=pl.col("price") * pl.col("nodes"))
         .sort("unplaced", "preempted", "cost", "nodes", nulls_last=True, maintain_order=True)
     )
+    jobs = cluster.packer.store.jobs
     warnings = []
     if unused := unused_objects(given):
         counts = ", ".join(f"{count:,} {kind}" for kind, count in unused.items())
@@ -118,6 +123,7 @@ def size(
         unplaced=pl.concat(result.unplaced for result in results.values()),
         outcomes={name: result.outcome for name, result in results.items()},
         warnings=tuple(warnings),
+        jobs_left_out=dict(Counter(filter(None, (NOT_ADMITTED.get(job.admission.name) for job in jobs)))),
     )
 
 
