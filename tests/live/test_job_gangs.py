@@ -2,6 +2,7 @@
 
 import json
 
+from tests.controlplane.jobs.builders import VOLCANO_JOB, answer, manifest, template, workload
 from tests.live.harness import node, pod
 from tests.live.offline import put, synced_cache
 from tests.live.podgroups import VOLCANO, member
@@ -66,6 +67,24 @@ def test_volcanos_tasks_and_succeeded_members(cluster, groups, start, call, kube
     call("snapshot", kubeconfig, "--out", path)
     pods = [each for each in json.loads(path.read_text())["items"] if each["kind"] == "Pod"]
     assert [each["metadata"]["name"] for each in pods if each["status"]["phase"] == "Succeeded"] == ["v-m"]
+
+
+def test_a_snapshot_has_the_jobs_that_the_cluster_serves(cluster, groups, call, kubeconfig, tmp_path):
+    secret = template()
+    secret["spec"]["containers"][0]["env"] = [{"name": "TOKEN", "value": "hunter2"}]
+    volcano = manifest("Job", version=VOLCANO_JOB, tasks=[{"replicas": 1, "template": secret}])
+    older = workload() | {"apiVersion": "kueue.x-k8s.io/v1beta1"}
+    for obj, plural in ((volcano, "jobs"), (older, "workloads")):
+        resource = VOLCANO._replace(api_version=obj["apiVersion"], plural=plural)
+        groups.serve(resource, obj["kind"])
+        cluster.api.request("POST", resource.path(("default", "")), obj)
+    path = tmp_path / "snapshot.json"
+    assert call("snapshot", kubeconfig, "--out", path).returncode == 0
+    assert "hunter2" not in path.read_text()
+    assert sorted(answer(path).summary) == [
+        ("Job", "j", {"default0": 1}, 1, "ADMITTED"),
+        ("Workload", "wl", {"main": 2}, 2, "QUEUED"),
+    ]
 
 
 def decide(sync, *names):

@@ -55,6 +55,19 @@ def test_the_jobs_of_a_running_job_set_make_its_pods():
     assert found.jobs[0].pod_sets[0].pods == ["p", "j-w-1-0"]
 
 
+def test_a_job_set_that_waits_again_makes_the_pods_of_its_unfinished_jobs():
+    done = {"succeeded": 2, "conditions": [{"type": "Complete", "status": "True"}]}
+    waiting = job_set(STORED | {"labels": QUEUE}, suspend=True)
+    found = answer(*racks(8), waiting, child(0, status=done), child(1, suspend=True), queued=True)
+    assert list(found.rows) == ["j-w-1-0", "j-w-1-1"]
+
+
+def test_a_workload_makes_the_pods_of_a_suspended_job_within_its_own():
+    inner = job_set(STORED | owned_by("TrainJob"), suspend=True)
+    found = answer(*racks(8), inner, workload(meta=owned_by("TrainJob"), sets={"w": 4}), queued=True)
+    assert (len(found.jobs), found.column("status")) == (1, ["Scheduled"] * 4)
+
+
 def test_pods_name_their_job_set_where_the_input_lacks_its_jobs():
     pods = [running(f"p{at}", owned_by("Job", "j-w-0"), labels=OF_SET) for at in range(4)]
     found = answer(*racks(8), job_set(STORED), *pods)

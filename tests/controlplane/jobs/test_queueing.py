@@ -105,6 +105,12 @@ def test_jobs_go_by_priority_then_age_then_input_after_the_pods_that_are_pending
     assert list(found.rows) == ["plain", "urgent-0", "old-0", "young", "undated-0"]
 
 
+def test_the_pods_of_a_deployment_have_its_place_in_the_input():
+    deployment = manifest("Deployment", meta=LABELLED, template=APP)
+    found = answer(*racks(8), pod("p", LABELLED), deployment, job(meta=LABELLED), pod("q", LABELLED))
+    assert [each.name[:2] for each in found.jobs] == ["p", "j-", "j", "q"]
+
+
 def test_another_controllers_gate_stays():
     gated = pod("a", LABELLED, schedulingGates=[*GATE, {"name": "example.com/hold"}])
     assert answer(*racks(8), gated, queued=True).column("status") == ["Gated"]

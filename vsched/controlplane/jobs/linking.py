@@ -4,6 +4,7 @@ One job may show as its own object, as the Jobs or the RayCluster that its opera
 Workload and as pods. The outermost object that vsched can read is the job, and the others add to it.
 """
 
+import re
 from collections import defaultdict
 from collections.abc import Callable
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from vsched.controlplane import job_progress
 from vsched.controlplane.jobs import jobset, kubeflow, kueue, leaderworkerset, ray, volcano, workloads
 from vsched.controlplane.jobs.groups import apply_group_total, kueue_group, sort_into_sets
-from vsched.controlplane.jobs.members import MAIN, Members, find_members, roles_of
+from vsched.controlplane.jobs.members import MAIN, Members, Position, find_members, roles_of
 from vsched.controlplane.jobs.owners import Ancestry, Owner, owner_id, owner_of, referred_to
 from vsched.controlplane.jobs.reading import Reading, has_ended, topology_of
 from vsched.objects import operators, owners
@@ -71,20 +72,17 @@ class Linker:
                 if len(found) == 1:
                     return found[0]
                 index = leaderworkerset.group_index(meta) or ""
-                is_known = (
-                    index.isascii() and index.isdecimal() and len(index) < 10 and int(index) < len(found)
-                )
+                is_known = re.fullmatch("[0-9]{1,9}", index) and int(index) < len(found)
                 return found[int(index)] if is_known else None
         return None
 
     def _read_objects(self) -> None:
         store = self._store
-        identities = {model: KINDS[model.__name__] for model in READERS}
         for number, ((model, key), position) in enumerate(store.workload_positions.items()):
             obj = store[model].get(key)
             if obj is None or model is KueueWorkload:
                 continue
-            kind, meta = identities[model], obj.metadata
+            kind, meta = KINDS[model.__name__], obj.metadata
             own = owner_id(kind.name, kind.api_versions[0], *key)
             if parent := owner_of(key[0], meta):
                 self.ancestry.parents[own] = parent
@@ -101,7 +99,7 @@ class Linker:
             if other.controller:
                 self.ancestry.parents[_id_of(other)] = referred_to(other.namespace, other.controller)
 
-    def _read(self, source: Reference, obj: Object, position: tuple[int, int]) -> list[Reading]:
+    def _read(self, source: Reference, obj: Object, position: Position) -> list[Reading]:
         """Read an object's jobs. One that an API server has stored is no error, since others may be fine."""
         model, key = source
         if isinstance(obj, operators.CustomJob) and has_ended(obj):
@@ -167,9 +165,9 @@ class Linker:
                 continue
             job = self._store[Job].get(owner[1:]) if owner[0] == "Job" else None
             outer = self.outermost(above, ObjectMeta())
-            if outer is None or (job and job.spec.suspend):
+            if outer is None or any(each.suspended for each in found):
                 continue
-            outer.has_children = True
+            outer.has_children |= bool(found)
             if job:
                 pod_set = set_of(outer.job, job.spec.template.metadata, job.metadata)
                 wanted = job_progress.most_running(job) if found else 0
@@ -244,7 +242,7 @@ class Linker:
                 continue
             pod_set = PodSet(MAIN, 1, template, topology=topology)
             job = BatchJob("Pod", *key, [pod_set], queue=queue_of(labelled), created=each.created[0])
-            reading = Reading(job, labelled, position=position_of(self._store, each))
+            reading = Reading(job, labelled, position=each.position)
             reading.members.append((each, pod_set))
             self.readings.append(reading)
 
@@ -263,7 +261,7 @@ class Linker:
         """Make a job that only its pods show."""
         times = [time for each in members for time in each.created if time]
         job = BatchJob(kind, *key, [], created=min(times, default=None))
-        reading = Reading(job, members[0].pod.metadata, position=position_of(self._store, members[0]))
+        reading = Reading(job, members[0].pod.metadata, position=members[0].position)
         reading.members = sort_into_sets(job, members, by_shape=True)
         self.readings.append(reading)
         return reading
@@ -293,11 +291,6 @@ def set_of(job: BatchJob, *metas: ObjectMeta) -> PodSet:
             if role.lower() in by_name:
                 return by_name[role.lower()]
     return job.pod_sets[-1]
-
-
-def position_of(store: Store, members: Members) -> tuple[int, int]:
-    """Return the `Reading.position` of a job that starts with these pods. A workload goes before a pod."""
-    return members.position, len(store.workload_positions) - members.is_made
 
 
 def _id_of(other: OtherJob) -> Owner:

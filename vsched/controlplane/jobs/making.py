@@ -1,7 +1,7 @@
 """Makes the pods of jobs, as their operators would, within the limits that hold for all workloads."""
 
 import itertools
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from functools import partial
 
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from vsched.controlplane.expansion import (
 )
 from vsched.controlplane.jobs.members import made_members
 from vsched.controlplane.jobs.reading import Reading
-from vsched.controlplane.workloads import Controllers, Shortfall
+from vsched.controlplane.workloads import MOST_PODS, Controllers, Shortfall
 from vsched.objects.findings import Findings
 from vsched.objects.jobs import PodSet
 from vsched.objects.kinds import KINDS
@@ -54,7 +54,7 @@ def make_pods(
     shortfalls = count_missing(store, findings, makers)
     make_missing(store, findings, shortfalls if also_live else unless_live(store, shortfalls))
     for source, reading in resumed.items():
-        made = made_members(store.made.get(source, {}), reading.position[0])
+        made = made_members(store.made.get(source, {}), reading.position)
         reading.members += [(each, reading.job.pod_sets[0]) for each in made]
 
 
@@ -100,9 +100,9 @@ def _operator_pods(
         base = ObjectMeta(owner_references=owners, annotations=template.annotations)
         pods = {
             suffix: Pod("Pod", "v1", replace(base, labels=template.labels | labels), template.spec)
-            for suffix, labels in list(itertools.islice(free, count + len(taken)))[-count:]
+            for suffix, labels in deque(itertools.islice(free, MOST_PODS), maxlen=count)
         }
         own = controllers.operator_pods(key, pods)
-        reading.members += [(each, pod_set) for each in made_members(own, reading.position[0])]
+        reading.members += [(each, pod_set) for each in made_members(own, reading.position)]
         made |= own
     return made

@@ -24,6 +24,11 @@ _ROLE_LABELS = (
 )
 
 
+# A place in the input: how many pods and how many workloads come before it. A pod counts all workloads, so
+# that it goes after those that follow the pod before it.
+Position = tuple[int, int]
+
+
 class Members(Struct, gc=False):
     """Pods that differ only in their names, nodes and ages."""
 
@@ -31,7 +36,7 @@ class Members(Struct, gc=False):
     pod: Pod  # stands for all of them
     names: list[str]
     created: list[datetime | None]  # beside `names`
-    position: int  # of the first: how many pods the input has before it
+    position: Position  # of the first
     is_made: bool = False  # by vsched
 
     @property
@@ -51,11 +56,10 @@ class Members(Struct, gc=False):
 
     def one_by_one(self) -> Iterator["Members"]:
         """Yield each pod by itself."""
-        step = not self.is_made
+        pods, workloads = self.position
         for index, (name, created) in enumerate(zip(self.names, self.created, strict=True)):
-            yield Members(
-                self.namespace, self.pod, [name], [created], self.position + index * step, self.is_made
-            )
+            position = self.position if self.is_made else (pods + index, workloads)
+            yield Members(self.namespace, self.pod, [name], [created], position, self.is_made)
 
 
 def roles_of(meta: ObjectMeta) -> list[str]:
@@ -70,10 +74,10 @@ def roles_of(meta: ObjectMeta) -> list[str]:
 
 def find_members(store: Store, owner_names: Collection[str]) -> Iterator[Members]:
     """Yield the pods that show a sign of a job, or whose owner has one of these names."""
-    pods = store[Pod]
+    pods, last = store[Pod], len(store.workload_positions)
     if found := _marked(pods.values(), owner_names, store.pods_show_jobs):
         keys = list(pods)
-        yield from _runs(((keys[at], pods[keys[at]], store.pod_positions[at]) for at in found), False)
+        yield from _runs(((keys[at], pods[keys[at]], (store.pod_positions[at], last)) for at in found), False)
     for table in store.tables:
         if found := _marked(table.templates, owner_names):
             rows = table.rows.filter(table.rows["template"].is_in(found))
@@ -82,14 +86,14 @@ def find_members(store: Store, owner_names: Collection[str]) -> Iterator[Members
             )
             for number, namespaces, names, times, positions in columns.rows():
                 created = [None if time is None else datetime.fromtimestamp(time, UTC) for time in times]
-                yield Members(namespaces[0], table.templates[number], names, created, positions[0])
-    for workload, made in store.made.items():
+                yield Members(namespaces[0], table.templates[number], names, created, (positions[0], last))
+    for number, (workload, position) in enumerate(store.workload_positions.items()):
         # A workload's pods all have the same owner, and differ in no sign.
-        if _marked([next(iter(made.values()))], owner_names):
-            yield from made_members(made, store.workload_positions[workload])
+        if (made := store.made.get(workload)) and _marked([next(iter(made.values()))], owner_names):
+            yield from made_members(made, (position, number))
 
 
-def made_members(made: dict[Key, Pod], position: int) -> list[Members]:
+def made_members(made: dict[Key, Pod], position: Position) -> list[Members]:
     """Group the pods that were made for a workload."""
     return _runs(((key, pod, position) for key, pod in made.items()), True)
 
@@ -105,7 +109,7 @@ def _marked(pods: Iterable[Pod], owner_names: Collection[str], have_signs: bool 
     ]
 
 
-def _runs(pods: Iterable[tuple[Key, Pod, int]], is_made: bool) -> list[Members]:
+def _runs(pods: Iterable[tuple[Key, Pod, Position]], is_made: bool) -> list[Members]:
     """Group the like pods that follow one another. Each comes with its position."""
     runs: list[Members] = []
     for (namespace, name), pod, position in pods:

@@ -9,7 +9,7 @@ from vsched.controlplane.jobs.groups import (
     read_pod_group,
     sort_into_sets,
 )
-from vsched.controlplane.jobs.linking import Linker, position_of
+from vsched.controlplane.jobs.linking import Linker
 from vsched.controlplane.jobs.members import Members
 from vsched.controlplane.jobs.owners import owner_of
 from vsched.controlplane.jobs.reading import Reading
@@ -120,7 +120,7 @@ def _read_group(store: Store, group_id: Reference, members: list[Members]) -> Re
     group = find_pod_group(store, group_id)
     if group and not group.api_version:  # as in a server's list
         job.counts_succeeded = bool(annotations and annotations.group_name)
-    reading = Reading(job, first.pod.metadata, position=position_of(store, first))
+    reading = Reading(job, first.pod.metadata, position=first.position)
     reading.members = sort_into_sets(job, members, by_shape=False)
     return reading
 

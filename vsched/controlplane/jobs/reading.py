@@ -8,7 +8,7 @@ import msgspec
 from msgspec import Raw
 from msgspec.structs import replace
 
-from vsched.controlplane.jobs.members import Members
+from vsched.controlplane.jobs.members import Members, Position
 from vsched.objects.affinity import PodAffinity, PodAffinityTerm
 from vsched.objects.fields import FieldError
 from vsched.objects.foreign import unmodelled_marks
@@ -47,10 +47,10 @@ class Reading:
     unexpandable: str | None = None  # what keeps vsched from making its pods
     # The readers leave the rest as it is.
     source: Reference | None = None  # the object, or None for a job that only its pods show
-    position: tuple[int, int] = (0, 0)  # in the input: how many pods and how many objects come before it
+    position: Position = (0, 0)
     workload: KueueWorkload | None = None
     members: list[tuple[Members, PodSet]] = field(default_factory=list)
-    has_children: bool = False  # its operator has made Jobs, StatefulSets or RayClusters for it
+    has_children: bool = False  # its operator has made Jobs or RayClusters for it, which are running
     is_submitted: bool = False  # it is a manifest for one of Kueue's queues, which has yet to see it
 
     @property

@@ -10,6 +10,7 @@ from vsched.controlplane.jobs import queueing
 from vsched.controlplane.jobs.groups import asks_kueue_for_topology, count_members, make_whole
 from vsched.controlplane.jobs.linking import Linker
 from vsched.controlplane.jobs.making import make_pods, missing_pods
+from vsched.controlplane.jobs.members import Position
 from vsched.controlplane.jobs.pod_groups import link_pod_groups
 from vsched.controlplane.jobs.reading import Reading
 from vsched.controlplane.jobs.templates import Templates
@@ -89,16 +90,13 @@ def _started(store: Store, readings: list[Reading]) -> list[Reading]:
     namespaces = None
     for reading in readings:
         job, source = reading.job, reading.source
-        if (
-            source is None
-            or job.admission is not Admission.ADMITTED
-            or job.unmodelled
-            or reading.unexpandable
-        ):
+        if source is None or job.admission is not Admission.ADMITTED:
             continue
         subject = describe(job.kind, (job.namespace, job.name))
         if reading.suspended and not reading.workload:
             idle["no pods are made for a job that is suspended and in no queue"].append(subject)
+            continue
+        if job.unmodelled or reading.unexpandable:
             continue
         if reading.stands_in and reading.meta.resource_version and not reading.members:
             namespaces = namespaces or {
@@ -153,7 +151,7 @@ def _is_listed(reading: Reading) -> bool:
     return bool(job.size or reading.unexpandable)
 
 
-def _order(reading: Reading) -> tuple[int, float, tuple[int, int]]:
+def _order(reading: Reading) -> tuple[int, float, Position]:
     created = reading.job.created
     return -reading.job.priority, created.timestamp() if created else float("inf"), reading.position
 

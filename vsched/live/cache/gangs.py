@@ -27,7 +27,9 @@ class GangCache:
         pods = self._store[Pod]
         found = [(key, self.succeeded[key]) for key in sorted(self._succeeded_by_gang[gang])]
         found += [(key, pods[key]) for key in sorted(self.members[gang]) if key in pods]
-        job = read_gang(self._store, gang, [Members(key[0], pod, [key[1]], [None], 0) for key, pod in found])
+        job = read_gang(
+            self._store, gang, [Members(key[0], pod, [key[1]], [None], (0, 0)) for key, pod in found]
+        )
         if self.members[gang]:
             self._jobs[gang] = job
         return job
