@@ -23,3 +23,8 @@ def test_a_workload_named_twice_runs_once():
 
 def test_no_group_hides_a_workload():
     assert not GROUPS.keys() & set(GROUPS["all"])
+
+
+def test_no_two_groups_have_a_workload_of_one_name():
+    names = [name for group, members in GROUPS.items() if group != "all" for name in members]
+    assert len(names) == len(set(names))

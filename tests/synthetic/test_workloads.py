@@ -40,7 +40,7 @@ def test_a_workload_has_the_size_asked_for_and_is_repeatable(name, nodes, pods):
     assert objects == list(generate(name, nodes, pods, 1))
     assert len(of_kind(objects, "Node")) == nodes
     counted = of_kind(objects, "Pod") if name == "realistic" else pending(objects)
-    if name in ("rack-topology", "queued"):
+    if name in ("gangs-topology", "queued"):
         counted = range(sum(each["spec"]["parallelism"] for each in of_kind(objects, "Job")))
     assert len(counted) == {"preemption": min(nodes, pods), "busy": pods // 5}.get(name, pods)
     keys = {(obj["kind"], obj["metadata"].get("namespace"), obj["metadata"]["name"]) for obj in objects}

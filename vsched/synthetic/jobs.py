@@ -119,13 +119,13 @@ def _queued(rng: Random, nodes: int, pods: int) -> Iterator[Object]:
 
 
 WORKLOADS = {
-    "rack-affinity": Workload(
+    "gangs-affinity": Workload(
         "PodGroups of 8 whose pods need one rack, by required affinity",
         _rack_affinity,
         pods=80_000,
         has_gangs=True,
     ),
-    "rack-topology": Workload(
+    "gangs-topology": Workload(
         "Jobs of 8 that need one rack, by Kueue's required topology",
         _rack_topology,
         pods=80_000,
