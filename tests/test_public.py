@@ -49,6 +49,7 @@ COMMANDS = {
     "capacity": "capacity --pod pod.json",
     "drain": "drain --node n1",
     "drain --each": f"drain --each {ZONE}",
+    "shrink": "shrink",
     "size": "size --node-type type.json",
     "compare": "compare --cluster pod.json --cluster type.json",
 }
@@ -112,6 +113,7 @@ def frames():
         vsched.drain(cluster, nodes="n1"),
         vsched.drain_each(cluster),
         vsched.size(cluster, like="n1"),
+        vsched.shrink(cluster),
         vsched.compare(cluster, seeds=[1, 2]),
     )
     return {

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from vsched.whatif.drain.ranking import Losses, drain_each
     from vsched.whatif.drain.results import Drain, drain
     from vsched.whatif.outcome import Outcome
+    from vsched.whatif.shrink.results import Shrink, shrink
     from vsched.whatif.size.search import Sizing, size
 
 __all__ = [
@@ -33,6 +34,7 @@ __all__ = [
     "Losses",
     "Outcome",
     "Result",
+    "Shrink",
     "Sizing",
     "Summary",
     "VschedError",
@@ -44,6 +46,7 @@ __all__ = [
     "load",
     "load_config",
     "schedule",
+    "shrink",
     "size",
     "warmup",
 ]
@@ -59,6 +62,7 @@ _HOMES = {
     "Losses": "whatif.drain.ranking",
     "Outcome": "whatif.outcome",
     "Result": "engine.result",
+    "Shrink": "whatif.shrink.results",
     "Sizing": "whatif.size.search",
     "Summary": "engine.result",
     "capacity": "whatif.capacity.count",
@@ -69,6 +73,7 @@ _HOMES = {
     "load": "loading",
     "load_config": "config.loader",
     "schedule": "api",
+    "shrink": "whatif.shrink.results",
     "size": "whatif.size.search",
     "warmup": "api",
 }

@@ -8,6 +8,7 @@ from vsched.config.loader import default_config
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
+from vsched.engine.changes import FinalState
 from vsched.engine.external.functions import compile_all
 from vsched.engine.ordered_ready import note_never_created, run_pending
 from vsched.engine.pod_messages import note_gated_by_claims
@@ -44,7 +45,7 @@ def schedule(
     note_never_created(cluster, decisions)
     note_gated_by_claims(cluster.catalog, decisions)
     usages = before, engine.read_utilisation()
-    return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster)
+    return Result(cluster.catalog, engine.names, decisions, usages, seconds, cluster, FinalState(engine))
 
 
 def _load_kernels(config: Config) -> None:

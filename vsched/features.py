@@ -185,6 +185,13 @@ def features_of(version: str, source: VersionSource = "given") -> Features:
     return Features(version=release, version_source=source, **_COLUMNS[column])
 
 
+def exact_version(features: Features) -> str:
+    """Return a version with its patch, for which `features_of` gives these switches."""
+    columns = [each for each in _COLUMNS if f"{each[0]}.{each[1]}" == features.version]
+    best = max(columns, key=lambda each: len(_COLUMNS[each].items() & vars(features).items()))
+    return ".".join(map(str, best))
+
+
 def detect_features(server_version: str | None, kubelet_versions: Iterable[str | None]) -> Features:
     """Go by the API server's version if there is one, or else by the newest kubelet's, or else the default.
 

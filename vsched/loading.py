@@ -7,27 +7,17 @@ import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any, Protocol
 
-from vsched.cluster.cluster import Cluster, pack_cluster
-from vsched.cluster.missing_kinds import note_pod_security, note_unread
-from vsched.controlplane.autoscaling import reconcile_autoscalers
-from vsched.controlplane.compute_domains import add_channel_templates
-from vsched.controlplane.disabled_fields import drop_disabled_fields
-from vsched.controlplane.disruption import reconcile_budgets
-from vsched.controlplane.ephemeral import add_ephemeral_claims
-from vsched.controlplane.jobs import expand_with_jobs
-from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
+from vsched.cluster.cluster import Cluster
+from vsched.cluster.reconciling import reconcile_and_pack
 from vsched.controlplane.optional_plugins import enabled_plugins
-from vsched.controlplane.releases import keep_live_fields, keep_running_replicas, note_rollouts
-from vsched.controlplane.workloads import Controllers
+from vsched.controlplane.releases import keep_live_fields
 from vsched.errors import InputError
-from vsched.features import Features, detect_features, features_of, with_device_gate
+from vsched.features import features_of
 from vsched.io.folders import read_folder
 from vsched.io.reader import Reader, encode_objects
 from vsched.io.sources import Source, read_sources
-from vsched.objects.devices import ResourceSlice
 from vsched.objects.findings import Findings
 from vsched.objects.store import Store
-from vsched.validation.devices import check_devices
 from vsched_kernels.gc_pause import collector_paused
 
 
@@ -83,8 +73,8 @@ def load(
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
         store = _read_store([*from_server, *without_kind, *tables], namespace, findings)
-        store.admission_plugins = enabled
-        cluster = _reconcile_and_pack(store, findings, features, queued)
+        store.admission_plugins |= enabled
+        cluster = reconcile_and_pack(store, findings, features, queued)
     return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
 
 
@@ -105,7 +95,7 @@ def snapshot(
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
         store = _read_store([*from_server, *((None, given) for given in sources)], namespace, findings)
-        return encode_snapshot(store), _reconcile_and_pack(store, findings)
+        return encode_snapshot(store), reconcile_and_pack(store, findings)
 
 
 def _read_live(
@@ -156,28 +146,6 @@ def _read_store(
                 raise InputError(f"{name}: cannot read a {type(given).__name__}")
     keep_live_fields(store)
     return store
-
-
-def _reconcile_and_pack(
-    store: Store, findings: Findings, features: Features | None = None, queued: bool = False
-) -> Cluster:
-    """Do what the controllers would, and pack the result. The store's pods are freed afterwards."""
-    features = features or detect_features(store.server_version, kubelet_versions(store))
-    features = with_device_gate(features, bool(store[ResourceSlice]))
-    note_unread(store)
-    drop_disabled_fields(store, features)
-    add_channel_templates(store)
-    check_devices(store, findings, features)
-    reconcile_nodes(store)
-    controllers = Controllers(store)
-    keep_running_replicas(store, controllers)
-    reconcile_autoscalers(store)
-    note_rollouts(store, controllers)
-    expand_with_jobs(store, findings, controllers, queued)
-    add_ephemeral_claims(store)
-    note_pod_security(store)
-    reconcile_budgets(store, features)
-    return pack_cluster(store, findings, features)
 
 
 def _read_path(path: str, kind: str | None, reader: Reader) -> None:

@@ -4,7 +4,7 @@ import json
 
 from tests.live.harness import bind_results, claim, mounting, node, pod, storage_class, until
 from tests.live.podgroups import PLUGINS, VOLCANO, member
-from vsched.cluster.volumes.binding import SELECTED_NODE
+from vsched.objects.storage import SELECTED_NODE
 from vsched.synthetic import parts
 
 

@@ -19,12 +19,15 @@ from vsched.cli.options import (
     Out,
     Output,
     Queued,
+    Recreate,
     Report,
+    Save,
     SchedulerNames,
     Seed,
     Strict,
     SweepThreads,
 )
+from vsched.cli.saving import open_saved
 from vsched.cli.terminal import sweep_progress
 from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
@@ -54,10 +57,7 @@ def drain(
             "--taint", metavar="KEY[=VALUE]:EFFECT", help="Taint the nodes instead. May be repeated."
         ),
     ] = None,
-    recreate: Annotated[
-        bool,
-        typer.Option("--recreate", help="Move pods that have no controller too. Otherwise they are lost."),
-    ] = False,
+    recreate: Recreate = False,
     check: Annotated[
         bool,
         typer.Option(
@@ -85,6 +85,11 @@ def drain(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    save: Save = None,
+    waves: Annotated[
+        bool,
+        typer.Option("--waves", help="With --each: start each drain from what the last left, as an upgrade."),
+    ] = False,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
@@ -97,6 +102,12 @@ def drain(
         raise InputError("--delete-nodes is for lost nodes, so it needs --lose")
     if each is None and dask is not None:
         raise InputError("--dask is for a sweep, so it needs --each")
+    if waves and (each is None or lose or taints or dask is not None):
+        raise InputError(
+            "--waves drains one domain after another: it needs --each, and no --lose, --taint or --dask"
+        )
+    if save and each is not None and not waves:
+        raise InputError("each drain of --each starts afresh, so --save needs --waves")
     question: dict[str, Any] = {
         "nodes": nodes or (),
         "selector": selector,
@@ -106,7 +117,7 @@ def drain(
         "seed": seed,
         "delete_nodes": delete_nodes,
     }
-    with open_answer(output, out, all_rows, report) as writer:
+    with open_answer(output, out, all_rows, report) as writer, open_saved(save, out, report) as write_saved:
         cluster, profiles = load_inputs(
             files,
             config,
@@ -123,6 +134,7 @@ def drain(
         load_whatif_kernels()
         if each is None:
             found = results.drain(cluster, profiles, **question)
+            write_saved(found)
             writer.write(
                 found, [cluster], answers.of_drain, documents.of_drain, lambda: pages.of_drain(found, cluster)
             )
@@ -130,8 +142,16 @@ def drain(
         else:
             with sweep_progress("nodes" if each == "node" else "domains") as progress:
                 losses = ranking.drain_each(
-                    cluster, profiles, each=each, threads=threads, dask=dask, progress=progress, **question
+                    cluster,
+                    profiles,
+                    each=each,
+                    threads=threads,
+                    dask=dask,
+                    progress=progress,
+                    waves=waves,
+                    **question,
                 )
+            write_saved(losses)
             # The HTML page draws the drain of the worst domain.
             worst: dict[str, Any] = question | {
                 "nodes": losses.members[losses.ranking["domain"][0]],
@@ -142,7 +162,11 @@ def drain(
                 [cluster],
                 lambda found: answers.of_losses(found, with_harmless=all_rows),
                 documents.of_losses,
-                lambda: pages.of_losses(losses, results.drain(cluster, profiles, **worst), cluster),
+                lambda: (
+                    pages.of_waves(losses)
+                    if waves
+                    else pages.of_losses(losses, results.drain(cluster, profiles, **worst), cluster)
+                ),
             )
             failed = not losses.ranking["passes"].all()
     if check and failed:

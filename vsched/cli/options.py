@@ -79,6 +79,13 @@ Out = Annotated[
 Report = Annotated[
     Path | None, typer.Option(metavar="FILE.html", help="Also write a page with charts. It needs no network.")
 ]
+Save = Annotated[
+    Path | None,
+    typer.Option(metavar="FILE", help="Also write the cluster that results, as input for any command."),
+]
+Recreate = Annotated[
+    bool, typer.Option("--recreate", help="Move pods that have no controller too. Otherwise they are lost.")
+]
 AllRows = Annotated[bool, typer.Option("--all", help="List every row of the tables, however many.")]
 ListWorkloads = Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")]
 

@@ -19,12 +19,14 @@ from vsched.cli.options import (
     Out,
     Queued,
     Report,
+    Save,
     SchedulerNames,
     Seed,
     Strict,
     output_option,
 )
 from vsched.cli.output import choose_format, open_result, open_second
+from vsched.cli.saving import open_saved
 from vsched.cli.terminal import load_kernels, progress_bar, recorded_warnings, say
 from vsched_kernels.gc_pause import collector_paused
 
@@ -60,6 +62,7 @@ def schedule(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    save: Save = None,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
@@ -68,7 +71,11 @@ def schedule(
     from vsched_kernels import entries
 
     chosen = choose_format(output, out, _Formats)
-    with open_result(out) as stream, open_second(report, "--report", out) as page:
+    with (
+        open_result(out) as stream,
+        open_second(report, "--report", out) as page,
+        open_saved(save, out, report) as write_saved,
+    ):
         with progress_bar() as progress, recorded_warnings() as warnings:
             cluster, profiles = load_inputs(
                 files,
@@ -85,6 +92,7 @@ def schedule(
             )
             load_kernels(entries.SCHEDULING)
             result = vsched.schedule(cluster, profiles, seed=seed, threads=threads, progress=progress)
+        write_saved(result)
         if page:
             from vsched.report import pages
 

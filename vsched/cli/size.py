@@ -21,11 +21,13 @@ from vsched.cli.options import (
     Output,
     Queued,
     Report,
+    Save,
     SchedulerNames,
     Seed,
     Strict,
     SweepThreads,
 )
+from vsched.cli.saving import open_saved
 from vsched.cli.terminal import sweep_progress
 from vsched.cli.whatif import load_whatif_kernels, open_answer
 from vsched.errors import InputError
@@ -77,6 +79,7 @@ def size(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    save: Save = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import documents, pages
@@ -85,8 +88,8 @@ def size(
 
     if not types and not like:
         raise InputError("give a type of node with --node-type or --like")
-    priced = dict(map(_parse_price, prices or ()))
-    with open_answer(output, out, all_rows, report) as writer:
+    priced = dict(map(parse_price, prices or ()))
+    with open_answer(output, out, all_rows, report) as writer, open_saved(save, out, report) as write_saved:
         cluster, profiles = load_inputs(
             files,
             config,
@@ -117,6 +120,7 @@ def size(
                 progress=progress,
                 startup_taints=startup_taints or (),
             )
+        write_saved(found)
         writer.write(
             found,
             [cluster],
@@ -126,7 +130,7 @@ def size(
         )
 
 
-def _parse_price(text: str) -> tuple[str, float]:
+def parse_price(text: str) -> tuple[str, float]:
     """Split the TYPE=NUMBER of a --price flag."""
     name, _, number = text.rpartition("=")
     with contextlib.suppress(ValueError):

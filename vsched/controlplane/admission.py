@@ -10,7 +10,7 @@ from typing import NamedTuple
 from vsched.controlplane.claim_admission import ClaimAdmission
 from vsched.controlplane.limit_range import LimitRanges
 from vsched.controlplane.optional_plugins import OptionalPlugins
-from vsched.controlplane.quota import Charge, QuotaPod, Quotas
+from vsched.controlplane.quota import Charge, QuotaPod, Quotas, object_count
 from vsched.objects.fields import FieldError, amounts
 from vsched.objects.pod import Pod, PodSpec, Resources, Toleration
 from vsched.objects.policies import PriorityClass, RuntimeClass
@@ -26,7 +26,7 @@ from vsched.objects.requests import (
     is_pod_level,
 )
 from vsched.objects.rules import Rules, read_rules
-from vsched.objects.storage import BETA_CLASS, PersistentVolumeClaim, StorageClass
+from vsched.objects.storage import BETA_CLASS, SELECTED_NODE, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Key, Store
 
 # Gets the fields of a spec that its demands, host ports and images depend on, for use as a cache key.
@@ -141,11 +141,12 @@ class Admission:
         return Review(changed, rejection, self.quotas.charge_for_pod(namespace, admitted))
 
     def charge(self, namespace: str, pod: Pod) -> Charge:
-        """Return what a pod that exists uses of the quotas."""
+        """Return what a pod that exists uses of the quotas. One stuck terminating is only an object."""
         if namespace not in self.quotas.by_namespace:
             return ()
         admitted = self._as_quotas_see(namespace, pod.spec, not pod.metadata.resource_version)
-        return self.quotas.charge_for_pod(namespace, admitted)
+        charge = self.quotas.charge_for_pod(namespace, admitted)
+        return object_count(charge) if pod.is_stuck_terminating else charge
 
     def refuse_template(self, spec: PodSpec) -> str | None:
         """Return the refusal of a template's pods if it sets a field that admission would set otherwise.
@@ -278,8 +279,9 @@ class Admission:
 
 
 def claim_exists(claim: PersistentVolumeClaim) -> bool:
-    """Tell whether an API server has stored a claim, or it was written down with its volume."""
-    return bool(claim.metadata.resource_version or claim.spec.volume_name)
+    """Tell whether an API server has stored a claim, or it was written down with its volume or its node."""
+    meta = claim.metadata
+    return bool(meta.resource_version or claim.spec.volume_name or meta.annotation(SELECTED_NODE))
 
 
 def demand_fields(spec: PodSpec) -> object:

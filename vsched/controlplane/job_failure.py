@@ -3,9 +3,15 @@
 from enum import IntEnum
 from typing import NamedTuple
 
-from vsched.controlplane.job_progress import failed_index_count, is_winding_down, retries_left
+from vsched.controlplane.job_progress import (
+    failed_index_count,
+    is_managed_elsewhere,
+    is_winding_down,
+    retries_left,
+)
 from vsched.objects.owners import FailureRule, Job
 from vsched.objects.pod import Pod
+from vsched.objects.store import Key, Store
 
 # A container that is stopped exits with one of these, unless its program handles SIGTERM itself.
 _EXIT_CODES = 143, 137
@@ -28,6 +34,14 @@ class Failure(NamedTuple):
 
     action: Action
     assumption: str | None = None
+
+
+def job_of(store: Store, namespace: str, pod: Pod) -> tuple[Key, Job] | None:
+    """Return a pod's controller and its key, if that is a Job of the input that the Job controller runs."""
+    owner = pod.metadata.controller
+    key = namespace, (owner and owner.name) or ""
+    job = store[Job].get(key) if owner and owner.kind == "Job" else None
+    return None if job is None or is_managed_elsewhere(job) else (key, job)
 
 
 def failure_on_eviction(job: Job, pod: Pod, has_exit_code: bool) -> Failure:

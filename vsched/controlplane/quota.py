@@ -67,7 +67,9 @@ class Quotas:
     def fork(self) -> "Quotas":
         """Return quotas that start from the present usage, and whose changes leave these as they are."""
         forked = copy.copy(self)
-        forked._used = ChainMap({}, self._used)
+        # The maps stay two deep, however often a fork is forked.
+        changed, *base = self._used.maps if isinstance(self._used, ChainMap) else ({}, self._used)
+        forked._used = ChainMap(dict(changed), *base)
         return forked
 
     def charge_for_pod(self, namespace: str, pod: QuotaPod) -> Charge:
@@ -170,6 +172,11 @@ def note_object_counts(store: Store) -> None:
                     f"{describe('ResourceQuota', key)} allows {most:,} {kind.plural} and there would be "
                     f"{len(own):,}, so some would be refused; vsched makes their pods all the same"
                 )
+
+
+def object_count(charge: Charge) -> Charge:
+    """Return the part of a pod's charge that counts it as an object."""
+    return tuple((key, {POD_COUNT: usage[POD_COUNT]}) for key, usage in charge if POD_COUNT in usage)
 
 
 def is_on_resource_claims(name: str) -> bool:

@@ -190,7 +190,7 @@ class Replacements:
     def _like(self, pod: Pod, template: PodSpec | None, is_certain: bool) -> Pod:
         """Return a running pod as it would be sent to the API server again."""
         if template is None and not pod.metadata.resource_version:
-            return pod
+            return replace(pod, status=None) if pod.status and pod.status.container_statuses else pod
         spec = readmission.before_admission(self._store, pod, template, is_certain)
         return Pod("Pod", "v1", replace(pod.metadata, resource_version=None, deletion_timestamp=None), spec)
 

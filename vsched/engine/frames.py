@@ -71,14 +71,16 @@ class Frames:
     def utilisation(self) -> pl.DataFrame:
         """Return a row for each resource of each node, and then for its devices of each class."""
         before, after = (saved.usage() for saved in self._usages)
-        resources, resource = np.unique(after.resource, return_inverse=True)
+        requested = np.zeros_like(before.requested)  # stays 0 on a node that has been removed
+        requested[np.isin(before.slot, after.slot)] = after.requested
+        resources, resource = np.unique(before.resource, return_inverse=True)
         amounts = pl.DataFrame(
             {
-                "node": self._nodes.gather(after.slot),
+                "node": self._nodes.gather(before.slot),
                 "resource": _take([self._catalog.tags.texts[tag] for tag in resources.tolist()], resource),
-                "allocatable": after.allocatable,
-                "before": before.requested[np.isin(before.slot, after.slot)],  # a node may have been removed
-                "after": after.requested,
+                "allocatable": before.allocatable,
+                "before": before.requested,
+                "after": requested,
             }
         )
         devices = [

@@ -10,6 +10,7 @@ from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.engine.batch import Decisions, Status
+from vsched.engine.changes import FinalState, changes_of
 from vsched.engine.result_parts import ResultParts
 from vsched.engine.utilisation import SavedUsage
 from vsched.features import DEFAULT_FEATURES, VersionSource
@@ -17,6 +18,7 @@ from vsched.features import DEFAULT_FEATURES, VersionSource
 if TYPE_CHECKING:
     import polars as pl
 
+    from vsched.cluster.saving.resulting import ResultingCluster
     from vsched.engine.frames import Frames
 
 
@@ -59,7 +61,9 @@ class Result:
         usages: tuple[SavedUsage, SavedUsage],
         seconds: Seconds,
         cluster: Cluster | None = None,
+        state: FinalState | None = None,
     ) -> None:
+        self._state = state
         self._parts = ResultParts(catalog, node_names, decisions, usages, cluster)
         # Comparing bytes is several times as fast as bincount, which widens them first.
         statuses = decisions.status.astype(np.uint8)
@@ -110,6 +114,21 @@ class Result:
         reach are in one row without a node.
         """
         return self._frames.utilisation()
+
+    @property
+    def cluster(self) -> Cluster:
+        """The cluster that results, for any further question. Victims are gone from it."""
+        return self.resulting.cluster
+
+    @cached_property
+    def resulting(self) -> "ResultingCluster":
+        """What gives `cluster`, and the same as a dump."""
+        from vsched.cluster.saving.resulting import ResultingCluster
+
+        start, state = self._parts.cluster, self._state
+        if start is None or state is None:
+            return ResultingCluster()
+        return ResultingCluster(start, lambda: changes_of(start, state, self._parts.decisions))
 
     @cached_property
     def _frames(self) -> "Frames":

@@ -14,7 +14,7 @@ from vsched.engine.messages import describe_gang
 from vsched.explanation.causes import Cause
 from vsched.objects.node import BETA_ZONE, ZONE
 from vsched.objects.quantity import format_amount
-from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim, StorageClass
+from vsched.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim, StorageClass
 from vsched.objects.store import Store
 from vsched.plugins.helper.cycle_view import CycleView
 from vsched.plugins.helper.requirements import describe_requirement
@@ -165,7 +165,7 @@ def _claim_reach(store: Store, claim: PersistentVolumeClaim, class_name: str) ->
     storage_class = store.get(StorageClass, class_name)
     if storage_class is None:
         return None
-    if node := claim.metadata.annotation(binding.SELECTED_NODE):
+    if node := claim.metadata.annotation(SELECTED_NODE):
         return f"is being provisioned for the node {node}, so no other will do."
     if storage_class.provisioner in (None, "", _NO_PROVISIONER):
         return (

@@ -15,6 +15,7 @@ from vsched.objects.storage import PersistentVolumeClaim, VolumeSource
 PortNumber = Annotated[int, Meta(ge=0, le=65535)]
 PreemptionPolicy = Literal["PreemptLowerPriority", "Never"]
 FINISHED_PHASES = ("Succeeded", "Failed")
+TAINT_EVICTION = "DeletionByTaintManager"  # the reason in the condition DisruptionTarget
 
 
 class Resources(Model, frozen=True):
@@ -254,6 +255,14 @@ class Pod(Object, frozen=True):
     def finished(self) -> bool:
         """Return whether the pod has ended, and so holds nothing on its node."""
         return self.status is not None and self.status.phase in FINISHED_PHASES
+
+    @property
+    def is_stuck_terminating(self) -> bool:
+        """Return whether a taint has evicted the pod from a node whose kubelet no longer reports it ready."""
+        target = (
+            self.status and self.metadata.deletion_timestamp and self.status.condition("DisruptionTarget")
+        )
+        return bool(target and target.reason == TAINT_EVICTION and not self.is_ready)
 
     @property
     def is_ready(self) -> bool:

@@ -11,6 +11,8 @@ from vsched.objects.selectors import LabelSelector, NodeSelector
 
 # The annotation that named a StorageClass before storageClassName, and still overrides that.
 BETA_CLASS = "volume.beta.kubernetes.io/storage-class"
+# The annotation of a claim that names the node that its volume is being provisioned for.
+SELECTED_NODE = "volume.kubernetes.io/selected-node"
 
 AccessMode = Literal["ReadWriteOnce", "ReadOnlyMany", "ReadWriteMany", "ReadWriteOncePod"]
 VolumeMode = Literal["Filesystem", "Block"]

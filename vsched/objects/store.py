@@ -9,6 +9,7 @@ from msgspec import Raw, Struct
 from msgspec.structs import replace
 
 from vsched.errors import InputError
+from vsched.features import VersionSource
 from vsched.objects.helm import hook_events
 from vsched.objects.jobs import BatchJob
 from vsched.objects.kinds import KINDS
@@ -48,6 +49,9 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     server_version: str | None = None  # of the API server that they were taken from
     unreadable: tuple[str, ...] = ()  # the objects that were left out, since they could not be decoded
     other_jobs: tuple[OtherJob, ...] = ()
+    # Of a cluster that an answer left: the release that was used and where that came from, and the plugins.
+    decided_as: tuple[str, VersionSource] | None = None
+    admission_plugins: tuple[str, ...] = ()
 
 
 class Store:
@@ -75,6 +79,7 @@ class Store:
         self.replaced_claims: dict[Key, ResourceClaim] = {}  # likewise, the first form of each of those
         self.unreadable: list[str] = []  # the objects that it was not able to decode
         self.server_version: str | None = None  # of the API server, if a snapshot says
+        self.decided_as: tuple[str, VersionSource] | None = None  # the release, if a saved cluster says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
@@ -102,6 +107,8 @@ class Store:
             self.server_version,
             tuple(self.unreadable),
             tuple(self.other_jobs.values()),
+            self.decided_as,
+            tuple(sorted(self.admission_plugins)),
         )
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
@@ -109,6 +116,8 @@ class Store:
         self.server_version = next(filter(None, (each.server_version for each in parts)), self.server_version)
         self.is_live = all(each.live for each in parts) and (self.is_live or not self._origins)
         for each in parts:
+            self.decided_as = each.decided_as or self.decided_as
+            self.admission_plugins = self.admission_plugins.union(each.admission_plugins)
             self.left_out.update(each.left_out)
             self.unreadable += each.unreadable
             self.other_jobs |= {(job.kind, job.namespace, job.name): job for job in each.other_jobs}

@@ -9,6 +9,7 @@ from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
 from vsched.whatif.drain.ranking import Losses
 from vsched.whatif.drain.results import Drain
+from vsched.whatif.shrink.results import Shrink
 from vsched.whatif.size.search import Sizing
 
 Document = dict[str, Any]
@@ -61,8 +62,33 @@ def of_losses(found: Losses) -> Document:
         summary=summary,
         event=found.event,
         each=found.each,
+        waves=found.waves,
         ranking=found.ranking,
         assumptions=found.assumptions,
+    )
+
+
+def of_shrink(found: Shrink) -> Document:
+    """Return the document of `vsched shrink`."""
+    summary = {
+        "removed": len(found.removed),
+        "kept": len(found.kept),
+        "moved": len(found.placements),
+        "preempted": found.drain.summary.preempted,
+        "seconds": {"load": found.drain.summary.seconds.load, "search": found.seconds},
+    }
+    return _document(
+        summary=summary,
+        removed=found.removed,
+        saving=found.saving,
+        exhaustive=found.exhaustive,
+        limit_reached=found.limit_reached,
+        nodes=found.nodes,
+        kept=found.kept,
+        pods=found.placements,
+        budgets=found.drain.budgets,
+        empty_dir=found.drain.empty_dir,
+        assumptions=found.drain.assumptions,
     )
 
 

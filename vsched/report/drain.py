@@ -97,18 +97,20 @@ def of_losses(found: Losses, with_harmless: bool = False) -> list[Section]:
     """Sum up a sweep of drains, and rank the domains whose drain does any harm, or all of them."""
     ranking = found.ranking
     subject = "node" if found.each == "node" else f"value of {found.each}"
+    how = "in waves" if found.waves else "in turn"
     last = f"budgets block {len(ranking.filter(_IS_BLOCKED)):,}"
     if found.event == "lose":
         last = f"{(ranking['waiting'] > 0).sum():,} have pods that move only once the Node is deleted"
     headline = (
-        f"{_EVENT_VERBS[found.event]} each {subject} in turn: {(ranking['stranded'] > 0).sum():,} of "
+        f"{_EVENT_VERBS[found.event]} each {subject} {how}: {(ranking['stranded'] > 0).sum():,} of "
         f"{len(ranking):,} strand pods, {(ranking['lost'] > 0).sum():,} lose pods, and {last}. "
         f"{counted(int(ranking['displaced'].sum()), 'displaced pod')} decided in {found.seconds:.2f} s."
     )
+    title = "In order, each from what the last one left:" if found.waves else "The worst come first:"
     with_empty_dir = ranking.filter(pl.col("empty_dir_pods").list.len() > 0)
     return [
         Section(headline),
-        Section("The worst come first:", _ranking_table(found, with_harmless)),
+        Section(title, _ranking_table(found, with_harmless or (found.waves and found.each != "node"))),
         Section(_EMPTY_DIR, with_empty_dir.select(_domain(found), pl.col("empty_dir_pods").alias("pods"))),
         Section("Assumed:", items=found.assumptions, whole=True),
     ]

@@ -6,7 +6,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
-from vsched.report import capacity, charts, compare, drain, size
+from vsched.report import capacity, charts, compare, drain, shrink, size
 from vsched.report.jobs import job_section, job_totals, queue_section
 from vsched.report.sections import Section
 from vsched.report.text import counted, version_sentence
@@ -16,6 +16,7 @@ from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
 from vsched.whatif.drain.ranking import Losses
 from vsched.whatif.drain.results import Drain
+from vsched.whatif.shrink.results import Shrink
 from vsched.whatif.size.search import Sizing
 from vsched.whatif.zones import zones_of
 
@@ -64,6 +65,18 @@ def of_losses(found: Losses, worst: Drain, cluster: Cluster) -> Page:
             stranding["domain"].to_list(), stranding["stranded"].to_list()
         )
     return Page("drain --each", drain.of_losses(found), [view], figures)
+
+
+def of_waves(found: Losses) -> Page:
+    """Return the page of `vsched drain --each --waves`: each wave, and how many pods it displaces."""
+    figure = charts.counts(found.ranking["domain"].to_list(), found.ranking["displaced"].to_list())
+    return Page("drain --each --waves", drain.of_losses(found), [], {"Displaced pods": figure})
+
+
+def of_shrink(found: Shrink, cluster: Cluster) -> Page:
+    """Return the page of `vsched shrink`, with the nodes that can go marked."""
+    view = _drain_view("", found.drain, cluster)._replace(marking="a node that can go")
+    return Page("shrink", [each for each in shrink.of_shrink(found) if each.text != "Preempted:"], [view])
 
 
 def of_sizing(found: Sizing, cluster: Cluster) -> Page:

@@ -14,8 +14,7 @@ from vsched.objects.storage import (
 from vsched.objects.store import Key
 from vsched_kernels.columns.tables import NONE
 
-# The annotations of a claim: the node that its volume is being provisioned for, and that it is fully bound.
-SELECTED_NODE = "volume.kubernetes.io/selected-node"
+# The annotation of a claim that is fully bound.
 BIND_COMPLETED = "pv.kubernetes.io/bind-completed"
 
 

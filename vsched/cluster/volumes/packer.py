@@ -15,6 +15,7 @@ from vsched.objects.fields import FieldError
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.pod import Volume
 from vsched.objects.storage import (
+    SELECTED_NODE,
     CSIDriver,
     CSIStorageCapacity,
     PersistentVolume,
@@ -114,7 +115,7 @@ class VolumePacker:
             return VolumeUpdate(row, free=claimant is None, needs_repack=False)
         # A claim that is being provisioned looks at no volume.
         claim = self._claim_of(volume)
-        is_provisioning = claim and claim.metadata.annotation(binding.SELECTED_NODE)
+        is_provisioning = claim and claim.metadata.annotation(SELECTED_NODE)
         return VolumeUpdate(row, free=False, needs_repack=not is_provisioning)
 
     def pack(self, pod: Key, meta: ObjectMeta, volumes: list[Volume]) -> int:
@@ -247,7 +248,7 @@ class VolumePacker:
             size = binding.claim_size(claim)
         except FieldError as error:
             raise self._store.invalid(PersistentVolumeClaim, key, error) from None
-        selected_node = claim.metadata.annotation(binding.SELECTED_NODE)
+        selected_node = claim.metadata.annotation(SELECTED_NODE)
         return {
             "size": size,
             "provisionable": provisionable_nodes(catalog, storage_class),

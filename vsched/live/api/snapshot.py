@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from vsched.cluster.volumes.binding import BIND_COMPLETED, SELECTED_NODE
+from vsched.cluster.volumes.binding import BIND_COMPLETED
 from vsched.controlplane.releases import TEMPLATE_DIGESTS, template_digests
 from vsched.live import logs
 from vsched.live.api.client import ApiClient
@@ -33,7 +33,7 @@ from vsched.objects.migration import MIGRATED_PLUGINS
 from vsched.objects.node import Node
 from vsched.objects.owners import DaemonSet, Deployment, ReplicaSet, StatefulSet
 from vsched.objects.pod import Pod
-from vsched.objects.storage import BETA_CLASS
+from vsched.objects.storage import BETA_CLASS, SELECTED_NODE
 from vsched.objects.store import Provenance
 
 # Other annotations are dropped, because they can hold anything, such as a whole manifest.

@@ -4,7 +4,7 @@ import asyncio
 import time
 from functools import partial
 
-from vsched.cluster.volumes.binding import SELECTED_NODE, claimant, is_bound
+from vsched.cluster.volumes.binding import claimant, is_bound
 from vsched.errors import ConfigError
 from vsched.live.api.client import ApiClient
 from vsched.live.api.errors import ClusterError
@@ -14,7 +14,7 @@ from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.cache.filters import run_filters
 from vsched.live.tasks import in_thread
-from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
+from vsched.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Store
 from vsched.plugins import volumebinding
 

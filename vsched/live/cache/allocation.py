@@ -3,12 +3,12 @@
 import random
 import uuid
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
 import msgspec
 
-from vsched.cluster.devices.capacity import consumed
+from vsched.cluster.devices.allocation import DeviceChoice, allocation_of, extended_claim_spec
 from vsched.cluster.devices.extended import EXTENDED_CLAIM, ExtendedRequest, extended_requests
 from vsched.columns.catalog import Catalog
 from vsched.engine.batch import Decisions
@@ -18,43 +18,21 @@ from vsched.live.api.resources import key_of, name_of
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.claims import AssumedAllocation, claims_of
 from vsched.live.cache.engine_sync import EngineSync
-from vsched.live.cache.pools import PublishedDevice
 from vsched.objects.devices import DeviceClass
 from vsched.objects.meta import OwnerReference
 from vsched.objects.node import Node
 from vsched.objects.pod import Pod
-from vsched.objects.quantity import format_quantity, millis
+from vsched.objects.quantity import millis
 from vsched.objects.resource_claims import (
-    AllocatedDevices,
     Allocation,
     ClaimMeta,
-    DeviceClaim,
-    DeviceRequest,
-    DeviceResult,
     ExactRequest,
     ResourceClaim,
-    ResourceClaimSpec,
 )
-from vsched.objects.selectors import NodeSelector, NodeSelectorTerm, only_node
 from vsched.objects.store import Key, Store
 
 # The API server ends a generated name so, after at most 58 characters of its prefix.
 _SUFFIX_CHARACTERS, _SUFFIX_LENGTH, _LONGEST_PREFIX = "bcdfghjklmnpqrstvwxz2456789", 5, 58
-
-
-class DeviceChoice(NamedTuple):
-    """A device that was chosen for a request of a pod's claim."""
-
-    claim: str  # the pod's own name for it
-    request: str  # REQUEST, or REQUEST/ALTERNATIVE
-    driver: str
-    pool: str
-    device: str
-
-    @property
-    def name(self) -> str:
-        """The device's whole name."""
-        return f"{self.driver}/{self.pool}/{self.device}"
 
 
 class AllocationError(VschedError):
@@ -136,15 +114,6 @@ def _request_mappings(requests: list[ExtendedRequest]) -> list[dict[str, str]]:
 
 def _extended_claim(key: Key, pod: Pod, extended: list[ExtendedRequest]) -> ResourceClaim:
     """Return the claim that a scheduler creates for a pod's extended resources."""
-    requests = tuple(
-        DeviceRequest(
-            each.name,
-            exactly=ExactRequest(
-                device_class_name=each.class_name, allocation_mode="ExactCount", count=each.devices
-            ),
-        )
-        for each in extended
-    )
     namespace, name = key
     # The name is chosen here, so that a request to create the claim can be repeated or checked on.
     suffix = "".join(random.choices(_SUFFIX_CHARACTERS, k=_SUFFIX_LENGTH))
@@ -154,7 +123,7 @@ def _extended_claim(key: Key, pod: Pod, extended: list[ExtendedRequest]) -> Reso
         owner_references=(OwnerReference("v1", "Pod", name, pod.metadata.uid, controller=True),),
         annotations={EXTENDED_RESOURCE_CLAIM: "true"},
     )
-    return ResourceClaim(metadata=metadata, spec=ResourceClaimSpec(DeviceClaim(requests)))
+    return ResourceClaim(metadata=metadata, spec=extended_claim_spec(extended))
 
 
 def _allocation(
@@ -162,7 +131,7 @@ def _allocation(
 ) -> tuple[Allocation, dict[str, Any]]:
     """Return a claim's allocation as scheduling reads it, and as it is written."""
     alternatives = alternatives_of(claim)
-    devices, results = [], []
+    devices = []
     for choice in choices:
         if choice.request not in alternatives:
             raise AllocationError(f"its claim {choice.claim} has no request {choice.request}")
@@ -170,8 +139,7 @@ def _allocation(
         if published is None:
             raise AllocationError(f"device {choice.name} is no longer published")
         devices.append(published)
-        results.append(_result(choice, alternatives[choice.request], published))
-    allocation = Allocation(AllocatedDevices(tuple(results) or None), _node_selector(devices, node))
+    allocation = allocation_of(claim.spec, node, choices, devices, (uuid.uuid4() for _ in choices))
     manifest = msgspec.to_builtins(allocation)
     for result in manifest.setdefault("devices", {}).get("results", ()):
         if tolerations := alternatives[result["request"]].tolerations:
@@ -179,36 +147,6 @@ def _allocation(
     if config := _config(cache.store, claim, {each.request for each in choices}):
         manifest["devices"]["config"] = config
     return allocation, manifest
-
-
-def _result(choice: DeviceChoice, request: ExactRequest, published: PublishedDevice) -> DeviceResult:
-    """Return the entry of an allocation for one device."""
-    device = published.device
-    amounts = (device.allow_multiple_allocations and consumed(request, device)) or {}
-    return DeviceResult(
-        *choice[1:],
-        admin_access=request.admin_access or None,
-        share_id=str(uuid.uuid4()) if device.allow_multiple_allocations else None,
-        # A capacity may well be in bytes, so it gets a binary suffix where that is shorter.
-        consumed_capacity={name: format_quantity("memory", each) for name, each in amounts.items()} or None,
-        binding_conditions=device.binding_conditions or None,
-        binding_failure_conditions=device.binding_failure_conditions or None,
-    )
-
-
-def _node_selector(devices: Iterable[PublishedDevice], node: str) -> NodeSelector | None:
-    """Return the selector of the nodes that reach all these devices, or None if every node does."""
-    terms: list[NodeSelectorTerm] = []
-    for device, spec in devices:
-        reach = device if spec.per_device_node_selection else spec
-        if reach.node_name or device.binds_to_node:
-            return only_node(node)
-        terms += (reach.node_selector and reach.node_selector.node_selector_terms) or ()
-    expressions = tuple(dict.fromkeys(each for term in terms for each in term.match_expressions or ()))
-    fields = tuple(dict.fromkeys(each for term in terms for each in term.match_fields or ()))
-    if not (expressions or fields):
-        return None
-    return NodeSelector((NodeSelectorTerm(expressions or None, fields or None),))
 
 
 def _config(store: Store, claim: ResourceClaim, chosen: set[str]) -> list[dict[str, object]]:

@@ -7,10 +7,9 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from vsched.cluster.volumes.binding import SELECTED_NODE
 from vsched.live.api.resources import CLAIMS, VOLUMES, Resource
 from vsched.objects.meta import Object
-from vsched.objects.storage import ClaimReference, PersistentVolume, PersistentVolumeClaim
+from vsched.objects.storage import SELECTED_NODE, ClaimReference, PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key, Store
 
 _BOUND_BY_CONTROLLER = "pv.kubernetes.io/bound-by-controller"

@@ -1,20 +1,12 @@
 """Finds a device by its name: the slice that publishes it, and the claims that hold it."""
 
-from typing import NamedTuple
-
+from vsched.cluster.devices.allocation import PublishedDevice
 from vsched.live.cache.index import KeyIndex
-from vsched.objects.devices import Device, ResourceSlice, ResourceSliceSpec
+from vsched.objects.devices import ResourceSlice
 from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import Key, Store
 
 PoolName = tuple[str, str]  # a driver, and one of its pools
-
-
-class PublishedDevice(NamedTuple):
-    """A device, and the slice that lists it."""
-
-    device: Device
-    slice: ResourceSliceSpec
 
 
 def pool_of(resource_slice: ResourceSlice) -> PoolName:

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec.structs import astuple
 
+from vsched.cluster.devices.allocation import DeviceChoice
 from vsched.cluster.volumes.binding import claim_key
 from vsched.live.api.claims import WatchedClaim
 from vsched.live.api.resources import key_of, name_of
 from vsched.live.binding.gangs import why_below_minimum
-from vsched.live.cache.allocation import AllocationError, DeviceChoice
+from vsched.live.cache.allocation import AllocationError
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.cache import AssumedPod
 from vsched.live.cache.engine_sync import EngineSync

@@ -11,19 +11,14 @@ from collections.abc import Collection, Iterator
 import numpy as np
 from msgspec.structs import replace
 
+from vsched.cluster.devices.allocation import DeviceChoice
 from vsched.cluster.packer import Packer
 from vsched.config.loader import default_config
 from vsched.engine.batch import Batch, Status
 from vsched.engine.engine import Engine
 from vsched.live.api.claims import WatchedClaim, WatchedClaimStatus
 from vsched.live.api.resources import key_of, name_of
-from vsched.live.cache.allocation import (
-    AllocationError,
-    DeviceChoice,
-    allocations_for,
-    alternatives_of,
-    device_choices,
-)
+from vsched.live.cache.allocation import AllocationError, allocations_for, alternatives_of, device_choices
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.claims import AssumedAllocation, claims_of, results_of
 from vsched.live.cache.engine_sync import EngineSync

@@ -1,10 +1,10 @@
 """Checks the volumes that a plan chose against the cluster as it is now."""
 
-from vsched.cluster.volumes.binding import SELECTED_NODE, claimant, is_available
+from vsched.cluster.volumes.binding import claimant, is_available
 from vsched.columns.table import span_rows
 from vsched.live.cache.assumed_volumes import VolumeChoice
 from vsched.live.cache.engine_sync import EngineSync
-from vsched.objects.storage import PersistentVolume, PersistentVolumeClaim
+from vsched.objects.storage import SELECTED_NODE, PersistentVolume, PersistentVolumeClaim
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import NONE
 

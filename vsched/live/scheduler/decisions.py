@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from vsched.cluster.cluster import Ids
+from vsched.cluster.devices.allocation import DeviceChoice
 from vsched.engine import native_gangs
 from vsched.engine.batch import Batch, Decisions, Status
 from vsched.engine.external.reservations import Reservations
@@ -15,7 +16,6 @@ from vsched.engine.pod_messages import pod_messages, preemptor_message
 from vsched.live import logs
 from vsched.live.cache.allocation import (
     AllocationError,
-    DeviceChoice,
     allocations_for,
     alternatives_of,
     backed_requests,

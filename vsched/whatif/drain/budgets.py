@@ -47,19 +47,35 @@ class BudgetChecker:
         self._budgets_of: dict[int, list[Key]] = {}  # by label set, the budgets that cover its pods
         self._counts: dict[Key, BudgetCounts] = {}
         self._assuming_scale: set[Key] = set()  # the budgets whose counts assume a scale subresource
+        self._pod_names = catalog.pod_names
+        self._became_ready: set[int] = set()  # the pods that `_gained` counts
+        self._gained = Counter[Key]()  # by budget: how many pods have become ready since loading
+        self._left: dict[Key, list[str]] = defaultdict(list)  # by budget: the other pods that left a node
         if not self._budgets:
             return
         self._label_sets = _label_sets_now(simulator)
         self._has_volumes = (catalog.pods.array["volumes"] != NONE).tolist()
         self._budgets_of = _match(catalog, self._label_sets, self._budgets)
-        gained = Counter(key for pod in placed for key in self._covering(pod))
-        left = defaultdict(list)
+        self._counts = {key: budget_counts(budget, 0, ()) for key, budget in self._budgets.items()}
+        self.count(placed, gone)
+        self._assuming_scale = {key for key, counts in self._counts.items() if counts.assumes_scale}
+
+    def count(self, placed: list[int], gone: list[int]) -> None:
+        """Take in that the pods in `gone` have left their nodes, and those in `placed` have become ready."""
+        touched = set()
         for pod in gone:
             for key in self._covering(pod):
-                left[key].append(catalog.pod_names[pod])
-        for key, budget in self._budgets.items():
-            self._counts[key] = budget_counts(budget, gained[key], left[key])
-        self._assuming_scale = {key for key, counts in self._counts.items() if counts.assumes_scale}
+                touched.add(key)
+                if pod in self._became_ready:
+                    self._gained[key] -= 1
+                else:
+                    self._left[key].append(self._pod_names[pod])
+        self._became_ready.difference_update(gone)
+        self._became_ready.update(placed)
+        gained = Counter(key for pod in placed for key in self._covering(pod))
+        self._gained.update(gained)
+        for key in touched.union(gained):
+            self._counts[key] = budget_counts(self._budgets[key], self._gained[key], self._left[key])
 
     def conflicts(self, evicted: list[int], replaced: Container[int]) -> list[BudgetConflict]:
         """Return the budgets in the way of evicting some pods, in order of name.

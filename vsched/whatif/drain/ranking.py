@@ -1,5 +1,6 @@
 """`vsched.drain_each`, which tries every node or domain in turn and ranks them."""
 
+import contextlib
 import math
 import time
 import uuid
@@ -12,12 +13,15 @@ import msgspec
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
+from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.objects.node import Node
 from vsched.whatif.drain.assumptions import Assumptions, assumptions_of, hints_of, merged, sentences
+from vsched.whatif.drain.changes import resulting_cluster
 from vsched.whatif.drain.eviction import NodeDisruption
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 from vsched.whatif.executors import core_count, sweep
@@ -45,10 +49,17 @@ class Losses:
 
     event: str  # drain, lose or taint
     each: str  # the word node, or the label
-    ranking: pl.DataFrame  # a row for each domain, the worst first
+    ranking: pl.DataFrame  # a row for each domain: the worst first, or in the order of the waves
     members: dict[str, list[str]]  # each domain's nodes
     seconds: float  # that the sweep took
     assumptions: list[str] = field(default_factory=list)  # what the answers take on trust
+    waves: bool = False  # each drain started from what the last one left
+    resulting: ResultingCluster = field(default_factory=ResultingCluster)
+
+    @property
+    def cluster(self) -> Cluster | None:
+        """The cluster after the last wave, for any further question. A sweep without waves leaves none."""
+        return self.resulting.cluster if self.waves else None
 
 
 class _TaskAnswer(NamedTuple):
@@ -74,23 +85,32 @@ def drain_each(
     dask: str | None = None,
     progress: Progress | None = None,
     delete_nodes: bool = False,
+    waves: bool = False,
 ) -> Losses:
     """Simulate a `drain` of each node in turn, or of the nodes with each value of the label `each`.
 
     `nodes` and `selector` narrow the sweep. It runs on `threads` (all cores), or on the Dask scheduler at the
     address `dask`. `progress` is called with the number of domains done, and their total.
+
+    With `waves`, each drain starts from what the last one left, and its nodes then come back empty.
     """
     check_arguments(cluster, config)
     started = time.perf_counter()
     store = cluster.packer.store
     disruption = NodeDisruption.of(lose, taints, recreate, delete_nodes)
+    if waves and (disruption.kind != "drain" or dask is not None):
+        raise InputError("waves are drains that follow one another, so they take no lose, taints or dask")
     names = select_nodes(store, nodes, selector) or sorted(name for _, name in store[Node])
     members = group_nodes(store, names, each)
     if unlabelled := len(names) - sum(map(len, members.values())):
         warn(f"{unlabelled:,} of {len(names):,} nodes lack the label {each!r}, and are not tried")
 
-    shared = SharedCluster.of(cluster, config)
     simulate = partial(DrainSimulation, disruption=disruption, config=config, seed=seed)
+    if waves:
+        answer, resulting = _drain_in_waves(cluster, simulate, members, progress)
+        seconds, assumed = time.perf_counter() - started, sentences(answer.assumptions)
+        return Losses(disruption.kind, each, _frame(answer.rows), members, seconds, assumed, True, resulting)
+    shared = SharedCluster.of(cluster, config)
     sweep_id = uuid.uuid4()
     most_tasks = min(_MOST_TASKS, _TASKS_PER_CORE * core_count(threads)) if dask is None else _MOST_TASKS
     pods_per_node = (len(cluster.placed) + len(cluster.pending)) / len(cluster.nodes)
@@ -161,6 +181,31 @@ def _try_domains(
         assumed.append(assumptions_of(simulation, effects))
         hints += hints_of(simulation, effects)
     return _TaskAnswer(rows, merged(assumed), hints)
+
+
+@collector_paused()
+def _drain_in_waves(
+    cluster: Cluster,
+    simulate: Callable[[Cluster], DrainSimulation],
+    members: dict[str, list[str]],
+    progress: Progress | None,
+) -> tuple[_TaskAnswer, ResultingCluster]:
+    """Drain one domain after another. Return the rows of the waves, and the cluster that they leave."""
+    simulation = simulate(cluster.copy())
+    rows, assumed, hints = [], [], []
+    with contextlib.closing(simulation.simulator):
+        simulation.prepare([name for names in members.values() for name in names])
+        for domain, names in members.items():
+            effects = simulation.drain_wave(names)
+            rows.append(_ranking_row(simulation, domain, effects))
+            assumed.append(assumptions_of(simulation, effects))
+            hints += hints_of(simulation, effects)
+            if progress:
+                progress(len(rows), len(members))
+        resulting = resulting_cluster(cluster, simulation, simulation.settled, [])
+    for hint in dict.fromkeys(hints):
+        warn(hint)
+    return _TaskAnswer(rows, merged(assumed), hints), resulting
 
 
 def _ranking_row(simulation: DrainSimulation, domain: str, effects: DrainEffects) -> tuple[object, ...]:

@@ -113,6 +113,12 @@ class PackedReplacements:
         self._fill_rows(pods, traits)
         self._note_rejected(pods)
 
+    def renew_volumes(self, pods: list[int]) -> None:
+        """Have the next replacements of pods that were replaced get ephemeral volumes of their own too."""
+        for pod in pods:
+            if pod in self.new_pods and self.rows["volumes"][pod] != NONE:
+                self.rows["volumes"][pod] = self.volumes.pack_for_replacement(pod)
+
     def _pack_amounts(self, traits: list[PodTraits]) -> None:
         """Pack requests into `_requests`, in bulk. Pods whose amounts admission could act on get NONE."""
         self._requests |= dict.fromkeys(traits, NONE)

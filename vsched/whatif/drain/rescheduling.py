@@ -11,7 +11,7 @@ import numpy as np
 from vsched.controlplane import job_failure
 from vsched.controlplane.eviction import Readiness
 from vsched.controlplane.job_failure import Action
-from vsched.controlplane.quota import POD_COUNT, Charge, Quotas
+from vsched.controlplane.quota import Charge, Quotas, object_count
 from vsched.engine.batch import Decisions, Status
 from vsched.objects.store import Key
 from vsched.whatif.drain.pods import PodRecords, PodTraits
@@ -54,8 +54,9 @@ class Rescheduling:
         self._explained = explained
         quotas = after._quotas if after else simulator.cluster.packer.admission.quotas
         self._quotas: Quotas = quotas.fork() if quotas.by_namespace else quotas
-        self._job_failures: dict[Key, list[Action]] = dict(after._job_failures) if after else {}
 
+        # By Job: each evicted pod and what it counts as, in the earlier sequences too.
+        self.job_failures: dict[Key, list[tuple[int, Action]]] = dict(after.job_failures) if after else {}
         self.batches: list[Decisions] = []
         self.evicted_from: dict[int, int] = {}  # by pod: the slot of the node that it first had to leave
         self.placed: dict[int, int] = {}  # by pod: the slot of its replacement's node
@@ -96,12 +97,12 @@ class Rescheduling:
             charge = self.charges.pop(pod, self._records.traits[pod].charge)
             self._quotas.count(charge, -1)
             if objects_remain:
-                self._quotas.count(_object_count(charge))
+                self._quotas.count(object_count(charge))
 
     def release_objects(self, pods: list[int]) -> None:
         """Give back the rest, for pods that `release_quota` has left as objects and that are now gone."""
         for pod in pods if self._quotas.by_namespace else ():
-            self._quotas.count(_object_count(self._records.traits[pod].charge), -1)
+            self._quotas.count(object_count(self._records.traits[pod].charge), -1)
 
     def run(self) -> None:
         """Create and schedule replacements, and replace their victims, until no more can be created."""
@@ -120,6 +121,13 @@ class Rescheduling:
                 self.replace_victims(decisions)
             created = self._create()
             queue = self.unplaced + created if created or has_victims else []
+
+    def take_over(self, *earlier: "Rescheduling") -> None:
+        """Go on with the replacements that other sequences have left without a node, or not created."""
+        for each in earlier:
+            self.unplaced += each.unplaced
+            self._wanted += each._wanted
+            self.charges |= {pod: each.charges[pod] for pod in each.unplaced if pod in each.charges}
 
     def replace_victims(self, decisions: Decisions) -> None:
         """Tell the controllers of the pods that a batch has preempted."""
@@ -181,14 +189,19 @@ class Rescheduling:
             traits = jobs[self._records.traits[pod].owner] = self._records.traits[pod]
             assert traits.job is not None
             failure = job_failure.failure_on_eviction(traits.job, traits.pod, has_exit_codes)
-            self._job_failures[traits.owner] = [*self._job_failures.get(traits.owner, ()), failure.action]
+            self.job_failures[traits.owner] = [
+                *self.job_failures.get(traits.owner, ()),
+                (pod, failure.action),
+            ]
             if failure.assumption:
                 self.assumptions[failure.assumption].append(pod)
             if reason := job_failure.why_not_retried(traits.job, failure.action):
                 self.lost[pod] = reason
         for key, traits in jobs.items():
             assert traits.job is not None
-            if reason := job_failure.why_job_fails(traits.job, self._job_failures[key]):
+            if reason := job_failure.why_job_fails(
+                traits.job, [action for _, action in self.job_failures[key]]
+            ):
                 self._end_job(traits, reason)
 
     def _end_job(self, traits: PodTraits, reason: str) -> None:
@@ -209,8 +222,3 @@ class Rescheduling:
         self.unplaced = [pod for pod in self.unplaced if pod not in hosts]
         self._wanted = [pod for pod in self._wanted if pod not in hosts]
         self.withheld = {pod: why for pod, why in self.withheld.items() if pod not in hosts}
-
-
-def _object_count(charge: Charge) -> Charge:
-    """Return the part of a pod's charge that counts it as an object."""
-    return tuple((key, {POD_COUNT: usage[POD_COUNT]}) for key, usage in charge if POD_COUNT in usage)

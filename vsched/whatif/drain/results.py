@@ -8,6 +8,7 @@ from typing import Any
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.columns.catalog import Catalog
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
@@ -15,6 +16,7 @@ from vsched.engine.workloads import by_workload, pod_origins
 from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.whatif.drain.assumptions import assumptions_of, hints_of, sentences
+from vsched.whatif.drain.changes import resulting_cluster
 from vsched.whatif.drain.decisions import final_decisions
 from vsched.whatif.drain.eviction import NodeDisruption
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
@@ -63,6 +65,12 @@ class Drain(Outcome):
     nodes_deleted: bool = False
     passes: bool = True  # what --check goes by
     broken_gangs: list[str] = field(default_factory=list)  # those that are left below their minimum
+    resulting: ResultingCluster = field(default_factory=ResultingCluster)
+
+    @property
+    def cluster(self) -> Cluster:
+        """The cluster that results if every eviction is granted, for any further question."""
+        return self.resulting.cluster
 
 
 def drain(
@@ -91,10 +99,12 @@ def drain(
     simulation = DrainSimulation(cluster.copy(), disruption, config, seed)
     simulation.prepare(names)
     with contextlib.closing(simulation.simulator), simulation.disrupt(names) as effects:
-        return replace(_describe(simulation, effects, names), selector=None if nodes else selector)
+        resulting = resulting_cluster(cluster, simulation, effects.rescheduling, names, removed=delete_nodes)
+        found = describe_drain(simulation, effects, names)
+        return replace(found, selector=None if nodes else selector, resulting=resulting)
 
 
-def _describe(simulation: DrainSimulation, effects: DrainEffects, names: list[str]) -> Drain:
+def describe_drain(simulation: DrainSimulation, effects: DrainEffects, names: list[str]) -> Drain:
     """Put the effects of one disruption into frames, while the engine is in the state that follows it."""
     simulator, rescheduling = simulation.simulator, effects.rescheduling
     catalog, traits = simulator.catalog, simulation.records.traits

@@ -1,10 +1,10 @@
 """Disrupts some nodes, has the pods that this evicts replaced, and undoes it all."""
 
 import contextlib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain
+from itertools import chain, count
 
 import numpy as np
 
@@ -78,7 +78,10 @@ class DrainSimulation:
         self.disruption = disruption
         self.records = PodRecords(cluster, disruption)
         self.replacements = PackedReplacements(self.simulator, self.records)
-        self._backlog, self.budgets = self._settle_backlog()
+        self.evicted: set[int] = set()  # the pods that have left a node for good, replaced or not
+        self._retried: list[int] = []  # the pods of the backlog that got no node, and could get one
+        # The latest rescheduling that is not to be undone.
+        self.settled, self.budgets = self._settle_backlog()
         self._gang_counts = GangCounts(engine)
         self.namespaces_with_pod_security = enforcing_pod_security(self.simulator.store)
         self.namespaces_limiting_claims = limited_namespaces(cluster.packer.admission.quotas)
@@ -94,7 +97,9 @@ class DrainSimulation:
         self._slots: dict[str, int] = {}  # by name, for the nodes that are prepared
         self._still_disrupted: list[int] = []  # the slots that were disrupted last
         # By pod: the row of the terminating pod that it leaves on a lost node.
-        self._remains: dict[int, int] = {}
+        self.remains: dict[int, int] = {}
+        self._arrived: dict[int, list[int]] | None = None  # by slot: the pods that waves have put there
+        self._later_positions = count(len(self._pods))
         self._heirs: tuple[Ids, Ids] | None = None  # the remains that now have pods' claims, and those pods
 
         # The pods on a slot are at the positions `_by_host[_starts[slot] : _starts[slot + 1]]` of `_pods`.
@@ -114,7 +119,9 @@ class DrainSimulation:
         slots = simulator.engine.slots_named(new)
         self._slots.update(zip(new, slots.tolist(), strict=True))
         self._unpacked += new
-        pods = self.pods_on(slots.tolist())
+        self._prepare_pods(self.pods_on(slots.tolist()))
+
+    def _prepare_pods(self, pods: list[int]) -> None:
         self.records.read(pods)
         traits = self.records.traits
         leaving = [pod for pod in pods if traits[pod].impact.kind is not _STAYS]
@@ -124,9 +131,9 @@ class DrainSimulation:
             self._pack_remains(leaving)
 
     @contextlib.contextmanager
-    def disrupt(self, names: list[str]) -> Iterator[DrainEffects]:
+    def disrupt(self, names: list[str], explained: bool = True) -> Iterator[DrainEffects]:
         """Disrupt some prepared nodes. Within the block, the engine is in the state that follows."""
-        effects = self._sort_pods(names, explained=True)
+        effects = self._sort_pods(names, explained)
         start = self._switch_nodes(effects.slots)
         try:
             self._play(names, effects)
@@ -157,14 +164,79 @@ class DrainSimulation:
             chain(rescheduling.lost, effects.stranded, waiting, *on_lost_nodes)
         )
 
+    def try_next(self, name: str, pods: list[int], keeps: Callable[[DrainEffects], bool]) -> DrainEffects:
+        """Within the block of `disrupt`, drain one more node, which has these pods by now.
+
+        That is undone unless `keeps` says otherwise. Budgets, quotas and Jobs are as before the block.
+        """
+        effects = self._sort_pods([name], explained=False, pods=pods)
+        engine, (slot,) = self.simulator.engine, effects.slots
+        engine.retaint(concat_ids([slot]), concat_ids([self._disrupted_rows[slot]]))
+        start = engine.mark()
+        self._play([name], effects)
+        if keeps(effects):
+            self._still_disrupted.append(slot)
+        else:
+            engine.undo(start)
+            engine.retaint(concat_ids([slot]), concat_ids([self._node_rows[slot]]))
+        return effects
+
+    def drain_wave(self, names: list[str]) -> DrainEffects:
+        """Drain some prepared nodes for good, uncordon them, and schedule all pods that wait for a node."""
+        self._prepare_pods(self.pods_on([self._slots[name] for name in names]))
+        effects = self._sort_pods(names, explained=False)
+        self._switch_nodes(effects.slots)
+        self._play(names, effects)
+        self._settle(effects.rescheduling, effects.leaving)
+        self._switch_nodes([])
+        retried = self._new_rescheduling(effects.rescheduling, explained=False)
+        retried.unplaced, self._retried = self._retried, []
+        retried.take_over(self.settled, effects.rescheduling)
+        # As after saving and loading the cluster, the pods that have waited now come after all others.
+        retried.unplaced.sort(key=self._positions.__getitem__)
+        self._positions.update(zip(retried.unplaced, self._later_positions, strict=False))
+        retried.run()
+        self._settle(retried, [])
+        self.settled = retried
+        return effects
+
+    def _settle(self, rescheduling: Rescheduling, leaving: list[int]) -> None:
+        """Make the state that a rescheduling has left the one that later disruptions start from."""
+        gone = list({*leaving, *rescheduling.evicted_from})
+        self.evicted.update(rescheduling.evicted_from, leaving)
+        self.hosts[gone] = NONE
+        self._arrived = self._arrived or {}
+        self._terminating.difference_update(gone)
+        self.records.read(list(rescheduling.placed))
+        self.budgets.count(self._note_replaced(rescheduling), gone)
+        for pod, slot in rescheduling.placed.items():
+            self.hosts[pod] = slot
+            self._arrived.setdefault(slot, []).append(pod)
+        self.replacements.renew_volumes(list(rescheduling.placed))
+
     def pods_on(self, slots: list[int]) -> list[int]:
         """Return the pods on these nodes: those that ran from the start, then the backlog's."""
         starts = self._starts
+        if self._arrived is not None:
+            return self._pods_now_on(slots, self._arrived)
         if len(slots) == 1:
             return self._pods_by_host[starts[slots[0]] : starts[slots[0] + 1]]
         parts = [self._by_host[starts[slot] : starts[slot + 1]] for slot in slots]
         pods: list[int] = self._pods[np.sort(concat_ids(*parts))].tolist()
         return pods
+
+    def _pods_now_on(self, slots: list[int], arrived: dict[int, list[int]]) -> list[int]:
+        """Do `pods_on` once waves have moved pods."""
+        found = []
+        for slot in slots:
+            first = self._pods_by_host[self._starts[slot] : self._starts[slot + 1]]
+            found += [pod for pod in {*first, *arrived.get(slot, ())} if self.hosts[pod] == slot]
+        return sorted(found, key=self._positions.__getitem__)
+
+    @cached_property
+    def _positions(self) -> dict[int, int]:
+        """By pod: its position in `_pods`, or a later one if it has waited for a node between waves."""
+        return {pod: position for position, pod in enumerate(self._pods.tolist())}
 
     @cached_property
     def namespaces_over_quota(self) -> set[str]:
@@ -198,25 +270,31 @@ class DrainSimulation:
         if len(decisions.evictions):
             settled.replace_victims(decisions)
             settled.run()
-        for pod, charge in settled.charges.items():
-            self.records.note_replaced(pod, charge)
+        self.evicted.update(settled.evicted_from)
+        self._retried = decisions.pods[decisions.status == Status.Unschedulable].tolist()
         self.simulator.reset_baseline()
 
         placed = decisions.pods[decisions.status == Status.Scheduled].tolist()
-        traits = self.records.traits
-        placed += [pod for pod in settled.placed if traits[pod].readiness is Readiness.READY]
+        placed += self._note_replaced(settled)
         return settled, BudgetChecker(self.simulator, self.records, placed, list(settled.evicted_from))
+
+    def _note_replaced(self, rescheduling: Rescheduling) -> list[int]:
+        """Take the rows of replaced pods to be their replacements for good. Return the ready ones."""
+        for pod, charge in rescheduling.charges.items():
+            self.records.note_replaced(pod, charge)
+        traits = self.records.traits
+        return [pod for pod in rescheduling.placed if traits[pod].readiness is Readiness.READY]
 
     def _new_rescheduling(self, after: Rescheduling | None, explained: bool) -> Rescheduling:
         recreate = self.disruption.recreate
         return Rescheduling(self.simulator, self.records, self.replacements, recreate, after, explained)
 
-    def _sort_pods(self, names: list[str], explained: bool) -> DrainEffects:
+    def _sort_pods(self, names: list[str], explained: bool, pods: list[int] | None = None) -> DrainEffects:
         """Return the effects of a disruption as far as they follow from the pods on the nodes."""
         slots = [self._slots[name] for name in names]
         traits, is_drain = self.records.traits, self.disruption.kind == "drain"
         staying, leaving, evicted, displaced, movable, empty_dir = [], [], [], [], [], []
-        for pod in self.pods_on(slots):
+        for pod in self.pods_on(slots) if pods is None else pods:
             impact = traits[pod].impact
             if impact.kind is _STAYS:
                 staying.append(pod)
@@ -232,7 +310,7 @@ class DrainSimulation:
             if impact.kind is not _LOST:
                 movable.append(pod)
         pinned = self.replacements.volumes.pinned_claims(movable, names)
-        rescheduling = self._new_rescheduling(self._backlog, explained)
+        rescheduling = self._new_rescheduling(self.settled, explained)
         return DrainEffects(
             slots, rescheduling, staying, leaving, evicted, displaced, movable, empty_dir, pinned
         )
@@ -249,9 +327,11 @@ class DrainSimulation:
 
     def _undo(self, start: Mark) -> None:
         """Take back what `_play` has done."""
-        self.simulator.engine.undo(start)
+        engine = self.simulator.engine
+        # Taints stay for `_switch_nodes`, which takes them off much faster.
+        engine.undo(start if self._zones else start._replace(node_changes=engine.mark().node_changes))
         if self._heirs:
-            self.simulator.engine.pass_claims(*self._heirs)
+            engine.pass_claims(*self._heirs)
             self._heirs = None
 
     def _note_lost(self, pods: list[int], rescheduling: Rescheduling) -> None:
@@ -293,7 +373,7 @@ class DrainSimulation:
             for pod in evicted
             if traits[pod].impact.waits_until_gone and not self._is_unwanted(pod)
         }
-        gone, remains = concat_ids(evicted), concat_ids([self._remains[pod] for pod in evicted])
+        gone, remains = concat_ids(evicted), concat_ids([self.remains[pod] for pod in evicted])
         engine.pass_claims(gone, remains)
         self._heirs = remains, gone
         engine.remove_pods(gone)
@@ -310,6 +390,7 @@ class DrainSimulation:
         if self.disruption.delete_nodes:
             stranded = effects.stranded
             engine.remove_nodes(concat_ids(effects.slots))
+            engine.refresh()  # no batch may follow, and the utilisation is to leave them out
             rescheduling.release_objects(evicted)
             rescheduling.release_quota(untouched + stuck + effects.staying)
             self._replace(waiting + stuck, rescheduling)
@@ -347,7 +428,7 @@ class DrainSimulation:
         catalog.pods.array["terminating"][remains] = True
         catalog.pods.array["node"][remains] = NONE
         self.simulator.engine.add_pods(remains)
-        self._remains.update(zip(pods, remains.tolist(), strict=True))
+        self.remains.update(zip(pods, remains.tolist(), strict=True))
 
     def _pack_nodes(self) -> None:
         """Pack the disrupted form of the prepared nodes."""
@@ -361,8 +442,10 @@ class DrainSimulation:
         """Taint these nodes and restore those of the previous turn, in one call for speed. Return a mark."""
         if self._unpacked:
             self._pack_nodes()
-        previous = self._still_disrupted
-        self._still_disrupted = slots
+        both = set(slots).intersection(self._still_disrupted)
+        previous = [slot for slot in self._still_disrupted if slot not in both]
+        self._still_disrupted = list(slots)
+        slots = [slot for slot in slots if slot not in both]
         rows = [self._node_rows[slot] for slot in previous] + [self._disrupted_rows[slot] for slot in slots]
         self.simulator.engine.retaint(concat_ids(previous + slots), concat_ids(rows))
         return self.simulator.engine.mark()

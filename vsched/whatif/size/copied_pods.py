@@ -12,14 +12,13 @@ from vsched.cluster.devices.replacements import ReplacementClaims
 from vsched.controlplane.daemonset import DaemonHosts
 from vsched.controlplane.templates import daemon_pods
 from vsched.objects.findings import and_more
-from vsched.objects.node import Node
+from vsched.objects.node import CONTROL_PLANE_LABELS, Node
 from vsched.objects.owners import DaemonSet
 from vsched.objects.pod import PodSpec
 from vsched.objects.store import Key
 from vsched.whatif.size.node_types import NodeType
 from vsched_kernels.columns.tables import LARGEST, NONE
 
-_CONTROL_PLANE = frozenset(("node-role.kubernetes.io/control-plane", "node-role.kubernetes.io/master"))
 # What kubeadm runs as static pods, on control plane nodes alone.
 _CONTROL_PLANE_PODS = ("etcd", "kube-apiserver", "kube-controller-manager", "kube-scheduler")
 
@@ -149,7 +148,9 @@ class CopiedPods:
     def _static_pods_of_workers(self, by_name: dict[Key, dict[str, int]]) -> dict[Key, int]:
         """Return the static pods that most worker nodes run, for a manifest that brings none."""
         nodes = self._store[Node].items()
-        workers = {name for (_, name), node in nodes if _CONTROL_PLANE.isdisjoint(node.metadata.labels or ())}
+        workers = {
+            name for (_, name), node in nodes if CONTROL_PLANE_LABELS.isdisjoint(node.metadata.labels or ())
+        }
         common, rare = {}, []
         for key, pods in by_name.items():
             hosts = workers & pods.keys()

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain, compress
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import msgspec
 import numpy as np
@@ -14,6 +14,7 @@ import polars as pl
 
 from vsched.cluster.admitting import admit
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.saving.dump import manifest_of
 from vsched.config.loader import default_config
 from vsched.config.profile import Config
 from vsched.controlplane.daemonset import served_nodes
@@ -108,6 +109,7 @@ class ScaleUp:
         except ObjectError as error:
             raise InputError(f"node type {node_type.name}: one of its static pods: {error.problem}") from None
         self._nodes: list[NewNode] = []  # all that are packed so far; they take the type's zones in turn
+        self._objects: dict[str, Node] = {}  # the same, by name
         # The pods of the backlog that get an attempt, once that is known and if there is a bound on them.
         self._attempted = concat_ids()
         self._allocates_devices = False  # whether those must get their devices
@@ -297,7 +299,15 @@ class ScaleUp:
         node = msgspec.structs.replace(self._type.node, metadata=ObjectMeta(name, labels=labels))
         self._storage.add(name, labels)
         if self._config.extended:  # only plugins and extenders read it
-            manifest = msgspec.to_builtins(node)
-            manifest["metadata"] = (self._type.manifest or {}).get("metadata", {}) | manifest["metadata"]
-            self._store.manifests.of("Node")["", name] = msgspec.json.encode(manifest)
+            self._store.manifests.of("Node")["", name] = msgspec.json.encode(self._manifest(node))
+        self._objects[name] = node
         return node
+
+    def manifest_of(self, node: NewNode) -> dict[str, Any]:
+        """Return a new node as a dump would have it."""
+        return self._manifest(self._objects[node.name])
+
+    def _manifest(self, node: Node) -> dict[str, Any]:
+        manifest = manifest_of(node)
+        manifest["metadata"] = (self._type.manifest or {}).get("metadata", {}) | manifest["metadata"]
+        return manifest

@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import polars as pl
 
 from vsched.cluster.cluster import Cluster
+from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
@@ -20,10 +21,11 @@ from vsched.whatif.executors import core_count, sweep
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import Outcome, outcome_of
 from vsched.whatif.selection import listed
+from vsched.whatif.size.changes import changes_with_nodes
 from vsched.whatif.size.node_counts import NodeCountSearch
 from vsched.whatif.size.node_types import NodeType, node_types, unused_objects
 from vsched.whatif.size.reasons import MOST_EXPLAINED
-from vsched.whatif.size.scale_up import ScaleUp, ScaleUpResult
+from vsched.whatif.size.scale_up import Counts, ScaleUp, ScaleUpResult
 from vsched.whatif.tasks import SharedCluster, Task
 
 _ADDED_SCHEMA = dict.fromkeys(("type", "node", "zone"), pl.String)
@@ -53,6 +55,12 @@ class Sizing:
     warnings: tuple[str, ...] = ()  # what was guessed or is missing about the new nodes
     # By status: the jobs that have no quota or are not modelled, whose pods the answer leaves out.
     jobs_left_out: dict[str, int] = field(default_factory=dict)
+    resulting: ResultingCluster = field(default_factory=ResultingCluster)
+
+    @property
+    def cluster(self) -> Cluster:
+        """The cluster with the new nodes of the best type and the backlog placed, for further questions."""
+        return self.resulting.cluster
 
 
 class _TypeResult(NamedTuple):
@@ -63,6 +71,7 @@ class _TypeResult(NamedTuple):
     unplaced: pl.DataFrame
     outcome: Outcome
     warnings: list[str]
+    counts: Counts
 
 
 def size(
@@ -117,6 +126,8 @@ def size(
     warnings += [f"node type {name}: {text}" for name, result in results.items() for text in result.warnings]
     for text in warnings:
         warn(text)
+    best = candidates[names.index(ranked["type"][0])]
+    changes = functools.partial(changes_with_nodes, cluster, config, seed, best, results[best.name].counts)
     return Sizing(
         types=ranked,
         added=pl.concat(result.added for result in results.values()),
@@ -124,6 +135,7 @@ def size(
         outcomes={name: result.outcome for name, result in results.items()},
         warnings=tuple(warnings),
         jobs_left_out=dict(Counter(filter(None, (NOT_ADMITTED.get(job.admission.name) for job in jobs)))),
+        resulting=ResultingCluster(cluster, changes),
     )
 
 
@@ -176,7 +188,9 @@ def _size_type(
     unplaced = unplaced.select(
         pl.lit(node_type.name).alias("type"), "namespace", "name", "status", "message", "workload"
     )
-    return _TypeResult(row, pl.DataFrame(added, _ADDED_SCHEMA, orient="row"), unplaced, outcome, warnings)
+    return _TypeResult(
+        row, pl.DataFrame(added, _ADDED_SCHEMA, orient="row"), unplaced, outcome, warnings, found.counts
+    )
 
 
 def _unplaced_pods(scale_up: ScaleUp, result: ScaleUpResult, outcome: Outcome) -> tuple[pl.DataFrame, int]:

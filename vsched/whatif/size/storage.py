@@ -13,7 +13,7 @@ from vsched.columns.matching import LabelMatcher
 from vsched.engine.batch import Decisions
 from vsched.errors import InputError
 from vsched.objects.fields import FieldError, amount
-from vsched.objects.node import HOSTNAME, Node
+from vsched.objects.node import HOSTNAME, INSTANCE_TYPE, Node
 from vsched.objects.quantity import format_amount, units
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.storage import (
@@ -28,8 +28,6 @@ from vsched.whatif.size.labels import NewLabels
 from vsched.whatif.size.node_types import NodeType
 from vsched.whatif.size.selector_keys import capacity_keys, volume_requirements
 from vsched_kernels.columns.tables import NONE
-
-_INSTANCE_TYPE = "node.kubernetes.io/instance-type"
 
 
 class NewStorage:
@@ -144,9 +142,9 @@ class NewStorage:
     @cached_property
     def _same_instance_type(self) -> set[str]:
         """The names of the nodes that have the type's instance type."""
-        own = _labels_of(self._type.node).get(_INSTANCE_TYPE)
+        own = _labels_of(self._type.node).get(INSTANCE_TYPE)
         nodes = self._store[Node].items() if own else ()
-        return {name for (_, name), node in nodes if _labels_of(node).get(_INSTANCE_TYPE) == own}
+        return {name for (_, name), node in nodes if _labels_of(node).get(INSTANCE_TYPE) == own}
 
     def _is_per_node(self, capacity: CSIStorageCapacity) -> bool:
         """Tell whether a capacity is that of one node. One that was typed without a topology counts too."""

@@ -1,0 +1,1 @@
+"""Finds nodes that can be drained and removed together."""

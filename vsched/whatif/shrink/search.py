@@ -1,0 +1,146 @@
+"""Grows a set of nodes whose drain passes, until no further node can join it.
+
+Only a drain of the whole set adds nodes to it. That costs as much as all of its pods do, so nodes are first
+tried one by one in the cluster that the set leaves, which costs only their own pods.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from vsched.engine.batch import Progress
+from vsched.whatif.bisection import bisect_count
+from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
+
+# Work is counted in pods that are evicted, so that the answer is the same on any machine.
+_WORK_OF_A_DRAIN = 100  # beside its pods
+_MOST_WORK = 4_000_000  # after which the search ends
+_MOST_WORK_FOR_ALL = 1_000_000  # for trying each node with the set, though it cannot go by itself
+
+
+def can_go(effects: DrainEffects) -> bool:
+    """Tell whether a drain leaves its nodes with no pod that has to run on."""
+    return effects.passes and not effects.returned
+
+
+class ShrinkSearch:
+    """Searches among some prepared nodes, which are in the order in which they are to be tried."""
+
+    def __init__(self, simulation: DrainSimulation, candidates: list[str], progress: Progress | None) -> None:
+        self._simulation = simulation
+        self._candidates = candidates
+        self._progress = progress
+        self._work = 0
+        self._work_of_set = _WORK_OF_A_DRAIN  # of draining `removed`
+        self._refused_with: dict[str, int] = {}  # by node: how large the set was that it last failed to join
+        self.removed: list[str] = []
+        self.reasons: dict[str, str] = {}  # by node: what held it back when it was last tried
+        self.limit_reached = False
+
+    @property
+    def exhaustive(self) -> bool:
+        """Whether the drain of the set and one more node has been tried, and has failed, for each node."""
+        return not self._untried()
+
+    def run(self) -> None:
+        """Fill in `removed`."""
+        while not self.limit_reached:
+            if self._add_longest_run(self._drainable(in_a_row=True)):
+                continue
+            untried = self._untried()
+            if len(untried) * self._work_of_set > _MOST_WORK_FOR_ALL:
+                untried = self._drainable(in_a_row=False)
+            if not sum(self._add([name]) for name in self._while_allowed(untried)):
+                return
+
+    def _untried(self) -> list[str]:
+        removed = set(self.removed)
+        return [
+            name
+            for name in self._candidates
+            if name not in removed and self._refused_with.get(name) != len(removed)
+        ]
+
+    def _while_allowed(self, names: list[str]) -> Iterator[str]:
+        """Yield nodes until the work is used up."""
+        for name in names:
+            self.limit_reached = self._work > _MOST_WORK
+            if self.limit_reached:
+                return
+            self._tell(
+                len(self.removed) + sum(each == len(self.removed) for each in self._refused_with.values())
+            )
+            yield name
+
+    def _drainable(self, in_a_row: bool) -> list[str]:
+        """Return the nodes that can be drained after the set: one after another, or each by itself."""
+        simulation, found = self._simulation, []
+        self.limit_reached = self._work > _MOST_WORK
+        names = [] if self.limit_reached else self._untried()
+        if not names:
+            return []
+        engine = simulation.simulator.engine
+        slots = engine.slots_named(names).tolist()
+        with simulation.disrupt(sorted(self.removed), explained=False) as effects:
+            self._work += self._work_of_set
+            arrived = defaultdict(list)  # by slot: the pods that have moved there, and may have left again
+            for pod, slot in effects.rescheduling.placed.items():
+                arrived[slot].append(pod)
+            for number, (name, slot) in enumerate(zip(names, slots, strict=True)):
+                pods = sorted({*simulation.pods_on([slot]), *arrived[slot]})
+                pods = [
+                    pod for pod, host in zip(pods, engine.node_of(pods).tolist(), strict=True) if host == slot
+                ]
+                further = simulation.try_next(name, pods, lambda own: in_a_row and can_go(own))
+                self._work += _WORK_OF_A_DRAIN + len(pods)
+                if can_go(further):
+                    found.append(name)
+                    for pod, host in further.rescheduling.placed.items() if in_a_row else ():
+                        arrived[host].append(pod)
+                else:
+                    self.reasons[name] = self._reason(further)
+                self._tell(len(self._candidates) - len(names) + number + 1)
+        return found
+
+    def _add_longest_run(self, names: list[str]) -> bool:
+        """Add as many of these nodes as can go, from the first on. Return whether any could."""
+        if not names or self._add(names):
+            return bool(names)
+        before = list(self.removed)
+        # The bisection only goes on to larger counts after one that passes.
+        bisect_count(
+            lambda count: not self._add(names[len(self.removed) - len(before) : count]), 0, len(names)
+        )
+        return self.removed != before
+
+    def _add(self, names: list[str]) -> bool:
+        """Drain the set with these nodes, and add them to it if they can go. Return whether they can."""
+        effects = self._simulation.effects_of(sorted(self.removed + names))
+        work = _WORK_OF_A_DRAIN + len(effects.leaving)
+        self._work += work
+        if can_go(effects):
+            self.removed += names
+            self._work_of_set = work
+        elif len(names) == 1:
+            self._refused_with[names[0]] = len(self.removed)
+            self.reasons[names[0]] = self._reason(effects)
+        return can_go(effects)
+
+    def _reason(self, effects: DrainEffects) -> str:
+        """Say what is first in the way of a drain after which its nodes cannot go."""
+        name_of, rescheduling = self._simulation.simulator.catalog.pod_name, effects.rescheduling
+        for pod, reason in rescheduling.lost.items():
+            return f"{name_of(pod)} would be lost: {reason}"
+        for pinned in effects.pinned:
+            return f"{name_of(pinned.pod)} has a volume that no other node reaches"
+        for pod, why in rescheduling.withheld.items():
+            return f"{name_of(pod)} would not be replaced: {why.message}"
+        for pod in rescheduling.unplaced:
+            return f"{name_of(pod)} would get no node"
+        for budget in effects.budgets:
+            if budget.blocks:
+                return f"the disruption budget {budget.budget} would block the drain: {budget.reason}"
+        return f"{name_of(effects.returned[0])} would be put back on a drained node"
+
+    def _tell(self, done: int) -> None:
+        if self._progress:
+            self._progress(done, len(self._candidates))
