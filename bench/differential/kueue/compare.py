@@ -11,6 +11,7 @@ from vsched.objects.jobs import Admission, BatchJob
 
 # Where one of Kueue's reasons starts in a message.
 _REASON = re.compile(r"(?:, |(?:^|; )couldn't assign flavors to pod set [\w-]+: )(?!previously)")
+_GO_TAINT = re.compile(r"\{(\S+) (\S+) (\S+) <nil>\}")  # vsched spells a taint as kubectl does
 
 
 class Comparison(NamedTuple):
@@ -61,4 +62,5 @@ def _same_reasons(job: BatchJob, verdict: Verdict) -> bool | None:
         return "can never admit it: " in message
     if not verdict.message.startswith("couldn't assign"):
         return None
-    return all(reason in message for reason in _REASON.split(verdict.message))
+    expected = _GO_TAINT.sub(r"\1=\2:\3", verdict.message)
+    return all(reason in message for reason in _REASON.split(expected))

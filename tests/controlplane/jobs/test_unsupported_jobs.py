@@ -34,10 +34,6 @@ TASKS = [{"replicas": 1, "template": template()}]
         (job_set(pods=template(schedulerName="kai-scheduler")), "kai-scheduler"),
         (job(template=template(annotations={"gpu-fraction": "0.5"})), "gpu-fraction"),
         (job(scheduling={"resourceClaims": [{"name": "c"}]}), "resourceClaims"),
-        (
-            job(meta={"labels": QUEUE, "annotations": {"kueue.x-k8s.io/job-min-parallelism": "1"}}),
-            "job-min-parallelism",
-        ),
         (job(meta={"labels": QUEUE}, managedBy="kueue.x-k8s.io/multikueue"), "managedBy"),
         (manifest("PodGroup", meta=owned_by("TrainJob", "t"), status={"phase": "Pending"}), "TrainJob t"),
     ],

@@ -301,3 +301,11 @@ def test_a_bad_quantity_is_an_error_that_names_its_place():
         store_of(queue("q", group(f="lots")))
     with pytest.raises(InputError, match=r"Job default/j: pod set main: .*'lots' is not a quantity"):
         decide(queue("q", group(f=1)), job("j", "q", "lots"))
+
+
+def test_every_waiting_job_gets_its_reasons_however_many_kinds_there_are():
+    names = [f"f{number}" for number in range(50)]
+    objects = [*map(flavor, names), *queue("q", group(**dict.fromkeys(names, 0)))]
+    jobs = [job(f"j{cpu}", "q", cpu) for cpu in range(1, 200)]
+    decide(objects, *jobs)
+    assert [each.message.count(f"request ({cpu})") for cpu, each in enumerate(jobs, 1)] == [50] * len(jobs)

@@ -4,7 +4,18 @@ from datetime import UTC, datetime
 
 import pytest
 
-from tests.controlplane.queues.parts import decide, flavor, group, job, pod_set, queue, running, topology
+from tests.controlplane.queues.parts import (
+    decide,
+    flavor,
+    group,
+    job,
+    kueue,
+    pod_set,
+    queue,
+    running,
+    topology,
+)
+from tests.objects import manifests
 from vsched.objects.jobs import Admission
 
 
@@ -131,3 +142,17 @@ def test_a_job_that_cannot_be_counted_bears_on_those_after_it():
     assert noted("Job default/unknown is ahead of it", objects, *jobs) == ["after"]
     runs = job("runs", "q", admission=Admission.ADMITTED)
     assert noted("Job default/runs is ahead of it", objects, job("first", "q", 1), runs) == ["first"]
+
+
+def test_a_job_and_a_workload_ask_for_partial_admission_each_in_its_way():
+    meta = {
+        "labels": {"kueue.x-k8s.io/queue-name": "q"},
+        "annotations": {"kueue.x-k8s.io/job-min-parallelism": "1"},
+    }
+    plain = manifests.workload("Job", "j", {"cpu": "1"}, meta, parallelism=3, suspend=True)
+    pod_sets = [{"count": 3, "minCount": 1, "template": plain["spec"]["template"]}]
+    for each in (plain, kueue("Workload", "w", spec={"queueName": "q", "podSets": pod_sets})):
+        for quota, expected in ((3, (Admission.ADMITTED, False)), (2, (Admission.OVER_QUOTA, True))):
+            cluster, _ = manifests.load([flavor("f"), *queue("q", group(f=quota)), each], queued=True)
+            (found,) = cluster.packer.store.jobs
+            assert (found.admission, "partial admission" in (found.message or "")) == expected

@@ -40,9 +40,9 @@ def apply_workload(reading: Reading, workload: KueueWorkload) -> None:
     job.created = workload.metadata.creation_timestamp or job.created
     by_name = {each.name.lower(): each for each in job.pod_sets}
     for each in spec.pod_sets:
-        if each.min_count is not None and each.min_count < each.count:
-            reading.undecidable = not_modelled("a minCount for partial admission")
         request, pod_set = each.topology_request, by_name.get(each.name.lower())
+        if pod_set:
+            pod_set.min_count = each.min_count
         if request is None:
             continue
         if request.pod_set_slice_required_topology or request.podset_slice_required_topology_constraints:

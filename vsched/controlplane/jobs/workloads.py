@@ -4,7 +4,6 @@ from vsched.controlplane import job_progress
 from vsched.controlplane.jobs.groups import apply_scheduling
 from vsched.controlplane.jobs.members import MAIN
 from vsched.controlplane.jobs.reading import Reading, annotated_count, new_job, topology_of
-from vsched.objects.foreign import not_modelled
 from vsched.objects.job_signs import JOB_LABELS
 from vsched.objects.jobs import PodSet
 from vsched.objects.kueue import queue_of
@@ -25,8 +24,9 @@ def read_job(key: Key, job: Job) -> list[Reading]:
         reading.managed_by = spec.managed_by
     if spec.scheduling:
         apply_scheduling(reading.job, spec.scheduling, "spec.scheduling", count)
-    if meta.annotations and meta.annotations.min_parallelism:
-        reading.undecidable = not_modelled("the annotation kueue.x-k8s.io/job-min-parallelism")
+    if meta.annotations:
+        least = annotated_count(meta.annotations.min_parallelism, "kueue.x-k8s.io/job-min-parallelism")
+        reading.job.pod_sets[0].min_count = least
     return [reading]
 
 
