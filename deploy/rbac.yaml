@@ -25,7 +25,7 @@ rules:
     resources: [podgroups]
     verbs: [list, watch]
   - apiGroups: [resource.k8s.io]
-    resources: [deviceclasses, resourceclaims, resourceslices]
+    resources: [deviceclasses, resourceclaims, resourceslices, devicetaintrules]
     verbs: [list, watch]
   # The kinds that only a snapshot has.
   - apiGroups: [""]

@@ -219,7 +219,7 @@ def test_a_dump_without_the_kinds_of_devices_is_warned_of():
 
 
 def test_what_is_not_modelled_is_said():
-    rule = {"apiVersion": "resource.k8s.io/v1beta2", "kind": "DeviceTaintRule", "metadata": {"name": "r"}}
+    rule = {"apiVersion": "resource.k8s.io/v1alpha3", "kind": "DeviceTaintRule", "metadata": {"name": "r"}}
     device = {"attributes": {"links": {"ints": [1, 2]}}, "nodeAllocatableResourceMappings": {"cpu": {}}}
     objects = [
         node("n1"),
@@ -228,9 +228,9 @@ def test_what_is_not_modelled_is_said():
         rule,
         deployment("web", 1, **FROM_TEMPLATE),
     ]
-    of_rule, of_mappings = warned([*objects, template()])
-    assert "does not model the taints that a DeviceTaintRule" in of_rule
-    assert "nodeAllocatableResourceMappings" in of_mappings
+    warnings = "\n".join(warned([*objects, template()]))
+    assert "does not model the taints that a DeviceTaintRule" in warnings
+    assert "nodeAllocatableResourceMappings" in warnings
     assert statuses([*objects, template()]) == ["Scheduled"]
     reading = template(request(selectors=selectors(f"1 in device.attributes['{DRIVER}'].links")))
     for wanting in (reading, template(constraints=[{"matchAttribute": f"{DRIVER}/links"}])):

@@ -195,6 +195,24 @@ def test_the_node_with_the_earlier_alternative_scores_higher(version, host):
     assert decide([*objects, user("p", "t")], version)["p"]["node"] == host
 
 
+@pytest.mark.parametrize(
+    ("selector", "expected"),
+    [
+        ({"device": "gpu-0"}, ["n/gpu-1"]),
+        ({"driver": DRIVER}, []),
+        ({"pool": "other"}, ["n/gpu-0"]),
+        (None, []),
+    ],
+)
+def test_a_taint_rule_keeps_requests_off_its_devices(selector, expected):
+    rule = {"apiVersion": "resource.k8s.io/v1", "kind": "DeviceTaintRule", "metadata": {"name": "r"}}
+    rule["spec"] = {"deviceSelector": selector, "taint": {"key": "broken", "effect": "NoSchedule"}}
+    tolerant = template("tolerant", exactly(tolerations=[{"key": "broken", "operator": "Exists"}]))
+    rows = decide([*ONE, *with_gpus("n", 2), rule, tolerant, user("p", "one"), user("q", "tolerant")], "1.37")
+    assert given(rows["p"]) == expected
+    assert rows["q"]["node"] == "n"
+
+
 def test_partitions_share_their_counters():
     def partition(name, amount):
         return device(

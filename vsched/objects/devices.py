@@ -4,7 +4,7 @@ import builtins
 from typing import Annotated
 
 from msgspec import Meta, Raw
-from msgspec.structs import force_setattr
+from msgspec.structs import force_setattr, replace
 
 from vsched.objects.base import Model
 from vsched.objects.meta import Object
@@ -187,3 +187,35 @@ class ResourceSlice(Object, frozen=True, kw_only=True):
     """Some devices that a driver has published."""
 
     spec: ResourceSliceSpec
+
+
+class TaintedDevices(Model, frozen=True):
+    """A DeviceTaintRule's `deviceSelector`. A field that is left out matches any."""
+
+    driver: str | None = None
+    pool: str | None = None
+    device: str | None = None
+
+
+class DeviceTaintRuleSpec(Model, frozen=True):
+    """A DeviceTaintRule's `spec`."""
+
+    taint: DeviceTaint
+    device_selector: TaintedDevices | None = None
+
+
+class DeviceTaintRule(Object, frozen=True, kw_only=True):
+    """A taint that an administrator puts on devices, as if their driver had."""
+
+    spec: DeviceTaintRuleSpec
+
+    def covers_pool(self, driver: str, pool: str) -> bool:
+        """Return whether the rule can be for devices of a pool."""
+        selector = self.spec.device_selector or TaintedDevices()
+        return selector.driver in (None, driver) and selector.pool in (None, pool)
+
+    def applied_to(self, device: Device) -> Device:
+        """Return a device of such a pool, with the taint if the rule is for it."""
+        if self.spec.device_selector and self.spec.device_selector.device not in (None, device.name):
+            return device
+        return replace(device, taints=(*(device.taints or ()), self.spec.taint))

@@ -142,6 +142,14 @@ _TABLE = (
         Use.CUSTOM_SNAPSHOT,
         beta_versions=_DEVICE_BETAS,
     ),
+    Kind(
+        devices.DeviceTaintRule,
+        _DEVICES,
+        "devicetaintrules",
+        Use.CUSTOM,
+        namespaced=False,
+        beta_versions=_DEVICE_BETAS[:1],
+    ),
     Kind(resource_claims.ComputeDomain, ("resource.nvidia.com/v1beta1",), "computedomains", Use.NOT_READ),
     Kind(queues.LocalQueue, _KUEUE, "localqueues", Use.CUSTOM_SNAPSHOT),
     Kind(queues.ClusterQueue, _KUEUE, "clusterqueues", Use.CUSTOM_SNAPSHOT, namespaced=False),
@@ -173,8 +181,8 @@ _ALIASES = {kind.alias_of: kind for kind in _TABLE if kind.alias_of}
 CUSTOM_JOBS = tuple(kind.type for kind in _TABLE if issubclass(kind.type, operators.CustomJob))
 # Every API server serves these.
 BUILT_IN_KINDS = {name: kind for name, kind in KINDS.items() if kind.use in (Use.WATCHED, Use.SNAPSHOT)}
-# Those of Dynamic Resource Allocation.
-DEVICE_KINDS: list[type[Any]] = [kind.type for kind in _TABLE if kind.api_versions == _DEVICES]
+# Those that every release with Dynamic Resource Allocation has.
+DEVICE_KINDS: list[type[Any]] = [kind.type for kind in _TABLE if kind.beta_versions == _DEVICE_BETAS]
 
 
 def find_kind(name: str, api_version: str | None) -> Kind | None:

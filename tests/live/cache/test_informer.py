@@ -6,7 +6,7 @@ from collections import Counter
 from bench.proxy import Reply
 from tests.live.harness import DEADLINE, node, pod, until
 from vsched.live.api.client import connect
-from vsched.live.api.resources import DEVICE_KINDS, WATCHED
+from vsched.live.api.resources import DEVICE_KINDS, DEVICE_TAINT_RULES, WATCHED
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.informer import start_informers
 from vsched.live.tasks import background
@@ -33,7 +33,9 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
             await asyncio.to_thread(until, lambda: ("", "b") in cache.store[Node])
 
     asyncio.run(watch())
-    assert requests(False) == {each.path(): 1 for each in (*WATCHED, *DEVICE_KINDS)}
+    lists = requests(False)
+    assert lists.pop(DEVICE_TAINT_RULES.path())  # which this server lacks, and so is asked for again
+    assert lists == {each.path(): 1 for each in (*WATCHED, *DEVICE_KINDS)}
     assert not any(("", "") in cache.store[each.kind] for each in WATCHED)
 
 

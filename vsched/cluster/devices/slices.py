@@ -12,7 +12,7 @@ from vsched.columns import selectors
 from vsched.columns.catalog import Catalog
 from vsched.columns.matching import LabelMatcher
 from vsched.columns.tags import Tags
-from vsched.objects.devices import Device, DeviceClass, ResourceSlice, ResourceSliceSpec
+from vsched.objects.devices import Device, DeviceClass, DeviceTaintRule, ResourceSlice, ResourceSliceSpec
 from vsched.objects.selectors import NodeSelector
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.devices import INCOMPLETE, INVALID, SOUND
@@ -37,6 +37,7 @@ class DevicePacker:
     def __init__(self, catalog: Catalog, store: Store) -> None:
         self._catalog = catalog
         self._tables = catalog.devices
+        self._taint_rules = store[DeviceTaintRule]
         self.matchers = MatcherPacker(catalog.devices)
         self._first_rows: dict[tuple[str, str, str], int] = {}  # by `DeviceCatalog.names`
         self._pools: dict[_PoolName, list[ResourceSliceSpec]] = {}  # their slices, in the order of names
@@ -210,6 +211,9 @@ class DevicePacker:
             )
             for first, device in zip(firsts, devices, strict=True)
         ]
+        for rule in self._taint_rules.values():
+            if rule.covers_pool(*pool):
+                devices = list(map(rule.applied_to, devices))
         tables.names += names
         tables.objects.extend(pool[0], devices)
         return tables.devices.extend(b"".join(rows))

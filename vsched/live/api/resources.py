@@ -64,6 +64,7 @@ OPTIONAL_IF_SERVED = _resources(Use.CUSTOM_SNAPSHOT)
 
 _BY_PLURAL = {each.plural: each for each in WATCHED + IF_SERVED}
 DEVICE_KINDS = tuple(_BY_PLURAL[each] for each in ("deviceclasses", "resourceslices", "resourceclaims"))
+DEVICE_TAINT_RULES = _BY_PLURAL["devicetaintrules"]
 RESOURCE_CLAIMS = _BY_PLURAL["resourceclaims"]
 PODS = _BY_PLURAL["pods"]
 SUCCEEDED_PODS = PODS._replace(succeeded=True)

@@ -17,7 +17,7 @@ from vsched.live.cache.claims import AssumedAllocation, ClaimCache, ClaimUse, cl
 from vsched.live.cache.gangs import GangCache
 from vsched.live.cache.index import KeyIndex
 from vsched.live.cache.pools import Pools, pool_of
-from vsched.objects.devices import DeviceClass, ResourceSlice
+from vsched.objects.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from vsched.objects.gangs import PodGroup
 from vsched.objects.meta import Object
 from vsched.objects.node import Node
@@ -295,7 +295,7 @@ class SchedulerCache:
             self._requeue_unsent_on(key[1])
         if issubclass(kind, PodGroup):
             self._gang_changed((kind, key))
-        elif kind is DeviceClass:
+        elif kind in (DeviceClass, DeviceTaintRule):
             self.claims.requeue_unsent()
         elif kind is ResourceSlice:
             for version, present in ((old, False), (new, True)):

@@ -17,7 +17,7 @@ from vsched.live.api.resources import RAW_FIELDS, key_of
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.index import KeyIndex
 from vsched.live.cache.pools import PoolName, pool_of
-from vsched.objects.devices import DeviceClass, ResourceSlice
+from vsched.objects.devices import DeviceClass, DeviceTaintRule, ResourceSlice
 from vsched.objects.fields import NULL, FieldError
 from vsched.objects.gangs import PodGroup
 from vsched.objects.kinds import KINDS
@@ -239,6 +239,11 @@ class EngineSync:
             cache.mark_pods_stale(filter(cache.waiting_pod, cache.pods_by_resource_claim[key]))
         elif kind is ResourceSlice:
             self._stale_pools.update(pool_of(each) for each in old_and_new if isinstance(each, ResourceSlice))
+        elif kind is DeviceTaintRule:
+            rules = [each for each in old_and_new if isinstance(each, DeviceTaintRule)]
+            pools = set(map(pool_of, cache.store[ResourceSlice].values()))
+            self._stale_pools.update(pool for pool in pools for rule in rules if rule.covers_pool(*pool))
+            self._needs_repack = True
         elif kind is DeviceClass:
             self.outdated_classes.add(name)
             self._needs_repack = True

@@ -20,6 +20,7 @@ from vsched.live.api.errors import ClusterError, ReconnectedError, StatusError
 from vsched.live.api.pager import latest_version, list_objects
 from vsched.live.api.resources import (
     DEVICE_KINDS,
+    DEVICE_TAINT_RULES,
     NATIVE_POD_GROUPS,
     POD_GROUPS,
     RESOURCE_CLAIMS,
@@ -306,6 +307,12 @@ class _DeviceInformer(_IfServedInformer):
         self._cache.set_unwatched(self._resource, None)
 
 
+class _TaintRuleInformer(_IfServedInformer):
+    """Follows DeviceTaintRules, which Kubernetes has from 1.37."""
+
+    _FORBIDDEN = "cannot read DeviceTaintRules, so devices that one taints may be handed out"
+
+
 class _PodGroupInformer(_IfServedInformer):
     """Follows one CRD of PodGroups, or one version of Kubernetes' own. Each may come and go at any time.
 
@@ -347,6 +354,7 @@ async def start_informers(client: ApiClient, cache: SchedulerCache, tasks: async
         groups: dict[Resource, _Objects] = {resource: {} for resource in resources}
         informers += [_PodGroupInformer(client, resource, cache, groups) for resource in resources]
     informers += [_DeviceInformer(client, resource, cache) for resource in DEVICE_KINDS]
+    informers.append(_TaintRuleInformer(client, DEVICE_TAINT_RULES, cache))
     for informer in informers:
         tasks.create_task(informer.run())
     for informer in informers:

@@ -23,7 +23,14 @@ from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.claims import AssumedAllocation, claims_of, results_of
 from vsched.live.cache.engine_sync import EngineSync
 from vsched.live.cache.pools import PoolName, pool_of
-from vsched.objects.devices import Attribute, CelSelector, DeviceClass, DeviceSelector, ResourceSlice
+from vsched.objects.devices import (
+    Attribute,
+    CelSelector,
+    DeviceClass,
+    DeviceSelector,
+    DeviceTaintRule,
+    ResourceSlice,
+)
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import Node, NodeStatus
 from vsched.objects.pod import Container, Pod, PodResourceClaim, PodSpec
@@ -102,6 +109,7 @@ def _allocate(
     marks = {request: f"request{number}" for number, request in enumerate(requests)}
     store = Store()
     store[DeviceClass].update(cache.store[DeviceClass])
+    store[DeviceTaintRule].update(cache.store[DeviceTaintRule])
     for pool in _pools_to_search(cache, node, allocations, choices):
         for each in cache.pools.slices(pool):
             store[ResourceSlice][key_of(each.metadata)] = _marked(each, choices, marks)
