@@ -76,7 +76,8 @@ def test_the_quota_that_a_job_lacks_includes_that_of_the_jobs_ahead_of_it():
     backlog = [node("n1", "64"), waiting("first", 3), waiting("ahead", 2), waiting("j", 4)]
     found = explain([*backlog, *quota(4)], "job/j", queued=True)
     assert (found.status, found.job.fitting) == ("OverQuota", 4)
-    assert changes(found) == {"raise the nominalQuota of ClusterQueue team by 5 cpu in flavor f": None}
+    raised = "raise the nominalQuota of ClusterQueue team by 5 cpu in flavor f"
+    assert changes(found) == {f"{raised}, which first admits 1 job ahead of it": None}
     for cpus, status in ((8, "OverQuota"), (9, "Scheduled")):
         assert vsched.schedule(load([*backlog, *quota(cpus)], queued=True)).jobs["status"][-1] == status
 
