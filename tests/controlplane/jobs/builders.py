@@ -30,7 +30,7 @@ _CONFIG = {"profiles": [{"schedulerName": name} for name in ("default-scheduler"
 def manifest(kind, name="j", meta=None, version=None, status=None, **spec):
     version = version or VERSIONS.get(kind, "kubeflow.org/v1")
     metadata = {"name": name, **(meta or {})}
-    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec, "status": status}
+    return {"apiVersion": version, "kind": kind, "metadata": metadata, "spec": spec, "status": status or {}}
 
 
 def template(cpu=1, annotations=None, labels=None, **spec):

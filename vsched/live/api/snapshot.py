@@ -92,7 +92,8 @@ async def take_snapshot(client: ApiClient) -> Snapshot:
                 served.add(collection)
                 left_out.append(resource.kind.__name__)
                 logs.warning("left out a kind that cannot be listed", kind=left_out[-1], error=error)
-    manifests += await _succeeded_members(client, manifests)
+    if any(each["kind"] in ("PodGroup", "Workload") for each in manifests):
+        manifests += await _succeeded_members(client, manifests)
     return Snapshot(
         manifests,
         Provenance(
