@@ -202,6 +202,6 @@ def _unplaced_pods(scale_up: ScaleUp, result: ScaleUpResult, outcome: Outcome) -
     if result.shortfall[0]:
         reasons, unexplained = scale_up.try_spare_nodes(result)
         # A gang's message starts with how far it falls short.
-        of_gang = pl.col("message").str.extract(r"^(\w+ \S+/\S+ needs .*?)(?:\. For |$)") + ". "
+        of_gang = pl.col("message").str.extract(r"^(\w+ \S+/\S+ (?:needs|not found).*?)(?:\. For |$)") + ". "
         pods = pods.with_columns(message=pl.coalesce(of_gang.fill_null("") + pl.lit(reasons), "message"))
     return pods.filter(pl.col("node").is_null()), unexplained
