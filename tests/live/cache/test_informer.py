@@ -6,7 +6,7 @@ from collections import Counter
 from bench.proxy import Reply
 from tests.live.harness import DEADLINE, node, pod, until
 from vsched.live.api.client import connect
-from vsched.live.api.resources import DEVICE_KINDS, DEVICE_TAINT_RULES, WATCHED
+from vsched.live.api.resources import DEVICE_KINDS, DEVICE_TAINT_RULES, SUCCEEDED_PODS, WATCHED
 from vsched.live.cache.cache import SchedulerCache
 from vsched.live.cache.informer import start_informers
 from vsched.live.tasks import background
@@ -35,7 +35,7 @@ def test_watches_go_on_from_their_bookmarks_without_a_list(cluster, proxy, monke
     asyncio.run(watch())
     lists = requests(False)
     assert lists.pop(DEVICE_TAINT_RULES.path())  # which this server lacks, and so is asked for again
-    assert lists == {each.path(): 1 for each in (*WATCHED, *DEVICE_KINDS)}
+    assert lists == Counter(each.path() for each in (*WATCHED, *DEVICE_KINDS, SUCCEEDED_PODS))
     assert not any(("", "") in cache.store[each.kind] for each in WATCHED)
 
 
