@@ -95,3 +95,9 @@ def test_compare_decides_admitted_jobs():
 def test_capacity_has_no_quota_behind_the_head_of_a_strict_queue():
     objects = [node("n1", "64"), *quota(9, queueingStrategy="StrictFIFO"), waiting("a", 6), waiting("b", 6)]
     assert vsched.capacity(load(objects, queued=True), pod=waiting("j", 1)).jobs == 0
+
+
+def test_waves_break_a_gang_once_their_losses_add_up():
+    cluster = load([*racks(3), *gang("g", 2, ["r0-0", "r0-1", "r0-2"])])
+    ranking = vsched.drain_each(cluster, nodes=["r0-0", "r0-1"], waves=True).ranking
+    assert ranking["broken_gangs"].to_list() == [[], ["PodGroup default/g"]]

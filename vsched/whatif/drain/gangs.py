@@ -12,7 +12,7 @@ from vsched_kernels.columns.tables import NONE
 
 
 class GangCounts:
-    """How many members each gang has on nodes before any disruption."""
+    """How many members each gang has on nodes before a disruption."""
 
     def __init__(self, engine: Engine) -> None:
         self._catalog = catalog = engine.catalog
@@ -20,6 +20,10 @@ class GangCounts:
         # Copies, since a pod's row is rewritten while it stands for its replacement.
         self._gangs = catalog.pods.array["gang"].copy()
         self._pod_sets = catalog.pods.array["pod_set"].copy()
+
+    def recount(self, engine: Engine) -> None:
+        """Start from the engine's present state, after a disruption that was not taken back."""
+        self._by_gang, self._by_pod_set = engine.gang_members()
 
     def broken_by(self, gone: Iterable[int]) -> list[str]:
         """Name the gangs that are short without some pods."""

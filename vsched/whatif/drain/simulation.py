@@ -183,6 +183,7 @@ class DrainSimulation:
 
     def drain_wave(self, names: list[str]) -> DrainEffects:
         """Drain some prepared nodes for good, uncordon them, and schedule all pods that wait for a node."""
+        self._gang_counts.recount(self.simulator.engine)
         self._prepare_pods(self.pods_on([self._slots[name] for name in names]))
         effects = self._sort_pods(names, explained=False)
         self._switch_nodes(effects.slots)
