@@ -11,6 +11,7 @@ CALLS = {
     "schedule": {},
     "drain": {"nodes": "a"},
     "drain_each": {},
+    "rollout": {"release": pod("new")},
     "capacity": {"pod": pod("copy")},
     "size": {"like": "a"},
     "compare": {"seeds": [1, 2]},

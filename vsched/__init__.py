@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from vsched.whatif.drain.ranking import Losses, drain_each
     from vsched.whatif.drain.results import Drain, drain
     from vsched.whatif.outcome import Outcome
+    from vsched.whatif.rollout.results import Rollout, rollout
     from vsched.whatif.shrink.results import Shrink, shrink
     from vsched.whatif.size.search import Sizing, size
 
@@ -34,6 +35,7 @@ __all__ = [
     "Losses",
     "Outcome",
     "Result",
+    "Rollout",
     "Shrink",
     "Sizing",
     "Summary",
@@ -45,6 +47,7 @@ __all__ = [
     "explain",
     "load",
     "load_config",
+    "rollout",
     "schedule",
     "shrink",
     "size",
@@ -63,6 +66,7 @@ _HOMES = {
     "Outcome": "whatif.outcome",
     "Result": "engine.result",
     "Shrink": "whatif.shrink.results",
+    "Rollout": "whatif.rollout.results",
     "Sizing": "whatif.size.search",
     "Summary": "engine.result",
     "capacity": "whatif.capacity.count",
@@ -72,6 +76,7 @@ _HOMES = {
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",
+    "rollout": "whatif.rollout.results",
     "schedule": "api",
     "shrink": "whatif.shrink.results",
     "size": "whatif.size.search",

@@ -13,7 +13,7 @@ from vsched.io.atomic import open_output
 
 _SUFFIXES = {".json": "json", ".yaml": "yaml", ".yml": "yaml", ".csv": "csv", ".parquet": "parquet"}
 # The commands' parameters that name files to read, and by flag those that name files to write.
-_INPUTS = "files", "file", "config", "configs", "clusters", "templates", "types", "kubeconfig"
+_INPUTS = "files", "file", "config", "configs", "clusters", "templates", "types", "kubeconfig", "releases"
 _OUTPUTS = {"--out": "out", "--report": "report", "--save": "save", "--config-out": "config_out"}
 
 

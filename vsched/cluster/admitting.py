@@ -50,7 +50,7 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
     is_new[workload_pods] = True
     if not all(info.needs_admission for info in infos):
         is_new &= np.array([info.needs_admission for info in infos])[catalog.pod_eviction_infos]
-    _count_existing(packer, pods[~is_new[pods]])
+    count_existing(packer, pods[~is_new[pods]])
     hold_back_for_claims(packer, pods[~is_new[pods]])
     if contested := admit(packer, pods[is_new[pods]], workload_pods):
         warn(
@@ -92,7 +92,7 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
     return sorted(namespace for namespace in refusing if len(owners[namespace]) > 1)
 
 
-def _count_existing(packer: Packer, pods: Ids) -> None:
+def count_existing(packer: Packer, pods: Ids) -> None:
     """Count these pods, and the claims that exist, against the quotas."""
     admission = packer.admission
     quotas = admission.quotas
@@ -193,7 +193,7 @@ def _refuse(packer: Packer, run: _Run, rejection: str) -> None:
     asks_for_claims = owner and owner.kind == "StatefulSet" and packer.admission.limits_claims(run.namespace)
     # It stops at the first pod that it cannot make, so the others' claims use no quota.
     if asks_for_claims:
-        rejection = _claims_refusal(packer, pods[0]) or rejection
+        rejection = claims_refusal(packer, pods[0]) or rejection
     change_rules(packer.catalog, pods, rejection=rejection)
 
 
@@ -213,12 +213,12 @@ def _charge(packer: Packer, run: _Run, charge: Charge) -> bool:
 
 def _admit_claims(packer: Packer, pod: int) -> bool:
     """Admit the claims of a pod that do not exist yet. If one is refused, refuse the pod and return False."""
-    if refusal := _claims_refusal(packer, pod):
+    if refusal := claims_refusal(packer, pod):
         change_rules(packer.catalog, [pod], rejection=refusal)
     return not refusal
 
 
-def _claims_refusal(packer: Packer, pod: int) -> str | None:
+def claims_refusal(packer: Packer, pod: int) -> str | None:
     """Count a pod's new claims against the quotas until one is refused, and return why that one is."""
     catalog = packer.catalog
     volumes = catalog.pods.array["volumes"][pod]

@@ -35,6 +35,11 @@ class ContainerPacker:
         self.uncounted: set[str] = set()  # the names that some pod requests and that are not resources
         self.too_many_scalars: set[int] = set()  # the rows of `Tables.requests` with more than MOST_SCALARS
 
+    def forget_admitted(self) -> None:
+        """Drop the requests that have been packed, since admission's defaults changed."""
+        self._both_rows.clear()
+        self._request_rows.clear()
+
     def pack(
         self,
         namespaces: Sequence[str],

@@ -65,6 +65,11 @@ class Packer:
             self._pods.default_selectors.update_service(key)
         self._pods.forget_owners()
 
+    def update_policies(self) -> None:
+        """Take in a change to what admission reads. Only the pods packed from now on see it."""
+        self.admission.read_policies()
+        self._pods.forget_admitted()
+
     def pod(self, key: Key, pod: Pod) -> int:
         """Pack one pod and return its new row, or NONE if scheduling does not see it. Raises FieldError."""
         return next(iter(self._pack_and_join({key: pod})), NONE)

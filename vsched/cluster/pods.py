@@ -119,6 +119,13 @@ class PodPacker:
         self._labels.clear()
         self._common.clear()
 
+    def forget_admitted(self) -> None:
+        """Drop the parts that depend on classes or LimitRanges, since one of those changed."""
+        self._common.clear()
+        self._shapes.clear()
+        self._rules_with_label_keys.clear()
+        self.containers.forget_admitted()
+
     def _refuse_shared_gpus(self, first: int, resources: frozenset[str]) -> None:
         """Make Unsupported the pods from the row `first` on that request one of these resources."""
         catalog = self._catalog

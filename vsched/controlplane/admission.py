@@ -63,6 +63,11 @@ class Admission:
 
     def __init__(self, store: Store) -> None:
         self._store = store
+        self.read_policies()
+
+    def read_policies(self) -> None:
+        """Read the store's classes, LimitRanges and quotas as they are now. Nothing counts as used yet."""
+        store = self._store
         defaults = [each for each in store[PriorityClass].values() if each.global_default]
         self._default_priority = min(defaults, key=lambda each: each.value, default=None)
         self._limit_ranges = LimitRanges(store)

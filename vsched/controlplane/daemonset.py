@@ -18,10 +18,11 @@ class DaemonHosts:
     def __init__(self, nodes: dict[Key, Node]) -> None:
         self._nodes = {name: nodes[namespace, name] for namespace, name in sorted(nodes)}
 
-    def eligible(self, spec: PodSpec, served: set[str]) -> list[str]:
+    def eligible(self, spec: PodSpec, served: set[str], to_stay: bool = False) -> list[str]:
         """Return the nodes that suit a pod's selectors and tolerations, except those `served` already.
 
-        As in the DaemonSet controller, it does not matter whether a node has room.
+        As in the DaemonSet controller, it does not matter whether a node has room. With `to_stay`, return
+        those on which a pod that runs may stay, which a NoSchedule taint does not forbid.
         """
         if served.issuperset(self._nodes):
             return []
@@ -39,7 +40,7 @@ class DaemonHosts:
         return [
             name
             for name in selected
-            if name not in served and _tolerates(rules.tolerations, self._nodes[name])
+            if name not in served and _tolerates(rules.tolerations, self._nodes[name], to_stay)
         ]
 
     @cached_property
@@ -47,12 +48,13 @@ class DaemonHosts:
         return LabelMatcher([node.metadata.labels for node in self._nodes.values()], self._nodes)
 
 
-def _tolerates(tolerations: tuple[Toleration, ...], node: Node) -> bool:
-    """Tell whether the tolerations cover all of a node's NoSchedule and NoExecute taints."""
+def _tolerates(tolerations: tuple[Toleration, ...], node: Node, to_stay: bool) -> bool:
+    """Tell whether the tolerations cover a node's NoExecute taints, and unless `to_stay` NoSchedule too."""
     if not node.spec or not node.spec.taints:
         return True
+    harmless = ("PreferNoSchedule", "NoSchedule") if to_stay else ("PreferNoSchedule",)
     return all(
-        taint.effect == "PreferNoSchedule" or any(each.tolerates(taint) for each in tolerations)
+        taint.effect in harmless or any(each.tolerates(taint) for each in tolerations)
         for taint in node.spec.taints
     )
 

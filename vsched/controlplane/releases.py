@@ -85,8 +85,8 @@ def note_rollouts(store: Store, controllers: Controllers) -> None:
     ]
     if changed:
         warn(
-            f"the template changes in {listing(changed)}, and vsched does not try a rollout: "
-            "the pods that run stay as they are, and their successors may not fit"
+            f"the template changes in {listing(changed)}, and only `vsched rollout` tries the rollout: "
+            "here the pods that run stay as they are, and their successors may not fit"
         )
 
 
@@ -104,6 +104,16 @@ def template_digests(workload: Json) -> list[str]:
         others = {key: text for key, text in metadata["annotations"].items() if key != _RESTARTED_AT}
         forms.append(template | {"metadata": metadata | {"annotations": others or None}})
     return [_digest(each) for each in forms]
+
+
+def has_template(running: Json, manifest: Json) -> bool:
+    """Tell whether applying a manifest would leave the template of a workload or a ReplicaSet as it is."""
+    return template_digests(manifest)[0] in template_digests(running)
+
+
+def could_have_made(manifest: Json, pod: Json) -> bool:
+    """Tell whether a pod may have come from the template in a workload's manifest."""
+    return _could_make(_template(manifest), without_defaults(pod), manifest.get("kind") == "DaemonSet")
 
 
 def _digest(template: Json) -> str:

@@ -158,14 +158,14 @@ class Replacements:
         if not template.spec.containers:
             return self._without_template(pod, _UNKNOWN_TEMPLATE)
         if pod.spec.containers is template.spec.containers:  # vsched made the pod from this template
-            return Replacement(self._bound_by_template(pod, template.spec), workload=workload)
+            return Replacement(self.bound_by_template(pod, template.spec), workload=workload)
         is_certain = bool(is_unchanged or workload.metadata.generation == 1)
         if is_unchanged is not False and readmission.could_come_from(pod, labels, template, is_certain):
             kept = self._like(pod, template.spec, is_certain)
             is_doubtful = not is_certain and readmission.has_additions(pod.spec, template.spec)
             assumptions = (_KEPT_ADDITIONS,) if is_doubtful else ()
             return Replacement(
-                self._bound_by_template(kept, template.spec), None, workload, False, False, assumptions
+                self.bound_by_template(kept, template.spec), None, workload, False, False, assumptions
             )
 
         maker = workload
@@ -177,7 +177,7 @@ class Replacements:
             new = templates.stateful_pod(key, workload, new, ordinal)
         new = replace(new, spec=readmission.with_known_priority(self._store, new.spec, pod.spec))
         return Replacement(
-            self._bound_by_template(new, template.spec),
+            self.bound_by_template(new, template.spec),
             workload=workload,
             is_own=True,
             from_template=True,
@@ -194,7 +194,7 @@ class Replacements:
         spec = readmission.before_admission(self._store, pod, template, is_certain)
         return Pod("Pod", "v1", replace(pod.metadata, resource_version=None, deletion_timestamp=None), spec)
 
-    def _bound_by_template(self, pod: Pod, template: PodSpec) -> Pod:
+    def bound_by_template(self, pod: Pod, template: PodSpec) -> Pod:
         """Turn a template's nodeName into rules under which the scheduler checks what the kubelet would.
 
         Such a pod bypasses the scheduler, so neither a cordon nor other pods' labels keep it off the node.

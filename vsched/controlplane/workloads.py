@@ -45,6 +45,10 @@ class Controllers:
         # By reason: the workloads that lack pods and make none.
         self.idle: dict[str, list[str]] = defaultdict(list)
 
+    def index_pods(self) -> None:
+        """Go by the pods that the store has now, whatever becomes of them there."""
+        self._pods = PodsByOwner(self._store)
+
     def count_finished_pods(self) -> None:
         """Bring each Job's status up to date with its finished pods."""
         jobs = self._store[Job]
@@ -105,7 +109,7 @@ class Controllers:
             check_pod_limit(count, self._made_count + count)
             ordinals = itertools.islice(self._free_numbers(key, workload.spec.ordinals.start), count)
             return self._stateful_set_pods(key, workload, ordinals)
-        _validate(workload)
+        validate_workload(workload)
         self._count_against_limit(count)
         if isinstance(workload, Deployment):
             key, workload = self._current_replica_set(key, workload)
@@ -160,7 +164,7 @@ class Controllers:
         self, key: Key, stateful_set: StatefulSet, ordinals: Iterable[int]
     ) -> dict[Key, Pod]:
         """Make a StatefulSet's pods with these ordinals, except those whose names other pods have."""
-        _validate(stateful_set)
+        validate_workload(stateful_set)
         # A finished pod of its own is not in the way: the controller deletes it and makes it again.
         own_names = {name for pod_set in self.pods_of(key, stateful_set) for name in pod_set.names}
         ordinals = [each for each in ordinals if self._is_free(key, each) or f"{key[1]}-{each}" in own_names]
@@ -182,7 +186,7 @@ class Controllers:
     def _daemon_set_pods(
         self, key: Key, daemon_set: DaemonSet, base: Pod, nodes: list[str]
     ) -> dict[Key, Pod]:
-        _validate(daemon_set)
+        validate_workload(daemon_set)
         self._count_against_limit(len(nodes))
         pods = zip(self._take_suffixes(key, nodes), templates.daemon_pods(base, nodes), strict=True)
         return self._create(key, daemon_set, pods)
@@ -206,7 +210,7 @@ class Controllers:
 
     def _indexed_pods(self, key: Key, job: Job, progress: JobProgress, count: int) -> dict[Key, Pod]:
         """Make pods for the first `count` of an Indexed Job's open indexes."""
-        _validate(job)
+        validate_workload(job)
         self._count_against_limit(count)
         indexes = list(itertools.islice(progress.open_indexes(), count))
         base = templates.base_pod(key, job)
@@ -305,7 +309,7 @@ def check_pod_limit(count: int, total: int) -> None:
         raise FieldError("spec", f"needs {count:,} pods; all workloads together may make {MOST_PODS:,}")
 
 
-def _validate(workload: Workload) -> None:
+def validate_workload(workload: Workload) -> None:
     """Raise FieldError if the API server would refuse the workload for a field that making pods needs."""
     template = workload.spec.template
     if not template.spec.containers:

@@ -155,6 +155,22 @@ class Engine:
             grow(s.undo_log, "pod_rows", s.undo_log.pod_row_count + len(left))
             memory.grow_buffers(s)
 
+    def terminate(self, pods: Ids) -> None:
+        """Mark pods that are on nodes as being deleted. They keep their room, and spread stops counting them.
+
+        A pod with devices is left as it is, since it would lose them. This rewrites the catalog too.
+        """
+        rows = self.catalog.pods.array
+        pods = pods[rows["claims"][pods] == NONE]
+        slots = self.node_of(pods)
+        changed = np.empty(len(rows), rows.dtype)
+        as_bytes = f"V{rows.itemsize}"  # NumPy copies the fields of a record one by one
+        changed.view(as_bytes)[pods] = rows.view(as_bytes)[pods]
+        changed["terminating"][pods] = True
+        self.remove_pods(pods)
+        self.rewrite_pods(pods, changed)
+        self.place(pods, slots)
+
     def offer_volume(self, volume: int, free: bool) -> None:
         """Say whether any claim may take a row of the table of volumes."""
         self.refresh()

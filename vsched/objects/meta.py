@@ -31,6 +31,8 @@ class Annotations(Model, frozen=True, cache_hash=True):
     limit_ranger: str | None = field(default=None, name="kubernetes.io/limit-ranger")
     # How often the pod's completion index has failed before.
     index_failures: str | None = field(default=None, name="batch.kubernetes.io/job-index-failure-count")
+    # A ReplicaSet that scales down deletes the pods with the lowest cost first.
+    deletion_cost: str | None = field(default=None, name="controller.kubernetes.io/pod-deletion-cost")
     # Volcano's: a pod's role in its PodGroup, and the minimum of the PodGroup that is made for a workload.
     task: str | None = field(default=None, name="volcano.sh/task-spec")
     min_member: str | None = field(default=None, name="scheduling.volcano.sh/group-min-member")

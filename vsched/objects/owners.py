@@ -78,8 +78,30 @@ class _Selecting(Object, frozen=True):
         return self.spec.selector or (LabelSelector(labels) if labels else None)
 
 
+class RollingLimits(Model, frozen=True):
+    """How far a rolling update may go above and below the desired pods, each as a count or a percentage."""
+
+    max_surge: int | str | None = None
+    max_unavailable: int | str | None = None
+
+
+class RolloutStrategy(Model, frozen=True):
+    """A Deployment's `spec.strategy`, or a DaemonSet's `spec.updateStrategy`."""
+
+    type: str | None = None
+    rolling_update: RollingLimits | None = None
+
+
+class DaemonSetSpec(_Spec, frozen=True):
+    """A DaemonSet's `spec`."""
+
+    update_strategy: RolloutStrategy | None = None
+
+
 class DaemonSet(_Selecting, frozen=True):
     """A workload with one pod on each eligible node."""
+
+    spec: DaemonSetSpec = DaemonSetSpec()
 
 
 class ReplicaSetSpec(_Spec, frozen=True):
@@ -98,6 +120,7 @@ class DeploymentSpec(ReplicaSetSpec, frozen=True):
     """A Deployment's `spec`."""
 
     paused: bool = False
+    strategy: RolloutStrategy | None = None
 
 
 class Deployment(_Selecting, frozen=True):
@@ -116,6 +139,7 @@ class RollingUpdate(Model, frozen=True):
     """How a StatefulSet rolls out. The pods below the partition keep their template."""
 
     partition: Count = 0
+    max_unavailable: int | str | None = None  # behind a feature gate
 
 
 class UpdateStrategy(Model, frozen=True):

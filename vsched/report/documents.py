@@ -9,6 +9,7 @@ from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
 from vsched.whatif.drain.ranking import Losses
 from vsched.whatif.drain.results import Drain
+from vsched.whatif.rollout.results import Rollout
 from vsched.whatif.shrink.results import Shrink
 from vsched.whatif.size.search import Sizing
 
@@ -89,6 +90,21 @@ def of_shrink(found: Shrink) -> Document:
         budgets=found.drain.budgets,
         empty_dir=found.drain.empty_dir,
         assumptions=found.drain.assumptions,
+    )
+
+
+def of_rollout(found: Rollout) -> Document:
+    """Return the document of `vsched rollout`, which extends that of `vsched schedule`."""
+    statuses = found.workloads["status"].to_list()
+    counts = {each.lower(): statuses.count(each) for each in ("Complete", "Stuck", "Unchanged")}
+    return _document(
+        summary=summary_fields(found.summary) | counts,
+        passes=found.passes,
+        workloads=found.workloads,
+        remedies=found.remedies,
+        victims=found.victims,
+        assumptions=found.assumptions,
+        pods=found.placements,
     )
 
 

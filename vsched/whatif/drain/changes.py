@@ -13,6 +13,8 @@ from vsched.engine.batch import Status
 from vsched.engine.changes import FinalState
 from vsched.objects.node import Node, NodeCondition
 from vsched.objects.owners import ReplicaSet
+from vsched.whatif.drain.pods import PodRecords
+from vsched.whatif.drain.replacements import PackedReplacements
 from vsched.whatif.drain.rescheduling import Rescheduling
 from vsched.whatif.drain.simulation import DrainSimulation
 from vsched.whatif.simulator import concat_ids
@@ -58,7 +60,7 @@ def _changes(
         if state.slots[remains] != NONE
     }
     for pod in replaced:
-        _add_replacement(simulation, state, pod, changes)
+        add_replacement(simulation.replacements, simulation.records, state, pod, changes)
     changes.job_failures = {
         job: [(state.key(pod), action) for pod, action in failures]
         for job, failures in last.job_failures.items()
@@ -79,8 +81,11 @@ def _changes(
     return changes
 
 
-def _add_replacement(simulation: DrainSimulation, state: FinalState, pod: int, changes: Changes) -> None:
-    objects, new, key = state.catalog.pod_objects, simulation.replacements.new_pods[pod], state.key(pod)
+def add_replacement(
+    replacements: PackedReplacements, records: PodRecords, state: FinalState, pod: int, changes: Changes
+) -> None:
+    """Add the replacement of an evicted pod to some changes."""
+    objects, new, key = state.catalog.pod_objects, replacements.new_pods[pod], state.key(pod)
     own = objects[pod].spec
     if new.from_template:
         changes.created[key] = objects[new.model]
@@ -89,7 +94,7 @@ def _add_replacement(simulation: DrainSimulation, state: FinalState, pod: int, c
     else:
         spec = objects[new.model].spec
         changes.replaced[key] = replace(spec, containers=own.containers) if new.keeps_amounts else spec
-    if simulation.records.traits[pod].readiness is Readiness.NOT_READY:
+    if records.traits[pod].readiness is Readiness.NOT_READY:
         changes.unready.add(key)
 
 

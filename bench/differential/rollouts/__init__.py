@@ -1,0 +1,1 @@
+"""Holds `vsched rollout` against the real controllers and scheduler, on random releases."""

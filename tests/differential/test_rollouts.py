@@ -1,0 +1,30 @@
+"""`vsched rollout` ends where the real controllers and the real scheduler do."""
+
+from pathlib import Path
+
+import pytest
+
+import vsched
+from bench.differential.rollouts.compare import Verdict, compare
+from bench.differential.rollouts.recording import read_recordings
+from bench.differential.rollouts.releases import FEATURES, random_scenario
+
+RECORDINGS = read_recordings(Path(__file__).parent / "rollouts" / "sample.json.xz")
+
+
+@pytest.mark.parametrize("recording", RECORDINGS, ids=lambda each: each.seed)
+def test_a_recorded_release_ends_the_same_or_is_said_to_depend_on_timing(recording):
+    found = compare(recording)
+    assert found.verdict != Verdict.DIFFERENT, found.differences
+
+
+def test_the_recordings_have_every_feature():
+    assert {feature for each in RECORDINGS for feature in each.features} == set(FEATURES)
+
+
+@pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+def test_a_chart_over_its_own_dump_is_unchanged():
+    for recording in (each for each in RECORDINGS[:12] if "earlier_release" not in each.features):
+        chart = random_scenario(recording.seed).history[0]
+        found = vsched.rollout(vsched.load(recording.dump), release=chart)
+        assert set(found.workloads["status"]) == {"Unchanged"}, recording.seed
