@@ -77,13 +77,13 @@ def _add(backlog: Backlog, notes: Notes, warning: str) -> None:
         warn(f"{warning} {backlog.name(min(notes))}{and_more(len(notes))}")
 
 
-def _with_heirs(backlog: Backlog, notes: Notes, cause: str) -> Notes:
+def _with_later_jobs(backlog: Backlog, notes: Notes, cause: str) -> Notes:
     """Add to the notes of jobs that Kueue may not admit after all one for each that waits for their quota."""
-    heirs: Notes = {}
+    later: Notes = {}
     for outcome, positions, first in backlog.competitors(notes):
         if outcome.flavors is None and not outcome.is_stuck:
-            heirs |= dict.fromkeys(positions, f"{cause} {backlog.name(first)}, {COULD_CHANGE}")
-    return notes | heirs
+            later |= dict.fromkeys(positions, f"{cause} {backlog.name(first)}, {COULD_CHANGE}")
+    return notes | later
 
 
 def _fair_sharing(store: Store, backlog: Backlog) -> Notes:
@@ -146,7 +146,7 @@ def _admission_checks(backlog: Backlog, with_reservation: set[BatchJob]) -> Note
     for position, job in enumerate(backlog.jobs if with_reservation else ()):
         if job in with_reservation:
             notes[position] = f"it has quota already; Kueue's admission checks, {COULD_CHANGE}"
-    return _with_heirs(backlog, notes, "Kueue's admission checks of")
+    return _with_later_jobs(backlog, notes, "Kueue's admission checks of")
 
 
 def _partial_admission(backlog: Backlog) -> Notes:
@@ -174,7 +174,7 @@ def _device_claims(backlog: Backlog) -> Notes:
         has_claims = outcome.flavors is not None and any(pod.has_claims for pod in outcome.shape.pods)
         return f"Kueue's quota for device claims, {COULD_CHANGE}" if has_claims else None
 
-    return _with_heirs(backlog, backlog.notes(note_of), "Kueue's quota for the device claims of")
+    return _with_later_jobs(backlog, backlog.notes(note_of), "Kueue's quota for the device claims of")
 
 
 def _topology(store: Store, backlog: Backlog) -> Notes:
@@ -186,4 +186,4 @@ def _topology(store: Store, backlog: Backlog) -> Notes:
         is_checked = outcome.flavors is not None and any(quota.flavor in aware for quota in outcome.quotas)
         return f"{check} it, {COULD_CHANGE}" if is_checked else None
 
-    return _with_heirs(backlog, backlog.notes(note_of), check) if aware else {}
+    return _with_later_jobs(backlog, backlog.notes(note_of), check) if aware else {}

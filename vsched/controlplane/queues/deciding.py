@@ -18,7 +18,7 @@ from vsched.controlplane.queues.flavors import Assigner
 from vsched.controlplane.queues.hierarchy import Hierarchy, Queue
 from vsched.controlplane.queues.outcomes import Outcome, Outcomes
 from vsched.controlplane.queues.routing import Router, faults
-from vsched.objects.findings import and_more, warn
+from vsched.objects.findings import warn
 from vsched.objects.jobs import Admission, BatchJob
 from vsched.objects.queues import ClusterQueue, Cohort
 from vsched.objects.store import Store
@@ -75,7 +75,7 @@ def _note_faults(store: Store) -> None:
     ]
     if found:
         kind, key, fault = found[0]
-        others = f" (this{and_more(len(found))} such faults)" if len(found) > 1 else ""
+        others = f" (and {len(found) - 1:,} more such faults)" if len(found) > 1 else ""
         warn(f"{store.locate(kind, key)}: Kueue would refuse it, since {fault}{others}")
 
 
@@ -154,7 +154,7 @@ def _charge(jobs: Routed, hierarchy: Hierarchy, demands: Demands) -> list[Outcom
 
 
 def _run_both_orders(hierarchy: Hierarchy, first_waiting: int) -> dict[int, bool]:
-    """Decide the waiting jobs one at a time.
+    """Decide the waiting jobs all at once, take that back, and decide them one at a time.
 
     Return the rows of those that would fare otherwise all at once, each with whether it is admitted then.
     """
@@ -164,8 +164,7 @@ def _run_both_orders(hierarchy: Hierarchy, first_waiting: int) -> dict[int, bool
     entries.release_jobs(q, first_waiting, len(q.jobs))
     entries.admit_waiting(q, first_waiting, True)
     has_moved = np.zeros(len(q.jobs), bool)
-    has_moved[
-        np.searchsorted(q.jobs["first_choice"], np.flatnonzero(had_chosen != q.choices), "right") - 1
-    ] = True
+    changed = np.flatnonzero(had_chosen != q.choices)
+    has_moved[np.searchsorted(q.jobs["first_choice"], changed, "right") - 1] = True
     rows = np.flatnonzero((was_admitted != q.jobs["is_admitted"]) | (was_admitted & has_moved))
     return dict(zip(rows.tolist(), was_admitted[rows].tolist(), strict=True))
