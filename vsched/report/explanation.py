@@ -110,7 +110,12 @@ def _changes(found: Explanation, most_victims: int | None) -> list[list[str]]:
     """Return the changes that would place the pod: a block for those to its spec, and one for the others."""
     if not found.changes:
         was_tried = found.status in ("Unschedulable", "Gated") and len(found.nodes)
-        return [["No single change of those that vsched tries would place it."]] if was_tried else []
+        is_helped = found.job is not None and found.job.changes  # by the changes that are listed for its job
+        return (
+            [["No single change of those that vsched tries would place it."]]
+            if was_tried and not is_helped
+            else []
+        )
     by_edit: dict[str | None, list[str]] = {}
     for change in found.changes:
         by_edit.setdefault(change.edit, []).append(_change(change, most_victims))
