@@ -7,6 +7,7 @@ import pytest
 
 import vsched
 from bench.differential.generator import FEATURES, random_cluster
+from tests.controlplane.jobs import builders as jobs
 from tests.engine.builders import load, node, pod, profiles
 from tests.whatif import device_builders as dra
 from tests.whatif.builders import (
@@ -156,7 +157,8 @@ def test_fields_that_scheduling_does_not_read_are_kept():
     done = pod("done", on="n1", status={"phase": "Succeeded"})
     objects = [node("n1"), node("n2"), dumped("web-0", on="n1", container=env), done, pod("far", on="n9")]
     found = vsched.drain(load([*objects, deployment("api", 1, container=env)]), nodes="n1")
-    assert saved(found, "Pod")["web-0"]["spec"]["containers"][0]["env"] == env["env"]
+    containers = [each["spec"]["containers"][0] for each in saved(found, "Pod").values()]
+    assert [each.get("env") for each in containers].count(env["env"]) == 2
     (replica_set,) = saved(found, "ReplicaSet").values()
     assert replica_set["spec"]["template"]["spec"]["containers"][0]["env"] == env["env"]
     assert hosts(found).items() >= {"web-0": "n2", "done": "n1", "far": "n9"}.items()
@@ -242,3 +244,70 @@ def test_a_pickled_answer_leaves_its_cluster_behind():
     copy = pickle.loads(pickle.dumps(vsched.drain(load(ZONES), nodes="b1")))
     with pytest.raises(vsched.VschedError, match="pickled"):
         _ = copy.cluster
+
+
+@pytest.mark.parametrize(
+    "waiting",
+    [
+        [jobs.job(meta={"labels": jobs.QUEUE}, suspend=True)],
+        [jobs.job(meta={"labels": jobs.QUEUE}, suspend=True), jobs.workload(meta=jobs.owned_by("Job"))],
+        [jobs.job_set({"labels": jobs.QUEUE}, size=1, suspend=True)],
+        [jobs.workload()],
+        [jobs.pod(name, {"labels": jobs.QUEUE}, schedulingGates=jobs.GATE) for name in "ab"],
+    ],
+)
+def test_an_admitted_job_keeps_its_pods_and_its_quota(waiting):
+    later = jobs.job("later", meta={"labels": jobs.QUEUE}, suspend=True)
+    result = vsched.schedule(load([*jobs.racks(8), *jobs.queues(3, rack="r0"), *waiting, later], queued=True))
+    assert repr(result.cluster) == "<Cluster: 1 nodes, 2 placed pods, 0 pending>"
+    assert vsched.schedule(result.cluster).jobs["name", "status"].row(-1) == ("later", "Queued")
+    again = load(json.loads(result.resulting.dump())["items"], queued=True)
+    assert vsched.schedule(again).jobs["name", "status"].row(-1) == ("later", "OverQuota")
+
+
+def test_a_replacement_from_a_changed_template_comes_with_its_replica_set():
+    running = vsched.schedule(load([node("n1"), node("n2"), deployment("web", 2)]))
+    items = json.loads(running.resulting.dump())["items"]
+    found = vsched.drain(vsched.load(items, [deployment("web", 2, "2")]), nodes="n1")
+    assert_is_loaded_as_left(found)
+    assert (len(saved(found, "ReplicaSet")), len(found.cluster.pending)) == (2, 0)
+
+
+def test_shares_of_a_device_and_extended_resources_stay_allocated():
+    nic = dra.device("nic-0", allowMultipleAllocations=True, capacity={"speed": {"value": "10"}})
+    wanted = dra.request(of="nic", capacity={"requests": {"speed": "4"}})
+    gpu = {"container": {"resources": {"limits": {"example.com/gpu": "1"}}}}
+    objects = [
+        *dra.host("n1", 1),
+        dra.devices("n1", [nic], "nic"),
+        dra.device_class(extendedResourceName="example.com/gpu"),
+        dra.device_class("nic"),
+        dra.template("link", wanted),
+        *(pod(f"net-{at}", **dra.made_from("link")) for at in range(3)),
+        *(pod(f"train-{at}", **gpu) for at in range(2)),
+    ]
+    result = vsched.schedule(load(objects, kubernetes_version="1.36"))
+    assert result.summary.scheduled == 3
+    assert dra.given(vsched.schedule(result.cluster).placements) == {
+        "net-2": (None, []),
+        "train-1": (None, []),
+    }
+
+
+@pytest.mark.parametrize("suffix", ["json", "parquet"])
+def test_a_saved_cluster_has_no_rollout_under_way(run, tmp_path, suffix):
+    unread = {
+        "container": {"env": [{"name": "A", "value": "b"}]},
+        "volumes": [{"name": "c", "configMap": {}}],
+    }
+    claims = {"volumeClaimTemplates": [{"metadata": {"name": "data"}, "spec": claim_spec()}]}
+    chart = [
+        deployment("web", 1, **unread),
+        workload("StatefulSet", "db", spec=claims, **unread),
+        workload("DaemonSet", "logs", **unread),
+    ]
+    cluster = write(tmp_path / "in.json", [node("n1"), storage_class(), volume("v", "n1")])
+    release, path = write(tmp_path / "chart.json", chart), tmp_path / f"after.{suffix}"
+    run("schedule", cluster, release, "--save", path)
+    for files in ([path], [path, release]):
+        assert "template changes" not in run("schedule", *files)[2]

@@ -6,7 +6,7 @@ import random
 import pytest
 
 import vsched
-from tests.engine.builders import load, node
+from tests.engine.builders import load, node, pod
 from tests.whatif.builders import (
     ZONE,
     apart,
@@ -102,3 +102,18 @@ def test_only_drains_go_in_waves_and_only_waves_leave_a_cluster():
     with pytest.raises(vsched.InputError, match="take no lose"):
         vsched.drain_each(cluster, waves=True, lose=True)
     assert vsched.drain_each(cluster).cluster is None
+
+
+def test_a_wave_fails_if_a_pod_that_it_lets_in_preempts_one_that_is_lost():
+    pinned = {"nodeSelector": {"kubernetes.io/hostname": "n2"}}
+    beside = {"topologyKey": "kubernetes.io/hostname", "labelSelector": {"matchLabels": {"app": "db"}}}
+    affinity = {"podAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [beside]}}
+    objects = [
+        node("n1"),
+        node("n2"),
+        owned("db-0", on="n1", priority=9),
+        pod("bare", "3", on="n2"),
+        pod("urgent", "2", priority=9, affinity=affinity, **pinned),
+    ]
+    found = vsched.drain_each(load(objects), nodes="n1", waves=True)
+    assert found.ranking["lost_pods", "preempted", "passes"].rows() == [(["default/bare"], 1, False)]

@@ -30,9 +30,7 @@ class Dump:
         for name, kind in KINDS.items():
             objects = store[kind.type]
             texts: dict[Key, Any] = store.manifests.of(name) if objects else {}
-            self._objects[kind.type] = {
-                key: texts.get(key) or _encode(manifest_of(obj)) for key, obj in objects.items()
-            }
+            self._objects[kind.type] = {key: texts.get(key) or json_of(obj) for key, obj in objects.items()}
 
     def start_with_pods(self, pods: dict[Key, Text]) -> None:
         """Take these as the pods before any change."""
@@ -89,8 +87,11 @@ class Dump:
     def _line(self, model: type[Object], key: Key) -> bytes:
         """Return an object with the kind, the name and the namespace that its source may have left out."""
         kind = KINDS[model.__name__]
-        fields: Json = _decode_fields(self.text(model, key))
-        metadata: Json = _decode_fields(fields.get("metadata", b"{}"))
+        fields: Any = self._objects[model][key]
+        if not isinstance(fields, dict):
+            fields = _decode_fields(fields)
+            fields["metadata"] = _decode_fields(fields.get("metadata", b"{}"))
+        metadata = dict(fields.get("metadata") or {})
         metadata["name"] = key[1]
         if kind.namespaced:
             metadata["namespace"] = key[0] or "default"
@@ -101,11 +102,16 @@ class Dump:
         )
 
 
-def manifest_of(obj: Model) -> Json:
+def json_of(obj: Model) -> bytes:
     """Return the fields of a struct that vsched reads, without those that the reader only learned to skip."""
     name = type(obj).__name__
     declared = next(each for each in reversed(type(obj).__mro__) if each.__name__ == name)
-    return _decode(_encode(plain(declared).decode(_encode(obj))))
+    return _encode(plain(declared).decode(_encode(obj)))
+
+
+def manifest_of(obj: Model) -> Json:
+    """Return `json_of` a struct, decoded."""
+    return _decode(json_of(obj))
 
 
 def part(manifest: Json, *path: str) -> Json:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from vsched.cluster.cluster import Cluster
 from vsched.cluster.saving.changes import Changes, Json
 from vsched.cluster.saving.dump import Dump, Text, manifest_of, part, with_difference
+from vsched.cluster.saving.made_pods import MadePods
 from vsched.columns.catalog import Catalog
 from vsched.objects.base import Model
 from vsched.objects.node import TOPOLOGY_LABELS, Node
@@ -44,6 +45,7 @@ class PodEdits:
         rows += np.setdiff1d(on_any_node, cluster.placed).tolist()
         self._rows = {(catalog.pod_namespaces[row], catalog.pod_names[row]): row for row in rows}
         self._made: list[Key] = []  # the pods that loading made for workloads
+        self._manifests_of_made = MadePods(dump)
         dump.start_with_pods(self._texts())
 
         on_removed = np.isin(
@@ -75,7 +77,8 @@ class PodEdits:
         changes, dump = self._changes, self._dump
         self._admit_queued()
         new = {key: self._replacement(key, spec) for key, spec in changes.replaced.items()}
-        new |= {key: manifest_of(replace(pod, status=None)) for key, pod in changes.created.items()}
+        for key, pod in changes.created.items():
+            new[key] = msgspec.json.decode(self._manifests_of_made.text(key[0], pod))
         for key in sorted(self.left):
             if key in changes.terminating:
                 self._leave_terminating(key, is_name_taken=key in new)
@@ -100,7 +103,7 @@ class PodEdits:
                 text = msgspec.json.encode(_row_of_table(self._catalog, row))
             elif isinstance(text, Model):
                 self._made.append(key)
-                text = msgspec.json.encode(manifest_of(self._catalog.pod_objects[row]))
+                text = self._manifests_of_made.text(key[0], self._catalog.pod_objects[row])
             texts[key] = text
         return texts | {
             key: text for key, text in manifests.items() if key not in texts and not isinstance(text, Model)

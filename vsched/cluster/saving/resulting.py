@@ -69,9 +69,9 @@ def dump_after(cluster: Cluster, changes: Changes) -> bytes:
     store, features = cluster.packer.store, cluster.catalog.features
     with cluster.catalog.lock:
         dump = Dump(store)
-        pods = PodEdits(cluster, changes, dump)
         workloads.keep_loaded_fields(store, dump)
         _put_objects(store, changes, dump)
+        pods = PodEdits(cluster, changes, dump)
         pods.apply()
         remove_nodes(store, changes.removed_nodes, dump)
         update_volumes(store, changes, pods, dump)

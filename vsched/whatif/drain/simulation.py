@@ -184,6 +184,7 @@ class DrainSimulation:
     def drain_wave(self, names: list[str]) -> DrainEffects:
         """Drain some prepared nodes for good, uncordon them, and schedule all pods that wait for a node."""
         self._gang_counts.recount(self.simulator.engine)
+        self.workloads_left_pending = {}  # since waves try them again
         self._prepare_pods(self.pods_on([self._slots[name] for name in names]))
         effects = self._sort_pods(names, explained=False)
         self._switch_nodes(effects.slots)
@@ -199,6 +200,13 @@ class DrainSimulation:
         retried.run()
         self._settle(retried, [])
         self.settled = retried
+        # The wave answers for the pods that those preempt.
+        own = effects.rescheduling
+        stranded = [pod for pod in (*retried.unplaced, *retried.withheld) if pod in retried.evicted_from]
+        own.batches[:0] = retried.batches
+        own.lost |= retried.lost
+        own.unplaced += stranded
+        effects.passes &= not (retried.lost or stranded)
         return effects
 
     def _settle(self, rescheduling: Rescheduling, leaving: list[int]) -> None:

@@ -13,8 +13,9 @@ from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 
 # Work is counted in pods that are evicted, so that the answer is the same on any machine.
 _WORK_OF_A_DRAIN = 100  # beside its pods
-_MOST_WORK = 4_000_000  # after which the search ends
+_MOST_WORK = 7_000_000  # after which the search ends
 _MOST_WORK_FOR_ALL = 1_000_000  # for trying each node with the set, though it cannot go by itself
+_LONG_RUN = 16  # nodes; after a shorter run, they are added one at a time
 
 
 def can_go(effects: DrainEffects) -> bool:
@@ -43,40 +44,57 @@ class ShrinkSearch:
 
     def run(self) -> None:
         """Fill in `removed`."""
-        while not self.limit_reached:
-            if self._add_longest_run(self._drainable(in_a_row=True)):
-                continue
-            untried = self._untried()
-            if len(untried) * self._work_of_set > _MOST_WORK_FOR_ALL:
-                untried = self._drainable(in_a_row=False)
-            if not sum(self._add([name]) for name in self._while_allowed(untried)):
+        while self._add_longest_run(self._drainable(self._untried(), in_a_row=True)) >= _LONG_RUN:
+            pass
+        while True:
+            count, untried = len(self.removed), self._untried()
+            if len(untried) * self._work_of_set <= _MOST_WORK_FOR_ALL:
+                for name in self._while_allowed(untried):
+                    self._add([name])
+            else:
+                self._add_from(self._drainable(untried, in_a_row=False))
+            if len(self.removed) == count:
                 return
 
-    def _untried(self) -> list[str]:
+    def _add_from(self, names: list[str]) -> None:
+        """Add nodes that can each be drained after the set. After each gain, fewer still can."""
+        while names:
+            count = len(self.removed)
+            self._add_longest_run(self._drainable(names, in_a_row=True))
+            for name in self._while_allowed(self._untried(names)):
+                if len(self.removed) > count:
+                    break
+                self._add([name])
+            if len(self.removed) == count:
+                return
+            names = self._drainable(self._untried(names), in_a_row=False)
+
+    def _untried(self, among: list[str] | None = None) -> list[str]:
+        """Return the nodes that are not in the set, and have not failed to join it as it is now."""
         removed = set(self.removed)
         return [
             name
-            for name in self._candidates
+            for name in among or self._candidates
             if name not in removed and self._refused_with.get(name) != len(removed)
         ]
 
+    def _is_at_limit(self) -> bool:
+        """Tell whether the work is used up. Ask only when there is more to do."""
+        self.limit_reached = self._work > _MOST_WORK
+        return self.limit_reached
+
     def _while_allowed(self, names: list[str]) -> Iterator[str]:
         """Yield nodes until the work is used up."""
-        for name in names:
-            self.limit_reached = self._work > _MOST_WORK
-            if self.limit_reached:
+        for done, name in enumerate(names, len(self._candidates) - len(names) + 1):
+            if self._is_at_limit():
                 return
-            self._tell(
-                len(self.removed) + sum(each == len(self.removed) for each in self._refused_with.values())
-            )
             yield name
+            self._tell(done)
 
-    def _drainable(self, in_a_row: bool) -> list[str]:
+    def _drainable(self, names: list[str], in_a_row: bool) -> list[str]:
         """Return the nodes that can be drained after the set: one after another, or each by itself."""
         simulation, found = self._simulation, []
-        self.limit_reached = self._work > _MOST_WORK
-        names = [] if self.limit_reached else self._untried()
-        if not names:
+        if not names or self._is_at_limit():
             return []
         engine = simulation.simulator.engine
         slots = engine.slots_named(names).tolist()
@@ -101,16 +119,14 @@ class ShrinkSearch:
                 self._tell(len(self._candidates) - len(names) + number + 1)
         return found
 
-    def _add_longest_run(self, names: list[str]) -> bool:
-        """Add as many of these nodes as can go, from the first on. Return whether any could."""
+    def _add_longest_run(self, names: list[str]) -> int:
+        """Add as many of these nodes as can go, from the first on, and return their number."""
         if not names or self._add(names):
-            return bool(names)
-        before = list(self.removed)
+            return len(names)
+        before = len(self.removed)
         # The bisection only goes on to larger counts after one that passes.
-        bisect_count(
-            lambda count: not self._add(names[len(self.removed) - len(before) : count]), 0, len(names)
-        )
-        return self.removed != before
+        bisect_count(lambda count: not self._add(names[len(self.removed) - before : count]), 0, len(names))
+        return len(self.removed) - before
 
     def _add(self, names: list[str]) -> bool:
         """Drain the set with these nodes, and add them to it if they can go. Return whether they can."""
