@@ -28,3 +28,11 @@ def test_a_chart_over_its_own_dump_is_unchanged():
         chart = random_scenario(recording.seed).history[0]
         found = vsched.rollout(vsched.load(recording.dump), release=chart)
         assert set(found.workloads["status"]) == {"Unchanged"}, recording.seed
+
+
+@pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+def test_a_whole_dump_as_the_release_is_its_workloads_alone():
+    for recording in (each for each in RECORDINGS[:6] if "earlier_release" not in each.features):
+        found = vsched.rollout(vsched.load(recording.dump), release=recording.dump)
+        assert set(found.workloads["kind"]) <= {"Deployment", "StatefulSet", "DaemonSet"}
+        assert (set(found.workloads["status"]), found.assumptions) == ({"Unchanged"}, [])

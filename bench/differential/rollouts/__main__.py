@@ -75,7 +75,7 @@ def _compare(paths: list[Path]) -> int:
                 "workloads": found.workloads,
                 "workloads that are really not done": found.stuck,
                 "every verdict the same": found.same_verdicts,
-                "false all-clear": found.false_all_clear,
+                "--check passes, and a workload is not done": found.false_all_clear,
                 "a verdict is said to depend on timing": found.warns_of_timing,
                 found.verdict: 1,
             }

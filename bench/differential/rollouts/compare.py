@@ -36,7 +36,7 @@ class Comparison(NamedTuple):
     workloads: int
     stuck: int  # how many really are not done
     same_verdicts: bool
-    false_all_clear: bool  # `--check` passes, though a Complete workload is not done, with no word of timing
+    false_all_clear: bool  # `--check` passes, though a Complete workload is not done
     warns_of_timing: bool  # some workload's verdict is said to depend on it
 
 
@@ -59,7 +59,7 @@ def compare(recording: Recording) -> Comparison:
                 "counts_depend_on_timing" if own.is_done == real.is_done else "depends_on_timing"
             ]
             wrong += own.is_done != real.is_done
-            missed += own.is_done and not real.is_done and not row["depends_on_timing"]
+            missed += own.is_done and not real.is_done
     verdict = Verdict.DIFFERENT if unannounced else Verdict.TIMING if differences else Verdict.SAME
     return Comparison(
         verdict,

@@ -106,7 +106,8 @@ def test_a_victim_without_a_controller_fails_and_a_pod_that_was_pending_does_not
 
 def test_workloads_that_compete_for_room_depend_on_timing(monkeypatch):
     release = deployment("first", 1, "2"), deployment("second", 1, "2")
-    found = roll(nodes(1), *release)
+    with pytest.warns(vsched.InputWarning, match="depends on timing for Deployment default/first"):
+        found = roll(nodes(1), *release)
     assert found.workloads["status", "depends_on_timing"].rows() == [("Complete", True), ("Stuck", True)]
     assert roll(nodes(2), *release).workloads["depends_on_timing"].to_list() == [False, False]
     monkeypatch.setattr(trials, "_MOST_WORK", 0)

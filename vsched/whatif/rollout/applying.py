@@ -2,6 +2,7 @@
 
 from typing import Any, NamedTuple
 
+import msgspec
 from msgspec.structs import replace
 
 from vsched.cluster.packer import Packer
@@ -12,7 +13,7 @@ from vsched.objects.fields import FieldError
 from vsched.objects.gangs import PodGroup
 from vsched.objects.kinds import KINDS
 from vsched.objects.meta import Object
-from vsched.objects.owners import WORKLOADS, Deployment, Job, Service
+from vsched.objects.owners import WORKLOADS, Deployment, Job, ReplicaSet, Service
 from vsched.objects.pod import Pod
 from vsched.objects.policies import (
     LimitRange,
@@ -54,7 +55,7 @@ def apply_release(packer: Packer, release: Store) -> Applied:
                 continue
             # A PodGroup that exists has been packed with its pods.
             if kind not in (*_POLICIES, *_CLAIMS, *_OTHERS) or (earlier and kind is PodGroup):
-                if getattr(obj, "spec", obj) != getattr(earlier, "spec", None):
+                if earlier is None or _content(obj) != _content(earlier):
                     passed_over.append(describe(kind.__name__, key))
                 continue
             if isinstance(obj, ResourceQuota) and isinstance(earlier, ResourceQuota):
@@ -66,9 +67,10 @@ def apply_release(packer: Packer, release: Store) -> Applied:
     packer.pod_claims.forget_templates()
     refusals: dict[Reference, str] = {}
     updates = [
-        _apply_workload(store, release, *each, refusals)
-        for each in release.workload_positions
-        if each[0] in WORKLOADS
+        _apply_workload(store, release, kind, key, refusals)
+        for kind, key in release.workload_positions
+        # A ReplicaSet in an edited dump is its Deployment's to scale.
+        if kind in WORKLOADS and not (kind is ReplicaSet and release[kind][key].metadata.controller)
     ]
     return Applied(updates, refusals, changes_policies, passed_over)
 
@@ -101,3 +103,10 @@ def _put(store: Store, release: Store, kind: type[Object], key: Key, obj: Object
     store[kind][key] = obj
     if text := release.manifests.text(kind.__name__, key):
         store.manifests.of(kind.__name__)[key] = text
+
+
+def _content(obj: Object) -> bytes:
+    """Return what is read of an object, but for what an API server adds to its manifest."""
+    fields = msgspec.json.decode(msgspec.json.encode(obj), type=dict[str, Any])
+    own = {name: fields[name] for name in fields.keys() - {"kind", "apiVersion", "metadata", "status"}}
+    return msgspec.json.encode((own, obj.metadata.labels), order="sorted")

@@ -99,6 +99,8 @@ class _Planner:
         keys = list(zip(self._catalog.pod_namespaces, self._catalog.pod_names, strict=True))
         existing = set(map(keys.__getitem__, self._existing.tolist()))
         for key, pod in self._release[Pod].items():
+            if pod.metadata.controller:  # in an edited dump, it is its controller's to make
+                continue
             is_new = key not in existing and not pod.finished
             self._subjects.append(Subject(key, pod, is_changed=is_new))
             revision = self._add_revision(Source((Pod, key), key, pod, concat_ids()), int(is_new))
@@ -274,8 +276,14 @@ class _Planner:
             own, number, is_wanted, is_kept = _columns(rows, 4)
             places[controller] = Places(own, number, is_wanted > 0, is_kept > 0)
         pods = {controller: self._pod_arrays(parts, owner) for controller, parts in self._pods.items()}
+        # A pod that several selectors match is adopted by the first.
+        adopted = concat_ids()
+        for controller, table in pods.items():
+            firsts = np.sort(np.unique(table.row, return_index=True)[1])
+            pods[controller] = table.take(firsts[~np.isin(table.row[firsts], adopted)])
+            adopted = concat_ids(adopted, table.row)
         pending = self._existing[self._simulator.engine.node_of(self._existing) == NONE]
-        backlog = pending[~np.isin(pending, concat_ids(*(each.row for each in pods.values())))]
+        backlog = pending[~np.isin(pending, adopted)]
         return Plan(self._subjects, workloads, owner, replicas, source, places, pods, backlog)
 
     def _pod_arrays(self, parts: list[tuple[Ids, int, Ids]], owner: Any) -> Pods:

@@ -1,6 +1,7 @@
 """`vsched.rollout`, and its answer."""
 
 import contextlib
+import itertools
 import time
 from dataclasses import dataclass, replace
 from typing import get_args
@@ -151,6 +152,8 @@ def _try_timings(trials: Trials, play: Play, verdicts: Verdicts, assumptions: li
         if play.is_contested:
             assumptions.append(_TIMING_UNTRIED)
         return None
+    if names := [each.name for each in itertools.compress(play.plan.subjects, variation.status)]:
+        warn(f"whether the rollout finishes depends on timing for {listing(names, 5)}")
     if variation.victims:
         assumptions.append(_VICTIMS_BY_TIMING)
     return variation
