@@ -36,3 +36,12 @@ def test_a_whole_dump_as_the_release_is_its_workloads_alone():
         found = vsched.rollout(vsched.load(recording.dump), release=recording.dump)
         assert set(found.workloads["kind"]) <= {"Deployment", "StatefulSet", "DaemonSet"}
         assert (set(found.workloads["status"]), found.assumptions) == ({"Unchanged"}, [])
+
+
+@pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+def test_the_resulting_cluster_is_at_rest_under_the_same_release():
+    for recording in RECORDINGS[6:14]:
+        first = vsched.rollout(vsched.load(recording.dump), release=recording.release)
+        again = vsched.rollout(first.cluster, release=recording.release)
+        counts = "desired", "replicas", "updated", "available"
+        assert again.workloads.select(counts).rows() == first.workloads.select(counts).rows(), recording.seed

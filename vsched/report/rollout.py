@@ -54,7 +54,7 @@ def _headline(found: Rollout) -> str:
         verdict = "The release changes no pod"
     if unreplaced := len(found.victims.filter(_IS_UNREPLACED)):
         verdict += f", and preempts {counted(unreplaced, 'pod')} that cannot be replaced"
-    timing = " That depends on timing." if found.workloads["depends_on_timing"].any() else ""
+    timing = " Some of that depends on timing." if found.workloads["depends_on_timing"].any() else ""
     return f"{verdict}. Of {counted(len(statuses), 'workload')}: {', '.join(parts)}.{timing}"
 
 

@@ -164,7 +164,7 @@ def test_the_cluster_is_left_as_it_was():
 @pytest.mark.filterwarnings("error")
 def test_the_resulting_cluster_has_the_release_and_takes_the_next():
     release = updated(WEB, replicas=3), updated(DB), updated(AGENT)
-    after = roll([*nodes(4), WEB, DB, AGENT], *release).cluster
+    after = roll([*nodes(4, "8"), WEB, DB, AGENT], *release).cluster
     assert (len(after.placed), len(after.pending)) == (3 + 1 + 4, 0)
     assert set(vsched.rollout(after, release=release).workloads["status"]) == {"Unchanged"}
     back = vsched.rollout(after, release=[WEB, DB, AGENT])

@@ -68,7 +68,7 @@ def replica_sets(store: Store, controllers: Controllers, update: Update, is_chan
             revision.template = None
     is_sole = sum(bool(each.pod_sets) for each in revisions) == 1
     # A manifest without the annotation of `kubectl rollout restart` matches the sets from before it too.
-    for revision in sorted(revisions, key=lambda each: (not each.pod_sets, -_age(each))):
+    for revision in sorted(revisions, key=lambda each: (not each.template, not each.pod_sets, -_age(each))):
         if _has_release_template(store, update, revision, is_changed, is_sole):
             revision.is_new = True
             break
@@ -130,7 +130,9 @@ def _is_latest(store: Store, update: Update, revision: Revision, is_sole: bool) 
     if isinstance(earlier, DaemonSet) and generation in labelled - {None}:
         return True
     limits = limits_of(earlier, 1)
-    if is_sole and limits.strategy is Strategy.ROLLING and not limits.partition:
+    # A manifest may have been put over pods that a controller made, as in a saved cluster.
+    has_run = earlier.metadata.resource_version or not revision.name
+    if is_sole and has_run and limits.strategy is Strategy.ROLLING and not limits.partition:
         return True
     return _could_have_made(store, manifest, revision)
 

@@ -6,7 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 from msgspec.structs import replace
 
-from vsched.cluster.cluster import Cluster, Ids
+from vsched.cluster.cluster import Cluster
 from vsched.cluster.saving.changes import Changes
 from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.engine.changes import FinalState
@@ -62,7 +62,7 @@ def _changes(
 
     changes = state.placing(concat_ids(np.setdiff1d(start.pending, deleted), created, list(replaced)))
     evicted = [pod for each in victims for pod in each.evicted_from]
-    gone: Ids = concat_ids(deleted, evicted, start.placed[state.slots[start.placed] == NONE])
+    gone = concat_ids(deleted, evicted, start.placed[state.slots[start.placed] == NONE])
     changes.gone = set(map(state.key, gone.tolist()))
     for pod, maker in replaced.items():
         add_replacement(maker.replacements, maker.records, state, pod, changes)
