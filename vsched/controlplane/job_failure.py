@@ -44,14 +44,17 @@ def job_of(store: Store, namespace: str, pod: Pod) -> tuple[Key, Job] | None:
     return None if job is None or is_managed_elsewhere(job) else (key, job)
 
 
-def failure_on_eviction(job: Job, pod: Pod, has_exit_code: bool) -> Failure:
-    """Apply a Job's policy to a pod that was evicted or preempted. One on a lost node has no exit code."""
+def failure_on_eviction(job: Job, pod: Pod, has_exit_code: bool, retried: int = 0) -> Failure:
+    """Apply a Job's policy to a pod that was evicted or preempted. One on a lost node has no exit code.
+
+    `retried` is how often its index has failed since the pod was read.
+    """
     policy = job.spec.pod_failure_policy
     rules = policy.rules or () if policy else ()
     actions = [_first_action(rules, pod, code) for code in (_EXIT_CODES if has_exit_code else (None,))]
     action = max(actions)
     limit = job.spec.backoff_limit_per_index
-    if action is Action.Count and limit is not None and _index_failures(pod) >= limit:
+    if action is Action.Count and limit is not None and _index_failures(pod) + retried >= limit:
         action = Action.FailIndex
     deciding = next((rule for rule in rules if rule.on_exit_codes or _matches(rule, pod, None)), None)
     goes_by_exit_code = has_exit_code and deciding is not None and deciding.on_exit_codes is not None

@@ -117,3 +117,11 @@ def test_a_wave_fails_if_a_pod_that_it_lets_in_preempts_one_that_is_lost():
     ]
     found = vsched.drain_each(load(objects), nodes="n1", waves=True)
     assert found.ranking["lost_pods", "preempted", "passes"].rows() == [(["default/bare"], 1, False)]
+
+
+def test_an_index_s_retries_are_used_up_in_waves_and_in_chains():
+    indexed = {"completionMode": "Indexed", "completions": 1, "backoffLimitPerIndex": 1}
+    cluster = load([node("n1"), node("n2"), workload("Job", "report", spec=indexed)])
+    found = vsched.drain_each(cluster, waves=True)
+    assert (found.ranking["lost"].to_list(), pods_of(found), len(found.cluster.pending)) == ([0, 1], {}, 0)
+    assert len(vsched.drain(vsched.drain(cluster, nodes="n1").cluster, nodes="n2").lost) == 1

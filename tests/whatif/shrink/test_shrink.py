@@ -109,6 +109,7 @@ def test_the_command_answers_in_each_form(run, tmp_path):
     headline = "2 of 4 nodes can go together, with 2 pods moved. That saves 3, not counting 1 node without"
     assert (status, headline in " ".join(table.split()), headline in page.read_text()) == (0, True, True)
     assert repr(vsched.load(saved)) == "<Cluster: 2 nodes, 8 placed pods, 0 pending>"
+    assert run("schedule", saved)[2] == ""  # no pod is left on a node that has gone
     assert run("shrink", saved)[1].startswith("None of 2 nodes can go.")
     document = json.loads(run("shrink", path, "-l", "kubernetes.io/hostname=n3", "-o", "json")[1])
     assert (document["removed"], [each["from"] for each in document["pods"]]) == (["n3"], ["n3"])

@@ -76,6 +76,10 @@ def _changes(
             changes.objects[ReplicaSet, owner_key] = simulation.simulator.store[ReplicaSet][owner_key]
     if removed:
         changes.removed_nodes = set(names)
+        # These were placed on the nodes with the backlog, and stayed.
+        for key in [key for key, node in changes.hosts.items() if node in changes.removed_nodes]:
+            del changes.hosts[key]
+            changes.gone.add(key)
     else:
         changes.objects |= {(Node, ("", name)): _disrupted(simulation, name) for name in names}
     return changes

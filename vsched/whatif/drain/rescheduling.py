@@ -188,11 +188,10 @@ class Rescheduling:
         for pod in pods:
             traits = jobs[self._records.traits[pod].owner] = self._records.traits[pod]
             assert traits.job is not None
-            failure = job_failure.failure_on_eviction(traits.job, traits.pod, has_exit_codes)
-            self.job_failures[traits.owner] = [
-                *self.job_failures.get(traits.owner, ()),
-                (pod, failure.action),
-            ]
+            earlier = self.job_failures.get(traits.owner, [])
+            retried = earlier.count((pod, Action.Count)) if traits.job.spec.backoff_limit_per_index else 0
+            failure = job_failure.failure_on_eviction(traits.job, traits.pod, has_exit_codes, retried)
+            self.job_failures[traits.owner] = [*earlier, (pod, failure.action)]
             if failure.assumption:
                 self.assumptions[failure.assumption].append(pod)
             if reason := job_failure.why_not_retried(traits.job, failure.action):
