@@ -86,16 +86,18 @@ def snapshot(
     live: bool = False,
     kubeconfig: Path | None = None,
     context: str | None = None,
+    kubernetes_version: str | None = None,
 ) -> tuple[bytes, Cluster]:
     """Return the sources as a Parquet snapshot, and as a cluster. Loading shows their faults at once."""
     from vsched.io.snapshot.writing import encode_snapshot
 
+    features = None if kubernetes_version is None else features_of(kubernetes_version)
     findings = Findings(strict)
     with collector_paused():
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
         store = _read_store([*from_server, *((None, given) for given in sources)], namespace, findings)
-        return encode_snapshot(store), reconcile_and_pack(store, findings)
+        return encode_snapshot(store), reconcile_and_pack(store, findings, features)
 
 
 def _read_live(

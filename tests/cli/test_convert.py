@@ -20,13 +20,15 @@ CASES = sorted((Path(__file__).parent.parent / "differential" / "cases").glob("*
 
 @pytest.fixture
 def snapshot_of(tmp_path):
-    def snapshot_of(source):
+    def snapshot_of(source, *flags):
         if not isinstance(source, Path):
             (tmp_path / "dump.json").write_text(json.dumps(source))
             source = tmp_path / "dump.json"
         app = typer.Typer()
         app.command()(convert)
-        CliRunner().invoke(app, [str(source), "--out", str(tmp_path / "out.parquet")], catch_exceptions=False)
+        CliRunner().invoke(
+            app, [str(source), "--out", str(tmp_path / "out.parquet"), *flags], catch_exceptions=False
+        )
         return tmp_path / "out.parquet"
 
     return snapshot_of
@@ -34,7 +36,10 @@ def snapshot_of(tmp_path):
 
 @pytest.mark.parametrize("case", CASES, ids=lambda path: path.parent.name)
 def test_a_snapshot_of_a_recorded_case_decides_alike(snapshot_of, case):
-    assert decisions(snapshot_of(case)).equals(decisions(case))
+    file = case.with_name("version")
+    version = file.read_text().strip() if file.exists() else "1.34"
+    snapshot = snapshot_of(case, "--kubernetes-version", version)
+    assert decisions(snapshot, kubernetes_version=version).equals(decisions(case, kubernetes_version=version))
 
 
 def test_a_snapshot_of_a_dump_holds_each_template_once(snapshot_of):

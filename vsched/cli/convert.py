@@ -3,7 +3,7 @@
 from typing import Literal
 
 from vsched.cli.inputs import reading, reads_cluster
-from vsched.cli.options import Context, Files, Kubeconfig, Live, Namespace, Out, Strict
+from vsched.cli.options import Context, Files, Kubeconfig, KubernetesVersion, Live, Namespace, Out, Strict
 from vsched.cli.output import choose_format, open_result
 from vsched.cli.terminal import say
 from vsched.report.text import counted
@@ -17,6 +17,7 @@ def convert(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    kubernetes_version: KubernetesVersion = None,
 ) -> None:
     """Write a Parquet snapshot that gives the same decisions and loads much faster than a dump."""
     from vsched.loading import snapshot
@@ -25,7 +26,13 @@ def convert(
     choose_format(None, out, Literal["parquet"])
     with open_result(out) as stream, reading():
         data, cluster = snapshot(
-            files or (), namespace, strict, live=live, kubeconfig=kubeconfig, context=context
+            files or (),
+            namespace,
+            strict,
+            live=live,
+            kubeconfig=kubeconfig,
+            context=context,
+            kubernetes_version=kubernetes_version,
         )
         stream.write(data)
     if out:
