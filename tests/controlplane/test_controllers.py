@@ -27,7 +27,7 @@ from vsched import InputWarning
 from vsched.controlplane.expansion import expand_workloads
 from vsched.controlplane.templates import template_hash
 from vsched.objects.findings import Findings
-from vsched.objects.kinds import KINDS
+from vsched.objects.kinds import BUILT_IN_KINDS, DEVICE_KINDS, KINDS
 from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.rules import RAW_TYPES, read_rules
 from vsched.objects.storage import PersistentVolumeClaim
@@ -308,8 +308,8 @@ def test_no_field_of_kubernetes_is_taken_for_a_mistake(plane):
                 suspected.add(f"{annotation.__name__}.{name}")
         return None
 
-    # PodGroup is a custom resource, so the server has no schema for it.
-    for name in KINDS.keys() - {"PodGroup"}:
+    # The server has no schema for custom resources, nor for the kinds of later releases.
+    for name in [*BUILT_IN_KINDS, *(kind.__name__ for kind in DEVICE_KINDS)]:
         version = KINDS[name].api_versions[0].rpartition("/")[2]
         # The entries of a container's `claims` have a schema named ResourceClaim too, without a kind.
         named = [each for each in schemas if each.endswith(f".{version}.{name}")]

@@ -74,10 +74,10 @@ def rows_with(cluster, config, **options):
     return run(Engine.of(cluster, profiles(config), **options), cluster.pending).placements.to_dicts()
 
 
-def assert_as_plain(objects, config, **options):
+def assert_as_plain(objects, config, oldest=RELEASES[0], queued=False, **options):
     """Compare under the oldest and the newest release, which between them have each switch on and off."""
-    for version in (RELEASES[0], RELEASES[-1]):
-        cluster = load(objects, kubernetes_version=version)
+    for version in (oldest, RELEASES[-1]):
+        cluster = load(objects, kubernetes_version=version, queued=queued)
         plain = rows_with(cluster, config, plain=True, **options)
         assert len(plain) == len(cluster.pending) > 0
         assert rows_with(cluster, config, **options) == plain, version

@@ -128,6 +128,7 @@ def test_a_plugin_that_uses_more_than_it_declares_raises(monkeypatch, need, wide
     monkeypatch.setattr(intake, "PLUGINS", list(map(understating, intake.PLUGINS)))
     # A cache is otherwise sized by the keys that it could meet, which leaves room to spare.
     monkeypatch.setattr(caches, "_CACHE_BYTES", 1)
+    monkeypatch.setattr(caches, "_SPARE_SLOTS", 16)
     without_default_spread = profiles(plugin_args("PodTopologySpread", defaultingType="List"))
     with pytest.raises(RuntimeError, match=f"more {lacking} than the plugins declared"):
         vsched.schedule(cluster_of(WIDE[wide]), without_default_spread)

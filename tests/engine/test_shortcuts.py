@@ -38,20 +38,26 @@ def test_large_random_clusters(seed, nodes, pods):
 
 @pytest.mark.parametrize("seed", range(16))
 def test_small_random_clusters_with_devices(seed):
-    cluster = random_device_cluster(seed, from_1_36=seed % 3 > 0)
-    assert_as_plain(*cluster, nominate=seed % 4 == 1, seed=seed if seed % 4 == 2 else None)
+    oldest = "1.36" if seed % 3 else "1.34"
+    cluster = random_device_cluster(seed, from_1_36=oldest == "1.36")
+    assert_as_plain(*cluster, oldest, nominate=seed % 4 == 1, seed=seed if seed % 4 == 2 else None)
 
 
 @pytest.mark.parametrize(("seed", "from_1_36"), [(1, False), (2, True)])
 def test_large_random_clusters_with_devices(seed, from_1_36):
-    assert_as_plain(*random_device_cluster(seed, nodes=140, pods=400, from_1_36=from_1_36))
+    assert_as_plain(
+        *random_device_cluster(seed, nodes=140, pods=400, from_1_36=from_1_36),
+        "1.36" if from_1_36 else "1.34",
+    )
 
 
 @pytest.mark.parametrize("name", synthetic.WORKLOADS)
 def test_synthetic_workloads(name):
     objects = list(synthetic.generate(name, 150, 200 if name == "chain" else 1500, seed=5))
     workload = synthetic.WORKLOADS[name]
-    assert_as_plain(objects, workload.config, seed=1 if workload.random_ties else None)
+    assert_as_plain(
+        objects, workload.config, queued=workload.queued, seed=1 if workload.random_ties else None
+    )
 
 
 @pytest.mark.parametrize(

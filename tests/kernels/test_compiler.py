@@ -292,7 +292,7 @@ def hot_loops(tmp_path_factory):
         def loops(s: State, nodes: int, other: int, bounds: Column[I16]) -> None:
             bitsets.intersect(s, nodes, other)
             cpu_memory._compute(s, bounds, nodes)
-            any_resources.bound_all(s, bounds)
+            any_resources.bound_all(s, nodes, bounds)
 
         print(loops.compile())
     """

@@ -20,6 +20,7 @@ from tests.whatif.builders import (
     workload,
     zoned,
 )
+from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.framework import Plugin
 from vsched.objects.kinds import KINDS
 
@@ -99,6 +100,8 @@ def comparable(answer):
         return comparable({name: getattr(answer, name) for name in ("summary", "placements", "utilisation")})
     if dataclasses.is_dataclass(answer):
         return comparable({name: value for name, value in vars(answer).items() if name != "seconds"})
+    if isinstance(answer, ResultingCluster):
+        return None  # it is made only on demand, from the rest of the answer
     if isinstance(answer, dict):
         return {name: comparable(value) for name, value in answer.items()}
     return answer.to_dicts() if isinstance(answer, pl.DataFrame) else answer

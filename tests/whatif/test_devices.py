@@ -76,7 +76,8 @@ def test_pods_that_an_ordered_stateful_set_never_creates_hold_no_device(first_vo
     assert vsched.capacity(cluster, pod=pod("p", **made_from("one"))).copies == copies
 
 
-def test_tables_pages_and_json_show_the_examples_devices(run, tmp_path):
+def test_tables_pages_and_json_show_the_examples_devices(run, tmp_path, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "110")
     page = tmp_path / "page.html"
     _, text, errors = run("schedule", EXAMPLE, "--report", page)
     words = " ".join(text.split())
