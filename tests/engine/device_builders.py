@@ -116,7 +116,7 @@ def random_cluster(seed, nodes=12, pods=60):
     }
     objects += _random_pool(rng, "rack", is_rich, 3, nodeSelector=rack)
     if rng.random() < 0.5:
-        shared = gpus(rng.randint(1, 3 * nodes), model="net", numa=0, tier=0)
+        shared = gpus(rng.randint(1, max(40, nodes * 3 // 4)), model="net", numa=0, tier=0)
         parts = [shared[start : start + 100] for start in range(0, len(shared), 100)]
         objects += [
             resource_slice("all", part, f"all-{at}", len(parts), allNodes=True)

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from tests.engine.builders import assert_as_plain, node, plugin_args, pod, schedule
+from tests.engine.builders import assert_as_plain, hosts, node, plugin_args, pod, schedule
 from vsched.synthetic import volumes
 from vsched.synthetic.parts import HOSTNAME, ZONE
 from vsched_kernels.state.preemption import MOST_FREEABLE_RESOURCES, MOST_LEVELS
@@ -140,6 +140,21 @@ def test_nodes_at_their_limit_of_volumes(seed):
     limited = plugin_args("DefaultPreemption", minCandidateNodesPercentage=10, minCandidateNodesAbsolute=0)
     objects = list(with_volumes(dice, full_cluster(dice)))
     assert_as_plain(objects, limited if seed % 3 == 0 else None, nominate=seed % 4 == 0)
+
+
+@pytest.mark.parametrize("wanted", [1, 4, 5])
+@pytest.mark.parametrize("spare", [0, -1])
+def test_a_nominees_volumes_count_against_its_nodes_limit(wanted, spare):
+    objects = [node("n"), volumes.csi_node("n", 2 + wanted + spare)]
+    for index in range(2 + wanted):
+        source = volumes.volume(f"c-{index}", "any", 1, **volumes.csi_source(index))
+        objects += volumes.bind(volumes.claim(f"c-{index}", "any", 1), source)
+    mounts = [volumes.mount(f"c-{index}") | {"name": f"v{index}"} for index in range(2 + wanted)]
+    objects += [
+        pod("new", volumes=mounts[2:]),
+        pod("nominee", volumes=mounts[:2], status={"nominatedNodeName": "n"}),
+    ]
+    assert hosts(objects) == {"new": None if spare else "n", "nominee": "n"}
 
 
 def test_pods_under_several_budgets():

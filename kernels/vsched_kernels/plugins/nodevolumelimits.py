@@ -2,7 +2,7 @@
 
 from vsched_kernels import queue
 from vsched_kernels.columns import bits
-from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows
+from vsched_kernels.columns.tables import LARGEST, NONE, find_amount, rows, size
 from vsched_kernels.compiler import Column, Grid, Id, Record, Struct, inline, kernel, outline
 from vsched_kernels.nodesets import bitsets, cached, classes, scratch
 from vsched_kernels.plugins.helper.pod_volumes import mounts
@@ -14,6 +14,8 @@ from vsched_kernels.state.filter_status import FilterStatus
 # The reasons. A missing driver's number follows, at DRIVER_SHIFT.
 TOO_MANY_VOLUMES, DRIVER_MISSING = 1, 2
 DRIVER_SHIFT = 2
+# Nearly every pod has no more volumes than this.
+_FEW_VOLUMES = 4
 
 
 class WantedVolume(Record):
@@ -267,8 +269,24 @@ def freed_of_limit(s: State, limit: int, pod: int, node: int) -> int:
 
 @kernel
 def nominee_traits_of_interest(s: State) -> int:
-    """Return the trait of nominees with volumes."""
-    return nominee_traits.HAS_VOLUMES
+    """Return the trait of nominees with volumes, or for a pod with few, of those that near a node's limit."""
+    has_few = state(s).wanted_count <= _FEW_VOLUMES
+    return nominee_traits.NEARS_VOLUME_LIMIT if has_few else nominee_traits.HAS_VOLUMES
+
+
+@kernel
+def describe_nominee(s: State, pod: int, node: int) -> None:
+    """Note whether the volumes of all a node's nominees could leave it too little headroom for a few more."""
+    if not mounts(s, pod):
+        return
+    needed = _FEW_VOLUMES
+    nominee = s.nodes.first_nominee[node]
+    while nominee != NONE:
+        needed += size(mounts(s, nominee))
+        nominee = s.placements[nominee].next_nominee
+    for driver in range(len(state(s).headroom)):
+        if state(s).headroom[driver, node] < needed:
+            nominee_traits.add(s, node, nominee_traits.NEARS_VOLUME_LIMIT)
 
 
 @kernel

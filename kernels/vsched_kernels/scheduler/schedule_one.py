@@ -92,9 +92,8 @@ def _needs_reasons_now(s: State) -> bool:
 @outline
 def _fits(s: State, node: int) -> bool:
     """Return whether one node passes every filter and every extender."""
-    if not bitsets.has(s, confinement.nodes(s, s.cycle.confinement), node) or filtering.run_all_plugins(
-        s, node
-    ):
+    is_in_domain = bitsets.has(s, confinement.nodes(s, s.cycle.confinement), node)
+    if not is_in_domain or filtering.run_all_plugins(s, node):
         return False
     if not callbacks.wanted(s, callbacks.EXTENDER_FILTER):
         return True
@@ -225,7 +224,7 @@ def _confirm_room(s: State, node: int, evicted_running_pods: bool) -> int:
     if evicted_running_pods:
         return _SEARCH
     # The victims were all of this batch, and are back in the queue, so searching again could go on for ever.
-    if s.tables.pods[s.cycle.pod].claims != NONE:
+    if s.tables.pods[s.cycle.pod].claims != NONE:  # it cannot take a node that lacks its devices
         _give_up(s)
         return NONE
     # The pod takes the node as the dry run promised, unless an external plugin might be what refuses it.

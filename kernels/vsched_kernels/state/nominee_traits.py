@@ -12,7 +12,8 @@ ANY = 1  # every nominee has this one
 HAS_SCALARS = 2
 HAS_PORTS = 4
 HAS_VOLUMES = 8
-_FIRST_SHARED, _SHARED_BITS = 4, 59
+NEARS_VOLUME_LIMIT = 16  # with the nominees' volumes, the node can attach few more
+_FIRST_SHARED, _SHARED_BITS = 5, 58
 
 
 @inline
