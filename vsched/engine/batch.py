@@ -71,7 +71,7 @@ class Decisions:
 
     @property
     def filter_errors(self) -> Ints:
-        """For each pod, whether the error of a built-in filter ended its latest attempt."""
+        """A flag for each pod: whether its latest attempt ended in an error from a built-in filter."""
         errors_before = np.append(0, np.cumsum(self.reason_counts["status"] & ERROR != 0))
         return np.asarray(errors_before[self.reasons & 0xFFFFFFFF] > errors_before[self.reasons >> 32])
 

@@ -12,7 +12,7 @@ WHOLE_JOB = "*"  # the group of the topology request in a policy of Kubernetes' 
 
 
 class TopologyRequest(NamedTuple):
-    """That some pods share one domain of a node label, such as one rack."""
+    """A request to place some pods on nodes with the same value of a label, such as in one rack."""
 
     keys: tuple[str, ...]  # the label, and then any wider ones to fall back on, in order
     required: bool  # if not, the pods go anywhere when no domain of any key holds them all

@@ -33,12 +33,12 @@ class Subject:
 
     @property
     def kind(self) -> str:
-        """Its kind, such as "Deployment"."""
+        """The workload's kind, such as "Deployment"."""
         return type(self.obj).__name__
 
     @property
     def name(self) -> str:
-        """Its kind, namespace and name, for a message."""
+        """The workload's kind, namespace and name, as a message shows them."""
         return describe(self.kind, self.key)
 
 

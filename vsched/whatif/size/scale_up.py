@@ -55,7 +55,7 @@ class NewNode(NamedTuple):
 
     @property
     def pending_pods(self) -> list[int]:
-        """Its pods that are still to be scheduled."""
+        """The new node's pods that are still to be scheduled."""
         return self.daemon_pods + self.claiming_pods
 
 

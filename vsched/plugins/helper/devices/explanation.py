@@ -161,7 +161,7 @@ class _NodeExplainer:
 
     @cached_property
     def _held(self) -> tuple[Ints, Ints, Ints]:
-        """For each device of each placed pod: the pod, its ResourceClaim or NONE, and the result's record."""
+        """The devices that placed pods hold, as arrays of pods, ResourceClaims (or NONE) and results."""
         s, pods = self._cycle.state, self._cycle.placed
         positions, entries, results = claim_results(s, pods, np.ones(len(pods), bool))
         return pods[positions], s.tables.claim_entries["claim"][entries], s.devices.results[results]
