@@ -43,6 +43,7 @@ def load(
     kubeconfig: Path | None = None,
     context: str | None = None,
     queued: bool = False,
+    plugin_columns: Sequence[str] = (),
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -60,6 +61,8 @@ def load(
     With `queued`, the jobs that wait for Kueue to admit them are held against its quotas, and those that
     get quota add their pods, each job as a gang.
 
+    A table's extra columns are kept for plugins. A warning names them, except the `plugin_columns`.
+
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
     misspelt field, unless `strict` makes it an error.
     """
@@ -72,7 +75,7 @@ def load(
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
-        store = _read_store([*from_server, *without_kind, *tables], namespace, findings)
+        store = _read_store([*from_server, *without_kind, *tables], namespace, findings, plugin_columns)
         store.admission_plugins |= enabled
         cluster = reconcile_and_pack(store, findings, features, queued)
     return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
@@ -126,11 +129,14 @@ def _is_path(given: object) -> bool:
 
 
 def _read_store(
-    sources: Iterable[tuple[str | None, ClusterSource | Source]], namespace: str, findings: Findings
+    sources: Iterable[tuple[str | None, ClusterSource | Source]],
+    namespace: str,
+    findings: Findings,
+    plugin_columns: Sequence[str] = (),
 ) -> Store:
     """Read the objects as they are written. Each source comes with the kind of its rows, if that is known."""
     store = Store()
-    reader = Reader(store, namespace, findings)
+    reader = Reader(store, namespace, findings, plugin_columns)
     for number, (kind, given) in enumerate(sources, 1):
         name = f"{kind.lower()}s" if kind else f"source {number}"
         with findings.collecting():

@@ -224,3 +224,13 @@ def test_every_fault_of_a_row_is_reported(save):
 def test_a_table_that_was_saved_twice_keeps_its_first_column(tmp_path, encoded):
     (tmp_path / "nodes.csv").write_bytes(encoded)
     assert len(vsched.load(nodes=tmp_path / "nodes.csv").nodes) == 1
+
+
+def test_extra_columns_are_kept_and_make_no_templates(save, recwarn):
+    pods = save("pods.csv", "name,cpu,Gpu Milli,mood\np,1,100,a\n,,,\nq,1,200,b\n")
+    cluster = vsched.load(save("nodes.csv", NODES), pods, plugin_columns=["gpu_milli"])
+    assert [str(each.message).split(": ", 1)[1] for each in recwarn] == ["columns not read: mood"]
+    ((rows, cells),) = cluster.catalog.extra_columns.tables
+    assert [cluster.catalog.pod_names[row] for row in rows] == ["p", "q"]
+    assert cells.struct["Gpu Milli"].to_list() == ["100", "200"]
+    assert len(set(map(id, cluster.catalog.pod_objects))) == 1

@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import KEY, PodTable
+from vsched.objects.podtable import EXTRA, KEY, PodTable
 from vsched.objects.policies import PodDisruptionBudget
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import LARGEST, NONE
@@ -77,7 +77,9 @@ def pack_table(
     models = pods[is_copy]
     pods[is_copy] = catalog.pods.count + np.arange(len(models))
     names, uids = (frame[field].filter(~is_first).to_list() for field in ("name", "uid"))
-    catalog.copy_pods(models, names, uids)
+    catalog.copy_pods(models, names, uids, are_input=True)
+    if EXTRA in frame:
+        catalog.extra_columns.tables.append((pods, frame[EXTRA]))
 
     _fill_in_columns(catalog, pods, frame)
     return pods.astype(np.int32), frame["position"].to_numpy()

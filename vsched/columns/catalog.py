@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 
 from vsched.columns import topology_labels
 from vsched.columns.devices import DeviceCatalog
+from vsched.columns.extra_columns import ExtraColumns
 from vsched.columns.pod_objects import PodObjects
 from vsched.columns.selectors import EVERYTHING, NOTHING, Program
 from vsched.columns.table import Table, span_rows
@@ -109,6 +110,7 @@ class Catalog:
         self.pod_uids: list[str | None] = []  # by pod: its UID, if it has one
         self.pod_eviction_infos: list[int] = []  # by pod: its number in `eviction_infos`
         self.pod_objects = PodObjects()  # by pod: the object that it was packed from
+        self.extra_columns = ExtraColumns()  # by pod: the cells of its row that only plugins read
 
         self._order_keys = Table(np.dtype(np.uint8))  # the bytes of `pod_order_keys`
         self._order_offsets = Table(np.dtype(np.int64))  # where each pod's key starts, and the last one ends
@@ -184,8 +186,15 @@ class Catalog:
         self.pod_eviction_infos += eviction_infos
         self.pod_objects += objects
 
-    def copy_pods(self, models: NDArray[np.int64], names: list[str], uids: list[str | None]) -> None:
-        """Append a copy of each of these pods, under a name and a UID of its own."""
+    def copy_pods(
+        self, models: NDArray[np.int64], names: list[str], uids: list[str | None], *, are_input: bool = False
+    ) -> None:
+        """Append a copy of each of these pods, under a name and a UID of its own.
+
+        A copy has its model's extra columns, unless the copies `are_input`, as the rows of a table are.
+        """
+        if not are_input:
+            self.extra_columns.note_copies(self.pods.count, np.array(models, np.int64))
         # As raw bytes, since NumPy copies the fields of a record one by one.
         rows = self.pods.array.view(f"V{tables.Pod.dtype.itemsize}")[models]
         listed = models.tolist()
@@ -198,6 +207,7 @@ class Catalog:
         """Append a copy of a pod, without its UID and with some fields replaced. Return its row."""
         row = self.pods.encode(*self.pods.changed(model, **fields))
         names = [name or self.pod_names[model]]
+        self.extra_columns.note_copies(self.pods.count, np.array([model], np.int64))
         self.add_pods(
             row,
             [self.pod_namespaces[model]],

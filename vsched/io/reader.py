@@ -75,8 +75,9 @@ class _SourceTexts:
 class Reader:
     """Adds the objects of sources to a store. An invalid object is reported to the findings instead."""
 
-    def __init__(self, store: Store, namespace: str, findings: Findings) -> None:
+    def __init__(self, store: Store, namespace: str, findings: Findings, columns: Sequence[str] = ()) -> None:
         self.store = store
+        self.plugin_columns = columns  # the extra columns of tables that plugins will read
         self.namespace = namespace  # for the objects that name none
         self.findings = findings
         self._decoders = Decoders()

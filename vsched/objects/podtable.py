@@ -1,5 +1,6 @@
 """Many pods as the columns of a frame. What they have in common is held once, in templates."""
 
+import re
 from dataclasses import dataclass
 
 import polars as pl
@@ -20,7 +21,13 @@ SCHEMA = pl.Schema(
     }
 )
 KEY = ["namespace", "name"]
+EXTRA = "extra"  # an optional column: a struct of the cells that only plugins read, under their own headers
 SOME_NODE = "*"  # the nodeName in a template of placed pods
+
+
+def plain_header(header: str) -> str:
+    """Return the header of an extra column without its case and punctuation, which do not matter."""
+    return re.sub(r"[\s_().-]", "", header.lower())
 
 
 @dataclass
@@ -32,7 +39,7 @@ class PodTable:
 
     source: str  # the file's name, for messages
     templates: list[Pod]  # pods without the values that SCHEMA has a column for
-    rows: pl.DataFrame  # one for each pod, with the columns of SCHEMA
+    rows: pl.DataFrame  # one for each pod, with the columns of SCHEMA, and perhaps EXTRA
 
     def firsts(self) -> pl.DataFrame:
         """Return the first row of each template that has rows."""

@@ -21,6 +21,8 @@ from vsched.objects.pod import Pod, PodSpec
 from vsched.objects.resource_claims import ResourceClaim
 
 if TYPE_CHECKING:
+    import polars as pl
+
     from vsched.objects.podtable import PodTable
 
 K = TypeVar("K", bound=Object)
@@ -82,6 +84,8 @@ class Store:
         self.decided_as: tuple[str, VersionSource] | None = None  # the release, if a saved cluster says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
+        # For each table of nodes: their names, and a struct of the cells that only plugins read, if any.
+        self.extra_node_columns: list[tuple[pl.Series, pl.Series | None]] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
         self.pods_show_jobs = False  # whether any of `store[Pod]` has a sign of a job, by `shows_job`
         self.made_volumes = 0  # how many claims and disks those have

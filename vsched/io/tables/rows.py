@@ -20,7 +20,7 @@ from vsched.objects.findings import warn
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import HOSTNAME, Node
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import KEY, SCHEMA, PodTable
+from vsched.objects.podtable import EXTRA, KEY, SCHEMA, PodTable, plain_header
 from vsched.objects.store import Key
 from vsched.validation.names import NAMESPACE
 from vsched.validation.spelling import likely
@@ -69,6 +69,8 @@ def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
             raise InputError(f"{sheet.name}: columns {headers[field]} and {header} are the same")
         if field and field not in columns.HISTORY:
             headers[field] = header
+        elif plain_header(header) in map(plain_header, reader.plugin_columns):
+            continue
         elif not field and (meant := likely(header, sorted(columns.FIELDS - columns.HISTORY))):
             reader.findings.misspelt(sheet.name, f"unknown column {header}; did you mean {meant}?")
         else:
@@ -112,6 +114,7 @@ class _Rows:
     ) -> None:
         self._sheet = sheet
         self._headers = dict(headers)  # the user's header for each field, for messages
+        self._extra_headers = [each for each in sheet.cells.columns if each not in headers.values()]
         self._reader = reader
         self._kind = kind
         # A table of both kinds has columns that are empty in all rows of one.
@@ -173,6 +176,8 @@ class _Rows:
         )
         nodes = _assemble(names, specs, statuses, labelled)
         self._reader.store.manifests.forget("Node", nodes)
+        rows = self._frame.filter(valid)
+        self._reader.store.extra_node_columns.append((rows["name"], self._extra_cells(rows)))
         self._reader.merge(self._sheet.name, {Node: nodes}, {})
 
     def _read_pods(self) -> None:
@@ -189,13 +194,24 @@ class _Rows:
         shared = [field for field in self._frame.columns if field not in _OWN]
         templates, numbers = self._parse(Pod, Row.pod, shared)
         rows = self._frame.with_columns(template=numbers).drop_nulls("template")
+        extra = self._extra_cells(rows)
         rows = (
             rows.with_columns(started=None, position=pl.int_range(pl.len()))
             .select(SCHEMA.names())
             .cast(SCHEMA)
         )
-        table = PodTable(self._sheet.name, templates, rows)
+        table = PodTable(self._sheet.name, templates, rows if extra is None else rows.with_columns(extra))
         self._reader.merge(self._sheet.name, {}, {}, table)
+
+    def _extra_cells(self, rows: pl.DataFrame) -> pl.Series | None:
+        """Return a struct of each row's cells that only plugins read, or None if there is no such column."""
+        columns = [self._sheet.cells[header] for header in self._extra_headers]
+        plain = [each for each in columns if not each.dtype.is_nested() and not each.dtype.is_object()]
+        if not plain:
+            return None
+        cells = pl.DataFrame(plain).to_struct(EXTRA)
+        is_whole = len(rows) == len(cells)
+        return cells if is_whole else cells.gather(self._sheet.numbers.search_sorted(rows["row"]))
 
     def _parse(
         self, model: type[Node | Pod], parse: Callable[[Row], Json], fields: list[str]
