@@ -44,6 +44,7 @@ def load(
     context: str | None = None,
     queued: bool = False,
     plugin_columns: Sequence[str] = (),
+    for_replay: bool = False,
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -59,7 +60,9 @@ def load(
     `kubeconfig` and `context` choose another, and imply `live`. A `namespace` of None is the context's.
 
     With `queued`, the jobs that wait for Kueue to admit them are held against its quotas, and those that
-    get quota add their pods, each job as a gang.
+    get quota add their pods, each job as a gang. A cluster that is loaded `for_replay` has the pods of all
+    such jobs, and of all that lack a ResourceQuota, so only `replay` holds it to its quotas. That takes any
+    other cluster too, but may have to pack it again.
 
     A table's extra columns are kept for plugins. A warning names them, except the `plugin_columns`.
 
@@ -77,7 +80,7 @@ def load(
         namespace = context_namespace if namespace is None else namespace
         store = _read_store([*from_server, *without_kind, *tables], namespace, findings, plugin_columns)
         store.admission_plugins |= enabled
-        cluster = reconcile_and_pack(store, findings, features, queued)
+        cluster = reconcile_and_pack(store, findings, features, queued, defer_quotas=for_replay)
     return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
 
 

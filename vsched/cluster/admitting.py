@@ -38,11 +38,13 @@ class _Run(NamedTuple):
     pods: list[int]
 
 
-def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
+def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids, defer_quotas: bool = False) -> Ids:
     """Count what exists against the quotas, then admit the other pods in their order.
 
     `pods` has all of a cluster's, and `workload_pods` those that were made from templates. A pod exists if an
     API server has stored it, or if it was written down with a node.
+
+    With `defer_quotas`, the new pods without a node are not counted. Return those that a quota may bear on.
     """
     catalog = packer.catalog
     infos = catalog.eviction_infos.values
@@ -52,13 +54,20 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids) -> None:
         is_new &= np.array([info.needs_admission for info in infos])[catalog.pod_eviction_infos]
     count_existing(packer, pods[~is_new[pods]])
     hold_back_for_claims(packer, pods[~is_new[pods]])
-    if contested := admit(packer, pods[is_new[pods]], workload_pods):
+    new = pods[is_new[pods]]
+    uncounted = new[:0]
+    if defer_quotas and (namespaces := set(packer.admission.quotas.by_namespace)):
+        is_deferred = (catalog.pods.array["node"][new] == NONE) & _in_namespaces(packer, new, namespaces)
+        new, uncounted = new[~is_deferred], new[is_deferred]
+    if contested := admit(packer, new, workload_pods):
         warn(
             f"the quota of {listing(contested, 3)} cannot hold all new pods; they are admitted in the "
             "order of the input, but in a cluster it depends on timing which are refused"
         )
+    uncounted = _admit_uncounted(packer, uncounted)
     note_object_counts(packer.store)
     note_extended_quotas(packer)
+    return uncounted
 
 
 def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
@@ -90,6 +99,29 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
     for hint in admission.optional.take_hints():
         warn(hint)
     return sorted(namespace for namespace in refusing if len(owners[namespace]) > 1)
+
+
+def _admit_uncounted(packer: Packer, pods: Ids) -> Ids:
+    """Admit new pods whatever room the quotas have for them, and return those that are not refused.
+
+    Their claims for storage are counted, since those stay when a pod ends.
+    """
+    admission = packer.admission
+    for run in _groups(packer, _affected(packer, pods)):
+        review = _ask(packer, admission.review, run)
+        if review.spec is not None:
+            _repack(packer, run, review)
+        if review.rejection:
+            _refuse(packer, run, review.rejection)
+    pods = pods[~_is_rejected(packer, pods)]
+    limiting = set(filter(admission.limits_claims, admission.quotas.by_namespace))
+    with_volumes = pods[packer.catalog.pods.array["volumes"][pods] != NONE]
+    for pod in with_volumes[_in_namespaces(packer, with_volumes, limiting)].tolist():
+        _admit_claims(packer, pod)
+    hold_back_for_claims(packer, pods)
+    for hint in admission.optional.take_hints():
+        warn(hint)
+    return np.asarray(pods[~_is_rejected(packer, pods)])
 
 
 def count_existing(packer: Packer, pods: Ids) -> None:
@@ -158,6 +190,19 @@ def _runs(packer: Packer, pods: Ids) -> Iterator[_Run]:
         end = start + len(list(alike))
         yield _Run(*key, rows[start:end])
         start = end
+
+
+def _groups(packer: Packer, pods: Ids) -> Iterator[_Run]:
+    """Group like pods, whether or not they follow one another."""
+    catalog = packer.catalog
+    rows = pods.tolist()
+    keys = zip(
+        map(catalog.pod_namespaces.__getitem__, rows), catalog.pod_objects.likenesses(rows), strict=True
+    )
+    groups: dict[tuple[str, bytes], list[int]] = defaultdict(list)
+    for key, pod in zip(keys, rows, strict=True):
+        groups[key].append(pod)
+    return (_Run(*key, own) for key, own in groups.items())
 
 
 def _ask(packer: Packer, question: Callable[[str, Pod], T], run: _Run) -> T:

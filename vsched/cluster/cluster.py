@@ -35,6 +35,10 @@ class Cluster:
     # By StatefulSet that is OrderedReady: the pods that were made for it, in the order of their ordinals.
     made_in_order: dict[Key, Ids] = field(default_factory=dict)
     namespace: str = "default"  # what `vsched.load` gave the objects that named none
+    # For a replay, in which quotas are decided over time. `uncounted` is None unless the cluster was loaded
+    # for one, and then has the pending pods that have yet to be counted against ResourceQuotas.
+    uncounted: Ids | None = None
+    as_read: Store | None = None  # the objects before any was decided, if a replay must load them again
 
     @property
     def catalog(self) -> Catalog:
@@ -58,7 +62,10 @@ class Cluster:
 
 
 def pack_cluster(
-    store: Store, findings: Findings | None = None, features: Features = DEFAULT_FEATURES
+    store: Store,
+    findings: Findings | None = None,
+    features: Features = DEFAULT_FEATURES,
+    defer_quotas: bool = False,
 ) -> Cluster:
     """Pack a store into a cluster, warn of what is odd about it, and free the store's pods.
 
@@ -67,14 +74,19 @@ def pack_cluster(
     findings = findings or Findings()
     packer, nodes, pods, workload_pods = pack_store(store, findings, features)
     findings.report()
-    admit_cluster(packer, pods, workload_pods)
+    uncounted = admit_cluster(packer, pods, workload_pods, defer_quotas)
     pods = packer.jobs.assign(pods)
     catalog = packer.catalog
     node_names = catalog.pods.array["node"][pods]
     is_placed = np.isin(node_names, catalog.nodes.array["name"][nodes])
     is_pending = node_names == NONE
     cluster = Cluster(
-        packer, nodes, pods[is_placed], pods[is_pending], made_in_order=_made_in_order(store, workload_pods)
+        packer,
+        nodes,
+        pods[is_placed],
+        pods[is_pending],
+        made_in_order=_made_in_order(store, workload_pods),
+        uncounted=uncounted if defer_quotas else None,
     )
 
     on_unknown_nodes = pods[~is_placed & ~is_pending]

@@ -55,7 +55,8 @@ class JobPacker:
         numbers = catalog.pod_sets.array["job"][sets] - catalog.pod_sets.array["job"][first]
         self._hold_back(jobs, members, numbers)
 
-        is_new = np.array([job.was_decided for job in jobs])[numbers] & (rows["node"][members] == NONE)
+        is_decided = np.array([job.was_decided and not job.awaits_quota for job in jobs])
+        is_new = is_decided[numbers] & (rows["node"][members] == NONE)
         if not is_new.any():
             return pods
         last = members[is_new][np.argsort(numbers[is_new], kind="stable")]

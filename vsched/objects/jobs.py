@@ -69,6 +69,7 @@ class BatchJob:
     was_decided: bool = False  # it waited for admission, and vsched decided that
     counts_succeeded: bool = False  # its scheduler counts the pods that have succeeded towards its minimums
     is_native: bool = False  # its policy is one of Kubernetes' own
+    awaits_quota: bool = False  # it has its pods as if it were admitted, and a replay decides when it is
 
     @property
     def size(self) -> int:

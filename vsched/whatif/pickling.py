@@ -1,5 +1,6 @@
 """Pickles a cluster, for a task that runs in another process or on another machine."""
 
+import dataclasses
 import functools
 import inspect
 import io
@@ -22,10 +23,13 @@ _LOCK = type(threading.RLock())
 
 
 def pickle_cluster(cluster: Cluster, with_manifests: bool) -> bytes:
-    """Return bytes from which `pickle.loads` makes the cluster again, with or without its manifests."""
+    """Return bytes from which `pickle.loads` makes the cluster again, with or without its manifests.
+
+    `Cluster.as_read` is left out, so a cluster that is to be replayed must have its waiting jobs already.
+    """
     stream = io.BytesIO()
     with cluster.catalog.lock:
-        _ClusterPickler(stream, with_manifests).dump(cluster)
+        _ClusterPickler(stream, with_manifests).dump(dataclasses.replace(cluster, as_read=None))
     return stream.getvalue()
 
 

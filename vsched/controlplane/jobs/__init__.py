@@ -17,20 +17,24 @@ from vsched.objects.store import Store
 _JOB_KINDS: tuple[type[Object], ...] = (Job, PodGroup, *CUSTOM_JOBS)
 
 
-def expand_with_jobs(store: Store, findings: Findings, controllers: Controllers, queued: bool) -> None:
+def expand_with_jobs(
+    store: Store, findings: Findings, controllers: Controllers, queued: bool, defer_quotas: bool = False
+) -> None:
     """Make the pods that all workloads and jobs lack, and fill `store.jobs`.
 
     A manifest that goes to one of Kueue's queues is always decided. With `queued`, so is each job that waits.
+    With `defer_quotas` none is decided, and all get their pods.
     """
-    if _may_have_jobs(store):
+    if may_have_jobs(store):
         from vsched.controlplane.jobs.reconciling import reconcile_jobs  # this imports all the readers
 
-        reconcile_jobs(store, findings, controllers, queued)
+        reconcile_jobs(store, findings, controllers, queued, defer_quotas)
     else:
         expand_workloads(store, findings, controllers)
 
 
-def _may_have_jobs(store: Store) -> bool:
+def may_have_jobs(store: Store) -> bool:
+    """Tell quickly whether any object of a store shows a sign of a job."""
     workloads = (each for kind in WORKLOADS for each in store[kind].values())
     return (
         store.pods_show_jobs

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from vsched.controlplane import job_progress
 from vsched.controlplane.jobs import kueue
 from vsched.controlplane.jobs.reading import Reading
-from vsched.controlplane.queues import admit, with_flavors
+from vsched.controlplane.queues import admit, admit_reserved, with_flavors
 from vsched.controlplane.workloads import Controllers
 from vsched.objects.findings import listing, warn
 from vsched.objects.jobs import Admission, BatchJob
@@ -74,8 +74,32 @@ def note_waiting(store: Store, reading: Reading, new_jobs: set[Key]) -> None:
         job.message = f"it waits for admission{f' to the queue {job.queue}' if job.queue else ''}"
 
 
-def decide(store: Store, readings: list[Reading], chosen: list[Reading], requests_of: RequestsOf) -> None:
-    """Admit or refuse the chosen jobs, which are in order, and free the gated pods of those admitted."""
+def decide(
+    store: Store, readings: list[Reading], chosen: list[Reading], requests_of: RequestsOf
+) -> list[Reading]:
+    """Admit or refuse the chosen jobs, which are in order. Return those admitted, with their pods ungated."""
+    if waiting := _screen(chosen):
+        admit(store, [each.job for each in readings if each.is_under_kueue], waiting, requests_of)
+    admitted = [each for each in chosen if each.job.admission is Admission.ADMITTED]
+    _release_pods(store, admitted)
+    return admitted
+
+
+def defer(store: Store, chosen: list[Reading]) -> list[Reading]:
+    """Leave it to a replay to admit the chosen jobs. Return those that are to have their pods meanwhile.
+
+    One that Kueue would not even try is among them, so that the answer has it. Its pods stay gated.
+    """
+    waiting = _screen(chosen)
+    with_reservation = admit_reserved(store, waiting)
+    for job in waiting:
+        job.admission, job.awaits_quota = Admission.ADMITTED, job not in with_reservation
+    _release_pods(store, [each for each in chosen if each.job.admission is Admission.ADMITTED])
+    return [each for each in chosen if each.job.admission is not Admission.UNSUPPORTED]
+
+
+def _screen(chosen: list[Reading]) -> list[BatchJob]:
+    """Decide the jobs that cannot ask for quota, and return the others."""
     waiting = []
     for reading in chosen:
         job = reading.job
@@ -86,11 +110,7 @@ def decide(store: Store, readings: list[Reading], chosen: list[Reading], request
             job.admission, job.message = Admission.REFUSED, reason
         else:
             waiting.append(job)
-    if waiting:
-        admit(store, [each.job for each in readings if each.is_under_kueue], waiting, requests_of)
-    _release_pods(
-        store, [each for each in chosen if each.members and each.job.admission is Admission.ADMITTED]
-    )
+    return waiting
 
 
 def _why_held(reading: Reading) -> str | None:

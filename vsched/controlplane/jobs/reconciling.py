@@ -29,7 +29,9 @@ from vsched.objects.store import ObjectError, Store, describe
 _GROUPING_SCHEDULERS = ("kai-scheduler", "runai-scheduler")
 
 
-def reconcile_jobs(store: Store, findings: Findings, controllers: Controllers, queued: bool) -> None:
+def reconcile_jobs(
+    store: Store, findings: Findings, controllers: Controllers, queued: bool, defer_quotas: bool
+) -> None:
     """Do `expand_with_jobs` for a store that may have jobs."""
     new_jobs = queueing.suspend_new_jobs(store, controllers)
     expand_workloads(store, findings, controllers)
@@ -48,9 +50,16 @@ def reconcile_jobs(store: Store, findings: Findings, controllers: Controllers, q
         _complete(store, templates, reading)
     readings = sorted(filter(_is_listed, readings), key=_order)
     waiting = [each for each in readings if each.job.admission is Admission.QUEUED]
-    chosen = [each for each in waiting if queued or each.is_submitted]
-    queueing.decide(store, readings, chosen, templates.requests)
-    _start_admitted(store, findings, controllers, chosen)
+    if defer_quotas:
+        _start(store, findings, controllers, queueing.defer(store, waiting))
+    else:
+        chosen = [each for each in waiting if queued or each.is_submitted]
+        made = len(store.made)
+        _start(store, findings, controllers, queueing.decide(store, readings, chosen, templates.requests))
+        if store.is_live and len(store.made) > made:
+            warn(
+                "the answer gives room to the pods of queued jobs, which do not exist: it is no plan for bind"
+            )
 
     store.jobs = [each.job for each in readings]
     queueing.note_backlog(store.jobs, templates.requests)
@@ -156,19 +165,13 @@ def _order(reading: Reading) -> tuple[int, float, Position]:
     return -reading.job.priority, created.timestamp() if created else float("inf"), reading.position
 
 
-def _start_admitted(
-    store: Store, findings: Findings, controllers: Controllers, chosen: list[Reading]
-) -> None:
+def _start(store: Store, findings: Findings, controllers: Controllers, admitted: list[Reading]) -> None:
     """Make the pods of the jobs that have just been admitted."""
-    admitted = [each for each in chosen if each.job.admission is Admission.ADMITTED]
     earlier = [len(each.members) for each in admitted]
-    made = len(store.made)
     make_pods(store, findings, controllers, admitted, also_live=True)
     for reading, count in zip(admitted, earlier, strict=True):
         for members, pod_set in reading.members[count:]:
             pod_set.pods += members.names
-    if store.is_live and len(store.made) > made:
-        warn("the answer gives room to the pods of queued jobs, which do not exist: it is no plan for bind")
 
 
 def _mark_unsupported(readings: list[Reading]) -> None:

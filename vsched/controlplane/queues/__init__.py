@@ -9,7 +9,7 @@ from vsched.objects.owners import Template
 from vsched.objects.queues import PRIORITY_CLASS_LABEL, ClusterQueue, LocalQueue, WorkloadPriorityClass
 from vsched.objects.store import Store
 
-__all__ = ["admit", "priority_of", "with_flavors"]
+__all__ = ["admit", "admit_reserved", "has_queues", "priority_of", "with_flavors"]
 
 
 def admit(
@@ -26,7 +26,7 @@ def admit(
     """
     if not waiting:
         return
-    if len(store[LocalQueue]) + len(store[ClusterQueue]):
+    if has_queues(store):
         from vsched.controlplane.queues.deciding import decide
 
         decide(store, jobs, waiting, requests_of)
@@ -34,6 +34,20 @@ def admit(
     warn("the input has no LocalQueue or ClusterQueue, so no quota applies to the queued jobs")
     for job in waiting:
         job.admission, job.message = Admission.ADMITTED, None
+
+
+def admit_reserved(store: Store, waiting: Sequence[BatchJob]) -> set[BatchJob]:
+    """Admit only those of the waiting jobs that Kueue has reserved quota for, and return them."""
+    if not has_queues(store):
+        return set()
+    from vsched.controlplane.queues.deciding import admit_with_reservation
+
+    return admit_with_reservation(store, waiting)
+
+
+def has_queues(store: Store) -> bool:
+    """Tell whether a store has any of Kueue's queues. If not, no quota applies to a job that names one."""
+    return bool(store[LocalQueue] or store[ClusterQueue])
 
 
 def priority_of(store: Store, labels: Mapping[str, str] | None) -> int | None:

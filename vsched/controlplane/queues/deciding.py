@@ -39,7 +39,7 @@ def decide(
     hierarchy = Hierarchy(store)
     demands = Demands(store, hierarchy, requests_of)
     assigner = Assigner(store)
-    with_reservation = _admit_reserved(waiting, router, assigner)
+    with_reservation = admit_with_reservation(store, waiting)
     queued = _route([job for job in waiting if job not in with_reservation], router, hierarchy)
     with_flavors, without, uncounted = _others([job for job in jobs if job not in queued], router, hierarchy)
     outcomes = _charge(with_flavors, hierarchy, demands)
@@ -87,8 +87,9 @@ def _has_flavors(job: BatchJob) -> bool:
     return any(map(_flavors_of, job.pod_sets))
 
 
-def _admit_reserved(waiting: Sequence[BatchJob], router: Router, assigner: Assigner) -> set[BatchJob]:
+def admit_with_reservation(store: Store, waiting: Sequence[BatchJob]) -> set[BatchJob]:
     """Admit the waiting jobs that Kueue has reserved quota for, and return them."""
+    router, assigner = Router(store), Assigner(store)
     found = {
         job for job in filter(_has_flavors, waiting) if _has_templates(job) and router.charged_queue(job)
     }
