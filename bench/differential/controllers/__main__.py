@@ -4,55 +4,28 @@
 """
 
 import argparse
-import os
-import signal
 import sys
 from collections import Counter
 from pathlib import Path
 
+from bench.differential.command import Command
 from bench.differential.controllers.compare import Verdict, compare
 from bench.differential.controllers.real.plane import FullControlPlane
 from bench.differential.controllers.real.record import record
 from bench.differential.controllers.recording import Recording
 from bench.differential.controllers.scenario import loss_scenario, random_scenario
 from bench.differential.oracle import UnrecordableError
-from vsched.errors import InputError, VschedError
+from vsched.errors import InputError
 
 
 def main() -> int:
     """Record or compare, and return the exit status."""
-    options = _parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the control plane is stopped too
-    try:
-        return _record(options) if options.command == "record" else _compare(options.recordings)
-    except KeyboardInterrupt:
-        return 130
-    except VschedError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-
-
-def _parse_arguments() -> argparse.Namespace:
-    """Read the command line."""
-    parser = argparse.ArgumentParser(prog="python -m bench.differential.controllers", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    recorder = commands.add_parser("record", help="record scenarios on the real control plane")
-    recorder.add_argument("folder", type=Path, help="where to write the recordings")
-    recorder.add_argument("--seed", type=int, default=0, help="of the first scenario; the others count up")
+    command = Command(__package__, __doc__)
+    recorder = command.recorder
     recorder.add_argument("--scenarios", type=int, default=10, help="how many to record")
     recorder.add_argument("--lose", action="store_true", help="lose nodes, which takes a minute or two each")
     recorder.add_argument("--kubectl", type=Path, metavar="FILE", help="do each first drain with this")
-    recorder.add_argument(
-        "--binaries",
-        type=Path,
-        metavar="DIR",
-        default=os.environ.get("VSCHED_KUBERNETES_BIN") or ".kubernetes/bin",
-        help="the folder of etcd and the Kubernetes servers "
-        "(default: $VSCHED_KUBERNETES_BIN, or else .kubernetes/bin, where the tests install them)",
-    )
-    comparer = commands.add_parser("compare", help="compare vsched's answers with recordings")
-    comparer.add_argument("recordings", type=Path, nargs="+", help="recordings, or folders of them")
-    return parser.parse_args()
+    return command.run(_record, _compare)
 
 
 def _record(options: argparse.Namespace) -> int:

@@ -4,56 +4,28 @@
 """
 
 import argparse
-import os
-import signal
 import sys
 from collections import Counter
 from pathlib import Path
 
+from bench.differential.command import Command
 from bench.differential.kueue import recording
 from bench.differential.kueue.compare import compare
 from bench.differential.kueue.record import record
-from vsched.errors import VschedError
 
 _SCENARIOS_PER_CLUSTER = 25
 
 
 def main() -> int:
     """Record or compare, and return the exit status."""
-    options = _parse_arguments()
-    signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the control plane is stopped too
-    try:
-        return _record(options) if options.command == "record" else _compare(options.recordings)
-    except KeyboardInterrupt:
-        return 130
-    except (VschedError, OSError) as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-
-
-def _parse_arguments() -> argparse.Namespace:
-    """Read the command line."""
-    parser = argparse.ArgumentParser(prog="python -m bench.differential.kueue", description=__doc__)
-    commands = parser.add_subparsers(dest="command", required=True)
-    recorder = commands.add_parser("record", help="record scenarios with Kueue on a real API server")
-    recorder.add_argument("folder", type=Path, help="where to write the recordings")
+    command = Command(__package__, __doc__)
+    recorder = command.recorder
     recorder.add_argument("--manager", type=Path, required=True, metavar="FILE", help="Kueue's binary")
     recorder.add_argument(
         "--crds", type=Path, required=True, metavar="DIR", help="Kueue's config/components/crd/bases"
     )
-    recorder.add_argument("--seed", type=int, default=0, help="of the first scenario; the others count up")
     recorder.add_argument("--scenarios", type=int, default=_SCENARIOS_PER_CLUSTER, help="how many to record")
-    recorder.add_argument(
-        "--binaries",
-        type=Path,
-        metavar="DIR",
-        default=os.environ.get("VSCHED_KUBERNETES_BIN") or ".kubernetes/bin",
-        help="the folder of etcd and the Kubernetes servers "
-        "(default: $VSCHED_KUBERNETES_BIN, or else .kubernetes/bin, where the tests install them)",
-    )
-    comparer = commands.add_parser("compare", help="compare vsched's answers with recordings")
-    comparer.add_argument("recordings", type=Path, nargs="+")
-    return parser.parse_args()
+    return command.run(_record, _compare)
 
 
 def _record(options: argparse.Namespace) -> int:
