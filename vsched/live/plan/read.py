@@ -4,6 +4,7 @@ from typing import Literal
 
 import msgspec
 
+from vsched.engine.batch import Status
 from vsched.errors import InputError
 from vsched.io.sources import read_sources
 from vsched.objects.fields import field_error
@@ -66,7 +67,13 @@ def read_plan(path: str) -> list[PlannedPod]:
         raise InputError(f"{not_a_plan}: {field_error(error)}") from None
     except (msgspec.DecodeError, RecursionError):
         raise InputError(not_a_plan) from None
-    placed = [pod for pod in plan.pods if pod.status == "Scheduled"]
+    for pod in plan.pods:
+        if pod.status not in Status.__members__:
+            raise InputError(
+                f"{path}: {pod.namespace}/{pod.name} has the status {pod.status!r}, which is not one of "
+                f"{', '.join(Status.__members__)}"
+            )
+    placed = [pod for pod in plan.pods if pod.status == Status.Scheduled.name]
     seen = set()
     for pod in placed:
         if not pod.node or len(pod.victims) != len(pod.victim_uids) or pod.key in seen:
