@@ -114,8 +114,8 @@ def node_term(tags: Tags, term: NodeSelectorTerm | None, with_fields: bool = Tru
     return all_of(parts)
 
 
-def node_selector(tags: Tags, selector: NodeSelector | None) -> Program:
-    """Compile a node selector. None selects every node, and one without terms none."""
+def node_selector(tags: Tags, selector: NodeSelector | None, with_fields: bool = True) -> Program:
+    """Compile a node selector, each term as `node_term` does. None selects every node, and no terms none."""
     if selector is None:
         return EVERYTHING
-    return any_of(node_term(tags, term) for term in selector.node_selector_terms or ())
+    return any_of(node_term(tags, term, with_fields) for term in selector.node_selector_terms or ())

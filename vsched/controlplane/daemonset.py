@@ -33,8 +33,7 @@ class DaemonHosts:
             requirements.append(selectors.having(tags.node(spec.node_name)))
         affinity = rules.affinity.node_affinity
         if affinity and affinity.required:
-            terms = affinity.required.node_selector_terms or ()
-            requirements.append(selectors.any_of(selectors.node_term(tags, term) for term in terms))
+            requirements.append(selectors.node_selector(tags, affinity.required))
         names = list(self._nodes)
         selected = [names[position] for position in self._index.select(selectors.all_of(requirements))]
         return [

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from vsched.objects.node import BETA_REGION, BETA_ZONE, REGION, ZONE
-from vsched.objects.selectors import NodeRequirement, NodeSelectorTerm
+from vsched.objects.selectors import NodeRequirement, NodeSelector, NodeSelectorTerm
 from vsched.objects.storage import Disk, VolumeSource
 
 # The annotation of a CSINode that lists the in-tree plugins which the node has migrated.
@@ -78,11 +78,10 @@ def in_tree(source: VolumeSource) -> tuple[Migration, Disk] | None:
     return None
 
 
-def translated_terms(
-    terms: tuple[NodeSelectorTerm, ...] | None, labels: Labels, zone_key: str
-) -> tuple[NodeSelectorTerm, ...] | None:
+def translated_affinity(required: NodeSelector | None, labels: Labels, zone_key: str) -> NodeSelector | None:
     """Return a volume's node affinity with its zones under the CSI driver's `zone_key`."""
-    affinity_keys = {each.key for term in terms or () for each in term.match_expressions or ()}
+    terms = (required.node_selector_terms or ()) if required else ()
+    affinity_keys = {each.key for term in terms for each in term.match_expressions or ()}
     old_key = _zone_key_in(affinity_keys) or _zone_key_in(labels) or ZONE
     renamed = {old_key: zone_key}
     if old_key == BETA_ZONE:
@@ -92,13 +91,13 @@ def translated_terms(
     zones = tuple(filter(None, map(str.strip, labels.get(old_key, "").split("__"))))
     added = (NodeRequirement(zone_key, "In", zones),) if zones and old_key not in affinity_keys else ()
     if not terms:
-        return (NodeSelectorTerm(added),) if added else terms
+        return NodeSelector((NodeSelectorTerm(added),)) if added else required
 
     translated = []
     for term in terms:
         kept = [replace(each, key=renamed.get(each.key, each.key)) for each in term.match_expressions or ()]
         translated.append(replace(term, match_expressions=(*kept, *added)))
-    return tuple(translated)
+    return NodeSelector(tuple(translated))
 
 
 def _zone_key_in(keys: Container[str]) -> str | None:

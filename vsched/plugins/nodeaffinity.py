@@ -50,9 +50,8 @@ def _pack(catalog: Catalog, node_selector: dict[str, str], affinity: NodeAffinit
     required = selectors.having_each(catalog.tags, node_selector)
     names = None
     if affinity.required is not None:
-        terms = affinity.required.node_selector_terms or ()
-        required.append(selectors.any_of(selectors.node_term(catalog.tags, term) for term in terms))
-        names = _named_nodes(terms)
+        required.append(selectors.node_selector(catalog.tags, affinity.required))
+        names = _named_nodes(affinity.required.node_selector_terms or ())
     return {
         "node_selector": catalog.selector(selectors.all_of(required)),
         "node_names": catalog.selector(selectors.having(*map(catalog.tags.node, names))) if names else 0,

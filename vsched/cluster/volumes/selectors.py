@@ -3,9 +3,7 @@
 from vsched.cluster.volumes.binding import classes_and_mode
 from vsched.columns import selectors
 from vsched.columns.catalog import Catalog
-from vsched.columns.selectors import Program
 from vsched.objects import migration
-from vsched.objects.selectors import NodeSelectorTerm
 from vsched.objects.storage import (
     CSINode,
     PersistentVolume,
@@ -49,25 +47,16 @@ def reachable_nodes(catalog: Catalog, volume: PersistentVolume, bound: bool) -> 
     as it is translated for the CSI driver.
     """
     required = volume.spec.node_affinity.required if volume.spec.node_affinity else None
-    terms = None
-    if required:
-        terms = required.node_selector_terms or ()
-    program = _any_term(catalog, terms)
+    program = selectors.node_selector(catalog.tags, required, with_fields=False)
     in_tree = migration.in_tree(volume.spec) if bound and not volume.spec.csi else None
     if in_tree and (zone_key := in_tree[0].zone_key):
         migrated = selectors.having(catalog.tags.mark("migrated", in_tree[0].plugin))
-        translated = migration.translated_terms(terms, volume.metadata.labels or {}, zone_key)
-        if_migrated = selectors.all_of([migrated, _any_term(catalog, translated)])
+        translated = migration.translated_affinity(required, volume.metadata.labels or {}, zone_key)
+        reached = selectors.node_selector(catalog.tags, translated, with_fields=False)
+        if_migrated = selectors.all_of([migrated, reached])
         if_not_migrated = selectors.all_of([selectors.negation(migrated), program])
         program = selectors.any_of([if_migrated, if_not_migrated])
     return catalog.selector(program)
-
-
-def _any_term(catalog: Catalog, terms: tuple[NodeSelectorTerm, ...] | None) -> Program:
-    """Compile a volume's node selector terms. None, for no node affinity, selects every node."""
-    if terms is None:
-        return selectors.EVERYTHING
-    return selectors.any_of(selectors.node_term(catalog.tags, term, with_fields=False) for term in terms)
 
 
 def provisionable_nodes(catalog: Catalog, storage_class: StorageClass) -> int:

@@ -115,8 +115,7 @@ class ReplacementVolumes:
         """Return the names of the nodes that a volume's node affinity selects."""
         if selector not in self._selected_nodes:
             names, index = self._node_index
-            terms = selector.node_selector_terms or ()
-            program = selectors.any_of(selectors.node_term(index.tags, term, False) for term in terms)
+            program = selectors.node_selector(index.tags, selector, with_fields=False)
             self._selected_nodes[selector] = frozenset(names[position] for position in index.select(program))
         return self._selected_nodes[selector]
 
