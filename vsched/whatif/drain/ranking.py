@@ -24,6 +24,7 @@ from vsched.whatif.drain.assumptions import Assumptions, assumptions_of, hints_o
 from vsched.whatif.drain.changes import resulting_cluster
 from vsched.whatif.drain.eviction import NodeDisruption
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
+from vsched.whatif.drain.waves import WaveSimulation
 from vsched.whatif.executors import core_count, sweep
 from vsched.whatif.selection import group_nodes, select_nodes
 from vsched.whatif.tasks import SharedCluster, Task
@@ -105,11 +106,12 @@ def drain_each(
     if unlabelled := len(names) - sum(map(len, members.values())):
         warn(f"{unlabelled:,} of {len(names):,} nodes lack the label {each!r}, and are not tried")
 
-    simulate = partial(DrainSimulation, disruption=disruption, config=config, seed=seed)
     if waves:
-        answer, resulting = _drain_in_waves(cluster, simulate, members, progress)
+        simulate_waves = partial(WaveSimulation, disruption=disruption, config=config, seed=seed)
+        answer, resulting = _drain_in_waves(cluster, simulate_waves, members, progress)
         seconds, assumed = time.perf_counter() - started, sentences(answer.assumptions)
         return Losses(disruption.kind, each, _frame(answer.rows), members, seconds, assumed, True, resulting)
+    simulate = partial(DrainSimulation, disruption=disruption, config=config, seed=seed)
     shared = SharedCluster.of(cluster, config)
     sweep_id = uuid.uuid4()
     most_tasks = min(_MOST_TASKS, _TASKS_PER_CORE * core_count(threads)) if dask is None else _MOST_TASKS
@@ -186,7 +188,7 @@ def _try_domains(
 @collector_paused()
 def _drain_in_waves(
     cluster: Cluster,
-    simulate: Callable[[Cluster], DrainSimulation],
+    simulate: Callable[[Cluster], WaveSimulation],
     members: dict[str, list[str]],
     progress: Progress | None,
 ) -> tuple[_TaskAnswer, ResultingCluster]:

@@ -1,10 +1,10 @@
 """Disrupts some nodes, has the pods that this evicts replaced, and undoes it all."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from itertools import chain, count
+from itertools import chain
 
 import numpy as np
 
@@ -98,8 +98,6 @@ class DrainSimulation:
         self._still_disrupted: list[int] = []  # the slots that were disrupted last
         # By pod: the row of the terminating pod that it leaves on a lost node.
         self.remains: dict[int, int] = {}
-        self._arrived: dict[int, list[int]] | None = None  # by slot: the pods that waves have put there
-        self._later_positions = count(len(self._pods))
         self._heirs: tuple[Ids, Ids] | None = None  # the remains that now have pods' claims, and those pods
 
         # The pods on a slot are at the positions `_by_host[_starts[slot] : _starts[slot + 1]]` of `_pods`.
@@ -164,88 +162,14 @@ class DrainSimulation:
             chain(rescheduling.lost, effects.stranded, waiting, *on_lost_nodes)
         )
 
-    def try_next(self, name: str, pods: list[int], keeps: Callable[[DrainEffects], bool]) -> DrainEffects:
-        """Within the block of `disrupt`, drain one more node, which has these pods by now.
-
-        That is undone unless `keeps` says otherwise. Budgets, quotas and Jobs are as before the block.
-        """
-        effects = self._sort_pods([name], explained=False, pods=pods)
-        engine, (slot,) = self.simulator.engine, effects.slots
-        engine.retaint(concat_ids([slot]), concat_ids([self._disrupted_rows[slot]]))
-        start = engine.mark()
-        self._play([name], effects)
-        if keeps(effects):
-            self._still_disrupted.append(slot)
-        else:
-            engine.undo(start)
-            engine.retaint(concat_ids([slot]), concat_ids([self._node_rows[slot]]))
-        return effects
-
-    def drain_wave(self, names: list[str]) -> DrainEffects:
-        """Drain some prepared nodes for good, uncordon them, and schedule all pods that wait for a node."""
-        self._gang_counts.recount(self.simulator.engine)
-        self.workloads_left_pending = {}  # since waves try them again
-        self._prepare_pods(self.pods_on([self._slots[name] for name in names]))
-        effects = self._sort_pods(names, explained=False)
-        self._switch_nodes(effects.slots)
-        self._play(names, effects)
-        self._settle(effects.rescheduling, effects.leaving)
-        self._switch_nodes([])
-        retried = self._new_rescheduling(effects.rescheduling, explained=False)
-        retried.unplaced, self._retried = self._retried, []
-        retried.take_over(self.settled, effects.rescheduling)
-        # As after saving and loading the cluster, the pods that have waited now come after all others.
-        retried.unplaced.sort(key=self._positions.__getitem__)
-        self._positions.update(zip(retried.unplaced, self._later_positions, strict=False))
-        retried.run()
-        self._settle(retried, [])
-        self.settled = retried
-        # The wave answers for the pods that those preempt.
-        own = effects.rescheduling
-        stranded = [pod for pod in (*retried.unplaced, *retried.withheld) if pod in retried.evicted_from]
-        own.batches[:0] = retried.batches
-        own.lost |= retried.lost
-        own.unplaced += stranded
-        effects.passes &= not (retried.lost or stranded)
-        return effects
-
-    def _settle(self, rescheduling: Rescheduling, leaving: list[int]) -> None:
-        """Make the state that a rescheduling has left the one that later disruptions start from."""
-        gone = list({*leaving, *rescheduling.evicted_from})
-        self.evicted.update(rescheduling.evicted_from, leaving)
-        self.hosts[gone] = NONE
-        self._arrived = self._arrived or {}
-        self._terminating.difference_update(gone)
-        self.records.read(list(rescheduling.placed))
-        self.budgets.count(self._note_replaced(rescheduling), gone)
-        for pod, slot in rescheduling.placed.items():
-            self.hosts[pod] = slot
-            self._arrived.setdefault(slot, []).append(pod)
-        self.replacements.renew_volumes(list(rescheduling.placed))
-
     def pods_on(self, slots: list[int]) -> list[int]:
         """Return the pods on these nodes: those that ran from the start, then the backlog's."""
         starts = self._starts
-        if self._arrived is not None:
-            return self._pods_now_on(slots, self._arrived)
         if len(slots) == 1:
             return self._pods_by_host[starts[slots[0]] : starts[slots[0] + 1]]
         parts = [self._by_host[starts[slot] : starts[slot + 1]] for slot in slots]
         pods: list[int] = self._pods[np.sort(concat_ids(*parts))].tolist()
         return pods
-
-    def _pods_now_on(self, slots: list[int], arrived: dict[int, list[int]]) -> list[int]:
-        """Do `pods_on` once waves have moved pods."""
-        found = []
-        for slot in slots:
-            first = self._pods_by_host[self._starts[slot] : self._starts[slot + 1]]
-            found += [pod for pod in {*first, *arrived.get(slot, ())} if self.hosts[pod] == slot]
-        return sorted(found, key=self._positions.__getitem__)
-
-    @cached_property
-    def _positions(self) -> dict[int, int]:
-        """By pod: its position in `_pods`, or a later one if it has waited for a node between waves."""
-        return {pod: position for position, pod in enumerate(self._pods.tolist())}
 
     @cached_property
     def namespaces_over_quota(self) -> set[str]:

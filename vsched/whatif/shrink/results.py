@@ -17,10 +17,10 @@ from vsched.objects.node import Node
 from vsched.whatif.drain.changes import resulting_cluster
 from vsched.whatif.drain.eviction import NodeDisruption
 from vsched.whatif.drain.results import Drain, describe_drain
-from vsched.whatif.drain.simulation import DrainSimulation
 from vsched.whatif.selection import select_nodes
 from vsched.whatif.shrink.candidates import in_order_of_trial, is_control_plane, node_prices
 from vsched.whatif.shrink.search import ShrinkSearch
+from vsched.whatif.shrink.trials import ShrinkSimulation
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.gc_pause import collector_paused
 
@@ -80,7 +80,7 @@ def shrink(
     reasons = {name: _CONTROL_PLANE for name in names if is_control_plane(store, name)}
     candidates = [name for name in names if name not in reasons]
 
-    simulation = DrainSimulation(cluster.copy(), NodeDisruption.of(False, (), recreate), config, seed)
+    simulation = ShrinkSimulation(cluster.copy(), NodeDisruption.of(False, (), recreate), config, seed)
     with contextlib.closing(simulation.simulator):
         simulation.prepare(candidates)
         search = ShrinkSearch(simulation, in_order_of_trial(simulation, candidates, priced), progress)

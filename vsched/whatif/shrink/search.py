@@ -4,12 +4,12 @@ Only a drain of the whole set adds nodes to it. That costs as much as all of its
 tried one by one in the cluster that the set leaves, which costs only their own pods.
 """
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 from vsched.engine.batch import Progress
 from vsched.whatif.bisection import bisect_count
-from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
+from vsched.whatif.drain.simulation import DrainEffects
+from vsched.whatif.shrink.trials import ShrinkSimulation, can_go
 
 # Work is counted in pods that are evicted, so that the answer is the same on any machine.
 _WORK_OF_A_DRAIN = 100  # beside its pods
@@ -18,15 +18,12 @@ _MOST_WORK_FOR_ALL = 1_000_000  # for trying each node with the set, though it c
 _LONG_RUN = 16  # nodes; after a shorter run, they are added one at a time
 
 
-def can_go(effects: DrainEffects) -> bool:
-    """Tell whether a drain leaves its nodes with no pod that has to run on."""
-    return effects.passes and not effects.returned
-
-
 class ShrinkSearch:
     """Searches among some prepared nodes, which are in the order in which they are to be tried."""
 
-    def __init__(self, simulation: DrainSimulation, candidates: list[str], progress: Progress | None) -> None:
+    def __init__(
+        self, simulation: ShrinkSimulation, candidates: list[str], progress: Progress | None
+    ) -> None:
         self._simulation = simulation
         self._candidates = candidates
         self._progress = progress
@@ -93,30 +90,18 @@ class ShrinkSearch:
 
     def _drainable(self, names: list[str], in_a_row: bool) -> list[str]:
         """Return the nodes that can be drained after the set: one after another, or each by itself."""
-        simulation, found = self._simulation, []
         if not names or self._is_at_limit():
             return []
-        engine = simulation.simulator.engine
-        slots = engine.slots_named(names).tolist()
-        with simulation.disrupt(sorted(self.removed), explained=False) as effects:
-            self._work += self._work_of_set
-            arrived = defaultdict(list)  # by slot: the pods that have moved there, and may have left again
-            for pod, slot in effects.rescheduling.placed.items():
-                arrived[slot].append(pod)
-            for number, (name, slot) in enumerate(zip(names, slots, strict=True)):
-                pods = sorted({*simulation.pods_on([slot]), *arrived[slot]})
-                pods = [
-                    pod for pod, host in zip(pods, engine.node_of(pods).tolist(), strict=True) if host == slot
-                ]
-                further = simulation.try_next(name, pods, lambda own: in_a_row and can_go(own))
-                self._work += _WORK_OF_A_DRAIN + len(pods)
-                if can_go(further):
-                    found.append(name)
-                    for pod, host in further.rescheduling.placed.items() if in_a_row else ():
-                        arrived[host].append(pod)
-                else:
-                    self.reasons[name] = self._reason(further)
-                self._tell(len(self._candidates) - len(names) + number + 1)
+        found = []
+        self._work += self._work_of_set
+        trials = self._simulation.drain_after(sorted(self.removed), names, in_a_row)
+        for number, effects in enumerate(trials):
+            self._work += _WORK_OF_A_DRAIN + len(effects.leaving)
+            if can_go(effects):
+                found.append(names[number])
+            else:
+                self.reasons[names[number]] = self._reason(effects)
+            self._tell(len(self._candidates) - len(names) + number + 1)
         return found
 
     def _add_longest_run(self, names: list[str]) -> int:
