@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from vsched.columns.catalog import Catalog
 from vsched.columns.tags import Space
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import EXTRA, KEY, PodTable
+from vsched.objects.podtable import EXTRA, KEY, PACKED, PodTable
 from vsched.objects.policies import PodDisruptionBudget
 from vsched.objects.store import Key, Store
 from vsched_kernels.columns.tables import LARGEST, NONE
@@ -80,6 +80,11 @@ def pack_table(
     catalog.copy_pods(models, names, uids, are_input=True)
     if EXTRA in frame:
         catalog.extra_columns.tables.append((pods, frame[EXTRA]))
+    if table.trace_columns():
+        cells = [
+            frame[name] if name in frame else pl.lit(None, kind).alias(name) for name, kind in PACKED.items()
+        ]
+        catalog.trace_columns.tables.append((pods, frame.select(cells)))
 
     _fill_in_columns(catalog, pods, frame)
     return pods.astype(np.int32), frame["position"].to_numpy()

@@ -10,7 +10,7 @@ from vsched.controlplane.compute_domains import add_channel_templates
 from vsched.controlplane.disabled_fields import drop_disabled_fields
 from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
-from vsched.controlplane.jobs import expand_with_jobs, may_have_jobs
+from vsched.controlplane.jobs import expand_tables, expand_with_jobs, may_have_jobs
 from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
 from vsched.controlplane.quota import is_exceeded
 from vsched.controlplane.releases import keep_running_replicas, note_rollouts
@@ -46,6 +46,7 @@ def reconcile_and_pack(
     add_channel_templates(store)
     check_devices(store, findings, features)
     reconcile_nodes(store)
+    expand_tables(store)
     controllers = Controllers(store)
     keep_running_replicas(store, controllers)
     reconcile_autoscalers(store)

@@ -13,6 +13,7 @@ from vsched.columns.pod_objects import PodObjects
 from vsched.columns.selectors import EVERYTHING, NOTHING, Program
 from vsched.columns.table import Table, span_rows
 from vsched.columns.tags import Names, Space, Tags
+from vsched.columns.trace_columns import TraceColumns
 from vsched.features import Features
 from vsched.objects.jobs import BatchJob
 from vsched.objects.manifests import Manifests
@@ -111,6 +112,7 @@ class Catalog:
         self.pod_eviction_infos: list[int] = []  # by pod: its number in `eviction_infos`
         self.pod_objects = PodObjects()  # by pod: the object that it was packed from
         self.extra_columns = ExtraColumns()  # by pod: the cells of its row that only plugins read
+        self.trace_columns = TraceColumns()  # by pod: its row's job, queue and times
 
         self._order_keys = Table(np.dtype(np.uint8))  # the bytes of `pod_order_keys`
         self._order_offsets = Table(np.dtype(np.int64))  # where each pod's key starts, and the last one ends

@@ -20,6 +20,25 @@ SCHEMA = pl.Schema(
         "position": pl.Int64,  # how many pods the input has before this one
     }
 )
+# The columns that a table of jobs may have beside those. Any cell may be null.
+TRACE = pl.Schema(
+    {
+        "micros": pl.Int64,  # how many microseconds after `created` it arrives
+        "duration": pl.Int64,  # in microseconds, or NEVER
+        "queue": pl.String,
+        "members": pl.Int64,  # how many pods the row stands for
+        "total_cpu": pl.Int64,  # what all its members request together, if vsched is to choose how many
+        "total_gpu": pl.Int64,
+    }
+)
+TOTALS = {"total_cpu": "cpu", "total_gpu": "nvidia.com/gpu"}  # the resource of each such column
+# What the catalog keeps of such a table. By then each member has a row, with its first name in `job`.
+PACKED = pl.Schema(
+    {"job": pl.String, "created": pl.Int64}
+    | {name: TRACE[name] for name in ("micros", "duration", "queue", "members")}
+)
+MOST_MEMBERS = 1_000_000  # of one row
+MOST_PODS = 5_000_000  # of all tables, with their members
 KEY = ["namespace", "name"]
 EXTRA = "extra"  # an optional column: a struct of the cells that only plugins read, under their own headers
 SOME_NODE = "*"  # the nodeName in a template of placed pods
@@ -39,11 +58,15 @@ class PodTable:
 
     source: str  # the file's name, for messages
     templates: list[Pod]  # pods without the values that SCHEMA has a column for
-    rows: pl.DataFrame  # one for each pod, with the columns of SCHEMA, and perhaps EXTRA
+    rows: pl.DataFrame  # one for each pod, with the columns of SCHEMA, perhaps some of TRACE, and EXTRA
 
     def firsts(self) -> pl.DataFrame:
         """Return the first row of each template that has rows."""
         return self.rows.filter(self.rows["template"].is_first_distinct())
+
+    def trace_columns(self) -> list[str]:
+        """Return the columns of TRACE that it has."""
+        return [name for name in TRACE if name in self.rows]
 
     def replace_specs(self, specs: dict[tuple[str, str], PodSpec]) -> None:
         """Give the rows that have one of these keys a new template, with that spec."""

@@ -54,6 +54,8 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     # Of a cluster that an answer left: the release that was used and where that came from, and the plugins.
     decided_as: tuple[str, VersionSource] | None = None
     admission_plugins: tuple[str, ...] = ()
+    bad_times: tuple[str, ...] = ()  # as in Store
+    empty_durations: tuple[str, ...] = ()
 
 
 class Store:
@@ -84,6 +86,9 @@ class Store:
         self.decided_as: tuple[str, VersionSource] | None = None  # the release, if a saved cluster says
         self.admission_plugins: frozenset[str] = frozenset()  # those that are on beside the defaults
         self.tables: list[PodTable] = []
+        # Messages for the rows whose times only a replay refuses, and for those that a default would mend.
+        self.bad_times: list[str] = []
+        self.empty_durations: list[str] = []
         # For each table of nodes: their names, and a struct of the cells that only plugins read, if any.
         self.extra_node_columns: list[tuple[pl.Series, pl.Series | None]] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
@@ -113,6 +118,8 @@ class Store:
             tuple(self.other_jobs.values()),
             self.decided_as,
             tuple(sorted(self.admission_plugins)),
+            tuple(self.bad_times),
+            tuple(self.empty_durations),
         )
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
@@ -124,6 +131,8 @@ class Store:
             self.admission_plugins = self.admission_plugins.union(each.admission_plugins)
             self.left_out.update(each.left_out)
             self.unreadable += each.unreadable
+            self.bad_times += each.bad_times
+            self.empty_durations += each.empty_durations
             self.other_jobs |= {(job.kind, job.namespace, job.name): job for job in each.other_jobs}
             self.unmodelled.update({(what, kind): count for what, kind, count in each.unmodelled})
 

@@ -1,7 +1,5 @@
 """Deletes, creates and binds the pods of a dump."""
 
-from datetime import UTC, datetime
-
 import msgspec
 import numpy as np
 from msgspec.structs import replace
@@ -10,13 +8,13 @@ from vsched.cluster.cluster import Cluster
 from vsched.cluster.saving.changes import Changes, Json
 from vsched.cluster.saving.dump import Dump, Text, manifest_of, part, with_difference
 from vsched.cluster.saving.made_pods import MadePods
-from vsched.columns.catalog import Catalog
+from vsched.cluster.saving.table_rows import TableRows
 from vsched.objects.base import Model
 from vsched.objects.node import TOPOLOGY_LABELS, Node
 from vsched.objects.owners import StatefulSet
 from vsched.objects.pod import TAINT_EVICTION, Pod, PodSpec
 from vsched.objects.store import Key
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import NONE
 
 # vsched has no clock. Of a deletionTimestamp, only the presence matters.
 _SOME_TIME = "1970-01-01T00:00:00Z"
@@ -96,11 +94,12 @@ class PodEdits:
     def _texts(self) -> dict[Key, Text]:
         """Return every pod as JSON: those that scheduling sees, in their order, and then the others."""
         manifests = self._store.manifests.of("Pod")
+        table_rows = TableRows(self._catalog)
         texts: dict[Key, Text] = {}
         for key, row in self._rows.items():
             text = manifests.get(key)
             if text is None:
-                text = msgspec.json.encode(_row_of_table(self._catalog, row))
+                text = msgspec.json.encode(table_rows.manifest(row))
             elif isinstance(text, Model):
                 self._made.append(key)
                 text = self._manifests_of_made.text(key[0], self._catalog.pod_objects[row])
@@ -195,20 +194,3 @@ class PodEdits:
             return {}
         labels = part(self._dump.edit(Node, ("", node)), "metadata", "labels")
         return {name: labels[name] for name in TOPOLOGY_LABELS if name in labels}
-
-
-def _row_of_table(catalog: Catalog, row: int) -> Json:
-    """Return the manifest of a pod that was read from a table: its template, with its own values."""
-    manifest = manifest_of(catalog.pod_objects[row])
-    node, created, started = catalog.pods.array[row][["node", "created", "started"]].tolist()
-    if node != NONE:
-        manifest["spec"]["nodeName"] = catalog.tags.texts[node]
-    if uid := catalog.pod_uids[row]:
-        part(manifest, "metadata")["uid"] = uid
-    for parent, name, seconds in (
-        ("metadata", "creationTimestamp", created),
-        ("status", "startTime", started),
-    ):
-        if seconds != LARGEST:
-            part(manifest, parent)[name] = datetime.fromtimestamp(seconds, UTC)
-    return manifest

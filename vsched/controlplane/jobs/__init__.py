@@ -17,6 +17,14 @@ from vsched.objects.store import Store
 _JOB_KINDS: tuple[type[Object], ...] = (Job, PodGroup, *CUSTOM_JOBS)
 
 
+def expand_tables(store: Store) -> None:
+    """Make the pods that the rows of tables stand for, where those have members or a queue."""
+    if any(table.trace_columns() for table in store.tables):
+        from vsched.controlplane.jobs.rows import expand_rows  # this imports Polars
+
+        expand_rows(store)
+
+
 def expand_with_jobs(
     store: Store, findings: Findings, controllers: Controllers, queued: bool, defer_quotas: bool = False
 ) -> None:
@@ -31,6 +39,10 @@ def expand_with_jobs(
         reconcile_jobs(store, findings, controllers, queued, defer_quotas)
     else:
         expand_workloads(store, findings, controllers)
+    if any("job" in table.rows for table in store.tables):
+        from vsched.controlplane.jobs.rows import add_gangs
+
+        add_gangs(store)
 
 
 def may_have_jobs(store: Store) -> bool:

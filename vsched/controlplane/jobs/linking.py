@@ -200,6 +200,9 @@ class Linker:
             deployment = next(filter(None, map(self._queued_deployments.get, above)), None)
             if reading:
                 self._add(reading, members)
+            elif members.gang:
+                job = self._of_pods("PodGroup", (namespace, members.gang), [members]).job
+                job.queue, job.minimum = queue_of(meta), len(members.names)
             elif group:
                 pod_groups[namespace, group].append(members)
             elif queue_of(meta) or kueue.awaits_admission(pod.spec) or (deployment and not members.exists):

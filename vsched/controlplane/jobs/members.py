@@ -38,6 +38,7 @@ class Members(Struct, gc=False):
     created: list[datetime | None]  # beside `names`
     position: Position  # of the first
     is_made: bool = False  # by vsched
+    gang: str | None = None  # the name of the row of a table whose members they are
 
     @property
     def is_active(self) -> bool:
@@ -81,12 +82,14 @@ def find_members(store: Store, owner_names: Collection[str]) -> Iterator[Members
     for table in store.tables:
         if found := _marked(table.templates, owner_names):
             rows = table.rows.filter(table.rows["template"].is_in(found))
-            columns = rows.group_by("template", maintain_order=True).agg(
+            rows = rows if "job" in rows else rows.with_columns(job=None)
+            columns = rows.group_by("template", "job", maintain_order=True).agg(
                 "namespace", "name", "created", "position"
             )
-            for number, namespaces, names, times, positions in columns.rows():
+            for number, gang, namespaces, names, times, positions in columns.rows():
                 created = [None if time is None else datetime.fromtimestamp(time, UTC) for time in times]
-                yield Members(namespaces[0], table.templates[number], names, created, (positions[0], last))
+                pod = table.templates[number]
+                yield Members(namespaces[0], pod, names, created, (positions[0], last), gang=gang)
     for number, (workload, position) in enumerate(store.workload_positions.items()):
         # A workload's pods all have the same owner, and differ in no sign.
         if (made := store.made.get(workload)) and _marked([next(iter(made.values()))], owner_names):

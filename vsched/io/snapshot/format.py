@@ -9,13 +9,13 @@ from vsched.objects.store import Provenance
 
 FORMAT_VERSION = 1
 # Raise this when a model gains a field. The objects of an older snapshot are then taken from its manifests.
-MODELS_VERSION = 4
+MODELS_VERSION = 5
 METADATA_KEY = "vsched.snapshot"  # in the Parquet file's key-value metadata
 
 IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images
 MANIFEST = "manifest"  # the column of whole objects, which loading does not read
 # `object` is what scheduling reads of an object, as JSON. Of the pods of one template, only the first has it.
-# `images` lists a node's images, as indices among the IMAGE rows.
+# `images` lists a node's images, as indices among the IMAGE rows. Columns of `podtable.TRACE` may follow.
 SCHEMA = pl.Schema(
     {"kind": pl.String(), **podtable.SCHEMA, "object": pl.String(), "images": pl.List(pl.UInt32)}
 )

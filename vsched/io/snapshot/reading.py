@@ -3,6 +3,7 @@
 import contextlib
 import functools
 from collections.abc import Iterator
+from itertools import repeat
 from typing import Any
 
 import msgspec
@@ -24,6 +25,7 @@ from vsched.objects.owners import WORKLOADS
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, PodTable
 from vsched.objects.store import ByKind, Key
+from vsched.objects.times import NEVER
 
 # What reading may raise when a file has a snapshot's metadata but not its content.
 _DAMAGE = (ValueError, LookupError, TypeError, RecursionError, pl.exceptions.PolarsError)
@@ -80,8 +82,13 @@ def _with_current_objects(source: Source, frame: pl.DataFrame) -> pl.DataFrame:
 
 def _check(frame: pl.DataFrame) -> None:
     """Raise ValueError unless a frame has a snapshot's columns and a distinct name in each row."""
-    if any(frame.schema.get(column) != kind for column, kind in SCHEMA.items()):
+    optional = {column: kind for column, kind in podtable.TRACE.items() if column in frame}
+    if any(frame.schema.get(column) != kind for column, kind in (SCHEMA | optional).items()):
         raise ValueError("its columns are not a snapshot's")
+    for column, least in (("members", 1), ("micros", 0), ("duration", 0), *zip(podtable.TOTALS, repeat(0))):
+        most = NEVER if column == "duration" else podtable.MOST_MEMBERS
+        if column in frame and not frame[column].is_between(least, most).all():
+            raise ValueError(f"a pod's {column} is out of range")
     keys = frame.select("kind", *KEY)
     # Comparing hashes is several times quicker than comparing names.
     repeated = keys.hash_rows().n_unique() < len(keys) and keys.is_duplicated().any()
@@ -114,7 +121,9 @@ def _pods(name: str, rows: pl.DataFrame) -> PodTable:
         or (firsts["namespace"].gather(template) != rows["namespace"]).any()
     ):
         raise ValueError("a pod does not agree with its template")
-    return PodTable(name, templates, rows.select(podtable.SCHEMA.names()))
+    return PodTable(
+        name, templates, rows.select(*podtable.SCHEMA, *(each for each in podtable.TRACE if each in rows))
+    )
 
 
 def _manifests(source: Source, kind: str) -> Iterator[tuple[Key, bytes | None]]:

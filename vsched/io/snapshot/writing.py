@@ -89,10 +89,9 @@ def _pods(store: Store) -> pl.DataFrame:
     for table in store.tables:
         firsts = table.firsts().select("template", "namespace").rows()
         numbers = {number: template(namespace, table.templates[number]) for number, namespace in firsts}
-        parts.append(
-            table.rows.select(podtable.SCHEMA.names()).with_columns(pl.col("template").replace(numbers))
-        )
-    pods = pl.concat(parts).sort("position")
+        rows = table.rows.select(*podtable.SCHEMA, *table.trace_columns())
+        parts.append(rows.with_columns(pl.col("template").replace(numbers)))
+    pods = pl.concat(parts, how="diagonal").sort("position")
     objects = pl.Series([text for _, text in texts], dtype=pl.String).gather(pods["template"])
     return pods.with_columns(
         kind=pl.lit("Pod"), object=pl.when(pl.col("template").is_first_distinct()).then(objects)

@@ -40,9 +40,11 @@ POD_ONLY = {
     "num_gpu",
     "gpu_spec",
 }
+# The fields of a pod table that make its rows jobs. A table of nodes may use these headers for other things.
+JOB_ONLY = {"duration", "members", "queue", "total_cpu", "total_gpu"}
 # Columns of Alibaba's openb trace that are not read: what became of its pods, and their shares of a GPU.
 HISTORY = {"gpu_milli", "qos", "pod_phase", "creation_time", "deletion_time", "scheduled_time"}
-FIELDS = SHARED | NODE_ONLY | POD_ONLY | HISTORY
+FIELDS = SHARED | NODE_ONLY | POD_ONLY | JOB_ONLY | HISTORY
 NAME_HEADERS = {"name", "sn", "pod", "node"}  # a table needs one of these
 
 # The field for each header, in lower case and without punctuation.
@@ -51,6 +53,8 @@ _BY_HEADER = {field.replace("_", ""): field for field in FIELDS} | {
     "podname": "pod",
     "cpus": "cpu",
     "gpus": "gpu",
+    "totalcpus": "total_cpu",
+    "totalgpus": "total_gpu",
     "maxpods": "pods",
     "priorityclassname": "priority_class",
     "schedulername": "scheduler",

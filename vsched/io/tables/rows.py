@@ -15,13 +15,17 @@ from vsched.io.reader import Reader
 from vsched.io.tables import columns
 from vsched.io.tables.cells import Json, Row
 from vsched.io.tables.sheet import Sheet
+from vsched.io.tables.times import durations, instants
 from vsched.objects.base import build, column
 from vsched.objects.findings import warn
+from vsched.objects.gangs import POD_GROUP_LABEL
+from vsched.objects.kueue import GROUP_LABEL
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import HOSTNAME, Node
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import EXTRA, KEY, SCHEMA, PodTable, plain_header
+from vsched.objects.podtable import EXTRA, KEY, MOST_MEMBERS, SCHEMA, TOTALS, TRACE, PodTable, plain_header
 from vsched.objects.store import Key
+from vsched.objects.times import MOST_SECONDS, TOO_LATE, parse_duration
 from vsched.validation.names import NAMESPACE
 from vsched.validation.spelling import likely
 
@@ -75,9 +79,15 @@ def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
             reader.findings.misspelt(sheet.name, f"unknown column {header}; did you mean {meant}?")
         else:
             unread.append(header)
-    if unread:
-        warn(f"{sheet.name}: columns not read: {', '.join(unread)}")
+    _warn_of_unread(sheet, reader, unread)
     return headers
+
+
+def _warn_of_unread(sheet: Sheet, reader: Reader, headers: list[str]) -> None:
+    """Warn of the columns among these that no plugin reads either."""
+    for_plugins = set(map(plain_header, reader.plugin_columns))
+    if unread := [each for each in headers if plain_header(each) not in for_plugins]:
+        warn(f"{sheet.name}: columns not read: {', '.join(unread)}")
 
 
 def _tidy(cells: pl.Series) -> pl.Series:
@@ -97,6 +107,7 @@ def _evident_kind(name: str, fields: set[str]) -> str:
         (fields & columns.NODE_ONLY, fields & columns.POD_ONLY),
         ("node" in fields and "name" not in fields, "node" in fields and "name" in fields),
         ("node" in file, "pod" in file),
+        (False, fields & columns.JOB_ONLY or "job" in file),
     ):
         if bool(nodes) != bool(pods):
             return "Node" if nodes else "Pod"
@@ -114,7 +125,9 @@ class _Rows:
     ) -> None:
         self._sheet = sheet
         self._headers = dict(headers)  # the user's header for each field, for messages
-        self._extra_headers = [each for each in sheet.cells.columns if each not in headers.values()]
+        # Plugins can read the columns of jobs too, since no pod's manifest has them.
+        read = [header for field, header in headers.items() if field not in columns.JOB_ONLY]
+        self._extra_headers = [each for each in sheet.cells.columns if each not in read]
         self._reader = reader
         self._kind = kind
         # A table of both kinds has columns that are empty in all rows of one.
@@ -130,6 +143,10 @@ class _Rows:
                 sheet.name, f"columns not read for a {kind.lower()}: {', '.join(misplaced)}"
             )
         frame = frame.drop(foreign, strict=False)
+        if kind == "Node" and (
+            unread := [headers[each] for each in frame.columns if each in columns.JOB_ONLY]
+        ):
+            _warn_of_unread(sheet, reader, unread)
         # The rows that are valid so far, with a column for each field, and their numbers in `row`.
         self._frame = frame.with_columns(
             pl.lit(None, pl.String).alias(field) for field in (*_OWN, "namespace") if field not in frame
@@ -184,24 +201,79 @@ class _Rows:
         """Add the rows as a PodTable, with a template for each distinct combination of the shared cells."""
         for namespace in sorted(NAMESPACE.refused(self._frame["namespace"].unique().to_list())):
             self._reader.findings.misspelt(f"{self._sheet.name}: namespace {namespace!r}", NAMESPACE.text)
-        self._frame = self._frame.with_columns(seconds=_seconds(self._frame["created"]))
-        unread = pl.col("created").is_not_null() & pl.col("seconds").is_null()
-        self._refuse(
-            "created", unread, "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
-        )
-        placed = pl.col("node").is_not_null()
-        self._frame = self._frame.with_columns(created="seconds", placed=placed).drop("seconds")
-        shared = [field for field in self._frame.columns if field not in _OWN]
+        self._frame = self._frame.with_columns(placed=pl.col("node").is_not_null())
+        self._read_arrivals()
+        self._read_durations()
+        self._read_counts()
+        shared = [field for field in self._frame.columns if field not in (*_OWN, *TRACE)]
         templates, numbers = self._parse(Pod, Row.pod, shared)
-        rows = self._frame.with_columns(template=numbers).drop_nulls("template")
+        self._frame = self._frame.with_columns(template=numbers).drop_nulls("template")
+        self._refuse_two_gangs(templates)
+        rows = self._frame.with_columns(started=None, position=pl.int_range(pl.len()))
         extra = self._extra_cells(rows)
-        rows = (
-            rows.with_columns(started=None, position=pl.int_range(pl.len()))
-            .select(SCHEMA.names())
-            .cast(SCHEMA)
-        )
+        schema = pl.Schema(SCHEMA | {name: kind for name, kind in TRACE.items() if name in rows})
+        rows = rows.select(schema.names()).cast(schema)
         table = PodTable(self._sheet.name, templates, rows if extra is None else rows.with_columns(extra))
         self._reader.merge(self._sheet.name, {}, {}, table)
+
+    def _read_arrivals(self) -> None:
+        """Parse `created` into seconds, and add `micros` if any has a fraction."""
+        self._frame = self._frame.hstack(instants(self._frame["created"], self._sheet.decimal_comma))
+        is_given, seconds = pl.col("created").is_not_null(), pl.col("seconds")
+        if self._frame["created"].dtype == pl.String:
+            self._refuse("created", pl.col("created").str.contains(r"^-[\d.]"), "{} is negative")
+        problem = "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
+        self._refuse("created", is_given & seconds.is_null(), problem)
+        bad_times = self._reader.store.bad_times
+        if "created" in self._headers:
+            bad_times += self._faults("created", ~is_given & ~pl.col("placed"), "missing")
+        bad_times += self._faults("created", seconds < 0, "{} is before 1970")
+        bad_times += self._faults("created", seconds > MOST_SECONDS, f"{{}} {TOO_LATE}")
+        unused = ["seconds"] if self._frame["micros"].max() else ["seconds", "micros"]
+        self._frame = self._frame.with_columns(created=seconds).drop(unused)
+
+    def _read_durations(self) -> None:
+        """Parse `duration`. Only a replay reads it, so only a replay refuses a bad cell."""
+        store = self._reader.store
+        if "duration" not in self._headers:
+            return
+        if "duration" not in self._frame:
+            self._frame = self._frame.with_columns(duration=pl.lit(None, pl.String))
+        parsed = durations(self._frame["duration"], self._sheet.decimal_comma)
+        is_empty = pl.col("duration").is_null()
+        store.empty_durations += self._faults("duration", is_empty & ~pl.col("placed"), "missing")
+        store.bad_times += self._faults("duration", ~is_empty & pl.lit(parsed).is_null(), _why_no_duration)
+        self._frame = self._frame.with_columns(duration=parsed)
+
+    def _read_counts(self) -> None:
+        """Parse `members` and the totals, of which a row may give one."""
+        fields = [field for field in ("members", *TOTALS) if field in self._frame]
+        for field in ("queue", *fields):
+            if field in self._frame and self._frame[field].dtype != pl.String:
+                raise InputError(f"{self._sheet.name}: column {self._headers[field]} must be text or numbers")
+        for number, field in enumerate(fields):
+            count = pl.col(field).str.extract(r"^\+?(\d{1,18})(?:[.,]00?)?$").cast(pl.Int64)
+            is_given, least = pl.col(field).is_not_null(), int(field == "members")
+            is_valid = count.is_between(least, MOST_MEMBERS).fill_null(False)
+            self._refuse(
+                field, is_given & ~is_valid, f"{{}} is not a whole number from {least} to {MOST_MEMBERS:,}"
+            )
+            amounts = [each for each in self._frame.columns if _resource(each) == TOTALS.get(field, "")]
+            for other in fields[:number] + amounts:
+                both = is_given & pl.col(other).is_not_null()
+                self._refuse(field, both, f"cannot be given with {self._headers[other]}")
+            self._frame = self._frame.with_columns(count)
+
+    def _refuse_two_gangs(self, templates: list[Pod]) -> None:
+        """Refuse the rows that would be a gang by themselves, and whose labels name another."""
+        labels = (pod.metadata.labels or {} for pod in templates)
+        grouped = [
+            number for number, own in enumerate(labels) if POD_GROUP_LABEL in own or GROUP_LABEL in own
+        ]
+        for field in ("members", *TOTALS):
+            if grouped and field in self._frame:
+                both = (pl.col(field) > 1) & pl.col("template").is_in(grouped)
+                self._refuse(field, both, "cannot be given with a label that names a pod group")
 
     def _extra_cells(self, rows: pl.DataFrame) -> pl.Series | None:
         """Return a struct of each row's cells that only plugins read, or None if there is no such column."""
@@ -245,14 +317,22 @@ class _Rows:
 
     def _refuse(self, field: str, wrong: pl.Expr, problem: str) -> None:
         """Report and drop the rows for which `wrong` holds. In `problem`, {} stands for the cell."""
-        faulty = self._frame.filter(wrong)
-        for number, cell in faulty.select("row", field).head(_SHOWN).rows():
-            text = f"{self._headers.get(field, field)}: {problem.format(repr(cell)[:80])}"
-            self._reader.findings.error(f"{self._sheet.name}: row {number}: {text}")
-        if len(faulty) > _SHOWN:
-            self._reader.findings.error(f"{self._sheet.name}: so for {len(faulty) - _SHOWN:,} more rows")
-        if len(faulty):
+        faults = self._faults(field, wrong, problem)
+        for fault in faults:
+            self._reader.findings.error(fault)
+        if faults:
             self._frame = self._frame.filter(~wrong.fill_null(False))
+
+    def _faults(self, field: str, wrong: pl.Expr, problem: str | Callable[[Any], str]) -> list[str]:
+        """Return messages that name the first rows for which `wrong` holds, and count the others."""
+        faulty = self._frame.filter(wrong)
+        faults = []
+        for number, cell in faulty.select("row", field).head(_SHOWN).rows():
+            text = problem.replace("{}", repr(cell)[:80]) if isinstance(problem, str) else problem(cell)
+            faults.append(f"{self._sheet.name}: row {number}: {self._headers.get(field, field)}: {text}")
+        if len(faulty) > _SHOWN:
+            faults.append(f"{self._sheet.name}: so for {len(faulty) - _SHOWN:,} more rows")
+        return faults
 
 
 def _assemble(
@@ -267,15 +347,16 @@ def _assemble(
     return dict(zip(zip(repeat(""), names), nodes, strict=True))
 
 
-def _seconds(times: pl.Series) -> pl.Series:
-    """Return times as seconds since 1970, and null for what is no time. A time without a zone is in UTC."""
-    if times.dtype in (pl.Datetime, pl.Date):
-        return times.dt.epoch("s")
-    if times.dtype != pl.String:  # no other type holds a time, so all become null
-        times = times.clear(len(times)).cast(pl.String, strict=False)
-    text = pl.lit(times).str.replace(" ", "T").str.replace(r"(?i)\s*(Z|UTC)$", "+00:00")
-    forms = ("%Y-%m-%dT%H:%M:%S%.f%#z", "%Y-%m-%dT%H:%M:%S%.f", "%Y-%m-%dT%H:%M", "%Y-%m-%d")
-    iso = pl.when(text.str.contains(r"^\d{4}-")).then(text)
-    parsed = [iso.str.to_datetime(form, strict=False).dt.epoch("s") for form in forms]
-    plain_seconds = text.str.extract(r"^(\d{1,18})$").cast(pl.Int64)
-    return pl.select(pl.coalesce(plain_seconds, *parsed)).to_series()
+def _resource(field: str) -> str | None:
+    """Return the resource that a field gives, if any."""
+    found = columns.resource_of(field)
+    return found[0] if found else None
+
+
+def _why_no_duration(cell: Any) -> str:
+    """Return what is wrong with a cell that is no run time."""
+    try:
+        parse_duration(str(cell))
+    except ValueError as error:
+        return str(error)
+    return f"{cell!r:.80} is a time of day or a date, and not a run time"
