@@ -57,7 +57,7 @@ def _load_kernels(config: Config) -> None:
 
 def warmup() -> None:
     """Compile all kernels into the cache on disk, or load them from there."""
-    from vsched_kernels.quota import entries as quota_entries
+    from vsched_kernels.all_entries import ALL_ENTRIES
 
-    for entry in entries.ALL + quota_entries.ALL:
+    for entry in ALL_ENTRIES:
         entry.load()

@@ -43,7 +43,7 @@ def is_sorted(s: State, pods: Column[Id]) -> bool:
 
 
 @inline
-def _status_without_attempt(s: State, pod: int) -> int:
+def status_without_attempt(s: State, pod: int) -> int:
     """Return the status of a pod that is not to be scheduled at all, or NONE for any other."""
     shape = s.tables.shapes[s.tables.pods[pod].shape]
     if shape.rejected != NONE:
@@ -68,6 +68,7 @@ def _status_without_attempt(s: State, pod: int) -> int:
 def begin(s: State, pods: Column[Id]) -> int:
     """Fill the queue, which must be zeroed, with sorted pods. Return how many name a nominated node."""
     queue = s.queue
+    queue.count = len(pods)
     queue.round = 1
     queue.cursor = queue.attempts = queue.eviction_count = queue.cleared_round = 0
     queue.round_progressed = queue.finishing = queue.interrupted = False
@@ -76,7 +77,7 @@ def begin(s: State, pods: Column[Id]) -> int:
     for position in range(len(pods)):
         pod = pods[position]
         queue.pods[position].pod = pod
-        if _status_without_attempt(s, pod) == NONE:
+        if status_without_attempt(s, pod) == NONE:
             s.placements[pod].position = position
             requeue(s, position)
             nominees += s.tables.pods[pod].nominated != NONE
@@ -92,7 +93,7 @@ def end(s: State, decisions: Column[Decision]) -> None:
         decision = decisions[position]
         decision.node = placement.node
         if placement.position == NONE:
-            decision.status = _status_without_attempt(s, pod)
+            decision.status = status_without_attempt(s, pod)
         elif is_pending(s, position):
             decision.status = UNSCHEDULABLE
         elif placement.node == NONE:
@@ -102,6 +103,22 @@ def end(s: State, decisions: Column[Decision]) -> None:
             decision.status = SCHEDULED
         # To a later batch it is a running pod like any other.
         placement.position = NONE
+
+
+@kernel
+def clear(s: State) -> None:
+    """Take the pods out of the queue and zero it, for another batch to begin without a return to Python."""
+    queue = s.queue
+    for queued in queue.pods[: queue.count]:
+        s.placements[queued.pod].position = NONE
+        queued.backoff_round = queued.cleared_round = queued.attempt = 0
+        queued.in_trial = queued.diagnosed = False
+    for word in range((queue.count + 63) >> 6):
+        queue.pending[word] = queue.active[word] = 0
+    # A waiter that is left does no harm, so they stay until going through all lists is worth its time.
+    if queue.waiters.total > len(queue.waiters.segments):
+        for selector in range(len(queue.waiters.segments)):
+            lists.truncate(queue.waiters, selector, 0)
 
 
 @inline

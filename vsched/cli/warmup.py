@@ -6,16 +6,14 @@ from vsched.errors import VschedError
 
 def warmup() -> None:
     """Compile the kernels now, so that no later run has to. For container images."""
-    from vsched_kernels import entries
+    from vsched_kernels.all_entries import ALL_ENTRIES
     from vsched_kernels.compiler.cache import build_folder
-    from vsched_kernels.quota import entries as quota_entries
 
-    every = entries.ALL + quota_entries.ALL
     folder = build_folder()
     fix = "set VSCHED_CACHE_DIR to a writable folder"
     if folder is None:
         raise VschedError(f"there is nowhere to keep compiled kernels; {fix}")
-    load_kernels(every)
-    if not all(entry.stored for entry in every):
+    load_kernels(ALL_ENTRIES)
+    if not all(entry.stored for entry in ALL_ENTRIES):
         raise VschedError(f"cannot store the compiled kernels in {folder}; make room there, or {fix}")
     say(f"the kernels are ready in {folder}")

@@ -65,9 +65,15 @@ def intersect(s: State, nodes: NodeSet, other: NodeSet) -> None:
 @outline
 def subtract(s: State, nodes: NodeSet, other: NodeSet) -> None:
     """Take the nodes of `other` out of a set."""
-    ours, theirs = s.node_sets[nodes], s.node_sets[other]
+    subtract_bitset(s, nodes, s.node_sets[other])
+
+
+@inline
+def subtract_bitset(s: State, nodes: NodeSet, bitset: Column[int]) -> None:
+    """Take out of a set the nodes of a bitset that is as long as a set."""
+    ours = s.node_sets[nodes]
     for word in range(len(ours)):
-        ours[word] &= ~theirs[word]
+        ours[word] &= ~bitset[word]
 
 
 @outline

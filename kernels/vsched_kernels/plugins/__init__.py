@@ -122,6 +122,12 @@ def refusals_are_final(plugin: int, s: State, evicting: bool) -> bool:
 
 
 @inline
+def ignores_other_pods(plugin: int) -> bool:
+    """Return whether a plugin is built in, and answers the same whichever pods are where."""
+    return plugin < FIRST_EXTERNAL and not _reads_other_pods(plugin)
+
+
+@inline
 def _reads_other_pods(plugin: int) -> bool:
     """Return whether a built-in plugin's answers can depend on which pods are where."""
     return not _IGNORING_OTHER_PODS >> plugin & 1

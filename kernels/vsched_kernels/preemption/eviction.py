@@ -28,7 +28,8 @@ def evict_victims(s: State, node: int) -> bool:
         eviction.preemptor = s.cycle.pod
         eviction.victim = victim
         s.queue.eviction_count += 1
-        if not (preemption.nominate and placement.terminating):
+        never_ran = s.queue.now != 0 and s.tables.pods[victim].started == s.queue.now
+        if not never_ran and not (preemption.nominate and placement.terminating):
             _spend_budgets(s, victim)
         if preemption.nominate:
             room_is_there = False

@@ -3,7 +3,7 @@
 from vsched_kernels import plugins, queue
 from vsched_kernels.cluster import pods
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import Column, Id, kernel
+from vsched_kernels.compiler import Column, Id, inline, kernel
 from vsched_kernels.scheduler import (
     buffers,
     cleared_nominations,
@@ -56,11 +56,7 @@ def run(s: State, last_attempt: int) -> int:
         elif not in_gang and s.tables.pods[s.queue.pods[position].pod].gang != NONE:
             trial.begin_trial(s, position)
         else:
-            s.queue.attempts += 1
-            s.queue.pods[position].attempt = s.queue.attempts
-            _attempt(s, s.queue.pods[position].pod)
-            if in_gang:
-                trial.note_attempt(s, position)
+            attempt(s, position)
     if not diagnosis.record_pending_pods(s):
         return BUFFER_FULL
     reuse_failures.forget_all(s)
@@ -68,8 +64,18 @@ def run(s: State, last_attempt: int) -> int:
     return DONE
 
 
+@inline
+def attempt(s: State, position: int) -> None:
+    """Give the pod at a position an attempt, by itself or as the member that its gang's trial has come to."""
+    s.queue.attempts += 1
+    s.queue.pods[position].attempt = s.queue.attempts
+    _schedule(s, s.queue.pods[position].pod)
+    if s.gangs.on_trial != NONE:
+        trial.note_attempt(s, position)
+
+
 @kernel
-def _attempt(s: State, pod: int) -> None:
+def _schedule(s: State, pod: int) -> None:
     """Try to find a pod a node. If there is one, run Reserve, place the pod and take it out of the queue."""
     node = reuse_scores.next_node(s, pod)
     by_score = True

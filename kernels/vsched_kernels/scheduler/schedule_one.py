@@ -112,6 +112,8 @@ def find_feasible(s: State) -> None:
     bitsets.copy(s, FEASIBLE, request_cache.load(s) if from_cache else cycle.nodes)
     if cycle.confinement:
         bitsets.intersect(s, FEASIBLE, confinement.nodes(s, cycle.confinement))
+    if s.queue.is_backfill:
+        bitsets.subtract_bitset(s, FEASIBLE, s.queue.avoided)
     for i in range(cycle.filter_count):
         if not from_cache or cycle.filters[i] != RESOURCE_FILTER:
             filtering.remove_failing(s, cycle.filters[i], FEASIBLE, False)
@@ -176,7 +178,9 @@ def _preempt(s: State) -> int:
     If no node will do, the pod loses any nomination that it had, unless a dry run ended in an error.
     """
     pod = s.cycle.pod
-    if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed or s.cycle.confinement & 1:
+    if not s.profiles.profiles[s.cycle.profile].preempts or s.external.failed:
+        return NONE
+    if s.cycle.confinement & 1 or s.queue.is_backfill:
         return NONE
     if s.cycle.rejection != NONE:
         # If preemption runs even so, it finds no node, and so takes the nomination.

@@ -35,6 +35,7 @@ class Queue(Struct):
     """The pods of the batch, and which of them are worth an attempt: see `queue.py`."""
 
     pods: Column[QueuedPod]  # by position
+    count: int  # how many of them are in use
     pending: Column[int]  # a bitset of positions: the pods that still need a node
     active: Column[int]  # those of them that have not failed since the last event that they wait for
     waiters: Lists  # by pod selector: the positions to activate when a pod that it matches is placed
@@ -51,6 +52,10 @@ class Queue(Struct):
     interrupted: int  # Python has asked the loop to return to it
     evictions: Column[Eviction]  # in the order in which they were made
     eviction_count: int
+    # These are for a replay, which makes a batch of each job.
+    now: int  # the `Pod.started` of the pods that were placed at this instant, or 0
+    is_backfill: int  # whether the pods may not preempt, and must keep off the `avoided` nodes
+    avoided: Column[int]  # a bitset of nodes
 
 
 class Failure(Record):

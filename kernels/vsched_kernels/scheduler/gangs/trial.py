@@ -41,7 +41,7 @@ def begin_batch(s: State) -> None:
     gangs.broken_count = 0
     if not len(s.tables.gangs):
         return
-    for position in range(len(s.queue.pods) - 1, -1, -1):
+    for position in range(s.queue.count - 1, -1, -1):
         queued = s.queue.pods[position]
         gang = s.tables.pods[queued.pod].gang
         if gang == NONE or not queue.is_pending(s, position):
