@@ -57,7 +57,7 @@ def admit_cluster(packer: Packer, pods: Ids, workload_pods: Ids, defer_quotas: b
     new = pods[is_new[pods]]
     uncounted = new[:0]
     if defer_quotas and (namespaces := set(packer.admission.quotas.by_namespace)):
-        is_deferred = (catalog.pods.array["node"][new] == NONE) & _in_namespaces(packer, new, namespaces)
+        is_deferred = (catalog.pods.array["node"][new] == NONE) & in_namespaces(packer, new, namespaces)
         new, uncounted = new[~is_deferred], new[is_deferred]
     if contested := admit(packer, new, workload_pods):
         warn(
@@ -94,7 +94,7 @@ def admit(packer: Packer, pods: Ids, from_templates: Ids) -> list[str]:
             refusing.add(run.namespace)
         if review.charge:
             owners[run.namespace].add(catalog.pod_objects[run.pods[0]].metadata.controller)
-    catalog.pods.array["node"][from_templates[_is_rejected(packer, from_templates)]] = NONE
+    catalog.pods.array["node"][from_templates[is_rejected(packer, from_templates)]] = NONE
     hold_back_for_claims(packer, pods)
     for hint in admission.optional.take_hints():
         warn(hint)
@@ -113,15 +113,15 @@ def _admit_uncounted(packer: Packer, pods: Ids) -> Ids:
             _repack(packer, run, review)
         if review.rejection:
             _refuse(packer, run, review.rejection)
-    pods = pods[~_is_rejected(packer, pods)]
+    pods = pods[~is_rejected(packer, pods)]
     limiting = set(filter(admission.limits_claims, admission.quotas.by_namespace))
     with_volumes = pods[packer.catalog.pods.array["volumes"][pods] != NONE]
-    for pod in with_volumes[_in_namespaces(packer, with_volumes, limiting)].tolist():
+    for pod in with_volumes[in_namespaces(packer, with_volumes, limiting)].tolist():
         _admit_claims(packer, pod)
-    hold_back_for_claims(packer, pods)
+    hold_back_for_claims(packer, pods, is_counted=False)
     for hint in admission.optional.take_hints():
         warn(hint)
-    return np.asarray(pods[~_is_rejected(packer, pods)])
+    return np.asarray(pods[~is_rejected(packer, pods)])
 
 
 def count_existing(packer: Packer, pods: Ids) -> None:
@@ -130,7 +130,7 @@ def count_existing(packer: Packer, pods: Ids) -> None:
     quotas = admission.quotas
     if not quotas.by_namespace:
         return
-    pods = pods[_in_namespaces(packer, pods, set(quotas.by_namespace))]
+    pods = pods[in_namespaces(packer, pods, set(quotas.by_namespace))]
     charges: dict[tuple[str, bytes], Charge] = {}
     for run in _runs(packer, pods):
         if run[:2] not in charges:
@@ -164,17 +164,19 @@ def _affected(packer: Packer, pods: Ids) -> Ids:
     if catalog.scalar_requests.count and admission.optional.reads_extended_resources:
         affected = catalog.requests.array["scalars"][rows["requests"][pods]] != 0
     if namespaces := admission.governed_namespaces:
-        affected |= _in_namespaces(packer, pods, namespaces)
+        affected |= in_namespaces(packer, pods, namespaces)
     pods = pods[affected]
-    return np.asarray(pods[~_is_rejected(packer, pods)])
+    return np.asarray(pods[~is_rejected(packer, pods)])
 
 
-def _is_rejected(packer: Packer, pods: Ids) -> NDArray[np.bool_]:
+def is_rejected(packer: Packer, pods: Ids) -> NDArray[np.bool_]:
+    """Return whether admission has refused each of some pods."""
     catalog = packer.catalog
     return np.asarray(catalog.shapes.array["rejected"][catalog.pods.array["shape"][pods]] != NONE)
 
 
-def _in_namespaces(packer: Packer, pods: Ids, namespaces: set[str]) -> NDArray[np.bool_]:
+def in_namespaces(packer: Packer, pods: Ids, namespaces: set[str]) -> NDArray[np.bool_]:
+    """Return whether each of some pods is in one of these namespaces."""
     own = map(packer.catalog.pod_namespaces.__getitem__, pods.tolist())
     return np.fromiter(map(namespaces.__contains__, own), bool, len(pods))
 
@@ -192,17 +194,21 @@ def _runs(packer: Packer, pods: Ids) -> Iterator[_Run]:
         start = end
 
 
+def first_alike(packer: Packer, pods: Ids) -> NDArray[np.int64]:
+    """Return for each of some pods the position of the first that admission treats alike."""
+    catalog, rows = packer.catalog, pods.tolist()
+    namespaces = map(catalog.pod_namespaces.__getitem__, rows)
+    keys = zip(namespaces, catalog.pod_objects.likenesses(rows), strict=True)
+    firsts: dict[tuple[str, bytes], int] = {}
+    return np.fromiter(map(firsts.setdefault, keys, itertools.count()), np.int64, len(rows))
+
+
 def _groups(packer: Packer, pods: Ids) -> Iterator[_Run]:
     """Group like pods, whether or not they follow one another."""
-    catalog = packer.catalog
-    rows = pods.tolist()
-    keys = zip(
-        map(catalog.pod_namespaces.__getitem__, rows), catalog.pod_objects.likenesses(rows), strict=True
-    )
-    groups: dict[tuple[str, bytes], list[int]] = defaultdict(list)
-    for key, pod in zip(keys, rows, strict=True):
-        groups[key].append(pod)
-    return (_Run(*key, own) for key, own in groups.items())
+    firsts = first_alike(packer, pods)
+    order = np.argsort(firsts, kind="stable")
+    for own in np.split(pods[order], np.flatnonzero(np.diff(firsts[order], prepend=NONE)))[1:]:
+        yield _Run(packer.catalog.pod_namespaces[own[0]], b"", own.tolist())
 
 
 def _ask(packer: Packer, question: Callable[[str, Pod], T], run: _Run) -> T:

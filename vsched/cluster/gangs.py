@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from vsched.columns.catalog import Catalog
 from vsched.objects.fields import amounts
-from vsched.objects.jobs import BatchJob
+from vsched.objects.jobs import BatchJob, TopologyRequest
 from vsched.objects.quantity import native
 from vsched_kernels.columns.tables import LARGEST, NONE
 
@@ -29,8 +29,7 @@ def pack_job(catalog: Catalog, job: BatchJob, gang: int = NONE) -> PackedJob:
         if request is None:
             catalog.pod_sets.add(len(catalog.jobs), each.minimum, 0, False, row)
             continue
-        keys = request.keys[:1] if request.required else request.keys
-        topologies = catalog.ids.span_of(map(catalog.topology, keys))
+        topologies = pack_topologies(catalog, request)
         leader = leaders.setdefault(request.group, row) if request.group else row
         catalog.pod_sets.add(len(catalog.jobs), each.minimum, topologies, request.required, leader)
     catalog.jobs.append(job)
@@ -45,6 +44,12 @@ def pack_job(catalog: Catalog, job: BatchJob, gang: int = NONE) -> PackedJob:
     else:
         catalog.gangs.array[gang] = values
     return PackedJob(gang, pod_sets)
+
+
+def pack_topologies(catalog: Catalog, request: TopologyRequest) -> int:
+    """Return `PodSet.topologies` for a request."""
+    keys = request.keys[:1] if request.required else request.keys
+    return catalog.ids.span_of(map(catalog.topology, keys))
 
 
 def _needs_trial(job: BatchJob) -> bool:

@@ -12,7 +12,8 @@ from vsched.controlplane.disruption import reconcile_budgets
 from vsched.controlplane.ephemeral import add_ephemeral_claims
 from vsched.controlplane.jobs import expand_tables, expand_with_jobs, may_have_jobs
 from vsched.controlplane.node_lifecycle import kubelet_versions, reconcile_nodes
-from vsched.controlplane.quota import is_exceeded
+from vsched.controlplane.queues import has_queues
+from vsched.controlplane.quota import cites_full_quota
 from vsched.controlplane.releases import keep_running_replicas, note_rollouts
 from vsched.controlplane.workloads import Controllers
 from vsched.features import Features, detect_features, features_of, with_device_gate
@@ -35,7 +36,7 @@ def reconcile_and_pack(
 
     With `defer_quotas`, the jobs and pods that need quota are packed as if they had it, for a replay.
     """
-    may_depend = not defer_quotas and (store[ResourceQuota] or may_have_jobs(store))
+    may_depend = not defer_quotas and (store[ResourceQuota] or has_queues(store) or may_have_jobs(store))
     as_read = structural_copy(store) if may_depend else None
     if features is None and store.decided_as:
         features = features_of(*store.decided_as)
@@ -46,7 +47,7 @@ def reconcile_and_pack(
     add_channel_templates(store)
     check_devices(store, findings, features)
     reconcile_nodes(store)
-    expand_tables(store)
+    expand_tables(store, defer_quotas)
     controllers = Controllers(store)
     keep_running_replicas(store, controllers)
     reconcile_autoscalers(store)
@@ -67,5 +68,5 @@ def depends_on_quotas(cluster: Cluster) -> bool:
         return False
     store = cluster.packer.store
     return any(job.was_decided or job.admission is Admission.QUEUED for job in store.jobs) or (
-        bool(store[ResourceQuota]) and any(map(is_exceeded, cluster.catalog.texts.values))
+        bool(store[ResourceQuota]) and any(map(cites_full_quota, cluster.catalog.texts.values))
     )

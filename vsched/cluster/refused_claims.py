@@ -24,10 +24,11 @@ class _Needed(NamedTuple):
     charge: Charge = ()  # if it is yet to be made
 
 
-def hold_back_for_claims(packer: Packer, pods: NDArray[np.int32]) -> None:
+def hold_back_for_claims(packer: Packer, pods: NDArray[np.int32], is_counted: bool = True) -> None:
     """Count the claims that would be made for pending pods against the quotas, in the order of the pods.
 
-    No engine may know the pods yet.
+    Unless `is_counted`, only a claim that is refused whatever the quotas holds its pod back. No engine may
+    know the pods yet.
     """
     catalog, admission = packer.catalog, packer.admission
     rows = catalog.pods.array
@@ -44,7 +45,7 @@ def hold_back_for_claims(packer: Packer, pods: NDArray[np.int32]) -> None:
             needs[alike] = _needs(packer, pod)
         # The controller stops at the first claim that it cannot make, and keeps those before it.
         for subject, refusal, charge in needs[alike]:
-            if refusal := refusal or admission.quotas.admit(charge)[1]:
+            if refusal := refusal or admission.quotas.admit(charge if is_counted else ())[1]:
                 gated = catalog.text(f"{subject} is forbidden: {refusal}")
                 rows["claims"][pod] = catalog.pod_claims.intern(
                     *catalog.pod_claims.changed(claims, gated=gated)
@@ -75,6 +76,19 @@ def _needs(packer: Packer, pod: int) -> list[_Needed]:
                 )
             )
     return made + named
+
+
+def charge_for_own_claims(packer: Packer, pod: int) -> Charge:
+    """Return what the claims from a pod's templates use of the quotas. They are deleted when the pod ends."""
+    catalog = packer.catalog
+    namespace = catalog.pod_namespaces[pod]
+    names = (
+        each.resource_claim_template_name for each in catalog.pod_objects[pod].spec.resource_claims or ()
+    )
+    templates = filter(None, (packer.store.get(ResourceClaimTemplate, name, namespace) for name in names))
+    return tuple(
+        part for each in templates for part in charge_for(packer.admission.quotas, namespace, each.devices)
+    )
 
 
 def note_extended_quotas(packer: Packer) -> None:

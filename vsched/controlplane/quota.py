@@ -134,9 +134,13 @@ class Quotas:
         ]
         admitted = max(0, min([wanted, *room]))
         self.count(charge, admitted)
-        return admitted, None if admitted == wanted else self._exceeded(charge)
+        return admitted, None if admitted == wanted else self.exceeded(charge)
 
-    def _exceeded(self, charge: Charge) -> str | None:
+    def amounts(self, key: Key, name: str) -> tuple[int, int]:
+        """Return a quota's limit on a name, and how much of that is used."""
+        return self._hard[key][name], self._used[key].get(name, 0)
+
+    def exceeded(self, charge: Charge) -> str | None:
         """Word the refusal by the first quota that has no room for one more object."""
         for key, usage in charge:
             used, hard = self._used[key], self._hard[key]
@@ -187,6 +191,11 @@ def is_on_resource_claims(name: str) -> bool:
 def is_exceeded(rejection: str | None) -> bool:
     """Tell whether a pod was refused because a quota is full."""
     return rejection is not None and rejection.startswith(_EXCEEDED)
+
+
+def cites_full_quota(message: str) -> bool:
+    """Tell whether a message says that a pod or one of its claims was refused because a quota is full."""
+    return f"{_EXCEEDED}: " in message
 
 
 def _scopes(spec: QuotaSpec) -> tuple[ScopeRequirement, ...]:

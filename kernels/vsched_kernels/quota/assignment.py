@@ -81,11 +81,12 @@ def _assume(q: Quotas, pod_set: int, group: ResourceGroup, choice: int) -> None:
     if choice != NONE:
         for at in range(size(group.resources)):
             quota = q.quotas[q.group_flavors[choice].first_quota + at]
-            quota.assumed = min(quota.assumed + max(0, _request(q, pod_set, group, at)), MOST)
+            quota.assumed = min(quota.assumed + max(0, request_of(q, pod_set, group, at)), MOST)
 
 
 @inline
-def _request(q: Quotas, pod_set: int, group: ResourceGroup, at: int) -> int:
+def request_of(q: Quotas, pod_set: int, group: ResourceGroup, at: int) -> int:
+    """Return what a pod set requests of the resource at one place in a group, or NONE."""
     return q.requests[pod_set, q.group_resources[first_row(group.resources) + at]]
 
 
@@ -150,21 +151,15 @@ def _attempt(q: Quotas, job: Job, view: int) -> None:
 @kernel
 def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, search: int, view: int) -> int:
     """Return the best flavor of a group for a pod set, or NONE. Lower the job's `mode` to that flavor's."""
-    is_requested = False
-    is_only_for_pods = True
-    for at in rows(group.resources):
-        if q.requests[pod_set, q.group_resources[at]] != NONE:
-            is_requested = True
-            is_only_for_pods = is_only_for_pods and q.group_resources[at] == q.pods_resource
-    if not is_requested:
+    if not is_requested(q, pod_set, group):
         return NONE
     earlier_obstacles = q.obstacle_count
     best, best_mode, best_borrowing = NONE, NO_FIT, 0
     first, count = first_row(group.flavors), size(group.flavors)
     start, q.starts[search] = q.starts[search], 0
     for choice in range(first + start, first + count):
-        mismatch = q.mismatches[pod_set, q.group_flavors[choice].flavor]
-        if mismatch != SUITS and not (mismatch == NOT_TOPOLOGY_AWARE and is_only_for_pods):
+        mismatch = find_mismatch(q, pod_set, group, choice)
+        if mismatch != SUITS:
             _add_obstacle(q, pod_set, choice, mismatch)
             continue
         mode, borrowing = _try_flavor(q, q.queues[job.queue], pod_set, group, choice, view)
@@ -180,6 +175,28 @@ def _choose_flavor(q: Quotas, job: Job, pod_set: int, group: ResourceGroup, sear
     return best
 
 
+@inline
+def is_requested(q: Quotas, pod_set: int, group: ResourceGroup) -> bool:
+    """Return whether a pod set needs a flavor of a group."""
+    found = False
+    for at in range(size(group.resources)):
+        found |= request_of(q, pod_set, group, at) != NONE
+    return found
+
+
+@inline
+def find_mismatch(q: Quotas, pod_set: int, group: ResourceGroup, choice: int) -> int:
+    """Return SUITS if a pod set can use one of a group's flavors, or else why not."""
+    mismatch = q.mismatches[pod_set, q.group_flavors[choice].flavor]
+    if mismatch != NOT_TOPOLOGY_AWARE:
+        return mismatch
+    # A flavor that only counts its pods needs no Topology.
+    for at in rows(group.resources):
+        if q.requests[pod_set, q.group_resources[at]] != NONE and q.group_resources[at] != q.pods_resource:
+            return mismatch
+    return SUITS
+
+
 @kernel
 def _try_flavor(
     q: Quotas, queue: Queue, pod_set: int, group: ResourceGroup, choice: int, view: int
@@ -187,7 +204,7 @@ def _try_flavor(
     """Return the worst mode of a pod set's resources in one flavor, and how far those with that borrow."""
     worst, farthest = FIT, 0
     for at in range(size(group.resources)):
-        request = _request(q, pod_set, group, at)
+        request = request_of(q, pod_set, group, at)
         if request == NONE:
             continue
         row = q.group_flavors[choice].first_quota + at

@@ -14,7 +14,7 @@ from vsched_kernels.quota.tables import FIT, NO_FIT, PREEMPT, Job, Queue, Quotas
 @kernel
 def run(q: Quotas, tree: Tree, arrived: int) -> None:
     """Run cycles until no queue gets another head. Only the jobs before the row `arrived` take part."""
-    while _run_cycle(q, tree, arrived):
+    while run_cycle(q, tree, arrived):
         pass
 
 
@@ -35,7 +35,7 @@ def _set_head(q: Quotas, queue: Queue, job: int) -> None:
 
 
 @kernel
-def _run_cycle(q: Quotas, tree: Tree, arrived: int) -> bool:
+def run_cycle(q: Quotas, tree: Tree, arrived: int) -> bool:
     """Run one cycle, and return whether any queue has another head after it."""
     fitting = 0
     for at in rows(tree.queues):

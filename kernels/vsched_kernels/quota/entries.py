@@ -2,10 +2,10 @@
 
 from typing import Any
 
-from vsched_kernels.columns.tables import span_between
-from vsched_kernels.compiler import Column, Entry, entry
-from vsched_kernels.quota import assignment, cycles, usage
-from vsched_kernels.quota.tables import FIT, Diagnosis, Obstacle, Quotas
+from vsched_kernels.columns.tables import rows, span_between
+from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
+from vsched_kernels.quota import assignment, cycles, needs, usage
+from vsched_kernels.quota.tables import FIT, SUITS, Diagnosis, Obstacle, Quotas
 
 
 @entry
@@ -72,4 +72,40 @@ def diagnose(q: Quotas, diagnoses: Column[Diagnosis], obstacles: Column[Obstacle
     return len(diagnoses)
 
 
-ALL: tuple[Entry[Any, Any], ...] = (add_usage, admit_running, admit_waiting, release_jobs, diagnose)
+@entry
+def find_impossible(q: Quotas, jobs: Column[Id], never_fits: Column[bool]) -> None:
+    """Mark those of some jobs that would not fit even if no other job were admitted."""
+    for at in range(len(jobs)):
+        never_fits[at] = assignment.assign(q, q.jobs[jobs[at]], assignment.IF_EMPTY) != FIT
+
+
+@entry
+def find_usable_flavors(q: Quotas, job: int, usable: Grid[bool]) -> None:
+    """Mark the flavors that a job may get, by its pod set and by the place among all flavors of its queue."""
+    for number, pod_set in enumerate(rows(q.jobs[job].pod_sets)):
+        at = 0
+        for row in rows(q.queues[q.jobs[job].queue].groups):
+            group = q.groups[row]
+            for choice in rows(group.flavors):
+                suits = assignment.find_mismatch(q, pod_set, group, choice) == SUITS
+                usable[number, at] = suits and assignment.is_requested(q, pod_set, group)
+                at += 1
+
+
+@entry
+def find_needs(q: Quotas, jobs: Column[Id], found: Grid[int]) -> None:
+    """Write the needs of some jobs of one queue, a row for each."""
+    for at in range(len(jobs)):
+        needs.find(q, q.jobs[jobs[at]], found[at])
+
+
+ALL: tuple[Entry[Any, Any], ...] = (
+    add_usage,
+    admit_running,
+    admit_waiting,
+    release_jobs,
+    diagnose,
+    find_impossible,
+    find_usable_flavors,
+    find_needs,
+)

@@ -17,12 +17,12 @@ from vsched.objects.store import Store
 _JOB_KINDS: tuple[type[Object], ...] = (Job, PodGroup, *CUSTOM_JOBS)
 
 
-def expand_tables(store: Store) -> None:
+def expand_tables(store: Store, defer_quotas: bool) -> None:
     """Make the pods that the rows of tables stand for, where those have members or a queue."""
     if any(table.trace_columns() for table in store.tables):
         from vsched.controlplane.jobs.rows import expand_rows  # this imports Polars
 
-        expand_rows(store)
+        expand_rows(store, defer_quotas)
 
 
 def expand_with_jobs(

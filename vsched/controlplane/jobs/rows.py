@@ -11,6 +11,7 @@ from vsched.controlplane.admission import Admission
 from vsched.controlplane.jobs.members import MAIN
 from vsched.controlplane.jobs.spanning import fewest_members, with_request
 from vsched.controlplane.jobs.templates import Templates
+from vsched.controlplane.queues import has_queues
 from vsched.errors import InputError
 from vsched.objects.findings import warn
 from vsched.objects.job_signs import shows_job
@@ -19,22 +20,24 @@ from vsched.objects.kueue import QUEUE_LABEL
 from vsched.objects.owners import Template
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, MOST_PODS, TOTALS, PodTable
-from vsched.objects.queues import ClusterQueue, LocalQueue
 from vsched.objects.store import ObjectError, Store
 
 _EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_SECOND = 253_402_300_799  # of the year 9999, after which Python has no date
 
 
-def expand_rows(store: Store) -> None:
-    """Give each member of a row a row of its own, and label the pods that go to one of Kueue's queues."""
-    has_queues = bool(store[LocalQueue] or store[ClusterQueue])
+def expand_rows(store: Store, defer_quotas: bool) -> None:
+    """Give each member of a row a row of its own, and label the pods that go to one of Kueue's queues.
+
+    Each labelled pod costs a job. So with `defer_quotas` only those are labelled that may be part of a larger
+    one, and a replay reads the others' queues from their cells.
+    """
     for table in store.tables:
         for total, resource in TOTALS.items():
             if total in table.rows:
                 _divide(store, table, total, resource)
-        if "queue" in table.rows and has_queues:
-            _vary_templates(table, "queue", _with_queue)
+        if "queue" in table.rows and has_queues(store):
+            _vary_templates(table, "queue", _with_queue_if_linked if defer_quotas else _with_queue)
         elif "queue" in table.rows:
             warn(
                 f"{table.source}: the input has no LocalQueue or ClusterQueue, so no quota applies, "
@@ -69,6 +72,10 @@ def _divide(store: Store, table: PodTable, total: str, resource: str) -> None:
 def _with_queue(pod: Pod, queue: str) -> Pod:
     labels = (pod.metadata.labels or {}) | {QUEUE_LABEL: queue}
     return replace(pod, metadata=replace(pod.metadata, labels=labels))
+
+
+def _with_queue_if_linked(pod: Pod, queue: str) -> Pod:
+    return _with_queue(pod, queue) if shows_job(pod) or pod.metadata.owner_references else pod
 
 
 def _vary_templates(table: PodTable, column: str, change: Callable[[Pod, Any], Pod]) -> None:

@@ -9,7 +9,9 @@ from vsched.objects.owners import Template
 from vsched.objects.queues import PRIORITY_CLASS_LABEL, ClusterQueue, LocalQueue, WorkloadPriorityClass
 from vsched.objects.store import Store
 
-__all__ = ["admit", "admit_reserved", "has_queues", "priority_of", "with_flavors"]
+__all__ = ["NO_QUEUES", "admit", "admit_reserved", "has_queues", "priority_of", "with_flavors"]
+
+NO_QUEUES = "the input has no LocalQueue or ClusterQueue, so no quota applies to the queued jobs"
 
 
 def admit(
@@ -31,7 +33,7 @@ def admit(
 
         decide(store, jobs, waiting, requests_of)
         return
-    warn("the input has no LocalQueue or ClusterQueue, so no quota applies to the queued jobs")
+    warn(NO_QUEUES)
     for job in waiting:
         job.admission, job.message = Admission.ADMITTED, None
 

@@ -10,7 +10,7 @@ from vsched.controlplane.queues.outcomes import Outcome, job_name
 from vsched.controlplane.queues.preemption import preemption_notes
 from vsched.objects.findings import and_more, warn
 from vsched.objects.jobs import Admission, BatchJob
-from vsched.objects.queues import AdmissionCheckRule, AdmissionChecksStrategy, ClusterQueue, Cohort
+from vsched.objects.queues import ClusterQueue, Cohort
 from vsched.objects.store import Store
 
 
@@ -88,7 +88,7 @@ def _with_later_jobs(backlog: Backlog, notes: Notes, cause: str) -> Notes:
 
 def _fair_sharing(store: Store, backlog: Backlog) -> Notes:
     """Note the jobs that wait for or borrow a quota that several queues need, and that has run short."""
-    trees = {number for number, tree in enumerate(backlog.hierarchy.trees) if _shares_fairly(store, tree)}
+    trees = {number for number, tree in enumerate(backlog.hierarchy.trees) if shares_fairly(store, tree)}
     users: dict[Quota, set[Queue]] = defaultdict(set)  # by root
     short = set()
     for outcome in (*backlog.running, *backlog.decided):
@@ -106,7 +106,7 @@ def _fair_sharing(store: Store, backlog: Backlog) -> Notes:
     return backlog.notes(note_of) if contested else {}
 
 
-def _shares_fairly(store: Store, tree: list[Queue]) -> bool:
+def shares_fairly(store: Store, tree: list[Queue]) -> bool:
     """Return whether the objects of a tree show that Kueue is configured for fair sharing."""
     members: list[ClusterQueue | Cohort] = [queue.source for queue in tree]
     members += filter(None, (store.get(Cohort, name) for queue in tree for name in queue.cohorts))
@@ -117,8 +117,7 @@ def _admission_fair_sharing(backlog: Backlog) -> Notes:
     """Note the jobs of a ClusterQueue that is short of quota, and orders them by their LocalQueues' usage."""
     by_queue: dict[Queue, list[int]] = defaultdict(list)
     for outcome, positions in backlog.decided.items():
-        scope = outcome.queue.source.spec.admission_scope
-        if scope and scope.admission_mode == "UsageBasedAdmissionFairSharing" and not outcome.never_fits:
+        if outcome.queue.orders_by_usage and not outcome.never_fits:
             by_queue[outcome.queue] += positions
     notes: Notes = {}
     for queue, positions in by_queue.items():
@@ -133,13 +132,9 @@ def _admission_checks(backlog: Backlog, with_reservation: set[BatchJob]) -> Note
     """Note the jobs that have quota, and checks still to pass."""
 
     def note_of(outcome: Outcome) -> str | None:
-        spec = outcome.queue.source.spec
-        if outcome.flavors is None or not (spec.admission_checks or spec.admission_checks_strategy):
+        if outcome.flavors is None:
             return None
-        flavors = {quota.flavor for quota in outcome.quotas}
-        rules = list(map(AdmissionCheckRule, spec.admission_checks or ()))
-        rules += (spec.admission_checks_strategy or AdmissionChecksStrategy()).admission_checks or ()
-        names = [rule.name for rule in rules if not rule.on_flavors or flavors.intersection(rule.on_flavors)]
+        names = outcome.queue.admission_checks(quota.flavor for quota in outcome.quotas)
         return f"Kueue's admission check {' or '.join(names)}, {COULD_CHANGE}" if names else None
 
     notes = backlog.notes(note_of)
@@ -155,8 +150,7 @@ def _partial_admission(backlog: Backlog) -> Notes:
     def note_of(outcome: Outcome) -> str | None:
         if outcome.flavors is not None or not outcome.quotas:
             return None
-        may_shrink = any(each.min_count and each.min_count < each.count for each in outcome.shape.pod_sets)
-        return f"Kueue's partial admission, {COULD_CHANGE}" if may_shrink else None
+        return f"Kueue's partial admission, {COULD_CHANGE}" if outcome.shape.may_shrink else None
 
     notes = backlog.notes(note_of)
     others: Notes = {}

@@ -34,15 +34,17 @@ def decide(
     store: Store, jobs: Sequence[BatchJob], waiting: Sequence[BatchJob], requests_of: RequestsOf
 ) -> None:
     """Do `admit` for a store that has queues."""
-    _note_faults(store)
+    note_faults(store)
     router = Router(store)
     hierarchy = Hierarchy(store)
     demands = Demands(store, hierarchy, requests_of)
     assigner = Assigner(store)
     with_reservation = admit_with_reservation(store, waiting)
     queued = _route([job for job in waiting if job not in with_reservation], router, hierarchy)
-    with_flavors, without, uncounted = _others([job for job in jobs if job not in queued], router, hierarchy)
-    outcomes = _charge(with_flavors, hierarchy, demands)
+    with_flavors, without, uncounted = sort_others(
+        [job for job in jobs if job not in queued], router, hierarchy
+    )
+    outcomes = charge_running(with_flavors, hierarchy, demands)
 
     # The tables hold the running jobs whose flavors are not known, and then the waiting ones.
     packed, queues = [*without, *queued], [*without.values(), *queued.values()]
@@ -67,7 +69,7 @@ def decide(
     note_order(backlog, {len(with_flavors) + row: is_admitted for row, is_admitted in all_at_once.items()})
 
 
-def _note_faults(store: Store) -> None:
+def note_faults(store: Store) -> None:
     """Warn of the queues and cohorts that Kueue would not accept."""
     kinds: tuple[type[ClusterQueue | Cohort], ...] = ClusterQueue, Cohort
     found = [
@@ -102,17 +104,25 @@ def _route(waiting: list[BatchJob], router: Router, hierarchy: Hierarchy) -> Rou
     """Return the queue of each job that can ask for quota. Decide the others."""
     queued = {}
     for job in waiting:
-        name, refusal = router.route(job)
-        if refusal:
-            job.admission, job.message = Admission.REFUSED, refusal
-        elif not _has_templates(job):
-            job.admission, job.message = Admission.UNSUPPORTED, "the input does not say what its pods request"
+        found = find_queue(job, router, hierarchy)
+        if isinstance(found, Queue):
+            queued[job] = found
         else:
-            queued[job] = hierarchy.queues[name]
+            job.admission, job.message = found
     return queued
 
 
-def _others(jobs: list[BatchJob], router: Router, hierarchy: Hierarchy) -> tuple[Routed, Routed, Routed]:
+def find_queue(job: BatchJob, router: Router, hierarchy: Hierarchy) -> Queue | tuple[Admission, str]:
+    """Return the queue in which a waiting job asks for quota or, if it cannot, its admission and message."""
+    name, refusal = router.route(job)
+    if refusal:
+        return Admission.REFUSED, refusal
+    if not _has_templates(job):
+        return Admission.UNSUPPORTED, "the input does not say what its pods request"
+    return hierarchy.queues[name]
+
+
+def sort_others(jobs: list[BatchJob], router: Router, hierarchy: Hierarchy) -> tuple[Routed, Routed, Routed]:
     """Sort the jobs that are not to be decided, and may use quota.
 
     Return the running ones whose flavors are known, the other running ones, and those that cannot be counted.
@@ -133,7 +143,7 @@ def _others(jobs: list[BatchJob], router: Router, hierarchy: Hierarchy) -> tuple
     return with_flavors, without, uncounted
 
 
-def _charge(jobs: Routed, hierarchy: Hierarchy, demands: Demands) -> list[Outcome]:
+def charge_running(jobs: Routed, hierarchy: Hierarchy, demands: Demands) -> list[Outcome]:
     """Count the quota of running jobs against the flavors that they have, and return their outcomes."""
     outcomes = []
     by_key: dict[tuple[Queue, Shape, str], Outcome] = {}
@@ -144,11 +154,9 @@ def _charge(jobs: Routed, hierarchy: Hierarchy, demands: Demands) -> list[Outcom
         outcomes.append(by_key.get(key) or by_key.setdefault(key, Outcome(queue, shape, flavors)))
     usage = [0] * len(hierarchy.quotas)
     for outcome, count in Counter(outcomes).items():
-        for totals, by_resource in zip(outcome.shape.totals, outcome.flavors or (), strict=True):
-            for resource, flavor in by_resource.items():
-                if quota := hierarchy.charged_quota(outcome.queue, flavor, resource):
-                    outcome.quotas.append(quota)
-                    usage[quota.row] = min(usage[quota.row] + count * totals.get(resource, 0), MOST)
+        for quota, amount in outcome.usage(hierarchy):
+            outcome.quotas.append(quota)
+            usage[quota.row] = min(usage[quota.row] + count * amount, MOST)
     amounts: Any = np.array(usage, np.int64)
     entries.add_usage(hierarchy.tables, amounts)
     return outcomes

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from vsched.columns.arrays import Ints, span_sizes
 from vsched.controlplane.queues.hierarchy import PODS, Hierarchy, Queue
 from vsched.controlplane.queues.matching import FlavorMatcher
 from vsched.errors import InputError
@@ -46,6 +47,11 @@ class Shape:
     members: list[list[int]]  # for each of its rows in the tables: the pod sets that share their flavors
     first_row: int
     resources: set[str]  # those that a queue must cover
+
+    @property
+    def may_shrink(self) -> bool:
+        """Return whether Kueue may admit it with fewer pods."""
+        return any(each.min_count and each.min_count < each.count for each in self.pod_sets)
 
 
 class Demands:
@@ -151,7 +157,7 @@ class Demands:
         q.requests = np.array(self._requests, np.int64).reshape(count, len(hierarchy.resources))
         mismatches = np.frombuffer(bytearray().join(self._mismatches), np.uint8)
         q.mismatches = mismatches.reshape(count, len(hierarchy.flavors))
-        jobs = q.jobs = np.zeros(len(shapes), tables.Job.dtype)
+        jobs = np.zeros(len(shapes), tables.Job.dtype)
         first_rows = np.array([shape.first_row for shape in shapes], np.int64)
         sizes = np.array([len(shape.members) for shape in shapes], np.int64)
         jobs["pod_sets"] = first_rows << 32 | first_rows + sizes
@@ -159,22 +165,26 @@ class Demands:
         jobs["is_covered"] = [
             shape.resources <= queue.covered for queue, shape in zip(queues, shapes, strict=True)
         ]
-        jobs["generation"] = jobs["next"] = NONE
-        widths = (
-            sizes
-            * np.array([len(queue.groups) for queue in hierarchy.queues.values()], np.int64)[jobs["queue"]]
-        )
-        jobs["first_choice"] = np.cumsum(widths) - widths
-        q.choices = np.full(widths.sum(), NONE, np.int32)
-        q.starts = np.zeros(widths.max(initial=0), np.int32)
-        quota_counts = np.array([len(queue.quotas) for queue in hierarchy.queues.values()], np.int64)
-        q.obstacles = np.zeros((sizes * quota_counts[jobs["queue"]]).max(initial=0), tables.Obstacle.dtype)
+        set_jobs(q, jobs)
         # Link the waiting jobs of each queue.
         rows = first_waiting + np.argsort(jobs["queue"][first_waiting:], kind="stable")
         queue_rows = jobs["queue"][rows]
         is_first = np.diff(queue_rows, prepend=NONE) != 0
         jobs["next"][rows[:-1]] = np.where(is_first[1:], NONE, rows[1:])
         q.queues["first_job"][queue_rows[is_first]] = rows[is_first]
+
+
+def set_jobs(q: Any, jobs: Ints) -> None:
+    """Give `Quotas` these records of jobs, which are not linked yet, and the room that they need."""
+    q.jobs = jobs
+    jobs["generation"] = jobs["next"] = NONE
+    sizes = span_sizes(jobs["pod_sets"])
+    widths = sizes * span_sizes(q.queues["groups"])[jobs["queue"]]
+    jobs["first_choice"] = np.cumsum(widths) - widths
+    q.choices = np.full(widths.sum(), NONE, np.int32)
+    q.starts = np.zeros(widths.max(initial=0), np.int32)
+    most_obstacles = (sizes * span_sizes(q.queues["quotas"])[jobs["queue"]]).max(initial=0)
+    q.obstacles = np.zeros(most_obstacles, tables.Obstacle.dtype)
 
 
 def _first_mismatches(first: bytes, second: bytes) -> bytes:

@@ -39,7 +39,7 @@ def with_flavors(store: Store, spec: PodSpec, flavors: Mapping[str, str]) -> Pod
     return spec
 
 
-def _with_wider_keys(store: Store, request: TopologyRequest, flavors: Iterable[str]) -> TopologyRequest:
+def with_wider_keys(store: Store, request: TopologyRequest, flavors: Iterable[str]) -> TopologyRequest:
     """Return a preference for one level with the levels above it in the flavors' Topology to fall back on."""
     for flavor in flavors if len(request.keys) == 1 and not request.required else ():
         keys = levels(store, flavor)
@@ -71,7 +71,7 @@ class Assigner:
                 pod_set.template = self._templates[key][1]
             if request := pod_set.topology:
                 if (request, names) not in self._requests:
-                    self._requests[request, names] = _with_wider_keys(self._store, request, names)
+                    self._requests[request, names] = with_wider_keys(self._store, request, names)
                 pod_set.topology = self._requests[request, names]
 
     def _template(self, template: Template, flavors: dict[str, str], names: tuple[str, ...]) -> Template:

@@ -1,6 +1,7 @@
 """Packs the ClusterQueues, and the cohorts above them, into the tables of the kernels for quotas."""
 
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +12,8 @@ from vsched.controlplane.queues.flavors import flavor_spec
 from vsched.controlplane.queues.routing import cohorts_above, why_inactive
 from vsched.objects.quantity import Quantity, millis, native
 from vsched.objects.queues import (
+    AdmissionCheckRule,
+    AdmissionChecksStrategy,
     BorrowWithinCohort,
     ClusterQueue,
     Cohort,
@@ -68,6 +71,7 @@ class Queue:
     source: ClusterQueue
     cohorts: list[str]  # from its own up to the root
     groups: list[list[str]]  # the resources of each resource group
+    flavors: list[list[str]]  # likewise, its flavors
     covered: set[str]  # those of all groups
     quotas: dict[tuple[str, str], Quota]  # by flavor and resource
     implies_topology: bool  # all its flavors have a Topology
@@ -87,6 +91,28 @@ class Queue:
     def fungibility(self) -> FlavorFungibility:
         """Return when a job of this queue goes on to the next flavor."""
         return self.source.spec.flavor_fungibility or FlavorFungibility()
+
+    @property
+    def preempts_before_next_flavor(self) -> bool:
+        """Return whether a job may rather evict others than take a later flavor."""
+        fungibility = self.fungibility
+        return (
+            fungibility.when_can_preempt not in (None, "TryNextFlavor")
+            or fungibility.preference == "PreemptionOverBorrowing"
+        )
+
+    @property
+    def orders_by_usage(self) -> bool:
+        """Return whether jobs go by the past usage of their LocalQueues."""
+        scope = self.source.spec.admission_scope
+        return scope is not None and scope.admission_mode == "UsageBasedAdmissionFairSharing"
+
+    def admission_checks(self, flavors: Iterable[str]) -> list[str]:
+        """Return the names of the checks that a job must pass on these flavors."""
+        spec, own = self.source.spec, set(flavors)
+        rules = list(map(AdmissionCheckRule, spec.admission_checks or ()))
+        rules += (spec.admission_checks_strategy or AdmissionChecksStrategy()).admission_checks or ()
+        return [rule.name for rule in rules if not rule.on_flavors or own.intersection(rule.on_flavors)]
 
 
 class Hierarchy:
@@ -122,6 +148,7 @@ class Hierarchy:
             source=source,
             cohorts=cohorts_above(self._store, source) or [],
             groups=[],
+            flavors=[],
             covered=set(),
             quotas={},
             implies_topology=all(flavor_spec(self._store, each).topology_name for each in source.flavors),
@@ -135,6 +162,7 @@ class Hierarchy:
             if not resources or not flavors:
                 continue
             queue.groups.append(resources)
+            queue.flavors.append(list(flavors))
             queue.covered.update(resources)
             flavor_rows = []
             for flavor in flavors.values():

@@ -1,6 +1,7 @@
 """Reads from the kernels' tables what became of each job, and words it as Kueue does."""
 
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -40,6 +41,13 @@ class Outcome:
     message: str | None = None  # why they are not admitted
     never_fits: bool = False  # not even if no other job were admitted
     is_stuck: bool = False  # they never fit, or wait behind a job that never does
+
+    def usage(self, hierarchy: Hierarchy) -> Iterator[tuple[Quota, int]]:
+        """Yield each quota that one admitted job uses, with the amount, once for each of its pod sets."""
+        for totals, by_resource in zip(self.shape.totals, self.flavors or (), strict=True):
+            for resource, flavor in by_resource.items():
+                if quota := hierarchy.charged_quota(self.queue, flavor, resource):
+                    yield quota, totals.get(resource, 0)
 
 
 def job_name(job: BatchJob) -> str:

@@ -21,14 +21,14 @@ _ABOVE_ALL = math.inf, math.inf
 
 def preemption_notes(backlog: Backlog) -> Notes:
     """Note the jobs that may preempt, those that they may evict, and later ones that need the same quota."""
-    if not any(map(_policies, backlog.hierarchy.queues.values())):
+    if not any(map(preemption_policies, backlog.hierarchy.queues.values())):
         return {}
     candidates = _Candidates(backlog)
     preemptors: Notes = {}
     first: dict[tuple[Quota, bool, str], int] = {}  # the first preemptor for a quota, by policy
     for outcome, positions in backlog.decided.items():
         for quota in _wanted(outcome):
-            for is_reclaim, policy in _policies(outcome.queue):
+            for is_reclaim, policy in preemption_policies(outcome.queue):
                 lowest = candidates.lowest(quota, is_reclaim, policy)
                 for position in positions:
                     if lowest >= _reach(backlog.jobs[position], policy):
@@ -55,7 +55,7 @@ def preemption_notes(backlog: Backlog) -> Notes:
     return notes | preemptors
 
 
-def _policies(queue: Queue) -> list[tuple[bool, str]]:
+def preemption_policies(queue: Queue) -> list[tuple[bool, str]]:
     """Return a queue's policies for preempting, each with whether it is for the jobs of other queues."""
     given = (False, queue.preemption.within_cluster_queue), (True, queue.preemption.reclaim_within_cohort)
     return [(is_reclaim, policy) for is_reclaim, policy in given if policy and policy != "Never"]
@@ -66,10 +66,7 @@ def _wanted(outcome: Outcome) -> list[Quota]:
     if outcome.flavors is None:
         return [] if outcome.is_stuck else outcome.claims
     fungibility = outcome.queue.fungibility
-    if (
-        fungibility.when_can_preempt in (None, "TryNextFlavor")
-        and fungibility.preference != "PreemptionOverBorrowing"
-    ):
+    if not outcome.queue.preempts_before_next_flavor:
         return []
     wanted = []
     for used in outcome.quotas:
