@@ -19,7 +19,7 @@ LAYERS = {
     "cluster engine api explanation whatif report live loading synthetic benchmark cli __main__",
     "vsched.live": "logs tasks api reading cache binding plan scheduler",
     "vsched.whatif": "bisection zones outcome manifests selection pickling reservations tasks executors "
-    "simulator capacity drain rollout shrink size compare",
+    "simulator capacity drain rollout shrink size replay compare",
 }
 
 

@@ -14,10 +14,12 @@ if TYPE_CHECKING:
     from vsched.explanation import Explanation, explain
     from vsched.loading import load
     from vsched.whatif.capacity.count import Capacity, capacity
+    from vsched.whatif.compare.replays import ReplayComparison, compare_replays
     from vsched.whatif.compare.variants import Comparison, compare
     from vsched.whatif.drain.ranking import Losses, drain_each
     from vsched.whatif.drain.results import Drain, drain
     from vsched.whatif.outcome import Outcome
+    from vsched.whatif.replay.results import Replay, ReplaySummary, replay
     from vsched.whatif.rollout.results import Rollout, rollout
     from vsched.whatif.shrink.results import Shrink, shrink
     from vsched.whatif.size.search import Sizing, size
@@ -34,6 +36,9 @@ __all__ = [
     "InputWarning",
     "Losses",
     "Outcome",
+    "Replay",
+    "ReplayComparison",
+    "ReplaySummary",
     "Result",
     "Rollout",
     "Shrink",
@@ -42,11 +47,13 @@ __all__ = [
     "VschedError",
     "capacity",
     "compare",
+    "compare_replays",
     "drain",
     "drain_each",
     "explain",
     "load",
     "load_config",
+    "replay",
     "rollout",
     "schedule",
     "shrink",
@@ -64,6 +71,9 @@ _HOMES = {
     "Explanation": "explanation",
     "Losses": "whatif.drain.ranking",
     "Outcome": "whatif.outcome",
+    "Replay": "whatif.replay.results",
+    "ReplayComparison": "whatif.compare.replays",
+    "ReplaySummary": "whatif.replay.results",
     "Result": "engine.result",
     "Shrink": "whatif.shrink.results",
     "Rollout": "whatif.rollout.results",
@@ -71,11 +81,13 @@ _HOMES = {
     "Summary": "engine.result",
     "capacity": "whatif.capacity.count",
     "compare": "whatif.compare.variants",
+    "compare_replays": "whatif.compare.replays",
     "drain": "whatif.drain.results",
     "drain_each": "whatif.drain.ranking",
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",
+    "replay": "whatif.replay.results",
     "rollout": "whatif.rollout.results",
     "schedule": "api",
     "shrink": "whatif.shrink.results",

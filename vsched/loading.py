@@ -29,6 +29,7 @@ class Frame(Protocol):
 
 Path = str | os.PathLike[str]
 ClusterSource = Path | Frame | Mapping[str, Any] | Iterable[Mapping[str, Any]] | Sequence[Path]
+Columns = str | Mapping[str, str]
 
 
 def load(
@@ -45,6 +46,7 @@ def load(
     queued: bool = False,
     plugin_columns: Sequence[str] = (),
     for_replay: bool = False,
+    columns: Columns | Sequence[Columns] = (),
 ) -> Cluster:
     """Read a cluster from files, folders, "-" for standard input, tables, dicts, or lists of paths or dicts.
 
@@ -64,6 +66,9 @@ def load(
     such jobs, and of all that lack a ResourceQuota, so only `replay` holds it to its quotas. That takes any
     other cluster too, but may have to pack it again.
 
+    `columns` maps a trace's own headers and units to vsched's, as in "name=job_id,created=submit_time:min"
+    or a dict of the same. It applies to each table that has all those headers. A list gives several.
+
     A table's extra columns are kept for plugins. A warning names them, except the `plugin_columns`.
 
     Raises InputError, with a line for each fault. What is passed over gives an InputWarning; so does a
@@ -78,7 +83,8 @@ def load(
         tables = [(kind, given) for kind, given in (("Node", nodes), ("Pod", pods)) if given is not None]
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
-        store = _read_store([*from_server, *without_kind, *tables], namespace, findings, plugin_columns)
+        every = [*from_server, *without_kind, *tables]
+        store = _read_store(every, namespace, findings, plugin_columns, columns)
         store.admission_plugins |= enabled
         cluster = reconcile_and_pack(store, findings, features, queued, defer_quotas=for_replay)
     return dataclasses.replace(cluster, namespace=namespace, load_seconds=time.perf_counter() - started)
@@ -93,6 +99,7 @@ def snapshot(
     kubeconfig: Path | None = None,
     context: str | None = None,
     kubernetes_version: str | None = None,
+    columns: Sequence[Columns] = (),
 ) -> tuple[bytes, Cluster]:
     """Return the sources as a Parquet snapshot, and as a cluster. Loading shows their faults at once."""
     from vsched.io.snapshot.writing import encode_snapshot
@@ -102,7 +109,8 @@ def snapshot(
     with collector_paused():
         from_server, context_namespace = _read_live(live, kubeconfig, context)
         namespace = context_namespace if namespace is None else namespace
-        store = _read_store([*from_server, *((None, given) for given in sources)], namespace, findings)
+        every = [*from_server, *((None, given) for given in sources)]
+        store = _read_store(every, namespace, findings, columns=columns)
         return encode_snapshot(store), reconcile_and_pack(store, findings, features)
 
 
@@ -136,10 +144,15 @@ def _read_store(
     namespace: str,
     findings: Findings,
     plugin_columns: Sequence[str] = (),
+    columns: Columns | Sequence[Columns] = (),
 ) -> Store:
     """Read the objects as they are written. Each source comes with the kind of its rows, if that is known."""
     store = Store()
     reader = Reader(store, namespace, findings, plugin_columns)
+    if columns:
+        from vsched.io.tables.mapping import ColumnMapping  # this imports Polars
+
+        reader.mappings += map(ColumnMapping, [columns] if isinstance(columns, str | Mapping) else columns)
     for number, (kind, given) in enumerate(sources, 1):
         name = f"{kind.lower()}s" if kind else f"source {number}"
         with findings.collecting():
@@ -155,6 +168,13 @@ def _read_store(
                 reader.read(encode_objects(name, [given] if isinstance(given, Mapping) else given))
             else:
                 raise InputError(f"{name}: cannot read a {type(given).__name__}")
+    for mapping in reader.mappings:
+        with findings.collecting():
+            mapping.check_used()
+    if reader.swf_sizes and not findings.errors:
+        from vsched.io.tables.swf import add_pool
+
+        add_pool(reader)
     keep_live_fields(store)
     return store
 

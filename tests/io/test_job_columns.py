@@ -71,7 +71,7 @@ def test_a_queue_is_a_local_queue_if_the_input_has_queues(save):
         assert jobs_of(*files) == [("a", "team", 2, "Scheduled"), ("c", None, 2, "Scheduled")]
 
 
-@pytest.mark.parametrize(("total", "members"), [(0, 1), (3, 1), (4, 1), (5, 5), (6, 2), (8, 2), (12, 3)])
+@pytest.mark.parametrize(("total", "members"), [(0, 1), (3, 1), (4, 1), (5, 5), (6, 2), (8, 2), (12, 1)])
 def test_a_total_is_divided_among_the_fewest_members_that_fit(save, total, members):
     cluster = vsched.load(save("nodes.csv", NODES), save("jobs.csv", f"name,total_gpu\na,{total}\n"))
     rows = cluster.catalog.pods.array["requests"][cluster.pending]

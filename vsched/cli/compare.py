@@ -3,7 +3,7 @@
 import functools
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, cast
 
 import typer
 
@@ -11,12 +11,17 @@ from vsched.cli.inputs import load_profiles, note_other_schedulers, reads_cluste
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Begin,
+    Columns,
     Context,
     Dask,
+    DefaultDuration,
+    Depth,
     Kubeconfig,
     KubernetesVersion,
     Live,
     Namespace,
+    Orders,
     Out,
     Output,
     Queued,
@@ -26,7 +31,7 @@ from vsched.cli.options import (
     SweepThreads,
 )
 from vsched.cli.terminal import is_kubectl_plugin, sweep_progress
-from vsched.cli.whatif import load_whatif_kernels, open_answer
+from vsched.cli.whatif import load_replay_kernels, load_whatif_kernels, open_answer
 from vsched.errors import InputError
 
 _LIVE = "live"  # the name of the cluster that --live reads
@@ -61,6 +66,18 @@ def compare(
             help="Break ties at random with this seed, not by node name. May be repeated.",
         ),
     ] = None,
+    replay: Annotated[
+        bool, typer.Option("--replay", help="Replay each variant over time, and compare the jobs' waits.")
+    ] = False,
+    orders: Annotated[
+        list[str] | None,
+        typer.Option(
+            "--order", metavar="greedy|fifo|backfill", help="Replay in this order. May be repeated."
+        ),
+    ] = None,
+    depth: Depth = 1000,
+    default_duration: DefaultDuration = None,
+    begin: Begin = None,
     output: Output = None,
     out: Out = None,
     report: Report = None,
@@ -76,14 +93,21 @@ def compare(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    columns: Columns = None,
 ) -> None:
-    """Schedule one backlog under several configurations or on several clusters, side by side."""
+    """Schedule or replay one backlog under several configurations or on several clusters, side by side."""
     from vsched.loading import load
     from vsched.report import compare as answers
-    from vsched.report import documents, pages
-    from vsched.whatif.compare import variants
+    from vsched.report import documents, pages, replay_comparison
+    from vsched.whatif.compare import replays, variants
+    from vsched.whatif.replay.settings import Settings
 
     files = files or []
+    replay = replay or bool(orders)
+    if not replay and (default_duration or begin):
+        raise InputError("--default-duration and --begin need --replay or --order")
+    for order in orders or ["greedy"]:
+        Settings.of(order, depth, None, default_duration, begin)  # so that a bad flag costs no loading
     if not (files or clusters or live or kubeconfig or context or is_kubectl_plugin()):
         raise InputError("name the files of a cluster, or give --cluster or --live")
     live = reads_cluster([*files, *(clusters or ())], live, kubeconfig, context)
@@ -94,10 +118,17 @@ def compare(
         raise InputError(
             f"--cluster {cluster_paths[_LIVE]}: the name {_LIVE} is taken by the cluster of --live"
         )
-    if len(config_paths) == 1 and cluster_count <= 1 and len(set(seeds or ())) <= 1:
+    if (
+        len(config_paths) == 1
+        and cluster_count <= 1
+        and len(set(seeds or ())) <= 1
+        and len(set(orders or ())) <= 1
+    ):
         # A lone configuration is compared with the default.
         if set(config_paths.values()) == {"default"}:
-            raise InputError("there is nothing to compare: repeat --config, --cluster or --seed")
+            raise InputError(
+                "there is nothing to compare: repeat --config, --cluster or --seed, or give two --order"
+            )
         config_paths = _by_name(["default", *config_paths.values()])
     if cluster_count > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
         raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
@@ -107,8 +138,10 @@ def compare(
             load,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins or (),
             queued=queued,
+            for_replay=replay,
             kubernetes_version=kubernetes_version,
         )
         loaded = {_LIVE: read(*files, live=True, kubeconfig=kubeconfig, context=context)} if live else {}
@@ -116,6 +149,26 @@ def compare(
         loaded = loaded or {"cluster": read(*files)}
         for each in profiles.values():
             note_other_schedulers(next(iter(loaded.values())), each)
+        if replay:
+            load_replay_kernels()
+            with sweep_progress("variants") as progress:
+                replayed = replays.compare_replays(
+                    loaded,
+                    profiles,
+                    orders=cast(list[Orders], orders or ["greedy"]),
+                    seeds=seeds or [None],
+                    depth=depth,
+                    default_duration=default_duration,
+                    begin="now" if live and begin is None else begin,
+                    threads=threads,
+                    dask=dask,
+                    progress=progress,
+                )
+            page = functools.partial(replay_comparison.page, replayed)
+            writer.write(
+                replayed, list(loaded.values()), replay_comparison.sections, replay_comparison.document, page
+            )
+            return
         load_whatif_kernels()
         with sweep_progress("variants") as progress:
             found = variants.compare(

@@ -3,7 +3,17 @@
 from typing import Literal
 
 from vsched.cli.inputs import reading, reads_cluster
-from vsched.cli.options import Context, Files, Kubeconfig, KubernetesVersion, Live, Namespace, Out, Strict
+from vsched.cli.options import (
+    Columns,
+    Context,
+    Files,
+    Kubeconfig,
+    KubernetesVersion,
+    Live,
+    Namespace,
+    Out,
+    Strict,
+)
 from vsched.cli.output import choose_format, open_result
 from vsched.cli.terminal import say
 from vsched.report.text import counted
@@ -18,6 +28,7 @@ def convert(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     kubernetes_version: KubernetesVersion = None,
+    columns: Columns = None,
 ) -> None:
     """Write a Parquet snapshot that gives the same decisions and loads much faster than a dump."""
     from vsched.loading import snapshot
@@ -33,6 +44,7 @@ def convert(
             kubeconfig=kubeconfig,
             context=context,
             kubernetes_version=kubernetes_version,
+            columns=columns or (),
         )
         stream.write(data)
     if out:

@@ -21,6 +21,7 @@ from vsched.cli.ending import skip_collection_at_exit
 from vsched.cli.explain import explain
 from vsched.cli.generate import generate
 from vsched.cli.output import sparing_inputs
+from vsched.cli.replay import replay
 from vsched.cli.rollout import rollout
 from vsched.cli.run import run
 from vsched.cli.schedule import schedule
@@ -37,7 +38,7 @@ app = typer.Typer(
     rich_markup_mode=None,  # Rich's help shows a switch as if it took a <bool>
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-_WHAT_IF = capacity, drain, rollout, size, shrink, compare
+_WHAT_IF = capacity, drain, rollout, size, shrink, replay, compare
 for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
     summary = (command.__doc__ or "").partition("\n")[0]
     app.command(command.__name__, short_help=summary)(sparing_inputs(command))

@@ -12,7 +12,7 @@ Files = Annotated[
     list[str] | None,
     typer.Argument(
         metavar="FILE",
-        help="JSON, YAML, CSV or Parquet, gzipped or not; a folder of such files; or - for standard input.",
+        help="JSON, YAML, CSV, Parquet or SWF, gzipped or not; a folder of those; or - for standard input.",
         show_default=False,
     ),
 ]
@@ -31,6 +31,15 @@ Namespace = Annotated[
         "-n",
         metavar="NAME",
         help="The namespace of objects that name none: by default 'default', or with --live the context's.",
+    ),
+]
+Columns = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--columns",
+        metavar="COLUMN=HEADER[:UNIT],...",
+        help="Map a table's own headers and units, as in name=job_id,created=submit_time:min. "
+        "Repeat it for another table.",
     ),
 ]
 Strict = Annotated[bool, typer.Option("--strict", help="Take a misspelt field for an error.")]
@@ -88,6 +97,23 @@ Recreate = Annotated[
 ]
 AllRows = Annotated[bool, typer.Option("--all", help="List every row of the tables, however many.")]
 ListWorkloads = Annotated[bool, typer.Option("--list", help="Describe the workloads and exit.")]
+
+Orders = Literal["greedy", "fifo", "backfill"]
+Depth = Annotated[int, typer.Option(min=1, metavar="N", help="How many waiting jobs backfill looks at.")]
+DefaultDuration = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME", help="The run time of jobs that have none, such as 90, 2h or never. By default never."
+    ),
+]
+Begin = Annotated[
+    str | None,
+    typer.Option(
+        metavar="TIME",
+        help="When the clock begins: an ISO time, seconds, or now. By default at the first arrival, "
+        "at a dump's latest timestamp, or with --live now.",
+    ),
+]
 
 SweepThreads = Annotated[
     int | None, typer.Option(min=1, metavar="N", help="Cores to use; by default all. The result is the same.")

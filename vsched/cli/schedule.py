@@ -9,6 +9,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Files,
@@ -63,6 +64,7 @@ def schedule(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     save: Save = None,
+    columns: Columns = None,
 ) -> None:
     """Give every pending pod a node or a reason, as kube-scheduler would."""
     import vsched
@@ -83,6 +85,7 @@ def schedule(
                 scheduler_names,
                 namespace=namespace,
                 strict=strict,
+                columns=columns or (),
                 admission_plugins=admission_plugins,
                 queued=queued,
                 kubernetes_version=kubernetes_version,

@@ -72,7 +72,9 @@ def progress_bar() -> Iterator[Callable[[int, int], None] | None]:
 
 
 @contextlib.contextmanager
-def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
+def sweep_progress(
+    noun: str, doing: str = "Trying", did: str = "tried"
+) -> Iterator[Callable[[int, int], None]]:
     """Show how many of a sweep's `noun` have been tried, and yield the callback that updates the count.
 
     A terminal gets a bar. Anything else gets a line every few seconds, so a short sweep prints none.
@@ -81,7 +83,7 @@ def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
         from rich.console import Console
         from rich.progress import BarColumn, MofNCompleteColumn, Progress, TimeElapsedColumn
 
-        columns = f"Trying {noun}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
+        columns = f"{doing} {noun}", BarColumn(), MofNCompleteColumn(), TimeElapsedColumn()
         with Progress(*columns, console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
             task = bar.add_task("", total=None)
             yield lambda done, total: bar.update(task, completed=done, total=total)
@@ -91,7 +93,7 @@ def sweep_progress(noun: str) -> Iterator[Callable[[int, int], None]]:
 
     def tell() -> None:
         while not ended.wait(_QUIET_SECONDS):
-            say(f"tried {counts[0]:,} of {counts[1]:,} {noun}")
+            say(f"{did} {counts[0]:,} of {counts[1]:,} {noun}")
 
     def note(done: int, total: int) -> None:
         counts[:] = done, total

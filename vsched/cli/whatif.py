@@ -76,3 +76,10 @@ def load_whatif_kernels() -> None:
     from vsched_kernels import entries
 
     load_kernels((*entries.SCHEDULING, *entries.SIMULATING))
+
+
+def load_replay_kernels() -> None:
+    """Do the same for the kernels of a replay."""
+    from vsched.whatif.replay.results import ENTRIES
+
+    load_kernels(ENTRIES)

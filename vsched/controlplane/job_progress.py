@@ -42,7 +42,7 @@ def has_ended(job: Job) -> bool:
         return True
     if spec.max_failed_indexes is not None and failed_index_count(job) > spec.max_failed_indexes:
         return True
-    retries, completions = retries_left(job), _completions_left(job)
+    retries, completions = retries_left(job), completions_left(job)
     return (retries is not None and retries < 0) or (completions is not None and completions <= 0)
 
 
@@ -53,7 +53,7 @@ def is_winding_down(job: Job) -> bool:
 
 def most_running(job: Job) -> int:
     """Return how many pods a Job that has not ended lets run at once."""
-    left = _completions_left(job)
+    left = completions_left(job)
     return job.spec.parallelism if left is None else min(job.spec.parallelism, left)
 
 
@@ -119,7 +119,7 @@ def _completions(job: Job) -> int | None:
     return 1 if spec.completions is None and spec.parallelism == 1 else spec.completions
 
 
-def _completions_left(job: Job) -> int | None:
+def completions_left(job: Job) -> int | None:
     """Return how many more of a Job's pods have to succeed, or None if it works off a queue."""
     completions = _completions(job)
     return None if completions is None else completions - job.status.succeeded - failed_index_count(job)

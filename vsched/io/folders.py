@@ -96,7 +96,7 @@ def _kind_by_path(source: Source) -> str | None:
 def _read_if_table(source: Source, kind: str | None, reader: Reader, with_tables: bool) -> bool:
     from vsched.io.tables import holds_nodes_or_pods, read_table  # this imports Polars
 
-    if not kind and not holds_nodes_or_pods(source):
+    if not kind and not holds_nodes_or_pods(source, reader.mappings):
         return False
     if not with_tables:
         raise not_manifests(source)

@@ -34,6 +34,7 @@ from vsched.objects.resource_claims import ResourceClaim
 from vsched.objects.store import ByKind, Key, Provenance, Reference, Store, describe
 
 if TYPE_CHECKING:
+    from vsched.io.tables.mapping import ColumnMapping
     from vsched.objects.podtable import PodTable
 
 
@@ -78,6 +79,8 @@ class Reader:
     def __init__(self, store: Store, namespace: str, findings: Findings, columns: Sequence[str] = ()) -> None:
         self.store = store
         self.plugin_columns = columns  # the extra columns of tables that plugins will read
+        self.mappings: list[ColumnMapping] = []  # for the tables that have their own headers and units
+        self.swf_sizes: dict[str, int] = {}  # by SWF file: the processors of its machine, or 0 if unknown
         self.namespace = namespace  # for the objects that name none
         self.findings = findings
         self._decoders = Decoders()

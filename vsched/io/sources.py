@@ -18,7 +18,7 @@ from vsched.errors import InputError
 from vsched.io.encoding import to_utf8
 from vsched.io.yaml import yaml_to_json
 
-SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".parquet")
+SUFFIXES = (".json", ".jsonl", ".ndjson", ".yaml", ".yml", ".csv", ".tsv", ".parquet", ".swf")
 MAX_FILE_BYTES = 8 << 30
 MAX_DECOMPRESSED_BYTES = 8 << 30  # a dump of about 800,000 real pods
 # How many times gzip data may expand. Dumps reach about 100, and a run of one byte 1,000.
@@ -32,6 +32,8 @@ _GZIP_MAGIC = b"\x1f\x8b"
 _PARQUET_MAGIC = b"PAR1"
 _ZIP_MAGIC = b"PK\3\4"
 _JSON_START = re.compile(rb"[ \t\r\n]*[{\[]")
+# Comments, and then a line of numbers.
+_SWF_START = re.compile(rb"(?:\s*+;[^\n]*+)*+\s*+(?:-?[0-9.]++[ \t]++){17}-?[0-9]")
 # A first line that no manifest has.
 _CSV_START = re.compile(
     rb"""\s*+ (?: sep=.                                # Excel's name for the separator
@@ -53,7 +55,7 @@ class Source:
 
     name: str  # for messages
     data: bytes = field(repr=False)
-    format: Literal["json", "csv", "parquet"] = "json"
+    format: Literal["json", "csv", "parquet", "swf"] = "json"
 
 
 def read_sources(path: str | os.PathLike[str]) -> Iterator[Source]:
@@ -99,6 +101,8 @@ def as_source(name: str, content: bytes) -> Source:
     if content.startswith(_PARQUET_MAGIC):
         return Source(name, content, "parquet")
     suffix = _suffix(name)
+    if suffix == ".swf" or (suffix not in SUFFIXES and _SWF_START.match(content)):
+        return Source(name, content, "swf")
     if suffix in _TABLE_SUFFIXES or (suffix not in SUFFIXES and _CSV_START.match(content)):
         return Source(name, content, "csv")
     return Source(name, content if _JSON_START.match(content) else yaml_to_json(content, name))
@@ -141,7 +145,7 @@ def _content(name: str, stream: BinaryIO) -> bytes:
         return _join(blocks)
     if start.startswith(_ZIP_MAGIC):
         raise InputError(f"{name}: a zip archive or a workbook; unpack it, or save the sheet as CSV")
-    return to_utf8(name, blocks, table=_suffix(name) in _TABLE_SUFFIXES)
+    return to_utf8(name, blocks, table=_suffix(name) in (*_TABLE_SUFFIXES, ".swf"))
 
 
 def _blocks(name: str, stream: BinaryIO) -> Iterator[bytes]:

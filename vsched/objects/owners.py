@@ -210,6 +210,7 @@ class JobSpec(_Spec, frozen=True):
     pod_failure_policy: PodFailurePolicy | None = None
     managed_by: str | None = None
     scheduling: GroupScheduling | None = None  # its controller then puts its pods in a PodGroup
+    active_deadline_seconds: int | None = None
 
 
 class UncountedPods(Model, frozen=True):

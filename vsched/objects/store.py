@@ -3,7 +3,7 @@
 import itertools
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from msgspec import Raw, Struct
 from msgspec.structs import replace
@@ -41,6 +41,15 @@ class ObjectError(InputError):
     problem: str  # the message without the file and the object
 
 
+class SkippedJob(NamedTuple):
+    """A job of a log that cannot be replayed, such as one that was cancelled before it ran."""
+
+    namespace: str
+    name: str
+    arrival: int  # in microseconds
+    message: str
+
+
 class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     """What is known of some objects beyond the objects themselves. Both kinds of snapshot record it."""
 
@@ -56,6 +65,7 @@ class Provenance(Struct, rename="camel", omit_defaults=True, frozen=True):
     admission_plugins: tuple[str, ...] = ()
     bad_times: tuple[str, ...] = ()  # as in Store
     empty_durations: tuple[str, ...] = ()
+    skipped_jobs: tuple[SkippedJob, ...] = ()
 
 
 class Store:
@@ -89,6 +99,7 @@ class Store:
         # Messages for the rows whose times only a replay refuses, and for those that a default would mend.
         self.bad_times: list[str] = []
         self.empty_durations: list[str] = []
+        self.skipped_jobs: list[SkippedJob] = []
         # For each table of nodes: their names, and a struct of the cells that only plugins read, if any.
         self.extra_node_columns: list[tuple[pl.Series, pl.Series | None]] = []
         self.made: dict[Reference, dict[Key, Pod]] = {}  # by workload
@@ -120,6 +131,7 @@ class Store:
             tuple(sorted(self.admission_plugins)),
             tuple(self.bad_times),
             tuple(self.empty_durations),
+            tuple(self.skipped_jobs),
         )
 
     def add_provenance(self, parts: Sequence[Provenance]) -> None:
@@ -133,6 +145,7 @@ class Store:
             self.unreadable += each.unreadable
             self.bad_times += each.bad_times
             self.empty_durations += each.empty_durations
+            self.skipped_jobs += each.skipped_jobs
             self.other_jobs |= {(job.kind, job.namespace, job.name): job for job in each.other_jobs}
             self.unmodelled.update({(what, kind): count for what, kind, count in each.unmodelled})
 

@@ -1,11 +1,16 @@
 """Run times and arrivals, which are held as whole microseconds."""
 
 import re
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
+from vsched_kernels.columns.tables import LARGEST
+
+EPOCH = datetime.fromtimestamp(0, UTC)
 PER_SECOND = 1_000_000
-NEVER = 2**63 - 1  # the run time of what does not end
+NEVER = LARGEST  # the run time of what does not end, and the time of what does not happen
 MOST_SECONDS = 10**10  # of a run time, and of a time since 1970: about 317 years
+EARLIEST_DATE = 10**9  # in 2001. A clock that begins earlier is taken to count from the start of its trace.
 TOO_LATE = f"is more than {MOST_SECONDS:,} seconds, which is vsched's limit"
 
 # The microseconds in each unit: Go's, and days.
@@ -43,6 +48,11 @@ def parse_duration(text: str) -> int:
     if micros > MOST_SECONDS * PER_SECOND:
         raise ValueError(f"{text[:80]!r} {TOO_LATE}")
     return micros
+
+
+def micros_of(time: datetime) -> int:
+    """Return the microseconds since 1970 of a time that has a zone."""
+    return (time - EPOCH) // timedelta(microseconds=1)
 
 
 def format_seconds(micros: int) -> str:

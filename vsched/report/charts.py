@@ -9,8 +9,7 @@ import polars as pl
 
 from vsched.report.frames import resource_totals
 from vsched.report.text import printable
-from vsched.whatif.compare.measures import is_gpu
-from vsched.whatif.outcome import COUNTS_DEVICES
+from vsched.whatif.outcome import COUNTS_DEVICES, is_gpu
 
 Figure = dict[str, Any]
 # A cell of the node map: the node's name, and its load before and after. A blank cell has None for each.
@@ -61,7 +60,7 @@ def node_map(usage: pl.DataFrame, zones: pl.DataFrame, marked: Sequence[str]) ->
     cell_size = min(_LARGEST_CELL, _MAP_WIDTH / width)
     grid, zone_labels = _arrange(nodes, width)
     data = [*_heatmaps(grid, cell_size), _dots(grid, set(marked), cell_size)]
-    layout = _layout(height=round(len(grid) * cell_size) + 70) | {
+    layout = base_layout(height=round(len(grid) * cell_size) + 70) | {
         "xaxis": _map_axis("Before", [0, 0.485], width),
         "xaxis2": _map_axis("After", [0.515, 1], width) | {"matches": "x"},
         "yaxis": {
@@ -106,7 +105,7 @@ def _arrange(nodes: pl.DataFrame, width: int) -> tuple[list[list[_Cell]], dict[f
         if rows:
             rows.append([])
         height = math.ceil(len(cells) / width)
-        zone_labels[len(rows) + (height - 1) / 2] = _label(str(zone or "no zone"))
+        zone_labels[len(rows) + (height - 1) / 2] = label(str(zone or "no zone"))
         rows += [cells[start : start + width] for start in range(0, len(cells), width)]
     return [row + [_BLANK_CELL] * (width - len(row)) for row in rows], zone_labels
 
@@ -180,7 +179,7 @@ def _bars(
         }
         for name, (colour, values) in series.items()
     ]
-    layout = _layout(height=70 + len(labels) * (12 + 15 * len(series))) | {
+    layout = base_layout(height=70 + len(labels) * (12 + 15 * len(series))) | {
         "showlegend": len(series) > 1,
         "legend": {"orientation": "h", "y": 1, "yanchor": "bottom"},
         "xaxis": {"gridcolor": "#e6eaee", "zeroline": False, "rangemode": "tozero", "automargin": True},
@@ -190,18 +189,20 @@ def _bars(
             "automargin": True,
             "ticklabelstandoff": 6,
             "tickvals": positions,
-            "ticktext": list(map(_label, labels)),
+            "ticktext": list(map(label, labels)),
         },
     }
     return {"data": data, "layout": layout}
 
 
-def _layout(height: int) -> Figure:
+def base_layout(height: int) -> Figure:
+    """Return what the layouts of all figures share."""
     font = {"family": "system-ui, sans-serif", "size": 12, "color": "#1f2933"}
     return {"height": height, "margin": {"l": 10, "r": 50, "t": 34, "b": 24}, "font": font}
 
 
-def _label(text: str) -> str:
+def label(text: str) -> str:
+    """Return a user's text for a figure: escaped, and cut short if it is long."""
     return _escaped(text if len(text) <= _LONGEST_LABEL else text[: _LONGEST_LABEL - 1] + "…")
 
 

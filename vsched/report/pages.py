@@ -6,7 +6,7 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.engine.result import Result
-from vsched.report import capacity, charts, compare, drain, shrink, size
+from vsched.report import capacity, charts, compare, drain, replay, shrink, size, time_charts
 from vsched.report.jobs import job_section, job_totals, queue_section
 from vsched.report.sections import Section
 from vsched.report.text import counted, version_sentence
@@ -16,6 +16,7 @@ from vsched.whatif.capacity.count import Capacity
 from vsched.whatif.compare.variants import Comparison
 from vsched.whatif.drain.ranking import Losses
 from vsched.whatif.drain.results import Drain
+from vsched.whatif.replay.results import Replay
 from vsched.whatif.shrink.results import Shrink
 from vsched.whatif.size.search import Sizing
 from vsched.whatif.zones import zones_of
@@ -99,6 +100,21 @@ def of_comparison(found: Comparison, clusters: Mapping[str, Cluster]) -> Page:
         for variant, cluster_name in found.variants["variant", "cluster"].rows()
     ]
     return Page("compare", compare.of_comparison(found), views)
+
+
+def of_replay(found: Replay) -> Page:
+    """Return the page of `vsched replay`, with use and queue length over time, and waits by size."""
+    begin, lengths = found.summary.begin, found.queue_length
+    sizes = replay.named_sizes(found.waits_by_size)
+    percentiles = {name: sizes[name].to_list() for name in ("p50", "p90", "p99")}
+    figures = {
+        "Requests as a share of allocatable": time_charts.lines(
+            time_charts.shares(found.utilisation), begin, is_share=True
+        ),
+        "Jobs": time_charts.lines({name: lengths["time", name] for name in ("waiting", "running")}, begin),
+        "Waits by size": time_charts.waits(sizes.to_series().to_list(), percentiles, sizes.columns[0]),
+    }
+    return Page("replay", replay.of_replay(found), [], figures)
 
 
 def _drain_view(title: str, found: Drain, cluster: Cluster) -> View:

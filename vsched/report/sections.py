@@ -8,8 +8,9 @@ import polars as pl
 from vsched.report.columns import columns
 from vsched.report.layout import document, items, more_rows, paragraph, some
 
-_MOST_ROWS = 15  # of a table in the terminal, without --all
-_MOST_NAMES = 2  # of a list in a cell, likewise
+MOST_IN_TERMINAL = 15  # rows of a table, without --all
+MOST_ON_PAGE = 200  # rows of a table
+_MOST_NAMES = 2  # of a list in a cell in the terminal, without --all
 
 
 class Section(NamedTuple):
@@ -28,7 +29,7 @@ def write_sections(sections: Sequence[Section], stream: BinaryIO, all_rows: bool
 
 def section_lines(section: Section, all_rows: bool) -> list[str]:
     """Return a section's lines for the terminal."""
-    most = None if all_rows or section.whole else _MOST_ROWS
+    most = None if all_rows or section.whole else MOST_IN_TERMINAL
     lines = paragraph(section.text)
     if section.items:
         lines += items(section.items[:most]) + more_rows(len(section.items) - len(section.items[:most]))

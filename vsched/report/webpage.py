@@ -9,11 +9,10 @@ from vsched.engine.result import Result
 from vsched.report import charts
 from vsched.report.frames import by_message, by_reason, given_devices, victims
 from vsched.report.jobs import broken_gang_section
-from vsched.report.sections import Section, format_rows, non_empty, numeric_columns
+from vsched.report.sections import MOST_ON_PAGE, Section, format_rows, non_empty, numeric_columns
 from vsched.report.text import counted, printable
 from vsched.whatif.outcome import Outcome
 
-_MOST_ROWS = 200  # of a table
 _MOST_NAMES = 5  # of a list in a cell
 _MOST_VIEWS = 12
 
@@ -67,7 +66,7 @@ class Page(NamedTuple):
 
 def _section(section: Section) -> dict[str, Any]:
     """Return what the template needs to show a section."""
-    most = None if section.whole else _MOST_ROWS
+    most = None if section.whole else MOST_ON_PAGE
     table = section.table
     if table is None:
         items = section.items or ()

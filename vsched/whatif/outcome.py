@@ -30,3 +30,11 @@ class Outcome:
 def outcome_of(result: Result) -> Outcome:
     """Build a result's frames now, and return them without the catalog that they came from."""
     return Outcome(result.summary, result.placements, result.utilisation)
+
+
+def is_gpu(resource: str) -> bool:
+    """Tell whether a resource counts GPUs, like nvidia.com/gpu, gpu.intel.com/i915 or nvidia.com/mig-1g.5gb.
+
+    A GPU's memory does not.
+    """
+    return ("gpu" in resource or "/mig-" in resource) and "mem" not in resource

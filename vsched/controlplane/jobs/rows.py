@@ -21,8 +21,8 @@ from vsched.objects.owners import Template
 from vsched.objects.pod import Pod
 from vsched.objects.podtable import KEY, MOST_PODS, TOTALS, PodTable
 from vsched.objects.store import ObjectError, Store
+from vsched.objects.times import EPOCH
 
-_EPOCH = datetime.fromtimestamp(0, UTC)
 _LAST_SECOND = 253_402_300_799  # of the year 9999, after which Python has no date
 
 
@@ -140,7 +140,7 @@ def _gangs(table: PodTable, templates: Templates) -> list[BatchJob]:
             minimum=count,
             queue=queue,
             priority=priorities[number],
-            created=None if created is None else _EPOCH + timedelta(seconds=created),
+            created=None if created is None else EPOCH + timedelta(seconds=created),
             has_local_queue=False,
         )
         for number, namespace, name, count, created, queue, end in firsts.rows()

@@ -6,28 +6,25 @@ from collections.abc import Iterable
 
 from msgspec.structs import replace
 
+from vsched.controlplane.admission import Admission
+from vsched.controlplane.jobs.templates import Templates
 from vsched.objects.node import Node
+from vsched.objects.owners import DaemonSet, Template
 from vsched.objects.pod import Pod
 from vsched.objects.quantity import millis
 from vsched.objects.store import Store
 
 
 def fewest_members(store: Store, resource: str, totals: Iterable[int]) -> dict[int, int]:
-    """Return, for each total, the fewest equal whole parts of it that the nodes can hold all at once.
+    """Return, for each total, the fewest equal whole parts of it that the empty nodes hold, or else 1."""
+    rooms = _rooms(store, resource)
 
-    Where the nodes cannot hold it in any way, the parts are the fewest of which one fits on some node.
-    """
-    sizes = _node_sizes(store, resource)
-    found = {}
-    for total in totals:
-        parts = [part for part in _divisors(total) if part <= max(sizes, default=0)]
-        fitting = (
-            part
-            for part in parts
-            if sum(size // part * nodes for size, nodes in sizes.items()) * part >= total
+    def fit(total: int, count: int) -> bool:
+        return (
+            sum(min(room // (total // count), pods) * nodes for (room, pods), nodes in rooms.items()) >= count
         )
-        found[total] = total // next(fitting, parts[0]) if parts else 1
-    return found
+
+    return {total: next((count for count in _divisors(total) if fit(total, count)), 1) for total in totals}
 
 
 def with_request(pod: Pod, resource: str, amount: int) -> Pod:
@@ -40,17 +37,32 @@ def with_request(pod: Pod, resource: str, amount: int) -> Pod:
     return replace(pod, spec=replace(pod.spec, containers=(container,)))
 
 
-def _node_sizes(store: Store, resource: str) -> Counter[int]:
-    """Count the nodes that are not cordoned, by how many whole units of a resource they can allocate."""
-    sizes: Counter[int] = Counter()
+def _rooms(store: Store, resource: str) -> Counter[tuple[int, int]]:
+    """Count the nodes that are not cordoned, by the whole units and the pods that DaemonSets leave free."""
+    daemons = _daemon_requests(store, resource)
+    rooms: Counter[tuple[int, int]] = Counter()
     for node in store[Node].values():
         if node.status and not (node.spec and node.spec.unschedulable):
             amounts = node.status.allocatable or node.status.capacity or {}
-            sizes[millis(amounts.get(resource) or 0) // 1000] += 1
-    return sizes
+            try:
+                room, pods = (millis(amounts.get(name) or 0) for name in (resource, "pods"))
+            except ValueError:  # which packing reports
+                continue
+            rooms[max(room - sum(daemons), 0) // 1000, max(pods // 1000 - len(daemons), 0)] += 1
+    return rooms
+
+
+def _daemon_requests(store: Store, resource: str) -> list[int]:
+    """Return what a pod of each DaemonSet requests, in thousandths. Each is taken to run on every node."""
+    by_name = {key: each.spec.template for key, each in store[DaemonSet].items()}
+    for (namespace, _), pod in store[Pod].items():
+        if (owner := pod.metadata.controller) and owner.kind == "DaemonSet":
+            by_name[namespace, owner.name or ""] = Template(pod.metadata, pod.spec)
+    templates = Templates(Admission(store))
+    return [templates.requests(key[0], each).get(resource, 0) for key, each in by_name.items()]
 
 
 def _divisors(number: int) -> list[int]:
-    """Return the divisors of a number, largest first. 0 has none."""
+    """Return the divisors of a number, smallest first. 0 has none."""
     small = [each for each in range(1, math.isqrt(number) + 1) if not number % each]
-    return sorted({*small, *(number // each for each in small)}, reverse=True)
+    return sorted({*small, *(number // each for each in small)})

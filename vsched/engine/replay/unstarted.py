@@ -14,7 +14,7 @@ from vsched_kernels.replay.state import CANNOT_START, GREEDY, STARTS, Clock
 
 SCHEMA = pl.Schema({"pod": pl.Int32, "status": pl.String, "message": pl.String})
 
-_ON_EMPTY = "it could not start even on the empty cluster: "
+ON_EMPTY = "it could not start even on the empty cluster: "
 _AT_THE_END = "it still waits when all jobs that end have ended: "
 _GANG_ENDED = "its gang ended before it got a node"
 _EVICTS_IN_VAIN = "it evicted pods again and again, without getting a node for good"
@@ -24,7 +24,7 @@ def explain_impossible(engine: Engine, c: Clock, has_begun: Ints) -> pl.DataFram
     """Return the rows of `Timeline.unstarted` for the jobs that cannot start. The cluster must be empty."""
     outlooks = c.classes["outlook"][c.entry_classes[c.choices["whole"]]]
     is_impossible = np.minimum.reduceat(outlooks, c.jobs["first_choice"]) == CANNOT_START
-    return _from_batch(engine, _pods_of(c, np.flatnonzero(is_impossible & ~has_begun)), _ON_EMPTY)
+    return _from_batch(engine, _pods_of(c, np.flatnonzero(is_impossible & ~has_begun)), ON_EMPTY)
 
 
 def explain_rest(engine: Engine, c: Clock, explained: Ids) -> pl.DataFrame:

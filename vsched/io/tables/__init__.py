@@ -1,10 +1,10 @@
-"""Read nodes and pods from CSV files, Parquet files and frames."""
+"""Read nodes and pods from CSV, SWF and Parquet files, and from frames."""
 
 import contextlib
 import io
 import os
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import polars as pl
@@ -15,15 +15,21 @@ from vsched.io.snapshot.format import MANIFEST, METADATA_KEY, read_metadata
 from vsched.io.snapshot.reading import read_snapshot
 from vsched.io.sources import Source
 from vsched.io.tables import columns
+from vsched.io.tables.mapping import ColumnMapping
 from vsched.io.tables.rows import read_rows
 from vsched.io.tables.sheet import Sheet, check_length
+from vsched.io.tables.swf import read_swf
 from vsched.io.tables.text import csv_header, read_csv
+from vsched.objects.podtable import TOTALS
 
 
 def read_table(source: Source, kind: str | None, reader: Reader) -> None:
-    """Read a CSV or Parquet source, which may be a snapshot. `kind` is Node or Pod, if the caller knows."""
+    """Read a CSV, SWF or Parquet source, such as a snapshot. `kind` is Node or Pod, if the caller knows."""
     if source.format == "csv":
-        read_rows(read_csv(source), kind, reader)
+        read_rows(read_csv(source, reader.mappings), kind, reader)
+        return
+    if source.format == "swf":
+        read_swf(source, reader)
         return
     with _readable(source.name):
         text = pl.read_parquet_metadata(io.BytesIO(source.data)).get(METADATA_KEY)
@@ -39,19 +45,23 @@ def read_table(source: Source, kind: str | None, reader: Reader) -> None:
         read_snapshot(source, frame, metadata, reader)
 
 
-def holds_nodes_or_pods(source: Source) -> bool:
-    """Return whether a CSV or Parquet file in a folder is meant as input, by its name or its columns."""
+def holds_nodes_or_pods(source: Source, mappings: Sequence[ColumnMapping] = ()) -> bool:
+    """Return whether a table in a folder is meant as input, by its name or its columns."""
+    if source.format == "swf":
+        return not source.data.startswith((b"FWS", b"CWS", b"ZWS"))  # Flash has the same suffix
     if re.fullmatch(r"(?i)(nodes?|pods?)\..*", os.path.basename(source.name)):
         return True
     if source.format == "csv":
-        headers = csv_header(source)
+        headers = csv_header(source, mappings)
     else:
         with _readable(source.name):
             if METADATA_KEY in pl.read_parquet_metadata(io.BytesIO(source.data)):
                 return True
             headers = list(pl.read_parquet_schema(io.BytesIO(source.data)))
+    if any(each.applies_to(headers) for each in mappings):
+        return True
     fields = [columns.field_of(header) for header in headers if header]
-    has_amounts = any(field and columns.resource_of(field) for field in fields)
+    has_amounts = any(field and (columns.resource_of(field) or field in TOTALS) for field in fields)
     return bool(columns.NAME_HEADERS.intersection(fields)) and (has_amounts or all(fields))
 
 

@@ -12,38 +12,37 @@ import polars as pl
 
 from vsched.errors import InputError
 from vsched.io.reader import Reader
-from vsched.io.tables import columns
+from vsched.io.tables import columns, job_columns
 from vsched.io.tables.cells import Json, Row
-from vsched.io.tables.sheet import Sheet
-from vsched.io.tables.times import durations, instants
+from vsched.io.tables.checked import CheckedRows
+from vsched.io.tables.sheet import Sheet, tidy
 from vsched.objects.base import build, column
 from vsched.objects.findings import warn
-from vsched.objects.gangs import POD_GROUP_LABEL
-from vsched.objects.kueue import GROUP_LABEL
 from vsched.objects.meta import ObjectMeta
 from vsched.objects.node import HOSTNAME, Node
 from vsched.objects.pod import Pod
-from vsched.objects.podtable import EXTRA, KEY, MOST_MEMBERS, SCHEMA, TOTALS, TRACE, PodTable, plain_header
+from vsched.objects.podtable import EXTRA, KEY, SCHEMA, TRACE, PodTable, plain_header
 from vsched.objects.store import Key
-from vsched.objects.times import MOST_SECONDS, TOO_LATE, parse_duration
 from vsched.validation.names import NAMESPACE
 from vsched.validation.spelling import likely
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
 _SUMMARY = r"(?i)^(totals?|sum|subtotal)$"  # the "name" of a spreadsheet's last row
 _OWN = ("row", "name", "uid", "node", "created")  # the columns that are no part of a template
-_SHOWN = 20  # how many rows with the same fault are named
 _encode = msgspec.json.Encoder().encode
 
 
 def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
     """Add a sheet's rows to the reader's store. `kind` is Node or Pod, if the caller knows."""
+    for mapping in reader.mappings:
+        sheet = mapping.apply(sheet)
     headers = _headers(sheet, reader)
     if not headers.keys() & columns.NAME_HEADERS:
         raise InputError(f"{sheet.name}: has no column called name")
     try:
         frame = sheet.cells.select(
-            _tidy(sheet.cells[header]).alias(field) for field, header in headers.items()
+            (sheet.mapped[field] if field in sheet.mapped else tidy(sheet.cells[header])).alias(field)
+            for field, header in headers.items()
         )
     except pl.exceptions.PolarsError as error:
         raise InputError(f"{sheet.name}: cannot read the table: {str(error).splitlines()[0]}") from None
@@ -65,10 +64,15 @@ def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
 
 def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
     """Return the user's header for each field that the sheet has, and warn of the other columns."""
-    headers: dict[str, str] = {}
+    headers = {field: cells.name for field, cells in sheet.mapped.items()}
     unread = []
     for header in sheet.cells.columns:
         field = columns.field_of(header)
+        if header in sheet.mapped_headers:
+            continue
+        if field in sheet.mapped:
+            unread.append(header)
+            continue
         if field in headers:
             raise InputError(f"{sheet.name}: columns {headers[field]} and {header} are the same")
         if field and field not in columns.HISTORY:
@@ -90,15 +94,6 @@ def _warn_of_unread(sheet: Sheet, reader: Reader, headers: list[str]) -> None:
         warn(f"{sheet.name}: columns not read: {', '.join(unread)}")
 
 
-def _tidy(cells: pl.Series) -> pl.Series:
-    """Return plain values as text without padding, with null for an empty cell."""
-    if cells.dtype.is_nested() or cells.dtype.is_temporal():
-        return cells
-    if cells.dtype.is_float():  # pandas makes floats of whole numbers with gaps
-        return cells.fill_nan(None).cast(pl.String).str.strip_suffix(".0")
-    return cells.cast(pl.String).str.strip_chars().replace("", None)
-
-
 def _evident_kind(name: str, fields: set[str]) -> str:
     """Tell whether a table holds nodes or pods, from its columns or else from its file's name."""
     file = os.path.basename(name).lower()
@@ -117,14 +112,13 @@ def _evident_kind(name: str, fields: set[str]) -> str:
     )
 
 
-class _Rows:
-    """The rows of one kind in a sheet. A bad row is reported and dropped."""
+class _Rows(CheckedRows):
+    """The rows of one kind in a sheet."""
 
     def __init__(
         self, sheet: Sheet, headers: dict[str, str], frame: pl.DataFrame, reader: Reader, kind: str
     ) -> None:
-        self._sheet = sheet
-        self._headers = dict(headers)  # the user's header for each field, for messages
+        super().__init__(sheet, headers, frame, reader.findings)
         # Plugins can read the columns of jobs too, since no pod's manifest has them.
         read = [header for field, header in headers.items() if field not in columns.JOB_ONLY]
         self._extra_headers = [each for each in sheet.cells.columns if each not in read]
@@ -136,7 +130,7 @@ class _Rows:
         for alias in name_aliases:
             if alias in frame and "name" not in frame:
                 frame = frame.rename({alias: "name"})
-                self._headers["name"] = headers[alias]
+                self.headers["name"] = headers[alias]
         foreign = columns.POD_ONLY | {"node", "sn"} if kind == "Node" else columns.NODE_ONLY | {"pod"}
         if misplaced := [headers[field] for field in frame.columns if field in foreign]:
             reader.findings.misspelt(
@@ -147,26 +141,25 @@ class _Rows:
             unread := [headers[each] for each in frame.columns if each in columns.JOB_ONLY]
         ):
             _warn_of_unread(sheet, reader, unread)
-        # The rows that are valid so far, with a column for each field, and their numbers in `row`.
-        self._frame = frame.with_columns(
+        self.frame = frame.with_columns(
             pl.lit(None, pl.String).alias(field) for field in (*_OWN, "namespace") if field not in frame
         )
 
     def read(self) -> None:
         """Check the rows' names, and add the rows to the store."""
-        if self._frame.is_empty():
+        if self.frame.is_empty():
             return
         for field in ("name", "namespace", "node", "uid"):
-            if self._frame[field].dtype != pl.String:
-                raise InputError(f"{self._sheet.name}: column {self._headers[field]} must be text")
-        self._frame = self._frame.with_columns(
+            if self.frame[field].dtype != pl.String:
+                raise InputError(f"{self.sheet.name}: column {self.headers[field]} must be text")
+        self.frame = self.frame.with_columns(
             pl.col("namespace").fill_null(self._reader.namespace), pl.col("node").replace("<none>", None)
         )
-        self._refuse("name", pl.col("name").is_null(), "missing")
+        self.refuse("name", pl.col("name").is_null(), "missing")
         for field in ("name", "namespace", "node"):
-            self._refuse(field, ~pl.col(field).str.contains(_NAME), "{} is not a Kubernetes name")
-        self._refuse("name", pl.col("name").str.contains(_SUMMARY), "{} looks like a sum; delete the row")
-        self._refuse("name", ~pl.struct(KEY).is_first_distinct(), "{} appears twice")
+            self.refuse(field, ~pl.col(field).str.contains(_NAME), "{} is not a Kubernetes name")
+        self.refuse("name", pl.col("name").str.contains(_SUMMARY), "{} looks like a sum; delete the row")
+        self.refuse("name", ~pl.struct(KEY).is_first_distinct(), "{} appears twice")
         if self._kind == "Node":
             self._read_nodes()
         else:
@@ -174,7 +167,7 @@ class _Rows:
 
     def _read_nodes(self) -> None:
         """Add the rows as nodes. Few nodes are equal in all columns, so each part is parsed on its own."""
-        fields = self._frame.columns
+        fields = self.frame.columns
         # Of two columns that give one label, the later of these wins.
         labelling = [
             "labels",
@@ -187,103 +180,44 @@ class _Rows:
             *(self._parse(Node, Row.node_labels, [field]) for field in labelling if field in fields),
         ]
         valid = functools.reduce(operator.and_, (numbers.is_not_null() for _, numbers in parts))
-        names = self._frame["name"].filter(valid).to_list()
+        names = self.frame["name"].filter(valid).to_list()
         specs, statuses, *labelled = (
             map(objects.__getitem__, numbers.filter(valid).to_list()) for objects, numbers in parts
         )
         nodes = _assemble(names, specs, statuses, labelled)
         self._reader.store.manifests.forget("Node", nodes)
-        rows = self._frame.filter(valid)
+        rows = self.frame.filter(valid)
         self._reader.store.extra_node_columns.append((rows["name"], self._extra_cells(rows)))
-        self._reader.merge(self._sheet.name, {Node: nodes}, {})
+        self._reader.merge(self.sheet.name, {Node: nodes}, {})
 
     def _read_pods(self) -> None:
         """Add the rows as a PodTable, with a template for each distinct combination of the shared cells."""
-        for namespace in sorted(NAMESPACE.refused(self._frame["namespace"].unique().to_list())):
-            self._reader.findings.misspelt(f"{self._sheet.name}: namespace {namespace!r}", NAMESPACE.text)
-        self._frame = self._frame.with_columns(placed=pl.col("node").is_not_null())
-        self._read_arrivals()
-        self._read_durations()
-        self._read_counts()
-        shared = [field for field in self._frame.columns if field not in (*_OWN, *TRACE)]
+        for namespace in sorted(NAMESPACE.refused(self.frame["namespace"].unique().to_list())):
+            self._reader.findings.misspelt(f"{self.sheet.name}: namespace {namespace!r}", NAMESPACE.text)
+        self.frame = self.frame.with_columns(placed=pl.col("node").is_not_null())
+        job_columns.read_arrivals(self, self._reader.store)
+        job_columns.read_durations(self, self._reader.store)
+        job_columns.read_counts(self)
+        shared = [field for field in self.frame.columns if field not in (*_OWN, *TRACE)]
         templates, numbers = self._parse(Pod, Row.pod, shared)
-        self._frame = self._frame.with_columns(template=numbers).drop_nulls("template")
-        self._refuse_two_gangs(templates)
-        rows = self._frame.with_columns(started=None, position=pl.int_range(pl.len()))
+        self.frame = self.frame.with_columns(template=numbers).drop_nulls("template")
+        job_columns.refuse_two_gangs(self, templates)
+        rows = self.frame.with_columns(started=None, position=pl.int_range(pl.len()))
         extra = self._extra_cells(rows)
         schema = pl.Schema(SCHEMA | {name: kind for name, kind in TRACE.items() if name in rows})
         rows = rows.select(schema.names()).cast(schema)
-        table = PodTable(self._sheet.name, templates, rows if extra is None else rows.with_columns(extra))
-        self._reader.merge(self._sheet.name, {}, {}, table)
-
-    def _read_arrivals(self) -> None:
-        """Parse `created` into seconds, and add `micros` if any has a fraction."""
-        self._frame = self._frame.hstack(instants(self._frame["created"], self._sheet.decimal_comma))
-        is_given, seconds = pl.col("created").is_not_null(), pl.col("seconds")
-        if self._frame["created"].dtype == pl.String:
-            self._refuse("created", pl.col("created").str.contains(r"^-[\d.]"), "{} is negative")
-        problem = "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
-        self._refuse("created", is_given & seconds.is_null(), problem)
-        bad_times = self._reader.store.bad_times
-        if "created" in self._headers:
-            bad_times += self._faults("created", ~is_given & ~pl.col("placed"), "missing")
-        bad_times += self._faults("created", seconds < 0, "{} is before 1970")
-        bad_times += self._faults("created", seconds > MOST_SECONDS, f"{{}} {TOO_LATE}")
-        unused = ["seconds"] if self._frame["micros"].max() else ["seconds", "micros"]
-        self._frame = self._frame.with_columns(created=seconds).drop(unused)
-
-    def _read_durations(self) -> None:
-        """Parse `duration`. Only a replay reads it, so only a replay refuses a bad cell."""
-        store = self._reader.store
-        if "duration" not in self._headers:
-            return
-        if "duration" not in self._frame:
-            self._frame = self._frame.with_columns(duration=pl.lit(None, pl.String))
-        parsed = durations(self._frame["duration"], self._sheet.decimal_comma)
-        is_empty = pl.col("duration").is_null()
-        store.empty_durations += self._faults("duration", is_empty & ~pl.col("placed"), "missing")
-        store.bad_times += self._faults("duration", ~is_empty & pl.lit(parsed).is_null(), _why_no_duration)
-        self._frame = self._frame.with_columns(duration=parsed)
-
-    def _read_counts(self) -> None:
-        """Parse `members` and the totals, of which a row may give one."""
-        fields = [field for field in ("members", *TOTALS) if field in self._frame]
-        for field in ("queue", *fields):
-            if field in self._frame and self._frame[field].dtype != pl.String:
-                raise InputError(f"{self._sheet.name}: column {self._headers[field]} must be text or numbers")
-        for number, field in enumerate(fields):
-            count = pl.col(field).str.extract(r"^\+?(\d{1,18})(?:[.,]00?)?$").cast(pl.Int64)
-            is_given, least = pl.col(field).is_not_null(), int(field == "members")
-            is_valid = count.is_between(least, MOST_MEMBERS).fill_null(False)
-            self._refuse(
-                field, is_given & ~is_valid, f"{{}} is not a whole number from {least} to {MOST_MEMBERS:,}"
-            )
-            amounts = [each for each in self._frame.columns if _resource(each) == TOTALS.get(field, "")]
-            for other in fields[:number] + amounts:
-                both = is_given & pl.col(other).is_not_null()
-                self._refuse(field, both, f"cannot be given with {self._headers[other]}")
-            self._frame = self._frame.with_columns(count)
-
-    def _refuse_two_gangs(self, templates: list[Pod]) -> None:
-        """Refuse the rows that would be a gang by themselves, and whose labels name another."""
-        labels = (pod.metadata.labels or {} for pod in templates)
-        grouped = [
-            number for number, own in enumerate(labels) if POD_GROUP_LABEL in own or GROUP_LABEL in own
-        ]
-        for field in ("members", *TOTALS):
-            if grouped and field in self._frame:
-                both = (pl.col(field) > 1) & pl.col("template").is_in(grouped)
-                self._refuse(field, both, "cannot be given with a label that names a pod group")
+        table = PodTable(self.sheet.name, templates, rows if extra is None else rows.with_columns(extra))
+        self._reader.merge(self.sheet.name, {}, {}, table)
 
     def _extra_cells(self, rows: pl.DataFrame) -> pl.Series | None:
         """Return a struct of each row's cells that only plugins read, or None if there is no such column."""
-        columns = [self._sheet.cells[header] for header in self._extra_headers]
+        columns = [self.sheet.cells[header] for header in self._extra_headers]
         plain = [each for each in columns if not each.dtype.is_nested() and not each.dtype.is_object()]
         if not plain:
             return None
         cells = pl.DataFrame(plain).to_struct(EXTRA)
         is_whole = len(rows) == len(cells)
-        return cells if is_whole else cells.gather(self._sheet.numbers.search_sorted(rows["row"]))
+        return cells if is_whole else cells.gather(self.sheet.numbers.search_sorted(rows["row"]))
 
     def _parse(
         self, model: type[Node | Pod], parse: Callable[[Row], Json], fields: list[str]
@@ -292,47 +226,28 @@ class _Rows:
 
         Return the objects, and for each row the index of its object, or null if its cells are invalid.
         """
-        fields = [field for field in fields if field in self._frame]
+        fields = [field for field in fields if field in self.frame]
         # Each row gets the number of the first row with the same cells, and only that one is parsed.
         first = pl.col("row").first()
-        frame = self._frame.with_columns(first=first.over(fields) if fields else first)
+        frame = self.frame.with_columns(first=first.over(fields) if fields else first)
         objects = []
         valid = []  # the number of each object's row
         for number, *values in frame.filter(pl.col("row") == pl.col("first")).select("row", *fields).rows():
             cells = {field: value for field, value in zip(fields, values, strict=True) if value is not None}
-            row = Row(cells, self._sheet.decimal_comma)
+            row = Row(cells, self.sheet.decimal_comma)
             subject = f"row {number}"
             found = parse(row)
             for field, problem in row.problems:
                 self._reader.findings.error(
-                    f"{self._sheet.name}: {subject}: {self._headers.get(field, field)}: {problem}"
+                    f"{self.sheet.name}: {subject}: {self.headers.get(field, field)}: {problem}"
                 )
             if row.problems:
                 continue
-            if obj := self._reader.decode(_encode(found), model, self._sheet.name, subject):
+            if obj := self._reader.decode(_encode(found), model, self.sheet.name, subject):
                 objects.append(obj)
                 valid.append(number)
         numbers = pl.DataFrame({"first": valid}, schema={"first": pl.Int64}).with_row_index("number")
         return objects, frame.select("first").join(numbers, "first", "left", maintain_order="left")["number"]
-
-    def _refuse(self, field: str, wrong: pl.Expr, problem: str) -> None:
-        """Report and drop the rows for which `wrong` holds. In `problem`, {} stands for the cell."""
-        faults = self._faults(field, wrong, problem)
-        for fault in faults:
-            self._reader.findings.error(fault)
-        if faults:
-            self._frame = self._frame.filter(~wrong.fill_null(False))
-
-    def _faults(self, field: str, wrong: pl.Expr, problem: str | Callable[[Any], str]) -> list[str]:
-        """Return messages that name the first rows for which `wrong` holds, and count the others."""
-        faulty = self._frame.filter(wrong)
-        faults = []
-        for number, cell in faulty.select("row", field).head(_SHOWN).rows():
-            text = problem.replace("{}", repr(cell)[:80]) if isinstance(problem, str) else problem(cell)
-            faults.append(f"{self._sheet.name}: row {number}: {self._headers.get(field, field)}: {text}")
-        if len(faulty) > _SHOWN:
-            faults.append(f"{self._sheet.name}: so for {len(faulty) - _SHOWN:,} more rows")
-        return faults
 
 
 def _assemble(
@@ -345,18 +260,3 @@ def _assemble(
     metas = build(ObjectMeta, name=names, labels=labels)
     nodes = build(Node, metadata=metas, spec=column(specs, "spec"), status=column(statuses, "status"))
     return dict(zip(zip(repeat(""), names), nodes, strict=True))
-
-
-def _resource(field: str) -> str | None:
-    """Return the resource that a field gives, if any."""
-    found = columns.resource_of(field)
-    return found[0] if found else None
-
-
-def _why_no_duration(cell: Any) -> str:
-    """Return what is wrong with a cell that is no run time."""
-    try:
-        parse_duration(str(cell))
-    except ValueError as error:
-        return str(error)
-    return f"{cell!r:.80} is a time of day or a date, and not a run time"

@@ -4,6 +4,7 @@ import csv
 import io
 import itertools
 import re
+from collections.abc import Sequence
 
 import numpy as np
 import polars as pl
@@ -11,6 +12,7 @@ import polars as pl
 from vsched.errors import InputError
 from vsched.io.sources import Source
 from vsched.io.tables.columns import NAME_HEADERS, field_of
+from vsched.io.tables.mapping import ColumnMapping
 from vsched.io.tables.sheet import Sheet, check_length
 
 _TITLE_ROWS = 50  # the header is looked for in so many first lines
@@ -18,14 +20,14 @@ _MOST_COLUMNS = 10_000
 _HEADER_BYTES = 1 << 20
 
 
-def read_csv(source: Source) -> Sheet:
+def read_csv(source: Source, mappings: Sequence[ColumnMapping] = ()) -> Sheet:
     """Split CSV into columns of text. Title rows above the header are skipped."""
     name = source.name
     # No header starts with these, which a file that has been through several programs can pick up.
     text = source.data.decode().lstrip("\ufeffï»¿").removesuffix("\x1a")  # DOS ends a file with Ctrl-Z
     check_length(name, max(text.count("\n"), text.count("\r")) - _TITLE_ROWS)
     stream = io.StringIO(text, newline="")
-    delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)))
+    delimiter, skipped = _find_header(name, list(itertools.islice(stream, _TITLE_ROWS)), mappings)
     stream.seek(0)
     lines = csv.reader(
         itertools.islice(stream, skipped, None), delimiter=delimiter, skipinitialspace=True, strict=True
@@ -55,11 +57,11 @@ def read_csv(source: Source) -> Sheet:
     return Sheet(name, frame, numbers, decimal_comma=delimiter != ",")
 
 
-def csv_header(source: Source) -> list[str]:
+def csv_header(source: Source, mappings: Sequence[ColumnMapping] = ()) -> list[str]:
     """Return the headers of a CSV source, or none if no row has a column for names."""
     lines = source.data[:_HEADER_BYTES].decode(errors="ignore").lstrip("\ufeffï»¿").splitlines()[:_TITLE_ROWS]
     try:
-        delimiter, skipped = _find_header(source.name, lines)
+        delimiter, skipped = _find_header(source.name, lines, mappings)
     except InputError:
         return []
     return [cell.strip(' "') for cell in lines[skipped].split(delimiter)]
@@ -78,7 +80,7 @@ def _check_widths(name: str, header: list[str], rows: list[list[str]], first: in
             )
 
 
-def _find_header(name: str, lines: list[str]) -> tuple[str, int]:
+def _find_header(name: str, lines: list[str], mappings: Sequence[ColumnMapping]) -> tuple[str, int]:
     """Return the delimiter, and the index of the header's line.
 
     They are the pair that gives the most known columns, one of which must be for names.
@@ -88,7 +90,9 @@ def _find_header(name: str, lines: list[str]) -> tuple[str, int]:
     for number, line in enumerate(lines):
         for delimiter in ",;\t|":
             cells = [re.sub(r'^\s*"|"\s*$', "", cell) for cell in line[:100_000].split(delimiter)]
-            known = set(filter(None, map(field_of, cells)))
+            known = set(filter(None, map(field_of, cells))).union(
+                *(each.fields_in(cells) for each in mappings)
+            )
             if known & NAME_HEADERS and len(known) > most_known:
                 best = delimiter, number
                 most_known = len(known)

@@ -44,6 +44,11 @@ def durations(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     return plain.fill_null(text.replace_strict(others, default=None, return_dtype=pl.Int64))
 
 
+def numbers(cells: pl.Series, decimal_comma: bool) -> pl.Series:
+    """Return cells as numbers, with null for what is none."""
+    return _as_text(cells, decimal_comma).cast(pl.Float64, strict=False).fill_nan(None)
+
+
 def _as_text(cells: pl.Series, decimal_comma: bool) -> pl.Series:
     """Return cells with a point for a decimal comma. Those of a type that holds no time become null."""
     if cells.dtype != pl.String:

@@ -7,7 +7,7 @@ from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.arrays import Ints
 from vsched.columns.catalog import Catalog
 from vsched.objects.devices import IMPLICIT_PREFIX
-from vsched.whatif.outcome import COUNTS_DEVICES, Outcome
+from vsched.whatif.outcome import COUNTS_DEVICES, Outcome, is_gpu
 from vsched.whatif.simulator import Simulator, concat_ids
 from vsched.whatif.zones import zones_of
 from vsched_kernels.columns.tables import NONE
@@ -15,14 +15,6 @@ from vsched_kernels.columns.tables import NONE
 # Expressions over the rows of `Outcome.utilisation`.
 _FREE = (pl.col("allocatable") - pl.col("after")).clip(0).alias("free")
 _SHARE = pl.col("after").cast(pl.Float64).sum() / pl.col("allocatable").cast(pl.Float64).sum()
-
-
-def is_gpu(resource: str) -> bool:
-    """Tell whether a resource counts GPUs, like nvidia.com/gpu, gpu.intel.com/i915 or nvidia.com/mig-1g.5gb.
-
-    A GPU's memory does not.
-    """
-    return ("gpu" in resource or "/mig-" in resource) and "mem" not in resource
 
 
 def count_nodes_used(simulator: Simulator) -> int:

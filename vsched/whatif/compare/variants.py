@@ -1,7 +1,7 @@
 """`vsched.compare`: schedules several clusters, under several configurations, with several seeds."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,9 +13,9 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
-from vsched.whatif.compare.measures import count_nodes_used, device_use, is_gpu, resource_use, zone_use
+from vsched.whatif.compare.measures import count_nodes_used, device_use, resource_use, zone_use
 from vsched.whatif.executors import sweep
-from vsched.whatif.outcome import Outcome, outcome_of
+from vsched.whatif.outcome import Outcome, is_gpu, outcome_of
 from vsched.whatif.simulator import Simulator
 from vsched.whatif.tasks import SharedCluster, Task
 
@@ -42,13 +42,14 @@ class Comparison:
     devices: pl.DataFrame = field(default_factory=pl.DataFrame)
 
 
-class _Combination(NamedTuple):
+class Combination(NamedTuple):
     """What a variant consists of."""
 
     name: str
     cluster: str  # a key of the clusters to compare
     config: str  # a key of the configurations
     seed: int | None
+    order: str  # of a replay
 
 
 class _VariantResult(NamedTuple):
@@ -72,15 +73,8 @@ def compare(
 
     A pod differs if its status does, or its node within one cluster.
     """
-    if isinstance(clusters, list | tuple) or isinstance(configs, list | tuple):
-        raise TypeError("give several clusters or configurations as a dict, by name")
-    if not isinstance(clusters, Mapping):
-        clusters = {"cluster": clusters}
-    if not isinstance(configs, Mapping):
-        configs = {"config" if configs else "default": configs}
-    for cluster in clusters.values():
-        check_arguments(cluster, *configs.values())
-    variants = _combine(list(clusters), list(configs), list(dict.fromkeys(seeds)))
+    clusters, configs = by_name(clusters, configs)
+    variants = combine(list(clusters), list(configs), list(dict.fromkeys(seeds)))
     if len(variants) < 2:
         raise InputError("there is nothing to compare: give two or more clusters, configurations or seeds")
 
@@ -113,13 +107,31 @@ def compare(
     )
 
 
-def _combine(clusters: list[str], configs: list[str], seeds: list[int | None]) -> list[_Combination]:
+def by_name(
+    clusters: Cluster | Mapping[str, Cluster], configs: Config | Mapping[str, Config | None] | None
+) -> tuple[Mapping[str, Cluster], Mapping[str, Config | None]]:
+    """Check the clusters and configurations to compare, and name those that are given alone."""
+    if isinstance(clusters, list | tuple) or isinstance(configs, list | tuple):
+        raise TypeError("give several clusters or configurations as a dict, by name")
+    if not isinstance(clusters, Mapping):
+        clusters = {"cluster": clusters}
+    if not isinstance(configs, Mapping):
+        configs = {"config" if configs else "default": configs}
+    for cluster in clusters.values():
+        check_arguments(cluster, *configs.values())
+    return clusters, configs
+
+
+def combine(
+    clusters: list[str], configs: list[str], seeds: list[int | None], orders: Sequence[str] = ("greedy",)
+) -> list[Combination]:
     """Return every combination, each named by the parts in which the variants differ."""
-    varies = [len(clusters) > 1, len(configs) > 1, len(seeds) > 1]
+    varies = [len(clusters) > 1, len(configs) > 1, len(orders) > 1, len(seeds) > 1]
     variants = []
-    for cluster, config, seed in itertools.product(clusters, configs, seeds):
-        words = cluster, config, "no seed" if seed is None else f"seed {seed}"
-        variants.append(_Combination(", ".join(itertools.compress(words, varies)), cluster, config, seed))
+    for cluster, config, order, seed in itertools.product(clusters, configs, orders, seeds):
+        words = cluster, config, order, "no seed" if seed is None else f"seed {seed}"
+        name = ", ".join(itertools.compress(words, varies))
+        variants.append(Combination(name, cluster, config, seed, order))
     return variants
 
 

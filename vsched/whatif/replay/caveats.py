@@ -1,0 +1,44 @@
+"""Warns of what a replay assumes about times."""
+
+import numpy as np
+
+from vsched.cluster.cluster import Cluster
+from vsched.columns.arrays import Ints
+from vsched.objects.findings import and_more, warn
+from vsched.objects.times import EARLIEST_DATE, PER_SECOND
+from vsched.whatif.replay.manifests import Source
+from vsched.whatif.replay.reading import TimedPods
+from vsched_kernels.columns.tables import NONE
+
+
+def note_assumptions(cluster: Cluster, timed: TimedPods) -> None:
+    """Warn of the jobs without a run time or with only a deadline, and of arrivals on another clock."""
+    if jobs := _jobs(cluster, timed, timed.source == Source.NONE):
+        warn(
+            f"a job without a run time never ends; give one with the column duration, the annotation "
+            f"vsched/duration or --default-duration: {jobs}"
+        )
+    if jobs := _jobs(cluster, timed, timed.source == Source.DEADLINE):
+        warn(
+            "a job with only a deadline, such as activeDeadlineSeconds, is taken to run until then; that is "
+            f"an upper bound, so others may start earlier: {jobs}"
+        )
+    dated = EARLIEST_DATE * PER_SECOND
+    if timed.begin >= dated and (jobs := _jobs(cluster, timed, timed.arrival < dated)):
+        warn(
+            "the clock begins at a date, so a job that arrives just after 0 is found waiting since 1970; "
+            f"give its arrival as a date too: {jobs}"
+        )
+
+
+def _jobs(cluster: Cluster, timed: TimedPods, chosen: Ints) -> str | None:
+    """Name the first job with one of the chosen pods, and count the others."""
+    membership = timed.membership
+    owners = membership.batch_job[chosen]
+    if not len(owners):
+        return None
+    count = np.count_nonzero(owners == NONE) + len(np.unique(owners[owners != NONE]))
+    if owners[0] == NONE:
+        return cluster.catalog.pod_name(membership.pods[chosen][0]) + and_more(int(count))
+    job = cluster.packer.store.jobs[owners[0]]
+    return f"{job.namespace}/{job.name}{and_more(int(count))}"
