@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from vsched.api import schedule, warmup
     from vsched.cluster.cluster import Cluster
     from vsched.config.loader import load_config
+    from vsched.config.plugin_files import load_plugins
     from vsched.config.profile import Config
     from vsched.engine.result import Result, Summary
     from vsched.explanation import Explanation, explain
@@ -53,6 +54,7 @@ __all__ = [
     "explain",
     "load",
     "load_config",
+    "load_plugins",
     "replay",
     "rollout",
     "schedule",
@@ -87,6 +89,7 @@ _HOMES = {
     "explain": "explanation",
     "load": "loading",
     "load_config": "config.loader",
+    "load_plugins": "config.plugin_files",
     "replay": "whatif.replay.results",
     "rollout": "whatif.rollout.results",
     "schedule": "api",

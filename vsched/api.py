@@ -41,7 +41,9 @@ def schedule(
     _load_kernels(config)
     started = time.perf_counter()
     engine, before, decisions = run_pending(cluster, config, seed, progress)
-    seconds = Seconds(cluster.load_seconds, time.perf_counter() - started)
+    # A compiled plugin's kernels can be compiled only once its fields are known.
+    compiling = engine.compiled.compile_seconds if engine.compiled else 0
+    seconds = Seconds(cluster.load_seconds, time.perf_counter() - started - compiling)
     note_never_created(cluster, decisions)
     note_gated_by_claims(cluster.catalog, decisions)
     usages = before, engine.read_utilisation()

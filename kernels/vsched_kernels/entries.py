@@ -11,6 +11,7 @@ from vsched_kernels.cluster import nodes, pods, taints, undo
 from vsched_kernels.columns import lists
 from vsched_kernels.columns.tables import NONE, Pod
 from vsched_kernels.compiler import Byte, Column, Entry, Grid, Id, entry
+from vsched_kernels.plugins import compiled
 from vsched_kernels.plugins.devices import claims
 from vsched_kernels.podcounts import by_domain, pod_selectors, topology_labels
 from vsched_kernels.podcounts.by_domain import Counts
@@ -126,6 +127,22 @@ def rewrite_pods(s: State, rewritten: Column[Id], rows_by_pod: Column[Pod]) -> i
 
 
 @entry
+def reset_records(s: State, of_nodes: int, subjects: Column[Id], words: Grid[int]) -> int:
+    """Have some nodes, or some pods that are on no node, start from other records of compiled plugins.
+
+    Return how many it got to, which is all unless a buffer is full.
+    """
+    for i in range(len(subjects)):
+        if not buffers.can_take_changes(s):
+            return i
+        if of_nodes:
+            compiled.reset_node(s, subjects[i], words[i])
+        else:
+            compiled.reset_pod(s, subjects[i], words[i])
+    return len(subjects)
+
+
+@entry
 def take_in_claims(s: State) -> None:
     """Have the tables' new ResourceClaims hold their devices."""
     claims.take_in(s)
@@ -227,7 +244,7 @@ SCHEDULING: _Entries = (
     decide,
     end_batch,
 )
-EXTENDING: _Entries = (withdraw, find_victims, offer_candidate)
+EXTENDING: _Entries = (withdraw, find_victims, offer_candidate, reset_records)
 SIMULATING: _Entries = (log_placed_pods, undo_to, retaint_nodes, rewrite_pods)
 ALL: _Entries = (
     *SCHEDULING,

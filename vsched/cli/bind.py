@@ -5,7 +5,8 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Qps
+from vsched.cli.inputs import load_profiles
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Plugins, Qps
 from vsched.cli.terminal import load_kernels, say
 from vsched.features import features_of
 from vsched.report.text import printable
@@ -18,6 +19,7 @@ def bind(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     config: ConfigFile = None,
+    plugins: Plugins = None,
     evict: Annotated[bool, typer.Option("--evict", help="Delete the plan's victims where needed.")] = False,
     dry_run: Annotated[bool, typer.Option("--dry-run", help="Check the plan, and write nothing.")] = False,
     qps: Qps = DEFAULT_QPS,
@@ -29,12 +31,11 @@ def bind(
     """Apply a plan to a cluster. Placements that no longer hold are skipped, and then the status is 1."""
     import asyncio
 
-    import vsched
     from vsched.live.plan.read import read_plan
 
     features = None if kubernetes_version is None else features_of(kubernetes_version)
     planned_pods = read_plan(plan)
-    loaded_config = vsched.load_config(config) if config else None
+    loaded_config = load_profiles(config, None, plugins) if config or plugins else None
 
     # These imports are slow, so they wait until the files are known to be valid.
     from vsched.live import logs

@@ -7,7 +7,7 @@ from typing import Annotated, cast
 
 import typer
 
-from vsched.cli.inputs import load_profiles, note_other_schedulers, reads_cluster
+from vsched.cli.inputs import load_each_config, load_profiles, note_other_schedulers, reads_cluster
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
@@ -24,6 +24,7 @@ from vsched.cli.options import (
     Orders,
     Out,
     Output,
+    Plugins,
     Queued,
     Report,
     SchedulerNames,
@@ -52,6 +53,7 @@ def compare(
             help="A KubeSchedulerConfiguration, or the word default. May be repeated.",
         ),
     ] = None,
+    plugins: Plugins = None,
     clusters: Annotated[
         list[str] | None,
         typer.Option(
@@ -118,22 +120,26 @@ def compare(
         raise InputError(
             f"--cluster {cluster_paths[_LIVE]}: the name {_LIVE} is taken by the cluster of --live"
         )
-    if (
-        len(config_paths) == 1
-        and cluster_count <= 1
-        and len(set(seeds or ())) <= 1
-        and len(set(orders or ())) <= 1
-    ):
-        # A lone configuration is compared with the default.
-        if set(config_paths.values()) == {"default"}:
+    # A lone configuration is compared with the default, which then has no plugin.
+    is_lone = (
+        len(config_paths) == 1 and max(cluster_count, len(set(seeds or ())), len(set(orders or ()))) <= 1
+    )
+    if is_lone:
+        (path,) = config_paths.values()
+        if path == "default" and not plugins:
             raise InputError(
                 "there is nothing to compare: repeat --config, --cluster or --seed, or give two --order"
             )
-        config_paths = _by_name(["default", *config_paths.values()])
+        config_paths = (
+            {"default": path, "plugins": path} if path == "default" else _by_name(["default", path])
+        )
     if cluster_count > 1 and any(each == "-" or Path(each).is_fifo() for each in files):
         raise InputError("the backlog is read once for each cluster, so it cannot come from a pipe")
     with open_answer(output, out, all_rows, report) as writer:
-        profiles = {name: load_profiles(Path(path), scheduler_names) for name, path in config_paths.items()}
+        each_config = load_each_config(list(map(Path, config_paths.values())), scheduler_names, plugins)
+        if is_lone:
+            each_config[0] = load_profiles(Path("default"), scheduler_names)
+        profiles = dict(zip(config_paths, each_config, strict=True))
         read = functools.partial(
             load,
             namespace=namespace,
@@ -143,6 +149,7 @@ def compare(
             queued=queued,
             for_replay=replay,
             kubernetes_version=kubernetes_version,
+            plugin_columns=[column for each in each_config for column in each.plugin_columns],
         )
         loaded = {_LIVE: read(*files, live=True, kubeconfig=kubeconfig, context=context)} if live else {}
         loaded |= {name: read(path, *files) for name, path in cluster_paths.items()}

@@ -6,7 +6,7 @@ from typing import Annotated, Literal
 import typer
 
 from vsched.cli.inputs import load_profiles
-from vsched.cli.options import ConfigFile, Out, output_option
+from vsched.cli.options import ConfigFile, Out, Plugins, output_option
 from vsched.cli.output import choose_format, encoded, open_result
 from vsched.errors import InputError
 from vsched.features import DEFAULT_FEATURES, features_of
@@ -19,6 +19,7 @@ def config(
         Path | None, typer.Argument(metavar="[FILE]", help="The same as --config.", show_default=False)
     ] = None,
     config: ConfigFile = None,
+    plugins: Plugins = None,
     output: Annotated[_Formats | None, output_option("yaml")] = None,
     out: Out = None,
     kubernetes_version: Annotated[
@@ -36,4 +37,4 @@ def config(
     chosen = choose_format(output, out, _Formats)
     features = DEFAULT_FEATURES if kubernetes_version is None else features_of(kubernetes_version)
     with open_result(out) as stream:
-        stream.write(encoded(export(load_profiles(file or config, None), features), chosen))
+        stream.write(encoded(export(load_profiles(file or config, None, plugins), features), chosen))

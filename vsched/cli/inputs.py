@@ -23,6 +23,7 @@ def load_inputs(
     *,
     live: bool,
     admission_plugins: Sequence[str] | None,
+    plugins: Sequence[str] | None = None,
     **options: Any,
 ) -> "tuple[Cluster, Config]":
     """Load the cluster and the configuration, which goes first since it fails faster.
@@ -32,7 +33,8 @@ def load_inputs(
     from vsched.loading import load
 
     live = reads_cluster(files, live, options["kubeconfig"], options["context"])
-    profiles = load_profiles(config, scheduler_names)
+    profiles = load_profiles(config, scheduler_names, plugins)
+    options["plugin_columns"] = profiles.plugin_columns
     with reading():
         cluster = load(*files or (), live=live, admission_plugins=admission_plugins or (), **options)
     note_other_schedulers(cluster, profiles)
@@ -55,13 +57,21 @@ def reads_cluster(
     return not files
 
 
-def load_profiles(config: Path | None, scheduler_names: Sequence[str] | None) -> "Config":
-    """Load what --config names, or the default, with a profile for each --scheduler-name."""
-    from vsched.config.loader import default_config, load_config
+def load_profiles(
+    config: Path | None, scheduler_names: Sequence[str] | None, plugins: Sequence[str] | None = None
+) -> "Config":
+    """Load what --config names, or the default, with --plugin and a profile for each --scheduler-name."""
+    return load_each_config([config], scheduler_names, plugins)[0]
 
-    if config is None or (config == Path("default") and not config.is_file()):
-        return _with_names(default_config(), scheduler_names or ())
-    return _with_names(load_config(config), scheduler_names or ())
+
+def load_each_config(
+    configs: Sequence[Path | None], scheduler_names: Sequence[str] | None, plugins: Sequence[str] | None
+) -> "list[Config]":
+    """Do `load_profiles` for several. A plugin that one of them names is enabled only where it is named."""
+    from vsched.config.plugin_files import load_configs
+
+    paths = [None if each == Path("default") and not Path("default").is_file() else each for each in configs]
+    return [_with_names(each, scheduler_names or ()) for each in load_configs(paths, plugins or ())]
 
 
 @contextlib.contextmanager

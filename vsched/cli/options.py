@@ -24,6 +24,15 @@ ConfigFile = Annotated[
         help="A KubeSchedulerConfiguration, a ConfigMap with one, or the word default.",
     ),
 ]
+Plugins = Annotated[
+    list[str] | None,
+    typer.Option(
+        "--plugin",
+        metavar="FILE.py",
+        help="A file of plugins, or a shipped plugin's name. They are enabled everywhere, unless --config "
+        "names any. May be repeated.",
+    ),
+]
 Namespace = Annotated[
     str | None,
     typer.Option(

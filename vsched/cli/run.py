@@ -4,7 +4,8 @@ from typing import Annotated
 
 import typer
 
-from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Qps
+from vsched.cli.inputs import load_profiles
+from vsched.cli.options import DEFAULT_QPS, ConfigFile, Context, Kubeconfig, KubernetesVersion, Plugins, Qps
 from vsched.errors import InputError
 from vsched.features import features_of
 
@@ -17,6 +18,7 @@ def run(
         typer.Option(metavar="NAME", help="Take the pods with this schedulerName. By default vsched."),
     ] = None,
     config: ConfigFile = None,
+    plugins: Plugins = None,
     node_selector: Annotated[
         str | None, typer.Option(metavar="SELECTOR", help="Use only the nodes with these labels: pool=batch.")
     ] = None,
@@ -48,13 +50,12 @@ def run(
     """Be a scheduler in a cluster: watch it, decide the waiting pods in batches, and bind them."""
     import asyncio
 
-    import vsched
     from vsched.live import logs
     from vsched.live.scheduler import profiles
 
     features = None if kubernetes_version is None else features_of(kubernetes_version)
     address = _parse_address(listen) if listen else None
-    run_config = profiles.with_scheduler_name(vsched.load_config(config) if config else None, scheduler_name)
+    run_config = profiles.with_scheduler_name(load_profiles(config, None, plugins), scheduler_name)
     if node_selector is not None:
         run_config = profiles.with_node_selector(run_config, node_selector)
 

@@ -18,6 +18,7 @@ from vsched.cli.options import (
     Live,
     Namespace,
     Out,
+    Plugins,
     Queued,
     Report,
     Save,
@@ -38,6 +39,7 @@ _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
 def schedule(
     files: Files = None,
     config: ConfigFile = None,
+    plugins: Plugins = None,
     output: Annotated[_Formats | None, output_option("table")] = None,
     out: Out = None,
     report: Report = None,
@@ -87,6 +89,7 @@ def schedule(
                 strict=strict,
                 columns=columns or (),
                 admission_plugins=admission_plugins,
+                plugins=plugins,
                 queued=queued,
                 kubernetes_version=kubernetes_version,
                 live=live,

@@ -37,6 +37,7 @@ def pack_store(store: Store, findings: Findings, features: Features) -> PackedSt
     report = functools.partial(_report_invalid, store, findings)
     packer = _new_packer(store, features, report)
     nodes = np.array(packer.nodes(store[Node], report), np.int32)
+    packer.catalog.extra_columns.nodes = store.extra_node_columns
     object_pods = packer.pods_without_jobs(store[Pod], report)
     # Checking the catalog is quick. Checking pod by pod is slow, but can say which one is at fault.
     if store[Pod] and not (object_pods and _is_well_formed(packer.catalog)):

@@ -10,11 +10,12 @@ if TYPE_CHECKING:
 
 
 class ExtraColumns:
-    """The extra cells of pods that were rows of tables, and which pod each copy was made from."""
+    """The extra cells of the pods and nodes that were rows of tables, and the model of each copy of a pod."""
 
     def __init__(self) -> None:
         # For each table that has such columns: its pods' rows of `Tables.pods`, and a struct for each.
         self.tables: list[tuple[NDArray[np.int64], pl.Series]] = []
+        self.nodes: list[tuple[pl.Series, pl.Series | None]] = []  # as `Store.extra_node_columns`
         self._copies: list[tuple[int, NDArray[np.int64]]] = []  # the first of some copies, and their models
 
     def note_copies(self, first: int, models: NDArray[np.int64]) -> None:

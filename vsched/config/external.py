@@ -1,6 +1,7 @@
 """Find the plugins that are not built in, check them, and make them from their args."""
 
 import importlib
+import itertools
 import re
 from collections.abc import Iterable, Mapping
 from typing import Any
@@ -8,7 +9,8 @@ from typing import Any
 from vsched.config.registry import BUILTINS, GANG_PLUGINS
 from vsched.config.schema import LARGEST_WEIGHT, invalid
 from vsched.errors import ConfigError
-from vsched.framework.plugin import POD_FIELDS, Plugin, implements, points_of
+from vsched.framework.plugin import POD_FIELDS, POINTS, CompiledPlugin, Plugin, implements, points_of
+from vsched.objects.requests import is_extended
 
 ENTRY_POINT_GROUP = "vsched.plugins"
 
@@ -19,6 +21,7 @@ Provided = Plugin | type[Plugin]  # a class is instantiated with the args in the
 _SHIPPED = {
     "NodeCost": "shipped.nodecost",
     "LoadAware": "shipped.loadaware",
+    "SharedGpus": "shipped.sharedgpus",
     "SelectorSpread": "legacy.selectorspread",
     "ServiceAffinity": "legacy.serviceaffinity",
     "NodePreferAvoidPods": "legacy.nodepreferavoidpods",
@@ -35,25 +38,29 @@ _SHIPPED = {
 class Registry:
     """Every plugin that a configuration may name: built in, given by the caller, shipped or installed.
 
-    A given plugin hides a shipped or installed one of the same name.
+    A given plugin hides a shipped or installed one of the same name. So does an `offered` one, which a
+    configuration is not expected to enable.
     """
 
-    def __init__(self, given: Iterable[Provided] = ()) -> None:
+    def __init__(self, given: Iterable[Provided] = (), offered: Iterable[Provided] = ()) -> None:
+        given = list(given)
         self._found: dict[str, Provided] = {}  # those given, and those looked up so far
-        for plugin in given:
+        for plugin in (*given, *offered):
             _check_type(plugin)
             if plugin.name in (*self._found, *BUILTINS, *GANG_PLUGINS):
                 raise ConfigError(f"plugin {plugin.name}: another plugin has that name")
             self._found[plugin.name] = plugin
-        self.given = tuple(self._found)  # the names of those that the caller gave
+        self.given = tuple(plugin.name for plugin in given)  # the names of those that the caller gave
+        self.named: set[str] = set()  # the names that were asked about
 
     def points(self, name: str) -> tuple[str, ...] | None:
         """Return the extension points of a plugin, importing it if need be, or None if it is unknown."""
+        self.named.add(name)
         if name in BUILTINS:
             return BUILTINS[name].points
         if name in GANG_PLUGINS:
             return GANG_PLUGINS[name]
-        if name not in self._found and (plugin := _shipped(name) or _installed(name)):
+        if name not in self._found and (plugin := find_plugin(name)):
             self._found[name] = plugin
         return points_of(self._found[name]) if name in self._found else None
 
@@ -81,6 +88,11 @@ class Registry:
         if problem := _problem(plugin):
             raise ConfigError(f"plugin {name}: {problem}")
         return plugin
+
+
+def find_plugin(name: str) -> Provided | None:
+    """Import the shipped or installed plugin of this name, if there is one."""
+    return _shipped(name) or _installed(name)
 
 
 def _shipped(name: str) -> Provided | None:
@@ -145,4 +157,25 @@ def _problem(plugin: Plugin) -> str | None:
                 return f"it cannot have both {kernel} and {method}"
     if implements(plugin, "normalize_score") and not implements(plugin, "score"):
         return "it has normalize_score but no score"
+    return _problem_of_compiled(plugin) if isinstance(plugin, CompiledPlugin) else None
+
+
+def _problem_of_compiled(plugin: CompiledPlugin) -> str | None:
+    """Return what else is wrong with a `CompiledPlugin`, or None."""
+    from vsched.framework.compiled import KERNELS, Compiled
+
+    for kernel in KERNELS:
+        if not isinstance(getattr(plugin, kernel), Compiled | None):
+            return f"{kernel} must be marked @compiled"
+    for method in (*POINTS["preFilter"], *POINTS["filter"], *POINTS["preScore"], *POINTS["score"]):
+        if implements(plugin, method):
+            return f"a CompiledPlugin has filter_node and score_node, and cannot have {method}"
+    for attribute in ("resources", "managed_resources", "columns"):
+        names = getattr(plugin, attribute)
+        if not isinstance(names, tuple | list) or not all(isinstance(each, str) for each in names):
+            return f"{attribute} must be a tuple of names, not {names!r}"
+    if plugin.managed_resources and not plugin.filter_node:
+        return "it has managed_resources but no filter_node"
+    for resource in itertools.filterfalse(is_extended, plugin.managed_resources):
+        return f"it cannot manage {resource}, which is not an extended resource"
     return None

@@ -23,6 +23,7 @@ from vsched.config.schema import (
     invalid,
 )
 from vsched.errors import ConfigError, InputError, InputWarning
+from vsched.framework.plugin import CompiledPlugin
 from vsched.io.sources import Source, read_sources
 from vsched.io.yaml import yaml_to_json
 
@@ -45,6 +46,11 @@ def load_config(
 
     Raises ConfigError. An entry that upstream accepts and then ignores gives an InputWarning.
     """
+    return load_with_registry(source, Registry(plugins))
+
+
+def load_with_registry(source: str | os.PathLike[str] | Mapping[str, Any], registry: Registry) -> Config:
+    """Do what `load_config` does, with the plugins that a registry knows."""
     if isinstance(source, Mapping):
         name = "scheduler configuration"
         document = {"apiVersion": API_VERSION, "kind": KIND, **source}
@@ -52,7 +58,7 @@ def load_config(
         name, document = _read(source)
     notes: list[str] = []
     try:
-        config = _build(document, Registry(plugins), notes.append)
+        config = _build(document, registry, notes.append)
     except ConfigError as error:
         raise ConfigError(f"{name}: {error}") from error.__cause__
     except RecursionError:
@@ -147,11 +153,28 @@ def _build(document: dict[str, Any], registry: Registry, warn: Callable[[str], N
                 f"{path}.plugins.queueSort",
                 "all profiles share a queue, so must have the same plugin and args",
             )
+        for other in profiles.values():
+            if shared := profile.managed_resources & other.managed_resources:
+                _check_same_manager(min(shared), profile, other, f"{path}.pluginConfig")
         profiles[name] = profile
     for name in registry.given:
         if all(name not in profile.external for profile in profiles.values()):
             warn(f"plugin {name} has no effect: no profile enables it")
     return Config(tuple(profiles.values()), make_extenders(config.extenders))
+
+
+def _check_same_manager(resource: str, profile: Profile, other: Profile, path: str) -> None:
+    """Refuse two profiles whose plugins would each keep an account of their own of a resource."""
+    first, second = (
+        [
+            (plugin.name, each.external_args.get(plugin.name, {}))
+            for plugin in each.externals("filter")
+            if isinstance(plugin, CompiledPlugin) and resource in plugin.managed_resources
+        ]
+        for each in (profile, other)
+    )
+    if first != second:
+        raise invalid(path, f"all profiles share {resource}, so must manage it with the same plugin and args")
 
 
 def _sorter(profile: Profile) -> tuple[str, dict[str, Any]]:

@@ -6,7 +6,7 @@ from typing import Any, Literal
 from vsched.config.external import Provided, Registry
 from vsched.errors import ConfigError
 from vsched.framework.extender import Extender
-from vsched.framework.plugin import Plugin, points_of
+from vsched.framework.plugin import CompiledPlugin, Plugin, points_of
 from vsched.objects.affinity import NodeAffinity, TopologySpreadConstraint
 
 
@@ -79,6 +79,12 @@ class Profile:
         """Return the plugins at an extension point that are not built in, in order."""
         return [self.external[name] for name in self.plugins[point] if name in self.external]
 
+    @property
+    def managed_resources(self) -> frozenset[str]:
+        """The resources that compiled filters account for in NodeResourcesFit's place."""
+        plugins = [each for each in self.externals("filter") if isinstance(each, CompiledPlugin)]
+        return frozenset(resource for plugin in plugins for resource in plugin.managed_resources)
+
     def with_plugin(self, plugin: Plugin) -> "Profile":
         """Return a copy with a plugin enabled at every extension point that it implements."""
         name = plugin.name
@@ -125,3 +131,14 @@ class Config:
     def extended(self) -> bool:
         """Return whether there is an extender, or a plugin that is not built in."""
         return bool(self.extenders) or any(profile.external for profile in self.profiles)
+
+    @property
+    def compiled_plugins(self) -> list[CompiledPlugin]:
+        """Return each instance of a `CompiledPlugin` once, though several profiles may share it."""
+        plugins = {id(each): each for profile in self.profiles for each in profile.external.values()}
+        return [each for each in plugins.values() if isinstance(each, CompiledPlugin)]
+
+    @property
+    def plugin_columns(self) -> list[str]:
+        """Return the extra columns of tables that the plugins read."""
+        return [column for plugin in self.compiled_plugins for column in plugin.columns]

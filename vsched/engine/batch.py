@@ -13,6 +13,7 @@ from vsched.columns.arrays import Ints, column, expand
 from vsched.engine import devices, memory, native_gangs
 from vsched.engine.devices import NO_DEVICES, GivenDevices
 from vsched.engine.engine import Engine
+from vsched.engine.external.callbacks import needs_python
 from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Note, Runtime
 from vsched.engine.queue_order import in_queue_order, with_failing_members_last
@@ -98,7 +99,7 @@ class Batch:
         engine.refresh()
         self._engine = engine
         s = self._state = engine.state
-        self._runtime = Runtime(engine, reservations) if engine.config.extended else None
+        self._runtime = Runtime(engine, reservations) if needs_python(engine.config) else None
         self._explained = explained
         self._runs_binding_cycles = reservations is None
         self.pods = in_queue_order(s, pods)
@@ -196,6 +197,7 @@ class Batch:
         """Call the compiled loop, with larger buffers each time that it asks. Return whether it is done."""
         while (reason := entries.decide(self._state, last_attempt)) == BUFFER_FULL:
             memory.grow_buffers(self._state)
+        self._engine.check_plugins()
         return reason == DONE
 
     def _withdraw_refused(self, runtime: Runtime, done: bool) -> bool:

@@ -132,8 +132,9 @@ def renew_external_answers(s: State, pod_classes: int) -> None:
     external = s.external
     width = len(s.nodes.row)
     plugins = s.profiles.most_external
-    slots = max(1, min(pod_classes, 2 * _CACHE_BYTES // (8 * width)))
+    slots = max(1, min(pod_classes, 2 * _CACHE_BYTES // (8 * width))) + 1
     renew(external, "slots", slots)
+    external.slots["scores_are_small"][-1] = True
     renew(external, "answers", slots, plugins)
     renew(external, "failing", slots * plugins, width // 64)
     renew(external, "requests", DENSE_RESOURCES)
@@ -141,6 +142,26 @@ def renew_external_answers(s: State, pod_classes: int) -> None:
         renew(external, name, slots, width)
     for name in ("compiled_scores", "small_compiled_scores", "out"):
         renew(external, name, width)
+
+
+def resize_compiled_answers(s: State, pod_classes: int, empty: bool) -> None:
+    """Size the cache of what compiled plugins answer for so many classes of pods, and perhaps empty it."""
+    own = s.compiled
+    width = len(s.nodes.row)
+    plugins = len(own.plugins)
+    slots = _slots(own.lru, plugins * pod_classes, 2 * plugins + _SPARE_SLOTS, 3 * width)
+    if own.scores.shape != (slots, width):
+        renew(own.lru, "slots", slots)
+        own.lru.numbered = 0
+        renew(own, "generations", slots)
+        renew(own, "scores", slots, width)
+        for name in ("filtered", "scored", "failing"):
+            renew(own, name, slots, width // 64)
+    elif empty:
+        s.cycle.number += 1
+        own.lru.valid_from = s.cycle.number
+    if len(s.external.out) != width:  # the sums of all compiled scores are kept there
+        renew_external_answers(s, 1)
 
 
 def _slots(lru: Lru, keys: int, at_least: int, slot_bytes: int) -> int:

@@ -25,6 +25,7 @@ class FinalState:
         self.catalog = engine.catalog
         count = min(len(s.placements), len(s.tables.pods))
         self.slots = np.array(s.placements["node"][:count])  # by pod: its node's, or NONE
+        self.pod_records = s.compiled.pods[:count].copy()  # the words of compiled plugins
         self._names = engine.names
         self._claims = s.storage.claims[: len(s.tables.claims)].copy()
         self._volumes = np.array(s.tables.pods["volumes"]) if len(self._claims) else None

@@ -1,7 +1,7 @@
 """The engine: one cluster's nodes and pods, the changes that clients make to them, and their queries."""
 
 from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -21,6 +21,9 @@ from vsched_kernels.columns import label_index
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import grown
 from vsched_kernels.state import FREEABLE_IS_CURRENT
+
+if TYPE_CHECKING:
+    from vsched.engine.external.compiled import CompiledPlugins
 
 
 class Mark(NamedTuple):
@@ -73,6 +76,11 @@ class Engine:
         self._intake = Intake(s, catalog, config)
         self.warned_of_gangs = nominate  # of a victim in a native gang; live scheduling logs each by itself
         self._stale = True  # whether what follows from the set of nodes must be worked out anew
+        self.compiled: CompiledPlugins | None = None  # the records of the compiled plugins, if there are any
+        if config.compiled_plugins:
+            from vsched.engine.external import compiled  # this imports Polars
+
+            self.compiled = compiled.CompiledPlugins()
 
     @classmethod
     def of(
@@ -149,11 +157,15 @@ class Engine:
         This rewrites the catalog, which must be a copy that no other engine reads.
         """
         self._catch_up()
+        if self.compiled:
+            self.refresh()  # the old rows need their records, for undo to go back to
         s, left = self.state, column(pods, np.int32)
         while (done := entries.rewrite_pods(s, left, column(rows_by_pod))) < len(left):
             left = left[done:]
             grow(s.undo_log, "pod_rows", s.undo_log.pod_row_count + len(left))
             memory.grow_buffers(s)
+        if self.compiled:
+            self.compiled.reset_pods(self, pods)
 
     def terminate(self, pods: Ids) -> None:
         """Mark pods that are on nodes as being deleted. They keep their room, and spread stops counting them.
@@ -210,6 +222,8 @@ class Engine:
     def mark(self) -> Mark:
         """Return a mark for `undo`. From the first mark on, every change is logged."""
         s = self.state
+        if self.compiled:
+            self.refresh()  # or else undo would take back the making of the nodes' records
         s.undo_log.enabled = True
         return Mark(s.undo_log.count, len(self._node_changes), s.sampling.start)
 
@@ -228,13 +242,20 @@ class Engine:
         The other methods call this when they need it, so that many changes of nodes cost one refresh.
         """
         self._catch_up()
-        if not self._stale:
-            return
-        self._order_nodes()
-        while not entries.refresh_nodes(self.state):
-            for plugin in PLUGINS:
-                plugin.grow_buffers(self.state)
+        if self._stale:
+            self._order_nodes()
+            while not entries.refresh_nodes(self.state):
+                for plugin in PLUGINS:
+                    plugin.grow_buffers(self.state)
+        if self.compiled:
+            self.compiled.catch_up(self, nodes_changed=self._stale)
+            self.check_plugins()
         self._stale = False
+
+    def check_plugins(self) -> None:
+        """Raise ConfigError if a compiled plugin's kernel has failed. Call this whenever the loop returns."""
+        if self.compiled:
+            self.compiled.check(self)
 
     # Queries.
 
@@ -299,7 +320,9 @@ class Engine:
 
     def read_utilisation(self) -> SavedUsage:
         """Copy how much of each resource the nodes' pods request now."""
-        return SavedUsage(self.state)
+        if self.compiled:
+            self.refresh()
+        return SavedUsage(self.state, self.compiled.save(self.state) if self.compiled else None)
 
     def _catch_up(self) -> None:
         """Take in the rows that the catalog has gained."""

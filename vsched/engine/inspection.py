@@ -7,6 +7,7 @@ import numpy as np
 from vsched.columns.arrays import Ints, column
 from vsched.engine import messages
 from vsched.engine.engine import Engine
+from vsched.engine.external.callbacks import needs_python
 from vsched.engine.external.runtime import Runtime
 from vsched.plugins import PLUGINS
 from vsched.plugins.helper.cycle_view import CycleView, members
@@ -25,19 +26,23 @@ def inspect_pod(engine: Engine, pod: int) -> CycleView:
     shape = len(PLUGINS) + s.profiles.most_external, len(s.nodes.row)
     statuses = column(np.zeros(shape, np.int64))
     scores = column(np.full(shape, _NOT_SCORED))
-    runtime = Runtime(engine) if engine.config.extended else None
+    runtime = Runtime(engine) if needs_python(engine.config) else None
+    s.external.has_compiled_scores = False
     if runtime:
         runtime.prepare(np.zeros(0, np.int32))
         # Outside any queue, the pod belongs to no class whose answers are cached.
         s.placements["position"][pod] = NONE
     with runtime.serving() if runtime else nullcontext():
         rejected = not entries.run_every_plugin(s, pod, statuses, scores)
+    engine.check_plugins()
     profile = engine.profile_of(pod)
     names = [*(plugin.NAME for plugin in PLUGINS), *profile.external]
     filters = [] if rejected else s.cycle.filters[: s.cycle.filter_count].tolist()
     given = {name: row for name, row in zip(names, scores, strict=False) if (row != _NOT_SCORED).any()}
     if runtime and not rejected:
         given |= runtime.last_scores()
+    if engine.compiled:
+        given |= engine.compiled.last_scores(engine)
     return CycleView(
         state=s,
         catalog=engine.catalog,

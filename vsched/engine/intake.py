@@ -75,7 +75,8 @@ class Intake:
         matches = sizes.most_matching() + sizes.most_matching(s.preemption.budgets_by_selector)
         each = [_CORE_NEEDS, Needs(log_entries=matches), *(plugin.resize(s, sizes) for plugin in PLUGINS)]
         needs = Needs._make(map(sum, zip(*each, strict=True)))
-        s.entries_per_pod = needs.log_entries
+        # Each word of the records of compiled plugins can be logged too.
+        s.entries_per_pod = needs.log_entries + s.compiled.pods.shape[1] + s.compiled.nodes.shape[1]
         must_refresh = (
             caches.resize(s, needs) or needs.refresh or any(map(sizes.has_grown, ("topologies", "budgets")))
         )
@@ -126,6 +127,9 @@ class Intake:
             self._profiles_packed_for = idle, backed
             profiles.pack_profiles(self._state.profiles, self._config, idle, backed)
         profiles.index_schedulers(self._state.profiles, self._catalog, self._config)
+        if managed := {name for profile in self._config.profiles for name in profile.managed_resources}:
+            tags = [self._catalog.tags.find(Space.RESOURCE, name) for name in managed]
+            self._state.compiled.managed = column(np.array(tags, np.int32))
 
     def _match_pod_selectors(self) -> None:
         """Match the new pod selectors and label sets."""

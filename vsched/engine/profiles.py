@@ -8,6 +8,7 @@ from vsched.columns.table import Table
 from vsched.config.profile import Config, Profile
 from vsched.config.registry import DEFAULT_PREEMPTION
 from vsched.engine.external.callbacks import callbacks_of, compiled_weight, scores_externally
+from vsched.framework.plugin import CompiledPlugin
 from vsched.plugins import PLUGINS
 from vsched_kernels import plugins as kernels
 from vsched_kernels.bounds.resource_scores import BALANCED, FIT
@@ -88,4 +89,5 @@ def _fields(
         "callbacks": callbacks_of(profile, config),
         "scores_externally": scores_externally(profile, config),
         "compiled_weight": compiled_weight(profile),
+        "has_compiled_plugin": any(isinstance(each, CompiledPlugin) for each in profile.external.values()),
     }

@@ -13,12 +13,15 @@ from vsched.engine.batch import Decisions, Status
 from vsched.engine.changes import FinalState, changes_of
 from vsched.engine.result_parts import ResultParts
 from vsched.engine.utilisation import SavedUsage
+from vsched.errors import InputError
 from vsched.features import DEFAULT_FEATURES, VersionSource
 
 if TYPE_CHECKING:
     import polars as pl
 
     from vsched.cluster.saving.resulting import ResultingCluster
+    from vsched.engine.external.saved import Records
+    from vsched.engine.fragmentation import Fragmentation
     from vsched.engine.frames import Frames
 
 
@@ -114,6 +117,21 @@ class Result:
         reach are in one row without a node.
         """
         return self._frames.utilisation()
+
+    @cached_property
+    def fragmentation(self) -> "Fragmentation":
+        """The GPUs that are free after the batch: the largest pod that still fits, and all by size."""
+        from vsched.engine.fragmentation import of_usage
+
+        return of_usage(self._parts.catalog, self._parts.node_names, self._parts.usages[1])
+
+    def records(self, plugin: str) -> "Records":
+        """Return the final records of the `CompiledPlugin` with a name, as frames of pods and of nodes."""
+        parts, state = self._parts, self._state
+        saved = parts.usages[1].records
+        if saved is None or state is None:
+            raise InputError(f"no compiled plugin called {plugin} was enabled")
+        return saved.frames(plugin, parts.catalog, parts.node_names, state.slots, state.pod_records)
 
     @property
     def cluster(self) -> Cluster:

@@ -1,6 +1,6 @@
 """How much of each resource the nodes have, and how much their pods request."""
 
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -8,6 +8,9 @@ from vsched.columns.arrays import Ints, expand
 from vsched.engine.device_usage import SavedDevices
 from vsched_kernels.columns.tables import DENSE_RESOURCES
 from vsched_kernels.state import State
+
+if TYPE_CHECKING:
+    from vsched.engine.external.saved import SavedRecords
 
 
 class Usage(NamedTuple):
@@ -22,18 +25,20 @@ class Usage(NamedTuple):
 class SavedUsage:
     """A copy of an engine's amounts at one moment. Copying is quick, and a table is made only on demand."""
 
-    def __init__(self, s: State) -> None:
-        self._slots = s.nodes.by_name[: s.nodes.count].copy()  # in the order of names
-        self._scalars = s.tables.nodes["scalars"][s.nodes.row[self._slots]]  # each one's span of amounts
+    def __init__(self, s: State, records: "SavedRecords | None" = None) -> None:
+        self.slots = s.nodes.by_name[: s.nodes.count].copy()  # in the order of names
+        self.rows = s.nodes.row[self.slots]  # each one's row of `Tables.nodes`
+        self.records = records  # of the compiled plugins, if there are any
+        self._scalars = s.tables.nodes["scalars"][self.rows]  # each one's span of amounts
         self._amounts = s.tables.amounts  # not copied, since its rows never change
         self._allocatable = s.resources.allocatable.copy()  # by dense resource and slot
         self._free = s.resources.free.copy()  # likewise
         self._scalar_requested = s.resources.scalar_requested.copy()  # by row of amounts
-        self.devices = SavedDevices.of(s, self._slots)
+        self.devices = SavedDevices.of(s, self.slots)
 
     def usage(self) -> Usage:
         """Lay out the amounts as a table, with each node's dense resources before its scalars."""
-        slots = self._slots
+        slots = self.slots
         dense_nodes = np.tile(np.arange(len(slots)), DENSE_RESOURCES)
         dense_resources = np.repeat(np.arange(DENSE_RESOURCES), len(slots))
         dense_allocatable = self._allocatable[:, slots].ravel()

@@ -1,5 +1,6 @@
-"""The base class of plugins in Python, and the signals that they give the scheduler."""
+"""The base classes of plugins, and the signals that they give the scheduler."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any, ClassVar, Protocol
 
@@ -7,7 +8,7 @@ if TYPE_CHECKING:
     from numpy.typing import ArrayLike, NDArray
 
     from vsched.framework.compiled import Compiled
-    from vsched.framework.views import Nodes, Pod
+    from vsched.framework.views import Nodes, Pod, Pods
 
 # Each extension point under its name in a configuration, with the attributes that implement it.
 POINTS = {
@@ -174,6 +175,50 @@ class Plugin:
         return {name: value for name, value in vars(self).items() if name != "_reservations"}
 
 
+class CompiledPlugin(Plugin):
+    """A plugin that keeps a record of each pod and each node, and whose kernels run without Python.
+
+    The three methods `..._fields` say what the records hold at the start. Each kernel is a `@compiled`
+    function `(pod, node, shared)` of three records, whose fields are attributes. A kernel that raises ends
+    the run with a ConfigError.
+    """
+
+    # With these, `pod.requests`, `node.allocatable` and `node.free` have an amount for each.
+    resources: tuple[str, ...] = ()
+    # The extended resources that `filter_node` accounts for. NodeResourcesFit's filter passes over them.
+    managed_resources: tuple[str, ...] = ()
+    columns: tuple[str, ...] = ()  # the extra columns that it reads, so that no warning calls them unread
+    # Whether a node that it refuses could pass once another pod has come to it. False saves retries.
+    placements_help: bool = True
+
+    # These two only read the records. The first says whether the pod may go to the node, and the second
+    # gives a score from 0 to 100.
+    filter_node: "ClassVar[Compiled | None]" = None
+    score_node: "ClassVar[Compiled | None]" = None
+    # These two hear of every pod that comes to a node or leaves it, and may change those two records.
+    add_pod: "ClassVar[Compiled | None]" = None
+    remove_pod: "ClassVar[Compiled | None]" = None
+
+    def pod_fields(self, pods: "Pods") -> "Mapping[str, ArrayLike]":
+        """Return each field of a pod's record: a number or an array for each pod, or one number for all."""
+        return {}
+
+    def node_fields(self, nodes: "Nodes") -> "Mapping[str, ArrayLike]":
+        """Return each field of the record of a node that has no pods, in the same way."""
+        return {}
+
+    def shared_fields(self, pods: "Pods", nodes: "Nodes") -> "Mapping[str, ArrayLike]":
+        """Return each field of the one record that never changes. This is called once, on the whole input."""
+        return {}
+
+    def free_shares(self, nodes: "NDArray[Any]") -> "Mapping[str, ArrayLike]":
+        """Say how fragmented the managed resources are, given the nodes' records.
+
+        Return, by resource, a row for each node with the free share, from 0 to 1, of each of its devices.
+        """
+        return {}
+
+
 # These are not methods, so that they take no names from a plugin's own attributes.
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
     """Return whether a plugin overrides a method or a kernel of `Plugin`."""
@@ -183,6 +228,13 @@ def implements(plugin: Plugin | type[Plugin], method: str) -> bool:
 
 def points_of(plugin: Plugin | type[Plugin]) -> tuple[str, ...]:
     """Return the extension points that a plugin implements, under their names in a configuration."""
-    return tuple(
-        point for point, methods in POINTS.items() if any(implements(plugin, each) for each in methods)
-    )
+    found = {point for point, methods in POINTS.items() if any(implements(plugin, each) for each in methods)}
+    kind = plugin if isinstance(plugin, type) else type(plugin)
+    if issubclass(kind, CompiledPlugin):
+        found |= {point for point, own in (("filter", kind.filter_node), ("score", kind.score_node)) if own}
+    return tuple(point for point in POINTS if point in found)
+
+
+def reason_of(plugin: Plugin) -> str:
+    """Return what a pod's message says of the nodes that a plugin's filter turns down."""
+    return plugin.reason or f"node(s) didn't satisfy plugin(s) [{plugin.name}]"

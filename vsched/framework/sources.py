@@ -1,10 +1,13 @@
 """What the plugin API needs from whatever runs the plugins. The engine implements these protocols."""
 
 from collections.abc import Mapping, Sized
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol
 
 import numpy as np
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 class PodSource(Protocol):
@@ -22,7 +25,29 @@ class PodSource(Protocol):
     def manifest(self, pod: int) -> dict[str, Any]: ...
 
 
-class NodeSource(Protocol):
+class CellSource(Protocol):
+    """Reads what users have written about each of some pods or nodes."""
+
+    def cells(self, key: str) -> "pl.Series":
+        """Return the text of each one's extra column, or else annotation, or else label; or null."""
+
+    def refuse(self, wrong: NDArray[np.bool_], problem: str) -> None:
+        """Report that those of a mask have bad input."""
+
+
+class PodsSource(CellSource, Protocol):
+    """Reads the attributes of some pods, as arrays with an item for each."""
+
+    @property
+    def rows(self) -> Sized:
+        """Something with one item for each pod."""
+
+    def requests(self, resource: str) -> NDArray[np.int64]: ...
+    def priorities(self) -> NDArray[np.int64]: ...
+    def namespaces(self) -> NDArray[np.str_]: ...
+
+
+class NodeSource(CellSource, Protocol):
     """Reads the attributes of all nodes, as read-only arrays in the order of the nodes' names."""
 
     @property

@@ -3,13 +3,16 @@
 from collections.abc import Mapping
 from functools import cached_property
 from types import MappingProxyType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
-from vsched.framework.sources import NodeSource, PodSource
+from vsched.framework.sources import CellSource, NodeSource, PodSource, PodsSource
 from vsched.objects.quantity import millis, native
+
+if TYPE_CHECKING:
+    import polars as pl
 
 
 def quantity(resource: str, amount: str | float) -> int:
@@ -100,8 +103,75 @@ class Pod:
         return self._columns.namespace(self._row), self._columns.name(self._row)
 
 
-class Nodes:
+class _Cells:
+    """Reads what users have written about each of some pods or nodes.
+
+    A key names a table's extra column, or else an annotation, or else a label. Of several keys, the first
+    that a pod or a node has counts.
+    """
+
+    _columns: CellSource
+
+    def text(self, key: str, *other_keys: str) -> NDArray[np.str_]:
+        """Return each one's value of a key, which is empty where it has none."""
+        return np.array(self._cells(key, *other_keys).fill_null("").to_list(), str)
+
+    def number(self, key: str, *other_keys: str, default: float | None = None) -> NDArray[np.float64]:
+        """Return each one's value of a key. It must be a number, and without a default all need one."""
+        name = " or ".join((key, *other_keys))
+        cells = self._cells(key, *other_keys)
+        is_given = cells.is_not_null().to_numpy()
+        numbers = cells.cast(float, strict=False).to_numpy()
+        is_number = np.isfinite(numbers)
+        if len(wrong := cells.filter(is_given & ~is_number)):
+            self.require(is_number | ~is_given, f"{name} is {wrong[0][:40]!r}, which is not a number")
+        if default is None:
+            self.require(is_given, f"has no {name}")
+        return np.where(is_number, numbers, default or 0.0)
+
+    def require(self, valid: ArrayLike, problem: str) -> None:
+        """Raise InputError, with a name and the problem, unless all are valid. In a cluster, only warn."""
+        wrong = ~np.asarray(valid, bool)
+        if wrong.any():
+            self._columns.refuse(wrong, problem)
+
+    def _cells(self, key: str, *other_keys: str) -> "pl.Series":
+        cells = self._columns.cells(key)
+        for other in other_keys:
+            cells = cells.fill_null(self._columns.cells(other))
+        return cells
+
+
+class Pods(_Cells):
+    """A view of some pods, for a `CompiledPlugin`. Each array has an item for each pod."""
+
+    _columns: PodsSource
+
+    def __init__(self, columns: PodsSource) -> None:
+        self._columns = columns
+
+    def __len__(self) -> int:
+        return len(self._columns.rows)
+
+    @property
+    def namespaces(self) -> NDArray[np.str_]:
+        """The namespace of each pod."""
+        return self._columns.namespaces()
+
+    @property
+    def priorities(self) -> NDArray[np.int64]:
+        """The priority of each pod."""
+        return self._columns.priorities()
+
+    def requests(self, resource: str) -> NDArray[np.int64]:
+        """Return how much of a resource each pod requests, in the units of `Pod.requests`."""
+        return self._columns.requests(resource)
+
+
+class Nodes(_Cells):
     """A view of all nodes, in the order of their names. Each array is read-only, with an item a node."""
+
+    _columns: NodeSource
 
     def __init__(
         self,

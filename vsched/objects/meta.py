@@ -51,6 +51,8 @@ class Annotations(Model, frozen=True, cache_hash=True):
     # The node label of which each Job of a JobSet, or group of a LeaderWorkerSet, has a value to itself.
     exclusive_jobs: str | None = field(default=None, name="alpha.jobset.sigs.k8s.io/exclusive-topology")
     exclusive_groups: str | None = field(default=None, name="leaderworkerset.sigs.k8s.io/exclusive-topology")
+    # The share of a GPU. It is decoded so that every pod that is made from a template or copied has it.
+    gpu_milli: str | None = field(default=None, name="vsched/gpu-milli")
     # For a replay: the run time as vsched and KWOK annotate it, and an arrival between two whole seconds.
     duration: str | None = field(default=None, name="vsched/duration")
     kwok_delay: str | None = field(default=None, name="pod-complete.stage.kwok.x-k8s.io/delay")

@@ -65,8 +65,9 @@ def resize(s: State, sizes: Sizes) -> Needs:
     own = state(s)
     grow(own, "ignored", len(sizes.profiles), sizes.rows("tags"))
     for row, profile in enumerate(sizes.profiles):
-        if profile.fit.ignored_resources or profile.fit.ignored_resource_groups:
-            own.ignored[row, _ignored_tags(sizes.catalog, profile.fit)] = True
+        ignored = profile.fit.ignored_resources | profile.managed_resources
+        if ignored or profile.fit.ignored_resource_groups:
+            own.ignored[row, _ignored_tags(sizes.catalog, ignored, profile.fit)] = True
     scalars = sizes.longest("requests", "scalars")
     grow(own, "scalars", scalars)
     # Each resource has a set of the nodes with too little free, and one of those with too little in all.
@@ -74,13 +75,12 @@ def resize(s: State, sizes: Sizes) -> Needs:
     return Needs(scratch_sets=sets, cached_sets=3 * scalars, class_inputs=sets)
 
 
-def _ignored_tags(catalog: Catalog, args: FitArgs) -> list[int]:
+def _ignored_tags(catalog: Catalog, ignored: frozenset[str], args: FitArgs) -> list[int]:
     """Return the tags of the resources that the filter passes over."""
     return [
         tag
         for name, tag in catalog.tags.resources.items()
-        if is_extended(name)
-        and (name in args.ignored_resources or name.partition("/")[0] in args.ignored_resource_groups)
+        if is_extended(name) and (name in ignored or name.partition("/")[0] in args.ignored_resource_groups)
     ]
 
 

@@ -43,7 +43,9 @@ def with_version(document: dict[str, Any], features: Sequence[Features]) -> dict
 def _header(result: Result, warnings: Sequence[str]) -> dict[str, Any]:
     """Return all of the document but its pods."""
     frames = {"workloads": result.workloads, "queues": result.queues, "jobs": result.jobs}
-    rows = {key: frame.to_dicts() for key, frame in frames.items()}
+    rows: dict[str, Any] = {key: frame.to_dicts() for key, frame in frames.items()}
+    gpus = result.fragmentation
+    rows["fragmentation"] = {"totals": gpus.totals.to_dicts(), "sizes": gpus.sizes.to_dicts()}
     return with_warnings({"summary": summary_fields(result.summary), **rows}, warnings)
 
 

@@ -8,6 +8,7 @@ from vsched.columns.tags import DENSE_RESOURCES
 from vsched.engine.result import Result, Summary
 from vsched.objects.quantity import format_amount
 from vsched.report.columns import columns
+from vsched.report.fragmentation import fragmentation_lines
 from vsched.report.frames import DEVICE_NAMES, POD, by_message, by_reason, resource_totals
 from vsched.report.jobs import broken_gang_section, job_section, job_totals, queue_section
 from vsched.report.layout import document, items, more_rows, paragraph, some
@@ -34,6 +35,7 @@ def write_result(result: Result, stream: BinaryIO, all_pods: bool = False) -> No
         [] if listed else _victims(pods),
         *(section_lines(each, all_pods) for each in non_empty([broken_gang_section(pods)])),
         _utilisation(result.utilisation),
+        fragmentation_lines(result.fragmentation),
         *_unplaced(pods, all_pods),
         [] if listed else paragraph(_HINT),
     ]

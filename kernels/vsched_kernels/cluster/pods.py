@@ -5,6 +5,7 @@ from vsched_kernels.bounds import cpu_memory
 from vsched_kernels.columns.tables import LARGEST, NONE, PODS, Pod, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins import compiled
 from vsched_kernels.podcounts import confinement, pod_selectors, topology_labels
 from vsched_kernels.state import HAS_NOMINEES, State, callbacks, changed_nodes, undo_log
 
@@ -25,6 +26,7 @@ def _count(s: State, pod: int, node: int, sign: int) -> None:
     """Tell all that keeps account of pods that one has come to a node (+1) or left it (-1)."""
     resources.count_pod(s, pod, node, sign)
     plugins.count_pod(s, pod, node, sign)
+    compiled.count_pod(s, pod, node, sign)
     pod_selectors.log_by_labels(s, pod, node, sign)
     gang = s.tables.pods[pod].gang
     if gang != NONE and not s.placements[pod].terminating:

@@ -3,6 +3,7 @@
 from vsched_kernels import plugins
 from vsched_kernels.cluster import budgets, pods
 from vsched_kernels.compiler import kernel
+from vsched_kernels.plugins import compiled
 from vsched_kernels.state import State, undo_log
 
 
@@ -31,6 +32,8 @@ def undo_last(s: State) -> None:
         budgets.change_allowed(s, subject, 1)
     elif change.kind == undo_log.PLUGIN_COUNTED or change.kind == undo_log.PLUGIN_RESERVED:
         plugins.undo(change.plugin, s, subject, detail)
+    elif change.kind == undo_log.POD_WORD or change.kind == undo_log.NODE_WORD:
+        compiled.undo(s, change.kind, subject, change.plugin, detail)
     log.enabled = True
     log.undoing = False
 

@@ -25,6 +25,7 @@ class Profile(Record):
     callbacks: Id  # the bits of `state/callbacks.py` that say when the loop calls Python
     scores_externally: bool  # whether an extender, or a plugin that is not built in, scores
     compiled_weight: int  # the summed weight of the scores that users wrote as Numba functions
+    has_compiled_plugin: bool  # whether it has a plugin that `plugins/compiled.py` runs
 
 
 class EnabledPlugin(Record):

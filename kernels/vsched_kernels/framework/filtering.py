@@ -29,6 +29,7 @@ def begin_cycle(s: State, pod: int) -> None:
     cycle.rejection = NONE
     cycle.error_nodes = NO_NODES
     s.external.failed = s.external.had_dry_run = s.external.reads_node_pods = False
+    s.compiled.newcomer = pod
     scratch.release(s, s.scratch.first_set)
     by_domain.release_temporaries(s)
 

@@ -8,7 +8,7 @@ import importlib
 
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import every, inline, switch
-from vsched_kernels.plugins import external, protocol
+from vsched_kernels.plugins import compiled, external, protocol
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL, MODULES
 from vsched_kernels.state import NodeSet, State, nominee_traits
 from vsched_kernels.state.filter_status import FilterStatus
@@ -63,6 +63,8 @@ def prepare_filter(plugin: int, s: State) -> bool:
     """Call `prepare_filter` of a built-in or an external plugin."""
     if plugin < FIRST_EXTERNAL:
         return _prepare_filter(plugin, s)
+    if _is_compiled(plugin, s):
+        return compiled.prepare_filter(s, plugin - FIRST_EXTERNAL)
     return external.prepare_filter(s, plugin - FIRST_EXTERNAL)
 
 
@@ -71,6 +73,8 @@ def filter_node(plugin: int, s: State, node: int) -> FilterStatus:
     """Call `filter_node` of a built-in or an external plugin."""
     if plugin < FIRST_EXTERNAL:
         return _filter_node(plugin, s, node)
+    if _is_compiled(plugin, s):
+        return compiled.filter_node(s, plugin - FIRST_EXTERNAL, node)
     return external.filter_node(s, plugin - FIRST_EXTERNAL, node)
 
 
@@ -79,6 +83,8 @@ def declare_filter_inputs(plugin: int, s: State) -> None:
     """Call `declare_filter_inputs` of a built-in or an external plugin."""
     if plugin < FIRST_EXTERNAL:
         _declare_filter_inputs(plugin, s)
+    elif _is_compiled(plugin, s):
+        compiled.declare_filter_inputs(s, plugin - FIRST_EXTERNAL)
     else:
         external.declare_filter_inputs(s, plugin - FIRST_EXTERNAL)
 
@@ -86,10 +92,13 @@ def declare_filter_inputs(plugin: int, s: State) -> None:
 @inline
 def mark_preemption_sensitive(plugin: int, s: State, nodes: NodeSet) -> int:
     """Call `mark_preemption_sensitive` of a built-in or an external plugin."""
-    if plugin >= FIRST_EXTERNAL:
+    if plugin < FIRST_EXTERNAL:
+        return _mark_preemption_sensitive(plugin, s, nodes) if _reads_other_pods(plugin) else NONE
+    if _is_compiled(plugin, s):
+        compiled.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)
+    else:
         external.mark_preemption_sensitive(s, plugin - FIRST_EXTERNAL, nodes)
-        return NONE
-    return _mark_preemption_sensitive(plugin, s, nodes) if _reads_other_pods(plugin) else NONE
+    return NONE
 
 
 @inline
@@ -102,9 +111,12 @@ def nominee_traits_of_interest(plugin: int, s: State) -> int:
 
 @inline
 def register_events(plugin: int, s: State) -> None:
-    """Call `register_events` of a built-in plugin. The loop itself retries pods for external ones."""
-    if plugin < FIRST_EXTERNAL and _reads_other_pods(plugin):
-        _register_events(plugin, s)
+    """Call `register_events` of a built-in or a compiled plugin. The loop itself retries pods for others."""
+    if plugin < FIRST_EXTERNAL:
+        if _reads_other_pods(plugin):
+            _register_events(plugin, s)
+    elif _is_compiled(plugin, s):
+        compiled.register_events(s, plugin - FIRST_EXTERNAL)
 
 
 @inline
@@ -125,6 +137,12 @@ def refusals_are_final(plugin: int, s: State, evicting: bool) -> bool:
 def ignores_other_pods(plugin: int) -> bool:
     """Return whether a plugin is built in, and answers the same whichever pods are where."""
     return plugin < FIRST_EXTERNAL and not _reads_other_pods(plugin)
+
+
+@inline
+def _is_compiled(plugin: int, s: State) -> bool:
+    """Return whether an external plugin of the cycle's profile is one that `compiled.py` runs."""
+    return compiled.plugin_at(s, plugin - FIRST_EXTERNAL) != NONE
 
 
 @inline

@@ -3,15 +3,16 @@
 Its filter hooks are those of `protocol.py`, with the plugin's index among the external ones of its profile.
 Such a plugin answers for all nodes at once. If it declares `reads`, it sees nothing of a pod but those
 fields, so its answers are cached for the whole pod class. The others, and compiled functions, are asked in
-every cycle.
+every cycle. A `CompiledPlugin` is run by `compiled.py`, and only its scores are summed up here.
 """
 
 from vsched_kernels import resources
 from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.compiler import I16, inline, kernel, outline
+from vsched_kernels.compiler import I16, Column, inline, kernel, outline
 from vsched_kernels.compiler.intrinsics import at_least, call_address
 from vsched_kernels.nodesets import bitsets, classes, scratch
+from vsched_kernels.plugins import compiled
 from vsched_kernels.state import ALL_NODES, FEASIBLE, NodeSet, State, callbacks
 from vsched_kernels.state.external import CompiledFunction
 from vsched_kernels.state.filter_status import UNRESOLVABLE, FilterStatus
@@ -23,7 +24,7 @@ def select_slot(s: State) -> None:
     external = s.external
     position = s.placements[s.cycle.pod].position
     pod_class = NONE if position == NONE else external.pod_classes[position]
-    external.slot = max(pod_class, 0) % len(external.slots)
+    external.slot = max(pod_class, 0) % (len(external.slots) - 1)
     slot = external.slots[external.slot]
     if pod_class == NONE or slot.pod_class != pod_class:
         slot.pod_class = pod_class
@@ -172,13 +173,20 @@ def score_all(s: State, spare_points: int) -> None:
     `spare_points` is the highest score that a bound can still take.
     """
     external = s.external
-    slot = external.slots[external.slot]
     external.has_compiled_scores = False
-    if not slot.scores_known:
-        slot.scores_known = callbacks.call(s, callbacks.SCORE, spare_points) > 0
-    for plugin in external.plugins[s.cycle.profile]:
-        if plugin.score_function != NONE and not external.failed:
-            _add_compiled_score(s, plugin.score_function, plugin.weight)
+    if callbacks.wanted(s, callbacks.ANY):
+        slot = external.slots[external.slot]
+        if not slot.scores_known:
+            slot.scores_known = callbacks.call(s, callbacks.SCORE, spare_points) > 0
+        for plugin in external.plugins[s.cycle.profile]:
+            if plugin.score_function != NONE and not external.failed:
+                _add_compiled_score(s, plugin.score_function, plugin.weight)
+    else:
+        external.slot = len(external.slots) - 1
+    if compiled.any_enabled(s):
+        for enabled in s.compiled.enabled[s.cycle.profile]:
+            if enabled.weight:
+                _add_to_sums(s, s.compiled.scores[compiled.score(s, enabled.plugin)], enabled.weight)
 
 
 @kernel
@@ -192,6 +200,13 @@ def _add_compiled_score(s: State, function: int, weight: int) -> None:
         valid &= not out_of_range & s.node_sets[FEASIBLE, block]
     if not valid:
         callbacks.call(s, callbacks.FUNCTION_FAILED, function)
+    _add_to_sums(s, out, weight)
+
+
+@outline
+def _add_to_sums(s: State, out: Column[I16], weight: int) -> None:
+    """Add one plugin's score of each node to the cycle's sums of compiled scores."""
+    external = s.external
     # This is 0 for the cycle's first function, which so overwrites the sums of the last cycle.
     keep = external.has_compiled_scores
     external.has_compiled_scores = True

@@ -40,7 +40,7 @@ def lookup(s: State) -> int:
         return NONE
     if s.profiles.profiles[s.cycle.profile].callbacks or _moves_sampling_start(s):
         return NONE
-    a, b, c, d = signature.of(pod)
+    a, b, c, d = signature.with_compiled(s, s.cycle.pod)
     return lru.lookup(s.failure_cache.lru, (a, b, c, d | s.cycle.confinement << 32), s.cycle.number)
 
 

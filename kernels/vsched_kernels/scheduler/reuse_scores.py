@@ -107,7 +107,7 @@ def _cycle_is_reusable(s: State) -> bool:
     if classes.is_pointless(s) or s.sampling.enabled or not has_class_sets:
         return False
     profile = s.profiles.profiles[s.cycle.profile]
-    if profile.callbacks:
+    if profile.callbacks or profile.has_compiled_plugin:
         return False
     for enabled in (profile.filters, profile.scorers):
         for row in rows(enabled):

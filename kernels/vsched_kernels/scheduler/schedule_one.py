@@ -232,7 +232,8 @@ def _confirm_room(s: State, node: int, evicted_running_pods: bool) -> int:
         _give_up(s)
         return NONE
     # The pod takes the node as the dry run promised, unless an external plugin might be what refuses it.
-    return NONE if callbacks.wanted(s, callbacks.ANY) else node
+    has_compiled_plugin = s.profiles.profiles[s.cycle.profile].has_compiled_plugin
+    return NONE if has_compiled_plugin or callbacks.wanted(s, callbacks.ANY) else node
 
 
 @outline

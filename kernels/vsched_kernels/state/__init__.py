@@ -11,6 +11,7 @@ from vsched_kernels.compiler import Column, Grid, Struct
 from vsched_kernels.state.batch import Diagnosis, FailureCache, Queue
 from vsched_kernels.state.bounds import AnyResourceBounds, CpuMemoryBounds, RequestCache, ResourceScores
 from vsched_kernels.state.cluster import ChangedNodes, Nodes, Placement, Resources, Storage, UndoLog
+from vsched_kernels.state.compiled import Compiled
 from vsched_kernels.state.cycle import (
     Best,
     CachedSets,
@@ -89,6 +90,7 @@ class State(Struct):
     preemption: Preemption
     freeable: Freeable
     external: External
+    compiled: Compiled
 
     # The batch.
     queue: Queue

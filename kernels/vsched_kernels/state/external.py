@@ -57,7 +57,7 @@ class External(Struct):
     functions: Column[CompiledFunction]
     pod_classes: Column[Id]  # by position in the queue
 
-    slots: Column[AnswerSlot]
+    slots: Column[AnswerSlot]  # the last has scores of 0, for the profiles that never call Python
     slot: int  # that of the cycle's pod
     answers: Grid[Answer]  # by slot and index
     failing: Grid[int]  # for each item of `answers`, in order: a bitset of the nodes that it refuses

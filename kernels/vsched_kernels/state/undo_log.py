@@ -14,6 +14,9 @@ PLUGIN_COUNTED = 5  # whatever a plugin's `count_pod` gave
 PLUGIN_RESERVED = 6  # whatever a plugin's `reserve` gave
 ALREADY_UNDONE = 7  # was PLUGIN_RESERVED, and has been taken back out of turn
 REWRITTEN = 8  # a pod, whose old row is the last of `UndoLog.pod_rows`
+# Of the records of compiled plugins. `Change.plugin` says which word it is.
+POD_WORD = 9  # a pod, and the old value of one of its words
+NODE_WORD = 10  # a node, likewise
 
 
 @inline

@@ -11,6 +11,7 @@ from vsched.io.decoders import plain
 from vsched.objects.base import Model
 from vsched.objects.kinds import KINDS
 from vsched.objects.meta import Object
+from vsched.objects.node import Node
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Provenance, Reference, Store
 
@@ -31,6 +32,17 @@ class Dump:
             objects = store[kind.type]
             texts: dict[Key, Any] = store.manifests.of(name) if objects else {}
             self._objects[kind.type] = {key: texts.get(key) or json_of(obj) for key, obj in objects.items()}
+        if store.extra_node_columns:
+            self._annotate_rows(store)
+
+    def _annotate_rows(self, store: Store) -> None:
+        """Give the nodes that were rows of tables their extra columns, as annotations."""
+        from vsched.columns.extra_cells import node_annotations  # this imports Polars
+
+        for name, annotations in node_annotations(store.extra_node_columns).items():
+            if annotations and self.has(Node, ("", name)) and ("", name) not in store.manifests.of("Node"):
+                manifest = self._objects[Node]["", name] = self.read(Node, ("", name))
+                part(manifest, "metadata")["annotations"] = annotations
 
     def start_with_pods(self, pods: dict[Key, Text]) -> None:
         """Take these as the pods before any change."""

@@ -22,6 +22,11 @@ class TableRows:
         self._cells = None  # by pod: its job, queue and times
         if catalog.trace_columns.tables:
             self._cells = catalog.trace_columns.of(np.arange(catalog.pods.count))
+        self._extra: dict[int, dict[str, str]] = {}  # by pod: its extra columns, as annotations
+        for rows, structs in catalog.extra_columns.tables:
+            from vsched.columns.extra_cells import annotations_of  # this imports Polars
+
+            self._extra |= zip(rows.tolist(), annotations_of(structs), strict=True)
 
     def manifest(self, row: int) -> Json:
         """Return a pod's template, with the pod's own values."""
@@ -32,6 +37,8 @@ class TableRows:
             manifest["spec"]["nodeName"] = catalog.tags.texts[node]
         if uid := catalog.pod_uids[row]:
             part(manifest, "metadata")["uid"] = uid
+        if extra := self._extra.get(row):
+            part(manifest, "metadata", "annotations").update(extra)
         if self._cells is not None:
             cells = self._cells.row(row, named=True)
             created = created if cells["created"] is None else cells["created"]

@@ -54,7 +54,7 @@ class PluginRunner:
 
         A score out of range is an error on a feasible node, and counts as 0 on any other.
         """
-        scorers = [plugin for plugin in self._profile.externals("score") if not plugin.score_kernel]
+        scorers = [plugin for plugin in self._profile.externals("score") if implements(plugin, "score")]
         for plugin in self._profile.externals("preScore"):
             try:
                 self._ask(plugin, "PreScore", plugin.pre_score, pod, self._nodes(plugin, feasible), Skip)

@@ -2,7 +2,7 @@
 
 from vsched.config.profile import Config, Profile
 from vsched.engine.external.reservations import RESERVATION_POINTS
-from vsched.framework.plugin import Plugin, implements
+from vsched.framework.plugin import CompiledPlugin, Plugin, implements
 from vsched_kernels.state import callbacks
 
 
@@ -18,7 +18,7 @@ def callbacks_of(profile: Profile, config: Config) -> int:
     if any(map(profile.externals, RESERVATION_POINTS)):
         bits |= callbacks.RESERVE
 
-    filtering = [*profile.externals("preFilter"), *profile.externals("filter")]
+    filtering = _not_compiled(profile, "preFilter", "filter")
     scoring = _scoring_plugins(profile)
     if (
         bits
@@ -42,16 +42,34 @@ def scores_vary(profile: Profile, config: Config) -> bool:
 
 def scores_externally(profile: Profile, config: Config) -> bool:
     """Return whether an extender or an external plugin takes part in scoring."""
-    return _has_extender_for(config, "prioritize") or bool(_scoring_plugins(profile))
+    scoring = profile.externals("preScore") or profile.externals("score")
+    return _has_extender_for(config, "prioritize") or bool(scoring)
 
 
 def compiled_weight(profile: Profile) -> int:
     """Return the summed weight of the external plugins that score with a compiled function."""
-    return sum(profile.weights[plugin.name] for plugin in profile.externals("score") if plugin.score_kernel)
+    return sum(
+        profile.weights[plugin.name]
+        for plugin in profile.externals("score")
+        if plugin.score_kernel or isinstance(plugin, CompiledPlugin)
+    )
+
+
+def needs_python(config: Config) -> bool:
+    """Return whether a batch needs a `Runtime`. With none but compiled plugins, it does not."""
+    return config.extended and any(
+        callbacks_of(profile, config) or profile.externals("queueSort") for profile in config.profiles
+    )
 
 
 def _scoring_plugins(profile: Profile) -> list[Plugin]:
-    return [*profile.externals("preScore"), *profile.externals("score")]
+    return _not_compiled(profile, "preScore", "score")
+
+
+def _not_compiled(profile: Profile, *points: str) -> list[Plugin]:
+    """Return the external plugins at some extension points, without any `CompiledPlugin`."""
+    plugins = (plugin for point in points for plugin in profile.externals(point))
+    return [plugin for plugin in plugins if not isinstance(plugin, CompiledPlugin)]
 
 
 def _has_extender_for(config: Config, verb: str) -> bool:

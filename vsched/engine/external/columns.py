@@ -1,8 +1,8 @@
 """Reads pods and nodes back out of the tables, for the views that plugins get and for extenders."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cached_property, lru_cache
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 import numpy as np
@@ -13,10 +13,17 @@ from vsched.columns.catalog import Catalog
 from vsched.columns.matching import LabelMatcher
 from vsched.columns.table import span_rows
 from vsched.columns.tags import DENSE_RESOURCES, Space
-from vsched.engine.engine import Engine
+from vsched.engine.external.errors import refuse
+from vsched.objects.kinds import CUSTOM_JOBS, find_kind
+from vsched.objects.meta import OwnerReference
 from vsched.objects.pod import Pod as PodObject
 from vsched.objects.selectors import LabelSelector
 from vsched_kernels.columns.tables import NONE
+
+if TYPE_CHECKING:
+    import polars as pl
+
+    from vsched.engine.engine import Engine
 
 # A Kubernetes object, as decoded JSON.
 Object = dict[str, Any]
@@ -33,6 +40,7 @@ class PodColumns:
         self._labels = lru_cache(4096)(catalog.labels_of)  # by label set
         # By a controller's kind, namespace and name. They are JSON, so that each reader decodes a copy.
         self._templates: dict[tuple[str, str, str], bytes] = {}
+        self._roles_by_job: dict[tuple[str, tuple[str, str]], list[tuple[str, Object]]] = {}
 
     def namespace(self, pod: int) -> str:
         """Return a pod's namespace."""
@@ -65,7 +73,7 @@ class PodColumns:
 
     def annotations(self, pod: int) -> dict[str, str]:
         """Return a pod's annotations, which for a pod that a workload would create are its template's."""
-        if template := self._template(pod):
+        if template := self._template_of_role(pod) or self._template(pod):
             return (template.get("metadata") or {}).get("annotations") or {}
         return self._catalog.manifests.metadata("Pod", self._key(pod)).annotations or {}
 
@@ -112,14 +120,18 @@ class PodColumns:
         }
         return {"apiVersion": "v1", "kind": "Pod", "metadata": {"labels": self.labels(pod)}, "spec": spec}
 
+    def _maker(self, pod: int) -> OwnerReference | None:
+        """Return the controller of a pod that vsched has made, and that so has no manifest of its own."""
+        stored = self._catalog.manifests.of("Pod").get(self._key(pod), self._catalog.pod_objects[pod])
+        return stored.metadata.controller if isinstance(stored, PodObject) else None
+
     def _template(self, pod: int) -> Object | None:
         """Return the template of a pod that a workload would create, or None for any other pod.
 
         Such a pod has only the fields that built-in plugins read, and the template has the rest.
         """
         manifests = self._catalog.manifests
-        stored = manifests.of("Pod").get(self._key(pod))
-        owner = stored.metadata.controller if isinstance(stored, PodObject) else None
+        owner = self._maker(pod)
         if not owner:
             return None
         key = kind, namespace, name = owner.kind or "", self.namespace(pod), owner.name or ""
@@ -133,6 +145,44 @@ class PodColumns:
         template: Object | None = msgspec.json.decode(self._templates[key])
         return template
 
+    def has_roles(self, pod: int) -> bool:
+        """Return whether an operator would create a pod, for a job that has a template for each role."""
+        return bool(self._roles(pod))
+
+    def _roles(self, pod: int) -> list[tuple[str, Object]]:
+        """Return the roles and the templates of the job whose operator would create a pod, if any."""
+        owner = self._maker(pod)
+        kind = find_kind(owner.kind or "", owner.api_version) if owner else None
+        if owner is None or kind is None or kind.type not in CUSTOM_JOBS:
+            return []
+        key = kind.type.__name__, (self.namespace(pod), owner.name or "")
+        if key not in self._roles_by_job:
+            self._roles_by_job[key] = list(
+                _templates((self._catalog.manifests.get(*key) or {}).get("spec"), "")
+            )
+        return self._roles_by_job[key]
+
+    def _template_of_role(self, pod: int) -> Object | None:
+        """Return the template of a pod that `has_roles`. Operators put the role in its labels or its name."""
+        if not (roles := self._roles(pod)):
+            return None
+        words = [*self.labels(pod).values(), *self.name(pod).split("-")[::-1]]
+        return min(roles, key=lambda each: words.index(each[0]) if each[0] in words else len(words))[1]
+
+
+def _templates(value: Any, role: str) -> Iterator[tuple[str, Object]]:
+    """Yield each pod template within a part of a job, after the name of its role in lower case."""
+    if isinstance(value, list):
+        for item in value:
+            yield from _templates(item, role)
+    elif isinstance(value, dict):
+        if isinstance(value.get("spec"), dict) and "containers" in value["spec"]:
+            yield role.lower(), value
+            return
+        role = str(value.get("name") or value.get("groupName") or role)
+        for key, item in value.items():
+            yield from _templates(item, role if key in ("spec", "template") else key.removesuffix("Template"))
+
 
 class NodeColumns:
     """Reads the nodes' attributes from an engine. It is valid only while the engine has the same nodes.
@@ -141,7 +191,7 @@ class NodeColumns:
     that this returns are by index, and read-only.
     """
 
-    def __init__(self, engine: Engine) -> None:
+    def __init__(self, engine: "Engine") -> None:
         self._engine = engine
         self._catalog = engine.catalog
         self._state = engine.state
@@ -207,6 +257,28 @@ class NodeColumns:
             values = [(meta.annotations or {}).get(key) or "" for meta in metas]
             self._annotations[key] = _frozen(np.array(values, str))
         return self._annotations[key]
+
+    def cells(self, key: str) -> "pl.Series":
+        """Return each node's extra column, annotation or label with a key, or null."""
+        import polars as pl
+
+        from vsched.columns.extra_cells import annotation_for, cells_of
+
+        by_name: dict[str, str | None] = {}
+        for names, structs in self._catalog.extra_columns.nodes:  # a later table's row replaces an earlier
+            cells = None if structs is None else cells_of(structs, key)
+            by_name |= dict.fromkeys(names) if cells is None else dict(zip(names, cells, strict=True))
+        found = pl.Series(list(map(by_name.get, self.names.tolist())), dtype=pl.String)
+        keys = (annotation_for(key), key) if self._catalog.manifests.of("Node") else ()
+        for texts in (*map(self.annotation, keys), self.label(key)[0]):
+            found = found.fill_null(pl.Series(texts, dtype=pl.String).replace("", None))
+        return found
+
+    def refuse(self, wrong: NDArray[np.bool_], problem: str) -> None:
+        """Report that some nodes have bad input."""
+        refuse(
+            f"node {self.names[wrong][0]}", int(wrong.sum()), problem, bool(self._state.preemption.nominate)
+        )
 
     def objects(self, kind: str) -> dict[tuple[str, str], Object]:
         """Return the objects of a kind, by namespace and name."""

@@ -3,8 +3,10 @@
 from collections.abc import Callable
 from typing import Any
 
+from vsched.errors import InputError
 from vsched.framework.plugin import Plugin, Skip, Unschedulable
 from vsched.framework.views import UndeclaredError
+from vsched.objects.findings import and_more, warn
 
 # The exceptions by which a method may answer, as `except` takes them.
 Expected = type[Exception] | tuple[type[Exception], ...]
@@ -29,6 +31,14 @@ def call(plugin: Plugin, point: str, method: Callable[..., Any], *args: Any, exp
 def failure(plugin: Plugin, point: str, problem: str) -> CycleError:
     """Return the error for a plugin's problem at an extension point, in kube-scheduler's words."""
     return CycleError(f'running {point} plugin "{plugin.name}": {problem}')
+
+
+def refuse(first: str, count: int, problem: str, is_live: bool) -> None:
+    """Raise InputError for some pods or nodes. In a real cluster only warn, since the others must go on."""
+    message = f"{first}{and_more(count)}: {problem}"
+    if not is_live:
+        raise InputError(message)
+    warn(message)
 
 
 def _describe(error: Exception) -> str:

@@ -23,7 +23,7 @@ from vsched.engine.external.interrupts import Interrupts
 from vsched.engine.external.pod_classes import PodClasses
 from vsched.engine.external.reservations import Reservations
 from vsched.errors import ConfigError
-from vsched.framework.plugin import Plugin, Skip, Unschedulable
+from vsched.framework.plugin import Plugin, Skip, Unschedulable, reason_of
 from vsched.framework.views import Nodes, Pod
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.state import FEASIBLE, RESOLVABLE, NodeSet, callbacks
@@ -159,7 +159,7 @@ class Runtime:
         score_kernel = plugin.score_kernel if plugin.name in profile.plugins["score"] else None
         return (
             plugin.reads is not None,
-            self._text(plugin.reason or f"node(s) didn't satisfy plugin(s) [{plugin.name}]"),
+            self._text(reason_of(plugin)),
             self._functions.add(plugin, "Filter", filter_kernel),
             self._functions.add(plugin, "Score", score_kernel),
             profile.weights.get(plugin.name, 0),

@@ -146,6 +146,9 @@ class Copies:
             pods = self._controllers.more_pods(template.key, source, count)
             self._taken.update(pods)
             store.manifests.supply("Pod", pods)
+            # Plugins read the pods' annotations in their workload's manifest.
+            if text := self._given.manifests.text(template.kind.__name__, template.key):
+                store.manifests.of(template.kind.__name__)[template.key] = text
             return pods
 
         namespace, name = template.key

@@ -10,6 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from vsched.cluster.volumes.binding import capacity_limit
+from vsched.columns.extra_cells import node_annotations
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.node_lifecycle import with_current_labels
 from vsched.errors import InputError
@@ -129,6 +130,12 @@ def _static_pods(given: Store, type_name: str) -> dict[Key, Pod]:
     }
 
 
+def _manifest_of_row(store: Store, name: str) -> dict[str, Any] | None:
+    """Return a manifest with just the extra columns of a node from a table, or None if it has none."""
+    annotations = node_annotations(store.extra_node_columns).get(name)
+    return {"metadata": {"annotations": annotations}} if annotations else None
+
+
 def _from_cluster(store: Store, name: str, zones: list[str]) -> NodeType:
     """Make a type of one of the cluster's nodes, without its conditions and images."""
     node = store[Node]["", name]
@@ -139,7 +146,7 @@ def _from_cluster(store: Store, name: str, zones: list[str]) -> NodeType:
         node=picklable(replace(node, status=kept)),
         csi_node=picklable(store.get(CSINode, name)),
         zones=tuple(zones) or _zones_in_region(store[Node].values(), node),
-        manifest=store.manifests.get("Node", ("", name)),
+        manifest=store.manifests.get("Node", ("", name)) or _manifest_of_row(store, name),
         in_cluster=True,
         slices=picklable(tuple(own_slices(store[ResourceSlice], name, node).values())),
     )

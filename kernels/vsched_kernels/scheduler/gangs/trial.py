@@ -17,6 +17,7 @@ from vsched_kernels.cluster import pods, undo
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.nodesets import bitsets
+from vsched_kernels.plugins import compiled
 from vsched_kernels.scheduler import reuse_failures
 from vsched_kernels.scheduler.gangs import arrangements, domain_choice
 from vsched_kernels.state import ALL_NODES, State, callbacks, undo_log
@@ -141,8 +142,9 @@ def _lacking_resource(s: State, gang: int) -> int:
     priority = s.placements[s.queue.pods[state.first_member].pod].priority
     for row in rows(s.tables.gangs[gang].min_resources):
         wanted = s.tables.amounts[row]
-        # How many devices stand behind a resource is left to the trial.
-        free = wanted.amount if s.devices.backed[wanted.resource] else 0
+        # How many devices stand behind a resource, or how a plugin shares it out, is left to the trial.
+        is_left = s.devices.backed[wanted.resource] != 0 or compiled.is_managed(s, wanted.resource)
+        free = wanted.amount if is_left else 0
         node = bitsets.first(s, ALL_NODES)
         while node != NONE and free < wanted.amount:
             requested, allocatable = resources.usage(s, node, wanted.resource)

@@ -1,0 +1,43 @@
+"""Words the fragmentation of GPUs for the terminal."""
+
+import polars as pl
+
+from vsched.engine.fragmentation import Fragmentation
+from vsched.report.layout import paragraph
+from vsched.report.text import counted
+
+_MOST_SIZES = 8
+
+
+def fragmentation_lines(found: Fragmentation) -> list[str]:
+    """Return a paragraph for each GPU resource: what is free, the largest pod that fits, and the sizes."""
+    lines = []
+    for total in found.totals.rows(named=True):
+        free = f"{_gpus(total['free'])} of {total['allocatable']:,} {total['resource']} free"
+        if total["stranded"]:
+            free += f", {_gpus(total['stranded'])} of them on nodes that can take no pod"
+        sentences = [f"{free}."]
+        if total["largest"]:
+            sizes = _sizes(found.sizes.filter(resource=total["resource"]))
+            sentences.append(f"The largest pod that still fits has {_gpus(total['largest'])}. Free: {sizes}.")
+        if total["shared"]:
+            sentences.append("The table above sums requests, whatever share of a card each takes.")
+        lines += paragraph(" ".join(sentences))
+    return lines
+
+
+def _sizes(sizes: pl.DataFrame) -> str:
+    """List the nodes by their idle cards, and sum up the cards that are partly in use."""
+    whole, parts = sizes.filter(pl.col("size") >= 1), sizes.filter(pl.col("size") < 1)
+    texts = [f"{_gpus(size)} on {counted(count, 'node')}" for size, count in whole["size", "count"].rows()]
+    if len(texts) > _MOST_SIZES:
+        texts[_MOST_SIZES:] = [f"fewer on {counted(int(whole['count'][_MOST_SIZES:].sum()), 'node')}"]
+    if len(parts):
+        texts.append(
+            f"up to {_gpus(parts['size'][0])} on {counted(int(parts['count'].sum()), 'card')} in use"
+        )
+    return ", ".join(texts)
+
+
+def _gpus(amount: float) -> str:
+    return f"{amount:,.3f}".rstrip("0").rstrip(".")
