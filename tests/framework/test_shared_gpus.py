@@ -14,6 +14,7 @@ from bench import shared_gpus as experiment
 from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, pod, profiles, run
 from tests.engine.job_builders import gang, job, template, volcano_job
+from tests.engine.replay.traces import random_trace, runs_of
 from tests.framework.helpers import enabling
 from vsched.engine.engine import Engine
 from vsched.framework.shipped.sharedgpus import SHARE_ANNOTATION, SharedGpus
@@ -163,6 +164,15 @@ def test_the_shortcuts_decide_as_the_plain_scan(seed):
     rows = run(plain, cluster.pending).placements.to_dicts()
     assert run(quick, cluster.pending).placements.to_dicts() == rows
     assert np.array_equal(plain.state.compiled.nodes, quick.state.compiled.nodes)
+
+
+@pytest.mark.parametrize("order", ["greedy", "fifo", "backfill"])
+def test_a_replay_decides_as_the_plain_scan(order):
+    cluster, config = random_input(4)[2], experiment.configuration("FGD")
+    trace = random_trace(cluster, 1, span=10)
+    runs = runs_of(cluster, config, trace, order=order)
+    assert runs == runs_of(cluster, config, trace, order=order, plain=True)
+    assert runs != runs_of(cluster, profiles(None), trace, order=order)
 
 
 def test_shares_of_different_cards_do_not_add_up():

@@ -43,7 +43,7 @@ def signature_of(s: State, pod: int) -> signature.Signature:
     row = s.tables.pods[pod]
     labels = row.labels
     row.labels = pod_selectors.representative(s, labels)
-    found = signature.of(row)
+    found = signature.with_compiled(s, pod)
     row.labels = labels
     return found
 

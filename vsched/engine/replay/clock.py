@@ -12,6 +12,7 @@ from vsched.columns.arrays import Ints, column
 from vsched.config.profile import Config
 from vsched.engine.batch import Progress
 from vsched.engine.engine import Engine
+from vsched.engine.external.callbacks import needs_python
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.replay import memory, unstarted
 from vsched.engine.replay.classes import pack_classes
@@ -79,7 +80,7 @@ class _Replay:
         self._state = engine.state
         self._clock = c
         self._progress = progress
-        self._runtime = Runtime(engine) if engine.config.extended else None
+        self._runtime = Runtime(engine) if needs_python(engine.config) else None
 
     def run(self, pods: Ids, trace: Trace) -> Timeline:
         """Replay all pods of the engine."""
@@ -157,6 +158,7 @@ class _Replay:
             started = time.perf_counter()
             with self._runtime.serving() if self._runtime else contextlib.nullcontext():
                 reason = entries.advance(s, c, c.steps + steps_per_slice)
+            self._engine.check_plugins()
             if reason == DONE:
                 return
             if reason == BUFFER_FULL:
