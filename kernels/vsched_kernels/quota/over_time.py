@@ -5,7 +5,7 @@ its namespace. Those are packed as one BestEffortFIFO queue, with one flavor and
 """
 
 from vsched_kernels.columns.tables import NONE, first_row, rows, size
-from vsched_kernels.compiler import Column, Id, Struct, kernel
+from vsched_kernels.compiler import Column, Id, Struct, inline, kernel
 from vsched_kernels.quota import stages
 from vsched_kernels.quota.stages import Stage
 
@@ -16,8 +16,6 @@ class Admissions(Struct):
     kueue: Stage
     namespaces: Stage
     is_refused: Column[bool]  # by workload: it can never be admitted, and so joins no queue
-    ready: Column[Id]  # the workloads that have arrived, and need no more quota than they have
-    ready_count: int
     # A workload's choice of flavors is a sum of `steps`. From its `first_step` on, there is one for each of
     # its pod sets and each flavor of its queue.
     first_step: Column[Id]  # by workload, or NONE if it has just one choice
@@ -26,31 +24,31 @@ class Admissions(Struct):
 
 @kernel
 def arrive(a: Admissions, workload: int) -> None:
-    """Let a workload ask for its quota. It may do so once."""
+    """Let a workload ask for its quota. It must need some, and may ask once."""
     if a.is_refused[workload]:
         return
     if a.kueue.job_of[workload] != NONE:
         stages.arrive(a.kueue, a.kueue.job_of[workload])
-    elif a.namespaces.job_of[workload] != NONE:
-        stages.arrive(a.namespaces, a.namespaces.job_of[workload])
     else:
-        a.ready[a.ready_count] = workload
-        a.ready_count += 1
+        stages.arrive(a.namespaces, a.namespaces.job_of[workload])
 
 
 @kernel
 def release(a: Admissions, workload: int) -> None:
-    """Give back any quota that a workload has, since it was admitted or from the outset. It must not wait."""
+    """Give back any quota that a workload has, since it was admitted or from the outset."""
     stages.release(a.kueue, workload)
     stages.release(a.namespaces, workload)
+
+
+@inline
+def may_admit(a: Admissions) -> bool:
+    """Return whether any workload has arrived or given back quota since `next_admitted` returned NONE."""
+    return a.kueue.changed_count + a.namespaces.changed_count > 0
 
 
 @kernel
 def next_admitted(a: Admissions) -> int:
     """Admit one more workload and return it, or return NONE. Call this until then, at each instant."""
-    if a.ready_count:
-        a.ready_count -= 1
-        return a.ready[a.ready_count]
     workload = stages.next_admitted(a.kueue)
     while workload != NONE:
         if a.namespaces.job_of[workload] == NONE:

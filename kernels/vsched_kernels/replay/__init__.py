@@ -10,6 +10,7 @@ batch of its own. Each module imports only those before it:
     attempts      one job's batch, and taking it back
     classes       what the jobs of a class need, and whether they could start on the empty cluster
     jobs          starting, finishing and preempting a job
+    admitting     a job's way through its quotas
     retries       whether anything has happened since a class failed that could help it
     sleepers      which of the classes that lack room a node could help
     greedy        the order `greedy`

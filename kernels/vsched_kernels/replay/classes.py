@@ -30,11 +30,14 @@ _MULTIPLIER = 0x2545F4914F6CDD1D  # odd, with well-mixed bits
 
 @kernel
 def choose(s: State, c: Clock, job: Job, choice: int) -> None:
-    """Give a job's pods the shapes of one of its choices of flavors."""
+    """Give a job's pods the shapes and the topologies of one of its choices of flavors."""
     job.choice = choice
     for row in rows(job.pods):
         pod = c.pods[row]
-        s.tables.pods[pod].shape = c.shapes[c.first_shape[pod] + choice]
+        variant = c.first_shape[pod] + choice
+        s.tables.pods[pod].shape = c.shapes[variant]
+        if c.topologies[variant]:
+            s.tables.pod_sets[s.tables.pods[pod].pod_set].topologies = c.topologies[variant]
 
 
 @outline

@@ -1,10 +1,11 @@
-"""The loop of a replay. At each instant jobs finish, then jobs arrive, and then the queue is decided."""
+"""The loop of a replay. At each instant jobs finish, arrive and get quota, and then the queue is decided."""
 
 from vsched_kernels.cluster import budgets
 from vsched_kernels.columns import heap
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import inline, kernel
-from vsched_kernels.replay import greedy, in_order, jobs, reservation
+from vsched_kernels.quota import over_time
+from vsched_kernels.replay import admitting, greedy, in_order, jobs, reservation
 from vsched_kernels.replay.state import GREEDY, NEVER, Clock
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE, PAUSED
 from vsched_kernels.state import State
@@ -20,8 +21,9 @@ def run(s: State, c: Clock, last_step: int) -> int:
         elif heap.lowest_key(c.finishes) <= c.now:
             jobs.finish(s, c, heap.first(c.finishes))
         elif _next_arrival(c) <= c.now:
-            _arrive(s, c)
-        else:
+            admitting.arrive(s, c, c.arrivals[c.arrived])
+            c.arrived += 1
+        elif not (over_time.may_admit(c.admissions) and admitting.admit_next(s, c)):
             c.is_deciding = True
             _begin_round(c)
         if c.buffer_full:
@@ -35,13 +37,6 @@ def run(s: State, c: Clock, last_step: int) -> int:
 @inline
 def _next_arrival(c: Clock) -> int:
     return c.jobs[c.arrivals[c.arrived]].arrival if c.arrived < len(c.arrivals) else NEVER
-
-
-@inline
-def _arrive(s: State, c: Clock) -> None:
-    """Have the next job arrive. It is admitted at once, with its first choice of flavors."""
-    jobs.requeue(s, c, c.arrivals[c.arrived])
-    c.arrived += 1
 
 
 @inline
@@ -63,8 +58,10 @@ def _decide(s: State, c: Clock) -> None:
     if c.budgets_spent:
         _restore_budgets(s, c)
     c.is_deciding = False
-    # A job that takes no time ends now, and the queue is then decided again.
-    c.now = min(heap.lowest_key(c.finishes), _next_arrival(c))
+    # A job that takes no time ends now, and the queue is then decided again. So it is if a victim that cannot
+    # start again has given back its quota.
+    if not over_time.may_admit(c.admissions):
+        c.now = min(heap.lowest_key(c.finishes), _next_arrival(c))
     c.instant += 1
     s.queue.now = c.instant
     if c.reservation.start <= c.now:

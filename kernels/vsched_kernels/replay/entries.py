@@ -3,7 +3,7 @@
 from typing import Any
 
 from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
-from vsched_kernels.replay import classes, clock, jobs, room
+from vsched_kernels.replay import admitting, classes, clock, jobs, room
 from vsched_kernels.replay.state import Clock
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE, PAUSED
 from vsched_kernels.state import State
@@ -49,7 +49,7 @@ def begin(s: State, c: Clock, running: Column[Id]) -> None:
         room.note_node(s, c, node)
     for number in running:
         jobs.run_until(s, c, number, c.jobs[number].end)
-        jobs.requeue(s, c, number)
+        admitting.arrive(s, c, number)
 
 
 ALL: tuple[Entry[Any, Any], ...] = (write_signatures, advance, begin)

@@ -4,6 +4,7 @@ from vsched_kernels.cluster import pods
 from vsched_kernels.columns import heap, sparse_bits
 from vsched_kernels.columns.tables import NONE, rows, size
 from vsched_kernels.compiler import inline, kernel, outline
+from vsched_kernels.quota import over_time
 from vsched_kernels.replay import attempts, room
 from vsched_kernels.replay.state import CANNOT_START, NEVER, STARTS, Clock, Job
 from vsched_kernels.state import State
@@ -23,13 +24,23 @@ def requeue(s: State, c: Clock, number: int) -> None:
         placed += s.placements[c.pods[row]].node != NONE
     choice = c.choices[job.first_choice + job.choice]
     entry = choice.rest if placed else choice.whole
-    if placed == size(job.pods) or c.classes[c.entry_classes[entry]].outlook == CANNOT_START:
+    if placed == size(job.pods) or job.awaits_quota:
+        return
+    if c.classes[c.entry_classes[entry]].outlook == CANNOT_START:
+        release_quota(c, job)
         return
     job.entry = entry
     job.job_class = c.entry_classes[entry]
     sparse_bits.add(c.waiting, number)
     sparse_bits.add(c.waiting_entries, entry)
     sparse_bits.add(c.active, number)
+
+
+@inline
+def release_quota(c: Clock, job: Job) -> None:
+    """Give back any quota that a job has."""
+    if job.workload != NONE:
+        over_time.release(c.admissions, job.workload)
 
 
 @inline
@@ -169,5 +180,7 @@ def finish(s: State, c: Clock, number: int) -> None:
     job.is_running = False
     heap.discard(c.finishes, number)
     _dequeue(c, number)
+    job.has_finished = True
+    release_quota(c, job)
     c.finished += 1
     attempts.keep(s)

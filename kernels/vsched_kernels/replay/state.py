@@ -4,6 +4,7 @@ from vsched_kernels.columns.heap import Heap
 from vsched_kernels.columns.sparse_bits import SparseBits
 from vsched_kernels.columns.tables import LARGEST, Span
 from vsched_kernels.compiler import Byte, Column, Grid, Id, Record, Struct
+from vsched_kernels.quota.over_time import Admissions
 
 NEVER = LARGEST
 # Stands for the priority of a job that may not preempt. No pod is below it.
@@ -33,7 +34,10 @@ class Job(Record):
     gang: Id  # a row of `Tables.gangs`, or NONE
     first_choice: Id  # its first row of `Clock.choices`
     choice: Id  # counted from that: the one that it was admitted with
+    workload: Id  # of `Clock.admissions`, or NONE if no quota bears on it
+    awaits_quota: bool  # it is to ask for quota when it arrives, or has asked and is not admitted yet
     is_running: bool
+    has_finished: bool
     evicting_attempts: Byte  # how many of its attempts have evicted pods at `evicting_instant`
     evicting_instant: int
     displaced_round: int  # the latest round in which it lost nodes that it had got at that same instant
@@ -147,6 +151,9 @@ class Clock(Struct):
     job_of: Column[Id]  # by pod
     first_shape: Column[Id]  # by pod: where its shapes are, one for each choice of its job
     shapes: Column[Id]
+    topologies: Column[Span]  # beside those: `PodSet.topologies` of its pod set, or 0 if that never changes
+    admissions: Admissions
+    job_of_workload: Column[Id]
     pod_classes: Column[Id]  # by pod: its class for external plugins; empty if there are none
     choices: Column[Choice]
     entries: Column[Id]  # the jobs that can be in each class, by class and then in queue order

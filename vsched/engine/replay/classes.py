@@ -58,7 +58,7 @@ def _job_kinds(s: State, c: Clock, numbers: Ints, choices: Ints) -> Ints:
     spans, gangs = c.jobs["pods"][numbers], c.jobs["gang"][numbers]
     owners, rows = expand(spans)
     pods = c.pods[rows]
-    pod_kinds = _pod_kinds(s, c, pods, c.shapes[c.first_shape[pods] + choices[owners]])
+    pod_kinds = _pod_kinds(s, c, pods, c.first_shape[pods] + choices[owners])
     sizes = span_sizes(spans)
     starts = np.cumsum(sizes) - sizes
     kinds = pod_kinds[starts]
@@ -79,16 +79,21 @@ def _job_kinds(s: State, c: Clock, numbers: Ints, choices: Ints) -> Ints:
     return _first_equal(kinds)
 
 
-def _pod_kinds(s: State, c: Clock, pods: Ids, shapes: Ids) -> Ints:
-    """Return a number for each pair of a pod and a shape, which is equal only for those that are alike."""
+def _pod_kinds(s: State, c: Clock, pods: Ids, variants: Ints) -> Ints:
+    """Return a number for each pod with its row of `Clock.shapes`, which is equal only for those alike."""
     signatures = zeros([len(get_args(Signature)), len(pods)], np.dtype(np.int64))
-    entries.write_signatures(s, column(pods), column(shapes), signatures)
+    entries.write_signatures(s, column(pods), column(c.shapes[variants]), signatures)
     places = np.full(len(pods), NONE)
     gangs, sets = s.tables.pods["gang"][pods], s.tables.pods["pod_set"][pods]
     members = np.flatnonzero((gangs != NONE) & (sets != NONE))
     first_sets = s.tables.gangs["pod_sets"][gangs[members]] >> 32
     declared = s.tables.pod_sets[sets[members]]
-    requests = declared["min_members"], declared["topologies"], declared["required"]
+    requests = (
+        declared["min_members"],
+        declared["topologies"],
+        declared["required"],
+        c.topologies[variants[members]],
+    )
     places[members] = _first_equal(sets[members] - first_sets, declared["leader"] - first_sets, *requests)
     external = [c.pod_classes[pods]] if len(c.pod_classes) else []
     return _first_equal(*signatures, places, *external)

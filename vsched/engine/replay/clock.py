@@ -15,6 +15,7 @@ from vsched.engine.engine import Engine
 from vsched.engine.external.callbacks import needs_python
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.replay import memory, unstarted
+from vsched.engine.replay.admission import QuotaAdmission
 from vsched.engine.replay.classes import pack_classes
 from vsched.engine.replay.jobs import pack_jobs
 from vsched.engine.replay.times import Timeline, Trace
@@ -53,6 +54,7 @@ def run(
     if depth < 1:
         raise InputError("the depth must be at least 1")
     _refuse_binding_plugins(config)
+    admission = QuotaAdmission(cluster, trace.arrival)
     engine = Engine.of(cluster, config, seed=seed, plain=plain)
     c = Clock()
     c.order = ORDERS[order]
@@ -60,7 +62,7 @@ def run(
     pods = np.concatenate([cluster.placed, cluster.pending])
     if not len(pods):
         return _timeline(engine, c, unstarted.SCHEMA.to_frame())
-    return _Replay(engine, c, progress).run(pods, trace)
+    return _Replay(engine, c, admission, progress).run(pods, trace)
 
 
 def _refuse_binding_plugins(config: Config) -> None:
@@ -75,10 +77,13 @@ def _refuse_binding_plugins(config: Config) -> None:
 class _Replay:
     """Sets up one clock on one engine, and drives it."""
 
-    def __init__(self, engine: Engine, c: Clock, progress: Progress | None) -> None:
+    def __init__(
+        self, engine: Engine, c: Clock, admission: QuotaAdmission, progress: Progress | None
+    ) -> None:
         self._engine = engine
         self._state = engine.state
         self._clock = c
+        self._admission = admission
         self._progress = progress
         self._runtime = Runtime(engine) if needs_python(engine.config) else None
 
@@ -86,8 +91,7 @@ class _Replay:
         """Replay all pods of the engine."""
         engine, s, c = self._engine, self._state, self._clock
         outset = pack_jobs(s, c, pods, trace, self._runtime)
-        c.first_shape = column(np.arange(len(s.tables.pods)), np.int32)
-        c.shapes = column(s.tables.pods["shape"])
+        choice_counts = self._admission.attach(c)
         self._prepare_plugins()
         placed = pods[engine.node_of(pods) != NONE]
         is_part_of_node = self._are_parts_of_nodes(placed)
@@ -96,14 +100,15 @@ class _Replay:
             len(c.jobs), bool((s.profiles.profiles["callbacks"] & callbacks.ANSWERS_VARY).any())
         )
         is_unique[c.job_of[np.concatenate([placed[is_part_of_node], nominees])]] = True
-        pack_classes(s, c, np.ones(len(c.jobs), np.int64), outset.has_begun, is_unique)
+        pack_classes(s, c, choice_counts, outset.has_begun, is_unique)
         memory.size_clock(s, c)
 
         with self._without(placed[~is_part_of_node]):
             self._advance()
             impossible = unstarted.explain_impossible(engine, c, outset.has_begun)
         explained = impossible["pod"].to_numpy()
-        nominees = np.setdiff1d(nominees, explained)
+        self._admission.withdraw(c, c.job_of[explained])
+        nominees = np.setdiff1d(nominees[~c.jobs["awaits_quota"][c.job_of[nominees]]], explained)
         engine.nominate(nominees, engine.slots(s.tables.pods["nominated"][nominees]))
         memory.plant_trees(c)
         entries.begin(s, c, column(outset.running))
@@ -113,7 +118,10 @@ class _Replay:
         self._advance()
 
         s.queue.now = s.undo_log.enabled = 0
-        return _timeline(engine, c, pl.concat([impossible, unstarted.explain_rest(engine, c, explained)]))
+        unadmitted = self._admission.unadmitted().cast(unstarted.SCHEMA)
+        known = pl.concat([unadmitted, impossible]).unique("pod", keep="first", maintain_order=True)
+        rest = unstarted.explain_rest(engine, c, known["pod"].to_numpy())
+        return _timeline(engine, c, pl.concat([known, rest]), self._admission.caveats(c))
 
     def _prepare_plugins(self) -> None:
         """Describe the plugins in Python to the loop. Any other batch of the engine overwrites that."""
@@ -173,7 +181,7 @@ class _Replay:
                 self._progress(c.finished, len(c.jobs))
 
 
-def _timeline(engine: Engine, c: Clock, without_run: pl.DataFrame) -> Timeline:
+def _timeline(engine: Engine, c: Clock, without_run: pl.DataFrame, caveats: tuple[str, ...] = ()) -> Timeline:
     lost = c.lost_runs[: c.lost_count].copy()
     # The extra item is the one that NONE, for a pod without a run, indexes.
     names = np.append(engine.names, np.int32(NONE))
@@ -184,4 +192,5 @@ def _timeline(engine: Engine, c: Clock, without_run: pl.DataFrame) -> Timeline:
         preemptions=np.bincount(lost["pod"], minlength=len(c.runs)),
         lost_runs=lost,
         unstarted=without_run,
+        caveats=caveats,
     )

@@ -34,3 +34,6 @@ class Timeline:
     # The columns `pod`, `status` and `message`, for the pods without a run. The status is one of a batch's,
     # or OverQuota.
     unstarted: pl.DataFrame
+    caveats: tuple[
+        str, ...
+    ] = ()  # what a cluster does about quotas, and the replay does not, that bears on it

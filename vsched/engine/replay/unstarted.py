@@ -16,6 +16,7 @@ SCHEMA = pl.Schema({"pod": pl.Int32, "status": pl.String, "message": pl.String})
 
 ON_EMPTY = "it could not start even on the empty cluster: "
 _AT_THE_END = "it still waits when all jobs that end have ended: "
+_ON_ITS_FLAVORS = "on the flavors that it got, it could not start even on the empty cluster: "
 _GANG_ENDED = "its gang ended before it got a node"
 _EVICTS_IN_VAIN = "it evicted pods again and again, without getting a node for good"
 
@@ -38,6 +39,10 @@ def explain_rest(engine: Engine, c: Clock, explained: Ids) -> pl.DataFrame:
     late, pods, jobs = pods[has_ended[jobs]], pods[~has_ended[jobs]], jobs[~has_ended[jobs]]
     frames = [_with_message(late, _GANG_ENDED)]
 
+    is_stranded = have_useless_flavors(c)[jobs]
+    frames.append(_from_batch(engine, pods[is_stranded], _ON_ITS_FLAVORS))
+    pods, jobs = pods[~is_stranded], jobs[~is_stranded]
+
     waiting = np.flatnonzero(c.jobs["entry"] != NONE)
     holding_up = waiting[c.classes["outlook"][c.jobs["job_class"][waiting]] == STARTS]
     if c.order != GREEDY and len(holding_up) >= c.depth:
@@ -46,6 +51,14 @@ def explain_rest(engine: Engine, c: Clock, explained: Ids) -> pl.DataFrame:
         frames.append(_with_message(pods[is_behind], message))
         pods = pods[~is_behind]
     return pl.concat([*frames, _from_batch(engine, pods, _AT_THE_END)])
+
+
+def have_useless_flavors(c: Clock) -> Ints:
+    """Return a flag for each job: whether it cannot start on the flavors that it got, and could on others."""
+    outlooks = c.classes["outlook"][c.entry_classes[c.choices["whole"]]]
+    is_possible = np.minimum.reduceat(outlooks, c.jobs["first_choice"]) != CANNOT_START
+    got = outlooks[c.jobs["first_choice"] + c.jobs["choice"]]
+    return np.asarray(is_possible & (got == CANNOT_START) & ~c.jobs["awaits_quota"])
 
 
 def _pods_of(c: Clock, jobs: Ints) -> Ids:

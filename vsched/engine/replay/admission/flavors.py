@@ -28,9 +28,9 @@ class Variants(NamedTuple):
     """What pods become under each choice of flavors."""
 
     counts: Ints  # by workload: how many choices it has, which is at least 1
-    first: Ints  # by pod row: where its variants start, one for each choice; or NONE if it stays as it is
+    first: Ints  # by pod row: where its variants start, one for each choice; or NONE if it has no queue
     shapes: Ints  # by variant: the pod's row of `Tables.shapes`
-    topologies: Ints  # by variant: `PodSet.topologies` of its pod set, or 0 if it has none
+    topologies: Ints  # by variant: `PodSet.topologies` of its pod set, or 0 to leave that as it is
     first_step: Ints  # as in `Admissions`
     steps: Ints
 
@@ -114,7 +114,7 @@ class Choices:
 
 
 def pack_variants(packer: Packer, workloads: Workloads, choices: Choices, kinds: Ints) -> Variants:
-    """Pack the pending pods of all workloads, given each one's kind, or NONE."""
+    """Pack the pods of all workloads, given each one's kind, or NONE. Those on nodes stay as they are."""
     catalog, store = packer.catalog, packer.store
     # The extra items are those that NONE indexes.
     menu_of = np.append(choices.menu_of, NONE)[kinds]
@@ -127,10 +127,15 @@ def pack_variants(packer: Packer, workloads: Workloads, choices: Choices, kinds:
 
     rows = catalog.pods.array
     pods = workloads.pods[menu_of[workloads.of_pod[workloads.pods]] != NONE]
-    pods = pods[rows["node"][pods] == NONE]
+    is_pending = rows["node"] == NONE
     menus, pod_sets = menu_of[workloads.of_pod[pods]], rows["pod_set"][pods]
     firsts, numbers = number_distinct(
-        menus, rows["shape"][pods], place[pod_sets], topologies[pod_sets], is_required[pod_sets]
+        menus,
+        rows["shape"][pods],
+        place[pod_sets],
+        topologies[pod_sets],
+        is_required[pod_sets],
+        is_pending[pods],
     )
     shapes: list[int] = []
     starts, spans = [], []
@@ -139,11 +144,11 @@ def pack_variants(packer: Packer, workloads: Workloads, choices: Choices, kinds:
         starts.append(len(shapes))
         request = (
             catalog.jobs[sets["job"][pod_set]].pod_sets[place[pod_set]].topology
-            if topologies[pod_set]
+            if topologies[pod_set] and is_pending[pod]
             else None
         )
         for by_pod_set in choices.menus[menu].flavors:
-            names = by_pod_set[place[pod_set]]
+            names = by_pod_set[place[pod_set]] if is_pending[pod] else ()
             key = int(rows["shape"][pod]), names
             if key not in known:
                 known[key] = _shape_with_flavors(packer, pod, names)

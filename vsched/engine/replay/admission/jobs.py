@@ -11,7 +11,7 @@ from vsched.controlplane.jobs.members import MAIN
 from vsched.controlplane.queues import has_queues, priority_of
 from vsched.engine.replay.admission.workloads import Workloads, number_distinct
 from vsched.objects.jobs import BatchJob, PodSet
-from vsched.objects.kueue import queue_of
+from vsched.objects.kueue import QUEUE_LABEL
 from vsched.objects.owners import Template
 from vsched.objects.queues import PRIORITY_CLASS_LABEL
 from vsched_kernels.columns.tables import NONE
@@ -30,7 +30,7 @@ def find_jobs(cluster: Cluster, workloads: Workloads) -> KueueJobs:
     catalog = cluster.catalog
     models = [
         job
-        for job in cluster.packer.store.jobs
+        for job in (cluster.packer.store.jobs if workloads.count else ())
         if job.was_decided or (job.has_local_queue and (job.queue or job.cluster_queue))
     ]
     number = {job: at for at, job in enumerate(models)}
@@ -41,7 +41,7 @@ def find_jobs(cluster: Cluster, workloads: Workloads) -> KueueJobs:
         by_pod_set = np.append(by_packed_job[catalog.pod_sets.array["job"]], NONE)
         of_workload = by_pod_set[catalog.pods.array["pod_set"][workloads.first_pod]]
     model_of = np.arange(len(models))
-    if catalog.trace_columns.tables and has_queues(cluster.packer.store):
+    if workloads.count and catalog.trace_columns.tables and has_queues(cluster.packer.store):
         rows, row_models, numbers = _rows_with_queues(cluster, workloads, np.flatnonzero(of_workload == NONE))
         of_workload[rows] = len(models) + np.arange(len(rows))
         model_of = np.concatenate([model_of, len(models) + numbers])
@@ -57,16 +57,17 @@ def _rows_with_queues(
     cells = catalog.trace_columns.of(workloads.first_pod[chosen])
     objects = list(map(catalog.pod_objects.__getitem__, workloads.first_pod[chosen].tolist()))
     identities = np.fromiter(map(id, objects), np.int64, len(objects))
-    firsts, numbers = number_distinct(identities)
-    is_linked = np.array([bool(queue_of(objects[at].metadata)) for at in firsts.tolist()], bool)[numbers]
-    kept = np.flatnonzero(cells["queue"].is_not_null().to_numpy() & ~is_linked)
+    label_sets = catalog.pods.array["labels"][workloads.first_pod[chosen]]
+    labels = {row: catalog.labels_of(row) for row in np.flatnonzero(np.bincount(label_sets)).tolist()}
+    is_labelled = np.isin(label_sets, [row for row, own in labels.items() if QUEUE_LABEL in own])
+    kept = np.flatnonzero(cells["queue"].is_not_null().to_numpy() & ~is_labelled)
 
     cells = cells[kept].with_columns(pl.col("members").fill_null(1))
     pods = workloads.first_pod[chosen[kept]]
     is_pending = catalog.pods.array["node"][pods] == NONE
     firsts, numbers = number_distinct(
         identities[kept],
-        catalog.pods.array["labels"][pods],  # which tell the namespace
+        label_sets[kept],  # which also tell the namespace
         is_pending,
         cells["queue"].rank("dense").to_numpy(),
         cells["members"].to_numpy(),
@@ -76,7 +77,7 @@ def _rows_with_queues(
         firsts.tolist(), cells[firsts].select("queue", "members").rows(), strict=True
     ):
         meta, spec = objects[kept[at]].metadata, objects[kept[at]].spec
-        priority = priority_of(store, meta.labels)
+        priority = priority_of(store, labels[label_sets[kept[at]]])
         models.append(
             BatchJob(
                 "Pod" if members == 1 else "PodGroup",
@@ -85,7 +86,7 @@ def _rows_with_queues(
                 [PodSet(MAIN, members, Template(meta, spec))],
                 queue=queue,
                 priority=int(workloads.priority[chosen[kept[at]]]) if priority is None else priority,
-                priority_class=(meta.labels or {}).get(PRIORITY_CLASS_LABEL),
+                priority_class=labels[label_sets[kept[at]]].get(PRIORITY_CLASS_LABEL),
                 awaits_quota=bool(is_pending[at]),
             )
         )

@@ -5,16 +5,21 @@ import polars as pl
 
 from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
+from vsched.controlplane.queues import has_queues
 from vsched_kernels.columns.tables import NONE
 
 
 class Workloads:
-    """Each gang of a cluster, and each pod that is in none. They are numbered in the order of the input."""
+    """Each gang of a cluster, and each pod that is in none, in the order of the input.
+
+    These are the clock's jobs. Where nothing waits for quota, there are none.
+    """
 
     def __init__(self, cluster: Cluster, arrival: Ints) -> None:
         catalog = cluster.catalog
-        self.pods = pods = np.concatenate([cluster.pending, cluster.placed])
-        gangs = catalog.pods.array["gang"][pods]
+        pods = np.concatenate([cluster.pending, cluster.placed])
+        self.pods = pods = pods if _may_wait(cluster) else pods[:0]
+        gangs = np.where(catalog.pods.array["terminating"][pods], NONE, catalog.pods.array["gang"][pods])
         firsts, numbers = number_distinct(np.where(gangs == NONE, catalog.gangs.count + pods, gangs))
         self.count = len(firsts)
         self.first_pod: Ints = pods[firsts]  # by workload: a pending one, if it has any
@@ -28,6 +33,14 @@ class Workloads:
     def order(self, workloads: Ints, priority: Ints) -> Ints:
         """Return the positions that sort some workloads by these priorities, then arrival, then input."""
         return np.lexsort((workloads, self.arrival[workloads], -priority))
+
+
+def _may_wait(cluster: Cluster) -> bool:
+    """Tell quickly whether loading may have left the quota of any pod to a replay."""
+    store = cluster.packer.store
+    return cluster.uncounted is not None and bool(
+        len(cluster.uncounted) or has_queues(store) or any(job.was_decided for job in store.jobs)
+    )
 
 
 def number_distinct(*columns: Ints) -> tuple[Ints, Ints]:

@@ -1,0 +1,135 @@
+"""Quotas over time, against the decision of one instant, which is repeated whenever anything happens."""
+
+import itertools
+import random
+
+import numpy as np
+import pytest
+
+import vsched
+from bench.differential.kueue.scenario import random_scenario
+from tests.engine.builders import node, pod
+from tests.whatif.builders import quota
+from vsched.config.loader import default_config
+from vsched.controlplane import queues
+from vsched.controlplane.jobs.templates import Templates
+from vsched.engine.replay import clock
+from vsched.engine.replay.backlog import with_waiting_jobs
+from vsched.engine.replay.times import NEVER, Trace
+from vsched.objects.jobs import Admission
+
+pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+
+GPU = "example.com/gpu"
+DURATIONS = [1, 2, 5, 9, 9, 20, NEVER]
+
+
+def replay(cluster, owner_of, arrivals, durations):
+    """Return the timeline and the catalog of a replay, given the times by the name of each pod's owner."""
+    cluster = with_waiting_jobs(cluster)
+    owners = list(map(owner_of, cluster.catalog.pod_names))
+    arrival, duration = (np.array([times[each] for each in owners]) for times in (arrivals, durations))
+    return clock.run(cluster, default_config(), Trace(0, arrival, duration, arrival * 0)), cluster.catalog
+
+
+def instants(arrivals, starts, durations):
+    """Yield each time at which a job arrives or ends, with the jobs that have arrived and not ended."""
+    now = -1
+    while True:
+        ends = {name: start + durations[name] for name, start in starts.items()}
+        now = min((time for time in (*arrivals.values(), *ends.values()) if time > now), default=NEVER)
+        if now >= NEVER:
+            return
+        yield now, {name for name, time in arrivals.items() if time <= now < ends.get(name, NEVER)}
+
+
+def kueue_objects(seed):
+    """Return random queues and jobs, with ample nodes that show which flavors a pod has got."""
+    scenario = random_scenario(seed, "s")
+    objects = [*scenario.setup, scenario.gate]
+    flavors = {"cpu": [], "gpu": []}
+    for each in objects:
+        if each["kind"] == "ResourceFlavor":
+            name = each["metadata"]["name"]
+            key = "gpu" if "gpu" in name else "cpu"
+            flavors[key].append(name)
+            each["spec"] = each["spec"] | {"nodeLabels": {key: name}, "topologyName": None}
+    for job in scenario.waiting:
+        for pod_set in job["spec"]["podSets"]:
+            pod_set.pop("topologyRequest", None)
+            pod_set["template"]["spec"] |= {"nodeSelector": None, "affinity": None}
+    waiting = [
+        job | {"metadata": job["metadata"] | {"name": job["metadata"]["name"] + copy}}
+        for copy in "abc"
+        for job in scenario.waiting
+    ]
+    nodes = [
+        node(f"{cpu}.{gpu}", "999", "999Gi", {"cpu": cpu, "gpu": gpu}, {GPU: "999", "pods": "999"})
+        for cpu, gpu in itertools.product(*flavors.values())
+    ]
+    return [*objects, *nodes], scenario.running, waiting
+
+
+def decide_at_each_instant(cluster, arrivals, durations):
+    """Return the start of each job that gets quota, and all jobs as they are last decided."""
+    store, requests_of = cluster.packer.store, Templates(cluster.packer.admission).requests
+    jobs = sorted((job.copy() for job in store.jobs), key=lambda job: (-job.priority, arrivals[job.name]))
+    starts = {job.name: 0 for job in jobs if job.admission is Admission.ADMITTED}
+    possible = []
+    for job in jobs:
+        alone = job.copy()
+        if job.name not in starts:
+            queues.admit(store, [alone], [alone], requests_of)
+            job.message = alone.message
+        if alone.admission is Admission.ADMITTED:
+            possible.append(job)
+    for now, present in instants(arrivals, starts, durations):
+        live = [job for job in possible if job.name in present]
+        waiting = [job for job in live if job.name not in starts]
+        queues.admit(store, live, waiting, requests_of)
+        starts |= {job.name: now for job in waiting if job.admission is Admission.ADMITTED}
+    return starts, {job.name: job for job in jobs}
+
+
+@pytest.mark.parametrize("seed", range(20))
+def test_jobs_get_kueues_quota_when_and_where_one_instant_would_give_it(seed):
+    rng = random.Random(seed)
+    objects, running, waiting = kueue_objects(seed)
+    arrivals = {job["metadata"]["name"]: rng.randrange(25) * (job in waiting) for job in running + waiting}
+    durations = {name: rng.choice(DURATIONS) for name in arrivals}
+    cluster = vsched.load([*objects, *running, *waiting])
+    starts, jobs = decide_at_each_instant(cluster, arrivals, durations)
+
+    timeline, catalog = replay(cluster, lambda name: name.split("-")[0], arrivals, durations)
+    messages = dict(timeline.unstarted.select("pod", "message").rows())
+    for row, name in enumerate(catalog.pod_names):
+        job, pod_set, _ = name.split("-")
+        assert timeline.start[row] == starts.get(job, NEVER), name
+        if job in starts:
+            (flavors,) = (each.flavors for each in jobs[job].pod_sets if each.name == pod_set)
+            assert set(flavors.values()) <= set(catalog.tags.texts[timeline.node[row]].split(".")), name
+        else:
+            assert jobs[job].message.startswith(messages[row])
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_pods_whose_requests_all_differ_get_a_resource_quota_as_a_plain_scan_gives_it(seed):
+    rng = random.Random(seed)
+    limits = np.array([3000, 5000, 6])
+    uses = {f"p{at}": np.array([rng.randint(1, 1600), rng.randint(1, 2600), 1]) for at in range(300)}
+    priorities = {name: rng.choice([0, 0, 5]) for name in uses}
+    arrivals = {name: rng.randrange(100) for name in uses}
+    durations = {name: rng.randint(1, 9) for name in uses}
+    starts = {}
+    for now, present in instants(arrivals, starts, durations):
+        used = sum(uses[name] for name in present & starts.keys())
+        for name in sorted(uses, key=lambda name: (-priorities[name], arrivals[name])):
+            if name in present and name not in starts and (used + uses[name] <= limits).all():
+                starts[name], used = now, used + uses[name]
+
+    pods = [
+        pod(name, f"{cpu}m", f"{mib}Mi", priority=priorities[name]) for name, (cpu, mib, _) in uses.items()
+    ]
+    cluster = vsched.load([node("n"), quota({"cpu": 3, "memory": "5000Mi", "pods": 6}), *pods])
+    timeline, catalog = replay(cluster, str, arrivals, durations)
+    assert dict(zip(catalog.pod_names, timeline.start.tolist(), strict=True)) == starts
