@@ -100,6 +100,19 @@ def attempt(s: State, c: Clock, job: Job, way: int) -> bool:
     return any_placed
 
 
+@outline
+def would_start(s: State, c: Clock, job: Job) -> bool:
+    """Return whether a job would start in its turn, and take back all that finding out has changed."""
+    since = mark(s)
+    starts = False
+    c.has_freed = True
+    # An attempt that deallocates a claim is followed by another.
+    while c.has_freed and not starts and not c.buffer_full:
+        starts = attempt(s, c, job, IN_TURN)
+    take_back(s, since)
+    return starts
+
+
 @inline
 def _list_pods(s: State, c: Clock, job: Job) -> int:
     """Fill `Clock.batch` with a job's pods that are on no node, and return how many there are."""

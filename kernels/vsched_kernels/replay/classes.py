@@ -11,7 +11,6 @@ from vsched_kernels.podcounts import domains, pod_selectors
 from vsched_kernels.replay import attempts
 from vsched_kernels.replay.state import (
     CANNOT_START,
-    IN_TURN,
     NEEDS_OTHERS,
     NO_PREEMPTION,
     STARTS,
@@ -61,12 +60,10 @@ def describe(s: State, c: Clock, number: int) -> None:
     _describe_room(s, c, number, job)
     job_class.outlook = NEEDS_OTHERS
     if not job_class.is_rest and s.placements[c.pods[first_row(job.pods)]].node == NONE:
-        before = attempts.mark(s)
-        if attempts.attempt(s, c, job, IN_TURN):
+        if attempts.would_start(s, c, job):
             job_class.outlook = STARTS
-        elif not c.awaits_placement and not c.has_freed:
+        elif not c.awaits_placement:
             job_class.outlook = CANNOT_START
-        attempts.take_back(s, before)
     choose(s, c, job, chosen)
 
 

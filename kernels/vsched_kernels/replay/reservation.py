@@ -16,7 +16,7 @@ from vsched_kernels.framework import filtering
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL, RESOURCE_FILTER
 from vsched_kernels.replay import attempts, jobs, room
-from vsched_kernels.replay.state import IN_TURN, NEVER, Clock, Job
+from vsched_kernels.replay.state import NEVER, Clock, Job
 from vsched_kernels.state import State, callbacks
 
 _CAN_REFUSE = callbacks.EXTENDER_FILTER | callbacks.EXTENDER_PREEMPT | callbacks.RESERVE
@@ -45,7 +45,7 @@ def make(s: State, c: Clock, number: int) -> None:
         for ending in own.ending[first : own.ending_count]:
             for row in rows(c.jobs[ending].pods):
                 has_room |= _count_node(s, c, job.job_class, c.runs[c.pods[row]].node, end)
-        if has_room and (own.by_room or _would_start(s, c, job)):
+        if has_room and (own.by_room or attempts.would_start(s, c, job)):
             own.start = end
     _resume_jobs(s, c, since, not own.by_room)
     if c.buffer_full:
@@ -146,14 +146,6 @@ def _resume_jobs(s: State, c: Clock, since: attempts.Mark, were_taken_off: bool)
 
 
 @kernel
-def _would_start(s: State, c: Clock, job: Job) -> bool:
-    since = attempts.mark(s)
-    starts = not c.buffer_full and attempts.attempt(s, c, job, IN_TURN)
-    attempts.take_back(s, since)
-    return starts
-
-
-@kernel
 def outlasts_starts(s: State, c: Clock) -> bool:
     """Return whether the reservation would come out the same, now that a job has been backfilled."""
     return c.reservation.by_room != 0 and _room_decides(s, c, c.jobs[c.reservation.job])
@@ -177,7 +169,7 @@ def is_kept(s: State, c: Clock, backfilled: Job) -> bool:
     _end_jobs(s, c, own.start, True)
     if ends_in_time and attempts.can_change(s, c, size(backfilled.pods)):
         _remove_pods(s, c, backfilled)
-    starts = _would_start(s, c, job)
+    starts = attempts.would_start(s, c, job)
     _resume_jobs(s, c, since, True)
     # What is left of the trial must not pass for the result of the backfilled job's attempt.
     s.queue.eviction_count = 0

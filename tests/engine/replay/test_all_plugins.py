@@ -15,6 +15,7 @@ from vsched.engine.engine import Engine
 from vsched.engine.queue_order import in_queue_order
 from vsched.engine.replay.times import NEVER
 from vsched_kernels.columns.tables import NONE
+from vsched_kernels.queue import LAST_ROUND
 
 
 class Reference:
@@ -54,16 +55,20 @@ class Reference:
         duration = self.trace.duration[list(job)].max()
         return NEVER if duration == NEVER else start + duration
 
-    def batch(self, job):
+    def batch(self, job, once=True):
         pods = np.array([pod for pod in job if self.engine.node_of([pod])[0] == NONE], np.int32)
         self.rows["started"][pods] = self.engine.state.queue.now = self.instant
-        return Batch(self.engine, pods, nominations=False).run()
+        batch = Batch(self.engine, pods, nominations=False)
+        if once and self.rows["gang"][pods[0]] == NONE and not batch.advance(1):
+            self.engine.state.queue.pods["backoff_round"] = LAST_ROUND
+        return batch.run()
 
     def would_start(self, job, without):
         """Return whether a job would start if some pods had left."""
-        mark = self.engine.mark()
+        mark, started = self.engine.mark(), self.rows["started"].copy()
         self.engine.remove_pods(np.array(without, np.int32))
-        starts = (self.batch(job).node != NONE).any()
+        starts = (self.batch(job, once=False).node != NONE).any()
+        self.rows["started"] = started
         self.engine.undo(mark)
         return starts
 

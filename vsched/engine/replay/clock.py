@@ -17,7 +17,7 @@ from vsched.engine.external.runtime import Runtime
 from vsched.engine.replay import memory, unstarted
 from vsched.engine.replay.admission import QuotaAdmission
 from vsched.engine.replay.classes import pack_classes
-from vsched.engine.replay.jobs import pack_jobs
+from vsched.engine.replay.jobs import number_instants, pack_jobs
 from vsched.engine.replay.times import Timeline, Trace
 from vsched.errors import ConfigError, InputError
 from vsched_kernels.columns.tables import NONE
@@ -113,7 +113,6 @@ class _Replay:
         memory.plant_trees(c)
         entries.begin(s, c, column(outset.running))
         s.undo_log.count = 0
-        s.queue.now = c.instant
         self._prepare_plugins()
         self._advance()
 
@@ -151,10 +150,11 @@ class _Replay:
 
     @contextlib.contextmanager
     def _without(self, pods: Ids) -> Iterator[None]:
-        """Take some pods off their nodes for the block, and then take back all that it has changed."""
+        """Take some pods off their nodes for the block, and then put them back as of their start times."""
         mark = self._engine.mark()
         self._engine.remove_pods(pods)
         yield
+        number_instants(self._state, self._clock)
         self._engine.undo(mark)
 
     def _advance(self) -> None:

@@ -56,6 +56,13 @@ def pack_jobs(s: State, c: Clock, pods: Ids, trace: Trace, runtime: Runtime | No
     return outset
 
 
+def number_instants(s: State, c: Clock) -> None:
+    """Number the start times of the pods that run at the outset, and count the instants on from there."""
+    placed = np.flatnonzero(c.runs["node"] != NONE)
+    times, s.tables.pods["started"][placed] = np.unique(c.runs["start"][placed], return_inverse=True)
+    s.queue.now = c.instant = c.first_instant = len(times) + 1
+
+
 def _by_gang(choose: Any, values: Ints, gangs: Ids) -> Ints:
     """Return some pods' values, with the one that a NumPy function chooses for all members of each gang."""
     members = np.flatnonzero(gangs != NONE)
@@ -76,8 +83,6 @@ def _pack_runs(s: State, c: Clock, trace: Trace, starts: Ints) -> Outset:
     runs["node"] = s.placements["node"][: len(runs)]
     placed = c.pods[runs["node"][c.pods] != NONE]
     runs["start"][placed] = trace.started[placed]
-    times, s.tables.pods["started"][placed] = np.unique(trace.started[placed], return_inverse=True)
-    c.instant = c.first_instant = len(times) + 1
     c.now = trace.begin
 
     counts = np.bincount(c.job_of[placed], minlength=len(jobs))
