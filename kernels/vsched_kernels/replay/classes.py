@@ -71,9 +71,8 @@ def describe(s: State, c: Clock, number: int) -> None:
 def _describe_room(s: State, c: Clock, number: int, job: Job) -> None:
     """Fill in the room that a class needs, which is that of its largest run of like pods."""
     job_class = c.classes[number]
-    job_class.priority = _preempting_priority(s, c, job)
+    _describe_priorities(s, c, job_class, job)
     pod, like_pods = _largest_run(s, c, job)
-    job_class.largest_pod = pod
     job_class.members = max(like_pods - _spare_pods(s, job_class, job), 0)
     if not job_class.members or queue.status_without_attempt(s, pod) != NONE:
         job_class.members = 0
@@ -87,15 +86,16 @@ def _describe_room(s: State, c: Clock, number: int, job: Job) -> None:
 
 
 @inline
-def _preempting_priority(s: State, c: Clock, job: Job) -> int:
-    """Return the highest priority among a job's pods that may preempt, or NO_PREEMPTION."""
-    highest = NO_PREEMPTION
+def _describe_priorities(s: State, c: Clock, job_class: JobClass, job: Job) -> None:
+    """Fill in the highest priority among a job's pods, and among those of them that may preempt."""
+    job_class.priority = NO_PREEMPTION
+    job_class.top_priority = s.placements[c.pods[first_row(job.pods)]].priority
     for row in rows(job.pods):
         shape = s.tables.shapes[s.tables.pods[c.pods[row]].shape]
+        job_class.top_priority = max(job_class.top_priority, shape.priority)
         profile = s.profiles.by_scheduler[shape.scheduler]
         if shape.may_preempt and profile != NONE and s.profiles.profiles[profile].preempts:
-            highest = max(highest, shape.priority)
-    return highest
+            job_class.priority = max(job_class.priority, shape.priority)
 
 
 @inline

@@ -15,15 +15,14 @@ from vsched_kernels.state import State
 
 @kernel
 def step(s: State, c: Clock) -> bool:
-    """Give the next waiting job that could start its turn. Return False if this round has none left."""
+    """Give the waiting jobs their turns, until one starts. Return False once the round is over."""
     while c.passed < c.depth:
         number = sparse_bits.first_from(c.waiting, c.cursor)
         if number == NONE:
             break
         job = c.jobs[number]
-        is_tried = not _is_known_to_fail(c, job)
-        if is_tried:
-            changes = c.changes
+        changes = c.changes
+        if not _is_known_to_fail(c, job):
             if c.head == NONE:
                 _try_in_turn(s, c, number)
             else:
@@ -37,7 +36,7 @@ def step(s: State, c: Clock) -> bool:
         if job.entry != NONE and jobs.holds_up_others(c, job):
             c.head = number if c.head == NONE else c.head
             c.passed += 1
-        if is_tried:
+        if c.changes != changes:
             return True
     return False
 
@@ -48,7 +47,7 @@ def _is_known_to_fail(c: Clock, job: Job) -> bool:
         return retries.is_known_to_fail(c, job.job_class, IN_TURN) or jobs.has_evicted_too_often(c, job)
     if retries.is_known_to_fail(c, job.job_class, SHORT_BACKFILL):
         return True
-    is_long = c.reservation.job == c.head and jobs.end_if_started(c, job) > c.reservation.start
+    is_long = c.reservation.job == c.head and reservation.could_delay(c, job)
     return is_long and retries.is_known_to_fail(c, job.job_class, LONG_BACKFILL)
 
 
@@ -66,18 +65,15 @@ def _try_in_turn(s: State, c: Clock, number: int) -> None:
 def _try_to_backfill(s: State, c: Clock, number: int) -> None:
     """Start a job that is behind the head, if it fits and does not delay that."""
     job = c.jobs[number]
-    if not retries.is_worth_trying(s, c, job, SHORT_BACKFILL):
-        return
-    if c.reservation.job != c.head:
+    if c.reservation.job != c.head and retries.is_worth_trying(s, c, job, SHORT_BACKFILL):
         reservation.make(s, c, c.head)
-    if c.buffer_full:
+    if c.reservation.job != c.head:
         return
-    way = SHORT_BACKFILL
-    if jobs.end_if_started(c, job) > c.reservation.start:
-        way = LONG_BACKFILL
-        avoiding.avoid_for(s, c, c.classes[job.job_class].largest_pod)
-        if not retries.is_worth_trying(s, c, job, way):
-            return
+    way = LONG_BACKFILL if reservation.could_delay(c, job) else SHORT_BACKFILL
+    if way == LONG_BACKFILL and c.reservation.limited_at != c.changes:
+        avoiding.update_view(s, c)
+    if not retries.is_worth_trying(s, c, job, way):
+        return
     since = attempts.mark(s)
     if attempts.attempt(s, c, job, way) and not c.buffer_full and not reservation.is_kept(s, c, job):
         attempts.take_back(s, since)

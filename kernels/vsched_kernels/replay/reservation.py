@@ -16,7 +16,7 @@ from vsched_kernels.framework import filtering
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import FIRST_EXTERNAL, RESOURCE_FILTER
 from vsched_kernels.replay import attempts, jobs, room
-from vsched_kernels.replay.state import NEVER, Clock, Job
+from vsched_kernels.replay.state import IDLE, NEVER, SPARE, Clock, Job
 from vsched_kernels.state import State, callbacks
 
 _CAN_REFUSE = callbacks.EXTENDER_FILTER | callbacks.EXTENDER_PREEMPT | callbacks.RESERVE
@@ -77,11 +77,14 @@ def _count_present(s: State, c: Clock, number: int) -> bool:
     own, job_class = c.reservation, c.classes[number]
     for node in own.nodes[: own.node_count]:
         own.copies[node] = 0
-    own.node_count = 0
+        room.load(c, IDLE, node)
+        room.store(c, SPARE, node)
+    own.node_count = own.limited_at = 0
+    view = room.view_for(s, c, job_class.priority)
     room.clear_domains(s, c, job_class.group)
     has_room = not job_class.members
     for block in range(bitsets.block_count(s) if job_class.members else 0):
-        nodes = room.candidates(s, c, job_class.group, c.needs[number], job_class.priority, block)
+        nodes = room.candidates(c, job_class.group, c.needs[number], view, block)
         while nodes:
             has_room |= _count_node(s, c, number, block << 6 | lowest_bit(nodes), room.PRESENT)
             nodes &= nodes - 1
@@ -143,6 +146,14 @@ def _resume_jobs(s: State, c: Clock, since: attempts.Mark, were_taken_off: bool)
             ):
                 callbacks.call(s, callbacks.RESERVE_AGAIN, c.pods[row])
     own.ending_count = 0
+
+
+@inline
+def could_delay(c: Clock, job: Job) -> bool:
+    """Return whether a job that started now would hold room that the reserved job cannot take in time."""
+    preempts_below = c.classes[c.jobs[c.reservation.job].job_class].priority
+    is_long = jobs.end_if_started(c, job) > c.reservation.start
+    return is_long and c.classes[job.job_class].top_priority >= preempts_below
 
 
 @kernel

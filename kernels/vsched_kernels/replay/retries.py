@@ -8,11 +8,11 @@ leave. If a placement could help it too, it waits for any change.
 from vsched_kernels.columns.tables import NONE, rows
 from vsched_kernels.compiler import inline, kernel, outline
 from vsched_kernels.replay import room
-from vsched_kernels.replay.state import IN_TURN, LONG_BACKFILL, NO_PREEMPTION, Clock, Failure, Job
+from vsched_kernels.replay.state import IN_TURN, LONG_BACKFILL, NO_PREEMPTION, SPARE, Clock, Failure, Job
 from vsched_kernels.state import State
 
 # Looking at this many freed nodes takes about as long as looking at all nodes, block by block.
-_MOST_FREED = 32
+_MOST_FREED = 8
 
 
 @inline
@@ -40,7 +40,7 @@ def is_known_to_fail(c: Clock, number: int, way: int) -> bool:
 
 @outline
 def is_worth_trying(s: State, c: Clock, job: Job, way: int) -> bool:
-    """Return whether a job could start now. For LONG_BACKFILL, `Queue.avoided` must be filled for it."""
+    """Return whether a job could start now. For LONG_BACKFILL, the view SPARE must be up to date."""
     failure = failure_of(c, job.job_class, way)
     if is_refused(c, failure):
         return False
@@ -57,16 +57,17 @@ def _has_room(s: State, c: Clock, number: int, way: int) -> bool:
     if not job_class.members:
         return True
     priority = job_class.priority if way == IN_TURN else NO_PREEMPTION
+    view = SPARE if way == LONG_BACKFILL else room.view_for(s, c, priority)
     since = c.failures[number, way].short_at
     if since and c.room.freed_count - since <= _MOST_FREED:
         any_fits = False
         for freed in range(since, c.room.freed_count):
             node = room.freed_node(c, freed)
-            is_usable = node != NONE and room.is_usable(c, job_class.group, node)
-            any_fits = any_fits or (is_usable and room.fits(s, c, node, needs, priority))
-        if not any_fits or (job_class.members == 1 and way != LONG_BACKFILL):
+            if not any_fits and node != NONE and room.is_usable(c, job_class.group, node):
+                any_fits = room.copies_on(s, c, node, needs, priority, view, 1) != 0
+        if not any_fits or job_class.members == 1:
             return any_fits
-    return room.exists(s, c, job_class.group, needs, job_class.members, priority, way == LONG_BACKFILL)
+    return room.exists(s, c, job_class.group, needs, job_class.members, priority, view)
 
 
 @inline

@@ -2,17 +2,17 @@
 
 Room is necessary for a job to start, and is far quicker to count than an attempt is to make. It is never
 taken to be enough. `needs` gives a pod's requests by resource, and `priority` says that the pods below it
-count as room, since the job may preempt them.
+count as room, since the job may preempt them. `view` is one in which no node has less than by that priority.
 """
 
 from vsched_kernels import resources
 from vsched_kernels.columns import bits
 from vsched_kernels.columns.tables import LARGEST, NONE
-from vsched_kernels.compiler import Column, inline, kernel, outline
+from vsched_kernels.compiler import Column, inline, outline
 from vsched_kernels.compiler.intrinsics import at_least, block_max, lowest_bit
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.podcounts import domains
-from vsched_kernels.replay.state import NO_PREEMPTION, Clock
+from vsched_kernels.replay.state import FIRST_PREEMPTING, IDLE, NO_PREEMPTION, Clock
 from vsched_kernels.state import State
 
 # Stands for the time of a measurement of the present. No pod has ended by it.
@@ -22,11 +22,41 @@ PRESENT = -LARGEST
 @outline
 def note_node(s: State, c: Clock, node: int) -> None:
     """Take in what a node has free, now that its pods have changed."""
+    measure(s, c, node, NO_PREEMPTION, PRESENT)
+    for view in range(FIRST_PREEMPTING):
+        store(c, view, node)
+    for index in range(len(c.room.priorities)):
+        if s.nodes.lowest_priority[node] < c.room.priorities[index]:
+            measure(s, c, node, c.room.priorities[index], PRESENT)
+        store(c, FIRST_PREEMPTING + index, node)
+
+
+@inline
+def store(c: Clock, view: int, node: int) -> None:
+    """Write `Room.amounts` to a view, as what a node has."""
     room = c.room
     for index in range(len(room.resources)):
-        requested, allocatable = resources.usage(s, node, room.resources[index])
-        room.free[index, node] = allocatable - requested
-        room.most_free[index, node >> 6] = max(room.most_free[index, node >> 6], allocatable - requested)
+        row = view * len(room.resources) + index
+        room.free[row, node] = room.amounts[index]
+        room.most_free[row, node >> 6] = max(room.most_free[row, node >> 6], room.amounts[index])
+
+
+@inline
+def load(c: Clock, view: int, node: int) -> None:
+    """Set `Room.amounts` to what a node has in a view."""
+    for index in range(len(c.room.resources)):
+        c.room.amounts[index] = c.room.free[view * len(c.room.resources) + index, node]
+
+
+@inline
+def view_for(s: State, c: Clock, priority: int) -> int:
+    """Return the tightest view for a job that may preempt the pods below a priority."""
+    if priority <= s.nodes.lowest_priority_ever:
+        return IDLE
+    index = 0
+    while c.room.priorities[index] < priority:
+        index += 1
+    return FIRST_PREEMPTING + index
 
 
 @inline
@@ -78,16 +108,14 @@ def copies(c: Clock, needs: Column[int], most: int) -> int:
     return most
 
 
-@kernel
-def fits(s: State, c: Clock, node: int, needs: Column[int], priority: int) -> bool:
-    """Return whether a node has room for one pod."""
-    if s.nodes.lowest_priority[node] < priority:
+@inline
+def copies_on(s: State, c: Clock, node: int, needs: Column[int], priority: int, view: int, most: int) -> int:
+    """Return for how many pods a node has room, up to `most`."""
+    load(c, view, node)
+    is_loose = view >= FIRST_PREEMPTING and c.room.priorities[view - FIRST_PREEMPTING] != priority
+    if is_loose and copies(c, needs, 1):
         measure(s, c, node, priority, PRESENT)
-        return copies(c, needs, 1) != 0
-    for index in range(len(c.room.resources)):
-        if needs[index] and needs[index] > c.room.free[index, node]:
-            return False
-    return True
+    return copies(c, needs, most)
 
 
 @inline
@@ -97,22 +125,30 @@ def is_usable(c: Clock, group: int, node: int) -> bool:
 
 
 @inline
-def candidates(s: State, c: Clock, group: int, needs: Column[int], priority: int, block: int) -> int:
-    """Return a word with a group's nodes in a block that have room for a pod, or have pods below it."""
+def candidates(c: Clock, group: int, needs: Column[int], view: int, block: int) -> int:
+    """Return a word with those of a group's nodes in a block that have room for a pod, in a view."""
     room = c.room
     nodes = room.usable[group, block]
     for index in range(len(room.resources)):
-        if needs[index] and needs[index] > room.most_free[index, block]:
-            nodes = 0
-    for index in range(len(room.resources)):
         if nodes and needs[index]:
-            enough = at_least(room.free[index], block, needs[index])
+            row = view * len(room.resources) + index
+            enough = at_least(room.free[row], block, needs[index])
             if not enough:
-                room.most_free[index, block] = block_max(room.free[index], block)
+                room.most_free[row, block] = block_max(room.free[row], block)
             nodes &= enough
-    if priority > s.nodes.lowest_priority_ever:
-        nodes |= room.usable[group, block] & ~at_least(s.nodes.lowest_priority, block, priority)
     return nodes
+
+
+@inline
+def candidate_blocks(s: State, c: Clock, needs: Column[int], view: int, word: int) -> int:
+    """Return a word with those of 64 blocks of nodes in which any could have room for a pod, in a view."""
+    room = c.room
+    left = bitsets.block_count(s) - 64 * word
+    blocks = -1 if left >= 64 else (1 << left) - 1
+    for index in range(len(room.resources)):
+        if blocks and needs[index]:
+            blocks &= at_least(room.most_free[view * len(room.resources) + index], word, needs[index])
+    return blocks
 
 
 @inline
@@ -131,22 +167,21 @@ def domain_of(s: State, c: Clock, group: int, node: int) -> int:
 
 @outline
 def exists(
-    s: State, c: Clock, group: int, needs: Column[int], members: int, priority: int, avoids: bool
+    s: State, c: Clock, group: int, needs: Column[int], members: int, priority: int, view: int
 ) -> bool:
-    """Return whether one domain of a group has room for so many pods, perhaps without the avoided nodes."""
+    """Return whether one domain of a group has room for so many pods."""
     clear_domains(s, c, group)
-    for block in range(bitsets.block_count(s)):
-        nodes = candidates(s, c, group, needs, priority, block)
-        if avoids:
-            nodes &= ~s.queue.avoided[block]
-        if nodes and members == 1 and priority == NO_PREEMPTION:
-            return True
-        while nodes:
-            node = block << 6 | lowest_bit(nodes)
-            nodes &= nodes - 1
-            measure(s, c, node, priority, PRESENT)
-            domain = domain_of(s, c, group, node)
-            c.room.by_domain[domain] += copies(c, needs, members)
-            if c.room.by_domain[domain] >= members:
-                return True
+    for word in range((bitsets.block_count(s) + 63) >> 6):
+        blocks = candidate_blocks(s, c, needs, view, word)
+        while blocks:
+            block = word << 6 | lowest_bit(blocks)
+            blocks &= blocks - 1
+            nodes = candidates(c, group, needs, view, block)
+            while nodes:
+                node = block << 6 | lowest_bit(nodes)
+                nodes &= nodes - 1
+                domain = domain_of(s, c, group, node)
+                c.room.by_domain[domain] += copies_on(s, c, node, needs, priority, view, members)
+                if c.room.by_domain[domain] >= members:
+                    return True
     return False

@@ -107,6 +107,7 @@ def first_helped(s: State, c: Clock, node: int) -> int:
 def _has_room(s: State, c: Clock, group: int, least: Column[int], node: int) -> bool:
     """Return whether there is room, and some of it on a node, for a job that needs only what a row holds."""
     needs, members, priority = least[OTHER_ITEMS:], least[_MEMBERS], -least[_NEGATED_PRIORITY]
-    if not room.fits(s, c, node, needs, priority):
+    view = room.view_for(s, c, priority)
+    if not room.copies_on(s, c, node, needs, priority, view, 1):
         return False
-    return members == 1 or room.exists(s, c, group, needs, members, priority, False)
+    return members == 1 or room.exists(s, c, group, needs, members, priority, view)

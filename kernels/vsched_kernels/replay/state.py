@@ -21,6 +21,10 @@ STARTS, NEEDS_OTHERS, CANNOT_START = range(3)
 IN_TURN, SHORT_BACKFILL, LONG_BACKFILL = range(3)
 WAYS = 3
 
+# The first views of `Room.free`: what is free, and the part of that which the reservation can spare. Each
+# further view is what would be free without the pods below one of `Room.priorities`.
+IDLE, SPARE, FIRST_PREEMPTING = range(3)
+
 
 class Job(Record):
     """A gang, or a pod that is in none."""
@@ -62,8 +66,8 @@ class JobClass(Record):
     is_rest: bool  # whether it stands for the pods that a gang has left, while others are on nodes
     outlook: Byte  # STARTS and so on
     room_is_enough: bool  # whether that room is all that the job needs, where only resources filter nodes
+    top_priority: Id  # of its pods
     group: Id
-    largest_pod: Id  # one with those requests
     members: int
     priority: int  # the pods below this count as room; or NO_PREEMPTION
     leaf: Id  # in its group's tree: see `sleepers.py`
@@ -99,8 +103,9 @@ class Room(Struct):
     """What the nodes have free, of the resources that the clock keeps account of: see `room.py`."""
 
     resources: Column[Id]  # their tags. The clock knows a resource by its index here.
-    free: Grid[int]  # by resource and node
-    most_free: Grid[int]  # by resource and block: at least the most that any of its nodes has free
+    priorities: Column[int]  # some of those with which jobs can preempt, ascending, up to the highest
+    free: Grid[int]  # by view and resource, in one index, and by node
+    most_free: Grid[int]  # the same by block: at least the most that any of its nodes has
     groups: Column[Group]
     group_count: int
     usable: Grid[int]  # by group: a bitset of nodes
@@ -133,6 +138,7 @@ class Reservation(Struct):
     number: int  # counts the reservations
     start: int
     by_room: int  # whether it rests on counting room alone, and not on a trial
+    limited_at: int  # the `Clock.changes` for which the view SPARE is up to date, or 0
     nodes: Column[Id]  # those with room for any of the job's pods then
     node_count: int
     copies: Column[Id]  # by node: for how many. It is 0 for any node that is not listed.

@@ -8,12 +8,14 @@ from vsched_kernels.columns import heap, sparse_bits
 from vsched_kernels.columns.tables import CPU, EPHEMERAL_STORAGE, LARGEST, MEMORY, NONE, PODS
 from vsched_kernels.replay import sleepers
 from vsched_kernels.replay.classes import EVERYWHERE
-from vsched_kernels.replay.state import WAYS, Clock
+from vsched_kernels.replay.state import FIRST_PREEMPTING, WAYS, Clock
 from vsched_kernels.state import ALL_NODES, State
 
 # A job that is short of any other resource, or that can use yet another set of nodes, is tried more often.
 _MOST_SCALARS = 8
 _MOST_GROUP_BYTES = 32 << 20
+# Each start and finish updates a view for each priority. Jobs with any other use the next higher one's.
+_MOST_PRIORITIES = 8
 
 
 def size_clock(s: State, c: Clock) -> None:
@@ -40,8 +42,10 @@ def size_clock(s: State, c: Clock) -> None:
 def _size_room(s: State, c: Clock) -> None:
     room, nodes = c.room, len(s.nodes.row)
     room.resources = column(np.array(_requested_resources(s, c), np.int32))
-    renew(room, "free", len(room.resources), nodes)
-    renew(room, "most_free", len(room.resources), nodes // 64)
+    room.priorities = column(_preempting_priorities(s, c), np.int64)
+    rows = len(room.resources) * (FIRST_PREEMPTING + len(room.priorities))
+    renew(room, "free", rows, nodes)
+    renew(room, "most_free", rows, memory.padded_blocks(s))
     renew(room, "amounts", len(room.resources))
     renew(room, "by_domain", nodes)
     # Every pod can leave before any of that is acted on.
@@ -64,6 +68,13 @@ def _requested_resources(s: State, c: Clock) -> list[int]:
     commonest = tags[np.argsort(-counts, kind="stable")[:_MOST_SCALARS]].tolist()
     dense = {CPU: "cpu", MEMORY: "memory", EPHEMERAL_STORAGE: "ephemeral_storage"}
     return [*commonest, *(tag for tag, field in dense.items() if requests[field].any()), PODS]
+
+
+def _preempting_priorities(s: State, c: Clock) -> Ints:
+    """Return the priorities to keep a view for: the highest, and others that are evenly spread below it."""
+    distinct = np.unique(s.placements["priority"][c.pods])[1:]
+    count = min(len(distinct), _MOST_PRIORITIES)
+    return distinct[np.arange(1, count + 1) * len(distinct) // max(count, 1) - 1]
 
 
 def plant_trees(c: Clock) -> None:
