@@ -16,7 +16,7 @@ COMMANDS = sorted(
         line
         for page in PAGES
         for line in re.findall(
-            r"^ {4}vsched ([^#\n]*data/(?:sample\.json\.gz|gpus\.yaml|backlog\.yaml)[^#\n]*)",
+            r"^ {4}vsched ([^#\n]*data/(?:sample\.json\.gz|gpus\.yaml|backlog\.yaml|trace)[^#\n]*)",
             page.read_text(),
             re.MULTILINE,
         )
@@ -40,7 +40,7 @@ def test_commands(command):
 
 
 @pytest.mark.usefixtures("beside_the_sample")
-@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/what-if.md"])
+@pytest.mark.parametrize("page", ["README.md", "docs/api.md", "docs/what-if.md", "docs/replay.md"])
 def test_python_examples(page, capsys):
     for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
         exec(block, {})

@@ -32,12 +32,10 @@ from vsched.cli.options import (
 from vsched.cli.output import choose_format, open_result, open_second
 from vsched.cli.terminal import recorded_warnings, sweep_progress
 from vsched.cli.whatif import load_replay_kernels
-from vsched_kernels.gc_pause import collector_paused
 
 _Formats = Literal["table", "json", "yaml", "csv", "parquet"]
 
 
-@collector_paused()
 def replay(
     files: Files = None,
     order: Annotated[

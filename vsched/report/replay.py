@@ -92,11 +92,15 @@ def _history(found: Replay, all_rows: bool) -> Section:
 
 
 def _forecast(found: Replay, all_rows: bool) -> Section:
-    """List the jobs of a dump that run: those that have yet to start in that order, and then the others."""
+    """List the jobs of a dump that run: those that must wait, then those that start now, then the rest."""
     now = found.summary.begin
     is_running = pl.col("start") < now
     jobs = found.jobs.filter(_HAS_RUN).sort(
-        is_running, pl.when(is_running).then("end").otherwise("start"), nulls_last=True, maintain_order=True
+        is_running,
+        pl.col("start") == now,
+        pl.when(pl.col("start") > now).then("start").otherwise("end"),
+        nulls_last=True,
+        maintain_order=True,
     )
     times = [
         _text(jobs["start"].alias("starts"), lambda time: from_now(time, now), all_rows),

@@ -46,6 +46,7 @@ JOB_ONLY = {"duration", "members", "queue", "total_cpu", "total_gpu"}
 HISTORY = {"gpu_milli", "qos", "pod_phase", "creation_time", "deletion_time", "scheduled_time"}
 FIELDS = SHARED | NODE_ONLY | POD_ONLY | JOB_ONLY | HISTORY
 NAME_HEADERS = {"name", "sn", "pod", "node"}  # a table needs one of these
+MAPPING_HINT = "--columns name=HEADER maps another"
 
 # The field for each header, in lower case and without punctuation.
 _BY_HEADER = {field.replace("_", ""): field for field in FIELDS} | {

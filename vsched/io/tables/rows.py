@@ -38,7 +38,7 @@ def read_rows(sheet: Sheet, kind: str | None, reader: Reader) -> None:
         sheet = mapping.apply(sheet)
     headers = _headers(sheet, reader)
     if not headers.keys() & columns.NAME_HEADERS:
-        raise InputError(f"{sheet.name}: has no column called name")
+        raise InputError(f"{sheet.name}: has no column called name; {columns.MAPPING_HINT}")
     try:
         frame = sheet.cells.select(
             (sheet.mapped[field] if field in sheet.mapped else tidy(sheet.cells[header])).alias(field)
@@ -70,7 +70,7 @@ def _headers(sheet: Sheet, reader: Reader) -> dict[str, str]:
         field = columns.field_of(header)
         if header in sheet.mapped_headers:
             continue
-        if field in sheet.mapped:
+        if field in sheet.mapped or (sheet.mapped and not field):  # a trace's own headers are no misspellings
             unread.append(header)
             continue
         if field in headers:

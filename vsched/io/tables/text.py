@@ -11,7 +11,7 @@ import polars as pl
 
 from vsched.errors import InputError
 from vsched.io.sources import Source
-from vsched.io.tables.columns import NAME_HEADERS, field_of
+from vsched.io.tables.columns import MAPPING_HINT, NAME_HEADERS, field_of
 from vsched.io.tables.mapping import ColumnMapping
 from vsched.io.tables.sheet import Sheet, check_length
 
@@ -97,5 +97,5 @@ def _find_header(name: str, lines: list[str], mappings: Sequence[ColumnMapping])
                 best = delimiter, number
                 most_known = len(known)
     if best is None:
-        raise InputError(f"{name}: found no header row with a column called name")
+        raise InputError(f"{name}: found no header row with a column called name; {MAPPING_HINT}")
     return best

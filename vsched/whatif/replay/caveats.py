@@ -13,6 +13,8 @@ from vsched_kernels.columns.tables import NONE
 
 def note_assumptions(cluster: Cluster, timed: TimedPods) -> None:
     """Warn of the jobs without a run time or with only a deadline, and of arrivals on another clock."""
+    if not len(timed.arrival) and not cluster.packer.store.jobs:
+        warn("the input has no jobs; a table with headers of its own is read only with --columns")
     if jobs := _jobs(cluster, timed, timed.source == Source.NONE):
         warn(
             f"a job without a run time never ends; give one with the column duration, the annotation "

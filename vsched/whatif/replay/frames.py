@@ -89,7 +89,8 @@ def job_rows(
     skipped = pl.DataFrame(cluster.packer.store.skipped_jobs, list(SkippedJob._fields), orient="row")
     parts = [_with_outcome(lone), _with_outcome(_without_pods(batch))]
     parts += [skipped.with_columns(kind=pl.lit("Pod"), status=pl.lit("Skipped"))] if len(skipped) else []
-    jobs = pl.concat(parts, how="diagonal_relaxed").sort("leader", nulls_last=True, maintain_order=True)
+    jobs = pl.concat(parts, how="diagonal_relaxed", rechunk=True)
+    jobs = jobs[np.argsort(jobs["leader"].fill_null(len(pods)).to_numpy(), kind="stable")]
 
     wait, run = (
         (pl.col(later) - pl.col(earlier)) / PER_SECOND for earlier, later in (_TIMES[:2], _TIMES[1:])

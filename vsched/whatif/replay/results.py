@@ -23,6 +23,7 @@ from vsched.whatif.replay.caveats import note_assumptions
 from vsched.whatif.replay.reading import TimedPods, read_pods
 from vsched.whatif.replay.settings import DEFAULT_DEPTH, Duration, Instant, Order, Settings
 from vsched_kernels import entries
+from vsched_kernels.gc_pause import collector_paused
 from vsched_kernels.replay import entries as clock_entries
 
 ENTRIES = (*entries.SCHEDULING, *entries.SIMULATING, *clock_entries.ALL)  # the kernels that a replay calls
@@ -105,8 +106,9 @@ def replay(
     config = config.with_plugins(*plugins) if plugins else config
     load_kernels(config)
     started = time.perf_counter()
-    own = with_waiting_jobs(cluster)
-    timed = read_pods(own, settings.default_duration, settings.begin)
+    with collector_paused():
+        own = with_waiting_jobs(cluster)
+        timed = read_pods(own, settings.default_duration, settings.begin)
     note_assumptions(own, timed)
     return run(own, config, timed, settings, progress, started)
 
