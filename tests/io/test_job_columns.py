@@ -96,6 +96,8 @@ def test_a_total_is_divided_among_the_fewest_members_that_fit(save, total, membe
             "name,members,labels\na,2,scheduling.x-k8s.io/pod-group=g",
             "row 2: members: cannot be given with a",
         ),
+        ("name;created\na;0,5\nb;1.500", "row 3: created: '1.500' may be a fraction or thousands"),
+        ("name,created\na,\uff11", "row 2: created: '\uff11' is not a time"),
         ("name,created\na,-0.5", "row 2: created: '-0.5' is negative"),
     ],
 )

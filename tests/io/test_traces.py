@@ -34,9 +34,10 @@ def replayed(*sources, columns=(), fields=("name", "arrival", "start", "end")):
         ("log.swf", LOG),
         ("log.SWF.gz", gzip.compress(LOG.encode())),
         ("log.txt", LOG),
+        ("log.swf", LOG.replace("\n", "\r")),
         ("log.swf", LOG.replace(" ", " \t").replace("\n", " \r\n\r\n").encode("cp1252")),
     ],
-    ids=["plain", "gzipped", "other suffix", "from Windows"],
+    ids=["plain", "gzipped", "other suffix", "carriage returns", "from Windows"],
 )
 def test_a_log_runs_on_one_pool_of_its_processors(save, name, content):
     assert replayed(save(name, content)) == [("1", 0, 0, 100), ("2", 5, 100, 110.5)]

@@ -7,7 +7,7 @@ import polars as pl
 from vsched.errors import InputError
 from vsched.io.tables import columns
 from vsched.io.tables.checked import CheckedRows
-from vsched.io.tables.times import durations, instants
+from vsched.io.tables.times import AMBIGUOUS, ambiguous, durations, instants
 from vsched.objects.gangs import POD_GROUP_LABEL
 from vsched.objects.kueue import GROUP_LABEL
 from vsched.objects.pod import Pod
@@ -18,10 +18,11 @@ from vsched.objects.times import MOST_SECONDS, TOO_LATE, parse_duration
 
 def read_arrivals(rows: CheckedRows, store: Store) -> None:
     """Parse `created` into seconds, and add `micros` if any has a fraction."""
+    rows.refuse("created", _is_ambiguous(rows, "created"), AMBIGUOUS)
     rows.frame = rows.frame.hstack(instants(rows.frame["created"], rows.sheet.decimal_comma))
     is_given, seconds = pl.col("created").is_not_null(), pl.col("seconds")
     if rows.frame["created"].dtype == pl.String:
-        rows.refuse("created", pl.col("created").str.contains(r"^-[\d.]"), "{} is negative")
+        rows.refuse("created", pl.col("created").str.contains(r"^-[0-9.]"), "{} is negative")
     problem = "{} is not a time such as 2025-01-31T12:00:00Z, or seconds since 1970"
     rows.refuse("created", is_given & seconds.is_null(), problem)
     bad_times = store.bad_times
@@ -41,6 +42,7 @@ def read_durations(rows: CheckedRows, store: Store) -> None:
         rows.frame = rows.frame.with_columns(duration=pl.lit(None, pl.String))
     parsed = durations(rows.frame["duration"], rows.sheet.decimal_comma)
     is_empty = pl.col("duration").is_null()
+    store.bad_times += rows.faults("duration", _is_ambiguous(rows, "duration"), AMBIGUOUS)
     store.empty_durations += rows.faults("duration", is_empty & ~pl.col("placed"), "missing")
     store.bad_times += rows.faults("duration", ~is_empty & pl.lit(parsed).is_null(), _why_no_duration)
     rows.frame = rows.frame.with_columns(duration=parsed)
@@ -53,7 +55,7 @@ def read_counts(rows: CheckedRows) -> None:
         if field in rows.frame and rows.frame[field].dtype != pl.String:
             raise InputError(f"{rows.sheet.name}: column {rows.headers[field]} must be text or numbers")
     for number, field in enumerate(fields):
-        count = pl.col(field).str.extract(r"^\+?(\d{1,18})(?:[.,]00?)?$").cast(pl.Int64)
+        count = pl.col(field).str.extract(r"^\+?([0-9]{1,18})(?:[.,]00?)?$").cast(pl.Int64)
         is_given, least = pl.col(field).is_not_null(), int(field == "members")
         is_valid = count.is_between(least, MOST_MEMBERS).fill_null(False)
         rows.refuse(
@@ -74,6 +76,11 @@ def refuse_two_gangs(rows: CheckedRows, templates: list[Pod]) -> None:
         if grouped and field in rows.frame:
             both = (pl.col(field) > 1) & pl.col("template").is_in(grouped)
             rows.refuse(field, both, "cannot be given with a label that names a pod group")
+
+
+def _is_ambiguous(rows: CheckedRows, field: str) -> pl.Expr:
+    """Do `ambiguous` for a field, unless a mapping has done that for the cells that it came from."""
+    return pl.lit(ambiguous(rows.frame[field], rows.sheet.decimal_comma and field not in rows.sheet.mapped))
 
 
 def _resource(field: str) -> str | None:

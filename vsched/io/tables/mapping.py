@@ -10,7 +10,7 @@ import polars as pl
 from vsched.errors import InputError
 from vsched.io.tables import columns
 from vsched.io.tables.sheet import Sheet, tidy
-from vsched.io.tables.times import instants, numbers
+from vsched.io.tables.times import AMBIGUOUS, ambiguous, instants, numbers
 from vsched.objects.podtable import plain_header
 from vsched.objects.times import PER_SECOND, UNITS
 
@@ -68,6 +68,8 @@ class ColumnMapping:
         for entry in self._entries:
             headers = entry.headers(sheet.cells.columns)
             cells = [tidy(sheet.cells[header]) for header in headers]
+            if entry.field in _TIME_FIELDS:
+                _refuse_ambiguous(sheet, cells)
             mapped[entry.field] = _converted(entry, cells, sheet.decimal_comma).alias("-".join(headers))
             used.update(headers)
         return replace(sheet, mapped=mapped, mapped_headers=frozenset(used))
@@ -100,6 +102,13 @@ def _parse(text: str) -> _Entry:
         if not _AMOUNT_UNIT.fullmatch(unit):
             raise InputError(f"cannot map {text!r}: the unit of an amount is a suffix such as m, Mi or G")
     return _Entry(field, source.strip(), unit or None)
+
+
+def _refuse_ambiguous(sheet: Sheet, times: list[pl.Series]) -> None:
+    for cells in times:
+        for at in ambiguous(cells, sheet.decimal_comma).arg_true().head(1):
+            problem = AMBIGUOUS.format(repr(cells[at]))
+            raise InputError(f"{sheet.name}: row {sheet.numbers[at]}: {cells.name}: {problem}")
 
 
 def _converted(entry: _Entry, cells: list[pl.Series], decimal_comma: bool) -> pl.Series:

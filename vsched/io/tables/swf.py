@@ -34,6 +34,7 @@ _POOL = "pool"  # the name of the node that stands for the whole machine
 def read_swf(source: Source, reader: Reader) -> None:
     """Add a log's jobs to the reader's store, and note the size of its machine."""
     name, text = source.name, source.data.decode().lstrip("\ufeff").removesuffix("\x1a")
+    text = re.sub(r"\r\n?", "\n", text)
     check_length(name, text.count("\n"))
     jobs = _without_parts(name, _parse(name, text))
     reader.swf_sizes[name] = _header(text, "MaxProcs") or _header(text, "MaxNodes")
@@ -77,9 +78,7 @@ def _header(text: str, key: str) -> int:
 
 def _parse(name: str, text: str) -> pl.DataFrame:
     """Return the number of each job's `row` in the file, and its fields. Raises InputError for a bad line."""
-    lines = pl.DataFrame({"line": re.split(r"\r\n?|\n", text)}).with_columns(
-        row=pl.int_range(1, pl.len() + 1)
-    )
+    lines = pl.DataFrame({"line": text.split("\n")}).with_columns(row=pl.int_range(1, pl.len() + 1))
     words = pl.col("line").str.replace(";.*", "").str.extract_all(r"\S+")
     lines = lines.select("row", words=words).filter(pl.col("words").list.len() > 0)
     for row, own in lines.filter(pl.col("words").list.len() < _FIELD_COUNT).head(1).rows():
