@@ -112,8 +112,9 @@ def of_replay(found: Replay) -> Page:
             time_charts.shares(found.utilisation), begin, is_share=True
         ),
         "Jobs": time_charts.lines({name: lengths["time", name] for name in ("waiting", "running")}, begin),
-        "Waits by size": time_charts.waits(sizes.to_series().to_list(), percentiles, sizes.columns[0]),
     }
+    figures = figures if len(lengths) > 1 else {}  # no time passes
+    figures["Waits by size"] = time_charts.waits(sizes.to_series().to_list(), percentiles, sizes.columns[0])
     return Page("replay", replay.of_replay(found), [], figures)
 
 

@@ -101,6 +101,15 @@ def test_a_dump_begins_at_its_latest_timestamp():
     assert replay(objects, "4", default_duration="1h", begin=at(50)).jobs["start"][-1] == noon + 3000
 
 
+def test_a_pod_of_a_service_is_a_job_once_it_is_preempted():
+    replicas = [running(name, -5, owned_by("ReplicaSet", version="apps/v1"), priority=0) for name in "ab"]
+    urgent = pod("urgent", STORED | {"creationTimestamp": at(0)} | lasting("60"), priority=9)
+    assert replay([*replicas, urgent], "2").jobs["name", "start", "preemptions"].rows() == [
+        ("b", NOON.timestamp() + 60, 1),
+        ("urgent", NOON.timestamp(), 0),
+    ]
+
+
 def test_a_heartbeat_dates_a_dump_but_not_a_trace():
     beating = node("n", "1")
     beating["status"]["conditions"] = [{"type": "Ready", "status": "True", "lastHeartbeatTime": at(30)}]

@@ -20,10 +20,10 @@ def by_queue(jobs: pl.DataFrame) -> pl.DataFrame:
 def by_size(jobs: pl.DataFrame) -> pl.DataFrame:
     """Return a row for each size, from one power of two to the next. `size` is the upper end.
 
-    A job's size is its GPUs if any job has some, and otherwise its CPUs.
+    A job's size is its GPUs if any job has some, and otherwise its CPUs. A job without pods has none.
     """
     resource = "gpu" if jobs["gpu"].max() else "cpu"
-    amount = pl.col(resource).fill_null(0)
+    jobs, amount = jobs.drop_nulls(resource), pl.col(resource)
     # The logarithm of a power of two can come out a little too high.
     power = pl.lit(2.0).pow((amount.clip(1).log(2) - 1e-9).ceil())
     size = pl.when(amount > 0).then(power).otherwise(0).alias("size")
