@@ -52,6 +52,8 @@ COMMANDS = {
     "shrink": "shrink",
     "size": "size --node-type type.json",
     "compare": "compare --cluster pod.json --cluster type.json",
+    "replay": "replay --default-duration 60",
+    "compare --order": "compare --order greedy --order fifo --default-duration 60",
 }
 
 
@@ -115,6 +117,8 @@ def frames():
         vsched.size(cluster, like="n1"),
         vsched.shrink(cluster),
         vsched.compare(cluster, seeds=[1, 2]),
+        vsched.replay(cluster, default_duration=60),
+        vsched.compare_replays(cluster, seeds=[1, 2], default_duration=60),
     )
     return {
         f"vsched.{type(result).__name__}.{name}": frame.columns
