@@ -32,6 +32,10 @@ class PodObjects(list[Pod]):
     that are alike can share one object: the rows of a table do, and all do in a pickled cluster.
     """
 
+    def __copy__(self) -> "PodObjects":
+        """Copy in one step. `copy.copy` would append the items of a subclass of list one by one."""
+        return PodObjects(self)
+
     def likenesses(self, pods: Iterable[int]) -> list[bytes]:
         """Return keys that are equal for pods of one namespace that admission and eviction treat alike."""
         objects = list(map(self.__getitem__, pods))
