@@ -1,6 +1,5 @@
 """Schedules a cluster: the public function behind `vsched schedule`."""
 
-import time
 from collections.abc import Sequence
 
 from vsched.cluster.cluster import Cluster
@@ -14,6 +13,7 @@ from vsched.engine.ordered_ready import note_never_created, run_pending
 from vsched.engine.pod_messages import note_gated_by_claims
 from vsched.engine.result import Result, Seconds
 from vsched.errors import InputError
+from vsched.framework.compiled import seconds_without_compiling
 from vsched.framework.plugin import Plugin
 from vsched_kernels import entries
 
@@ -39,11 +39,9 @@ def schedule(
     config = config or default_config()
     config = config.with_plugins(*plugins) if plugins else config
     _load_kernels(config)
-    started = time.perf_counter()
+    started = seconds_without_compiling()
     engine, before, decisions = run_pending(cluster, config, seed, progress)
-    # A compiled plugin's kernels can be compiled only once its fields are known.
-    compiling = engine.compiled.compile_seconds if engine.compiled else 0
-    seconds = Seconds(cluster.load_seconds, time.perf_counter() - started - compiling)
+    seconds = Seconds(cluster.load_seconds, seconds_without_compiling() - started)
     note_never_created(cluster, decisions)
     note_gated_by_claims(cluster.catalog, decisions)
     usages = before, engine.read_utilisation()

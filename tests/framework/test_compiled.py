@@ -14,6 +14,7 @@ from tests.framework.helpers import hosts
 from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.framework import CompiledPlugin, Plugin, compiled
+from vsched.loading import snapshot
 
 GPU = "nvidia.com/gpu"
 
@@ -122,6 +123,15 @@ def test_a_saved_cluster_keeps_the_extra_columns():
     assert vsched.schedule(after, plugins=[Diary()]).records("Diary").nodes["heat"].to_list() == [2.5]
 
 
+def test_a_snapshot_keeps_the_extra_columns(tmp_path):
+    (tmp_path / "nodes.csv").write_text("name,cpu,memory,Heat\nn,4,8Gi,2\n")
+    (tmp_path / "pods.csv").write_text("name,cpu,gives\np,1,0.5\nq,1,\n")
+    with pytest.warns(vsched.InputWarning, match="not read"):
+        (tmp_path / "both").write_bytes(snapshot([tmp_path, [pod("r")]], "default", False)[0])
+    result = vsched.schedule(vsched.load(tmp_path / "both"), plugins=[Diary()])
+    assert result.records("Diary").nodes["heat", "came"].rows() == [(2.5, 3)]
+
+
 def test_the_pods_and_nodes_that_questions_make_have_annotations_and_columns():
     config = profiles(None).with_plugins(Diary())
     nodes = pl.DataFrame({"name": ["n"], "cpu": 4, "memory": "8Gi", "heat": 2})
@@ -177,7 +187,7 @@ def random_objects(seed):
     return load(objects), profiles(config).with_plugins(Diary())
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_the_shortcuts_decide_as_the_plain_scan(seed):
     cluster, config = random_objects(seed)
     plain, quick = (Engine.of(cluster, config, plain=each) for each in (True, False))

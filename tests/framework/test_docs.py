@@ -20,6 +20,11 @@ def test_the_tutorial_runs():
     exec(compile(script, "plugins.md", "exec"), {"__name__": "tutorial"})
 
 
+def test_the_configuration_for_shared_gpus_loads():
+    (text,) = blocks("shared-gpus.md", "yaml")
+    assert vsched.load_config(yaml.safe_load(text)).compiled_plugins[0].policy == "BestFit"
+
+
 def test_the_configuration_of_the_shipped_plugins_serves_the_sample(tmp_path, monkeypatch):
     sample = vsched.load(DOCS.parent / "data" / "sample.json.gz")
     usual = vsched.schedule(sample)

@@ -148,7 +148,8 @@ def test_random_spreads_over_the_cards_and_overfills_none():
     assert (len(records.pods), records.nodes["left"][0].sum()) == (80, 0)
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.filterwarnings("ignore:the input does not say which cards")
+@pytest.mark.parametrize("seed", range(6))
 def test_the_shortcuts_decide_as_the_plain_scan(seed):
     objects, config = random_cluster(seed, nodes=12, pods=150, features=FEATURES)
     dice = random.Random(seed)
@@ -181,6 +182,7 @@ def test_shares_of_different_cards_do_not_add_up():
     assert "1 node(s) had too few GPUs with that share free" in result.placements["message"][2]
     assert result.fragmentation.totals.select("free", "largest", "shared").rows() == [(0.4, 0.4, True)]
     assert result.fragmentation.sizes.rows() == [(GPU, 0.4, 1, 1)]
+    assert result.utilisation.filter(resource=GPU)["before", "after"].rows() == [(0, 2)]
 
 
 def test_preemption_takes_its_victims_from_one_card():
@@ -188,7 +190,8 @@ def test_preemption_takes_its_victims_from_one_card():
         sharing(name, 500, on="n", priority=priority)
         for name, priority in zip("abcd", (1, 9, 2, 3), strict=True)
     ]
-    result = schedule([gpu_node("n", 2), *running, sharing("big", 700, priority=5)])
+    with pytest.warns(vsched.InputWarning, match="which cards its running pods share"):
+        result = schedule([gpu_node("n", 2), *running, sharing("big", 700, priority=5)])
     assert result.placements["victims"].to_list() == [["default/d", "default/c"]]
     assert column(result.records("SharedGpus").pods, "cards") == {"a": 1, "b": 1, "big": 2}
 

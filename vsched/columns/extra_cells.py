@@ -4,7 +4,7 @@ import re
 
 import polars as pl
 
-from vsched.objects.podtable import plain_header
+from vsched.objects.podtable import as_text, plain_header
 
 NodeTables = list[tuple[pl.Series, pl.Series | None]]  # as `Store.extra_node_columns`
 
@@ -19,13 +19,13 @@ def cells_of(structs: pl.Series, key: str) -> pl.Series | None:
     headers = structs.struct.fields
     alike = (each for each in headers if plain_header(each) == plain_header(key))
     header = key if key in headers else next(alike, None)
-    return None if header is None else _as_text(structs.struct.field(header))
+    return None if header is None else as_text(structs.struct.field(header))
 
 
 def annotations_of(structs: pl.Series) -> list[dict[str, str]]:
     """Return each row's extra cells as annotations, without the columns whose headers make no valid key."""
     columns = {
-        annotation_for(each.name): _as_text(each)
+        annotation_for(each.name): as_text(each)
         for each in structs.struct.unnest()
         if re.fullmatch("[a-z0-9]{1,56}", plain_header(each.name))
     }
@@ -39,13 +39,3 @@ def node_annotations(tables: NodeTables) -> dict[str, dict[str, str]]:
     for names, structs in tables:
         found |= zip(names, [{}] * len(names) if structs is None else annotations_of(structs), strict=True)
     return found
-
-
-def _as_text(cells: pl.Series) -> pl.Series:
-    if cells.dtype.is_float():  # pandas writes NaN for an empty cell
-        cells = cells.fill_nan(None)
-    elif cells.dtype == pl.Duration:
-        cells = cells.dt.total_microseconds() / 1e6
-    elif cells.dtype == pl.Boolean:
-        cells = cells.cast(pl.Int8)
-    return cells.cast(pl.String).str.strip_chars().replace("", None)

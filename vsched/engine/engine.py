@@ -322,7 +322,7 @@ class Engine:
         """Copy how much of each resource the nodes' pods request now."""
         if self.compiled:
             self.refresh()
-        return SavedUsage(self.state, self.compiled.save(self.state) if self.compiled else None)
+        return SavedUsage(self.state, self.compiled.save(self) if self.compiled else None)
 
     def _catch_up(self) -> None:
         """Take in the rows that the catalog has gained."""

@@ -114,7 +114,7 @@ class Result:
         """A row for each resource of each node: its allocatable, and what is requested before and after.
 
         The devices of a class count as deviceclass.resource.kubernetes.io/CLASS. Those that several nodes
-        reach are in one row without a node.
+        reach are in one row without a node. Of GPUs that a plugin shares, the cards in use count.
         """
         return self._frames.utilisation()
 
@@ -131,7 +131,7 @@ class Result:
         saved = parts.usages[1].records
         if saved is None or state is None:
             raise InputError(f"no compiled plugin called {plugin} was enabled")
-        return saved.frames(plugin, parts.catalog, parts.node_names, state.slots, state.pod_records)
+        return saved.frames(plugin, parts.node_names, state.slots, state.pod_records)
 
     @property
     def cluster(self) -> Cluster:

@@ -44,6 +44,11 @@ class SavedUsage:
         dense_allocatable = self._allocatable[:, slots].ravel()
         dense_requested = dense_allocatable - self._free[:, slots].ravel()
         scalar_nodes, rows = expand(self._scalars)
+        scalar_requested = self._scalar_requested[rows]
+        # The requests of pods that share devices say little, so the devices in use take their place.
+        for resource, idle in self.records.idle_devices().items() if self.records else ():
+            is_shared = self._amounts["resource"][rows] == resource
+            scalar_requested[is_shared] = (self._amounts["amount"][rows] - idle[scalar_nodes])[is_shared]
 
         nodes = np.concatenate([dense_nodes, scalar_nodes])
         order = np.argsort(nodes, kind="stable")
@@ -51,5 +56,5 @@ class SavedUsage:
             slot=slots[nodes[order]],
             resource=np.concatenate([dense_resources, self._amounts["resource"][rows]])[order],
             allocatable=np.concatenate([dense_allocatable, self._amounts["amount"][rows]])[order],
-            requested=np.concatenate([dense_requested, self._scalar_requested[rows]])[order],
+            requested=np.concatenate([dense_requested, scalar_requested])[order],
         )

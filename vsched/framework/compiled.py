@@ -3,6 +3,7 @@
 import importlib
 import inspect
 import re
+import time
 from collections.abc import Callable
 from functools import cached_property, lru_cache
 from typing import Any, Protocol
@@ -18,6 +19,8 @@ KERNELS = ("filter_node", "score_node", "add_pod", "remove_pod")  # of a `Compil
 
 _RECORDS = ("pod", "node", "shared")
 _RESOURCES = 4  # CPU, memory, ephemeral storage and pods
+
+_linking_seconds: list[float] = []  # how long each call of `_link` has taken
 
 
 class Linked(Protocol):
@@ -88,6 +91,11 @@ def arguments(*arrays: NDArray[Any]) -> list[int]:
     return [*(array.ctypes.data for array in arrays), len(out), len(values)]
 
 
+def seconds_without_compiling() -> float:
+    """Read a clock that stands still while `link` compiles, which it can do only once a run has begun."""
+    return time.perf_counter() - sum(_linking_seconds)
+
+
 def link(plugin: CompiledPlugin, *dtypes: np.dtype[Any]) -> Linked:
     """Compile a plugin's kernels for its records of a pod, a node and what is shared, or raise ConfigError.
 
@@ -102,6 +110,7 @@ def link(plugin: CompiledPlugin, *dtypes: np.dtype[Any]) -> Linked:
 
 @lru_cache(64)
 def _link(kernels: tuple[Compiled | None, ...], dtypes: tuple[np.dtype[Any], ...]) -> Linked:
+    started = time.perf_counter()
     numba = _numba()
 
     from vsched_kernels.compiler.backend.instructions import pointer
@@ -134,6 +143,7 @@ def _link(kernels: tuple[Compiled | None, ...], dtypes: tuple[np.dtype[Any], ...
         return 0
 
     linked: Linked = numba.cfunc("int64(int64, int64)")(call)
+    _linking_seconds.append(time.perf_counter() - started)
     return linked
 
 

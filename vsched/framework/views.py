@@ -163,6 +163,11 @@ class Pods(_Cells):
         """The priority of each pod."""
         return self._columns.priorities()
 
+    @property
+    def running(self) -> NDArray[np.bool_]:
+        """Whether each pod names its node, so that it is not scheduled."""
+        return self._columns.running()
+
     def requests(self, resource: str) -> NDArray[np.int64]:
         """Return how much of a resource each pod requests, in the units of `Pod.requests`."""
         return self._columns.requests(resource)

@@ -49,6 +49,17 @@ def plain_header(header: str) -> str:
     return re.sub(r"[\s_().-]", "", header.lower())
 
 
+def as_text(cells: pl.Series) -> pl.Series:
+    """Return an extra column as text without padding, with null for an empty cell."""
+    if cells.dtype.is_float():  # pandas writes NaN for an empty cell
+        cells = cells.fill_nan(None)
+    elif cells.dtype == pl.Duration:
+        cells = cells.dt.total_microseconds() / 1e6
+    elif cells.dtype == pl.Boolean:
+        cells = cells.cast(pl.Int8)
+    return cells.cast(pl.String).str.strip_chars().replace("", None)
+
+
 @dataclass
 class PodTable:
     """The pods of one table or snapshot.

@@ -21,7 +21,7 @@ def fragmentation_lines(found: Fragmentation) -> list[str]:
             sizes = _sizes(found.sizes.filter(resource=total["resource"]))
             sentences.append(f"The largest pod that still fits has {_gpus(total['largest'])}. Free: {sizes}.")
         if total["shared"]:
-            sentences.append("The table above sums requests, whatever share of a card each takes.")
+            sentences.append("The table above counts every card that is in use, however little.")
         lines += paragraph(" ".join(sentences))
     return lines
 

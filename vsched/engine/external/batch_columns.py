@@ -51,6 +51,10 @@ class PodBatchColumns:
             by_row[owners[is_resource]] = tables.scalar_requests["amount"][rows[is_resource]]
         return np.asarray(by_row[tables.pods["requests"][self.rows]])
 
+    def running(self) -> NDArray[np.bool_]:
+        """Return whether each pod names its node."""
+        return np.asarray(self._tables.pods["node"][self.rows] != NONE)
+
     def priorities(self) -> NDArray[np.int64]:
         """Return each pod's priority."""
         return np.asarray(self._tables.shapes["priority"][self._tables.pods["shape"][self.rows]], np.int64)

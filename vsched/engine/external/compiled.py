@@ -4,7 +4,6 @@
 change, for all of them at once, and never while pods are scheduled.
 """
 
-import time
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -31,7 +30,6 @@ from vsched.framework.plugin import CompiledPlugin, reason_of
 from vsched.framework.views import Nodes, Pods
 from vsched_kernels import entries
 from vsched_kernels.columns.tables import NONE
-from vsched_kernels.state import State
 from vsched_kernels.state import compiled as layout
 from vsched_kernels.state.compiled import CLASS, LAST_NODE, NODE_HEADER, POD_HEADER, SIGNATURE, START
 
@@ -47,7 +45,6 @@ class CompiledPlugins:
 
     def __init__(self) -> None:
         self.loaded: list[Loaded] = []  # by row of `Compiled.plugins`; empty until the first `catch_up`
-        self.compile_seconds = 0.0  # how long Numba took
         self._known_pods = 0
         self._classes, self._signatures, self._starts = Numbering(), Numbering(), Numbering()
 
@@ -90,9 +87,11 @@ class CompiledPlugins:
             pod, node = engine.catalog.pod_name(own.failed_pod), engine.node_name(own.failed_node)
             raise ConfigError(f"plugin {name}: {kernel} {problem}, for pod {pod} on node {node}")
 
-    def save(self, s: State) -> SavedRecords:
+    def save(self, engine: "Engine") -> SavedRecords:
         """Copy the nodes' records."""
-        return SavedRecords(self.loaded, s.nodes.by_name[: s.nodes.count].copy(), s.compiled.nodes)
+        s = engine.state
+        slots = s.nodes.by_name[: s.nodes.count].copy()
+        return SavedRecords(engine.catalog, self.loaded, slots, s.compiled.nodes)
 
     def last_scores(self, engine: "Engine") -> dict[str, Ints]:
         """Return the weighted scores of the pod that was scored last, by plugin and by slot."""
@@ -114,9 +113,7 @@ class CompiledPlugins:
             with blaming(plugin, "shared_fields"):
                 shared = as_fields(plugin.shared_fields(pods, nodes), None)
             pod_dtype, node_dtype, shared_dtype = map(dtype_of, (*fields, shared))
-            started = time.perf_counter()
             code = link(plugin, pod_dtype, node_dtype, shared_dtype)
-            self.compile_seconds += time.perf_counter() - started
             words = as_words(shared, shared_dtype, 1)
             loaded.append(Loaded(plugin, pod_dtype, node_dtype, pod_start, node_start, words, code))
             pod_start += pod_dtype.itemsize // 8

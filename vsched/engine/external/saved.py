@@ -25,7 +25,8 @@ class Records:
 class SavedRecords:
     """The nodes' records at one moment."""
 
-    def __init__(self, loaded: list[Loaded], slots: Ints, words: Words) -> None:
+    def __init__(self, catalog: Catalog, loaded: list[Loaded], slots: Ints, words: Words) -> None:
+        self._catalog = catalog
         self._loaded = loaded
         self._slots = slots  # in the order of names
         self._words = words[slots]
@@ -42,8 +43,18 @@ class SavedRecords:
                         raise ValueError(f"it must give a row for each node, of {resource}")
         return found
 
-    def frames(self, name: str, catalog: Catalog, node_names: Ints, pod_slots: Ints, pods: Words) -> Records:
+    def idle_devices(self) -> dict[int, Ints]:
+        """Return, by the tag of each resource with `free_shares`, how many devices each node has idle."""
+        tags = self._catalog.tags.resources
+        return {
+            tags[name]: (shares >= 1).sum(axis=1)
+            for name, shares in self.free_shares().items()
+            if name in tags
+        }
+
+    def frames(self, name: str, node_names: Ints, pod_slots: Ints, pods: Words) -> Records:
         """Return the records of the first plugin with a name, given the slot and the words of each pod."""
+        catalog = self._catalog
         loaded = next((each for each in self._loaded if each.plugin.name == name), None)
         if loaded is None:
             raise InputError(f"no compiled plugin called {name} was enabled")

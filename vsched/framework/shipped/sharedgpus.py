@@ -1,10 +1,12 @@
 """SharedGpus, which gives pods shares of single cards. It uses the public plugin API alone."""
 
+import warnings
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
+from vsched.errors import InputWarning
 from vsched.framework import CompiledPlugin, Nodes, Pods, compiled
 from vsched.framework.shipped import gpu_policies as policies
 from vsched.framework.shipped.gpu_policies import POLICIES, WHOLE, Record
@@ -15,6 +17,10 @@ SHARE_ANNOTATION = "vsched/gpu-milli"
 _MOST_CARDS = 63  # a pod's cards are the bits of one integer
 _TYPICAL_PERCENT = 95  # FGD goes by the most common kinds of pod, up to so many percent of all pods
 _MOST_TYPICAL = 128  # and by no more kinds than this
+_CARDS_ARE_GUESSED = (
+    "the input does not say which cards its running pods share, so SharedGpus gives them cards by its "
+    "policy, and the real cards may have more or less room"
+)
 
 
 class SharedGpus(CompiledPlugin):
@@ -58,7 +64,10 @@ class SharedGpus(CompiledPlugin):
 
     def shared_fields(self, pods: Pods, nodes: Nodes) -> dict[str, ArrayLike]:
         """Give the policy, the largest node's amounts for BestFit, and the typical pods for FGD."""
-        kinds, counts = _typical(pods.requests("cpu"), *self._needs(pods))
+        gpus, shares = self._needs(pods)
+        if (pods.running & (shares % WHOLE > 0)).any():
+            warnings.warn(_CARDS_ARE_GUESSED, InputWarning, stacklevel=1)
+        kinds, counts = _typical(pods.requests("cpu"), gpus, shares)
         with_gpus = np.column_stack([kinds, counts])[kinds[:, 1] > 0]
         typical = np.zeros((_MOST_TYPICAL, 4), np.int64)  # of one size, so that the kernels compile once
         typical[: len(with_gpus)] = with_gpus

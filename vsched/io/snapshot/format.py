@@ -13,6 +13,7 @@ MODELS_VERSION = 5
 METADATA_KEY = "vsched.snapshot"  # in the Parquet file's key-value metadata
 
 IMAGE = "Image"  # the kind of a row that is an entry of nodes' status.images
+EXTRA_PREFIX = "column:"  # starts the name of a column that holds one of the tables' extra columns
 MANIFEST = "manifest"  # the column of whole objects, which loading does not read
 # `object` is what scheduling reads of an object, as JSON. Of the pods of one template, only the first has it.
 # `images` lists a node's images, as indices among the IMAGE rows. Columns of `podtable.TRACE` may follow.

@@ -13,7 +13,7 @@ from msgspec.structs import force_setattr
 from vsched.errors import InputError
 from vsched.io.decoders import plain
 from vsched.io.reader import Reader
-from vsched.io.snapshot.format import IMAGE, MANIFEST, MODELS_VERSION, SCHEMA, FileMetadata
+from vsched.io.snapshot.format import EXTRA_PREFIX, IMAGE, MANIFEST, MODELS_VERSION, SCHEMA, FileMetadata
 from vsched.io.snapshot.writing import pod_template
 from vsched.io.sources import Source
 from vsched.objects import podtable
@@ -49,6 +49,8 @@ def read_snapshot(source: Source, frame: pl.DataFrame, metadata: FileMetadata, r
             objects[model] = dict(zip(rows.select(KEY).rows(), found, strict=True))
             if model is Node:
                 _add_images(found, rows["images"], frame.filter(kind=IMAGE))
+                if (extra := _extra_cells(rows)) is not None or store.extra_node_columns:
+                    store.extra_node_columns.append((rows["name"], extra))
         workloads = others.filter(
             pl.col("kind").is_in([each.__name__ for each in (*WORKLOADS, *CUSTOM_JOBS)])
         )
@@ -121,9 +123,19 @@ def _pods(name: str, rows: pl.DataFrame) -> PodTable:
         or (firsts["namespace"].gather(template) != rows["namespace"]).any()
     ):
         raise ValueError("a pod does not agree with its template")
-    return PodTable(
-        name, templates, rows.select(*podtable.SCHEMA, *(each for each in podtable.TRACE if each in rows))
-    )
+    extra = _extra_cells(rows)
+    rows = rows.select(*podtable.SCHEMA, *(each for each in podtable.TRACE if each in rows))
+    return PodTable(name, templates, rows if extra is None else rows.with_columns(extra))
+
+
+def _extra_cells(rows: pl.DataFrame) -> pl.Series | None:
+    """Return a struct of each row's extra columns, or None if the snapshot has none."""
+    columns = [
+        each.alias(each.name.removeprefix(EXTRA_PREFIX))
+        for each in rows
+        if each.name.startswith(EXTRA_PREFIX)
+    ]
+    return pl.DataFrame(columns).to_struct(podtable.EXTRA) if columns else None
 
 
 def _manifests(source: Source, kind: str) -> Iterator[tuple[Key, bytes | None]]:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from vsched.io.decoders import plain
 from vsched.io.snapshot.format import (
+    EXTRA_PREFIX,
     FORMAT_VERSION,
     IMAGE,
     MANIFEST,
@@ -25,7 +26,7 @@ from vsched.objects.manifests import Manifests
 from vsched.objects.meta import Object
 from vsched.objects.node import Image, Node
 from vsched.objects.pod import Pod, PodSpec, Volume
-from vsched.objects.podtable import KEY, SOME_NODE
+from vsched.objects.podtable import KEY, SOME_NODE, as_text, plain_header
 from vsched.objects.rules import read_rules
 from vsched.objects.selectors import only_node
 from vsched.objects.store import Store
@@ -36,7 +37,8 @@ _encode = msgspec.json.Encoder().encode
 
 def encode_snapshot(store: Store) -> bytes:
     """Return a store as the bytes of a Parquet file. Call this before workloads add their pods to it."""
-    frame = pl.concat([pl.DataFrame(list(_others(store)), schema=SCHEMA), _pods(store)], how="diagonal")
+    others = _with_extra_node_columns(pl.DataFrame(list(_others(store)), schema=SCHEMA), store)
+    frame = pl.concat([others, _pods(store)], how="diagonal")
     # The manifests are copied a chunk at a time, so that Python never holds the dump twice.
     whole = [_manifests(store.manifests, chunk) for chunk in frame.iter_slices(_CHUNK)]
     metadata = FileMetadata(FORMAT_VERSION, MODELS_VERSION, store.provenance)
@@ -74,6 +76,22 @@ def _others(store: Store) -> Iterator[dict[str, Any]]:
         yield {"kind": IMAGE, "namespace": "", "name": str(number), "object": _encode(image).decode()}
 
 
+def _extra_columns(structs: pl.Series | None) -> list[pl.Series]:
+    """Return a table's extra columns as a snapshot has them."""
+    columns = () if structs is None else structs.struct.unnest()
+    by_header = {plain_header(each.name): as_text(each) for each in columns}
+    return [cells.alias(EXTRA_PREFIX + header) for header, cells in by_header.items()]
+
+
+def _with_extra_node_columns(frame: pl.DataFrame, store: Store) -> pl.DataFrame:
+    """Return the rows of objects with the extra columns of the nodes that came from tables."""
+    tables = [pl.DataFrame([names, *_extra_columns(structs)]) for names, structs in store.extra_node_columns]
+    if not tables:
+        return frame
+    cells = pl.concat(tables, how="diagonal").unique("name", keep="last").with_columns(kind=pl.lit("Node"))
+    return frame.join(cells, ["kind", "name"], "left", maintain_order="left")
+
+
 def _pods(store: Store) -> pl.DataFrame:
     """Return a row for each pod, in input order. The first row of each template has the template's JSON."""
     texts: dict[tuple[str, str], int] = {}  # each template's number, by its namespace and its JSON
@@ -90,6 +108,7 @@ def _pods(store: Store) -> pl.DataFrame:
         firsts = table.firsts().select("template", "namespace").rows()
         numbers = {number: template(namespace, table.templates[number]) for number, namespace in firsts}
         rows = table.rows.select(*podtable.SCHEMA, *table.trace_columns())
+        rows = rows.with_columns(_extra_columns(table.rows.get_column(podtable.EXTRA, default=None)))
         parts.append(rows.with_columns(pl.col("template").replace(numbers)))
     pods = pl.concat(parts, how="diagonal").sort("position")
     objects = pl.Series([text for _, text in texts], dtype=pl.String).gather(pods["template"])
