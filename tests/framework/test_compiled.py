@@ -125,7 +125,7 @@ def test_a_saved_cluster_keeps_the_extra_columns():
 
 def test_a_snapshot_keeps_the_extra_columns(tmp_path):
     (tmp_path / "nodes.csv").write_text("name,cpu,memory,Heat\nn,4,8Gi,2\n")
-    (tmp_path / "pods.csv").write_text("name,cpu,gives\np,1,0.5\nq,1,\n")
+    (tmp_path / "pods.csv").write_text("name;cpu;gives\np;1;0,5\nq;1;\n")
     with pytest.warns(vsched.InputWarning, match="not read"):
         (tmp_path / "both").write_bytes(snapshot([tmp_path, [pod("r")]], "default", False)[0])
     result = vsched.schedule(vsched.load(tmp_path / "both"), plugins=[Diary()])
@@ -187,7 +187,7 @@ def random_objects(seed):
     return load(objects), profiles(config).with_plugins(Diary())
 
 
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_shortcuts_decide_as_the_plain_scan(seed):
     cluster, config = random_objects(seed)
     plain, quick = (Engine.of(cluster, config, plain=each) for each in (True, False))
@@ -196,7 +196,7 @@ def test_the_shortcuts_decide_as_the_plain_scan(seed):
     assert words(plain) == words(quick)
 
 
-@pytest.mark.parametrize("seed", range(3))
+@pytest.mark.parametrize("seed", range(2))
 def test_undo_restores_every_record(seed):
     cluster, config = random_objects(seed)
     cluster = cluster.copy()

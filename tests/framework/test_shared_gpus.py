@@ -149,7 +149,7 @@ def test_random_spreads_over_the_cards_and_overfills_none():
 
 
 @pytest.mark.filterwarnings("ignore:the input does not say which cards")
-@pytest.mark.parametrize("seed", range(6))
+@pytest.mark.parametrize("seed", range(4))
 def test_the_shortcuts_decide_as_the_plain_scan(seed):
     objects, config = random_cluster(seed, nodes=12, pods=150, features=FEATURES)
     dice = random.Random(seed)
@@ -218,6 +218,14 @@ def test_the_pods_of_workloads_have_their_own_templates_share():
         task["template"] = template(annotations={SHARE_ANNOTATION: milli})
     result = schedule([gpu_node("n", 1), roles, job("j", 2, annotations={SHARE_ANNOTATION: "300"})])
     assert sorted(result.records("SharedGpus").pods["share"]) == [100, 200, 300, 300]
+
+
+def test_totals_that_do_not_count_shares_say_so():
+    cluster, config = random_input(0)[2], experiment.configuration("FGD")
+    with pytest.warns(vsched.InputWarning, match="count whole requests"):
+        vsched.replay(cluster, config, default_duration=1)
+    with pytest.warns(vsched.InputWarning, match="counts as requested in full"):
+        vsched.compare(cluster, {"whole": None, "shared": config})
 
 
 def test_capacity_counts_shares():

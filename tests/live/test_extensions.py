@@ -292,3 +292,44 @@ def test_a_plan_goes_through_plugins_and_extenders(cluster, call, kubeconfig, co
         "reserve": 'a: failed: running Reserve plugin "Recorder": ValueError: as asked',
     }
     assert calls("plain")[-5:] == WHOLE[-5:]
+
+
+SEATS = """
+from vsched.framework import CompiledPlugin, compiled
+
+class Seats(CompiledPlugin):
+    def pod_fields(self, pods):
+        return {"seats": pods.number("seats", default=0)}
+
+    def node_fields(self, nodes):
+        return {"seats": nodes.number("seats", default=0)}
+
+    @compiled
+    def filter_node(pod, node, shared):
+        return pod.seats <= node.seats
+
+    @compiled
+    def add_pod(pod, node, shared):
+        node.seats -= pod.seats
+
+    @compiled
+    def remove_pod(pod, node, shared):
+        node.seats += pod.seats
+"""
+
+
+def test_a_compiled_plugin_from_a_file_follows_annotations_and_deletions(cluster, start, tmp_path):
+    (tmp_path / "seats.py").write_text(SEATS)
+    cluster.add(annotated(node("a"), seats="1"), annotated("first", seats="1"))
+    start("--plugin", tmp_path / "seats.py")
+    assert cluster.host("first") == "a"
+    steps = {
+        "grown": lambda: cluster.patch(node("a"), metadata={"annotations": {"seats": "2"}}),
+        "modest": lambda: cluster.patch(pod("modest"), metadata={"annotations": {"seats": "none"}}),
+        "heir": lambda: cluster.api.delete(pod("first")),
+    }
+    for name, make_room in steps.items():
+        cluster.add(annotated(name, seats="1"))
+        cluster.refused(name, "didn't satisfy plugin(s) [Seats]")
+        make_room()
+        assert cluster.host(name) == "a"

@@ -142,3 +142,8 @@ class Config:
     def plugin_columns(self) -> list[str]:
         """Return the extra columns of tables that the plugins read."""
         return [column for plugin in self.compiled_plugins for column in plugin.columns]
+
+    @property
+    def managed_resources(self) -> list[str]:
+        """Return the resources that a compiled filter of any profile accounts for, sorted."""
+        return sorted({resource for profile in self.profiles for resource in profile.managed_resources})

@@ -63,30 +63,30 @@ def of_usage(catalog: Catalog, node_names: Ints, saved: SavedUsage) -> Fragmenta
         name: tag for name, tag in catalog.tags.resources.items() if name in shares or _GPU.fullmatch(name)
     }
     totals, sizes = [], []
-    if tags:
-        usage = saved.usage()
-        cpu, memory, pods = (_amounts(usage, saved.slots, each)[1] for each in (CPU, MEMORY, PODS))
-        is_open = _is_schedulable(catalog, saved.rows) & (cpu > 0) & (memory > 0) & (pods > 0)
     for name, tag in sorted(tags.items()):
+        usage = saved.usage()
         allocatable, idle = _amounts(usage, saved.slots, tag)
         if not allocatable.any():
             continue
-        parts = np.zeros((len(idle), 1), np.int64)  # by node and card: what is left of one that is in use
-        if name in shares:
-            left = np.rint(_WHOLE * shares[name].clip(0, 1)).astype(np.int64)
-            idle, parts = (left == _WHOLE).sum(axis=1), left % _WHOLE
+        cpu, memory, pods = (_amounts(usage, saved.slots, each)[1] for each in (CPU, MEMORY, PODS))
+        is_open = _is_schedulable(catalog, saved.rows) & (cpu > 0) & (memory > 0) & (pods > 0)
+        parts = _parts(shares.get(name, np.zeros((len(idle), 1))))
         free = _WHOLE * idle + parts.sum(axis=1)
         largest = np.maximum(_WHOLE * idle, parts.max(axis=1)) * is_open
         best = np.lexsort((-memory, -cpu, -largest))[0]
-        node = catalog.tags.texts[node_names[saved.slots[best]]], cpu[best], memory[best]
+        node = catalog.tags.texts[node_names[saved.slots[best]]]
+        place = (node, cpu[best], memory[best]) if largest[best] else (None, None, None)
         amounts = np.array([free.sum(), free[~is_open].sum(), largest[best]]) / _WHOLE
-        totals.append(
-            (name, allocatable.sum(), *amounts, *(node if largest[best] else [None] * 3), name in shares)
-        )
+        totals.append((name, allocatable.sum(), *amounts, *place, name in shares))
         sizes += [(name, *row) for row in _by_size(idle[is_open], parts[is_open].ravel())]
     return Fragmentation(
         pl.DataFrame(totals, _TOTALS, orient="row"), pl.DataFrame(sizes, _SIZES, orient="row")
     )
+
+
+def _parts(shares: Ints) -> Ints:
+    """Return, by node and card, the thousandths that are left of a card in use, and 0 for an idle one."""
+    return np.where(shares < 1, np.rint(_WHOLE * shares).clip(0, _WHOLE - 1), 0).astype(np.int64)
 
 
 def _amounts(usage: Usage, slots: Ints, resource: int) -> tuple[Ints, Ints]:

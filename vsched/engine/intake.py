@@ -127,7 +127,7 @@ class Intake:
             self._profiles_packed_for = idle, backed
             profiles.pack_profiles(self._state.profiles, self._config, idle, backed)
         profiles.index_schedulers(self._state.profiles, self._catalog, self._config)
-        if managed := {name for profile in self._config.profiles for name in profile.managed_resources}:
+        if managed := self._config.managed_resources:
             tags = [self._catalog.tags.find(Space.RESOURCE, name) for name in managed]
             self._state.compiled.managed = column(np.array(tags, np.int32))
 

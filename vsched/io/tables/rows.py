@@ -28,6 +28,8 @@ from vsched.validation.spelling import likely
 
 _NAME = r"^[A-Za-z0-9][A-Za-z0-9._-]{0,252}$"
 _SUMMARY = r"(?i)^(totals?|sum|subtotal)$"  # the "name" of a spreadsheet's last row
+# A decimal with a comma. 1,500 may be thousands, so it stays text that is no number.
+_DECIMAL_COMMA = r"^\s*(?:(-?\d+),(\d{1,2}|\d{4,})|(-?0),(\d+))\s*$"
 _OWN = ("row", "name", "uid", "node", "created")  # the columns that are no part of a template
 _encode = msgspec.json.Encoder().encode
 
@@ -215,6 +217,8 @@ class _Rows(CheckedRows):
         plain = [each for each in columns if not each.dtype.is_nested() and not each.dtype.is_object()]
         if not plain:
             return None
+        if self.sheet.decimal_comma:
+            plain = [each.cast(pl.String).str.replace(_DECIMAL_COMMA, "$1$3.$2$4") for each in plain]
         cells = pl.DataFrame(plain).to_struct(EXTRA)
         is_whole = len(rows) == len(cells)
         return cells if is_whole else cells.gather(self.sheet.numbers.search_sorted(rows["row"]))

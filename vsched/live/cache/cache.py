@@ -128,6 +128,11 @@ class SchedulerCache:
         if old_annotations != manifests.metadata(kind_name, key).annotations:
             self.retry_unschedulable = True
             self.changed.set()
+            # Compiled plugins make their records when a pod or a node is packed.
+            if kind is Pod and key in self.store[Pod]:
+                self.mark_pods_stale([key])
+            elif kind is Node and key in self.store[Node]:
+                self.mark_object_stale(Node, key, self.store[Node][key])
 
     def apply(self, kind: type[Object], key: Key, obj: Object | None) -> None:
         """Store an object's new version, or remove the object if given None."""

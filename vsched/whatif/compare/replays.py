@@ -1,7 +1,6 @@
 """`vsched.compare_replays`: replays several clusters, under several configurations, orders and seeds."""
 
 import dataclasses
-import time
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
@@ -14,6 +13,7 @@ from vsched.config.profile import Config
 from vsched.engine.batch import Progress
 from vsched.engine.replay.backlog import with_waiting_jobs
 from vsched.errors import InputError
+from vsched.framework.compiled import seconds_without_compiling
 from vsched.whatif.compare.variants import by_name, combine
 from vsched.whatif.executors import sweep
 from vsched.whatif.replay.caveats import note_assumptions
@@ -95,7 +95,7 @@ def _run(config: Config | None, settings: Settings, shared: SharedCluster) -> Re
     """Replay one variant."""
     config = config or default_config()
     load_kernels(config)
-    started = time.perf_counter()
+    started = seconds_without_compiling()
     own = shared.copy()
     timed = read_pods(own, settings.default_duration, settings.begin)
     return run(own, config, timed, settings, lambda done, total: stop_if_cancelled(), started)

@@ -13,6 +13,7 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress, Status
 from vsched.errors import InputError
+from vsched.objects.findings import warn
 from vsched.whatif.compare.measures import count_nodes_used, device_use, resource_use, zone_use
 from vsched.whatif.executors import sweep
 from vsched.whatif.outcome import Outcome, is_gpu, outcome_of
@@ -77,6 +78,10 @@ def compare(
     variants = combine(list(clusters), list(configs), list(dict.fromkeys(seeds)))
     if len(variants) < 2:
         raise InputError("there is nothing to compare: give two or more clusters, configurations or seeds")
+    for resource in sorted(
+        {each for config in configs.values() if config for each in config.managed_resources}
+    ):
+        warn(f"where a plugin shares {resource} out, every card that is in use counts as requested in full")
 
     shared = {name: SharedCluster.of(cluster, *configs.values()) for name, cluster in clusters.items()}
     tasks = [Task(shared[each.cluster], partial(_run, configs[each.config], each.seed)) for each in variants]

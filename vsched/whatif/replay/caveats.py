@@ -1,9 +1,10 @@
-"""Warns of what a replay assumes about times."""
+"""Warns of what a replay assumes about times, and of what its totals leave out."""
 
 import numpy as np
 
 from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
+from vsched.config.profile import Config
 from vsched.objects.findings import and_more, warn
 from vsched.objects.times import EARLIEST_DATE, PER_SECOND
 from vsched.whatif.replay.manifests import Source
@@ -31,6 +32,12 @@ def note_assumptions(cluster: Cluster, timed: TimedPods) -> None:
             "the clock begins at a date, so a job that arrives just after 0 is found waiting since 1970; "
             f"give its arrival as a date too: {jobs}"
         )
+
+
+def note_managed_resources(config: Config) -> None:
+    """Warn that the totals go by requests, even where a plugin shares a resource out."""
+    for resource in config.managed_resources:
+        warn(f"a plugin manages {resource}, but its use and the jobs' sizes count whole requests, not shares")
 
 
 def _jobs(cluster: Cluster, timed: TimedPods, chosen: Ints) -> str | None:

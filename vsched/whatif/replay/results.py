@@ -1,6 +1,5 @@
 """`vsched.replay`, and what it returns."""
 
-import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -16,10 +15,11 @@ from vsched.engine.replay import clock
 from vsched.engine.replay.backlog import with_waiting_jobs
 from vsched.engine.replay.times import Timeline
 from vsched.features import VersionSource
+from vsched.framework.compiled import seconds_without_compiling
 from vsched.framework.plugin import Plugin
 from vsched.objects.times import NEVER, PER_SECOND
 from vsched.whatif.replay import amounts, frames, over_time, waits
-from vsched.whatif.replay.caveats import note_assumptions
+from vsched.whatif.replay.caveats import note_assumptions, note_managed_resources
 from vsched.whatif.replay.reading import TimedPods, read_pods
 from vsched.whatif.replay.settings import DEFAULT_DEPTH, Duration, Instant, Order, Settings
 from vsched_kernels import entries
@@ -105,7 +105,7 @@ def replay(
     config = config or default_config()
     config = config.with_plugins(*plugins) if plugins else config
     load_kernels(config)
-    started = time.perf_counter()
+    started = seconds_without_compiling()
     with collector_paused():
         own = with_waiting_jobs(cluster)
         timed = read_pods(own, settings.default_duration, settings.begin)
@@ -129,11 +129,12 @@ def run(
     started: float,
 ) -> Replay:
     """Replay a cluster from `with_waiting_jobs`, which this changes. The work began at the time `started`."""
+    note_managed_resources(config)
     trace = timed.trace(own.catalog.pods.count)
     timeline = clock.run(
         own, config, trace, order=settings.order, depth=settings.depth, seed=settings.seed, progress=progress
     )
-    seconds = ReplaySeconds(own.load_seconds, time.perf_counter() - started)
+    seconds = ReplaySeconds(own.load_seconds, seconds_without_compiling() - started)
 
     requests = amounts.requests(own.catalog, timed.membership.pods)
     pods = frames.pod_rows(own, timed, timeline)
