@@ -47,6 +47,10 @@ def rollout(
         bool,
         typer.Option("--check", help="Exit with 1 if a workload is stuck, or a victim cannot be replaced."),
     ] = False,
+    all_timings: Annotated[
+        bool,
+        typer.Option("--all-timings", help="Play every timing even of a large release, which takes longer."),
+    ] = False,
     config: ConfigFile = None,
     plugins: Plugins = None,
     output: Output = None,
@@ -90,7 +94,14 @@ def rollout(
         load_whatif_kernels()
         with sweep_progress("new pods") as progress:
             found = results.rollout(
-                cluster, profiles, release=releases, hpa=hpa, strict=strict, seed=seed, progress=progress
+                cluster,
+                profiles,
+                release=releases,
+                hpa=hpa,
+                strict=strict,
+                seed=seed,
+                progress=progress,
+                all_timings=all_timings,
             )
         writer.write(
             found, [cluster], answers.sections, documents.of_rollout, lambda: answers.page(found, cluster)

@@ -50,22 +50,24 @@ def _headline(found: Rollout) -> str:
     if not parts:
         return "The release has no workload."
     verdict = "The release is stuck" if "Stuck" in statuses else "The release rolls out"
+    if (
+        "Stuck" in statuses
+        and found.workloads.filter(status="Stuck")["depends_on_timing"].fill_null(False).all()
+    ):
+        verdict = "The release can get stuck"
     if set(statuses) == {"Unchanged"}:
         verdict = "The release changes no pod"
     if unreplaced := len(found.victims.filter(_IS_UNREPLACED)):
         verdict += f", and preempts {counted(unreplaced, 'pod')} that cannot be replaced"
-    timing = " Some of that depends on timing." if found.workloads["depends_on_timing"].any() else ""
+    varies = found.workloads["depends_on_timing"]
+    timing = " Some of that depends on timing." if varies.any() else ""
+    timing += " Not every timing was played." if varies.has_nulls() else ""
     return f"{verdict}. Of {counted(len(statuses), 'workload')}: {', '.join(parts)}.{timing}"
 
 
 def _by_timing(workloads: pl.DataFrame) -> list[str]:
-    lines = []
-    for name, status, flips in workloads.filter("counts_depend_on_timing")[
-        "workload", "status", "depends_on_timing"
-    ].rows():
-        other = "can finish" if status == "Stuck" else "can get stuck"
-        lines.append(f"{name} {other if flips else 'can end with other counts'}")
-    return lines
+    varying = workloads.filter("counts_depend_on_timing")["workload", "depends_on_timing"]
+    return [f"{name} can {'finish' if flips else 'end with other counts'}" for name, flips in varying.rows()]
 
 
 def _lines(workloads: pl.DataFrame) -> list[str]:

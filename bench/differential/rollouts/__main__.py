@@ -49,7 +49,8 @@ def _compare(paths: list[Path]) -> int:
                 "workloads": found.workloads,
                 "workloads that are really not done": found.stuck,
                 "every verdict the same": found.same_verdicts,
-                "--check passes, and a workload is not done": found.false_all_clear,
+                "a Complete workload is not done": found.false_all_clear,
+                "a workload is Stuck, and the release really finished": found.false_alarm,
                 "a verdict is said to depend on timing": found.warns_of_timing,
                 found.verdict: 1,
             }

@@ -36,7 +36,8 @@ class Comparison(NamedTuple):
     workloads: int
     stuck: int  # how many really are not done
     same_verdicts: bool
-    false_all_clear: bool  # `--check` passes, though a Complete workload is not done
+    false_all_clear: bool  # a Complete workload is not done
+    false_alarm: bool  # a workload is Stuck, though all that the release changes are done
     warns_of_timing: bool  # some workload's verdict is said to depend on it
 
 
@@ -46,13 +47,14 @@ def compare(recording: Recording) -> Comparison:
         warnings.simplefilter("ignore", vsched.InputWarning)
         found = vsched.rollout(vsched.load(recording.dump), release=recording.release)
     stored = {(obj["kind"], obj["metadata"]["name"]): obj for obj in recording.after}
-    differences, unannounced, wrong, stuck, missed = [], 0, 0, 0, 0
+    differences, unannounced, wrong, stuck, missed, failed = [], 0, 0, 0, 0, 0
     for row in found.workloads.to_dicts():
         real = _ending(stored[row["kind"], row["name"]], recording.after)
         # An Unchanged workload is as far from done as it was before, which its counts show.
         is_done = real.is_done if row["status"] == "Unchanged" else row["status"] == "Complete"
         own = Ending(is_done, *(row[field] for field in Ending._fields[1:]))
         stuck += not real.is_done
+        failed += not real.is_done and row["status"] != "Unchanged"
         if own != real:
             differences.append(f"{row['name']}: really {real}, but {own}")
             unannounced += not row[
@@ -67,7 +69,8 @@ def compare(recording: Recording) -> Comparison:
         len(found.workloads),
         stuck,
         not wrong,
-        found.passes and missed > 0,
+        missed > 0,
+        "Stuck" in found.workloads["status"] and not failed,
         bool(found.workloads["depends_on_timing"].any()),
     )
 

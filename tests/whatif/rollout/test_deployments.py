@@ -116,6 +116,19 @@ def test_scaling_down_takes_the_unready_then_the_cheapest_then_the_crowded_then_
     ) == [0, 1]
 
 
+@pytest.mark.filterwarnings("ignore:the template changes")
+@pytest.mark.parametrize(
+    ("older", "left"), [("2025-01-09T23:59:00Z", [1, 0]), ("2025-01-01T00:00:00Z", [0, 1])]
+)
+def test_of_pods_of_much_the_same_age_the_one_with_the_lower_uid_goes(older, left):
+    new, old = (
+        {"creationTimestamp": "2025-01-10T00:00:00Z", "uid": "f"},
+        {"creationTimestamp": older, "uid": "0"},
+    )
+    pods = dumped("web-1", on="a", metadata=new), dumped("web-3", on="b", metadata=old)
+    assert _left_after_scaling_down(*pods) == left
+
+
 def test_replica_sets_share_a_change_of_replicas_in_proportion():
     assert rescale([8, 5], desired=15, most=18, most_before=13) == [11, 7]
     assert rescale([0, 3, 0], desired=5, most=7, most_before=4) == [0, 5, 0]

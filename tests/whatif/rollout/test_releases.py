@@ -17,7 +17,6 @@ from tests.whatif.builders import (
     write,
 )
 from tests.whatif.rollout.parts import changes, ending, nodes, roll, rolling, updated, with_spec
-from vsched.whatif.rollout import trials
 
 WEB = deployment("web", 2)
 DB = workload("StatefulSet", "db", spec={"replicas": 1})
@@ -64,6 +63,15 @@ def test_autoscalers(hpa, desired, status):
     del release["spec"]["replicas"]
     found = roll([*nodes(2), WEB, autoscaler], release, hpa=hpa)
     assert found.workloads["desired", "status"].row(0) == (desired, status)
+    assert not found.assumptions
+
+
+def test_an_autoscaler_that_changes_the_replicas_is_assumed_to_act_first():
+    spec = {"scaleTargetRef": {"kind": "Deployment", "name": "web"}, "minReplicas": 3, "maxReplicas": 9}
+    kind = {"apiVersion": "autoscaling/v2", "kind": "HorizontalPodAutoscaler"}
+    found = roll([*nodes(2), WEB], updated(WEB), kind | {"metadata": {"name": "web"}, "spec": spec})
+    assert found.workloads["desired"].to_list() == [3]
+    assert "before the rollout starts" in found.assumptions[0]
 
 
 def test_bad_arguments():
@@ -102,18 +110,6 @@ def test_a_victim_without_a_controller_fails_and_a_pod_that_was_pending_does_not
     found = roll([*nodes(1), priority_class("high", 10), pod("bare", on="n0")], urgent)
     assert (found.victims["name", "replacement"].rows(), found.passes) == ([("bare", "Lost")], False)
     assert roll([*nodes(1), pod("huge", "64")], WEB).passes
-
-
-def test_workloads_that_compete_for_room_depend_on_timing(monkeypatch):
-    release = deployment("first", 1, "2"), deployment("second", 1, "2")
-    with pytest.warns(vsched.InputWarning, match="depends on timing for Deployment default/first"):
-        found = roll(nodes(1), *release)
-    assert found.workloads["status", "depends_on_timing"].rows() == [("Complete", True), ("Stuck", True)]
-    assert roll(nodes(2), *release).workloads["depends_on_timing"].to_list() == [False, False]
-    monkeypatch.setattr(trials, "_MOST_WORK", 0)
-    found = roll(nodes(1), *release)
-    assert found.workloads["depends_on_timing"].to_list() == [None, None]
-    assert ["too large" in each for each in found.assumptions] == [True, True]
 
 
 def test_jobs_and_bare_pods_start_beside_the_rollout():

@@ -8,11 +8,7 @@ from vsched_kernels.columns.tables import NONE
 
 
 def sync(replicas: Ints, pods: Pods, reverse_ties: bool) -> Changes:
-    """Bring each revision's pods to its `replicas`.
-
-    The controller orders pods of much the same age by their random UIDs. Here the newest goes first, or with
-    `reverse_ties` the oldest.
-    """
+    """Bring each revision's pods to its `replicas`. With `reverse_ties`, `Pods.tie` counts backwards."""
     is_active = ~pods.is_terminating
     surplus = sum_by(pods.revision, is_active, len(replicas)) - replicas
     created = np.repeat(np.arange(len(replicas)), np.maximum(-surplus, 0))
@@ -23,17 +19,17 @@ def sync(replicas: Ints, pods: Pods, reverse_ties: bool) -> Changes:
     return Changes(found, created, np.full(len(created), NONE))
 
 
-def _in_deletion_order(pods: Pods, found: Ints, oldest_first: bool) -> Ints:
+def _in_deletion_order(pods: Pods, found: Ints, reverse_ties: bool) -> Ints:
     """Sort pods by revision. Within one, those go first that have no node, are not ready, or cost least.
 
-    Next come those that share their node with the most pods of the same Deployment.
+    Next come those that share their node with the most pods of the same Deployment, and then the newest.
     """
     spots = pods.owner.astype(np.int64) << 32 | pods.node + 1
     _, spot, sharing = np.unique(spots[~pods.is_terminating], return_inverse=True, return_counts=True)
     crowding = np.zeros(len(spots), np.int64)
     crowding[~pods.is_terminating] = sharing[spot]
     health = (pods.node[found] != NONE).astype(np.int64) + pods.is_ready[found]
-    created = pods.created[found] if oldest_first else -pods.created[found]
-    # Two keys in one integer spare a pass of the sort. A cost has 32 bits.
-    cost_then_crowding = (pods.deletion_cost[found] << 24) - crowding[found]
-    return found[np.lexsort((created, cost_then_crowding, 3 * pods.revision[found] + health))]
+    tie = -pods.tie[found] if reverse_ties else pods.tie[found]
+    # Three keys in one integer spare passes of the sort. A cost has 32 bits, and an age 6.
+    cost_crowding_age = (pods.deletion_cost[found] << 30) - (crowding[found] << 6) + pods.age[found]
+    return found[np.lexsort((tie, cost_crowding_age, 3 * pods.revision[found] + health))]

@@ -52,7 +52,8 @@ class Pods(NamedTuple):
     is_ready: Flags
     is_terminating: Flags
     deletion_cost: Ints
-    created: Ints  # in seconds
+    age: Ints  # on a scale of powers of two, from 0 for a new pod to less than 64
+    tie: Ints  # of pods that are equal in all else, a ReplicaSet deletes the one with the lowest first
     charge: Ints  # a number for what it uses of the quotas, which is 0 for nothing
 
     def take(self, which: NDArray[Any]) -> "Pods":

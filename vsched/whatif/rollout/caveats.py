@@ -13,6 +13,9 @@ from vsched.objects.store import Store
 from vsched.whatif.rollout.plan import Subject
 
 _QUEUE_LABEL = "kueue.x-k8s.io/queue-name"
+AUTOSCALER_FIRST = (
+    "An autoscaler is assumed to change the replicas before the rollout starts, and not during it"
+)
 _WEBHOOKS = "Running pods have containers beyond their template; webhooks are assumed to add none to new pods"
 _JOBS = "A Job's first pods are assumed to run beside the rollout, also a Helm hook's, and not to end"
 _ONE_AT_A_TIME = "A StatefulSet's maxUnavailable is not modelled, and its pods are replaced one at a time"

@@ -19,7 +19,10 @@ from vsched.objects.node import decimal
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
 from vsched.whatif.simulator import concat_ids
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import LARGEST, NONE
+
+# vsched has no clock, so the release is taken to come this long after the cluster's newest pod.
+_SECONDS_SINCE_NEWEST = 3600
 
 
 class Census:
@@ -70,6 +73,23 @@ def deletion_costs(catalog: Catalog, pods: Ids) -> Ints:
     texts = column(column(metas, "annotations"), "deletion_cost")
     costs = {text: min(max(decimal(text) or 0, -(2**31)), 2**31 - 1) for text in set(texts)}
     return _looked_up(costs, texts, np.int64)
+
+
+def ages(catalog: Catalog, pods: Ids) -> Ints:
+    """Return each pod's age as the ReplicaSet controller rounds it, or 0 if it has no creationTimestamp."""
+    created = catalog.pods.array["created"]
+    newest = created[created != LARGEST].max(initial=0)
+    own = created[pods]
+    seconds = np.where(own == LARGEST, 1, newest + _SECONDS_SINCE_NEWEST - np.minimum(own, newest))
+    return np.asarray(np.log2(seconds), np.int64)
+
+
+def ties(catalog: Catalog, pods: Ids) -> Ints:
+    """Rank pods by UID, as the ReplicaSet controller does those of one age. Without UIDs, newest first."""
+    uids = list(map(catalog.pod_uids.__getitem__, pods.tolist()))
+    if uids and all(uids):
+        return np.unique(np.array(uids), return_inverse=True)[1]
+    return np.asarray(-catalog.pods.array["created"][pods])
 
 
 def _looked_up(values: dict[Any, Any], keys: list[Any], dtype: type) -> NDArray[Any]:

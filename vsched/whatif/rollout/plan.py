@@ -13,11 +13,14 @@ from vsched.objects.store import Key, describe
 
 
 class Controller(Enum):
-    """Whose rules make and delete a workload's pods."""
+    """Whose rules make and delete a workload's pods, in the order in which they usually act.
 
-    REPLICA_SET = auto()  # also for a ReplicationController, and for a Job or a bare pod that starts
-    STATEFUL_SET = auto()
+    A Deployment's pods come last, since it has to go through a ReplicaSet.
+    """
+
     DAEMON_SET = auto()
+    STATEFUL_SET = auto()
+    REPLICA_SET = auto()  # also for a ReplicationController, and for a Job or a bare pod that starts
 
 
 @dataclass

@@ -24,7 +24,7 @@ from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store
 from vsched.whatif.rollout import caveats
 from vsched.whatif.rollout.applying import Applied
-from vsched.whatif.rollout.census import Census, are_ready, deletion_costs
+from vsched.whatif.rollout.census import Census, ages, are_ready, deletion_costs, ties
 from vsched.whatif.rollout.plan import Controller, Plan, Subject
 from vsched.whatif.rollout.supply import Source, Supply
 from vsched.whatif.simulator import Simulator, concat_ids
@@ -229,7 +229,9 @@ class _Planner:
         if update.manifest["spec"].get("replicas") is None and (update.earlier or running):
             desired = before
         if autoscaler := self._autoscalers.get((kind, update.key)):
-            desired = scaled_replicas(desired, autoscaler, self._hpa)
+            stated, desired = desired, scaled_replicas(desired, autoscaler, self._hpa)
+            if desired != stated and update.earlier and not self._hpa:
+                subject.notes.append(caveats.AUTOSCALER_FIRST)
         self._total += desired
         try:
             check_pod_limit(desired, self._total)
@@ -302,7 +304,8 @@ class _Planner:
             is_ready=are_ready(catalog, rows) & (node != NONE),
             is_terminating=catalog.pods.array["terminating"][rows],
             deletion_cost=deletion_costs(catalog, rows),
-            created=catalog.pods.array["created"][rows],
+            age=ages(catalog, rows),
+            tie=ties(catalog, rows),
             charge=concat_ids(*(self._supply.charges_of_running(own) for own, _, _ in parts)),
         )
 

@@ -21,7 +21,7 @@ from vsched.whatif.rollout.bystanders import Victims
 from vsched.whatif.rollout.plan import Controller, Plan
 from vsched.whatif.rollout.supply import Supply
 from vsched.whatif.simulator import Simulator, concat_ids
-from vsched_kernels.columns.tables import LARGEST, NONE
+from vsched_kernels.columns.tables import NONE
 
 
 class Timing(NamedTuple):
@@ -48,9 +48,9 @@ class Play:
         self, simulator: Simulator, supply: Supply, plan: Plan, victims: Victims, timing: Timing
     ) -> None:
         self._simulator, self._engine, self._supply = simulator, simulator.engine, supply
-        self._timing = timing
+        self._timing = timing  # of the present step
         self._random = None if timing.seed is None else np.random.default_rng(timing.seed)
-        self.plan, self.victims = plan, victims
+        self.plan, self.victims, self.timing = plan, victims, timing
         self.replicas = plan.replicas
         self.pods = {each: Pods._make(map(np.copy, pods)) for each, pods in plan.pods.items()}
         self.refused: dict[Controller, Refused] = {}
@@ -91,7 +91,8 @@ class Play:
         """Return all pods that wait for a node, in the order in which they reach the scheduler."""
         tables = [pods.take(np.flatnonzero(pods.node == NONE)) for pods in self.pods.values()]
         own, owner = concat_ids(*(each.row for each in tables)), concat_ids(*(each.owner for each in tables))
-        own = own[np.argsort(-owner if self._timing.backwards else owner, kind="stable")]
+        order = self._controllers[owner] * len(self._controllers) + owner
+        own = own[np.argsort(-order if self._timing.backwards else order, kind="stable")]
         return concat_ids(self.backlog, self.victims.unplaced, own)
 
     def _random_step(self) -> bool:
@@ -101,7 +102,7 @@ class Play:
         backwards, ends_at_once = (self._random.random(2) < 0.5).tolist()
         self._timing = self._timing._replace(backwards=backwards, ends_at_once=ends_at_once)
         for pods in self.pods.values():
-            pods.created[:] = self._random.permutation(len(pods.row))
+            pods.tie[:] = self._random.permutation(len(pods.row))
         has_moved = self._step(self._has_started & (self._random.random(len(self._has_started)) < 0.5))
         self._due = {each.controller for each in self.plan.subjects}
         return has_moved
@@ -184,7 +185,8 @@ class Play:
             is_ready=np.zeros(count, bool),
             is_terminating=np.zeros(count, bool),
             deletion_cost=np.zeros(count, np.int64),
-            created=np.full(count, LARGEST),
+            age=np.zeros(count, np.int64),
+            tie=np.zeros(count, np.int64),
             charge=charges[is_admitted],
         )
         self.pods[controller] = self.pods[controller].joined(new)

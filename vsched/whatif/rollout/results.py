@@ -25,22 +25,32 @@ from vsched.whatif.rollout import caveats
 from vsched.whatif.rollout.applying import apply_release
 from vsched.whatif.rollout.bystanders import recount_quotas, settle_backlog
 from vsched.whatif.rollout.changes import resulting_cluster
-from vsched.whatif.rollout.messages import Account, accounts
+from vsched.whatif.rollout.messages import accounts
+from vsched.whatif.rollout.plan import Plan
 from vsched.whatif.rollout.planning import make_plan
 from vsched.whatif.rollout.play import Play
 from vsched.whatif.rollout.pods import final_decisions, victim_frame
+from vsched.whatif.rollout.remedies import OutOfWork, Remedies
 from vsched.whatif.rollout.supply import Supply
-from vsched.whatif.rollout.trials import OutOfWork, Trials, Variation
-from vsched.whatif.rollout.verdicts import Verdicts, judge
+from vsched.whatif.rollout.timings import Ending, Survey
+from vsched.whatif.rollout.trials import Trials
+from vsched.whatif.rollout.verdicts import Verdicts
 from vsched.whatif.simulator import Simulator
 from vsched_kernels.gc_pause import collector_paused
 
 _KEY_SCHEMA = dict.fromkeys(("kind", "namespace", "name"), pl.String)
 _REMEDY_SCHEMA = {**_KEY_SCHEMA, "change": pl.String, "fewest_available": pl.Int64}
-_TIMING_UNTRIED = (
-    "Pods competed for room or quota, so the verdicts may depend on timing; the release is too large to try "
-    "other timings."
-)
+_WORKLOAD_SCHEMA = {
+    **_KEY_SCHEMA,
+    "status": pl.String,
+    **dict.fromkeys(("desired", "updated", "available"), pl.Int64),
+    "message": pl.String,
+    **dict.fromkeys(("replicas", "fewest_available"), pl.Int64),
+    "pod": pl.String,
+    **dict.fromkeys(("depends_on_timing", "counts_depend_on_timing"), pl.Boolean),
+}
+_COMPETED = "Pods competed for room or quota, so a workload may get stuck under another timing."
+_NONE_WAITED = "No pod had to wait for room or quota, and the other timings are assumed to end alike."
 _VICTIMS_BY_TIMING = "Whether every victim is replaced depends on timing."
 
 
@@ -49,14 +59,14 @@ class Rollout(Outcome):
     """What `rollout` found.
 
     `placements` has a row for each new pod that is left at the end, for each that admission refuses, and for
-    each replacement of a victim.
+    each replacement of a victim. It, `victims` and `cluster` describe the worst timing that was played.
     """
 
     workloads: pl.DataFrame  # a row for each workload of the release, with its status and its counts
     remedies: pl.DataFrame  # changes with which a stuck workload finishes, each tested by itself
     victims: pl.DataFrame  # the pods that were preempted, and what became of their replacements
     assumptions: list[str]  # what the answer takes on trust
-    passes: bool  # what --check goes by: no workload is stuck, and every victim is replaced
+    passes: bool  # for --check: under each timing no workload is stuck, and all victims are replaced
     resulting: ResultingCluster
 
     @property
@@ -75,12 +85,14 @@ def rollout(
     strict: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
+    all_timings: bool = False,
 ) -> Rollout:
     """Apply a release, once the backlog has been placed, and play the controllers until nothing moves.
 
     `release` is manifests: files, folders or dicts. `namespace` is for those that name none, and is by
     default the cluster's. With `hpa`, the release's autoscaled workloads are at their "min" or their "max".
-    `progress` is called with how many pods are up to date, and how many are wanted.
+    `all_timings` plays every timing even of a large release. `progress` is called with how many pods are up
+    to date, and how many are wanted; it starts again for each long replay.
     """
     check_arguments(cluster, config)
     if hpa not in (None, *get_args(Bound)):
@@ -92,13 +104,18 @@ def rollout(
         )
         read = time.perf_counter()
         with contextlib.closing(Simulator(cluster.copy(), config, seed)) as simulator:
-            found = _roll_out(cluster, simulator, given, hpa, progress)
+            found = _roll_out(cluster, simulator, given, hpa, all_timings, progress)
     seconds = Seconds(cluster.load_seconds + read - started, time.perf_counter() - read)
     return replace(found, summary=replace(found.summary, seconds=seconds))
 
 
 def _roll_out(
-    cluster: Cluster, simulator: Simulator, release: Store, hpa: Bound | None, progress: Progress | None
+    cluster: Cluster,
+    simulator: Simulator,
+    release: Store,
+    hpa: Bound | None,
+    all_timings: bool,
+    progress: Progress | None,
 ) -> Rollout:
     pods, is_miscounted, earlier_victims = settle_backlog(simulator)
     applied = apply_release(simulator.cluster.packer, release)
@@ -108,18 +125,22 @@ def _roll_out(
     plan = make_plan(simulator, supply, release, applied, pods, hpa)
     if not plan.subjects:
         warn("the release has no workload")
-    trials = Trials(simulator, supply, plan)
-    play = trials.first(progress)
-    verdicts = judge(play)
 
-    # All that reads the engine comes before the replays.
-    resulting = resulting_cluster(cluster, release, simulator, supply, play, earlier_victims)
-    decisions, owners = final_decisions(simulator, supply, play)
-    result = simulator.result(decisions)
-    placements, utilisation = result.placements, result.utilisation
-    victims = victim_frame(simulator.catalog, play, decisions.pods, placements)
-    said = accounts(simulator.catalog, play, verdicts, placements, owners)
-    moved = [each for each, has_moved in zip(plan.subjects, play.has_moved, strict=True) if has_moved]
+    def describe(play: Play, verdicts: Verdicts) -> Ending:
+        resulting = resulting_cluster(cluster, release, simulator, supply, play, earlier_victims)
+        decisions, owners = final_decisions(simulator, supply, play)
+        result = simulator.result(decisions)
+        victims = victim_frame(simulator.catalog, play, decisions.pods, result.placements)
+        said = accounts(simulator.catalog, play, verdicts, result.placements, owners)
+        summary = replace(result.summary, preempted=len(victims))
+        return Ending(
+            play, verdicts, said, summary, result.placements, result.utilisation, victims, resulting
+        )
+
+    trials = Trials(simulator, supply, plan)
+    survey = Survey(trials, describe, all_timings, progress)
+    worst = survey.worst
+    moved = list(itertools.compress(plan.subjects, worst.play.has_moved))
     assumptions = caveats.assumptions(simulator.store, moved)
     if applied.passed_over:
         warn(
@@ -127,49 +148,44 @@ def _roll_out(
             "files, and try operators' jobs with `vsched schedule`"
         )
         assumptions.append(f"These are not applied, and make no pods: {listing(applied.passed_over, 3)}.")
-
-    by_timing = _try_timings(trials, play, verdicts, assumptions)
+    assumptions += _report_timings(plan, survey)
     return Rollout(
-        summary=replace(result.summary, preempted=len(victims)),
-        placements=placements,
-        utilisation=utilisation,
-        workloads=_workload_frame(play, verdicts, said, by_timing),
-        remedies=_try_remedies(trials, play, verdicts, said, assumptions),
-        victims=victims,
+        summary=worst.summary,
+        placements=worst.placements,
+        utilisation=worst.utilisation,
+        workloads=_workload_frame(plan, survey),
+        remedies=_try_remedies(Remedies(trials, supply, plan, survey), plan, survey, assumptions),
+        victims=worst.victims,
         assumptions=assumptions,
-        resulting=resulting,
-        passes=not verdicts.is_stuck.any() and not verdicts.unreplaced,
+        resulting=worst.resulting,
+        passes=not survey.is_stuck.any() and not survey.most_unreplaced,
     )
 
 
-def _try_timings(trials: Trials, play: Play, verdicts: Verdicts, assumptions: list[str]) -> Variation | None:
-    """Return what other timings change, or None if they cannot be tried."""
-    if not play.has_moved.any() and not play.is_contested:
-        return Variation(play.has_moved, play.has_moved, False)
-    try:
-        variation = trials.vary_timing(play, verdicts)
-    except OutOfWork:
-        if play.is_contested:
-            assumptions.append(_TIMING_UNTRIED)
-        return None
-    if names := [each.name for each in itertools.compress(play.plan.subjects, variation.status)]:
+def _report_timings(plan: Plan, survey: Survey) -> list[str]:
+    """Warn where timing may decide a verdict, and return the assumptions about timing."""
+    if names := [each.name for each in itertools.compress(plan.subjects, survey.status_varies)]:
         warn(f"whether the rollout finishes depends on timing for {listing(names, 5)}")
-    if variation.victims:
-        assumptions.append(_VICTIMS_BY_TIMING)
-    return variation
+    found = [_VICTIMS_BY_TIMING] if survey.victims_vary else []
+    if survey.played < survey.wanted:
+        played = (
+            f"too large to play more than {survey.played} of {survey.wanted} timings without --all-timings"
+        )
+        if survey.is_contested:
+            warn(f"pods competed for room or quota, and the release is {played}")
+        found.append(f"The release is {played}. {_COMPETED if survey.is_contested else _NONE_WAITED}")
+    return found
 
 
-def _try_remedies(
-    trials: Trials, play: Play, verdicts: Verdicts, said: list[Account], assumptions: list[str]
-) -> pl.DataFrame:
+def _try_remedies(remedies: Remedies, plan: Plan, survey: Survey, assumptions: list[str]) -> pl.DataFrame:
     """Return the changes that let stuck workloads finish."""
-    subjects = play.plan.subjects
-    stuck = [each for each in np.flatnonzero(verdicts.is_stuck).tolist() if not subjects[each].refusal]
+    subjects = plan.subjects
+    stuck = [each for each in np.flatnonzero(survey.is_stuck).tolist() if not subjects[each].refusal]
     rows = []
     for at, workload in enumerate(stuck):
         subject = subjects[workload]
         try:
-            for remedy in trials.remedies(workload, verdicts, said[workload].message or ""):
+            for remedy in remedies.of(workload):
                 rows.append((subject.kind, *subject.key, *remedy))
         except OutOfWork:
             names = listing([subjects[each].name for each in stuck[at:]], 3)
@@ -178,19 +194,29 @@ def _try_remedies(
     return pl.DataFrame(rows, _REMEDY_SCHEMA, orient="row")
 
 
-def _workload_frame(
-    play: Play, verdicts: Verdicts, said: list[Account], by_timing: Variation | None
-) -> pl.DataFrame:
-    keys = [(each.kind, *each.key) for each in play.plan.subjects]
-    return pl.DataFrame(keys, _KEY_SCHEMA, orient="row").with_columns(
-        status=pl.Series(verdicts.statuses, dtype=pl.String),
-        desired=pl.Series(play.plan.workloads.desired),
-        updated=pl.Series(verdicts.updated),
-        available=pl.Series(verdicts.available),
-        message=pl.Series([each.message for each in said], dtype=pl.String),
-        replicas=pl.Series(verdicts.replicas),
-        fewest_available=pl.Series(play.fewest_available),
-        pod=pl.Series([each.pod for each in said], dtype=pl.String),
-        depends_on_timing=pl.Series(by_timing.status) if by_timing else pl.lit(None, pl.Boolean),
-        counts_depend_on_timing=pl.Series(by_timing.counts) if by_timing else pl.lit(None, pl.Boolean),
-    )
+def _workload_frame(plan: Plan, survey: Survey) -> pl.DataFrame:
+    """Return a row for each workload, from a timing under which it is stuck if there is one."""
+    otherwise = False if survey.played == survey.wanted else None  # where no timing made a difference
+    rows = []
+    for at, subject in enumerate(plan.subjects):
+        ending = survey.ending_of(at)
+        verdicts, (pod, message) = ending.verdicts, ending.accounts[at]
+        if survey.status_varies[at]:
+            message = f"it finishes under some timings, but under others {message}"
+        row = {
+            "kind": subject.kind,
+            "namespace": subject.key[0],
+            "name": subject.key[1],
+            "status": verdicts.status(at),
+            "desired": plan.workloads.desired.item(at),
+            "updated": verdicts.updated.item(at),
+            "available": verdicts.available.item(at),
+            "message": message,
+            "replicas": verdicts.replicas.item(at),
+            "fewest_available": ending.play.fewest_available.item(at),
+            "pod": pod,
+            "depends_on_timing": survey.status_varies.item(at) or otherwise,
+            "counts_depend_on_timing": survey.counts_vary.item(at) or otherwise,
+        }
+        rows.append(row)
+    return pl.DataFrame(rows, _WORKLOAD_SCHEMA)

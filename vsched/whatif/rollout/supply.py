@@ -61,6 +61,10 @@ class Supply:
         self.sources.append(source)
         return len(self.sources) - 1
 
+    def restart_names(self) -> None:
+        """Number new pods from the start again, for another play."""
+        self._next_suffix.clear()
+
     def add_charge(self, charge: Charge) -> int:
         """Return a number for a pod's charge."""
         if not charge:

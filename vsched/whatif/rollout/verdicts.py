@@ -21,12 +21,11 @@ class Verdicts(NamedTuple):
     available: Ints
     unreplaced: int  # how many victims outside the release have no replacement on a node
 
-    @property
-    def statuses(self) -> list[str]:
-        """Complete, Stuck or Unchanged, for each workload."""
-        return list(
-            np.where(self.is_stuck, "Stuck", np.where(self.is_unchanged, "Unchanged", "Complete")).tolist()
-        )
+    def status(self, workload: int) -> str:
+        """Return Complete, Stuck or Unchanged."""
+        if self.is_stuck[workload]:
+            return "Stuck"
+        return "Unchanged" if self.is_unchanged[workload] else "Complete"
 
 
 def judge(play: Play) -> Verdicts:
