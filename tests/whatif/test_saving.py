@@ -25,6 +25,7 @@ from tests.whatif.builders import (
     write,
     zoned,
 )
+from tests.whatif.rollout.parts import rolling, updated
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
@@ -223,6 +224,32 @@ def test_all_pods_of_an_ordered_stateful_set_are_sized_for():
     db = workload("StatefulSet", "db", "3", spec={"replicas": 2})
     found = vsched.drain(load([node("n1"), node("n2"), db]), nodes=["n1", "n2"])
     assert vsched.size(found.cluster, like="n1").types["nodes"][0] == 2
+
+
+@pytest.mark.parametrize(("partition", "pending"), [(0, 3), (3, 1)])
+def test_no_pod_is_made_behind_an_ordered_one_that_a_rollout_leaves_pending(partition, pending):
+    db = workload("StatefulSet", "db", "3")
+    release = updated(db, replicas=4, updateStrategy=rolling(partition=partition))
+    running = vsched.schedule(load([node("n1"), db])).cluster
+    found = vsched.rollout(running, release=[release])
+    assert len(found.cluster.pending) == pending
+    again = vsched.rollout(found.cluster, release=[release])
+    assert again.workloads["replicas"].to_list() == found.workloads["replicas"].to_list() == [2]
+
+
+def test_a_replacement_does_not_keep_the_amounts_of_a_resize_under_way():
+    shrinking = {"containerStatuses": [{"name": "main", "resources": {"requests": {"cpu": "3"}}}]}
+    running = {"phase": "Running"}
+    pods = owned("web-0", on="n1", status=running), owned("web-1", on="n1", status=running | shrinking)
+    found = vsched.drain(load([node("n1"), node("n2", "2"), *pods]), nodes="n1")
+    assert found.passes
+    assert_is_loaded_as_left(found)
+
+
+def test_a_nomination_that_was_cleared_is_not_saved():
+    nominee = pod("big", "9", status={"nominatedNodeName": "n1"})
+    result = vsched.schedule(load([node("n1"), nominee]))
+    assert "nominatedNodeName" not in saved(result, "Pod")["big"]["status"]
 
 
 def test_new_nodes_come_with_their_devices_and_daemon_pods():

@@ -87,6 +87,7 @@ def _likenesses(pods: list[Pod]) -> Iterator[bytes]:
         column(statuses, "phase"),
         column(statuses, "conditions"),
         map(operator.not_, statuses),
+        map(operator.not_, column(statuses, "container_statuses")),  # a replacement lacks their amounts
         strict=True,
     )
     return map(_to_json, fields)

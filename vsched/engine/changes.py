@@ -26,6 +26,7 @@ class FinalState:
         count = min(len(s.placements), len(s.tables.pods))
         self.slots = np.array(s.placements["node"][:count])  # by pod: its node's, or NONE
         self.pod_records = s.compiled.pods[:count].copy()  # the words of compiled plugins
+        self._is_nominated = s.placements["nominated"][:count] != NONE
         self._names = engine.names
         self._claims = s.storage.claims[: len(s.tables.claims)].copy()
         self._volumes = np.array(s.tables.pods["volumes"]) if len(self._claims) else None
@@ -51,6 +52,9 @@ class FinalState:
         placed = pods[self.slots[pods] != NONE]
         nodes = map(catalog.tags.texts.__getitem__, self._names[self.slots[placed]].tolist())
         changes.hosts = dict(zip(map(self.key, placed.tolist()), nodes, strict=True))
+        was_nominated = catalog.pods.array["nominated"][pods] != NONE
+        cleared = pods[was_nominated & ~self._is_nominated[pods] & (self.slots[pods] == NONE)]
+        changes.unnominated = set(map(self.key, cleared.tolist()))
         texts, devices = catalog.texts.values, defaultdict(list)
         is_wanted = np.isin(self._devices.position, placed)
         for pod, claim, request, device in np.column_stack(self._devices)[is_wanted].tolist():

@@ -33,3 +33,4 @@ class Changes:
     # so it changes just those of a manifest. None deletes the object.
     objects: dict[Reference, Object | Json | None] = field(default_factory=dict)
     removed_nodes: set[str] = field(default_factory=set)  # they take their pods and their own objects along
+    unnominated: set[Key] = field(default_factory=set)  # the pending pods that are nominated to no node now

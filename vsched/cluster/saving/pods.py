@@ -1,5 +1,7 @@
 """Deletes, creates and binds the pods of a dump."""
 
+import itertools
+
 import msgspec
 import numpy as np
 from msgspec.structs import replace
@@ -82,7 +84,12 @@ class PodEdits:
                 self._leave_terminating(key, is_name_taken=key in new)
             elif key not in new:
                 dump.delete(Pod, key)
-        never_created = self._never_created(list(new))
+        made = [key for key in self._made if key not in self.left and not self.node_before(key)]
+        in_order = self._unplaced_in_order([*made, *new])
+        never_created = self._refused(made) | changes.withheld
+        for owner, pods in in_order.items():
+            if len(pods) > 1 or self._holds_others_back(owner, pods[0]):
+                never_created.update(pods)  # for loading to make them again, one after another
         for key in never_created:
             dump.delete(Pod, key)
         self.new = [key for key in new if key not in never_created]
@@ -90,6 +97,15 @@ class PodEdits:
             dump.put(Pod, key, new[key])
         for key, node in changes.hosts.items():
             self._bind(key, node)
+        # Loading takes a pod without conditions for a ready one, and would make those that wait for it.
+        for key in {key for pods in in_order.values() for key in pods} - never_created:
+            dump.edit(Pod, key)["status"] = {
+                "phase": "Pending",
+                "conditions": [{"type": "PodScheduled", "status": "False"}],
+            }
+        for key in changes.unnominated:
+            if dump.has(Pod, key):
+                part(dump.edit(Pod, key), "status").pop("nominatedNodeName", None)
 
     def _texts(self) -> dict[Key, Text]:
         """Return every pod as JSON: those that scheduling sees, in their order, and then the others."""
@@ -151,26 +167,31 @@ class PodEdits:
         self.remains[key] = own
         self._dump.put(Pod, own, manifest)
 
-    def _never_created(self, new: list[Key]) -> set[Key]:
-        """Return the new pods without a node that are left to their controllers, for loading to make again.
-
-        Those are the ones that admission refused, and those of a StatefulSet in which one waits for another.
-        """
-        catalog, hosts = self._catalog, self._changes.hosts
-        made = [key for key in self._made if key not in self.left and not self.node_before(key)]
+    def _refused(self, made: list[Key]) -> set[Key]:
+        """Return those of some pods that loading made and admission refused."""
+        catalog = self._catalog
         shapes = catalog.pods.array["shape"][[self._rows[key] for key in made]]
         is_refused = catalog.shapes.array["rejected"][shapes] != NONE
-        found = {key for key, refused in zip(made, is_refused.tolist(), strict=True) if refused}
-        in_order: dict[Key, list[Key]] = {}
-        for key in (*made, *new):
-            owner = None if key in hosts else self.after(key).metadata.controller
+        return set(itertools.compress(made, is_refused.tolist()))
+
+    def _unplaced_in_order(self, pods: list[Key]) -> dict[Key, list[Key]]:
+        """Return, by OrderedReady StatefulSet, those of some new pods that have no node."""
+        found: dict[Key, list[Key]] = {}
+        for key in pods:
+            owner = None if key in self._changes.hosts else self.after(key).metadata.controller
             if owner and owner.kind == "StatefulSet":
-                in_order.setdefault((key[0], owner.name or ""), []).append(key)
-        for owner_key, pods in in_order.items():
-            stateful_set = self._store[StatefulSet].get(owner_key)
-            if len(pods) > 1 and stateful_set and stateful_set.spec.pod_management_policy == "OrderedReady":
-                found.update(pods)
-        return found | self._changes.withheld
+                stateful_set = self._store.get(StatefulSet, owner.name, key[0])
+                if stateful_set and stateful_set.spec.pod_management_policy == "OrderedReady":
+                    found.setdefault((key[0], owner.name or ""), []).append(key)
+        return found
+
+    def _holds_others_back(self, owner: Key, pod: Key) -> bool:
+        """Tell whether a pod has its StatefulSet's template, and the last ordinal still waits behind it."""
+        spec = self._store[StatefulSet][owner].spec
+        replicas = part(self._dump.read(StatefulSet, owner), "spec").get("replicas", spec.replicas)
+        last = owner[0], f"{owner[1]}-{spec.ordinals.start + replicas - 1}"
+        is_missing = last != pod and last not in self._changes.hosts and not self._dump.has(Pod, last)
+        return is_missing and self.after(pod).spec.containers is spec.template.spec.containers
 
     def _bind(self, key: Key, node: str) -> None:
         """Put a pod on a node, where it runs."""
