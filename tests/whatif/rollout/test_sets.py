@@ -1,7 +1,10 @@
 """How StatefulSets and DaemonSets roll out."""
 
+import json
+
 import pytest
 
+import vsched
 from tests.engine.builders import node
 from tests.whatif.builders import claim_spec, storage_class, volume, workload
 from tests.whatif.rollout.parts import changes, ending, nodes, roll, rolling, updated, with_spec
@@ -23,6 +26,16 @@ def test_a_stateful_set_replaces_its_pods_from_the_last(strategy, expected, repl
     assert ending(found) == expected
     assert found.placements.sort("step")["name"].to_list() == replaced
     assert ("is not tried" in (found.workloads["message"][0] or "")) == bool(strategy)
+
+
+def test_a_daemon_set_whose_pods_are_all_of_an_earlier_generation_is_still_rolled():
+    running = json.loads(vsched.schedule(vsched.load([*nodes(1), AGENT])).resulting.dump())["items"]
+    (pod,) = (each for each in running if each["kind"] == "Pod")
+    pod["metadata"]["labels"] |= {"controller-revision-hash": "abc", "pod-template-generation": "1"}
+    generation = {"resourceVersion": "2", "annotations": {"deprecated.daemonset.template.generation": "3"}}
+    for agent, status in ((updated(AGENT, "64"), "Stuck"), (AGENT, "Unchanged")):
+        stored = agent | {"metadata": agent["metadata"] | generation}
+        assert ending(roll([*nodes(1), pod, stored], agent))[0] == status
 
 
 def test_a_stateful_set_stops_at_the_first_pod_that_does_not_fit():

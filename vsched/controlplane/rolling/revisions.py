@@ -127,8 +127,9 @@ def _is_latest(store: Store, update: Update, revision: Revision, is_sole: bool) 
         return revision.name == earlier.status.update_revision
     generation = ((manifest.get("metadata") or {}).get("annotations") or {}).get(_GENERATION_ANNOTATION)
     labelled = {(each.pod.metadata.labels or {}).get(_GENERATION_LABEL) for each in revision.pod_sets}
-    if isinstance(earlier, DaemonSet) and generation in labelled - {None}:
-        return True
+    if isinstance(earlier, DaemonSet) and generation and labelled - {None}:
+        # Pods of an earlier generation have the template too, if it was changed back.
+        return generation in labelled or _could_have_made(store, manifest, revision)
     limits = limits_of(earlier, 1)
     # A manifest may have been put over pods that a controller made, as in a saved cluster.
     has_run = earlier.metadata.resource_version or not revision.name
