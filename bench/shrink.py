@@ -1,6 +1,6 @@
 """Measure `shrink`, a drain in waves and saving, on a running cluster whose pods are in Deployments.
 
-python -m bench.shrink [--nodes 5000] [--pods 150000] [--seed 0]
+python -m bench.shrink [--nodes 5000] [--pods 150000] [--seed 0] [--exhaustive]
 """
 
 import argparse
@@ -44,13 +44,14 @@ def main():
     parser.add_argument("--nodes", type=int, default=5000)
     parser.add_argument("--pods", type=int, default=150_000)
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--exhaustive", action="store_true", help="as for `vsched shrink`")
     args = parser.parse_args()
     vsched.warmup()
     objects = as_deployments(synthetic.generate(args.workload, args.nodes, args.pods, args.seed))
     result = vsched.schedule(vsched.load(objects))
     cluster = timed("saving and loading the scheduled cluster", lambda: result.cluster)
     print(cluster)
-    found = timed("shrink", lambda: vsched.shrink(cluster))
+    found = timed("shrink", lambda: vsched.shrink(cluster, exhaustive=args.exhaustive))
     print(
         f"{len(found.removed):,} nodes go, {len(found.placements):,} pods move; "
         f"exhaustive: {found.exhaustive}, limit reached: {found.limit_reached}"

@@ -51,6 +51,9 @@ def shrink(
         ),
     ] = None,
     recreate: Recreate = False,
+    exhaustive: Annotated[
+        bool, typer.Option("--exhaustive", help="Try every kept node with the set, however long that takes.")
+    ] = False,
     config: ConfigFile = None,
     plugins: Plugins = None,
     output: Output = None,
@@ -101,6 +104,7 @@ def shrink(
                 recreate=recreate,
                 seed=seed,
                 progress=progress,
+                exhaustive=exhaustive,
             )
         write_saved(found)
         writer.write(

@@ -29,5 +29,9 @@ def _headline(found: Shrink) -> str:
         unpriced = found.nodes["price"].null_count()
         without = f", not counting {counted(unpriced, 'node')} without a price" if unpriced else ""
         headline += f" That saves {format_cell(found.saving)}{without}."
-    further = "" if found.limit_reached else ", and no further node can go"
-    return f"{headline} Their drain passes{further}. This need not be the best set."
+    if found.exhaustive:
+        return f"{headline} Their drain passes, and no further node can go. This need not be the best set."
+    return (
+        f"{headline} Their drain passes. This need not be the best set, and a further node may be able to "
+        "go: only --exhaustive tries each with so large a set."
+    )

@@ -8,6 +8,7 @@ import vsched
 from bench.differential.controllers.pods import is_active, node_of, workload_of
 from bench.differential.rollouts.recording import Recording
 from vsched.benchmark.client import Object
+from vsched.whatif.rollout.caveats import AUTOSCALER_FIRST
 
 
 class Verdict(StrEnum):
@@ -15,6 +16,7 @@ class Verdict(StrEnum):
 
     SAME = "the same"
     TIMING = "differs, and says that it depends on timing"
+    AUTOSCALER = "differs in counts, and says that it assumes when an autoscaler acts"
     DIFFERENT = "differs"
 
 
@@ -63,6 +65,8 @@ def compare(recording: Recording) -> Comparison:
             wrong += own.is_done != real.is_done
             missed += own.is_done and not real.is_done
     verdict = Verdict.DIFFERENT if unannounced else Verdict.TIMING if differences else Verdict.SAME
+    if unannounced and not wrong and any(each.startswith(AUTOSCALER_FIRST) for each in found.assumptions):
+        verdict = Verdict.AUTOSCALER
     return Comparison(
         verdict,
         differences,

@@ -8,7 +8,7 @@ import vsched
 from bench.differential.generator import FEATURES, random_cluster
 from tests.engine.builders import load, node, pod, profiles
 from tests.whatif import device_builders as dra
-from tests.whatif.builders import bound, budget, deployment, owned, workload, write
+from tests.whatif.builders import bound, budget, deployment, dumped, owned, workload, write
 from tests.whatif.drain.test_waves import busy_cluster
 from vsched.whatif.shrink import search
 
@@ -94,10 +94,35 @@ def test_a_large_search_tries_the_other_nodes_in_the_cluster_that_results(monkey
     found = vsched.shrink(load(SPARSE))
     assert (len(found.removed), found.exhaustive, found.limit_reached) == (2, False, False)
     assert not vsched.drain_each(found.cluster).ranking["passes"].any()
+    assert vsched.shrink(load(SPARSE), exhaustive=True).exhaustive
+
+
+def test_only_an_exhaustive_search_says_that_no_further_node_can_go(monkeypatch, run, tmp_path):
+    monkeypatch.setattr(search, "_MOST_WORK_FOR_ALL", 0)
+    path = write(tmp_path / "in.json", SPARSE)
+    limited, whole = (" ".join(run("shrink", path, *flags)[1].split()) for flags in ([], ["--exhaustive"]))
+    assert ("no further node" in limited, "a further node may be able to go" in limited) == (False, True)
+    assert "no further node can go" in whole
+
+
+def test_nodes_that_no_drain_can_empty_need_no_trial_with_the_set(monkeypatch):
+    monkeypatch.setattr(search, "_MOST_WORK_FOR_ALL", 0)
+    web = budget("web", {"matchLabels": {"app": "web"}}, minAvailable=1)
+    objects = [node("n1"), node("n2"), node("n3"), pod("alone", on="n1"), owned("web-0", on="n2"), web]
+    assert_verified(load(objects))
+
+
+def test_a_budget_lets_a_node_go_with_that_of_a_pod_that_is_still_starting():
+    starting = dumped("web-1", on="n1", ready=False, phase="Pending")
+    web = budget("web", {"matchLabels": {"app": "web"}}, minAvailable=1)
+    cluster = load([node("n1", "1"), node("n2"), node("n3", "8"), starting, dumped("web-0", on="n2"), web])
+    assert not vsched.drain(cluster, nodes="n2").passes
+    assert vsched.shrink(cluster, nodes=["n1", "n2"]).removed == ["n1", "n2"]
 
 
 def test_a_search_that_reaches_its_limit_says_so(monkeypatch):
     monkeypatch.setattr(search, "_MOST_WORK", 0)
+    monkeypatch.setattr(search, "_MOST_WORK_FOR_ALL", 0)
     with pytest.warns(vsched.InputWarning, match="reached its limit"):
         found = vsched.shrink(load(SPARSE))
     assert (found.limit_reached, found.drain.passes) == (True, True)

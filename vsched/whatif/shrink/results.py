@@ -66,11 +66,13 @@ def shrink(
     recreate: bool = False,
     seed: int | None = None,
     progress: Progress | None = None,
+    exhaustive: bool = False,
 ) -> Shrink:
     """Find nodes that can be drained together and removed, once the backlog has been placed.
 
     `nodes` and `selector` narrow the search. `prices` go by a node's name, its instance type or a label
     selector. `recreate` is as for `drain`. `progress` gets the nodes tried in a pass, and their total.
+    `exhaustive` lifts the limit on work, so that every node is tried with the set even in a large cluster.
     """
     check_arguments(cluster, config)
     started = time.perf_counter()
@@ -83,7 +85,8 @@ def shrink(
     simulation = ShrinkSimulation(cluster.copy(), NodeDisruption.of(False, (), recreate), config, seed)
     with contextlib.closing(simulation.simulator):
         simulation.prepare(candidates)
-        search = ShrinkSearch(simulation, in_order_of_trial(simulation, candidates, priced), progress)
+        ordered = in_order_of_trial(simulation, candidates, priced)
+        search = ShrinkSearch(simulation, ordered, not exhaustive, progress)
         search.run()
         removed = sorted(search.removed)
         with simulation.disrupt(removed) as effects:

@@ -2,8 +2,12 @@
 
 Only a drain of the whole set adds nodes to it. That costs as much as all of its pods do, so nodes are first
 tried one by one in the cluster that the set leaves, which costs only their own pods.
+
+That does not prove that a node cannot join: with one more node, the scheduler places all of the set's pods
+otherwise. So each node is then drained together with the set, for as long as the work allows.
 """
 
+import math
 from collections.abc import Iterator
 
 from vsched.engine.batch import Progress
@@ -13,8 +17,8 @@ from vsched.whatif.shrink.trials import ShrinkSimulation, can_go
 
 # Work is counted in pods that are evicted, so that the answer is the same on any machine.
 _WORK_OF_A_DRAIN = 100  # beside its pods
-_MOST_WORK = 7_000_000  # after which the search ends
-_MOST_WORK_FOR_ALL = 1_000_000  # for trying each node with the set, though it cannot go by itself
+_MOST_WORK = 11_000_000  # after which the search ends
+_MOST_WORK_FOR_ALL = 7_000_000  # after which a node is tried with the set only if it can go by itself
 _LONG_RUN = 16  # nodes; after a shorter run, they are added one at a time
 
 
@@ -22,36 +26,53 @@ class ShrinkSearch:
     """Searches among some prepared nodes, which are in the order in which they are to be tried."""
 
     def __init__(
-        self, simulation: ShrinkSimulation, candidates: list[str], progress: Progress | None
+        self, simulation: ShrinkSimulation, candidates: list[str], is_limited: bool, progress: Progress | None
     ) -> None:
         self._simulation = simulation
         self._candidates = candidates
+        self._most_work = _MOST_WORK if is_limited else math.inf
+        self._most_work_for_all = _MOST_WORK_FOR_ALL if is_limited else math.inf
         self._progress = progress
         self._work = 0
         self._work_of_set = _WORK_OF_A_DRAIN  # of draining `removed`
         self._refused_with: dict[str, int] = {}  # by node: how large the set was that it last failed to join
+        self._held: set[str] = set()  # the nodes that can go with no set at all
         self.removed: list[str] = []
         self.reasons: dict[str, str] = {}  # by node: what held it back when it was last tried
         self.limit_reached = False
 
     @property
     def exhaustive(self) -> bool:
-        """Whether the drain of the set and one more node has been tried, and has failed, for each node."""
+        """Whether the drain of the set and one more node is known to fail, for each node."""
         return not self._untried()
 
     def run(self) -> None:
         """Fill in `removed`."""
+        for name in filter(self._simulation.can_never_go, self._candidates):
+            self._held.add(name)
+            self.reasons[name] = self._reason(self._simulation.effects_of([name]))
         while self._add_longest_run(self._drainable(self._untried(), in_a_row=True)) >= _LONG_RUN:
             pass
         while True:
-            count, untried = len(self.removed), self._untried()
-            if len(untried) * self._work_of_set <= _MOST_WORK_FOR_ALL:
-                for name in self._while_allowed(untried):
-                    self._add([name])
-            else:
-                self._add_from(self._drainable(untried, in_a_row=False))
+            count = len(self.removed)
+            self._try_with_set(self._untried())
+            if self._work > self._most_work_for_all:
+                self._add_from(self._drainable(self._untried(), in_a_row=False))
             if len(self.removed) == count:
                 return
+
+    def _try_with_set(self, names: list[str]) -> None:
+        """Drain each node together with the set. While that passes, take twice as many at a time."""
+        at, step = 0, 1
+        while at < len(names) and self._work <= self._most_work_for_all:
+            some = names[at : at + step]
+            if self._add(some):
+                at, step = at + step, 2 * step
+            elif len(some) > 1:
+                step = len(some) // 2
+            else:
+                at, step = at + 1, 1
+            self._tell(len(self._candidates) - max(len(names) - at, 0))
 
     def _add_from(self, names: list[str]) -> None:
         """Add nodes that can each be drained after the set. After each gain, fewer still can."""
@@ -67,17 +88,17 @@ class ShrinkSearch:
             names = self._drainable(self._untried(names), in_a_row=False)
 
     def _untried(self, among: list[str] | None = None) -> list[str]:
-        """Return the nodes that are not in the set, and have not failed to join it as it is now."""
-        removed = set(self.removed)
+        """Return the nodes that may yet join the set: they have not failed to join it as it is now."""
+        settled = self._held.union(self.removed)
         return [
             name
             for name in among or self._candidates
-            if name not in removed and self._refused_with.get(name) != len(removed)
+            if name not in settled and self._refused_with.get(name) != len(self.removed)
         ]
 
     def _is_at_limit(self) -> bool:
         """Tell whether the work is used up. Ask only when there is more to do."""
-        self.limit_reached = self._work > _MOST_WORK
+        self.limit_reached = self._work > self._most_work
         return self.limit_reached
 
     def _while_allowed(self, names: list[str]) -> Iterator[str]:

@@ -1,8 +1,10 @@
-"""Drains further nodes, one at a time, from the cluster that the drain of a set leaves."""
+"""Ways to learn whether a node can go that cost far less than a drain of a whole set."""
 
 from collections import defaultdict
 from collections.abc import Iterator
+from functools import cached_property
 
+from vsched.controlplane.eviction import Readiness
 from vsched.whatif.drain.simulation import DrainEffects, DrainSimulation
 from vsched.whatif.simulator import concat_ids
 
@@ -13,7 +15,29 @@ def can_go(effects: DrainEffects) -> bool:
 
 
 class ShrinkSimulation(DrainSimulation):
-    """A simulation that can also go on from a drain."""
+    """A simulation that answers for one node at a time."""
+
+    def can_never_go(self, name: str) -> bool:
+        """Tell whether every drain that includes a node fails, wherever the scheduler puts the pods.
+
+        That is so if nothing replaces one of its pods, or if a budget refuses one even in the best case:
+        every pod is replaced, and so are all that are still starting, which makes them healthy.
+        """
+        effects = self._sort_pods([name], explained=False)
+        if len(effects.movable) < len(effects.displaced) or any(map(self._is_unwanted, effects.movable)):
+            return True
+        return self._is_refused(effects.evicted, set()) and self._is_refused(effects.evicted, self._starting)
+
+    def _is_refused(self, pods: list[int], others: set[int]) -> bool:
+        """Tell whether a budget refuses one of some pods, if they and others are evicted and all replaced."""
+        evicted = others.union(pods)
+        conflicts = self.budgets.conflicts(sorted(evicted), evicted)
+        return not set(pods).isdisjoint(pod for each in conflicts for pod in each.refused)
+
+    @cached_property
+    def _starting(self) -> set[int]:
+        """The pods on the prepared nodes that are still starting."""
+        return {pod for pod, traits in self.records.traits.items() if traits.readiness is Readiness.STARTING}
 
     def drain_after(self, removed: list[str], names: list[str], in_a_row: bool) -> Iterator[DrainEffects]:
         """Drain a set of nodes, and then yield the effects of draining each of some others.
