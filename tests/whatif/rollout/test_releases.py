@@ -74,6 +74,25 @@ def test_an_autoscaler_that_changes_the_replicas_is_assumed_to_act_first():
     assert "before the rollout starts" in found.assumptions[0]
 
 
+def test_an_empty_release_does_not_pass(run, tmp_path):
+    (tmp_path / "release.yaml").write_text("")
+    cluster = write(tmp_path / "in.json", nodes(1))
+    status, _, errors = run("rollout", cluster, "--release", tmp_path / "release.yaml", "--check")
+    assert (status, "the release is empty" in errors) == (2, True)
+
+
+@pytest.mark.filterwarnings("ignore::vsched.InputWarning")
+def test_the_answer_names_a_workload_of_a_kind_that_is_not_read():
+    found = roll(nodes(1), WEB | {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout"})
+    assert found.assumptions == ["These are not read, so the answer says nothing of their pods: 1 Rollout."]
+
+
+def test_the_answer_says_when_a_chart_may_be_in_the_wrong_namespace():
+    running = [*nodes(3), WEB | {"metadata": {"name": "web", "namespace": "shop"}}]
+    assert "(see --namespace): Deployment default/web" in roll(running, updated(WEB)).assumptions[0]
+    assert roll(running, updated(WEB), namespace="shop").assumptions == []
+
+
 def test_bad_arguments():
     with pytest.raises(vsched.InputError, match="min or max"):
         roll(nodes(1), WEB, hpa="most")

@@ -1,6 +1,7 @@
 """What the answer to a rollout takes on trust, and the workloads that it cannot play."""
 
 from collections import defaultdict
+from collections.abc import Container
 
 from vsched.controlplane.quota import is_on_resource_claims
 from vsched.controlplane.rolling.revisions import Update
@@ -17,6 +18,9 @@ AUTOSCALER_FIRST = (
     "An autoscaler is assumed to change the replicas before the rollout starts, and not during it"
 )
 _WEBHOOKS = "Running pods have containers beyond their template; webhooks are assumed to add none to new pods"
+_OTHER_NAMESPACE = (
+    "These are taken to be new, though another namespace has a workload of that name (see --namespace)"
+)
 _JOBS = "A Job's first pods are assumed to run beside the rollout, also a Helm hook's, and not to end"
 _ONE_AT_A_TIME = "A StatefulSet's maxUnavailable is not modelled, and its pods are replaced one at a time"
 _KUEUE = "Kueue's admission of new pods is not modelled, and its quotas are assumed to have room"
@@ -40,6 +44,22 @@ def of_running(pod: Pod, template: Template) -> list[str]:
         len(each.containers or ()) + len(each.init_containers or ()) for each in (pod.spec, template.spec)
     )
     return [_WEBHOOKS] if own > stated else []
+
+
+def of_unmodelled(release: Store) -> list[str]:
+    """Return a sentence on the objects of a release that bear on pods and are not read, if there are any."""
+    counts = [f"{count:,} {kind}" for (_, kind), count in release.unmodelled.items()]
+    return (
+        [f"These are not read, so the answer says nothing of their pods: {listing(counts, 5)}."]
+        if counts
+        else []
+    )
+
+
+def of_new(update: Update, names: Container[str]) -> list[str]:
+    """Return a doubt about a workload that the cluster lacks, given the names of those of its kind."""
+    names_no_namespace = not (update.manifest.get("metadata") or {}).get("namespace")
+    return [_OTHER_NAMESPACE] if names_no_namespace and update.key[1] in names else []
 
 
 def assumptions(store: Store, subjects: list[Subject]) -> list[str]:

@@ -1,5 +1,6 @@
 """Builds the plan of a rollout from a cluster and the workloads of a release."""
 
+import functools
 from typing import Any, cast
 
 import numpy as np
@@ -55,6 +56,7 @@ class _Planner:
         self._census = Census(self._catalog, self._store, pods)
         self._autoscalers = dict(autoscaled(self._store))
         self._hosts = DaemonHosts(self._store[Node])
+        self._names_elsewhere = functools.cache(self._find_names_elsewhere)
         self._total = 0  # the pods that the workloads want
         self._subjects: list[Subject] = []
         self._workloads: list[tuple[int, ...]] = []  # the fields of `Workloads`
@@ -68,6 +70,8 @@ class _Planner:
         subject = Subject(update.key, update.workload, refusal=refusal or caveats.why_not_played(update))
         self._subjects.append(subject)
         workload = update.workload
+        if update.earlier is None:
+            subject.notes += caveats.of_new(update, self._names_elsewhere(update.reference[0], update.key[0]))
         if subject.refusal or (isinstance(workload, Job) and update.earlier):
             self._add_plain(update, [], 0)
         elif isinstance(workload, Job):
@@ -82,6 +86,10 @@ class _Planner:
         else:
             pod_sets = self._census.controllers.pods_of(update.key, workload)
             self._add_plain(update, pod_sets, self._scale(subject, update, len(self._census.rows(pod_sets))))
+
+    def _find_names_elsewhere(self, kind: Any, namespace: str) -> set[str]:
+        """Return the names of the cluster's own workloads of a kind in other namespaces."""
+        return {key[1] for key in self._store[kind] if key[0] != namespace and key not in self._release[kind]}
 
     def add_autoscaled(self) -> None:
         """Add the cluster's workloads that an autoscaler of the release is for."""

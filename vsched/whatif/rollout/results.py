@@ -18,6 +18,7 @@ from vsched.engine.batch import Progress
 from vsched.engine.result import Seconds
 from vsched.errors import InputError
 from vsched.objects.findings import listing, warn
+from vsched.objects.kinds import KINDS
 from vsched.objects.store import Store
 from vsched.whatif.manifests import ManifestSources, read_manifests
 from vsched.whatif.outcome import Outcome
@@ -102,6 +103,8 @@ def rollout(
         given = read_manifests(
             release, "release", namespace or cluster.namespace, strict, cluster.catalog.features
         )
+        if not (given.unread or given.unmodelled or any(given[kind.type] for kind in KINDS.values())):
+            raise InputError("the release is empty; did the command that renders it fail?")
         read = time.perf_counter()
         with contextlib.closing(Simulator(cluster.copy(), config, seed)) as simulator:
             found = _roll_out(cluster, simulator, given, hpa, all_timings, progress)
@@ -148,6 +151,7 @@ def _roll_out(
             "files, and try operators' jobs with `vsched schedule`"
         )
         assumptions.append(f"These are not applied, and make no pods: {listing(applied.passed_over, 3)}.")
+    assumptions += caveats.of_unmodelled(release)
     assumptions += _report_timings(plan, survey)
     return Rollout(
         summary=worst.summary,
