@@ -9,13 +9,22 @@ from bench.differential.rollouts.compare import Verdict, compare
 from bench.differential.rollouts.recording import read_recordings
 from bench.differential.rollouts.releases import FEATURES, random_scenario
 
-RECORDINGS = read_recordings(Path(__file__).parent / "rollouts" / "sample.json.xz")
+FOLDER = Path(__file__).parent / "rollouts"
+RECORDINGS = read_recordings(FOLDER / "sample.json.xz")
 
 
 @pytest.mark.parametrize("recording", RECORDINGS, ids=lambda each: each.seed)
 def test_a_recorded_release_ends_the_same_or_is_said_to_depend_on_timing(recording):
     found = compare(recording)
     assert found.verdict != Verdict.DIFFERENT, found.differences
+    assert not found.false_all_clear, found.differences
+
+
+def test_the_published_recordings_are_kept_and_the_first_still_agree():
+    kept = [each for path in sorted(FOLDER.glob("seeds-*.json.xz")) for each in read_recordings(path)]
+    assert [each.seed for each in kept] == list(range(1000, 1400))
+    for found in map(compare, kept[:10]):
+        assert (found.verdict != Verdict.DIFFERENT, found.false_all_clear) == (True, False), found.differences
 
 
 def test_the_recordings_have_every_feature():
