@@ -53,12 +53,12 @@ def test_a_cluster_is_pickled_once_for_all_processes(cluster, pickled, monkeypat
     monkeypatch.setattr(executors, "_WORK_TO_START", 10)
     monkeypatch.setattr("vsched.whatif.drain.ranking._MOST_TASKS", 4)
     vsched.drain_each(cluster, threads=2)
-    assert pickled == [cluster]
+    assert [each.catalog for each in pickled] == [cluster.catalog]
 
 
 def test_a_cluster_is_pickled_once_for_dask(dask, cluster, pickled):
     vsched.compare(cluster, CONFIGS, seeds=[1, 2], dask=dask.scheduler_address)
-    assert pickled == [cluster]
+    assert [each.catalog for each in pickled] == [cluster.catalog]
 
 
 def test_a_type_of_node_with_fields_that_scheduling_skips_goes_to_dask(dask):

@@ -1,6 +1,7 @@
 """Records one cluster, on a control plane that is used again for the next."""
 
-from contextlib import closing
+from collections.abc import Iterator
+from contextlib import closing, contextmanager
 
 from bench.differential.made import with_made_objects
 from bench.differential.oracle.batch import BatchRecorder
@@ -32,6 +33,19 @@ def record(
 
     With `as_stored`, the recording holds the objects as the API server stores them, not as they were given.
     """
+    with running_scheduler(plane, objects, config) as (stage, log, ties, events):
+        decisions = BatchRecorder(plane.api, stage, log, ties, events).run()
+    if as_stored:
+        objects = stage.stored
+        decisions = [each for each in decisions if each.status != "Rejected"]
+    return Recording(objects, config, decisions, plane.version)
+
+
+@contextmanager
+def running_scheduler(
+    plane: ReusableControlPlane, objects: list[Object], config: Object
+) -> Iterator[tuple[StagedCluster, SchedulerLog, TieBreaker, Iterator[tuple[str, Object]]]]:
+    """Clear the control plane, stage a cluster, and run kube-scheduler on it. Give what a recorder takes."""
     plane.clear()
     stage = StagedCluster(plane, with_made_objects(objects), scheduler_names(config))
     marker = plane.create(MARKER)
@@ -51,11 +65,7 @@ def record(
             for kind in ("PersistentVolume", "PersistentVolumeClaim"):
                 if keys := list(map(_cache_key, stage.of_kind(kind))):
                     log.wait_until_cached(kind, max(keys))
-            decisions = BatchRecorder(plane.api, stage, log, ties, events).run()
-    if as_stored:
-        objects = stage.stored
-        decisions = [each for each in decisions if each.status != "Rejected"]
-    return Recording(objects, config, decisions, plane.version)
+            yield stage, log, ties, events
 
 
 def _cache_key(obj: Object) -> str:

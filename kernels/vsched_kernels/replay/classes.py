@@ -8,7 +8,7 @@ from vsched_kernels.framework import filtering
 from vsched_kernels.nodesets import bitsets
 from vsched_kernels.plugins.registry import RESOURCE_FILTER
 from vsched_kernels.podcounts import domains, pod_selectors
-from vsched_kernels.replay import attempts
+from vsched_kernels.replay import attempts, room
 from vsched_kernels.replay.state import (
     CANNOT_START,
     NEEDS_OTHERS,
@@ -62,9 +62,27 @@ def describe(s: State, c: Clock, number: int) -> None:
     if not job_class.is_rest and s.placements[c.pods[first_row(job.pods)]].node == NONE:
         if attempts.would_start(s, c, job):
             job_class.outlook = STARTS
-        elif not c.awaits_placement:
+        elif not _could_be_helped(s, c, number, job):
             job_class.outlook = CANNOT_START
     choose(s, c, job, chosen)
+
+
+@inline
+def _could_be_helped(s: State, c: Clock, number: int, job: Job) -> bool:
+    """Return whether other pods could let a job start, which has just failed on the empty cluster."""
+    if not c.awaits_placement and not (c.devices_are_held and _has_claims(s, c, job)):
+        return False
+    own = c.classes[number]
+    view = room.view_for(s, c, own.priority)
+    return not own.members or room.exists(s, c, own.group, c.needs[number], own.members, own.priority, view)
+
+
+@inline
+def _has_claims(s: State, c: Clock, job: Job) -> bool:
+    for row in rows(job.pods):
+        if s.tables.pods[c.pods[row]].claims != NONE:
+            return True
+    return False
 
 
 @kernel
@@ -172,23 +190,23 @@ def _group_of_cycle(s: State, c: Clock, topology: int) -> int:
         plugin = s.profiles.enabled[row].plugin
         if plugins.ignores_other_pods(plugin) and plugins.prepare_filter(plugin, s):
             filtering.remove_failing(s, plugin, FEASIBLE, False)
-    room = c.room
+    own = c.room
     nodes = s.node_sets[FEASIBLE]
     hashed = topology
     for word in nodes:
         hashed = (hashed ^ hashed >> 32 ^ word) * _MULTIPLIER
-    slot = hashed >> 32 & len(room.group_slots) - 1
-    while room.group_slots[slot]:
-        if _is_group(s, c, room.group_slots[slot], topology):
-            return room.group_slots[slot]
-        slot = slot + 1 & len(room.group_slots) - 1
-    if room.group_count == len(room.groups):
+    slot = hashed >> 32 & len(own.group_slots) - 1
+    while own.group_slots[slot]:
+        if _is_group(s, c, own.group_slots[slot], topology):
+            return own.group_slots[slot]
+        slot = slot + 1 & len(own.group_slots) - 1
+    if own.group_count == len(own.groups):
         return EVERYWHERE
-    group = room.group_slots[slot] = room.group_count
-    room.group_count += 1
-    room.groups[group].topology = topology
+    group = own.group_slots[slot] = own.group_count
+    own.group_count += 1
+    own.groups[group].topology = topology
     for block in range(len(nodes)):
-        room.usable[group, block] = nodes[block]
+        own.usable[group, block] = nodes[block]
     return group
 
 

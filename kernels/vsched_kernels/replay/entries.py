@@ -3,7 +3,7 @@
 from typing import Any
 
 from vsched_kernels.compiler import Column, Entry, Grid, Id, entry
-from vsched_kernels.replay import admitting, classes, clock, jobs, room
+from vsched_kernels.replay import classes, clock, jobs, room
 from vsched_kernels.replay.state import Clock
 from vsched_kernels.scheduler.loop import BUFFER_FULL, DONE, PAUSED
 from vsched_kernels.state import State
@@ -43,13 +43,17 @@ def advance(s: State, c: Clock, last_step: int) -> int:
 
 
 @entry
-def begin(s: State, c: Clock, running: Column[Id]) -> None:
-    """Take in the nodes, and the jobs that run at the outset, whose `end` must be set."""
+def note_nodes(s: State, c: Clock) -> None:
+    """Take in what every node has free."""
     for node in range(s.nodes.end):
         room.note_node(s, c, node)
+
+
+@entry
+def resume_jobs(s: State, c: Clock, running: Column[Id]) -> None:
+    """Take in the jobs that run at the outset, whose `end` must be set."""
     for number in running:
         jobs.run_until(s, c, number, c.jobs[number].end)
-        admitting.arrive(s, c, number)
 
 
-ALL: tuple[Entry[Any, Any], ...] = (write_signatures, advance, begin)
+ALL: tuple[Entry[Any, Any], ...] = (write_signatures, advance, note_nodes, resume_jobs)

@@ -24,7 +24,7 @@ def requeue(s: State, c: Clock, number: int) -> None:
         placed += s.placements[c.pods[row]].node != NONE
     choice = c.choices[job.first_choice + job.choice]
     entry = choice.rest if placed else choice.whole
-    if placed == size(job.pods) or job.awaits_quota:
+    if placed == size(job.pods) or job.awaits_quota or job.has_finished or job.arrival > c.now:
         return
     if c.classes[c.entry_classes[entry]].outlook == CANNOT_START:
         release_quota(c, job)

@@ -13,7 +13,7 @@ NO_PREEMPTION = -LARGEST
 GREEDY, FIFO, BACKFILL = range(3)
 
 # What the jobs of a class can do on the empty cluster. One that NEEDS_OTHERS fails there, but might pass once
-# some other pod is placed.
+# some other pod is placed, or has given up its claim.
 STARTS, NEEDS_OTHERS, CANNOT_START = range(3)
 
 # The ways to try a job: in its turn; or ahead of the first waiting job, as one that ends before that could
@@ -166,8 +166,9 @@ class Clock(Struct):
     entry_classes: Column[Id]  # by entry
     classes: Column[JobClass]
     described: int  # how many of them have their fields filled in
+    devices_are_held: int  # whether claims of pods that wait hold devices even on the empty cluster
     needs: Grid[int]  # by class and resource
-    arrivals: Column[Id]  # the jobs that do not run at the outset, in the order in which they arrive
+    arrivals: Column[Id]  # all jobs, in the order in which they arrive
 
     # The time.
     now: int

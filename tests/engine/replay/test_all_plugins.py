@@ -1,19 +1,22 @@
 """On random clusters, a replay does what a batch for each waiting job at each instant would do."""
 
 import dataclasses
-from collections import Counter
+import itertools
+import random
+from collections import Counter, defaultdict
 
 import numpy as np
 import pytest
 
-from bench.differential.generator import random_cluster, random_device_cluster
+from bench.differential.generator import FEATURES, random_cluster, random_device_cluster
 from tests.engine.builders import load, profiles
+from tests.engine.job_builders import PREFERRED, REQUIRED, gang, racks
 from tests.engine.replay.traces import random_trace, runs_of
-from vsched import synthetic
 from vsched.engine.batch import Batch
 from vsched.engine.engine import Engine
 from vsched.engine.queue_order import in_queue_order
-from vsched.engine.replay.times import NEVER
+from vsched.objects.times import NEVER
+from vsched.synthetic.parts import HOSTNAME, POD_GROUP, pod_group
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.queue import LAST_ROUND
 
@@ -31,7 +34,7 @@ class Reference:
         self.job_of = {}
         for pod in pods:
             members = np.array([pod], np.int32) if gangs[pod] == NONE else pods[gangs[pods] == gangs[pod]]
-            self.rows["created"][pod] = trace.arrival[members].max()
+            self.rows["created"][members] = trace.arrival[members].max()
             self.job_of[pod] = tuple(in_queue_order(self.engine.state, members))
         self.waiting = list(dict.fromkeys(map(self.job_of.get, in_queue_order(self.engine.state, pods))))
         self.runs, self.ends, self.preemptions = {}, {}, Counter()
@@ -72,11 +75,14 @@ class Reference:
         self.engine.undo(mark)
         return starts
 
-    def run(self, order):
+    def leaving(self):
+        """Return the running pods that the empty cluster lacks."""
         infos = self.catalog.eviction_infos.values
         kinds = {pod: infos[self.catalog.pod_eviction_infos[pod]].kind for pod in self.runs}
-        leaving = [pod for pod, kind in kinds.items() if kind not in ("DaemonSet", "Node")]
-        holds_up = {job for job in self.waiting if order == "fifo" and self.would_start(job, leaving)}
+        return [pod for pod, kind in kinds.items() if kind not in ("DaemonSet", "Node")]
+
+    def run(self, order):
+        holds_up = {job for job in self.waiting if order == "fifo" and self.would_start(job, self.leaving())}
         while self.now != NEVER:
             self.finish()
             while self.go_round(holds_up):
@@ -149,20 +155,60 @@ def without_chance(config):
     return dataclasses.replace(config, profiles=whole)
 
 
-def case(kind, seed):
-    if kind == "plain":
-        objects, config = random_cluster(seed, nodes=3 + seed % 9, pods=30)
-    elif kind == "devices":
+def in_gangs(objects, rng):
+    """Put pods of one priority class, which differ in all else, into gangs. Some need only a few members."""
+    gangs = defaultdict(list)
+    for each in objects:
+        if each["kind"] == "Pod" and rng.random() < 0.7:
+            name = f"{each['spec'].get('priorityClassName')}-{rng.randrange(7)}".lower()
+            each["metadata"]["labels"] = each["metadata"].get("labels", {}) | {POD_GROUP: name}
+            gangs[each["metadata"].get("namespace", "default"), name].append(each)
+    for (namespace, name), members in gangs.items():
+        group = pod_group(name, rng.choice([len(members), rng.randint(1, len(members))]))
+        group["metadata"]["namespace"] = namespace
+        objects.append(group)
+
+
+def rack_gangs(rng, priorities):
+    """Return racks, and gangs of like pods. Some ask for a rack, and some for a node for each member."""
+    objects = racks(3, 2, 4)
+    for at in range(25):
+        size = rng.choice([1, 1, 2, 3, 4])
+        fields = {"priority": rng.choice(priorities)}
+        if rng.random() < 0.2:
+            term = {"labelSelector": {"matchLabels": {"app": f"g{at}"}}, "topologyKey": HOSTNAME}
+            fields["affinity"] = {
+                "podAntiAffinity": {"requiredDuringSchedulingIgnoredDuringExecution": [term]}
+            }
+        group, *members = gang(f"g{at}", size, [None] * size, rng.choice([1, 2, 3, 4]), **fields)
+        if request := rng.choice([None, REQUIRED, REQUIRED, PREFERRED]):
+            for member in members:
+                member["metadata"]["annotations"] = {request: "rack"}
+        objects += [group, *members]
+    return objects
+
+
+def case(kind, seed, priorities=True):
+    rng = random.Random(seed)
+    if kind == "devices":
         objects, config = random_device_cluster(seed, nodes=3 + seed % 4, pods=25)
+    elif kind == "racks":
+        objects, config = rack_gangs(rng, [0, 0, 5, 9] if priorities and seed % 2 else [0]), None
     else:
-        objects, config = list(synthetic.generate(kind, 8, 90, seed=seed)), synthetic.WORKLOADS[kind].config
+        features = None if priorities else FEATURES.keys() - {"priorities", "volumes", "nominations"}
+        objects, config = random_cluster(seed, nodes=3 + seed % 9, pods=30, features=features)
+    if kind == "gangs":
+        in_gangs(objects, rng)
     for each in objects:
         (each.get("status") or {}).pop("nominatedNodeName", None)
     cluster = load(objects)
-    return cluster, without_chance(config), random_trace(cluster, seed, span=20)
+    trace = random_trace(cluster, seed, span=20)
+    if not priorities:
+        trace.duration[trace.duration == 0] = 1
+    return cluster, without_chance(config), trace
 
 
-CASES = [("plain", seed) for seed in range(6)] + [("devices", seed) for seed in range(3)]
+CASES = [(kind, seed) for kind in ("plain", "devices", "gangs", "racks") for seed in (1, 8, 13)]
 
 
 @pytest.mark.parametrize("order", ["greedy", "fifo"])
@@ -170,3 +216,50 @@ CASES = [("plain", seed) for seed in range(6)] + [("devices", seed) for seed in 
 def test_it_agrees_with_a_batch_for_each_job(kind, seed, order):
     cluster, config, trace = case(kind, seed)
     assert runs_of(cluster, config, trace, order=order) == Reference(cluster, config, trace).run(order)
+
+
+def earliest_start(reference, job, ends):
+    """Return the first of some ends, which are by pod, after which a job would start."""
+    for time in sorted(set(ends.values()) - {NEVER}):
+        if reference.would_start(job, [pod for pod, end in ends.items() if end <= time]):
+            return time
+    return NEVER
+
+
+@pytest.mark.parametrize(("kind", "seed"), [("plain", 1), ("plain", 4), ("gangs", 2), ("racks", 0)])
+def test_no_backfilled_job_delays_the_first_that_waits(kind, seed):
+    assert count_backfilled(kind, seed) > 0
+
+
+def count_backfilled(kind, seed):
+    """Make a replay's starts one by one. Check each that jumps the queue, and return how many do."""
+    cluster, config, trace = case(kind, seed, priorities=False)
+    runs, _ = runs_of(cluster, config, trace, order="backfill")
+    reference = Reference(cluster, config, trace)
+    engine, name = reference.engine, cluster.catalog.pod_name
+    ends = {pod: reference.ends.get(reference.job_of[pod], NEVER) for pod in cluster.placed}
+    waiting = [job for job in reference.waiting if not reference.on_nodes(job)]
+    holds_up = [job for job in waiting if reference.would_start(job, reference.leaving())]
+    starts = {
+        job: min((runs[name(pod)][0] for pod in job if name(pod) in runs), default=NEVER) for job in waiting
+    }
+    placements = sorted(
+        (runs[name(pod)][0], at, pod)
+        for at, job in enumerate(reference.waiting)
+        for pod in job
+        if name(pod) in runs and pod not in ends
+    )
+    backfilled = 0
+    for (now, at), own in itertools.groupby(placements, key=lambda each: each[:2]):
+        engine.remove_pods(np.array([pod for pod, end in ends.items() if end <= now], np.int32))
+        ends = {pod: end for pod, end in ends.items() if end > now}
+        ahead = [job for job in reference.waiting[:at] if job in holds_up]
+        head = next((job for job in ahead if reference.rows["created"][job[0]] <= now < starts[job]), None)
+        before = head and earliest_start(reference, head, ends)
+        for _, _, pod in own:
+            engine.place(np.array([pod], np.int32), engine.slots_named([runs[name(pod)][2]]))
+            ends[pod] = runs[name(pod)][1]
+        if head:
+            backfilled += 1
+            assert earliest_start(reference, head, ends) <= before
+    return backfilled

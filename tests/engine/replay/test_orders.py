@@ -8,7 +8,8 @@ import pytest
 
 from tests.engine.builders import load, node, pod, profiles
 from tests.engine.replay.traces import runs_of
-from vsched.engine.replay.times import NEVER, Trace
+from vsched.engine.replay.times import Trace
+from vsched.objects.times import NEVER
 from vsched.synthetic.parts import POD_GROUP, pod_group
 
 GPU = "nvidia.com/gpu"

@@ -15,8 +15,9 @@ from vsched.controlplane import queues
 from vsched.controlplane.jobs.templates import Templates
 from vsched.engine.replay import clock
 from vsched.engine.replay.backlog import with_waiting_jobs
-from vsched.engine.replay.times import NEVER, Trace
+from vsched.engine.replay.times import Trace
 from vsched.objects.jobs import Admission
+from vsched.objects.times import NEVER
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 

@@ -5,7 +5,8 @@ import random
 import numpy as np
 
 from vsched.engine.replay import clock
-from vsched.engine.replay.times import NEVER, Trace
+from vsched.engine.replay.times import Trace
+from vsched.objects.times import NEVER
 
 
 def random_trace(cluster, seed, span=60):

@@ -104,6 +104,7 @@ class _Replay:
         memory.size_clock(s, c)
 
         with self._without(placed[~is_part_of_node]):
+            c.devices_are_held = self._pods_hold_devices()
             self._advance()
             impossible = unstarted.explain_impossible(engine, c, outset.has_begun)
         explained = impossible["pod"].to_numpy()
@@ -111,7 +112,7 @@ class _Replay:
         nominees = np.setdiff1d(nominees[~c.jobs["awaits_quota"][c.job_of[nominees]]], explained)
         engine.nominate(nominees, engine.slots(s.tables.pods["nominated"][nominees]))
         memory.plant_trees(c)
-        entries.begin(s, c, column(outset.running))
+        entries.resume_jobs(s, c, column(outset.running))
         s.undo_log.count = 0
         self._prepare_plugins()
         self._advance()
@@ -140,6 +141,13 @@ class _Replay:
         infos = np.fromiter(map(catalog.pod_eviction_infos.__getitem__, pods.tolist()), np.intp, len(pods))
         return np.asarray(by_info[infos] & ~self._state.tables.pods["terminating"][pods])
 
+    def _pods_hold_devices(self) -> bool:
+        """Return whether any pod has a claim that is allocated, and that could be deallocated."""
+        claims = self._state.tables.claim_entries["claim"]
+        own = self._state.devices
+        allocations = own.claims["allocation"][claims[claims != NONE]]
+        return bool(own.allocations["releasable"][allocations[allocations != NONE]].any())
+
     def _nominees(self, pods: Ids, trace: Trace) -> Ids:
         """Return the pods whose nominations hold. Under another order, they could keep out the first job."""
         rows = self._state.tables.pods
@@ -161,6 +169,7 @@ class _Replay:
         """Call the compiled loop until it is done, with larger buffers each time that it asks."""
         s, c = self._state, self._clock
         memory.size_queue(s, c)
+        entries.note_nodes(s, c)
         steps_per_slice, spare, last_full = 64, len(c.batch), NONE
         while True:
             started = time.perf_counter()

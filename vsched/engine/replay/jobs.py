@@ -8,7 +8,8 @@ from vsched.cluster.cluster import Ids
 from vsched.columns.arrays import Ints, column
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.queue_order import in_queue_order
-from vsched.engine.replay.times import NEVER, Trace
+from vsched.engine.replay.times import Trace
+from vsched.objects.times import NEVER
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.compiler import zeros
 from vsched_kernels.replay.state import Clock, Job, Run
@@ -48,12 +49,8 @@ def pack_jobs(s: State, c: Clock, pods: Ids, trace: Trace, runtime: Runtime | No
     jobs["duration"] = np.maximum.reduceat(trace.duration[c.pods], starts)
     jobs["entry"] = NONE
 
-    outset = _pack_runs(s, c, trace, starts)
-    is_later = np.ones(len(jobs), bool)
-    is_later[outset.running] = False
-    later = np.flatnonzero(is_later)
-    c.arrivals = column(later[np.argsort(jobs["arrival"][later], kind="stable")], np.int32)
-    return outset
+    c.arrivals = column(np.argsort(jobs["arrival"], kind="stable"), np.int32)
+    return _pack_runs(s, c, trace, starts)
 
 
 def number_instants(s: State, c: Clock) -> None:

@@ -6,10 +6,6 @@ import polars as pl
 
 from vsched.cluster.cluster import Ids
 from vsched.columns.arrays import Ints
-from vsched_kernels.columns.tables import LARGEST
-
-PER_SECOND = 1_000_000
-NEVER = LARGEST
 
 
 @dataclass(frozen=True)
@@ -34,6 +30,5 @@ class Timeline:
     # The columns `pod`, `status` and `message`, for the pods without a run. The status is one of a batch's,
     # or OverQuota.
     unstarted: pl.DataFrame
-    caveats: tuple[
-        str, ...
-    ] = ()  # what a cluster does about quotas, and the replay does not, that bears on it
+    # What a cluster does about quotas and the replay does not, where that bears on the answer.
+    caveats: tuple[str, ...] = ()

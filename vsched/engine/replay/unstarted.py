@@ -8,7 +8,7 @@ from vsched.columns.arrays import Ints, expand
 from vsched.engine.batch import Batch, Status
 from vsched.engine.engine import Engine
 from vsched.engine.pod_messages import pod_messages
-from vsched.engine.replay.times import NEVER
+from vsched.objects.times import NEVER
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.replay.state import CANNOT_START, GREEDY, STARTS, Clock
 

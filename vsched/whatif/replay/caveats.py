@@ -5,7 +5,9 @@ import numpy as np
 from vsched.cluster.cluster import Cluster
 from vsched.columns.arrays import Ints
 from vsched.config.profile import Config
-from vsched.objects.findings import and_more, warn
+from vsched.engine.replay.times import Timeline
+from vsched.objects.findings import and_more, listing, warn
+from vsched.objects.store import describe
 from vsched.objects.times import EARLIEST_DATE, PER_SECOND
 from vsched.whatif.replay.manifests import Source
 from vsched.whatif.replay.reading import TimedPods
@@ -38,6 +40,17 @@ def note_managed_resources(config: Config) -> None:
     """Warn that the totals go by requests, even where a plugin shares a resource out."""
     for resource in config.managed_resources:
         warn(f"a plugin manages {resource}, but its use and the jobs' sizes count whole requests, not shares")
+
+
+def note_stateful_sets(cluster: Cluster, timeline: Timeline) -> None:
+    """Warn of the StatefulSets of which a pod starts before one that OrderedReady would have it wait for."""
+    early = [
+        describe("StatefulSet", key)
+        for key, pods in cluster.made_in_order.items()
+        if (np.diff(timeline.start[pods]) < 0).any()
+    ]
+    if early:
+        warn(f"some pods start that under OrderedReady would not have been made yet: {listing(early)}")
 
 
 def _jobs(cluster: Cluster, timed: TimedPods, chosen: Ints) -> str | None:

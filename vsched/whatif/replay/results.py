@@ -19,7 +19,7 @@ from vsched.framework.compiled import seconds_without_compiling
 from vsched.framework.plugin import Plugin
 from vsched.objects.times import NEVER, PER_SECOND
 from vsched.whatif.replay import amounts, frames, over_time, waits
-from vsched.whatif.replay.caveats import note_assumptions, note_managed_resources
+from vsched.whatif.replay.caveats import note_assumptions, note_managed_resources, note_stateful_sets
 from vsched.whatif.replay.reading import TimedPods, read_pods
 from vsched.whatif.replay.settings import DEFAULT_DEPTH, Duration, Instant, Order, Settings
 from vsched_kernels import entries
@@ -136,6 +136,7 @@ def run(
     )
     seconds = ReplaySeconds(own.load_seconds, seconds_without_compiling() - started)
 
+    note_stateful_sets(own, timeline)
     requests = amounts.requests(own.catalog, timed.membership.pods)
     pods = frames.pod_rows(own, timed, timeline)
     jobs = frames.job_rows(own, pods, requests)

@@ -1,0 +1,1 @@
+"""Holds `vsched replay` against kube-scheduler, on sequences of arrivals and finishes."""
