@@ -17,8 +17,8 @@ from vsched.whatif.shrink.trials import ShrinkSimulation, can_go
 
 # Work is counted in pods that are evicted, so that the answer is the same on any machine.
 _WORK_OF_A_DRAIN = 100  # beside its pods
-_MOST_WORK = 11_000_000  # after which the search ends
-_MOST_WORK_FOR_ALL = 7_000_000  # after which a node is tried with the set only if it can go by itself
+_MOST_WORK = 9_000_000  # after which the search ends
+_MOST_WORK_FOR_ALL = 5_000_000  # after which a node is tried with the set only if it can go by itself
 _LONG_RUN = 16  # nodes; after a shorter run, they are added one at a time
 
 
