@@ -10,6 +10,7 @@ from vsched.benchmark.client import Object
 
 # These describe the moment of a dump, or do not last from one instant to the next in the oracle.
 _LEFT_OUT = {"nominations", "terminating", "budgets", "sampling"}
+_LEFT_OUT_KINDS = ("PodDisruptionBudget", "StatefulSet")  # the latter would add pods without times
 # Few instants keep a recording short, and make pods arrive and finish together.
 _ARRIVALS = (0, 0, 10, 20, 30)
 _DURATIONS = (10, 20, 30, 50)
@@ -21,7 +22,7 @@ def random_sequence(seed: int) -> Recording:
     nodes = rng.randint(3, 6)
     if seed % 3 == 2:
         objects, config = random_device_cluster(seed, nodes=nodes, pods=25)
-        objects = [each for each in objects if each["kind"] != "PodDisruptionBudget" and not _has_node(each)]
+        objects = [each for each in objects if each["kind"] not in _LEFT_OUT_KINDS and not _has_node(each)]
     else:
         features = {name for name in sorted(FEATURES.keys() - _LEFT_OUT) if rng.random() < FEATURES[name]}
         objects, config = random_cluster(seed, nodes=nodes, pods=16, features=features | {"priorities"})
