@@ -338,3 +338,15 @@ def test_a_saved_cluster_has_no_rollout_under_way(run, tmp_path, suffix):
     run("schedule", cluster, release, "--save", path)
     for files in ([path], [path, release]):
         assert "template changes" not in run("schedule", *files)[2]
+
+
+def test_size_adds_no_node_to_a_zone_that_was_lost():
+    zone = "topology.kubernetes.io/zone"
+    nodes = [node(name, labels={zone: name[0]}) for name in ("a1", "a2", "b1")]
+    pods = [dumped(f"web-{at}", "3", on=each["metadata"]["name"]) for at, each in enumerate(nodes)]
+    after = vsched.drain(load(nodes + pods), selector=f"{zone}=a", lose=True).cluster
+    with pytest.warns(
+        vsched.InputWarning, match="a zone whose nodes are all down, unless --zone names it: a"
+    ):
+        assert vsched.size(after, like="b1").added["zone"].to_list() == ["b", "b"]
+    assert vsched.size(after, like="b1", zones="a").added["zone"].to_list() == ["a", "a"]

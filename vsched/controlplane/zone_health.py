@@ -31,12 +31,12 @@ class ZoneHealth:
         self._nodes = store[Node]
         counted = [node for node in self._nodes.values() if _is_counted(node)]
         self._sizes = Counter(map(_zone, counted))
-        self._down = Counter(_zone(node) for node in counted if not _is_ready(node))
+        self._down = Counter(_zone(node) for node in counted if not is_ready(node))
 
     def brake_on(self, names: list[str]) -> Brake:
         """Return how the controller holds back once these nodes are down too."""
         nodes = [self._nodes["", name] for name in names]
-        down = self._down + Counter(_zone(node) for node in nodes if _is_counted(node) and _is_ready(node))
+        down = self._down + Counter(_zone(node) for node in nodes if _is_counted(node) and is_ready(node))
         if down.total() == self._sizes.total():
             return Brake(dict.fromkeys(names, _ALL_DOWN), [])
         brake = Brake({}, [])
@@ -60,7 +60,7 @@ def _is_counted(node: Node) -> bool:
     return _EXCLUDED not in (node.metadata.labels or ())
 
 
-def _is_ready(node: Node) -> bool:
+def is_ready(node: Node) -> bool:
     """Tell whether a node is ready. One that reports no such condition is taken to be."""
     conditions = node.status.conditions if node.status else None
     return all(str(each.status) == "True" for each in conditions or () if each.type == "Ready")

@@ -11,7 +11,7 @@ from vsched.cluster.saving.resulting import ResultingCluster
 from vsched.controlplane.eviction import Readiness
 from vsched.engine.batch import Status
 from vsched.engine.changes import FinalState
-from vsched.objects.node import Node, NodeCondition
+from vsched.objects.node import Node, NodeCondition, NodeStatus
 from vsched.objects.owners import ReplicaSet
 from vsched.whatif.drain.pods import PodRecords
 from vsched.whatif.drain.replacements import PackedReplacements
@@ -105,10 +105,8 @@ def add_replacement(
 def _disrupted(simulation: DrainSimulation, name: str) -> Node:
     """Return a node with its taints and its cordon, and if it is lost with the condition that says so."""
     node = simulation.disruption.applied_to(simulation.simulator.store[Node]["", name])
-    if simulation.disruption.kind != "lose" or not (node.status and node.status.conditions):
+    if simulation.disruption.kind != "lose":
         return node
-    conditions = tuple(
-        NodeCondition(each.type, "Unknown") if each.type == "Ready" else each
-        for each in node.status.conditions
-    )
-    return replace(node, status=replace(node.status, conditions=conditions))
+    status = node.status or NodeStatus()
+    others = (each for each in status.conditions or () if each.type != "Ready")
+    return replace(node, status=replace(status, conditions=(*others, NodeCondition("Ready", "Unknown"))))

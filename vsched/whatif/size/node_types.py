@@ -13,9 +13,11 @@ from vsched.cluster.volumes.binding import capacity_limit
 from vsched.columns.extra_cells import node_annotations
 from vsched.columns.matching import LabelMatcher
 from vsched.controlplane.node_lifecycle import with_current_labels
+from vsched.controlplane.zone_health import is_ready
 from vsched.errors import InputError
 from vsched.objects.devices import ResourceSlice, ResourceSliceSpec
 from vsched.objects.fields import FieldError
+from vsched.objects.findings import listing, warn
 from vsched.objects.kinds import KINDS
 from vsched.objects.node import BETA_REGION, REGION, Node, NodeSpec, NodeStatus
 from vsched.objects.pod import Pod
@@ -163,12 +165,17 @@ def _zones_of_manifest(store: Store, node: Node) -> tuple[str | None, ...]:
 def _zones_in_region(nodes: Collection[Node], node: Node) -> tuple[str | None, ...]:
     """Return a node's zone, then the other zones of its region in order of name, or (None,) if there is none.
 
-    A node without a region gets all zones.
+    A node without a region gets all zones. One in which every node is down is left out, if any other is up.
     """
     region = _region_of(node)
     neighbours = [each for each in nodes if region is None or _region_of(each) == region]
     zones = [zone_of(node), *sorted(filter(None, map(zone_of, neighbours)))]
-    return tuple(dict.fromkeys(filter(None, zones))) or (None,)
+    zones = list(dict.fromkeys(filter(None, zones)))
+    up = {zone_of(each) for each in neighbours if is_ready(each)}
+    if up.intersection(zones) and (down := [str(zone) for zone in zones if zone not in up]):
+        warn(f"no new node goes to a zone whose nodes are all down, unless --zone names it: {listing(down)}")
+        zones = [zone for zone in zones if zone in up]
+    return tuple(zones) or (None,)
 
 
 def _region_of(node: Node) -> str | None:
