@@ -8,6 +8,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Files,
@@ -61,6 +62,7 @@ def capacity(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    columns: Columns = None,
 ) -> None:
     """Count how many more copies of a pod, a workload or a mix fit, and say what stops the next."""
     from vsched.report import capacity as answers
@@ -74,6 +76,7 @@ def capacity(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,

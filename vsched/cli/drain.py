@@ -8,6 +8,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Dask,
@@ -92,6 +93,7 @@ def drain(
         bool,
         typer.Option("--waves", help="With --each: start each drain from what the last left, as an upgrade."),
     ] = False,
+    columns: Columns = None,
 ) -> None:
     """Simulate draining, losing or tainting nodes, and see where their pods go."""
     from vsched.report import documents, pages
@@ -126,6 +128,7 @@ def drain(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,

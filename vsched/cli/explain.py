@@ -8,6 +8,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Files,
@@ -54,6 +55,7 @@ def explain(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    columns: Columns = None,
 ) -> None:
     """Show what every node says to one pod at its turn, how much of its job fits, and what would help."""
     import vsched
@@ -68,6 +70,7 @@ def explain(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,

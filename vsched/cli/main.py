@@ -2,12 +2,15 @@
 
 import copy
 import functools
+import itertools
 import os
 import sys
 import warnings
-from typing import Annotated
+from collections.abc import Callable
+from typing import Annotated, Any
 
 import typer
+import typer.core
 
 from vsched.cli import memory
 from vsched.cli.bench import bench
@@ -32,14 +35,36 @@ from vsched.cli.terminal import is_kubectl_plugin, say
 from vsched.cli.warmup import warmup
 from vsched.errors import InputWarning, VschedError
 
+# The commands, under the headings that `--help` gives them.
+_BY_JOB: dict[str, tuple[Callable[..., None], ...]] = {
+    "Place pending pods": (schedule, explain),
+    "Rehearse a change": (rollout, drain, capacity, size, shrink),
+    "Replay jobs, and compare policies": (replay, compare),
+    "Schedule in a real cluster": (run, snapshot, bind),
+    "Prepare input, and measure": (convert, config, generate, bench, warmup),
+}
+
+
+class _CommandsByJob(typer.core.TyperGroup):
+    """Lists the commands in groups."""
+
+    def format_commands(self, ctx: Any, formatter: Any) -> None:
+        """Write a section for each group."""
+        width = max(map(len, self.commands))
+        for heading, commands in _BY_JOB.items():
+            names = [command.__name__ for command in commands]
+            with formatter.section(heading):
+                formatter.write_dl([(name.ljust(width), self.commands[name].short_help) for name in names])
+
+
 app = typer.Typer(
+    cls=_CommandsByJob,
     add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,  # Rich's help shows a switch as if it took a <bool>
     context_settings={"help_option_names": ["--help", "-h"]},
 )
-_WHAT_IF = capacity, drain, rollout, size, shrink, replay, compare
-for command in (schedule, explain, *_WHAT_IF, convert, config, run, snapshot, bind, generate, bench, warmup):
+for command in itertools.chain(*_BY_JOB.values()):
     summary = (command.__doc__ or "").partition("\n")[0]
     app.command(command.__name__, short_help=summary)(sparing_inputs(command))
 

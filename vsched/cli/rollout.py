@@ -8,6 +8,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Files,
@@ -68,6 +69,7 @@ def rollout(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    columns: Columns = None,
 ) -> None:
     """Apply a release to a cluster, and see whether it rolls out."""
     from vsched.report import documents
@@ -83,6 +85,7 @@ def rollout(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,

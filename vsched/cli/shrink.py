@@ -8,6 +8,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Files,
@@ -71,6 +72,7 @@ def shrink(
     live: Live = False,
     kubeconfig: Kubeconfig = None,
     context: Context = None,
+    columns: Columns = None,
 ) -> None:
     """Find nodes that can be drained and removed together."""
     from vsched.report import documents, pages
@@ -85,6 +87,7 @@ def shrink(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,

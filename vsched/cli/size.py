@@ -9,6 +9,7 @@ from vsched.cli.inputs import load_inputs
 from vsched.cli.options import (
     AdmissionPlugins,
     AllRows,
+    Columns,
     ConfigFile,
     Context,
     Dask,
@@ -82,6 +83,7 @@ def size(
     kubeconfig: Kubeconfig = None,
     context: Context = None,
     save: Save = None,
+    columns: Columns = None,
 ) -> None:
     """Find the fewest new nodes of each type that place the pending pods."""
     from vsched.report import documents, pages
@@ -98,6 +100,7 @@ def size(
             scheduler_names,
             namespace=namespace,
             strict=strict,
+            columns=columns or (),
             admission_plugins=admission_plugins,
             plugins=plugins,
             queued=queued,
