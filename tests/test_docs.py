@@ -9,7 +9,7 @@ import pytest
 from vsched.cli.main import main
 
 ROOT = Path(__file__).parent.parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").rglob("*.md"))]
 # The manual's commands that need no file but the samples.
 COMMANDS = sorted(
     {
