@@ -220,10 +220,16 @@ def test_the_pods_of_workloads_have_their_own_templates_share():
     assert sorted(result.records("SharedGpus").pods["share"]) == [100, 200, 300, 300]
 
 
+def test_a_replay_counts_shares():
+    cluster = vsched.load([gpu_node("n", 1), sharing("a", 300), sharing("b", 500)])
+    found = vsched.replay(cluster, experiment.configuration("FGD"), default_duration=10)
+    assert found.jobs["gpu"].to_list() == [0.3, 0.5]
+    assert found.summary.mean_use["nvidia.com/gpu"] == pytest.approx(0.8)
+    assert not found.caveats
+
+
 def test_totals_that_do_not_count_shares_say_so():
     cluster, config = random_input(0)[2], experiment.configuration("FGD")
-    with pytest.warns(vsched.InputWarning, match="count whole requests"):
-        vsched.replay(cluster, config, default_duration=1)
     with pytest.warns(vsched.InputWarning, match="counts as requested in full"):
         vsched.compare(cluster, {"whole": None, "shared": config})
 

@@ -93,7 +93,7 @@ def sweep_progress(
 
     def tell() -> None:
         while not ended.wait(_QUIET_SECONDS):
-            say(f"{did} {counts[0]:,} of {counts[1]:,} {noun}")
+            say(f"{did} {counts[0]:,} of {counts[1]:,} {noun}" if counts[1] else f"preparing the {noun}")
 
     def note(done: int, total: int) -> None:
         counts[:] = done, total

@@ -218,6 +218,10 @@ class CompiledPlugin(Plugin):
         """
         return {}
 
+    def requested_shares(self, pods: "NDArray[Any]") -> "Mapping[str, ArrayLike]":
+        """Return, by managed resource, how many devices each pod takes, with fractions, given the records."""
+        return {}
+
 
 # These are not methods, so that they take no names from a plugin's own attributes.
 def implements(plugin: Plugin | type[Plugin], method: str) -> bool:

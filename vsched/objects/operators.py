@@ -126,6 +126,7 @@ class RunPolicy(Model, frozen=True):
     suspend: bool = False
     scheduling_policy: GangPolicy | None = None
     managed_by: str | None = None
+    active_deadline_seconds: int | None = None
 
 
 class KubeflowSpec(Model, frozen=True):
@@ -251,6 +252,7 @@ class RayJobSpec(Model, frozen=True):
     submitter_pod_template: Template | None = None
     suspend: bool = False
     managed_by: str | None = None
+    active_deadline_seconds: int | None = None
 
 
 class RayJob(CustomJob, frozen=True):

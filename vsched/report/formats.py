@@ -11,6 +11,7 @@ import polars as pl
 from vsched.engine.result import Result
 from vsched.features import Features
 from vsched.io.yaml import dump_yaml
+from vsched.report.fragmentation import fragmentation_fields
 
 FORMAT_VERSION = 1
 _CHUNK = 50_000  # rows that are held as text at once
@@ -44,8 +45,7 @@ def _header(result: Result, warnings: Sequence[str]) -> dict[str, Any]:
     """Return all of the document but its pods."""
     frames = {"workloads": result.workloads, "queues": result.queues, "jobs": result.jobs}
     rows: dict[str, Any] = {key: frame.to_dicts() for key, frame in frames.items()}
-    gpus = result.fragmentation
-    rows["fragmentation"] = {"totals": gpus.totals.to_dicts(), "sizes": gpus.sizes.to_dicts()}
+    rows["fragmentation"] = fragmentation_fields(result.fragmentation)
     return with_warnings({"summary": summary_fields(result.summary), **rows}, warnings)
 
 

@@ -1,4 +1,6 @@
-"""Words the fragmentation of GPUs for the terminal."""
+"""Puts the fragmentation of GPUs into sentences, and into the form that JSON has."""
+
+from typing import Any
 
 import polars as pl
 
@@ -7,11 +9,20 @@ from vsched.report.layout import paragraph
 from vsched.report.text import counted
 
 _MOST_SIZES = 8
+_SHARED_NOTE = "The table above counts every card that is in use, however little."
 
 
 def fragmentation_lines(found: Fragmentation) -> list[str]:
-    """Return a paragraph for each GPU resource: what is free, the largest pod that fits, and the sizes."""
+    """Return a paragraph for each GPU resource, to go below the table of utilisation."""
     lines = []
+    for text, is_shared in zip(fragmentation_sentences(found), found.totals["shared"], strict=True):
+        lines += paragraph(f"{text} {_SHARED_NOTE}" if is_shared else text)
+    return lines
+
+
+def fragmentation_sentences(found: Fragmentation) -> list[str]:
+    """Say of each GPU resource what is free, the largest pod that fits, and the sizes."""
+    texts = []
     for total in found.totals.rows(named=True):
         free = f"{_gpus(total['free'])} of {total['allocatable']:,} {total['resource']} free"
         if total["stranded"]:
@@ -20,10 +31,13 @@ def fragmentation_lines(found: Fragmentation) -> list[str]:
         if total["largest"]:
             sizes = _sizes(found.sizes.filter(resource=total["resource"]))
             sentences.append(f"The largest pod that still fits has {_gpus(total['largest'])}. Free: {sizes}.")
-        if total["shared"]:
-            sentences.append("The table above counts every card that is in use, however little.")
-        lines += paragraph(" ".join(sentences))
-    return lines
+        texts.append(" ".join(sentences))
+    return texts
+
+
+def fragmentation_fields(found: Fragmentation) -> dict[str, Any]:
+    """Return the value of a document's key `fragmentation`."""
+    return {"totals": found.totals.to_dicts(), "sizes": found.sizes.to_dicts()}
 
 
 def _sizes(sizes: pl.DataFrame) -> str:

@@ -1,9 +1,11 @@
 """Puts the answer of `replay` into sentences and tables, for the terminal and the HTML page."""
 
 from collections.abc import Callable
+from dataclasses import replace
 
 import polars as pl
 
+from vsched.report.fragmentation import fragmentation_sentences
 from vsched.report.sections import MOST_IN_TERMINAL, MOST_ON_PAGE, Section
 from vsched.report.text import counted, version_sentence
 from vsched.report.times import from_now, has_dates, instant, span
@@ -25,12 +27,13 @@ def of_replay(found: Replay, all_rows: bool = False) -> list[Section]:
     ]
     return [
         Section(headline(summary)),
-        Section(_means(found)),
+        Section(_means(summary)),
         *(
             [jobs, _unstarted(found.jobs), *waits]
             if summary.is_dump
             else [_unstarted(found.jobs), *waits, jobs]
         ),
+        *_left_free(found),
         Section(version_sentence(summary.kubernetes_version, summary.kubernetes_version_source)),
     ]
 
@@ -49,33 +52,25 @@ def headline(summary: ReplaySummary) -> str:
     return text
 
 
-def mean_use(found: Replay) -> dict[str, float]:
-    """Return the share of each resource that is requested, on average from the beginning to the last end."""
-    use, makespan = found.utilisation.filter(pl.col("allocatable") > 0), found.summary.makespan
-    if not makespan or len(found.queue_length) < 2:
-        return {}
-    step = found.queue_length["time"][1] - found.queue_length["time"][0]
-    return {
-        str(resource): share
-        for resource, share in use.filter(pl.col("time") < found.summary.begin + makespan)
-        .group_by("resource", maintain_order=True)
-        .agg((pl.col("requested") / pl.col("allocatable")).sum() * step / makespan)
-        .rows()
-    }
-
-
-def _means(found: Replay) -> str:
+def _means(summary: ReplaySummary) -> str:
     """Say how long jobs wait on average, and how much of the cluster they use."""
-    summary, sentences = found.summary, []
+    sentences = []
     if summary.mean_wait is not None:
         sentences.append(f"The jobs that start wait {span(summary.mean_wait)} on average.")
     if summary.mean_bounded_slowdown is not None:
         sentences.append(f"Their mean bounded slowdown is {summary.mean_bounded_slowdown:,.2f}.")
     if summary.preemptions:
         sentences.append(f"Preemption takes {counted(summary.preemptions, 'run')}.")
-    if shares := mean_use(found):
+    if shares := summary.mean_use:
         sentences.append(f"Mean use: {', '.join(f'{name} {share:.1%}' for name, share in shares.items())}.")
     return " ".join(sentences)
+
+
+def _left_free(found: Replay) -> list[Section]:
+    """Say how fragmented each kind of GPU is in the end, if some of it is still in use then."""
+    totals = found.fragmentation.totals
+    in_use = replace(found.fragmentation, totals=totals.filter(pl.col("free") < pl.col("allocatable")))
+    return [Section(f"When the clock stops: {text}") for text in fragmentation_sentences(in_use)]
 
 
 def _history(found: Replay, all_rows: bool) -> Section:

@@ -7,7 +7,7 @@ import polars as pl
 from vsched.report import time_charts
 from vsched.report.formats import camel
 from vsched.report.layout import some
-from vsched.report.replay import mean_use, named_sizes
+from vsched.report.replay import named_sizes
 from vsched.report.sections import Section, format_cell
 from vsched.report.times import span
 from vsched.report.webpage import Page
@@ -74,7 +74,7 @@ def _measures(found: ReplayComparison) -> dict[str, list[str]]:
     measures = {label: list(map(format_cell, variants[name])) for name, label in counts.items()}
     measures |= {name.replace("_", " "): list(map(span, variants[name])) for name in _TIMES}
     measures["mean bounded slowdown"] = list(map(format_cell, variants["mean_bounded_slowdown"].round(2)))
-    uses = list(map(mean_use, found.replays.values()))
+    uses = [each.summary.mean_use for each in found.replays.values()]
     for resource in dict.fromkeys(name for use in uses for name in use):
         measures[f"{resource} use"] = [f"{use[resource]:.1%}" if resource in use else "-" for use in uses]
     return measures

@@ -5,6 +5,7 @@ from typing import Any, BinaryIO
 
 from vsched.report import formats
 from vsched.report.formats import camel
+from vsched.report.fragmentation import fragmentation_fields
 from vsched.whatif.replay.results import Replay
 
 
@@ -20,5 +21,6 @@ def write(found: Replay, output: str, stream: BinaryIO, warnings: Sequence[str])
 def _header(found: Replay, warnings: Sequence[str]) -> dict[str, Any]:
     """Return all of the document but its jobs."""
     names = "waits_by_queue", "waits_by_size", "utilisation", "queue_length"
-    rows = {camel(name): getattr(found, name).rename(camel).to_dicts() for name in names}
+    rows: dict[str, Any] = {camel(name): getattr(found, name).rename(camel).to_dicts() for name in names}
+    rows["fragmentation"] = fragmentation_fields(found.fragmentation)
     return formats.with_warnings({"summary": formats.summary_fields(found.summary), **rows}, warnings)

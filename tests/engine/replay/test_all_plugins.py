@@ -31,10 +31,10 @@ class Reference:
         self.rows = self.catalog.pods.array
         pods = np.concatenate([cluster.placed, cluster.pending])
         gangs = np.where(self.rows["terminating"], NONE, self.rows["gang"])
+        self.rows["created"][pods] = trace.arrival[pods]
         self.job_of = {}
         for pod in pods:
             members = np.array([pod], np.int32) if gangs[pod] == NONE else pods[gangs[pods] == gangs[pod]]
-            self.rows["created"][members] = trace.arrival[members].max()
             self.job_of[pod] = tuple(in_queue_order(self.engine.state, members))
         self.waiting = list(dict.fromkeys(map(self.job_of.get, in_queue_order(self.engine.state, pods))))
         self.runs, self.ends, self.preemptions = {}, {}, Counter()
@@ -46,6 +46,9 @@ class Reference:
                 self.ends[job] = max(self.end_of(job, trace.started[on_nodes].max()), 0)
         self.finished = {}
         self.now, self.instant = 0, 1000
+
+    def arrival(self, job):
+        return self.trace.arrival[list(job)].max()
 
     def on_nodes(self, job):
         return [pod for pod in job if pod in self.runs]
@@ -88,7 +91,7 @@ class Reference:
             while self.go_round(holds_up):
                 pass
             self.engine.reset_budgets(slice(None))
-            arrivals = self.rows["created"][[job[0] for job in self.waiting]]
+            arrivals = np.array(list(map(self.arrival, self.waiting)))
             self.now = min([NEVER, *self.ends.values(), *arrivals[arrivals > self.now]])
             self.instant += 1
         runs = self.finished | {pod: (start, NEVER, node) for pod, (start, node) in self.runs.items()}
@@ -111,7 +114,7 @@ class Reference:
         has_progressed = False
         self.displaced = set()
         for job in self.waiting:
-            if self.rows["created"][job[0]] > self.now or len(self.on_nodes(job)) == len(job):
+            if self.arrival(job) > self.now or len(self.on_nodes(job)) == len(job):
                 continue
             if job not in self.displaced and self.attempt(job):
                 has_progressed = True
@@ -254,7 +257,7 @@ def count_backfilled(kind, seed):
         engine.remove_pods(np.array([pod for pod, end in ends.items() if end <= now], np.int32))
         ends = {pod: end for pod, end in ends.items() if end > now}
         ahead = [job for job in reference.waiting[:at] if job in holds_up]
-        head = next((job for job in ahead if reference.rows["created"][job[0]] <= now < starts[job]), None)
+        head = next((job for job in ahead if reference.arrival(job) <= now < starts[job]), None)
         before = head and earliest_start(reference, head, ends)
         for _, _, pod in own:
             engine.place(np.array([pod], np.int32), engine.slots_named([runs[name(pod)][2]]))

@@ -5,6 +5,7 @@ import pytest
 
 import vsched
 from bench.differential.generator import random_cluster
+from tests.controlplane.jobs.builders import manifest, template
 from tests.engine.builders import load, node, pod, profiles
 from tests.engine.job_builders import gang
 from tests.engine.replay.test_all_plugins import case
@@ -258,3 +259,26 @@ def with_short_undo_log(size_queue):
             s.undo_log.changes = s.undo_log.changes[:1].copy()
 
     return shortened
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_a_gang_has_the_place_of_its_first_member(order):
+    members = timed(gang("g", 2, [None] * 2, 2), 1, 10)
+    timed(members[-1], 5, 10)
+    found = starts(node("n"), job("a", 4, 0, 10), *members, job("b", 4, 3, 10), order=order)
+    assert found == {"a": 0, "g": 10, "b": 20}
+
+
+def test_a_gang_whose_spare_member_comes_late_is_named():
+    members = timed(gang("g", 2, [None] * 3), 0, 10)
+    timed(members[-1], 500, 10)
+    with pytest.warns(vsched.InputWarning, match="although it has its minimum earlier: default/g"):
+        replay(node("n"), *members)
+
+
+@pytest.mark.parametrize("order", ORDERS)
+def test_the_empty_cluster_has_the_pods_of_a_daemon_set_that_is_yet_to_be_applied(order):
+    daemons = manifest("DaemonSet", version="apps/v1", template=template(labels={"a": "b"}))
+    found = replay(node("n"), daemons, job("whole", 4, 0, 10), job("rest", 3, 1, 10), order=order)
+    assert {name: row["start"] for name, row in found.items()} == {"whole": None, "rest": 1}
+    assert found["whole"]["message"].startswith("it could not start even on the empty cluster")

@@ -148,8 +148,13 @@ def test_compare_replays_each_variant_here_and_on_dask(files):
     assert list(here.replays) == ["small, greedy", "small, backfill", "sample, greedy", "sample, backfill"]
     alone = vsched.replay(clusters["sample"], order="backfill", seed=1)
     assert here.variants["mean_wait"][-1] == alone.summary.mean_wait
+    # A pickled cluster has one object for the pods that differ only in their labels.
+    limits = [{"labels": {"kueue.x-k8s.io/max-exec-time-seconds": each}} for each in ("10", "20")]
+    labelled = vsched.load([node("n", "2"), *map(pod, "ab", limits)])
     with LocalCluster(n_workers=1, threads_per_worker=1, host="127.0.0.1", dashboard_address=None) as dask:
         there = vsched.compare_replays(clusters, dask=dask.scheduler_address, **options)
+        limited = vsched.compare_replays(labelled, dask=dask.scheduler_address, **options)
+    assert limited.replays["greedy"].jobs["end"].to_list() == [10, 20]
     assert there.variants.equals(here.variants)
     assert there.replays["sample, backfill"].pods.equals(alone.pods)
 
@@ -165,3 +170,22 @@ def test_the_command_compare(run, tmp_path):
 
 def test_the_sample_is_what_its_generator_writes():
     assert {path.name: path.read_text() for path in SAMPLE.iterdir()} == sample_trace.tables()
+
+
+def test_mean_use_ends_with_the_makespan(run, files):
+    files[1].write_text("name,cpu,created,duration\na,2,0,never\nb,1,5,5\nlate,1,100000,never\n")
+    assert vsched.replay(vsched.load(*files)).summary.mean_use == {"cpu": 0.625}
+    assert "Mean use: cpu 62.5%." in " ".join(run("replay", *files)[1].split())
+
+
+def test_mean_use_counts_lost_runs(files):
+    work = 4 * 10 + 3 * 20 + 4 * 100 + 2 * 5
+    assert vsched.replay(vsched.load(*files)).summary.mean_use == {"cpu": pytest.approx(work / 135 / 4)}
+
+
+def test_the_gpus_that_are_free_when_the_clock_stops(run, files):
+    files[0].write_text("name,cpu,memory,gpu\nn,4,1Gi,8\n")
+    files[1].write_text("name,gpu,duration\nstays,3,never\nends,4,10\n")
+    assert "When the clock stops: 5 of 8 nvidia.com/gpu free." in run("replay", *files)[1]
+    sizes = json.loads(run("replay", *files, "-o", "json")[1])["fragmentation"]["sizes"]
+    assert sizes == [{"resource": "nvidia.com/gpu", "size": 5, "count": 1, "fits": 1}]

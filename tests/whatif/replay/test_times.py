@@ -171,3 +171,57 @@ def test_a_saved_cluster_replays_as_its_tables_do(tmp_path):
         ("a", "q", 2, 0.5, 1.75),
         ("b", None, 1, 3, None),
     ]
+
+
+def test_the_jobs_of_a_job_set_have_their_own_waves_and_deadlines():
+    def entry(name, meta=None, **spec):
+        return {
+            "name": name,
+            "replicas": 2,
+            "template": {"metadata": meta or {}, "spec": job(**spec)["spec"]},
+        }
+
+    entries = [
+        entry("waves", completions=5),
+        entry("once"),
+        entry("limited", activeDeadlineSeconds=60),
+        entry("given", lasting("9")),
+    ]
+    pods = replay([manifest("JobSet", replicatedJobs=entries)], "16", default_duration=7).pods
+    ends = {
+        each["name"]: sorted(pods.filter(pods["name"].str.contains(each["name"]))["end"]) for each in entries
+    }
+    assert ends == {"waves": [14, 14, 21, 21], "once": [7] * 4, "limited": [60] * 4, "given": [9] * 4}
+
+
+def test_the_deadlines_of_kubeflow_and_ray():
+    roles = {"Worker": {"replicas": 2, "template": template()}}
+    torch = manifest("PyTorchJob", "t", pytorchReplicaSpecs=roles, runPolicy={"activeDeadlineSeconds": 50})
+    ray = manifest(
+        "RayJob", "r", rayClusterSpec={"headGroupSpec": {"template": template()}}, activeDeadlineSeconds=40
+    )
+    assert replay([torch, ray], "8").jobs["end", "duration_source"].rows() == [
+        (50, "deadline"),
+        (40, "deadline"),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("rows", "warning"),
+    [
+        ("a,1,,45658.5,60\nb,1,,45659,60", "a spreadsheet's dates"),
+        ("a,1,n,50,60\nb,1,,10,60", "holds its room from the beginning, .*: default/a$"),
+    ],
+)
+def test_arrivals_that_may_be_meant_otherwise_get_a_warning(tmp_path, rows, warning):
+    with pytest.warns(InputWarning, match=warning):
+        vsched.replay(table(tmp_path, f"name,cpu,node,created,duration\n{rows}\n"))
+
+
+def test_a_victim_in_the_middle_of_a_resize_is_named():
+    victims = [running(name, 0, lasting("1h"), priority=0) for name in ("resized", "plain")]
+    for each, cpu in zip(victims, "21", strict=True):
+        name = each["spec"]["containers"][0]["name"]
+        each["status"]["containerStatuses"] = [{"name": name, "resources": {"requests": {"cpu": cpu}}}]
+    (caveat,) = replay([*victims, pod("urgent", lasting("1"), cpu=3, priority=1)], "3").caveats
+    assert caveat.endswith("not with those of its spec: default/resized")

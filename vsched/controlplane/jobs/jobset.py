@@ -14,6 +14,7 @@ from vsched.objects.owners import JobSpec
 from vsched.objects.store import Key
 
 _PREFIX = "jobset.sigs.k8s.io/"
+ENTRY_LABEL = f"{_PREFIX}replicatedjob-name"
 _JOB_KEY = f"{_PREFIX}job-key"
 _CONTROLLER = f"{_PREFIX}jobset-controller"
 
@@ -60,7 +61,7 @@ def _new_pods(key: Key, job_set: JobSet, pod_set: PodSet) -> Iterator[NewPod]:
         job_name = f"{key[1]}-{entry.name}-{index}"
         labels = {
             f"{_PREFIX}jobset-name": key[1],
-            f"{_PREFIX}replicatedjob-name": entry.name,
+            ENTRY_LABEL: entry.name,
             f"{_PREFIX}replicatedjob-replicas": str(entry.replicas),
             f"{_PREFIX}job-index": str(index),
             _JOB_KEY: hashlib.sha1(f"{key[0]}/{job_name}".encode(), usedforsecurity=False).hexdigest(),

@@ -19,6 +19,7 @@ from vsched.engine.external.records import (
     Numbering,
     Words,
     as_fields,
+    as_records,
     as_words,
     blaming,
     dtype_of,
@@ -92,6 +93,18 @@ class CompiledPlugins:
         s = engine.state
         slots = s.nodes.by_name[: s.nodes.count].copy()
         return SavedRecords(engine.catalog, self.loaded, slots, s.compiled.nodes)
+
+    def requested_shares(self, engine: "Engine") -> dict[str, NDArray[np.float64]]:
+        """Return, by resource and by pod, how many devices the plugins say that the pod takes."""
+        words, found = engine.state.compiled.pods[: self._known_pods], {}
+        for each in self.loaded:
+            with blaming(each.plugin, "requested_shares"):
+                given = each.plugin.requested_shares(as_records(words, each.pod_start, each.pod_dtype))
+                for resource, shares in given.items():
+                    found[resource] = np.asarray(shares, float)
+                    if found[resource].shape != (len(words),):
+                        raise ValueError(f"it must give a number for each pod, of {resource}")
+        return found
 
     def last_scores(self, engine: "Engine") -> dict[str, Ints]:
         """Return the weighted scores of the pod that was scored last, by plugin and by slot."""

@@ -10,9 +10,11 @@ import polars as pl
 from vsched.cluster.cluster import Cluster, Ids
 from vsched.columns.arrays import Ints, column
 from vsched.config.profile import Config
-from vsched.engine.batch import Progress
+from vsched.engine import fragmentation
+from vsched.engine.batch import Batch, Progress
 from vsched.engine.engine import Engine
 from vsched.engine.external.callbacks import needs_python
+from vsched.engine.external.reservations import Reservations
 from vsched.engine.external.runtime import Runtime
 from vsched.engine.replay import memory, unstarted
 from vsched.engine.replay.admission import QuotaAdmission
@@ -93,17 +95,17 @@ class _Replay:
         outset = pack_jobs(s, c, pods, trace, self._runtime)
         choice_counts = self._admission.attach(c)
         self._prepare_plugins()
-        placed = pods[engine.node_of(pods) != NONE]
-        is_part_of_node = self._are_parts_of_nodes(placed)
-        nominees = self._nominees(pods, trace)
+        is_placed = engine.node_of(pods) != NONE
+        is_daemon = self._are_daemons(pods) & (is_placed | (trace.arrival[pods] <= trace.begin))
+        nominees = self._nominees(pods)
         is_unique = np.full(
             len(c.jobs), bool((s.profiles.profiles["callbacks"] & callbacks.ANSWERS_VARY).any())
         )
-        is_unique[c.job_of[np.concatenate([placed[is_part_of_node], nominees])]] = True
+        is_unique[c.job_of[np.concatenate([pods[is_daemon], nominees])]] = True
         pack_classes(s, c, choice_counts, outset.has_begun, is_unique)
         memory.size_clock(s, c)
 
-        with self._without(placed[~is_part_of_node]):
+        with self._empty_cluster(pods[is_placed & ~is_daemon], pods[is_daemon & ~is_placed]):
             c.devices_are_held = self._pods_hold_devices()
             self._advance()
             impossible = unstarted.explain_impossible(engine, c, outset.has_begun)
@@ -132,12 +134,14 @@ class _Replay:
             by_pod[c.pods] = s.external.pod_classes
             c.pod_classes = column(by_pod)
 
-    def _are_parts_of_nodes(self, pods: Ids) -> Ints:
+    def _are_daemons(self, pods: Ids) -> Ints:
         """Return a flag for each of some pods: whether it is a DaemonSet's or a static pod."""
         catalog = self._engine.catalog
         by_info = np.array(
             [info.kind in ("DaemonSet", "Node") for info in catalog.eviction_infos.values], bool
         )
+        if not by_info.any():
+            return np.zeros(len(pods), bool)
         infos = np.fromiter(map(catalog.pod_eviction_infos.__getitem__, pods.tolist()), np.intp, len(pods))
         return np.asarray(by_info[infos] & ~self._state.tables.pods["terminating"][pods])
 
@@ -148,22 +152,30 @@ class _Replay:
         allocations = own.claims["allocation"][claims[claims != NONE]]
         return bool(own.allocations["releasable"][allocations[allocations != NONE]].any())
 
-    def _nominees(self, pods: Ids, trace: Trace) -> Ids:
+    def _nominees(self, pods: Ids) -> Ids:
         """Return the pods whose nominations hold. Under another order, they could keep out the first job."""
-        rows = self._state.tables.pods
-        if self._clock.order != GREEDY:
+        c = self._clock
+        if c.order != GREEDY:
             return pods[:0]
-        pods = pods[rows["nominated"][pods] != NONE]
-        return np.asarray(pods[(rows["created"][pods] <= trace.begin) & (self._engine.node_of(pods) == NONE)])
+        pods = pods[self._state.tables.pods["nominated"][pods] != NONE]
+        has_arrived = c.jobs["arrival"][c.job_of[pods]] <= c.now
+        return np.asarray(pods[has_arrived & (self._engine.node_of(pods) == NONE)])
 
     @contextlib.contextmanager
-    def _without(self, pods: Ids) -> Iterator[None]:
-        """Take some pods off their nodes for the block, and then put them back as of their start times."""
-        mark = self._engine.mark()
-        self._engine.remove_pods(pods)
+    def _empty_cluster(self, running: Ids, pending_daemons: Ids) -> Iterator[None]:
+        """Have only daemons on the nodes for the block. Then put back the others, as of their start times."""
+        engine = self._engine
+        mark = engine.mark()
+        engine.remove_pods(running)
+        reservations = Reservations(engine.config)
+        if len(pending_daemons):
+            Batch(engine, pending_daemons, nominations=False, reservations=reservations).run()
+            self._prepare_plugins()
         yield
+        for pod in list(reservations.held):
+            reservations.unreserve(pod)
         number_instants(self._state, self._clock)
-        self._engine.undo(mark)
+        engine.undo(mark)
 
     def _advance(self) -> None:
         """Call the compiled loop until it is done, with larger buffers each time that it asks."""
@@ -201,5 +213,7 @@ def _timeline(engine: Engine, c: Clock, without_run: pl.DataFrame, caveats: tupl
         preemptions=np.bincount(lost["pod"], minlength=len(c.runs)),
         lost_runs=lost,
         unstarted=without_run,
+        fragmentation=fragmentation.of_engine(engine),
+        shares=engine.compiled.requested_shares(engine) if engine.compiled else {},
         caveats=caveats,
     )

@@ -28,7 +28,7 @@ def pack_jobs(s: State, c: Clock, pods: Ids, trace: Trace, runtime: Runtime | No
     rows = s.tables.pods
     # A pod that is being deleted is no longer a member.
     gangs = np.where(rows["terminating"], NONE, rows["gang"])
-    rows["created"][pods] = _by_gang(np.maximum, trace.arrival[pods], gangs[pods])
+    rows["created"][pods] = trace.arrival[pods]
     queue = in_queue_order(s, pods)
     queue = runtime.sort_queue(queue) if runtime else queue
 
@@ -45,7 +45,7 @@ def pack_jobs(s: State, c: Clock, pods: Ids, trace: Trace, runtime: Runtime | No
     jobs = c.jobs = zeros([len(starts)], Job.dtype)
     jobs["pods"] = starts << 32 | ends
     jobs["gang"] = gangs[c.pods[starts]]
-    jobs["arrival"] = rows["created"][c.pods[starts]]
+    jobs["arrival"] = np.maximum.reduceat(trace.arrival[c.pods], starts)
     jobs["duration"] = np.maximum.reduceat(trace.duration[c.pods], starts)
     jobs["entry"] = NONE
 

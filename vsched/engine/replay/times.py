@@ -2,15 +2,18 @@
 
 from dataclasses import dataclass
 
+import numpy as np
 import polars as pl
+from numpy.typing import NDArray
 
 from vsched.cluster.cluster import Ids
 from vsched.columns.arrays import Ints
+from vsched.engine.fragmentation import Fragmentation
 
 
 @dataclass(frozen=True)
 class Trace:
-    """When pods arrive, and for how long they run. A gang takes the latest and longest of its members'."""
+    """When pods arrive, and for how long they run. A gang has the latest arrival and the longest run."""
 
     begin: int  # the first instant; a pod that arrived before it is found waiting then
     arrival: Ints
@@ -30,5 +33,7 @@ class Timeline:
     # The columns `pod`, `status` and `message`, for the pods without a run. The status is one of a batch's,
     # or OverQuota.
     unstarted: pl.DataFrame
+    fragmentation: Fragmentation  # when the clock stops
+    shares: dict[str, NDArray[np.float64]]  # by resource that a plugin shares out: how much each pod takes
     # What a cluster does about quotas and the replay does not, where that bears on the answer.
     caveats: tuple[str, ...] = ()

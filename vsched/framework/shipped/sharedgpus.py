@@ -84,6 +84,10 @@ class SharedGpus(CompiledPlugin):
         """Return the free share of each card of each node."""
         return {self.resource: nodes["left"] / WHOLE}
 
+    def requested_shares(self, pods: NDArray[Any]) -> dict[str, ArrayLike]:
+        """Return the sum of each pod's shares, in cards."""
+        return {self.resource: pods["gpus"] * pods["share"] / WHOLE}
+
     @compiled
     def filter_node(pod: Record, node: Record, shared: Record) -> bool:
         """Pass a node that has enough cards with the pod's share left."""

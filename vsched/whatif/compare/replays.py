@@ -14,10 +14,11 @@ from vsched.engine.batch import Progress
 from vsched.engine.replay.backlog import with_waiting_jobs
 from vsched.errors import InputError
 from vsched.framework.compiled import seconds_without_compiling
+from vsched.objects.findings import warn
 from vsched.whatif.compare.variants import by_name, combine
 from vsched.whatif.executors import sweep
 from vsched.whatif.replay.caveats import note_assumptions
-from vsched.whatif.replay.reading import read_pods
+from vsched.whatif.replay.reading import TimedPods, read_pods
 from vsched.whatif.replay.results import Replay, load_kernels, run
 from vsched.whatif.replay.settings import DEFAULT_DEPTH, Duration, Instant, Order, Settings
 from vsched.whatif.tasks import SharedCluster, Task, stop_if_cancelled
@@ -68,34 +69,36 @@ def compare_replays(
             "there is nothing to compare: give two or more clusters, configurations, orders or seeds"
         )
 
-    # What is wrong with the times is said here, once. Workers lack the manifests that date a dump.
-    shared, begins = {}, {}
+    # The times are read here, since a pickled cluster lacks some of what they come from.
+    shared, times = {}, {}
     common = settings[distinct[0]]
     for name, cluster in clusters.items():
         own = with_waiting_jobs(cluster)
         timed = read_pods(own, common.default_duration, common.begin)
         note_assumptions(own, timed)
-        shared[name], begins[name] = SharedCluster.of(own, *configs.values()), timed.begin
+        shared[name], times[name] = SharedCluster.of(own, *configs.values()), timed
     tasks = []
     for each in variants:
-        chosen = dataclasses.replace(settings[each.order], seed=each.seed, begin=begins[each.cluster])
-        tasks.append(Task(shared[each.cluster], partial(_run, configs[each.config], chosen)))
+        chosen = dataclasses.replace(settings[each.order], seed=each.seed)
+        tasks.append(
+            Task(shared[each.cluster], partial(_run, configs[each.config], chosen, times[each.cluster]))
+        )
     replays = sweep(tasks, threads, dask, progress)
 
     rows = []
     for each, found in zip(variants, replays, strict=True):
         seed = each.seed and each.seed % 2**63  # as the engine takes it, which fits a column
         measures = [getattr(found.summary, name) for name in (*_COUNTS, *_TIMES)]
+        for caveat in found.caveats:
+            warn(f"{each.name}: {caveat}")
         rows.append((each.name, each.cluster, each.config, each.order, seed, *measures))
     by_variant = {each.name: found for each, found in zip(variants, replays, strict=True)}
     return ReplayComparison(pl.DataFrame(rows, _VARIANT_SCHEMA, orient="row"), by_variant)
 
 
-def _run(config: Config | None, settings: Settings, shared: SharedCluster) -> Replay:
+def _run(config: Config | None, settings: Settings, timed: TimedPods, shared: SharedCluster) -> Replay:
     """Replay one variant."""
     config = config or default_config()
     load_kernels(config)
     started = seconds_without_compiling()
-    own = shared.copy()
-    timed = read_pods(own, settings.default_duration, settings.begin)
-    return run(own, config, timed, settings, lambda done, total: stop_if_cancelled(), started)
+    return run(shared.copy(), config, timed, settings, lambda done, total: stop_if_cancelled(), started)

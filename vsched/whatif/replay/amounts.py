@@ -1,5 +1,6 @@
 """What pods request and nodes can allocate, by the name of the resource."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,13 @@ from vsched.columns.catalog import Catalog
 _DENSE = {"cpu": "cpu", "memory": "memory", "ephemeral-storage": "ephemeral_storage"}  # each one's field
 
 
-def requests(catalog: Catalog, pods: Ints) -> dict[str, NDArray[np.float64]]:
-    """Return each pod's amount of each resource that any of them requests, in millicores, bytes or units."""
+def requests(
+    catalog: Catalog, pods: Ints, shares: Mapping[str, NDArray[np.float64]]
+) -> dict[str, NDArray[np.float64]]:
+    """Return each pod's amount of each resource that any of them requests, in millicores, bytes or units.
+
+    `shares` has amounts by row of the catalog, which take the place of the requests of their resources.
+    """
     table = catalog.requests.array
     by_row: dict[str, NDArray[Any]] = {
         name: table[field].astype(np.float64) for name, field in _DENSE.items()
@@ -25,7 +31,8 @@ def requests(catalog: Catalog, pods: Ints) -> dict[str, NDArray[np.float64]]:
         by_row[catalog.tags.texts[tag]] = np.bincount(owners[own], scalars["amount"][own], len(table))
     of_pod = catalog.pods.array["requests"][pods]
     is_used = np.bincount(of_pod, minlength=len(table)) > 0
-    return {name: amounts[of_pod] for name, amounts in by_row.items() if amounts[is_used].any()}
+    found = {name: amounts[of_pod] for name, amounts in by_row.items() if amounts[is_used].any()}
+    return found | {name: amounts[pods] for name, amounts in shares.items() if amounts[pods].any()}
 
 
 def allocatable(cluster: Cluster) -> dict[str, float]:

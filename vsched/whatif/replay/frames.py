@@ -24,7 +24,7 @@ _TIMES = "arrival", "start", "end"
 # What a job that has run says of its end, by the source of its run time.
 _ENDINGS = {
     Source.DEADLINE: "it is taken to run until its deadline, which is an upper bound",
-    Source.SERVICE: "its controller keeps it running, so it never ends",
+    **dict.fromkeys((Source.SERVICE, Source.DAEMON), "its controller keeps it running, so it never ends"),
     Source.NONE: "it has no run time, so it never ends",
 }
 JOB_SCHEMA = pl.Schema(
@@ -77,13 +77,15 @@ def job_rows(
 ) -> pl.DataFrame:
     """Return a row for each job, with the columns of JOB_SCHEMA, its `leader`, and whether it `was_placed`.
 
-    A pod of a service that runs from first to last is no job.
+    A pod of a service that runs from first to last is no job, nor is a daemon that never waits.
     """
     zeros = np.zeros(len(pods))
     gpus = sum((amounts for name, amounts in requests.items() if is_gpu(name)), zeros)
     pods = pods.with_columns(cpu=requests.get("cpu", zeros) / 1000, gpu=gpus)
     is_lone = pl.col("batch_job").is_null()
-    stays = pl.col("was_placed") & (pl.col("source") == Source.SERVICE.value) & (pl.col("preemptions") == 0)
+    is_daemon, is_service = (pl.col("source") == each.value for each in (Source.DAEMON, Source.SERVICE))
+    never_waits = pl.col("was_placed") | pl.col("start").eq_missing(pl.col("arrival"))
+    stays = (is_service & pl.col("was_placed") | is_daemon & never_waits) & (pl.col("preemptions") == 0)
     lone = pods.filter(is_lone & ~stays).with_columns(kind=pl.lit("Pod"), pods=pl.lit(1, pl.Int64))
     batch = _fold(_batch_jobs(cluster), pods.filter(~is_lone))
     skipped = pl.DataFrame(cluster.packer.store.skipped_jobs, list(SkippedJob._fields), orient="row")

@@ -5,25 +5,20 @@ from enum import IntEnum
 from typing import NamedTuple
 
 from vsched.controlplane.job_progress import completions_left
+from vsched.controlplane.jobs.jobset import ENTRY_LABEL
 from vsched.errors import InputError
 from vsched.objects.kinds import find_kind
 from vsched.objects.meta import Object, ObjectMeta
+from vsched.objects.operators import JobSet, KubeflowJob, RayJob
 from vsched.objects.owners import Job
 from vsched.objects.pod import Pod
 from vsched.objects.store import Key, Store, describe
 from vsched.objects.times import MOST_SECONDS, NEVER, PER_SECOND, micros_of, parse_duration
 
 _MAX_EXEC_TIME = "kueue.x-k8s.io/max-exec-time-seconds"
-# The controllers that keep their pods running. The first two do so whatever an annotation says.
+# The controllers that keep their pods running: whatever an annotation says, and if nothing gives a time.
 _PER_NODE = ("DaemonSet", "Node")
-_SERVICES = (
-    *_PER_NODE,
-    "ReplicaSet",
-    "ReplicationController",
-    "StatefulSet",
-    "LeaderWorkerSet",
-    "RayService",
-)
+_SERVICES = ("ReplicaSet", "ReplicationController", "StatefulSet", "LeaderWorkerSet", "RayService")
 _MOST_OWNERS = 8  # which ends a loop of them
 
 
@@ -36,7 +31,8 @@ class Source(IntEnum):
     DEFAULT = 3
     DEADLINE = 4  # an upper bound
     SERVICE = 5  # its controller keeps it running
-    NONE = 6  # nothing gives one, so it never ends
+    DAEMON = 6  # likewise, as a DaemonSet's or a static pod
+    NONE = 7  # nothing gives one, so it never ends
 
 
 class Times(NamedTuple):
@@ -45,8 +41,20 @@ class Times(NamedTuple):
     duration: int
     source: Source
     completions: int = 0  # how many runs of that length their Job has left for all of them, if that counts
+    entry: int = 0  # its place in a JobSet's replicatedJobs, each of which has its own completions
     arrival: int = NEVER  # if an annotation has it
     owner_created: int = NEVER  # of an owner that no API server has stored
+
+
+class _Work(NamedTuple):
+    """What a Job has left to do, or all the Jobs of one entry of a JobSet."""
+
+    completions: int = 0
+    parallelism: int = 1
+    # The rest is for such an entry.
+    entry: int = 0
+    deadline: int | None = None
+    template: tuple[tuple[str, ObjectMeta], ...] = ()  # the metadata of its Jobs, with a name for messages
 
 
 def read_times(store: Store, key: Key, pod: Pod, controller_kind: str | None, default: int | None) -> Times:
@@ -68,28 +76,56 @@ def _run_time(
 ) -> Times:
     """Return a pod's run time. One that is given for an owner is for all its work, not for each pod."""
     if controller_kind in _PER_NODE:
-        return Times(NEVER, Source.SERVICE)
-    job = next((each for _, each in owners[:1] if isinstance(each, Job)), None)
-    completions = (job and completions_left(job)) or 0
+        return Times(NEVER, Source.DAEMON)
+    work = _work_of(pod, owners[0][1]) if owners else _Work()
     if (own := _annotated(subject, pod.metadata)) is not None:
-        return Times(own, Source.ANNOTATION, completions)
-    for name, owner in owners:
-        if (whole := _annotated(name, owner.metadata)) is not None:
+        return Times(own, Source.ANNOTATION, work.completions, work.entry)
+    for name, meta in [*work.template, *((name, each.metadata) for name, each in owners)]:
+        if (whole := _annotated(name, meta)) is not None:
             return Times(whole, Source.ANNOTATION)
 
-    of_job = [job and job.spec.active_deadline_seconds, *(_max_exec_time(each) for _, each in owners)]
-    whole, own = (
-        min((each * PER_SECOND for each in seconds if each and 0 < each <= MOST_SECONDS), default=NEVER)
-        for seconds in (of_job, [pod.spec.active_deadline_seconds, _max_exec_time(pod)])
-    )
-    waves = -(-completions // max(job.spec.parallelism, 1)) if job and completions else 1
+    of_owners = [seconds for _, each in owners for seconds in (_deadline(each), _max_exec_time(each))]
+    whole = _shortest(work.deadline, *of_owners)
+    own = _shortest(pod.spec.active_deadline_seconds, _max_exec_time(pod))
+    waves = max(-(-work.completions // max(work.parallelism, 1)), 1)
     if own != NEVER and own * waves < whole:
-        return Times(own, Source.DEADLINE, completions)
+        return Times(own, Source.DEADLINE, work.completions, work.entry)
     if whole != NEVER:
         return Times(whole, Source.DEADLINE)
     if controller_kind in _SERVICES or any(owner.kind in _SERVICES for _, owner in owners):
         return Times(NEVER, Source.SERVICE)
-    return Times(NEVER, Source.NONE) if default is None else Times(default, Source.DEFAULT, completions)
+    if default is None:
+        return Times(NEVER, Source.NONE)
+    return Times(default, Source.DEFAULT, work.completions, work.entry)
+
+
+def _work_of(pod: Pod, controller: Object) -> _Work:
+    """Return what a pod's Job has to do. A JobSet that has no Jobs yet stands in for them."""
+    if isinstance(controller, Job):
+        return _Work(completions_left(controller) or 0, controller.spec.parallelism)
+    for index, entry in enumerate(controller.spec.replicated_jobs if isinstance(controller, JobSet) else ()):
+        if entry.name == (pod.metadata.labels or {}).get(ENTRY_LABEL):
+            spec = entry.template.spec
+            return _Work(
+                entry.replicas * (spec.completions or 0),
+                entry.replicas * spec.parallelism,
+                index,
+                spec.active_deadline_seconds,
+                ((f"JobSet {controller.metadata.name}: {entry.name}", entry.template.metadata),),
+            )
+    return _Work()
+
+
+def _deadline(owner: Object) -> int | None:
+    """Return the seconds after which its controller stops a job, if its spec gives them."""
+    if isinstance(owner, KubeflowJob):
+        return owner.spec.run_policy.active_deadline_seconds
+    return owner.spec.active_deadline_seconds if isinstance(owner, Job | RayJob) else None
+
+
+def _shortest(*seconds: int | None) -> int:
+    """Return the shortest of some deadlines in microseconds, or NEVER."""
+    return min((each * PER_SECOND for each in seconds if each and 0 < each <= MOST_SECONDS), default=NEVER)
 
 
 def _owners(store: Store, namespace: str, meta: ObjectMeta) -> Iterator[tuple[str, Object]]:

@@ -86,6 +86,30 @@ def utilisation(
     return pl.concat(frames)
 
 
+def mean_use(
+    timed: TimedPods, timeline: Timeline, requests: Mapping[str, Floats], allocatable: Mapping[str, float]
+) -> dict[str, float]:
+    """Return `ReplaySummary.mean_use`. `requests` run beside `membership.pods`."""
+    pods, lost = timed.membership.pods, timeline.lost_runs
+    begin, end = timed.begin, last_end(timed, timeline)
+    if end == begin:
+        return {}
+    held = (timeline.end[pods].clip(begin, end) - timeline.start[pods].clip(begin, end)).astype(np.float64)
+    in_vain = lost["end"].clip(begin, end) - lost["start"].clip(begin, end)
+    held += np.bincount(_positions(timed, timeline)[lost["pod"]], in_vain, len(pods))
+    return {
+        resource: float((held * amounts).sum() / (end - begin) / allocatable[resource])
+        for resource, amounts in requests.items()
+        if allocatable.get(resource)
+    }
+
+
+def last_end(timed: TimedPods, timeline: Timeline) -> int:
+    """Return when the last pod that ends does so, or else when the clock begins."""
+    ends = timeline.end[timed.membership.pods]
+    return int(ends[ends != NEVER].max(initial=timed.begin))
+
+
 def queue_length(intervals: Intervals, timed: TimedPods, timeline: Timeline, leaders: Ints) -> pl.DataFrame:
     """Return `Replay.queue_length`. A job waits or runs while its first pod, which is in `leaders`, does."""
     pods, ones = timed.membership.pods[leaders], np.ones(len(leaders))

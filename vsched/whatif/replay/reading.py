@@ -146,13 +146,13 @@ def _from_manifests(cluster: Cluster, pods: Ints, default: int | None) -> dict[s
         found.append(read_times(cluster.packer.store, key, catalog.pod_objects[pod], kind, default))
     table = np.array(found, np.int64).reshape(len(found), len(Times._fields))[index]
     fields = dict(zip(Times._fields, table.T, strict=True))
-    _multiply_by_waves(cluster, pods, fields["duration"], fields["completions"])
+    _multiply_by_waves(cluster, pods, fields)
     return fields
 
 
-def _multiply_by_waves(cluster: Cluster, pods: Ints, duration: Ints, completions: Ints) -> None:
+def _multiply_by_waves(cluster: Cluster, pods: Ints, times: dict[str, Ints]) -> None:
     """Share out the completions that each Job has left among its pods, which run theirs one after another."""
-    catalog = cluster.catalog
+    catalog, duration, completions = cluster.catalog, times["duration"], times["completions"]
     at = np.flatnonzero((completions > 1) & (duration != NEVER) & ~catalog.pods.array["terminating"][pods])
     rows = pods[at].tolist()
     infos = catalog.eviction_infos.values
@@ -163,9 +163,8 @@ def _multiply_by_waves(cluster: Cluster, pods: Ints, duration: Ints, completions
         },
         dict.fromkeys(("namespace", "job"), pl.String),
     )
-    rank, count = (
-        each.over("namespace", "job").cast(pl.Int64) for each in (pl.int_range(pl.len()), pl.len())
-    )
+    keys = "namespace", "job", pl.Series(times["entry"][at])
+    rank, count = (each.over(*keys).cast(pl.Int64) for each in (pl.int_range(pl.len()), pl.len()))
     ranks, counts = members.select(rank.alias("rank"), count).to_numpy().T if rows else (at, at)
     waves = np.maximum(-((ranks - completions[at]) // np.maximum(counts, 1)), 1)
     too_long = np.flatnonzero(duration[at] > MOST_SECONDS * PER_SECOND // waves)

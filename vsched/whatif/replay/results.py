@@ -11,15 +11,17 @@ from vsched.config.profile import Config
 from vsched.engine.arguments import check_arguments
 from vsched.engine.batch import Progress
 from vsched.engine.external.functions import compile_all
+from vsched.engine.fragmentation import Fragmentation
 from vsched.engine.replay import clock
 from vsched.engine.replay.backlog import with_waiting_jobs
 from vsched.engine.replay.times import Timeline
 from vsched.features import VersionSource
 from vsched.framework.compiled import seconds_without_compiling
 from vsched.framework.plugin import Plugin
-from vsched.objects.times import NEVER, PER_SECOND
+from vsched.objects.findings import warn
+from vsched.objects.times import PER_SECOND
 from vsched.whatif.replay import amounts, frames, over_time, waits
-from vsched.whatif.replay.caveats import note_assumptions, note_managed_resources, note_stateful_sets
+from vsched.whatif.replay.caveats import note_assumptions, unmodelled
 from vsched.whatif.replay.reading import TimedPods, read_pods
 from vsched.whatif.replay.settings import DEFAULT_DEPTH, Duration, Instant, Order, Settings
 from vsched_kernels import entries
@@ -60,6 +62,7 @@ class ReplaySummary:
     is_dump: bool  # whether the input shows a cluster at one moment, so that the times are a forecast
     kubernetes_version: str
     kubernetes_version_source: VersionSource
+    mean_use: dict[str, float]  # by resource: the share that is requested, on average over the makespan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -74,6 +77,8 @@ class Replay:
     # These two have the means over equal intervals, each of which begins at `time`.
     utilisation: pl.DataFrame  # by `resource`: what is allocatable, `requested`, and of that `lost` later
     queue_length: pl.DataFrame  # how many jobs are `waiting` and `running`
+    fragmentation: Fragmentation  # the free GPUs when the clock stops
+    caveats: tuple[str, ...]  # what is not modelled and bears on this replay, as in its warnings
 
     def __repr__(self) -> str:
         return f"<Replay: {self.summary.finished} of {self.summary.jobs} jobs finished>"
@@ -110,7 +115,10 @@ def replay(
         own = with_waiting_jobs(cluster)
         timed = read_pods(own, settings.default_duration, settings.begin)
     note_assumptions(own, timed)
-    return run(own, config, timed, settings, progress, started)
+    found = run(own, config, timed, settings, progress, started)
+    for caveat in found.caveats:
+        warn(caveat)
+    return found
 
 
 def load_kernels(config: Config) -> None:
@@ -129,27 +137,29 @@ def run(
     started: float,
 ) -> Replay:
     """Replay a cluster from `with_waiting_jobs`, which this changes. The work began at the time `started`."""
-    note_managed_resources(config)
     trace = timed.trace(own.catalog.pods.count)
     timeline = clock.run(
         own, config, trace, order=settings.order, depth=settings.depth, seed=settings.seed, progress=progress
     )
     seconds = ReplaySeconds(own.load_seconds, seconds_without_compiling() - started)
 
-    note_stateful_sets(own, timeline)
-    requests = amounts.requests(own.catalog, timed.membership.pods)
+    requests = amounts.requests(own.catalog, timed.membership.pods, timeline.shares)
+    allocatable = amounts.allocatable(own)
+    mean_use = over_time.mean_use(timed, timeline, requests, allocatable)
     pods = frames.pod_rows(own, timed, timeline)
     jobs = frames.job_rows(own, pods, requests)
     arriving = jobs.filter(~pl.col("was_placed"), pl.col("status") != "Skipped")
     intervals = over_time.Intervals.of(timed, timeline)
     return Replay(
-        _summary(own, timed, timeline, jobs, arriving, settings.order, seconds),
+        _summary(own, timed, timeline, jobs, arriving, settings.order, seconds, mean_use),
         jobs.select(frames.JOB_SCHEMA.names()),
         frames.public_pods(pods, jobs),
         waits.by_queue(arriving),
         waits.by_size(arriving),
-        over_time.utilisation(intervals, timed, timeline, requests, amounts.allocatable(own)),
+        over_time.utilisation(intervals, timed, timeline, requests, allocatable),
         over_time.queue_length(intervals, timed, timeline, jobs["leader"].drop_nulls().to_numpy()),
+        timeline.fragmentation,
+        (*timeline.caveats, *unmodelled(own, config, timed, timeline)),
     )
 
 
@@ -161,15 +171,15 @@ def _summary(
     arriving: pl.DataFrame,
     order: str,
     seconds: ReplaySeconds,
+    mean_use: dict[str, float],
 ) -> ReplaySummary:
     finished, running = (len(jobs.filter(status=each)) for each in ("Finished", "Running"))
-    ends = timeline.end[timed.membership.pods]
     wait = waits.overall(arriving)
     features = cluster.catalog.features
     return ReplaySummary(
         jobs=len(jobs),
         finished=finished,
-        makespan=(int(ends[ends != NEVER].max(initial=timed.begin)) - timed.begin) / PER_SECOND,
+        makespan=(over_time.last_end(timed, timeline) - timed.begin) / PER_SECOND,
         mean_wait=wait["mean"],
         mean_bounded_slowdown=arriving.select("bounded_slowdown").mean().item(),
         seconds=seconds,
@@ -186,4 +196,5 @@ def _summary(
         is_dump=timed.is_dump,
         kubernetes_version=features.version,
         kubernetes_version_source=features.version_source,
+        mean_use=mean_use,
     )
