@@ -5,7 +5,7 @@ from typing import Literal
 
 from vsched.objects.base import Model
 from vsched.objects.gangs import GroupScheduling
-from vsched.objects.meta import Annotations, Count, Object, ObjectMeta
+from vsched.objects.meta import Annotations, Count, Object, ObjectMeta, Time
 from vsched.objects.pod import Condition, PodSpec
 from vsched.objects.selectors import LabelSelector
 from vsched.objects.storage import PersistentVolumeClaim
@@ -228,6 +228,7 @@ class JobStatus(Model, frozen=True):
     failed: Count = 0
     failed_indexes: str | None = None  # ranges, like the completed ones
     uncounted_terminated_pods: UncountedPods | None = None
+    start_time: Time | None = None  # from which its activeDeadlineSeconds count
 
 
 class Job(Object, frozen=True):

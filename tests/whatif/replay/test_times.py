@@ -225,3 +225,9 @@ def test_a_victim_in_the_middle_of_a_resize_is_named():
         each["status"]["containerStatuses"] = [{"name": name, "resources": {"requests": {"cpu": cpu}}}]
     (caveat,) = replay([*victims, pod("urgent", lasting("1"), cpu=3, priority=1)], "3").caveats
     assert caveat.endswith("not with those of its spec: default/resized")
+
+
+def test_the_deadline_of_a_job_counts_from_its_own_start():
+    owner = job(size=1, meta=STORED, status={"startTime": at(0)}, activeDeadlineSeconds=3600)
+    found = replay([owner, running("retry", 45, owned_by("Job")), pod("mine", lasting("1"))])
+    assert found.jobs.filter(name="mine")["wait"].item() == 15 * 60

@@ -42,6 +42,7 @@ class Times(NamedTuple):
     source: Source
     completions: int = 0  # how many runs of that length their Job has left for all of them, if that counts
     entry: int = 0  # its place in a JobSet's replicatedJobs, each of which has its own completions
+    latest_end: int = NEVER  # the deadline of a Job that has started, if the run time is only a bound
     arrival: int = NEVER  # if an annotation has it
     owner_created: int = NEVER  # of an owner that no API server has stored
 
@@ -62,6 +63,8 @@ def read_times(store: Store, key: Key, pod: Pod, controller_kind: str | None, de
     owners = list(_owners(store, key[0], pod.metadata))
     subject = describe("Pod", key)
     found = _run_time(subject, pod, controller_kind, owners, default)
+    if found.source == Source.DEADLINE and owners:
+        found = found._replace(latest_end=_latest_end(owners[0][1]))
     annotations = pod.metadata.annotations
     if annotations and annotations.arrival is not None:
         found = found._replace(arrival=_parse(subject, "vsched/arrival", annotations.arrival))
@@ -121,6 +124,14 @@ def _deadline(owner: Object) -> int | None:
     if isinstance(owner, KubeflowJob):
         return owner.spec.run_policy.active_deadline_seconds
     return owner.spec.active_deadline_seconds if isinstance(owner, Job | RayJob) else None
+
+
+def _latest_end(controller: Object) -> int:
+    """Return when a Job that has started is stopped, or NEVER."""
+    if not isinstance(controller, Job) or controller.status.start_time is None:
+        return NEVER
+    deadline = _shortest(controller.spec.active_deadline_seconds)
+    return NEVER if deadline == NEVER else micros_of(controller.status.start_time) + deadline
 
 
 def _shortest(*seconds: int | None) -> int:

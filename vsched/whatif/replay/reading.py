@@ -73,6 +73,9 @@ def read_pods(cluster: Cluster, default_duration: int | None, begin: int | None)
     # A stored pod without a startTime has only just been bound.
     started = np.where(is_placed, _first_known(started, np.where(is_stored, NEVER, arrival), begin), NEVER)
     arrival = _first_known(arrival, np.minimum(started, begin))
+    time_left = read["latest_end"] - _first_known(started[others], begin)
+    is_bounded = read["latest_end"] != NEVER
+    duration[others[is_bounded]] = time_left[is_bounded].clip(0, duration[others[is_bounded]])
     _check_sum(duration[~is_placed])
     return TimedPods(
         membership, begin, latest is not None, arrival, duration, started, source, cells["queue"]
