@@ -11,7 +11,7 @@ from pathlib import Path
 from bench.differential.command import Command
 from bench.differential.kueue import recording
 from bench.differential.kueue.compare import compare
-from bench.differential.kueue.record import record
+from bench.differential.kueue.record import add_kueue_flags, record
 
 _SCENARIOS_PER_CLUSTER = 25
 
@@ -19,12 +19,7 @@ _SCENARIOS_PER_CLUSTER = 25
 def main() -> int:
     """Record or compare, and return the exit status."""
     command = Command(__package__, __doc__)
-    recorder = command.recorder
-    recorder.add_argument("--manager", type=Path, required=True, metavar="FILE", help="Kueue's binary")
-    recorder.add_argument(
-        "--crds", type=Path, required=True, metavar="DIR", help="Kueue's config/components/crd/bases"
-    )
-    recorder.add_argument("--scenarios", type=int, default=_SCENARIOS_PER_CLUSTER, help="how many to record")
+    add_kueue_flags(command.recorder, _SCENARIOS_PER_CLUSTER)
     return command.run(_record, _compare)
 
 

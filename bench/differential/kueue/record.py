@@ -3,6 +3,7 @@
 Many scenarios share the cluster and advance in step, since most of the time goes to waiting.
 """
 
+import argparse
 import itertools
 import shutil
 import time
@@ -29,6 +30,15 @@ _REQUEUE_SECONDS = 2.5  # Kueue gathers for a second the events that give jobs a
 _CYCLES_TO_SETTLE = 40  # several for each job of a scenario
 
 
+def add_kueue_flags(recorder: argparse.ArgumentParser, scenarios: int) -> None:
+    """Add the flags that say where Kueue is, and how many scenarios to record."""
+    recorder.add_argument("--manager", type=Path, required=True, metavar="FILE", help="Kueue's binary")
+    recorder.add_argument(
+        "--crds", type=Path, required=True, metavar="DIR", help="Kueue's config/components/crd/bases"
+    )
+    recorder.add_argument("--scenarios", type=int, default=scenarios, help="how many to record")
+
+
 def record(binaries: Path, manager: Path, crds: Path, seeds: Iterable[int]) -> list[Trial]:
     """Return two trials for each seed: one with the jobs all at once, and one with them one at a time."""
     scenarios = {
@@ -36,7 +46,7 @@ def record(binaries: Path, manager: Path, crds: Path, seeds: Iterable[int]) -> l
         for seed in seeds
         for all_at_once in (False, True)
     }
-    with ControlPlane(binaries) as plane, closing(_Kueue(plane, manager, crds)) as kueue:
+    with ControlPlane(binaries) as plane, closing(Kueue(plane, manager, crds)) as kueue:
         kueue.start()
         for scenario in scenarios.values():
             for obj in scenario.setup + scenario.running:
@@ -62,13 +72,14 @@ def record(binaries: Path, manager: Path, crds: Path, seeds: Iterable[int]) -> l
             seed,
             all_at_once,
             [*scenario.setup, scenario.gate, *scenario.running, *scenario.waiting],
-            {job["metadata"]["name"]: verdicts[_path(job)] for job in scenario.waiting},
+            {job["metadata"]["name"]: verdicts[path_of(job)] for job in scenario.waiting},
         )
         for (seed, all_at_once), scenario in scenarios.items()
     ]
 
 
-def _path(obj: Object, with_name: bool = True) -> str:
+def path_of(obj: Object, with_name: bool = True) -> str:
+    """Return the path of an object on the API server, or that of its collection."""
     metadata = obj["metadata"]
     plural = "workloads" if obj["kind"] == "Workload" else KINDS[obj["kind"]].plural
     return url_path(
@@ -76,7 +87,7 @@ def _path(obj: Object, with_name: bool = True) -> str:
     )
 
 
-class _Kueue:
+class Kueue:
     """Kueue's manager, with its CRDs and without its webhooks. All that it listens on is on loopback."""
 
     _process: Process | None = None
@@ -137,12 +148,20 @@ class _Kueue:
 
     def create(self, obj: Object) -> Object:
         """Create an object with its status, and return it as the server first stored it."""
-        stored = self._api.request("POST", _path(obj, with_name=False), obj)
+        stored = self._api.request("POST", path_of(obj, with_name=False), obj)
         if obj["kind"] == "Workload" and "status" in obj:
             now = {"message": "", "lastTransitionTime": stored["metadata"]["creationTimestamp"]}
             status = obj["status"] | {"conditions": [each | now for each in obj["status"]["conditions"]]}
-            self._api.request("PATCH", f"{_path(obj)}/status", {"status": status})
+            self._api.request("PATCH", f"{path_of(obj)}/status", {"status": status})
         return stored
+
+    def finish(self, workload: Object) -> None:
+        """Mark a Workload as finished, as the controller of its job would."""
+        stored = self._api.request("GET", path_of(workload))
+        done = {"type": "Finished", "status": "True", "reason": "Succeeded", "message": ""}
+        done["lastTransitionTime"] = stored["metadata"]["creationTimestamp"]
+        conditions = [*stored["status"]["conditions"], done]
+        self._api.request("PATCH", f"{path_of(workload)}/status", {"status": {"conditions": conditions}})
 
     def wait_for_cycles(self, count: int) -> None:
         """Wait until Kueue has run some cycles after it saw all Workloads so far.
@@ -159,24 +178,25 @@ class _Kueue:
             self._process.wait_until(partial(self._is_admitted, tick), interval=0.1)
 
     def _is_admitted(self, workload: Object) -> bool:
-        return "admission" in self._api.request("GET", _path(workload)).get("status", {})
+        return "admission" in self._api.request("GET", path_of(workload)).get("status", {})
 
     def open_gates(self, scenarios: Iterable[Scenario]) -> None:
         """Let all queues of each scenario become active at one instant, and wait for what follows."""
-        self._settle()
+        self.settle()
         for scenario in scenarios:
             self.create(scenario.gate)
-        self._settle()
+        self.settle()
 
     def requeue(self, scenarios: Iterable[Scenario]) -> None:
         """Edit each queue, which gives its jobs another turn, and so messages of the final state."""
         for scenario in scenarios:
             for obj in scenario.setup:
                 if obj["kind"] == "ClusterQueue":
-                    self._api.request("PATCH", _path(obj), {"spec": {"fairSharing": {"weight": "2"}}})
-        self._settle()
+                    self._api.request("PATCH", path_of(obj), {"spec": {"fairSharing": {"weight": "2"}}})
+        self.settle()
 
-    def _settle(self) -> None:
+    def settle(self) -> None:
+        """Wait until Kueue has done all that follows from the changes so far."""
         self.wait_for_cycles(1)
         time.sleep(_REQUEUE_SECONDS)
         self.wait_for_cycles(_CYCLES_TO_SETTLE)
@@ -194,5 +214,5 @@ class _Kueue:
                 conditions = {each["type"]: each for each in status.get("conditions", ())}
                 condition = conditions.get("QuotaReserved", {})
                 verdict = Verdict(None, condition.get("reason", ""), condition.get("message", ""))
-            verdicts[_path(workload)] = verdict
+            verdicts[path_of(workload)] = verdict
         return verdicts

@@ -1,13 +1,12 @@
 """Quotas over time, against the decision of one instant, which is repeated whenever anything happens."""
 
-import itertools
 import random
 
 import numpy as np
 import pytest
 
 import vsched
-from bench.differential.kueue.scenario import random_scenario
+from bench.differential.kueue.over_time import flavors_of_node, scenario_with_nodes
 from tests.engine.builders import node, pod
 from tests.whatif.builders import quota
 from vsched.config.loader import default_config
@@ -21,7 +20,6 @@ from vsched.objects.times import NEVER
 
 pytestmark = pytest.mark.filterwarnings("ignore::vsched.InputWarning")
 
-GPU = "example.com/gpu"
 DURATIONS = [1, 2, 5, 9, 9, 20, NEVER]
 
 
@@ -42,33 +40,6 @@ def instants(arrivals, starts, durations):
         if now >= NEVER:
             return
         yield now, {name for name, time in arrivals.items() if time <= now < ends.get(name, NEVER)}
-
-
-def kueue_objects(seed):
-    """Return random queues and jobs, with ample nodes that show which flavors a pod has got."""
-    scenario = random_scenario(seed, "s")
-    objects = [*scenario.setup, scenario.gate]
-    flavors = {"cpu": [], "gpu": []}
-    for each in objects:
-        if each["kind"] == "ResourceFlavor":
-            name = each["metadata"]["name"]
-            key = "gpu" if "gpu" in name else "cpu"
-            flavors[key].append(name)
-            each["spec"] = each["spec"] | {"nodeLabels": {key: name}, "topologyName": None}
-    for job in scenario.waiting:
-        for pod_set in job["spec"]["podSets"]:
-            pod_set.pop("topologyRequest", None)
-            pod_set["template"]["spec"] |= {"nodeSelector": None, "affinity": None}
-    waiting = [
-        job | {"metadata": job["metadata"] | {"name": job["metadata"]["name"] + copy}}
-        for copy in "abc"
-        for job in scenario.waiting
-    ]
-    nodes = [
-        node(f"{cpu}.{gpu}", "999", "999Gi", {"cpu": cpu, "gpu": gpu}, {GPU: "999", "pods": "999"})
-        for cpu, gpu in itertools.product(*flavors.values())
-    ]
-    return [*objects, *nodes], scenario.running, waiting
 
 
 def decide_at_each_instant(cluster, arrivals, durations):
@@ -95,10 +66,10 @@ def decide_at_each_instant(cluster, arrivals, durations):
 @pytest.mark.parametrize("seed", range(20))
 def test_jobs_get_kueues_quota_when_and_where_one_instant_would_give_it(seed):
     rng = random.Random(seed)
-    objects, running, waiting = kueue_objects(seed)
+    (setup, gate, running, waiting), nodes = scenario_with_nodes(seed, "s", copies=3)
     arrivals = {job["metadata"]["name"]: rng.randrange(25) * (job in waiting) for job in running + waiting}
     durations = {name: rng.choice(DURATIONS) for name in arrivals}
-    cluster = vsched.load([*objects, *running, *waiting])
+    cluster = vsched.load([*setup, gate, *nodes, *running, *waiting])
     starts, jobs = decide_at_each_instant(cluster, arrivals, durations)
 
     timeline, catalog = replay(cluster, lambda name: name.split("-")[0], arrivals, durations)
@@ -108,7 +79,7 @@ def test_jobs_get_kueues_quota_when_and_where_one_instant_would_give_it(seed):
         assert timeline.start[row] == starts.get(job, NEVER), name
         if job in starts:
             (flavors,) = (each.flavors for each in jobs[job].pod_sets if each.name == pod_set)
-            assert set(flavors.values()) <= set(catalog.tags.texts[timeline.node[row]].split(".")), name
+            assert set(flavors.values()) <= flavors_of_node(catalog.tags.texts[timeline.node[row]]), name
         else:
             assert jobs[job].message.startswith(messages[row])
 
