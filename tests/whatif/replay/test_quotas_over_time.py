@@ -128,6 +128,12 @@ def test_a_job_with_too_many_choices_of_flavors_is_unsupported():
     ]
 
 
+def test_too_many_choices_in_all_are_refused(monkeypatch):
+    monkeypatch.setattr("vsched.engine.replay.admission.flavors.MOST_VARIANTS", 5)
+    with pytest.raises(vsched.InputError, match="have 6 choices of flavors in all; a replay takes at most 5"):
+        replay(NODE, *pools(own=9, spot=9), job("j", 1, size=3))
+
+
 def test_flavors_that_change_nothing_are_one_choice():
     names = [f"f{at}" for at in range(65)]
     objects = *map(flavor, names), *queue("q", group(**dict.fromkeys(names, 1)))

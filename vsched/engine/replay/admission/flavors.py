@@ -17,11 +17,13 @@ from vsched.controlplane.queues.demands import Shape
 from vsched.controlplane.queues.flavors import flavor_spec, with_flavors, with_wider_keys
 from vsched.controlplane.queues.hierarchy import Hierarchy, Queue
 from vsched.engine.replay.admission.workloads import Workloads, number_distinct
+from vsched.errors import InputError
 from vsched.objects.store import Store
 from vsched_kernels.columns.tables import NONE
 from vsched_kernels.quota import entries
 
-MOST_CHOICES = 64
+MOST_CHOICES = 64  # of one job
+MOST_VARIANTS = 20_000_000  # of all pods together, each of which the clock sorts into a class
 
 
 class Variants(NamedTuple):
@@ -127,6 +129,11 @@ def pack_variants(packer: Packer, workloads: Workloads, choices: Choices, kinds:
 
     rows = catalog.pods.array
     pods = workloads.pods[menu_of[workloads.of_pod[workloads.pods]] != NONE]
+    if (total := counts[workloads.of_pod[pods]].sum()) > MOST_VARIANTS:
+        raise InputError(
+            f"the pods that wait for Kueue have {total:,} choices of flavors in all; "
+            f"a replay takes at most {MOST_VARIANTS:,}"
+        )
     is_pending = rows["node"] == NONE
     menus, pod_sets = menu_of[workloads.of_pod[pods]], rows["pod_set"][pods]
     firsts, numbers = number_distinct(
