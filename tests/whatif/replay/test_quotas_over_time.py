@@ -82,7 +82,9 @@ def test_a_job_that_can_never_run_holds_up_nothing():
     assert messages["huge"].startswith("ClusterQueue q can never admit it: couldn't assign flavors")
     assert messages["nowhere"].startswith("it could not start even on the empty cluster")
     assert messages["lost"] == "LocalQueue missing doesn't exist in namespace default"
-    assert [each.rpartition(": ")[2] for each in found.caveats] == ["default/nowhere-0"]
+    blocks, keeps_quota = found.caveats
+    assert blocks.endswith("until it is deleted, which could change the answer for Job default/a and 1 more")
+    assert keeps_quota.endswith("would until it is deleted: default/nowhere-0")
 
 
 def test_the_jobs_that_are_left_waiting_say_for_what():
@@ -257,6 +259,13 @@ def test_other_things_that_are_not_modelled_are_said():
     assert "admission checks" in caveats(*quotas(admissionChecks=["budget"]), job("j", 1))
     shrinks = job("j", 1, size=9, meta={"annotations": {"kueue.x-k8s.io/job-min-parallelism": "2"}})
     assert "partial admission" in caveats(*quotas(), shrinks)
+    assert "Kueue would refuse it" in caveats(*quotas((4, 1)), job("j", 1))
+    elsewhere = jobs.job("other", 1, {"labels": {LABEL: "q"}}, managedBy="example.com/other")
+    assert "uses no quota here (Job default/other)" in caveats(*quotas(), elsewhere, job("j", 1))
+    untraced = jobs.workload(meta=jobs.STORED, admitted=True), lone("runs", 1, on="n")
+    assert "never ends here (Workload default/wl)" in caveats(
+        *jobs.queues(2), *untraced, job("j", 1, to="team")
+    )
     assert "no quota applies" in caveats(job("j", 1))
     cohort = *quotas(2, cohortName="c"), *queue("r", group(f=2), cohortName="c")
     assert "in turn" in caveats(*cohort, job("a", 4), job("b", 4), job("c", 4, to="r"))

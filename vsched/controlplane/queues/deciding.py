@@ -34,7 +34,8 @@ def decide(
     store: Store, jobs: Sequence[BatchJob], waiting: Sequence[BatchJob], requests_of: RequestsOf
 ) -> None:
     """Do `admit` for a store that has queues."""
-    note_faults(store)
+    if fault := describe_faults(store):
+        warn(fault)
     router = Router(store)
     hierarchy = Hierarchy(store)
     demands = Demands(store, hierarchy, requests_of)
@@ -69,16 +70,17 @@ def decide(
     note_order(backlog, {len(with_flavors) + row: is_admitted for row, is_admitted in all_at_once.items()})
 
 
-def note_faults(store: Store) -> None:
-    """Warn of the queues and cohorts that Kueue would not accept."""
+def describe_faults(store: Store) -> str | None:
+    """Return a warning of the queues and cohorts that Kueue would not accept, if there are any."""
     kinds: tuple[type[ClusterQueue | Cohort], ...] = ClusterQueue, Cohort
     found = [
         (kind, key, fault) for kind in kinds for key, each in store[kind].items() for fault in faults(each)
     ]
-    if found:
-        kind, key, fault = found[0]
-        others = f" (and {len(found) - 1:,} more such faults)" if len(found) > 1 else ""
-        warn(f"{store.locate(kind, key)}: Kueue would refuse it, since {fault}{others}")
+    if not found:
+        return None
+    kind, key, fault = found[0]
+    others = f" (and {len(found) - 1:,} more such faults)" if len(found) > 1 else ""
+    return f"{store.locate(kind, key)}: Kueue would refuse it, since {fault}{others}"
 
 
 def _has_templates(job: BatchJob) -> bool:

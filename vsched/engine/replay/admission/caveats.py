@@ -11,6 +11,7 @@ import numpy as np
 from vsched.columns.arrays import Ints
 from vsched.controlplane.queues import NO_QUEUES, has_queues
 from vsched.controlplane.queues.caveats import shares_fairly
+from vsched.controlplane.queues.deciding import describe_faults
 from vsched.controlplane.queues.demands import Shape
 from vsched.controlplane.queues.flavors import flavor_spec
 from vsched.controlplane.queues.hierarchy import Queue
@@ -22,18 +23,30 @@ from vsched.objects.jobs import Admission, BatchJob
 from vsched.objects.store import Store
 from vsched_kernels.columns.tables import NONE
 
+Causes = dict[str, Ints]  # each with a flag for every job of the stage: whether it bears on that
+
+_IN_TURN = "jobs get quota in their order, but Kueue takes a cohort's queues in turn when quota is given back"
+_BLOCKED = "in Kueue, a job that a StrictFIFO queue can never admit holds up the rest until it is deleted"
+
 
 def find_caveats(store: Store, kueue: KueueStage) -> list[str]:
     """Return a sentence for each cause that bears on a replay which has ended."""
     if not has_queues(store):
         return [NO_QUEUES] if any(job.awaits_quota for job in kueue.jobs.models) else []
-    return _reserved(kueue) + (_while_admitting(store, kueue) if kueue.kinds else [])
+    found = [_reserved(kueue)]
+    if kueue.kinds:
+        causes = _unmodelled_features(store, kueue) | _other_orders(kueue) | _unknown_usage(kueue)
+        found.append(describe_faults(store))
+        for cause, jobs in causes.items():
+            if jobs.any():
+                first = job_name(kueue.job_at(int(jobs.argmax())))
+                found.append(f"{cause}, which could change the answer for {first}{and_more(jobs.sum())}")
+    return list(filter(None, found))
 
 
-def _while_admitting(store: Store, kueue: KueueStage) -> list[str]:
-    """Return the sentences about the jobs that have asked for quota."""
+def _unmodelled_features(store: Store, kueue: KueueStage) -> Causes:
+    """Find the jobs that each of Kueue's features that is not modelled bears on."""
     stage, hierarchy = kueue.stage, kueue.hierarchy
-    # These are by job of the stage.
     is_admitted = stage.admitted != NONE
     has_waited = stage.admitted != stage.arrived
     never_fits = kueue.is_refused[stage.workload_of]
@@ -75,28 +88,40 @@ def _while_admitting(store: Store, kueue: KueueStage) -> list[str]:
         "partial admission": (has_waited | never_fits) & of_kinds(lambda _, shape: shape.may_shrink),
         "quota for device claims": is_admitted
         & of_kinds(lambda _, shape: any(pod.has_claims for pod in shape.pods)),
+        "timing of retries on other flavors": has_waited & of_kinds(_is_retried),
         "own check of topologies": on_flavors(lambda _, name: flavor_spec(store, name).topology_name),
     }
-    causes = {f"vsched does not model Kueue's {cause}": jobs for cause, jobs in by_cause.items()}
-    in_turn = (
-        "jobs get quota in their order, but Kueue takes a cohort's queues in turn when quota is given back"
-    )
-    causes[in_turn] = has_waited & _where_queues_compete(kueue, has_waited)
-    for jobs, what in (
-        (kueue.uncounted, "is not counted against the quota"),
-        (kueue.never_ending, "has quota and no pod in the input, so it never gives that back"),
+    return {f"vsched does not model Kueue's {cause}": jobs for cause, jobs in by_cause.items()}
+
+
+def _other_orders(kueue: KueueStage) -> Causes:
+    """Find the jobs that Kueue may take in another order, or not at all."""
+    stage, q = kueue.stage, kueue.stage.q
+    queues, rows = q.jobs["queue"], np.arange(len(q.jobs))
+    has_waited = stage.admitted != stage.arrived
+    with_waits = np.bincount(q.queues["tree"][np.unique(queues[has_waited])], minlength=len(q.trees))
+    blocks = kueue.is_refused[stage.workload_of] & q.queues["is_strict"][queues]
+    first_to_block = np.full(len(q.queues), len(rows))
+    np.minimum.at(first_to_block, queues[blocks], rows[blocks])
+    return {
+        _IN_TURN: has_waited & (with_waits[q.queues["tree"][queues]] > 1),
+        _BLOCKED: (stage.admitted != NONE) & (rows > first_to_block[queues]),
+    }
+
+
+def _unknown_usage(kueue: KueueStage) -> Causes:
+    """Find the jobs that share a cohort with one of which the input does not say enough."""
+    stage = kueue.stage
+    trees = stage.q.queues["tree"][stage.q.jobs["queue"]]
+    causes = {}
+    for others, problem, jobs in (
+        (kueue.uncounted, "a job that is not decided uses no quota here", stage.admitted != NONE),
+        (kueue.never_ending, "a job with quota and no pods never ends here", stage.admitted != stage.arrived),
     ):
-        if jobs:
-            trees = [queue.tree for queue in jobs.values()]
-            is_near = np.isin(stage.q.queues["tree"], trees)[stage.q.jobs["queue"]]
-            subject = f"{job_name(next(iter(jobs)))}{and_more(len(jobs))}"
-            causes[f"{subject} {what}"] = is_near & (is_admitted if jobs is kueue.uncounted else has_waited)
-    return [
-        f"{cause}, which could change the answer for "
-        f"{job_name(kueue.job_at(int(jobs.argmax())))}{and_more(jobs.sum())}"
-        for cause, jobs in causes.items()
-        if jobs.any()
-    ]
+        if others:
+            names = f"{job_name(next(iter(others)))}{and_more(len(others))}"
+            causes[f"{problem} ({names})"] = jobs & np.isin(trees, [queue.tree for queue in others.values()])
+    return causes
 
 
 def _users(kueue: KueueStage) -> dict[Queue, list[BatchJob]]:
@@ -117,14 +142,18 @@ def _may_preempt(queue: Queue, jobs: list[BatchJob], is_shared: bool) -> bool:
     )
 
 
-def _where_queues_compete(kueue: KueueStage, has_waited: Ints) -> Ints:
-    """Return whether each job is in a cohort in which jobs of several queues have waited."""
-    q = kueue.stage.q
-    counts = np.bincount(q.queues["tree"][np.unique(q.jobs["queue"][has_waited])], minlength=len(q.trees))
-    return np.asarray(counts[q.queues["tree"][q.jobs["queue"]]] > 1)
+def _is_retried(queue: Queue, shape: Shape) -> bool:
+    """Return whether a job's answer may depend on which of its attempts Kueue is at when quota comes free."""
+    groups = [
+        flavors
+        for resources, flavors in zip(queue.groups, queue.flavors, strict=True)
+        if any(not totals.keys().isdisjoint(resources) for totals in shape.totals)
+    ]
+    has_several_searches = len(shape.members) > 1 or (queue.is_strict and len(groups) > 1)
+    return has_several_searches and any(len(flavors) > 1 for flavors in groups)
 
 
-def _reserved(kueue: KueueStage) -> list[str]:
+def _reserved(kueue: KueueStage) -> str | None:
     """Return a sentence about the jobs that have quota at the outset and checks still to pass, if any."""
     jobs = [
         job
@@ -132,8 +161,6 @@ def _reserved(kueue: KueueStage) -> list[str]:
         if job.was_decided and job.admission is Admission.ADMITTED and not job.awaits_quota
     ]
     if not jobs:
-        return []
-    return [
-        f"{job_name(jobs[0])}{and_more(len(jobs))} has quota and counts as admitted, "
-        "since vsched does not model Kueue's admission checks"
-    ]
+        return None
+    names = f"{job_name(jobs[0])}{and_more(len(jobs))}"
+    return f"a job with quota counts as admitted, whatever becomes of Kueue's admission checks: {names}"

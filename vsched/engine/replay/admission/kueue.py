@@ -11,7 +11,7 @@ from vsched.columns.arrays import Ints
 from vsched.columns.table import Table
 from vsched.controlplane.jobs.templates import Templates
 from vsched.controlplane.queues import has_queues
-from vsched.controlplane.queues.deciding import charge_running, find_queue, note_faults, sort_others
+from vsched.controlplane.queues.deciding import charge_running, find_queue, sort_others
 from vsched.controlplane.queues.demands import Demands, Shape
 from vsched.controlplane.queues.hierarchy import Hierarchy, Queue
 from vsched.controlplane.queues.outcomes import Outcome, Outcomes
@@ -51,7 +51,6 @@ class KueueStage:
             if job.admission is Admission.REFUSED
         }
         if has_queues(store) and any(job.awaits_quota for job in self.jobs.models):
-            note_faults(store)
             self.hierarchy = Hierarchy(store)
             self.stage.q = self.hierarchy.tables
             self.router = Router(store)
@@ -159,6 +158,7 @@ class KueueStage:
         choices = Choices(self._cluster.packer.store, self.hierarchy, self.kinds)
         for number in np.flatnonzero(np.isin(kind_of_model, choices.beyond_limit)).tolist():
             self._refusals[number] = "Unsupported", _TOO_MANY_CHOICES
+            self.uncounted[models[number]] = self.kinds[kind_of_model[number]][0]
             kind_of_model[number] = NONE
 
         model_of = self._models_of_workloads()
