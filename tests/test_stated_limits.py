@@ -25,6 +25,8 @@ CONSTANTS = [
     ("Text added", "vsched.io.yaml.exact.MAX_ALIAS_BYTES"),
     ("A table", "vsched.io.tables.sheet.MOST_ROWS"),
     ("A table", "vsched.io.tables.text._MOST_COLUMNS"),
+    ("A job's choices", "vsched.engine.replay.admission.flavors.MOST_CHOICES"),
+    ("Choices of flavors", "vsched.engine.replay.admission.flavors.MOST_VARIANTS"),
     ("Errors", "vsched.objects.findings.MOST_ERRORS"),
     ("A quantity's text", "vsched.objects.quantity._LONGEST"),
     ("Pods made", "vsched.controlplane.workloads.MOST_PODS"),

@@ -252,6 +252,15 @@ def test_what_is_not_modelled_is_said_only_if_a_job_waits(spec, cause):
     assert replay(*objects, job("borrows", 4, to="r"), job("owner", 2, 10)).caveats == ()
 
 
+@pytest.mark.parametrize(("priority", "start"), [({"priorityClassName": "high"}, 2), ({}, 20)])
+def test_it_is_said_if_a_job_borrows_what_the_head_of_a_strict_queue_waits_for(priority, start):
+    cohort = *quotas(cohortName="c", queueingStrategy="StrictFIFO"), *queue("r", group(f=0), cohortName="c")
+    waiting = job("a", 2), job("head", 4, 1), job("borrows", 1, 2, 5, to="r", **priority)
+    found = replay(NODE, *cohort, priority_class("high", 9), *waiting)
+    assert column(found)["borrows"] == start
+    assert any("keeps even jobs of higher priority" in each for each in found.caveats) == bool(priority)
+
+
 def test_other_things_that_are_not_modelled_are_said():
     def caveats(*objects):
         return "\n".join(replay(NODE, *objects).caveats)

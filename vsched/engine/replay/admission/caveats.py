@@ -21,11 +21,12 @@ from vsched.engine.replay.admission.kueue import KueueStage
 from vsched.objects.findings import and_more
 from vsched.objects.jobs import Admission, BatchJob
 from vsched.objects.store import Store
-from vsched_kernels.columns.tables import NONE
+from vsched_kernels.columns.tables import LARGEST, NONE
 
 Causes = dict[str, Ints]  # each with a flag for every job of the stage: whether it bears on that
 
 _IN_TURN = "jobs get quota in their order, but Kueue takes a cohort's queues in turn when quota is given back"
+_RESERVED = "in Kueue, the head of a StrictFIFO queue keeps even jobs of higher priority from borrowing"
 _BLOCKED = "in Kueue, a job that a StrictFIFO queue can never admit holds up the rest until it is deleted"
 
 
@@ -105,8 +106,25 @@ def _other_orders(kueue: KueueStage) -> Causes:
     np.minimum.at(first_to_block, queues[blocks], rows[blocks])
     return {
         _IN_TURN: has_waited & (with_waits[q.queues["tree"][queues]] > 1),
+        _RESERVED: _pass_strict_heads(kueue),
         _BLOCKED: (stage.admitted != NONE) & (rows > first_to_block[queues]),
     }
+
+
+def _pass_strict_heads(kueue: KueueStage) -> Ints:
+    """Flag each job that arrives after one that waits in a StrictFIFO queue of its cohort, and goes first."""
+    stage, q = kueue.stage, kueue.stage.q
+    queues = q.jobs["queue"]
+    trees = q.queues["tree"][queues]
+    may_reserve = q.queues["is_strict"][queues] & (stage.admitted != stage.arrived)
+    passes = np.zeros(len(queues), bool)
+    for tree in np.unique(trees[may_reserve]).tolist():
+        if len(kueue.hierarchy.trees[tree]) > 1:
+            rows = np.flatnonzero(trees == tree)
+            arrived = stage.arrived[rows]
+            earliest_behind = np.minimum.accumulate(np.where(may_reserve[rows], arrived, LARGEST)[::-1])[::-1]
+            passes[rows] = arrived > earliest_behind
+    return np.asarray(passes & (stage.admitted != NONE))
 
 
 def _unknown_usage(kueue: KueueStage) -> Causes:
