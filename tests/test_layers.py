@@ -14,7 +14,7 @@ FOLDERS = {"vsched": ROOT / "vsched", "vsched_kernels": ROOT / "kernels" / "vsch
 # The parts of each package, lowest first. A part imports only those before it.
 LAYERS = {
     "vsched_kernels": "gc_pause compiler columns state nodesets resources queue podcounts plugins bounds "
-    "framework cluster preemption scheduler entries quota replay all_entries",
+    "framework cluster preemption scheduler entries quota replay all_entries prebuild",
     "vsched": "errors features objects cel validation io framework config columns controlplane plugins "
     "cluster engine api explanation whatif report live loading synthetic benchmark cli __main__",
     "vsched.live": "logs tasks api reading cache binding plan scheduler",

@@ -56,8 +56,11 @@ def _load_kernels(config: Config) -> None:
 
 
 def warmup() -> None:
-    """Compile all kernels into the cache on disk, or load them from there."""
+    """Compile all kernels for this very processor into the cache on disk, or load them from there.
+
+    Their code is then preferred to a wheel's, except where this process has loaded the wheel's already.
+    """
     from vsched_kernels.all_entries import ALL_ENTRIES
 
     for entry in ALL_ENTRIES:
-        entry.load()
+        entry.warm_up()

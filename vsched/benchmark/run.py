@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import replace
 from datetime import UTC, datetime
 
-import vsched
 from vsched.benchmark.cases import Case
 from vsched.benchmark.live import measure_live
 from vsched.benchmark.machine import describe_machine
@@ -12,6 +11,7 @@ from vsched.benchmark.own import measure_own
 from vsched.benchmark.peer import PeerOptions, measure_peer, peer_version
 from vsched.benchmark.relative import measure_relative
 from vsched.benchmark.results import Measurement, Peer, Report
+from vsched_kernels.all_entries import ALL_ENTRIES
 
 
 def run_benchmark(
@@ -33,7 +33,8 @@ def run_benchmark(
     machine = describe_machine()
     if peer_options:
         machine.versions["kube-scheduler"] = peer_version(peer_options.binaries)
-    vsched.warmup()
+    for entry in ALL_ENTRIES:  # the code that any other command would run, native or from the wheel
+        entry.load()
 
     results = []
     peers: dict[Case, Peer] = {}  # cases that differ only above --peer-pods share one measurement

@@ -47,7 +47,7 @@ def load_kernels(entries: "Iterable[Entry[Any, Any]]") -> None:
     """Load compiled kernels. Tell the user first if some must be compiled, which takes a while."""
     entries = list(entries)
     if not all(entry.cached for entry in entries):
-        say("compiling the kernels that this command needs, once; this can take half a minute")
+        say("compiling the kernels that this command needs, once; this can take a minute")
     for entry in entries:
         entry.load()
 

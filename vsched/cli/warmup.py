@@ -1,11 +1,11 @@
 """`vsched warmup`, which fills the cache of compiled kernels."""
 
-from vsched.cli.terminal import load_kernels, say
+from vsched.cli.terminal import say
 from vsched.errors import VschedError
 
 
 def warmup() -> None:
-    """Compile the kernels now, so that no later run has to. For container images."""
+    """Compile the kernels for this very processor, for later runs to use."""
     from vsched_kernels.all_entries import ALL_ENTRIES
     from vsched_kernels.compiler.cache import build_folder
 
@@ -13,7 +13,10 @@ def warmup() -> None:
     fix = "set VSCHED_CACHE_DIR to a writable folder"
     if folder is None:
         raise VschedError(f"there is nowhere to keep compiled kernels; {fix}")
-    load_kernels(ALL_ENTRIES)
+    if not all(entry.stored for entry in ALL_ENTRIES):
+        say("compiling the kernels for this processor; this can take a minute")
+    for entry in ALL_ENTRIES:
+        entry.warm_up()
     if not all(entry.stored for entry in ALL_ENTRIES):
         raise VschedError(f"cannot store the compiled kernels in {folder}; make room there, or {fix}")
     say(f"the kernels are ready in {folder}")

@@ -26,20 +26,20 @@ def _digest_of_sources(folder: Path) -> bytes:
 
 # Taken at import: after a later edit, the code that was imported would be stored under the new name.
 _COMPILER_DIGEST = _digest_of_sources(Path(__file__).parent)
-_PACKAGE_DIGEST = _digest_of_sources(Path(__file__).parent.parent)
+PACKAGE_DIGEST = _digest_of_sources(Path(__file__).parent.parent)
 
 
 def read(name: str) -> bytes | None:
     """Return what `write` stored for this build, or None if it is missing or damaged."""
     folder = build_folder()
-    return _verified(folder / name) if folder else None
+    return read_verified(folder / name) if folder else None
 
 
 def read_all_builds(pattern: str) -> list[bytes]:
     """Return the intact files with matching names, of this build and of the others that are kept."""
     folder = build_folder()
     paths = folder.parent.glob(f"{_BUILDS}/{pattern}") if folder else ()
-    return list(filter(None, map(_verified, paths)))
+    return list(filter(None, map(read_verified, paths)))
 
 
 def write(name: str, content: bytes) -> None:
@@ -50,12 +50,17 @@ def write(name: str, content: bytes) -> None:
     with contextlib.suppress(OSError), tempfile.TemporaryDirectory(dir=folder) as scratch:
         # Another process sees all of the file or none of it.
         draft = Path(scratch, name)
-        draft.write_bytes(hashlib.sha256(content).digest() + content)
+        write_verified(draft, content)
         draft.chmod(0o644)
         draft.replace(folder / name)
 
 
-def _verified(path: Path) -> bytes | None:
+def write_verified(path: Path, content: bytes) -> None:
+    """Write a file that starts with a digest of its content."""
+    path.write_bytes(hashlib.sha256(content).digest() + content)
+
+
+def read_verified(path: Path) -> bytes | None:
     """Return a file's content without the digest that it starts with, or None if they do not agree."""
     try:
         stored = path.read_bytes()
@@ -72,7 +77,7 @@ def build_folder() -> Path | None:
 
     Its name is a digest of all that shapes the machine code, so any edit to any kernel gives a new folder.
     """
-    digest = hashlib.sha256(toolchain() + _PACKAGE_DIGEST)
+    digest = hashlib.sha256(toolchain() + PACKAGE_DIGEST)
     name = f"build-{digest.hexdigest()[:20]}"
     folders = [root / name for root in _roots()]
     # A folder that is filled already serves even if it is read-only, as in a container image.

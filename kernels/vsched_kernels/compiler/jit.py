@@ -5,6 +5,7 @@ compile for the types in their annotations, without reference counts: they never
 """
 
 import ctypes
+import functools
 import logging
 import os
 import pickle
@@ -13,7 +14,7 @@ from collections.abc import Callable, Sequence
 from types import ModuleType
 from typing import Any, Generic, ParamSpec, TypeVar
 
-from vsched_kernels.compiler import cache, machine
+from vsched_kernels.compiler import cache, machine, processors, shipped
 from vsched_kernels.compiler.callees import Broadcast, FieldGetter, Kernel, SharedKernel, Switch
 from vsched_kernels.compiler.layout import Struct, converter, declare_field, word_count
 
@@ -82,13 +83,13 @@ class _Raised(ctypes.Structure):
 class Entry(Generic[P, R]):
     """A kernel that Python calls. It releases the GIL while it runs.
 
-    It is called as a plain C function, so code from the cache runs without Numba being imported.
+    It is called as a plain C function, so cached or shipped code runs without Numba being imported.
     """
 
     def __init__(self, function: Callable[P, R]) -> None:
         self._name = function.__name__
         self._kernel = Kernel(function)
-        self._symbol = f"{self._kernel.symbol}.entry"
+        self.symbol = f"{self._kernel.symbol}.entry"  # the name of its C function
         *self._parameters, (_, self._result) = function.__annotations__.items()
         if self._result not in (int, bool, None):
             raise TypeError(f"{self._name} must return an int, a bool or None")
@@ -113,36 +114,60 @@ class Entry(Generic[P, R]):
 
     @property
     def stored(self) -> bool:
-        """Whether the machine code is in the cache on disk."""
+        """Whether native code is in the cache on disk."""
         return cache.read(self._file_name()) is not None
 
     @property
     def cached(self) -> bool:
         """Whether the entry can be called without compiling it."""
-        return self._run is not None or self.stored
+        return self._run is not None or self._read() is not None
 
     def load(self) -> Callable[..., int]:
         """Read the machine code from disk, or compile and store it. Return it as a C function."""
         with _loading:
             if self._run is None:
-                code = cache.read(self._file_name())
-                if code is None:
-                    code = machine.emit(self.compile())
-                    cache.write(self._file_name(), code)
-                given = [ctypes.c_int64] * sum(word_count(kind) for _, kind in self._parameters)
-                prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *given)
-                self._run = prototype(machine.load(code, self._symbol))
+                self._run = self._as_function(self._read() or self._native_code)
             return self._run
 
-    def compile(self) -> Any:
-        """Return the optimized LLVM module of the entry and all that it calls. Its `str` is the code."""
+    def warm_up(self) -> None:
+        """Put native code into the cache, and load it. An entry that is loaded already stays as it is."""
+        with _loading:
+            code = self._native_code
+            if self._run is None:
+                self._run = self._as_function(code)
+
+    def lower(self) -> Any:
+        """Return the LLVM module of the entry and all that it calls, before it is optimized."""
         from vsched_kernels.compiler.backend import lowering
 
         _log.debug("compiling %s", self._name)
-        return machine.link(lowering.call_tree(self._kernel, self._symbol), self._symbol)
+        return machine.link(lowering.call_tree(self._kernel, self.symbol), self.symbol)
+
+    def compile(self) -> Any:
+        """Return that module optimized for this machine. Its `str` is the code."""
+        return machine.optimize(self.lower(), self.symbol, processors.native())
+
+    def _read(self) -> bytes | None:
+        """Return the cache's native code, or else the wheel's code, or None if there is neither."""
+        return cache.read(self._file_name()) or shipped.read(self.symbol)
+
+    @functools.cached_property
+    def _native_code(self) -> bytes:
+        """The code for this very processor, which is compiled and stored unless the cache has it."""
+        code = cache.read(self._file_name())
+        if code is None:
+            code = machine.emit(self.compile(), processors.native())
+            cache.write(self._file_name(), code)
+        return code
+
+    def _as_function(self, code: bytes) -> Callable[..., int]:
+        """Load machine code, and return it as a C function."""
+        given = [ctypes.c_int64] * sum(word_count(kind) for _, kind in self._parameters)
+        prototype = ctypes.CFUNCTYPE(ctypes.c_int64, ctypes.c_void_p, *given)
+        return prototype(machine.load(code, self.symbol))
 
     def _file_name(self) -> str:
-        return f"{self._kernel.symbol}-{machine.processor()}"
+        return f"{self._kernel.symbol}-{processors.native_digest()}"
 
 
 def entry(function: Callable[P, R]) -> Entry[P, R]:

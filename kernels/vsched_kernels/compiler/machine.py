@@ -1,21 +1,15 @@
 """Turns LLVM modules into machine code, and loads that into this process."""
 
 import functools
-import hashlib
-import os
 from collections.abc import Sequence
 from typing import Any
 
 from llvmlite import binding as llvm
 
+from vsched_kernels.compiler.processors import Processor, native
+
 # The functions that kernels may call outside their own code. Every Python process has them.
 _C_LIBRARY = ("log", "sqrt", "sqrtf")
-
-
-@functools.cache
-def processor() -> str:
-    """Return a short name for the set of instructions that the code may use."""
-    return hashlib.sha256(repr(_target()).encode()).hexdigest()[:12]
 
 
 def simplify(module: Any, symbol: str) -> bytes:
@@ -28,17 +22,22 @@ def simplify(module: Any, symbol: str) -> bytes:
     passes.add_sroa_pass()
     passes.add_instruction_combine_pass()
     passes.add_simplify_cfg_pass()
-    passes.run(module, _pass_builder())
+    passes.run(module, _pass_builder(native()))
     return bytes(module.as_bitcode())
 
 
 def link(modules: Sequence[Any], symbol: str) -> Any:
-    """Merge modules into one optimized module that exports one symbol."""
+    """Merge modules into one that exports one symbol."""
     module, *others = modules
     for other in others:
         module.link_in(other)
     _hide_all_but(module, symbol)
-    builder = _pass_builder()
+    return module
+
+
+def optimize(module: Any, symbol: str, processor: Processor) -> Any:
+    """Optimize a linked module for a processor, in place, and return it."""
+    builder = _pass_builder(processor)
     builder.getModulePassManager().run(module, builder)
     for value in (*module.functions, *module.global_variables):
         if value.is_declaration and not value.name.startswith("llvm.") and value.name not in _C_LIBRARY:
@@ -46,9 +45,14 @@ def link(modules: Sequence[Any], symbol: str) -> Any:
     return module
 
 
-def emit(module: Any) -> bytes:
-    """Return a module's machine code, as an object file."""
-    return bytes(_machine().emit_object(module))
+def emit(module: Any, processor: Processor) -> bytes:
+    """Return an optimized module's machine code, as an object file."""
+    return bytes(_machine(processor).emit_object(module))
+
+
+def from_bitcode(bitcode: bytes, symbol: str, processor: Processor) -> bytes:
+    """Return the machine code of a linked module that another process has sent as bitcode."""
+    return emit(optimize(llvm.parse_bitcode(bitcode), symbol, processor), processor)
 
 
 def load(code: bytes, symbol: str) -> int:
@@ -60,37 +64,22 @@ def load(code: bytes, symbol: str) -> int:
 
 
 @functools.cache
-def _target() -> tuple[str, str, str]:
-    """Return the target's triple, CPU and features. The environment variables mean what they do to Numba."""
-    name, features = os.environ.get("NUMBA_CPU_NAME"), os.environ.get("NUMBA_CPU_FEATURES")
-    if features is None:
-        features = "" if name == "generic" else _host_features()
-    return llvm.get_process_triple(), name or llvm.get_host_cpu_name(), features
-
-
-def _host_features() -> str:
-    try:
-        return str(llvm.get_host_cpu_features().flatten())
-    except RuntimeError:  # LLVM cannot tell on every platform
-        return ""
-
-
-@functools.cache
-def _machine() -> Any:
-    """Return LLVM's description of the target."""
+def _machine(processor: Processor) -> Any:
+    """Return LLVM's description of a processor."""
     llvm.initialize_native_target()
     llvm.initialize_native_asmprinter()
-    triple, name, features = _target()
-    target = llvm.Target.from_triple(triple)
+    target = llvm.Target.from_triple(llvm.get_process_triple())
     # What LLVM's loader of JIT code can relocate.
     relocation = {"x86": "static", "ppc": "pic"}.get(target.name[:3], "default")
-    return target.create_target_machine(name, features, 3, relocation, "jitdefault", jit=True)
+    return target.create_target_machine(
+        processor.name, processor.features, 3, relocation, "jitdefault", jit=True
+    )
 
 
 @functools.cache
 def _engine() -> Any:
     """Return the loader of object files, which owns all loaded code."""
-    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine())
+    return llvm.create_mcjit_compiler(llvm.parse_assembly(""), _machine(native()))
 
 
 def _hide_all_but(module: Any, symbol: str) -> None:
@@ -101,10 +90,10 @@ def _hide_all_but(module: Any, symbol: str) -> None:
             value.linkage = "internal"
 
 
-def _pass_builder() -> Any:
+def _pass_builder(processor: Processor) -> Any:
     """Return the builder of LLVM's optimization passes."""
     options = llvm.create_pipeline_tuning_options(2)
     options.loop_vectorization, options.slp_vectorization = True, False
     # Vector loops are still interleaved. Unrolling the rest slows compilation and bloats the code.
     options.loop_unrolling = False
-    return llvm.create_pass_builder(_machine(), options)
+    return llvm.create_pass_builder(_machine(processor), options)

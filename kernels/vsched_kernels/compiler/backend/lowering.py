@@ -16,7 +16,7 @@ from numba.core.registry import cpu_target
 from numba.core.targetconfig import ConfigStack
 from numba.np import arrayobj
 
-from vsched_kernels.compiler import cache, machine
+from vsched_kernels.compiler import cache, machine, processors
 from vsched_kernels.compiler.backend import calls
 from vsched_kernels.compiler.backend.fingerprints import fingerprint
 from vsched_kernels.compiler.callees import Kernel
@@ -53,14 +53,14 @@ def call_tree(root: Kernel, symbol: str) -> list[Any]:
                 callee = Kernel.by_symbol.get(function.name)
                 if callee and callee not in kernels:
                     kernels.append(callee)
-    cache.write(f"{root.symbol}-{machine.processor()}.lowered", marshal.dumps(stored))
+    cache.write(f"{root.symbol}-{processors.native_digest()}.lowered", marshal.dumps(stored))
     return modules
 
 
 @functools.cache
 def _stored() -> dict[bytes | None, bytes]:
     """Return the bitcode of the kernels of recent builds, by fingerprint."""
-    files = cache.read_all_builds(f"*-{machine.processor()}.lowered")
+    files = cache.read_all_builds(f"*-{processors.native_digest()}.lowered")
     return {key: bitcode for file in files for key, bitcode in marshal.loads(file).items()}
 
 

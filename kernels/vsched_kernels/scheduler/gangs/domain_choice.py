@@ -145,7 +145,7 @@ def _demand(s: State, group: Group) -> tuple[int, int, int]:
     spare = still_possible - s.tables.gangs[gangs.on_trial].min_members
     if spare < 0:
         return pod_of(s, largest), whole, LARGEST
-    return pod_of(s, largest), whole, max(identical - spare, identical == group.end - group.start)
+    return pod_of(s, largest), whole, max(identical - spare, int(identical == group.end - group.start))
 
 
 @outline
