@@ -33,7 +33,7 @@ def copy_project(folder):
     """Copy the working tree, with one small entry for a wheel to compile. All of them would take minutes."""
     for name in ("vsched", "kernels"):
         shutil.copytree(ROOT / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
-    for name in ("pyproject.toml", "hatch_build.py", "README.md", ".gitignore", *ROOT.glob("LICEN*")):
+    for name in ("pyproject.toml", "README.md", ".gitignore", *ROOT.glob("LICEN*")):
         shutil.copy(ROOT / name, folder)
     with (folder / ALL_ENTRIES).open("a") as module:
         module.write(f"ALL_ENTRIES = (entries.{SHIPPED},)\n")

@@ -13,7 +13,7 @@ from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 from packaging.requirements import Requirement
 from packaging.tags import platform_tags
 
-_ROOT = Path(__file__).parent
+_ROOT = Path(__file__).parent.parent
 _NEEDED_TO_COMPILE = ("llvmlite", "numba", "numpy")
 
 
